@@ -1,0 +1,32 @@
+//! `--pid`, `--comm` and `--device`, applied before anything reaches the ring.
+
+use aya_ebpf::{Global, macros::map, maps::HashMap};
+use kcompat_ebpf::{COMM_LEN, Call, DEVICE_NAME_LEN, filter};
+
+#[unsafe(no_mangle)]
+static FILTERS: Global<u32> = Global::new(0);
+
+// The loader sizes these to what it puts in them.
+#[map]
+static WANTED_PIDS: HashMap<u32, u8> = HashMap::with_max_entries(1, 0);
+#[map]
+static WANTED_COMMS: HashMap<[u8; COMM_LEN], u8> = HashMap::with_max_entries(1, 0);
+#[map]
+static WANTED_DEVICES: HashMap<[u8; DEVICE_NAME_LEN], u8> = HashMap::with_max_entries(1, 0);
+
+/// Whether `call` passes the filters. A device with no name passes: the loader names and filters it.
+#[inline(always)]
+pub fn passes(call: &Call) -> bool {
+    let filters = FILTERS.load();
+    let pid = (call.thread >> 32) as u32;
+    (filters & filter::PID == 0 || holds(&WANTED_PIDS, &pid))
+        && (filters & filter::COMM == 0 || holds(&WANTED_COMMS, &call.comm))
+        && (filters & filter::DEVICE == 0
+            || call.device[0] == 0
+            || holds(&WANTED_DEVICES, &call.device))
+}
+
+#[inline(always)]
+fn holds<K>(set: &HashMap<K, u8>, key: &K) -> bool {
+    set.get_ptr(key).is_some()
+}

@@ -1,0 +1,45 @@
+//! Reads of kernel and user memory that give `None` on a bad address.
+
+use aya_ebpf::{
+    Global,
+    helpers::{bpf_probe_read_kernel, bpf_probe_read_user, generated},
+};
+use bytemuck::Pod;
+use kcompat_ebpf::NO_OFFSET;
+
+/// The byte offset of a member in a kernel struct, set by the loader.
+pub type Offset = Global<u32>;
+
+/// The address of the member at `offset` in the struct at `base`.
+#[inline(always)]
+pub fn address(base: u64, offset: &Offset) -> Option<u64> {
+    let offset = offset.load();
+    (offset != NO_OFFSET && base != 0).then(|| base.wrapping_add(u64::from(offset)))
+}
+
+/// The member at `offset` in the kernel struct at `base`.
+#[inline(always)]
+pub fn member<T: Pod>(base: u64, offset: &Offset) -> Option<T> {
+    // SAFETY: the helper checks the address, and any bytes are a valid `Pod`.
+    unsafe { bpf_probe_read_kernel(address(base, offset)? as *const T).ok() }
+}
+
+/// The value at a user address. A page that is not mapped in yet reads as `None`.
+#[inline(always)]
+pub fn user<T: Pod>(address: u64) -> Option<T> {
+    // SAFETY: the helper checks the address, and any bytes are a valid `Pod`.
+    unsafe { bpf_probe_read_user(address as *const T).ok() }
+}
+
+/// Copies the kernel string at `address` into `text`, which a bad address leaves zeroed.
+#[inline(always)]
+pub fn kernel_string<const N: usize>(address: u64, text: &mut [u8; N]) {
+    // SAFETY: the helper checks the address, and writes at most `N` bytes.
+    unsafe {
+        generated::bpf_probe_read_kernel_str(
+            text.as_mut_ptr().cast(),
+            N as u32,
+            address as *const _,
+        );
+    }
+}

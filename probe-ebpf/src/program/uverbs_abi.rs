@@ -1,0 +1,69 @@
+//! The request that `ibv_read_counters` passes to `ioctl`.
+//!
+//! This is user ABI, the same on every kernel: `rdma_user_ioctl_cmds.h` and
+//! `ib_user_ioctl_cmds.h` in the kernel's `include/uapi/rdma`.
+
+use bytemuck::{Pod, Zeroable};
+
+use crate::memory;
+
+/// `RDMA_VERBS_IOCTL`.
+pub const VERBS_IOCTL: u32 = 0xc018_1b01;
+/// `UVERBS_ATTR_READ_COUNTERS_BUFF`.
+pub const ATTR_BUFFER: u16 = 1;
+const ATTR_FLAGS: u16 = 2;
+const OBJECT_COUNTERS: u16 = 15;
+const METHOD_READ: u16 = 2;
+
+const HEADER_LEN: u64 = 24;
+/// libibverbs sends three attributes, and a provider may add a few of its own.
+const MAX_ATTRS: u64 = 32;
+
+/// The start of `struct ib_uverbs_ioctl_hdr`.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct Header {
+    length: u16,
+    object: u16,
+    method: u16,
+    attrs: u16,
+}
+
+/// `struct ib_uverbs_attr`.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct Attr {
+    id: u16,
+    len: u16,
+    flags: u16,
+    reserved: u16,
+    data: u64,
+}
+
+/// Whether the request at `request` reads counters; `None` while it cannot be read.
+#[inline(always)]
+pub fn is_counters_read(request: u64) -> Option<bool> {
+    let header: Header = memory::user(request)?;
+    Some(header.object == OBJECT_COUNTERS && header.method == METHOD_READ)
+}
+
+/// The flags in the request at `request`; `None` if they are unreadable or malformed.
+#[inline(always)]
+pub fn flags(request: u64) -> Option<u64> {
+    let count = u64::from(memory::user::<Header>(request)?.attrs);
+    for index in 0..MAX_ATTRS {
+        if index >= count {
+            // The kernel takes a missing attribute for no flags.
+            return Some(0);
+        }
+        let attr: Attr = memory::user(request + HEADER_LEN + index * size_of::<Attr>() as u64)?;
+        if attr.id == ATTR_FLAGS {
+            return match attr.len {
+                8 => Some(attr.data),
+                4 => Some(attr.data & u64::from(u32::MAX)),
+                _ => None,
+            };
+        }
+    }
+    None
+}
