@@ -1,0 +1,70 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0
+/* Flow counters: what ibv_read_counters() reads. */
+
+#include <linux/hash.h>
+#include <linux/slab.h>
+
+#include "kctest.h"
+
+struct kctest_counters {
+	struct ib_counters ibcounters;
+};
+
+/* How many values all objects of all devices have given out. */
+static atomic64_t values_given;
+
+static int kctest_create_counters(struct ib_counters *counters, struct uverbs_attr_bundle *attrs)
+{
+	return 0;
+}
+
+static int kctest_destroy_counters(struct ib_counters *counters)
+{
+	return 0;
+}
+
+/*
+ * No value is given twice, so a tracer that takes one from the wrong slot, read or object cannot
+ * be right by luck. Multiplying by an odd number keeps them distinct and spreads them over all
+ * 64 bits; with this one, about every other value has the top bit set.
+ */
+static int kctest_read_counters(struct ib_counters *counters, struct ib_counters_read_attr *attr,
+				struct uverbs_attr_bundle *attrs)
+{
+	int err = kctest_ask_hardware();
+	u64 serial;
+	u32 slot;
+
+	if (err)
+		return err;
+
+	serial = atomic64_fetch_add(attr->ncounters, &values_given);
+	for (slot = 0; slot < attr->ncounters; slot++)
+		attr->counters_buff[slot] = ++serial * GOLDEN_RATIO_64;
+	return 0;
+}
+
+/* ib_uverbs itself ties a flow's COUNT action to the counters object. */
+static struct ib_flow *kctest_create_flow(struct ib_qp *qp, struct ib_flow_attr *attr,
+					  struct ib_udata *udata)
+{
+	struct ib_flow *flow = kzalloc(sizeof(*flow), GFP_KERNEL);
+
+	return flow ? flow : ERR_PTR(-ENOMEM);
+}
+
+static int kctest_destroy_flow(struct ib_flow *flow)
+{
+	kfree(flow);
+	return 0;
+}
+
+const struct ib_device_ops kctest_counters_ops = {
+	.create_counters = kctest_create_counters,
+	.destroy_counters = kctest_destroy_counters,
+	.read_counters = kctest_read_counters,
+	.create_flow = kctest_create_flow,
+	.destroy_flow = kctest_destroy_flow,
+
+	INIT_RDMA_OBJ_SIZE(ib_counters, kctest_counters, ibcounters),
+};

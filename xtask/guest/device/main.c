@@ -1,0 +1,89 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0
+/* Registers kctest0 and kctest1. There are two so that a test can tell a wrong device name. */
+
+#include <linux/module.h>
+
+#include "kctest.h"
+
+#define NODE_GUID_BASE 0x0200000000000001ULL
+
+struct kctest_device {
+	struct ib_device ibdev;
+};
+
+static struct kctest_device *devices[2];
+
+static const struct ib_device_ops kctest_driver_ops = {
+	.owner = THIS_MODULE,
+	.driver_id = RDMA_DRIVER_UNKNOWN,
+	.uverbs_abi_ver = 1,
+};
+
+/* Later kernels allow every command that the device has the operations for. */
+static void kctest_allow_commands(struct ib_device *ibdev)
+{
+#if !KERNEL_SINCE(5, 11)
+	ibdev->uverbs_cmd_mask = BIT_ULL(IB_USER_VERBS_CMD_GET_CONTEXT) |
+				 BIT_ULL(IB_USER_VERBS_CMD_ALLOC_PD) |
+				 BIT_ULL(IB_USER_VERBS_CMD_CREATE_CQ) |
+				 BIT_ULL(IB_USER_VERBS_CMD_CREATE_QP);
+	ibdev->uverbs_ex_cmd_mask = BIT_ULL(IB_USER_VERBS_EX_CMD_CREATE_FLOW);
+#endif
+}
+
+static int kctest_add(unsigned int index)
+{
+	struct kctest_device *device = ib_alloc_device(kctest_device, ibdev);
+	struct ib_device *ibdev;
+	int err;
+
+	if (!device)
+		return -ENOMEM;
+
+	ibdev = &device->ibdev;
+	ibdev->node_type = RDMA_NODE_IB_CA;
+	ibdev->node_guid = cpu_to_be64(NODE_GUID_BASE + index);
+	ibdev->phys_port_cnt = 1;
+	ibdev->num_comp_vectors = 1;
+	kctest_allow_commands(ibdev);
+	ib_set_device_ops(ibdev, &kctest_driver_ops);
+	ib_set_device_ops(ibdev, &kctest_port_ops);
+	ib_set_device_ops(ibdev, &kctest_verbs_ops);
+	ib_set_device_ops(ibdev, &kctest_counters_ops);
+
+	err = ib_register_device(ibdev, "kctest%d", NULL);
+	if (err) {
+		ib_dealloc_device(ibdev);
+		return err;
+	}
+	devices[index] = device;
+	return 0;
+}
+
+static void kctest_remove_all(void)
+{
+	unsigned int i;
+
+	for (i = 0; i < ARRAY_SIZE(devices) && devices[i]; i++) {
+		ib_unregister_device(&devices[i]->ibdev);
+		ib_dealloc_device(&devices[i]->ibdev);
+	}
+}
+
+static int __init kctest_init(void)
+{
+	unsigned int i;
+	int err = 0;
+
+	for (i = 0; i < ARRAY_SIZE(devices) && !err; i++)
+		err = kctest_add(i);
+	if (err)
+		kctest_remove_all();
+	return err;
+}
+
+module_init(kctest_init);
+module_exit(kctest_remove_all);
+
+MODULE_DESCRIPTION("RDMA devices with known counters, for kcompat's tests");
+MODULE_LICENSE("Dual MIT/GPL");

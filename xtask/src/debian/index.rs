@@ -1,0 +1,139 @@
+//! The kernel packages in a suite's package list.
+
+use std::collections::BTreeMap;
+
+/// What a package list says of one package.
+#[derive(Debug)]
+pub(super) struct Listed {
+    pub(super) name: String,
+    pub(super) version: String,
+    pub(super) sha256: String,
+    /// The names that it depends on; of alternatives, the first.
+    pub(super) depends: Vec<String>,
+}
+
+/// The `linux-*` packages of a suite.
+pub(super) struct Index(BTreeMap<String, Listed>);
+
+impl Index {
+    pub(super) fn parse(stanzas: &str) -> Self {
+        let packages = stanzas
+            .split("\n\n")
+            .filter(|stanza| stanza.starts_with("Package: linux-"))
+            .filter_map(parse_stanza)
+            .map(|package| (package.name.clone(), package));
+        Self(packages.collect())
+    }
+
+    /// The kernel releases, as `uname -r` has them, that end in exactly this flavour.
+    pub(super) fn releases(&self, flavour: &str) -> impl Iterator<Item = &str> {
+        self.0.keys().filter_map(move |name| {
+            let release = name.strip_prefix("linux-image-")?;
+            let version = release.strip_suffix(flavour)?.strip_suffix('-')?;
+            // A part that starts with a letter is more flavour (`cloud`) or a candidate (`rc1`).
+            version
+                .split('-')
+                .all(|part| part.starts_with(|c: char| c.is_ascii_digit()))
+                .then_some(release)
+        })
+    }
+
+    /// The packages with a release's image, modules and config: one, or from 6.19 four.
+    pub(super) fn image(&self, release: &str) -> Option<Vec<&Listed>> {
+        self.with_dependencies(&format!("linux-image-{release}"), |name| {
+            name.ends_with(release)
+        })
+    }
+
+    /// The packages to build a module with. Backports keeps them for its last releases only.
+    pub(super) fn headers(&self, release: &str) -> Option<Vec<&Listed>> {
+        self.with_dependencies(&format!("linux-headers-{release}"), |name| {
+            name.starts_with("linux-headers-") || name.starts_with("linux-kbuild-")
+        })
+    }
+
+    fn with_dependencies(&self, name: &str, wanted: impl Fn(&str) -> bool) -> Option<Vec<&Listed>> {
+        let package = self.0.get(name)?;
+        let dependencies = package.depends.iter().filter(|name| wanted(name));
+        [Some(package)]
+            .into_iter()
+            .chain(dependencies.map(|name| self.0.get(name)))
+            .collect()
+    }
+}
+
+fn parse_stanza(stanza: &str) -> Option<Listed> {
+    let field = |name: &str| {
+        stanza
+            .lines()
+            .find_map(|line| line.strip_prefix(name)?.strip_prefix(": "))
+    };
+    let depends = field("Depends").unwrap_or_default().split(',');
+    Some(Listed {
+        name: field("Package")?.to_owned(),
+        version: field("Version")?.to_owned(),
+        sha256: field("SHA256")?.to_owned(),
+        depends: depends
+            .filter_map(|clause| Some(clause.split_whitespace().next()?.to_owned()))
+            .collect(),
+    })
+}
+
+/// The numbers in a release, which sort it as a version.
+pub(super) fn numbers(release: &str) -> Vec<u32> {
+    release
+        .split(|c: char| !c.is_ascii_digit())
+        .filter_map(|digits| digits.parse().ok())
+        .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn index(packages: &[(&str, &str)]) -> Index {
+        let stanzas: Vec<_> = packages
+            .iter()
+            .map(|(name, depends)| {
+                format!("Package: linux-{name}\nVersion: 1\nDepends: {depends}\nSHA256: 00\n")
+            })
+            .collect();
+        Index::parse(&stanzas.join("\n"))
+    }
+
+    #[test]
+    fn a_flavour_matches_only_itself() {
+        let index = index(&[
+            ("image-amd64", "kmod"),
+            ("image-6.1.0-50-amd64", "kmod"),
+            ("image-6.1.0-50-amd64-dbg", "kmod"),
+            ("image-6.1.0-50-cloud-amd64", "kmod"),
+            ("image-7.4-rc1-amd64", "kmod"),
+        ]);
+        let releases = |flavour| index.releases(flavour).collect::<Vec<_>>();
+        assert_eq!(releases("amd64"), ["6.1.0-50-amd64"]);
+        assert_eq!(releases("cloud-amd64"), ["6.1.0-50-cloud-amd64"]);
+    }
+
+    #[test]
+    fn a_split_image_needs_all_its_parts() {
+        let image = (
+            "image-7.3.4-amd64",
+            "dracut | tiny, linux-base (>= 4), linux-binary-7.3.4-amd64 (= 1)",
+        );
+        let whole = index(&[image, ("binary-7.3.4-amd64", "kmod"), ("base", "kmod")]);
+        let parts = whole.image("7.3.4-amd64").unwrap();
+        let names: Vec<_> = parts.iter().map(|part| &part.name).collect();
+        assert_eq!(
+            names,
+            ["linux-image-7.3.4-amd64", "linux-binary-7.3.4-amd64"]
+        );
+        assert!(index(&[image]).image("7.3.4-amd64").is_none());
+    }
+
+    #[test]
+    fn releases_sort_as_versions() {
+        assert!(numbers("7.2.9+deb13-amd64") < numbers("7.2.11+deb13-amd64"));
+        assert!(numbers("6.1.0-9-amd64") < numbers("6.1.0-50-amd64"));
+    }
+}

@@ -1,0 +1,164 @@
+//! From a series to the packages that the mirror serves today.
+
+use std::cmp::Reverse;
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
+
+use anyhow::{Context, Error, Result, bail};
+
+use super::apt::Apt;
+use super::index::{Index, Listed, numbers};
+use super::{KernelPackages, Package, SUITES};
+use crate::files;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Series {
+    Newest,
+    Numbered([u32; 2]),
+}
+
+impl FromStr for Series {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        if text == "newest" {
+            return Ok(Self::Newest);
+        }
+        text.split_once('.')
+            .and_then(|(major, minor)| Some([major.parse().ok()?, minor.parse().ok()?]))
+            .map(Self::Numbered)
+            .with_context(|| format!("`{text}` is not a kernel series; try 6.1, 6.12 or newest"))
+    }
+}
+
+impl Series {
+    fn holds(self, release: &str) -> bool {
+        match self {
+            Self::Newest => true,
+            Self::Numbered(series) => numbers(release).starts_with(&series),
+        }
+    }
+
+    fn suites(self) -> Vec<&'static str> {
+        let stable = SUITES
+            .iter()
+            .find(|suite| suite.series.map(Self::Numbered) == Some(self));
+        let moving = SUITES.iter().filter(|suite| suite.series.is_none());
+        match stable {
+            Some(suite) => vec![suite.name],
+            None => moving.map(|suite| suite.name).collect(),
+        }
+    }
+}
+
+struct Source {
+    suite: &'static str,
+    apt: Apt,
+    index: Index,
+}
+
+/// Downloads the last release that is served whole. The result's paths are relative to `folder`.
+pub(super) fn download(
+    series: Series,
+    arch: &str,
+    flavour: &str,
+    folder: &Path,
+) -> Result<KernelPackages> {
+    let mut sources = Vec::new();
+    let mut failure = None;
+    for suite in series.suites() {
+        match Apt::open(&[suite], arch) {
+            Ok(apt) => {
+                let index = apt.index()?;
+                sources.push(Source { suite, apt, index });
+            }
+            Err(error) => {
+                eprintln!("xtask: warning: cannot read the package list of {suite}");
+                failure = Some(error);
+            }
+        }
+    }
+
+    let mut candidates = Vec::new();
+    for source in &sources {
+        let releases = source.index.releases(flavour);
+        candidates.extend(releases.filter(|r| series.holds(r)).map(|r| (source, r)));
+    }
+    candidates.sort_by_key(|(_, release)| Reverse(numbers(release)));
+
+    for (source, release) in candidates {
+        eprintln!("xtask: downloading {release} from {}", source.suite);
+        match source.download(release, flavour == "amd64", folder) {
+            Ok(kernel) => return Ok(kernel),
+            Err(error) => {
+                eprintln!("xtask: warning: {release} is listed, but cannot be downloaded");
+                failure = Some(error);
+                files::remove_dir(folder)?;
+                files::create_dir(folder)?;
+            }
+        }
+    }
+    match failure {
+        Some(error) => Err(error),
+        None => bail!(
+            "it is not in {}; try 5.10, 6.1, 6.12 or newest",
+            series.suites().join(" or ")
+        ),
+    }
+}
+
+impl Source {
+    /// The headers come now, as they may be gone by the time that the lab wants them.
+    fn download(&self, release: &str, with_headers: bool, folder: &Path) -> Result<KernelPackages> {
+        let image = self.index.image(release);
+        let image = image.with_context(|| format!("a part of {release} is not listed"))?;
+        let headers = self.index.headers(release).filter(|_| with_headers);
+        let headers = headers.unwrap_or_default();
+        let fetch = |packages: &[&Listed]| -> Result<Vec<PathBuf>> {
+            packages
+                .iter()
+                .map(|package| Ok(files::name(&self.apt.download(&package.name, folder)?)?.into()))
+                .collect()
+        };
+        Ok(KernelPackages {
+            release: release.to_owned(),
+            suite: self.suite.to_owned(),
+            version: image[0].version.clone(),
+            headers: fetch(&headers)?,
+            files: fetch(&image)?,
+            packages: image
+                .iter()
+                .map(|package| Package {
+                    name: package.name.clone(),
+                    version: package.version.clone(),
+                    sha256: package.sha256.clone(),
+                })
+                .collect(),
+            build_depends: headers
+                .iter()
+                .flat_map(|package| package.depends.iter().cloned())
+                .filter(|name| name.contains("gcc-") || name.starts_with("lib"))
+                .collect(),
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_series_is_not_a_prefix_of_another() {
+        let series: Series = "6.1".parse().unwrap();
+        assert!(series.holds("6.1.0-50-amd64"));
+        assert!(!series.holds("6.12.117+deb13-amd64"));
+        assert_eq!(series.suites(), ["bookworm"]);
+    }
+
+    #[test]
+    fn other_words_are_refused() {
+        for text in ["", "6", "6.1.0", "../6.1", "latest"] {
+            assert!(text.parse::<Series>().is_err(), "{text}");
+        }
+    }
+}

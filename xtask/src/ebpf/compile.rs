@@ -1,0 +1,113 @@
+//! Running cargo on the eBPF program, so that where it is built leaves no trace.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::Result;
+use serde::Deserialize;
+
+use super::toolchain::{self, Toolchain};
+use crate::process::{LONG, Run, SHORT};
+use crate::{cache, files, workspace};
+
+const TARGET: &str = "bpfel-unknown-none";
+
+#[derive(Deserialize)]
+struct Metadata {
+    packages: Vec<Package>,
+    target_directory: PathBuf,
+}
+
+#[derive(Deserialize)]
+struct Package {
+    manifest_path: PathBuf,
+    /// Absent for the workspace's own.
+    source: Option<String>,
+}
+
+pub(super) struct Compiler {
+    toolchain: Toolchain,
+    metadata: Metadata,
+}
+
+impl Compiler {
+    pub(super) fn new() -> Result<Self> {
+        let toolchain = Toolchain::find()?;
+        let metadata = toolchain
+            .cargo()?
+            .args(["metadata", "--format-version=1", "--locked"])
+            .args(["--filter-platform", TARGET])
+            .capture(LONG)?;
+        Ok(Self {
+            toolchain,
+            metadata: serde_json::from_str(&metadata)?,
+        })
+    }
+
+    /// The object for kernels of one architecture, by rustc's name for it.
+    pub(super) fn object(&self, arch: &str) -> Result<Vec<u8>> {
+        let mut cargo = self.cargo("build", arch)?;
+        cargo.env(
+            "CARGO_TARGET_BPFEL_UNKNOWN_NONE_LINKER",
+            self.toolchain.linker()?,
+        );
+        let linked = workspace::build(&mut cargo)?;
+
+        // The linker makes .BTF and .BTF.ext from the DWARF, which has no further use.
+        let scratch = cache::scratch()?;
+        let stripped = scratch.path().join("object");
+        toolchain::objcopy()
+            .arg("--strip-debug")
+            .args([&linked, &stripped])
+            .capture(SHORT)?;
+        files::read(&stripped)
+    }
+
+    pub(super) fn clippy(&self, arch: &str) -> Result<()> {
+        self.cargo("clippy", arch)?
+            .args(["--locked", "--", "--deny", "warnings"])
+            .run(LONG)
+    }
+
+    /// The folders that differ from one builder to the next, each with its name in the object.
+    fn builder_paths(&self) -> Vec<(&Path, &'static str)> {
+        let registries: BTreeSet<_> = (self.metadata.packages.iter())
+            .filter(|package| package.source.is_some())
+            .filter_map(|package| package.manifest_path.parent()?.parent())
+            .collect();
+        // Where one holds another, rustc takes the last that matches.
+        let mut paths = vec![(workspace::root(), "kcompat")];
+        paths.push((&self.metadata.target_directory, "target"));
+        paths.extend(registries.into_iter().map(|folder| (folder, "crates")));
+        paths.push((&self.toolchain.library, "rust"));
+        paths
+    }
+
+    fn cargo(&self, subcommand: &str, arch: &str) -> Result<Command> {
+        let mut flags = vec![
+            "-Clink-arg=--btf".to_owned(),
+            // v3 would bring atomic fetch instructions, which 5.10 refuses.
+            "-Ctarget-cpu=v2".to_owned(),
+        ];
+        for (folder, name) in self.builder_paths() {
+            flags.push(format!("--remap-path-prefix={}={name}", folder.display()));
+        }
+
+        let mut command = self.toolchain.cargo()?;
+        command
+            .arg(subcommand)
+            .args(["--package", "kcompat-ebpf", "--bin", "kcompat-probe"])
+            .args(["--features", "program", "--profile", "ebpf"])
+            .args(["--target", TARGET, "-Zbuild-std=core", "--target-dir"])
+            .arg(self.metadata.target_directory.join("ebpf"))
+            .env("RUSTC_BOOTSTRAP", "1")
+            .env("CARGO_INCREMENTAL", "0")
+            .env("CARGO_ENCODED_RUSTFLAGS", flags.join("\x1f"))
+            // aya turns this into `bpf_target_arch`. As a flag it would rebuild `core` each time.
+            .env("AYA_BPF_TARGET_ARCH", arch)
+            // Cargo's only way to take the source from outside the sysroot.
+            .env("__CARGO_TESTS_ONLY_SRC_ROOT", &self.toolchain.library);
+        Ok(command)
+    }
+}

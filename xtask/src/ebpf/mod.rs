@@ -1,0 +1,68 @@
+//! The eBPF objects that are committed in `probe-ebpf/objects`.
+
+mod compile;
+mod toolchain;
+
+use std::fs;
+
+use anyhow::{Result, ensure};
+
+use self::compile::Compiler;
+use crate::{files, system, workspace};
+
+/// The system packages that linking the program needs.
+pub const PACKAGES: &[&str] = &["llvm-22-dev", "libpolly-22-dev"];
+
+const OBJECTS: &str = "probe-ebpf/objects";
+
+/// Each object's file, and rustc's name for the architecture whose registers it reads.
+const ARCHES: [(&str, &str); 2] = [("amd64.o", "x86_64"), ("arm64.o", "aarch64")];
+
+/// Builds the objects, and replaces those that changed.
+pub fn build() -> Result<()> {
+    let folder = workspace::root().join(OBJECTS);
+    files::create_dir(&folder)?;
+    for (name, object) in changed_objects()? {
+        files::write(&folder.join(name), object)?;
+        eprintln!("xtask: wrote {OBJECTS}/{name}");
+    }
+    Ok(())
+}
+
+/// Fails if the objects in the checkout are not what its source builds.
+pub fn check() -> Result<()> {
+    let stale: Vec<_> = changed_objects()?
+        .into_iter()
+        .map(|(name, _)| name)
+        .collect();
+    ensure!(
+        stale.is_empty(),
+        "stale in {OBJECTS}: {}; run `cargo xtask build-ebpf` and commit the result",
+        stale.join(", ")
+    );
+    eprintln!("xtask: {OBJECTS} is up to date");
+    Ok(())
+}
+
+/// Runs clippy on the program, for the BPF target.
+pub(crate) fn clippy() -> Result<()> {
+    let compiler = Compiler::new()?;
+    ARCHES
+        .iter()
+        .try_for_each(|(_, arch)| compiler.clippy(arch))
+}
+
+fn changed_objects() -> Result<Vec<(&'static str, Vec<u8>)>> {
+    system::require(PACKAGES)?;
+    let compiler = Compiler::new()?;
+    let mut changed = Vec::new();
+    for (name, arch) in ARCHES {
+        eprintln!("xtask: building {name}");
+        let object = compiler.object(arch)?;
+        let committed = fs::read(workspace::root().join(OBJECTS).join(name));
+        if !committed.is_ok_and(|committed| committed == object) {
+            changed.push((name, object));
+        }
+    }
+    Ok(changed)
+}

@@ -1,0 +1,59 @@
+//! Stock Debian kernels in QEMU, with a test RDMA device and no network.
+//!
+//! ```no_run
+//! let outcome = xtask::lab::Guest::new("6.12")?.run("uverbs-reader read:2")?;
+//! assert_eq!(outcome.status, 0, "{}", outcome.stderr);
+//! # anyhow::Ok(())
+//! ```
+
+mod console;
+mod device;
+mod guest;
+mod image;
+mod job;
+mod qemu;
+mod reader;
+mod toolchain;
+
+use std::path::PathBuf;
+use std::{panic, thread};
+
+use anyhow::Result;
+
+pub use self::guest::Guest;
+pub use self::job::Outcome;
+use crate::workspace;
+
+/// The system packages that the lab needs.
+pub const PACKAGES: &[&str] = &[
+    "busybox-static",
+    "debian-archive-keyring",
+    "gcc",
+    "kmod",
+    "libc6-dev",
+    "make",
+    "patchelf",
+    "qemu-system-x86",
+    "xz-utils",
+];
+
+/// The series that the demo and every run of the tests boot.
+pub const MAIN_SERIES: [&str; 2] = ["6.1", "6.12"];
+
+/// Downloads and builds all that guests of these series need, side by side.
+pub fn prepare(series: &[&str]) -> Result<()> {
+    thread::scope(|scope| {
+        let threads: Vec<_> = series
+            .iter()
+            .map(|series| scope.spawn(|| Guest::new(series)?.prepare()))
+            .collect();
+        threads
+            .into_iter()
+            .try_for_each(|thread| thread.join().unwrap_or_else(|e| panic::resume_unwind(e)))
+    })
+}
+
+/// A file or folder in `xtask/guest`, which holds all that runs inside a guest.
+fn source(name: &str) -> PathBuf {
+    workspace::root().join("xtask/guest").join(name)
+}

@@ -1,0 +1,92 @@
+//! QEMU's command line.
+
+use std::env;
+use std::path::Path;
+use std::process::Command;
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+
+use super::image::Image;
+
+const KERNEL_ARGS: &[&str] = &[
+    "console=ttyS0",
+    // Warnings reach the console; the slower chatter of a boot does not.
+    "loglevel=5",
+    // The verdict goes through /dev/kmsg, which otherwise drops lines in a burst.
+    "printk.devkmsg=on",
+    // With -no-reboot, these end QEMU at once when the kernel dies.
+    "oops=panic",
+    "panic=-1",
+    // A busy host can stall an emulated timer for long enough to fail the kernel's test of it.
+    "no_timer_check",
+    // These only cost time under emulation.
+    "mitigations=off",
+    "cryptomgr.notests",
+];
+
+#[derive(Clone, Debug)]
+pub(super) struct Machine {
+    pub(super) cpus: u32,
+    pub(super) kernel_args: Vec<String>,
+    pub(super) time_limit: Duration,
+}
+
+impl Default for Machine {
+    fn default() -> Self {
+        Self {
+            cpus: 2,
+            kernel_args: Vec::new(),
+            time_limit: Duration::from_secs(300),
+        }
+    }
+}
+
+impl Machine {
+    /// The command that boots `image`, shares the folder `job` and writes the console to a file.
+    pub(super) fn command(&self, image: &Image, job: &Path, console: &Path) -> Result<Command> {
+        let extra_args = self.kernel_args.iter().map(String::as_str);
+        let kernel_args: Vec<_> = KERNEL_ARGS.iter().copied().chain(extra_args).collect();
+
+        // setpriv ends QEMU with us, even when we are killed.
+        let mut command = Command::new("setpriv");
+        command
+            .args(["--pdeathsig", "KILL", "qemu-system-x86_64"])
+            .args(accelerator()?)
+            .args(["-nodefaults", "-no-user-config", "-no-reboot"])
+            .args(["-nic", "none", "-display", "none"])
+            .args(["-m", "2G", "-smp", &self.cpus.to_string()])
+            .args([
+                "-chardev",
+                &format!("file,id=console,path={}", escape(console)),
+            ])
+            .args(["-serial", "chardev:console"])
+            .args(["-virtfs", &(share("host", Path::new("/")) + ",readonly=on")])
+            .args(["-virtfs", &share("job", job)])
+            .args(["-append", &kernel_args.join(" ")])
+            .arg("-kernel")
+            .arg(image.root.join("vmlinuz"))
+            .arg("-initrd")
+            .arg(&image.initrd);
+        Ok(command)
+    }
+}
+
+/// KVM is opt-in: under nested virtualisation `/dev/kvm` can open and still hang every guest.
+fn accelerator() -> Result<[&'static str; 4]> {
+    match env::var("KCOMPAT_LAB_ACCEL").unwrap_or_default().as_str() {
+        // x86-64-v2, for the host's programs. Wider vectors are slower when emulated.
+        "" | "tcg" => Ok(["-accel", "tcg,thread=multi", "-cpu", "Nehalem,+rdrand"]),
+        "kvm" => Ok(["-accel", "kvm", "-cpu", "host"]),
+        other => bail!("KCOMPAT_LAB_ACCEL is `{other}`; set it to tcg or kvm"),
+    }
+}
+
+fn share(tag: &str, folder: &Path) -> String {
+    let folder = escape(folder);
+    format!("local,mount_tag={tag},path={folder},security_model=none,multidevs=remap")
+}
+
+fn escape(path: &Path) -> String {
+    path.to_string_lossy().replace(',', ",,")
+}

@@ -1,0 +1,21 @@
+//! Builds, fixtures and the QEMU lab for kcompat's developers.
+//!
+//! `cargo xtask` is a thin binary over this library, and kcompat's tests use it directly.
+//! `docs/development.md` is the manual.
+
+#![warn(missing_docs)]
+
+pub mod cache;
+pub mod debian;
+pub mod demo;
+pub mod ebpf;
+mod files;
+pub mod fixtures;
+pub mod lab;
+pub mod lint;
+mod process;
+pub mod reads;
+pub mod system;
+pub mod test;
+pub mod vm;
+pub mod workspace;

@@ -1,0 +1,75 @@
+//! `cargo xtask`: the project's development commands.
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::Parser;
+use xtask::lab::Guest;
+use xtask::{demo, ebpf, fixtures, lint, test, vm};
+
+/// The status of `vm` when the lab fails and not the command, as `env` has it.
+const LAB_FAILED: u8 = 125;
+
+/// kcompat's development commands. Each sets up what it needs.
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask")]
+enum Task {
+    /// Show a struct across kernels, check the probe, and trace reads in a guest
+    Demo,
+    /// Run every test, the guests' included
+    Test {
+        /// Also run the slow tests and the wider set of guests
+        #[arg(long)]
+        full: bool,
+    },
+    /// Run rustfmt, shellcheck, clippy and rustdoc, and allow no warning
+    Lint,
+    /// Build the objects in probe-ebpf/objects
+    BuildEbpf {
+        /// Write nothing, and fail if they are stale
+        #[arg(long)]
+        check: bool,
+    },
+    /// Make fixtures/ from Debian's kernel packages
+    Fixtures,
+    /// Run a command as root in a QEMU guest with a stock Debian kernel
+    Vm(vm::Options),
+    /// Print the path of the kernel folder that is saved from a guest
+    KernelFolder {
+        /// The kernel series, such as 6.1, 6.12 or newest
+        series: String,
+    },
+}
+
+fn main() -> ExitCode {
+    let task = Task::parse();
+    let failure = match task {
+        Task::Vm(_) => ExitCode::from(LAB_FAILED),
+        _ => ExitCode::FAILURE,
+    };
+    run(task).unwrap_or_else(|error| {
+        eprintln!("error: {error}");
+        for cause in error.chain().skip(1) {
+            eprintln!("cause: {cause}");
+        }
+        failure
+    })
+}
+
+fn run(task: Task) -> Result<ExitCode> {
+    match task {
+        Task::Demo => demo::run(&mut io::stdout())?,
+        Task::Test { full } => test::run(full)?,
+        Task::Lint => lint::run()?,
+        Task::BuildEbpf { check: false } => ebpf::build()?,
+        Task::BuildEbpf { check: true } => ebpf::check()?,
+        Task::Fixtures => fixtures::make()?,
+        Task::Vm(options) => return Ok(u8::try_from(vm::run(options)?)?.into()),
+        Task::KernelFolder { series } => {
+            let folder = Guest::new(&series)?.kernel_folder()?;
+            writeln!(io::stdout(), "{}", folder.display())?;
+        }
+    }
+    Ok(ExitCode::SUCCESS)
+}

@@ -1,0 +1,30 @@
+//! Running every test, after the set-up that they need.
+
+use std::time::Duration;
+
+use anyhow::Result;
+
+use crate::process::Run;
+use crate::{debian, lab, system, workspace};
+
+/// The oracles and compressors that the tests call.
+const PACKAGES: &[&str] = &[
+    "binutils", "bpftool", "bzip2", "lz4", "pahole", "xz-utils", "zstd",
+];
+
+const TIME_LIMIT: Duration = Duration::from_secs(3 * 60 * 60);
+
+/// Runs the workspace's tests; with `full`, the ignored ones too.
+pub fn run(full: bool) -> Result<()> {
+    system::require(&[PACKAGES, lab::PACKAGES].concat())?;
+    // The tests would do this themselves, but with its progress hidden.
+    lab::prepare(&lab::MAIN_SERIES)?;
+    debian::kernel("newest")?;
+
+    let mut cargo = workspace::cargo();
+    cargo.args(["test", "--workspace", "--locked"]);
+    if full {
+        cargo.args(["--", "--include-ignored"]);
+    }
+    cargo.run(TIME_LIMIT)
+}

@@ -1,0 +1,65 @@
+//! The checkout that this crate was built from, and cargo in it.
+
+use std::env;
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result};
+use serde::Deserialize;
+
+use crate::files;
+use crate::process::{LONG, Run};
+
+/// The folder of the workspace's `Cargo.toml`.
+pub fn root() -> &'static Path {
+    let xtask = Path::new(env!("CARGO_MANIFEST_DIR"));
+    xtask.parent().unwrap_or(xtask)
+}
+
+/// The cargo that started us, at the workspace's root.
+pub(crate) fn cargo() -> Command {
+    cargo_at(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()))
+}
+
+/// A given cargo, at the workspace's root.
+pub(crate) fn cargo_at(program: impl AsRef<OsStr>) -> Command {
+    let mut command = Command::new(program);
+    command.current_dir(root());
+    // `cargo run` describes xtask in these. A build script that watches one would otherwise run
+    // again whenever builds through xtask and builds by hand take turns.
+    for (name, _) in env::vars_os() {
+        let name = name.to_string_lossy();
+        if name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_") {
+            command.env_remove(&*name);
+        }
+    }
+    command
+}
+
+/// Builds `kcompat` in the dev profile and returns the binary's path.
+pub fn build_kcompat() -> Result<PathBuf> {
+    eprintln!("xtask: building kcompat");
+    build(cargo().args(["build", "--package", "kcompat", "--bin", "kcompat"]))
+}
+
+/// Runs a `cargo build` of one binary, and returns where cargo says that it put it.
+pub(crate) fn build(command: &mut Command) -> Result<PathBuf> {
+    #[derive(Deserialize)]
+    struct Artifact {
+        executable: PathBuf,
+    }
+
+    let messages = tempfile::NamedTempFile::new()?;
+    command
+        .args(["--locked", "--quiet"])
+        .arg("--message-format=json-render-diagnostics")
+        .stdout(messages.reopen()?)
+        .run(LONG)?;
+    files::read_text(messages.path())?
+        .lines()
+        .rev()
+        .find_map(|line| serde_json::from_str::<Artifact>(line).ok())
+        .map(|artifact| artifact.executable)
+        .context("cargo succeeded but named no binary")
+}

@@ -1,0 +1,134 @@
+//! The lab does what tests rely on: it runs a script faithfully, and the device and reader work.
+
+use std::collections::HashSet;
+use std::{env, fs};
+
+use anyhow::Result;
+use xtask::lab::Guest;
+use xtask::reads::{Read, parse_reader};
+
+#[test]
+fn a_script_runs_as_root_on_a_copy_of_the_host() -> Result<()> {
+    let host = tempfile::tempdir()?;
+    let host_file = host.path().join("file");
+    fs::write(&host_file, "from the host\n")?;
+    let guest = Guest::new("6.1")?
+        .no_device()
+        .cpus(1)
+        .kernel_arg("lab.marker=1")
+        .program(env!("CARGO_BIN_EXE_xtask"));
+
+    let outcome = guest.run(&format!(
+        r#"set -e
+        id -u; uname -r; pwd; nproc; ls /sys/class/net
+        grep -o lab.marker=1 /proc/cmdline
+        grep ^CONFIG_DEBUG_INFO_BTF= "/boot/config-$(uname -r)"
+        xtask --help | grep -o 'Usage: cargo xtask'
+        cat '{file}'; echo changed >'{file}'
+        grep -c ^ib_ /proc/modules || load-test-device
+        ls /sys/class/infiniband
+        echo first >&2; echo second >/dev/stderr
+        echo kept >"$OUT/file"
+        sleep 1000 &
+        exit 42"#,
+        file = host_file.display()
+    ))?;
+
+    let cwd = env::current_dir()?.display().to_string();
+    let expected = [
+        ["0", guest.release(), &cwd, "1", "lo"].as_slice(),
+        &[
+            "lab.marker=1",
+            "CONFIG_DEBUG_INFO_BTF=y",
+            "Usage: cargo xtask",
+        ],
+        &["from the host", "0", "kctest0", "kctest1"],
+    ];
+    assert_eq!(outcome.stderr, "first\nsecond\n");
+    assert_eq!(
+        outcome.stdout.lines().collect::<Vec<_>>(),
+        expected.concat()
+    );
+    assert_eq!(outcome.status, 42);
+    assert_eq!(fs::read_to_string(outcome.out.join("file"))?, "kept\n");
+    assert_eq!(fs::read_to_string(host_file)?, "from the host\n");
+    Ok(())
+}
+
+#[test]
+fn a_kernel_folder_has_all_the_evidence() -> Result<()> {
+    let guest = Guest::new("6.12")?;
+    let folder = guest.kernel_folder()?;
+    assert!(folder.ends_with(format!("debian-{}", guest.release())));
+    for name in ["vmlinux", "ib_core", "ib_uverbs", "mlx5_ib"] {
+        assert!(
+            fs::read(folder.join(name))?.starts_with(&[0x9f, 0xeb]),
+            "{name} is not BTF"
+        );
+    }
+    for (name, line) in [
+        ("kallsyms", " uverbs_copy_to\t[ib_uverbs]\n"),
+        (
+            "available_filter_functions",
+            "\nuverbs_copy_to [ib_uverbs]\n",
+        ),
+        ("available_events", "\nsyscalls:sys_enter_ioctl\n"),
+        ("config", "\nCONFIG_KPROBES=y\n"),
+    ] {
+        assert!(
+            fs::read_to_string(folder.join(name))?.contains(line),
+            "{name}"
+        );
+    }
+    Ok(())
+}
+
+const EVERY_STEP: &str = r#"set -e
+    cd /sys/module/kctest/parameters
+    [ -e /sys/kernel/btf/kctest ] || [ ! -e /sys/kernel/btf/ib_core ]
+    uverbs-reader early read:0 read:8191 cached:3 flags:2 no-flags:1 odd:23 sleep:1 \
+        bad-buffer bad-handle compat:4 cold:5 repeat:2:6 spin:100:1 early
+    echo 5 >fail_errno
+    uverbs-reader --device kctest1 read:2
+    echo 0 >fail_errno
+
+    echo 600000 >delay_ms
+    uverbs-reader threads:20:1 &
+    until [ "$(<sleepers)" = 20 ]; do sleep 0.1; done
+    kill $!
+    echo 0 >delay_ms
+    uverbs-reader threads:3:7"#;
+
+fn every_step_works(series: &str) -> Result<()> {
+    let outcome = Guest::new(series)?.run(EVERY_STEP)?;
+    assert_eq!(outcome.status, 0, "{}", outcome.stderr);
+    let reads = parse_reader(&outcome.stdout)?;
+
+    let results: Vec<_> = reads.iter().map(result).collect();
+    let expected = "EINVAL 0 8191 3 EINVAL 1 2 EFAULT ENOENT 4 5 6 6 EINVAL EIO 7 7 7";
+    assert_eq!(results.join(" "), expected);
+
+    let values: Vec<_> = reads.iter().flat_map(|read| &read.values).collect();
+    assert_eq!(values.iter().collect::<HashSet<_>>().len(), values.len());
+    assert!(values.iter().any(|&&value| value > 1 << 63));
+    Ok(())
+}
+
+/// The errno, or else how many values came.
+fn result(read: &Read) -> String {
+    let count = read.values.len().to_string();
+    read.error.clone().unwrap_or(count)
+}
+
+#[test]
+fn every_step_works_on_6_12() -> Result<()> {
+    every_step_works("6.12")
+}
+
+#[test]
+#[ignore = "the wider set of guests: cargo xtask test --full"]
+fn every_step_works_on_other_series() -> Result<()> {
+    ["5.10", "6.1", "newest"]
+        .into_iter()
+        .try_for_each(every_step_works)
+}
