@@ -1,1 +1,47 @@
+//! Kernel struct layouts from BTF.
+//!
+//! Rust eBPF has no CO-RE. A program that has to run on many kernels takes each offset as a
+//! read-only global, and its loader finds the offset on the kernel at hand:
+//!
+//! ```no_run
+//! let offset: u64 = kcompat::offset_of("perf_event.attr.read_format")?;
+//! # Ok::<(), anyhow::Error>(())
+//! ```
+//!
+//! [`Layouts`] does the same for many members, and for kernels other than the running one.
+//!
+//! The items on this page are stable. The modules that it does not show are the inside of the
+//! `kcompat` binary, and change without notice.
 
+// Each module uses only those before it.
+mod sys;
+
+mod blob;
+
+#[doc(hidden)]
+pub mod btf;
+
+#[doc(hidden)]
+pub mod source;
+
+#[doc(hidden)]
+pub mod kernel;
+
+#[doc(hidden)]
+pub mod layout;
+
+#[doc(hidden)]
+pub mod plan;
+
+#[doc(hidden)]
+pub mod check;
+
+#[doc(hidden)]
+pub mod trace;
+
+#[doc(hidden)]
+pub mod report;
+
+mod api;
+
+pub use api::{Layouts, offset_of};

@@ -1,1 +1,70 @@
-fn main() {}
+//! The `kcompat` command: flags in, results and an exit status out.
+
+mod args;
+mod check;
+mod console;
+mod import;
+mod kernels;
+mod output;
+mod show;
+mod sources;
+mod status;
+#[cfg(target_os = "linux")]
+mod trace;
+
+use std::{env, ffi::OsString, process::ExitCode};
+
+use anyhow::Result;
+use clap::Parser as _;
+
+use crate::{
+    args::{Cli, Command},
+    status::{Status, wrapper},
+};
+
+fn main() -> ExitCode {
+    let words: Vec<_> = env::args_os().collect();
+    let failure = if wraps_a_command(&words) {
+        wrapper::FAILED
+    } else {
+        Status::Trouble.code()
+    };
+    let code = match Cli::try_parse_from(words) {
+        Ok(cli) => run(&cli).unwrap_or_else(|error| {
+            console::error(&format!("{error:#}"));
+            failure
+        }),
+        Err(usage) => {
+            let _ = usage.print();
+            if usage.use_stderr() { failure } else { 0 }
+        }
+    };
+    code.into()
+}
+
+fn run(cli: &Cli) -> Result<u8> {
+    if cli.verbose {
+        console::be_verbose();
+    }
+    let status = match &cli.command {
+        Command::Show(args) => show::run(args),
+        Command::Check(args) => check::run(args),
+        Command::Kernels(args) => kernels::run(args),
+        Command::Import(args) => import::run(args),
+        #[cfg(target_os = "linux")]
+        Command::Trace(args) => return trace::run(args),
+        #[cfg(not(target_os = "linux"))]
+        Command::Trace(_) => anyhow::bail!("tracing needs Linux"),
+    };
+    status.map(Status::code)
+}
+
+/// Whether this is `trace -- COMMAND`. It is asked before parsing, as bad usage is a failure too.
+fn wraps_a_command(words: &[OsString]) -> bool {
+    let subcommand = words
+        .iter()
+        .skip(1)
+        .find(|word| !word.as_encoded_bytes().starts_with(b"-"));
+    subcommand.is_some_and(|word| word == "trace")
+        && words.iter().rev().skip(1).any(|word| word == "--")
+}

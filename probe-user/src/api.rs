@@ -1,0 +1,98 @@
+//! The stable part of the library.
+
+use std::ffi::OsStr;
+
+use anyhow::{Context as _, Result, ensure};
+
+use crate::{
+    kernel::{Kernel, KernelSet},
+    layout,
+    source::{Cache, Spec},
+};
+
+/// The offset in bytes of a member on the running kernel. See [`Layouts::offset_of`].
+///
+/// # Errors
+///
+/// Those of [`Layouts::host`] and [`Layouts::offset_of`].
+pub fn offset_of(path: &str) -> Result<u64> {
+    Layouts::host()?.offset_of(path)
+}
+
+/// The types of one kernel.
+///
+/// ```
+/// let kernel = kcompat::Layouts::open("6.12-amd64-generic")?;
+/// assert_eq!(kernel.offset_of("rdma_port_counter.lock")?, 32);
+/// assert!(kernel.offset_of("rdma_port_counter.no_such_member").is_err());
+/// # Ok::<(), anyhow::Error>(())
+/// ```
+pub struct Layouts(Kernel);
+
+impl Layouts {
+    /// The running kernel, with the modules that are loaded. It takes no privileges.
+    ///
+    /// # Errors
+    ///
+    /// If the kernel has no BTF.
+    pub fn host() -> Result<Self> {
+        Self::only_kernel_of(Spec::host())
+    }
+
+    /// The kernel in `source`, which is anything that `kcompat -k` takes.
+    ///
+    /// # Errors
+    ///
+    /// If it cannot be read, or does not hold exactly one kernel.
+    pub fn open(source: impl AsRef<OsStr>) -> Result<Self> {
+        Self::only_kernel_of(Spec::parse(source.as_ref())?)
+    }
+
+    fn only_kernel_of(spec: Spec) -> Result<Self> {
+        let mut set = KernelSet::default();
+        set.add(&[spec], &Cache::from_env());
+        if let Some(problem) = set.problems.into_iter().next() {
+            return Err(problem);
+        }
+        ensure!(
+            set.kernels.len() == 1,
+            "the source holds {} kernels, and one is needed",
+            set.kernels.len()
+        );
+        Ok(Self(set.kernels.remove(0)))
+    }
+
+    /// The offset in bytes of the member at `path` from the start of its type.
+    ///
+    /// A path is a type's name, then members and indices: `perf_event.attr.read_format`,
+    /// `task_struct.comm[1]`. Anonymous members need no mention, and pointers are not followed.
+    /// Modules are searched if vmlinux has no such member.
+    ///
+    /// # Errors
+    ///
+    /// If there is no such member, if it is a bitfield, or if types of that name disagree on it.
+    pub fn offset_of(&self, path: &str) -> Result<u64> {
+        let mut found: Vec<_> = layout::locate(self.0.vmlinux(), path)?
+            .into_iter()
+            .collect();
+        if found.is_empty() {
+            for unit in self.0.units() {
+                found.extend(layout::locate(unit, path)?);
+            }
+        }
+        let member = found
+            .first()
+            .with_context(|| format!("{} has no {path}", self.0.label()))?;
+        ensure!(
+            found.iter().all(|other| other.offset == member.offset),
+            "{path} is ambiguous: modules have it at different offsets"
+        );
+        let offset = member
+            .offset
+            .whole_bytes()
+            .filter(|_| member.width.is_none());
+        Ok(offset
+            .with_context(|| format!("{path} is a bitfield, and has no offset in bytes"))?
+            .0)
+    }
+}

@@ -1,0 +1,240 @@
+//! The command line.
+
+use std::{ffi::OsString, path::PathBuf, time::Duration};
+
+use clap::{
+    Args, Parser, Subcommand, ValueEnum,
+    builder::{PossibleValuesParser, TypedValueParser},
+};
+use kcompat::plan::{Options, Probe};
+
+/// Compare kernel types across versions, architectures and flavours, check probes before they are
+/// deployed, and trace counter reads.
+#[derive(Debug, Parser)]
+#[command(name = "kcompat", version, max_term_width = 100)]
+#[command(
+    after_help = "Examples:\n  kcompat show rdma_port_counter\n  kcompat check --builtin\n  sudo kcompat trace"
+)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+
+    /// Say more on standard error, the eBPF program's own messages included
+    #[arg(short, long, global = true)]
+    pub verbose: bool,
+}
+
+#[derive(Debug, Subcommand)]
+pub enum Command {
+    /// Show a struct, union, enum, typedef or function across kernels
+    #[command(
+        after_help = "Examples:\n  kcompat show rdma_port_counter\n  kcompat show 'rdma_hw_*' rdma_counter.port -k 6.1 -k vmlinux.btf"
+    )]
+    Show(Show),
+    /// Say whether kcompat's probes work on each kernel, without loading anything
+    #[command(
+        after_help = "Example:\n  kcompat check --builtin -k fleet/ --report json=check.json"
+    )]
+    Check(Check),
+    /// List kernels, and the evidence that each has
+    #[command(after_help = "Example:\n  kcompat kernels -k 'packages/*.deb'")]
+    Kernels(Kernels),
+    /// Turn kernels into small fixtures that `-k DIR` reads
+    #[command(after_help = "Example:\n  sudo kcompat import host --into fleet/")]
+    Import(Import),
+    /// Hook the counter read paths, and print or record the values
+    #[command(
+        after_help = "Examples:\n  sudo kcompat trace --duration 1m\n  sudo kcompat trace --probe uverbs -o reads.jsonl -- ./app"
+    )]
+    Trace(Trace),
+}
+
+#[derive(Args, Debug)]
+pub struct Show {
+    /// A name, a glob, or a member path such as rdma_counter.port
+    #[arg(value_name = "NAME", required = true)]
+    pub names: Vec<String>,
+    /// List every change, instead of a summary
+    #[arg(long)]
+    pub all_changes: bool,
+    #[command(flatten)]
+    pub sources: Sources,
+    #[command(flatten)]
+    pub output: Output,
+}
+
+#[derive(Args, Debug)]
+pub struct Check {
+    /// Check kcompat's own probes, which is also what a bare `check` does
+    #[arg(long)]
+    pub builtin: bool,
+    /// Taken only to say what to write instead.
+    #[arg(hide = true)]
+    pub misplaced: Vec<OsString>,
+    #[command(flatten)]
+    pub probes: Probes,
+    /// Exit with 0, not 3, where evidence is missing
+    #[arg(long)]
+    pub allow_unknown: bool,
+    /// Exit with 1 where there is a warning
+    #[arg(long)]
+    pub deny_warnings: bool,
+    #[command(flatten)]
+    pub sources: Sources,
+    #[command(flatten)]
+    pub output: Output,
+}
+
+#[derive(Args, Debug)]
+pub struct Kernels {
+    /// Taken only to say what to write instead.
+    #[arg(hide = true)]
+    pub misplaced: Vec<OsString>,
+    #[command(flatten)]
+    pub sources: Sources,
+    #[command(flatten)]
+    pub output: Output,
+}
+
+#[derive(Args, Debug)]
+pub struct Import {
+    /// Anything that -k takes
+    #[arg(value_name = "SOURCE", required_unless_present = "flagged")]
+    pub sources: Vec<OsString>,
+    /// The same as a SOURCE
+    #[arg(short = 'k', long = "kernel", value_name = "SOURCE")]
+    pub flagged: Vec<OsString>,
+    /// The folder to write a fixture for each kernel to
+    #[arg(long, value_name = "DIR")]
+    pub into: PathBuf,
+    /// Keep only these modules' types; the names that the others define read as unknown
+    #[arg(long, value_name = "GLOB", value_delimiter = ',')]
+    pub modules: Option<Vec<glob::Pattern>>,
+    /// Replace a different fixture that has the same label
+    #[arg(long)]
+    pub force: bool,
+}
+
+#[derive(Args, Debug)]
+pub struct Trace {
+    #[command(flatten)]
+    pub probes: Probes,
+    /// Record only these processes, by their pids in the initial namespace
+    #[arg(long, value_delimiter = ',')]
+    pub pid: Vec<u32>,
+    /// Record only threads of this name; may repeat
+    #[arg(long, value_name = "NAME")]
+    pub comm: Vec<String>,
+    /// Record only these RDMA devices
+    #[arg(long, value_name = "NAME", value_delimiter = ',')]
+    pub device: Vec<String>,
+    /// Stop after this long: seconds, or a time such as 500ms or 2h
+    #[arg(long, value_name = "TIME", value_parser = duration)]
+    pub duration: Option<Duration>,
+    /// Stop after this many reads
+    #[arg(long, value_parser = clap::value_parser!(u64).range(1..))]
+    pub count: Option<u64>,
+    /// Fail if any read was lost
+    #[arg(long)]
+    pub fail_on_loss: bool,
+    /// The size of the ring buffer, in KiB
+    #[arg(long, value_name = "KIB", default_value_t = 16_384, value_parser = clap::value_parser!(u32).range(4..=1 << 20))]
+    pub ring_kib: u32,
+    /// What to print [default: text, or nothing with -o]
+    #[arg(long)]
+    pub format: Option<TraceFormat>,
+    /// Write a recording, in JSON Lines
+    #[arg(short, long, value_name = "FILE")]
+    pub output: Option<PathBuf>,
+    /// Overwrite the recording if it exists
+    #[arg(long, requires = "output")]
+    pub force: bool,
+    /// Run this once every hook is attached, and trace until it ends
+    #[arg(last = true)]
+    pub command: Vec<OsString>,
+}
+
+#[derive(Args, Debug)]
+pub struct Sources {
+    /// A path, a quoted glob, LABEL=PATH, host, bundled, or part of a bundled label; may repeat
+    #[arg(short = 'k', long = "kernel", value_name = "SOURCE")]
+    pub kernels: Vec<OsString>,
+}
+
+#[derive(Args, Debug)]
+pub struct Probes {
+    /// The read paths; each that is named must work [default: all]
+    #[arg(long, value_delimiter = ',', value_parser = probe())]
+    probe: Vec<Probe>,
+    /// Do without fexit, at a cost to every system call
+    #[arg(long)]
+    no_fexit: bool,
+}
+
+impl Probes {
+    pub fn chosen(&self) -> Vec<Probe> {
+        Probe::ALL
+            .into_iter()
+            .filter(|probe| self.probe.is_empty() || self.probe.contains(probe))
+            .collect()
+    }
+
+    pub fn options(&self) -> Options {
+        Options {
+            no_fexit: self.no_fexit,
+        }
+    }
+}
+
+#[derive(Args, Debug)]
+pub struct Output {
+    /// The form of the result
+    #[arg(long, default_value = "text")]
+    pub format: Format,
+    /// Write the result to a file, not to standard output
+    #[arg(short, long, value_name = "FILE")]
+    pub output: Option<PathBuf>,
+    /// Also write the result to FILE as FORMAT; may repeat
+    #[arg(long, value_name = "FORMAT=FILE", value_parser = report)]
+    pub report: Vec<(Format, PathBuf)>,
+}
+
+#[derive(Clone, Copy, Debug, Eq, PartialEq, ValueEnum)]
+pub enum Format {
+    Text,
+    Json,
+    #[value(alias = "md")]
+    Markdown,
+}
+
+#[derive(Clone, Copy, Debug, Eq, PartialEq, ValueEnum)]
+pub enum TraceFormat {
+    /// A live table
+    Text,
+    /// The lines of a recording
+    Jsonl,
+}
+
+fn probe() -> impl TypedValueParser<Value = Probe> {
+    PossibleValuesParser::new(Probe::ALL.map(Probe::name)).try_map(|name| {
+        Probe::ALL
+            .into_iter()
+            .find(|probe| probe.name() == name)
+            .ok_or("no such probe")
+    })
+}
+
+fn duration(text: &str) -> Result<Duration, String> {
+    let parsed = match text.parse() {
+        Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
+        Err(_) => humantime::parse_duration(text).ok(),
+    };
+    parsed.ok_or_else(|| "write seconds, or a time such as 500ms or 2h".to_owned())
+}
+
+fn report(text: &str) -> Result<(Format, PathBuf), String> {
+    let parsed = text.split_once('=').filter(|(_, file)| !file.is_empty());
+    let parsed = parsed
+        .and_then(|(format, file)| Some((Format::from_str(format, false).ok()?, file.into())));
+    parsed.ok_or_else(|| "write text=FILE, json=FILE or markdown=FILE".to_owned())
+}

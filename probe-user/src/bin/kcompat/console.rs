@@ -1,0 +1,59 @@
+//! Messages on standard error.
+
+use std::io::Write as _;
+
+use anstyle::{AnsiColor, Style};
+use kcompat::report::clean;
+
+pub fn error(message: &str) {
+    say(AnsiColor::Red.on_default().bold(), "error", message);
+}
+
+pub fn note(message: &str) {
+    say(Style::new().bold(), "note", message);
+}
+
+/// A line with no prefix.
+pub fn status(message: &str) {
+    write(&format!("{}\n", clean(message)));
+}
+
+fn say(style: Style, prefix: &str, message: &str) {
+    // The verifier's log comes as lines of one message.
+    let lines: Vec<_> = message.lines().map(clean).collect();
+    write(&format!(
+        "{style}{prefix}:{style:#} {}\n",
+        lines.join("\n  ")
+    ));
+}
+
+/// With nowhere to complain to, a failure to write here is ignored.
+fn write(text: &str) {
+    let _ = anstream::stderr().write_all(text.as_bytes());
+}
+
+/// Shows the library's, aya's and the eBPF program's log.
+pub fn be_verbose() {
+    struct Logger;
+
+    impl log::Log for Logger {
+        fn enabled(&self, _: &log::Metadata<'_>) -> bool {
+            true
+        }
+
+        fn log(&self, record: &log::Record<'_>) {
+            let prefix = format!(
+                "{} {}",
+                record.level().as_str().to_lowercase(),
+                record.target()
+            );
+            say(Style::new().dimmed(), &prefix, &record.args().to_string());
+        }
+
+        fn flush(&self) {}
+    }
+
+    if log::set_logger(&Logger).is_ok() {
+        log::set_max_level(log::LevelFilter::Debug);
+    }
+}

@@ -1,0 +1,95 @@
+//! `kcompat import`.
+
+use std::{
+    fs,
+    io::Write as _,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context as _, Result, ensure};
+use kcompat::{
+    kernel::{self, Kernel},
+    report::clean,
+    source::fixture,
+};
+use rayon::prelude::*;
+
+use crate::{
+    args::Import,
+    console, output,
+    sources::{self, Otherwise},
+    status::Status,
+};
+
+pub fn run(args: &Import) -> Result<Status> {
+    let set = sources::open(
+        &[&args.sources[..], &args.flagged].concat(),
+        Otherwise::Host,
+    );
+    let keep = |module: &str| {
+        args.modules
+            .as_ref()
+            .is_none_or(|globs| globs.iter().any(|glob| glob.matches(module)))
+    };
+    let fixtures: Vec<_> = set
+        .kernels
+        .par_iter()
+        .map(|kernel| kernel::to_fixture(kernel, keep))
+        .collect();
+
+    let (mut problems, mut written) = (set.problems, Vec::new());
+    for (kernel, fixture) in set.kernels.iter().zip(fixtures) {
+        let path = args.into.join(file_name(kernel));
+        // Two labels can come to one file name, and --force is not meant for that.
+        let may_replace = args.force && !written.contains(&path);
+        match fixture.and_then(|bytes| save(&path, &bytes, may_replace)) {
+            Ok(()) => output::print(&format!("{}\n", clean(&path.to_string_lossy())))?,
+            Err(error) => problems.push(error),
+        }
+        written.push(path);
+    }
+    for problem in &problems {
+        console::error(&format!("{problem:#}"));
+    }
+    Ok(if problems.is_empty() {
+        Status::Done
+    } else {
+        Status::Trouble
+    })
+}
+
+/// A label can hold anything, and the file must stay in its folder and not be hidden.
+fn file_name(kernel: &Kernel) -> PathBuf {
+    let is_plain = |letter: char| letter.is_alphanumeric() || "+-._~".contains(letter);
+    let name = kernel
+        .label()
+        .trim_start_matches('.')
+        .replace(|letter| !is_plain(letter), "_");
+    format!(
+        "{}{}",
+        if name.is_empty() { "_" } else { &name },
+        fixture::SUFFIX
+    )
+    .into()
+}
+
+/// The file appears whole or not at all.
+fn save(path: &Path, bytes: &[u8], may_replace: bool) -> Result<()> {
+    ensure!(
+        may_replace || fs::read(path).ok().is_none_or(|existing| existing == bytes),
+        "{} exists and is different; give this kernel another name with LABEL=PATH, or replace it with --force",
+        path.display()
+    );
+    let write = || -> Result<()> {
+        let folder = path.parent().unwrap_or(Path::new("."));
+        fs::create_dir_all(folder)?;
+        // Not `tempfile_in`, whose files only their owner can read.
+        let mut scratch =
+            tempfile::Builder::new().make_in(folder, |path| fs::File::create_new(path))?;
+        scratch.write_all(bytes)?;
+        scratch.as_file().sync_all()?;
+        scratch.persist(path)?;
+        Ok(())
+    };
+    write().with_context(|| format!("cannot write {}", path.display()))
+}

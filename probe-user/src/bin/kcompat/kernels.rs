@@ -1,0 +1,26 @@
+//! `kcompat kernels`.
+
+use anyhow::Result;
+use kcompat::{kernel::Kernel, report};
+use rayon::prelude::*;
+
+use crate::{
+    args::Kernels,
+    output,
+    sources::{self, Otherwise},
+    status::Status,
+};
+
+pub fn run(args: &Kernels) -> Result<Status> {
+    sources::refuse_misplaced(args.misplaced.first().map(AsRef::as_ref))?;
+    let set = sources::open(&args.sources.kernels, Otherwise::BundledAndHost);
+    set.kernels.par_iter().for_each(Kernel::open_all);
+    let errors = sources::report_problems(&set, &[]);
+    let render = |format| report::kernels::render(&set.kernels, &errors, format);
+    Ok(output::deliver(
+        &args.output,
+        !set.kernels.is_empty(),
+        &errors,
+        render,
+    ))
+}

@@ -1,0 +1,66 @@
+//! From `-k` to the kernels of a run.
+
+use std::ffi::{OsStr, OsString};
+
+use anyhow::{Result, bail};
+use kcompat::{
+    kernel::{Kernel, KernelSet},
+    source::{Cache, Spec},
+};
+
+use crate::console;
+
+/// Which kernels a command takes when it is given none.
+#[derive(Clone, Copy)]
+pub enum Otherwise {
+    /// The host is only implied, so it is left out with a note if it cannot be read.
+    BundledAndHost,
+    Host,
+}
+
+pub fn open(values: &[OsString], otherwise: Otherwise) -> KernelSet {
+    let (mut set, cache) = (KernelSet::default(), Cache::from_env());
+    match (values, otherwise) {
+        ([], Otherwise::Host) => set.add(&[Spec::host()], &cache),
+        ([], Otherwise::BundledAndHost) => {
+            set.add(&[Spec::bundled()], &cache);
+            let known = set.problems.len();
+            set.add(&[Spec::host()], &cache);
+            for problem in set.problems.drain(known..) {
+                console::note(&format!("leaving out the {problem:#}"));
+            }
+        }
+        _ => {
+            let parse = |value: &OsString| {
+                Spec::parse(value)
+                    .map_err(|error| set.problems.push(error))
+                    .ok()
+            };
+            let specs: Vec<_> = values.iter().filter_map(parse).collect();
+            set.add(&specs, &cache);
+        }
+    }
+    set
+}
+
+/// Reports all that could not be read, and gives the messages. Call it once the work is done,
+/// because modules and evidence are read on first use.
+pub fn report_problems(set: &KernelSet, more: &[anyhow::Error]) -> Vec<String> {
+    let found_later: Vec<_> = set.kernels.iter().flat_map(Kernel::problems).collect();
+    let all = set.problems.iter().chain(&found_later).chain(more);
+    let messages: Vec<_> = all.map(|problem| format!("{problem:#}")).collect();
+    for message in &messages {
+        console::error(message);
+    }
+    messages
+}
+
+/// Refuses values that came without `-k`, as they do when a shell expands a glob after it.
+pub fn refuse_misplaced(value: Option<&OsStr>) -> Result<()> {
+    match value.map(OsStr::to_string_lossy) {
+        Some(value) => {
+            bail!("{value}: put -k before each kernel, as in `-k {value}`, and quote a glob")
+        }
+        None => Ok(()),
+    }
+}

@@ -1,0 +1,105 @@
+//! Where a trace's records go.
+
+use std::{
+    fs::{self, File},
+    io::{self, BufWriter, ErrorKind, Write},
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context as _, Result, ensure};
+use kcompat::{report, trace::Record};
+
+use crate::args::{Trace, TraceFormat};
+
+/// The recording and standard output.
+///
+/// Each line is given to its buffer whole, so a write ends at the end of a line, and a recorder
+/// that is killed leaves whole lines.
+pub struct Sink {
+    recording: Option<(PathBuf, BufWriter<File>)>,
+    stdout: Option<(TraceFormat, BufWriter<io::Stdout>)>,
+}
+
+/// What goes to standard output.
+pub fn printed_format(args: &Trace) -> Option<TraceFormat> {
+    match &args.output {
+        Some(path) if path == Path::new("-") => Some(TraceFormat::Jsonl),
+        Some(_) => args.format,
+        None => Some(args.format.unwrap_or(TraceFormat::Text)),
+    }
+}
+
+fn recording_path(args: &Trace) -> Option<&Path> {
+    args.output.as_deref().filter(|&path| path != "-")
+}
+
+/// Fails if the recording would overwrite data unasked. An empty file, a pipe or a device holds none.
+pub fn refuse_to_overwrite(args: &Trace) -> Result<()> {
+    let Some(path) = recording_path(args) else {
+        return Ok(());
+    };
+    let holds_data = fs::metadata(path).is_ok_and(|file| file.is_file() && file.len() > 0);
+    ensure!(
+        args.force || !holds_data,
+        "{} exists; choose another file, or overwrite it with --force",
+        path.display()
+    );
+    Ok(())
+}
+
+impl Sink {
+    pub fn open(args: &Trace) -> Result<Self> {
+        refuse_to_overwrite(args)?;
+        let create = |path: &Path| {
+            let file = File::create(path).with_context(|| cannot_write(path))?;
+            anyhow::Ok((path.to_owned(), BufWriter::with_capacity(1 << 16, file)))
+        };
+        Ok(Self {
+            recording: recording_path(args).map(create).transpose()?,
+            stdout: printed_format(args).map(|format| (format, BufWriter::new(io::stdout()))),
+        })
+    }
+
+    /// Whether nobody takes the records any more.
+    pub fn is_closed(&self) -> bool {
+        self.recording.is_none() && self.stdout.is_none()
+    }
+
+    pub fn write(&mut self, record: &Record) -> Result<()> {
+        if let Some((path, file)) = &mut self.recording {
+            file.write_all(&report::trace::json_line(record)?)
+                .with_context(|| cannot_write(path))?;
+        }
+        let line = match self.stdout {
+            Some((TraceFormat::Jsonl, _)) => report::trace::json_line(record)?,
+            Some((TraceFormat::Text, _)) => report::trace::table_line(record)?
+                .unwrap_or_default()
+                .into_bytes(),
+            None => return Ok(()),
+        };
+        self.on_stdout(|stdout| stdout.write_all(&line))
+    }
+
+    pub fn flush(&mut self) -> Result<()> {
+        if let Some((path, file)) = &mut self.recording {
+            file.flush().with_context(|| cannot_write(path))?;
+        }
+        self.on_stdout(Write::flush)
+    }
+
+    fn on_stdout(
+        &mut self,
+        act: impl FnOnce(&mut BufWriter<io::Stdout>) -> io::Result<()>,
+    ) -> Result<()> {
+        match self.stdout.as_mut().map(|(_, stdout)| act(stdout)) {
+            Some(Err(error)) if error.kind() == ErrorKind::BrokenPipe => self.stdout = None,
+            Some(Err(error)) => return Err(error).context("cannot write to standard output"),
+            _ => {}
+        }
+        Ok(())
+    }
+}
+
+fn cannot_write(path: &Path) -> String {
+    format!("cannot write the recording {}", path.display())
+}

@@ -1,0 +1,201 @@
+//! Reading BTF. This is the only module that uses btf-rs.
+//!
+//! Names are searched in the mapped file, and btf-rs decodes only the types that are asked for.
+
+mod decode;
+mod raw;
+mod types;
+mod verify;
+
+use std::{
+    io::Write as _,
+    sync::{Arc, OnceLock},
+};
+
+use anyhow::{Result, anyhow, ensure};
+use btf_rs::Backend;
+
+use self::raw::{Record, Section, kind};
+pub use self::{
+    raw::{Header, has_magic},
+    types::{Bits, Bytes, Field, Kind, Type, TypeId},
+};
+use crate::blob::Blob;
+
+/// How deep types may nest before they are taken for a cycle. The kernel's own limit is 32.
+pub const MAX_DEPTH: usize = 64;
+
+/// The types of a vmlinux, or of one module on top of its vmlinux.
+pub struct Btf {
+    section: Section,
+    base: Option<Arc<Self>>,
+    decoder: OnceLock<Result<btf_rs::Btf, String>>,
+    pointer_size: OnceLock<Bytes>,
+}
+
+/// A definition that can be looked up by name.
+#[derive(Clone, Copy, Debug)]
+pub struct Named<'a> {
+    pub name: &'a [u8],
+    pub kind: Kind,
+    pub id: TypeId,
+}
+
+impl Btf {
+    /// Opens a vmlinux's BTF.
+    pub fn open(bytes: Blob) -> Result<Self> {
+        let btf = Self::new(bytes, None)?;
+        ensure!(
+            !btf.section.header.is_split(),
+            "this is a module's BTF, not a vmlinux's"
+        );
+        let strings = btf.section.strings().len();
+        ensure!(
+            btf.section
+                .records()
+                .all(|record| (record.name_offset() as usize) < strings),
+            "the BTF is damaged: a name lies outside its string table"
+        );
+        Ok(btf)
+    }
+
+    /// Opens a module's BTF on top of `base`.
+    pub fn open_split(bytes: Blob, base: &Arc<Self>) -> Result<Self> {
+        let btf = Self::new(bytes, Some(Arc::clone(base)))?;
+        ensure!(
+            btf.is_big_endian() == base.is_big_endian() && btf.fits_base(),
+            "its BTF was built against another vmlinux; take both from the same build"
+        );
+        Ok(btf)
+    }
+
+    fn new(bytes: Blob, base: Option<Arc<Self>>) -> Result<Self> {
+        Ok(Self {
+            section: Section::scan(bytes)?,
+            base,
+            decoder: OnceLock::new(),
+            pointer_size: OnceLock::new(),
+        })
+    }
+
+    /// The file's bytes.
+    pub fn bytes(&self) -> &Blob {
+        &self.section.bytes
+    }
+
+    pub fn is_big_endian(&self) -> bool {
+        self.section.header.big_endian
+    }
+
+    /// The size of a pointer. BTF does not record it, but on Linux it is that of a `long`.
+    pub fn pointer_size(&self) -> Bytes {
+        if let Some(base) = &self.base {
+            return base.pointer_size();
+        }
+        let longs: [&[u8]; 4] = [b"long unsigned int", b"unsigned long", b"long int", b"long"];
+        *self.pointer_size.get_or_init(|| {
+            (self.section.records())
+                .filter(|record| record.kind() == kind::INT)
+                .find(|int| {
+                    self.string(int.name_offset())
+                        .is_some_and(|name| longs.contains(&name))
+                })
+                .map_or(Bytes(8), |long| Bytes(long.word(2).into()))
+        })
+    }
+
+    /// Every named definition in this file; for a module, not those of its vmlinux.
+    pub fn definitions(&self) -> impl Iterator<Item = Named<'_>> {
+        self.named_records().filter_map(|(offset, kind, id)| {
+            let name = self.string(offset)?;
+            Some(Named { name, kind, id })
+        })
+    }
+
+    /// This file's definitions of `name` as a `kind`.
+    pub fn find<'a>(&'a self, kind: Kind, name: &'a str) -> impl Iterator<Item = TypeId> + 'a {
+        self.named_records().filter_map(move |(offset, found, id)| {
+            (found == kind && self.string(offset) == Some(name.as_bytes())).then_some(id)
+        })
+    }
+
+    fn named_records(&self) -> impl Iterator<Item = (u32, Kind, TypeId)> {
+        let records = self.section.records().zip(self.first_id()..);
+        records.filter_map(|(record, id)| {
+            let kind = match record.kind() {
+                kind::STRUCT => Kind::Struct,
+                kind::UNION => Kind::Union,
+                // An enum with no values is a forward declaration.
+                kind::ENUM | kind::ENUM64 if record.items() > 0 => Kind::Enum,
+                kind::TYPEDEF => Kind::Typedef,
+                kind::FUNC => Kind::Function,
+                _ => return None,
+            };
+            (record.name_offset() != 0).then_some((record.name_offset(), kind, TypeId(id)))
+        })
+    }
+
+    fn first_id(&self) -> u32 {
+        1 + self
+            .base
+            .as_ref()
+            .map_or(0, |base| base.section.len() as u32)
+    }
+
+    fn raw_record(&self, id: TypeId) -> Option<Record<'_>> {
+        match id.0.checked_sub(self.first_id()) {
+            Some(index) => self.section.record(index as usize),
+            None => self.base.as_ref()?.raw_record(id),
+        }
+    }
+
+    /// The table that holds the string at `offset`, and the offset within it.
+    fn string_table(&self, offset: u32) -> (&[u8], usize) {
+        let base = self
+            .base
+            .as_ref()
+            .map_or(&[][..], |base| base.section.strings());
+        match (offset as usize).checked_sub(base.len()) {
+            Some(own) => (self.section.strings(), own),
+            None => (base, offset as usize),
+        }
+    }
+
+    fn string(&self, offset: u32) -> Option<&[u8]> {
+        let (table, at) = self.string_table(offset);
+        let rest = table.get(at..)?;
+        Some(&rest[..memchr::memchr(0, rest)?])
+    }
+
+    /// The btf-rs view that has `id`. It parses a module eagerly, so it is made on first use.
+    fn decoder(&self, id: TypeId) -> Result<&btf_rs::Btf> {
+        let decoder = match &self.base {
+            Some(base) if id.0 < self.first_id() => return base.decoder(id),
+            Some(base) => {
+                let base = base.decoder(id)?;
+                let parse = || btf_rs::Btf::from_split_bytes(self.bytes(), base);
+                self.decoder
+                    .get_or_init(|| parse().map_err(|error| error.to_string()))
+            }
+            None => (self.decoder)
+                .get_or_init(|| map_decoder(self.bytes()).map_err(|error| error.to_string())),
+        };
+        decoder
+            .as_ref()
+            .map_err(|error| anyhow!("the BTF is damaged: {error}"))
+    }
+}
+
+/// btf-rs maps only files, and parsing from memory takes it ten times as long as writing one.
+fn map_decoder(bytes: &Blob) -> btf_rs::Result<btf_rs::Btf> {
+    let map = |path: &_| btf_rs::Btf::from_file_with_backend(path, Backend::Mmap).ok();
+    let through_scratch_file = || {
+        let mut file = tempfile::NamedTempFile::new().ok()?;
+        file.write_all(bytes).ok()?;
+        map(file.path())
+    };
+    match bytes.file().and_then(map).or_else(through_scratch_file) {
+        Some(decoder) => Ok(decoder),
+        None => btf_rs::Btf::from_bytes(bytes),
+    }
+}

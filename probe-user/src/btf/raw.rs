@@ -1,0 +1,197 @@
+//! The BTF file format, as far as it is needed without decoding: the header, where each record
+//! starts, and the strings. See `Documentation/bpf/btf.rst` in the kernel.
+
+use std::ops::Range;
+
+use anyhow::{Context as _, Result, bail, ensure};
+
+use crate::blob::Blob;
+
+const MIN_HEADER_LEN: usize = 24;
+const RECORD_LEN: usize = 12;
+
+/// The numbers of the kinds of record.
+pub(super) mod kind {
+    pub const INT: u32 = 1;
+    pub const PTR: u32 = 2;
+    pub const ARRAY: u32 = 3;
+    pub const STRUCT: u32 = 4;
+    pub const UNION: u32 = 5;
+    pub const ENUM: u32 = 6;
+    pub const FWD: u32 = 7;
+    pub const TYPEDEF: u32 = 8;
+    pub const VOLATILE: u32 = 9;
+    pub const CONST: u32 = 10;
+    pub const RESTRICT: u32 = 11;
+    pub const FUNC: u32 = 12;
+    pub const FUNC_PROTO: u32 = 13;
+    pub const VAR: u32 = 14;
+    pub const DATASEC: u32 = 15;
+    pub const FLOAT: u32 = 16;
+    pub const DECL_TAG: u32 = 17;
+    pub const TYPE_TAG: u32 = 18;
+    pub const ENUM64: u32 = 19;
+}
+
+/// Whether `start` is the start of a BTF file, in either byte order.
+pub fn has_magic(start: &[u8]) -> bool {
+    matches!(start, [0x9f, 0xeb, ..] | [0xeb, 0x9f, ..])
+}
+
+/// Where a BTF file's sections are.
+#[derive(Debug)]
+pub struct Header {
+    pub(super) big_endian: bool,
+    types: Range<usize>,
+    strings: Range<usize>,
+    split: bool,
+}
+
+impl Header {
+    /// Reads the header of `file`, and checks that the sections are all there.
+    pub fn parse(file: &[u8]) -> Result<Self> {
+        ensure!(has_magic(file), "not BTF: the magic number is wrong");
+        ensure!(
+            file.len() >= MIN_HEADER_LEN,
+            "the BTF is cut short inside its header; fetch or copy the file again"
+        );
+        ensure!(file[2] == 1, "BTF version {} is not supported", file[2]);
+        let big_endian = file[0] == 0xeb;
+        let field = |at| u64::from(word(file, at, big_endian));
+        let header_len = field(4);
+        ensure!(
+            header_len >= MIN_HEADER_LEN as u64,
+            "the BTF is damaged: its header claims to be {header_len} bytes long"
+        );
+        let section = |at| header_len + field(at)..header_len + field(at) + field(at + 4);
+        let (types, strings) = (section(8), section(16));
+        let needed = types.end.max(strings.end);
+        ensure!(
+            needed <= file.len() as u64,
+            "the BTF is cut short: it has {} of {needed} bytes; fetch or copy the file again",
+            file.len()
+        );
+        let narrow = |range: Range<u64>| range.start as usize..range.end as usize;
+        let (types, strings) = (narrow(types), narrow(strings));
+        let table = &file[strings.clone()];
+        ensure!(
+            table.last().is_none_or(|&last| last == 0),
+            "the BTF is damaged: its last string has no end"
+        );
+        Ok(Self {
+            big_endian,
+            types,
+            strings,
+            // Offset 0 is the empty string, and a module's offsets go on from vmlinux's.
+            split: table.first() != Some(&0),
+        })
+    }
+
+    /// Whether this is a module's BTF, which makes sense only on top of a vmlinux's.
+    pub fn is_split(&self) -> bool {
+        self.split
+    }
+}
+
+fn word(file: &[u8], at: usize, big_endian: bool) -> u32 {
+    let bytes = file.get(at..).and_then(|rest| rest.first_chunk()).copied();
+    match (bytes.unwrap_or_default(), big_endian) {
+        (bytes, true) => u32::from_be_bytes(bytes),
+        (bytes, false) => u32::from_le_bytes(bytes),
+    }
+}
+
+/// One BTF file whose records have been found and are known to lie inside it.
+#[derive(Debug)]
+pub(super) struct Section {
+    pub header: Header,
+    pub bytes: Blob,
+    starts: Vec<u32>,
+}
+
+impl Section {
+    pub fn scan(bytes: Blob) -> Result<Self> {
+        let header = Header::parse(&bytes)?;
+        let mut starts = Vec::with_capacity(header.types.len() / 24);
+        let (mut at, end) = (header.types.start, header.types.end);
+        let file: &[u8] = &bytes;
+        while at < end {
+            starts.push(u32::try_from(at).context("the BTF is larger than 4 GiB")?);
+            let record = Record {
+                bytes: &file[at..],
+                big_endian: header.big_endian,
+            };
+            at += RECORD_LEN + record.tail_len()?;
+        }
+        ensure!(at == end, "the BTF is damaged: its last type is incomplete");
+        Ok(Self {
+            header,
+            bytes,
+            starts,
+        })
+    }
+
+    pub fn len(&self) -> usize {
+        self.starts.len()
+    }
+
+    pub fn record(&self, index: usize) -> Option<Record<'_>> {
+        Some(Record {
+            bytes: &self.bytes[*self.starts.get(index)? as usize..],
+            big_endian: self.header.big_endian,
+        })
+    }
+
+    pub fn records(&self) -> impl Iterator<Item = Record<'_>> {
+        let (file, big_endian): (&[u8], _) = (&self.bytes, self.header.big_endian);
+        self.starts.iter().map(move |&start| Record {
+            bytes: &file[start as usize..],
+            big_endian,
+        })
+    }
+
+    pub fn strings(&self) -> &[u8] {
+        &self.bytes[self.header.strings.clone()]
+    }
+}
+
+/// A view of one type's record.
+#[derive(Clone, Copy)]
+pub(super) struct Record<'a> {
+    bytes: &'a [u8],
+    big_endian: bool,
+}
+
+impl Record<'_> {
+    /// The record's `index`th 32-bit word: the name, the info, a size or type, then the tail.
+    pub fn word(&self, index: usize) -> u32 {
+        word(self.bytes, index * 4, self.big_endian)
+    }
+
+    pub fn name_offset(&self) -> u32 {
+        self.word(0)
+    }
+
+    pub fn kind(&self) -> u32 {
+        (self.word(1) >> 24) & 0x7f
+    }
+
+    /// How many members, values or parameters follow.
+    pub fn items(&self) -> usize {
+        (self.word(1) & 0xffff) as usize
+    }
+
+    fn tail_len(&self) -> Result<usize> {
+        use kind::*;
+        Ok(match self.kind() {
+            PTR | FWD | TYPEDEF | VOLATILE | CONST | RESTRICT | FUNC | FLOAT | TYPE_TAG => 0,
+            INT | VAR | DECL_TAG => 4,
+            ARRAY => 12,
+            ENUM | FUNC_PROTO => 8 * self.items(),
+            STRUCT | UNION | DATASEC | ENUM64 => 12 * self.items(),
+            other => bail!(
+                "the BTF has a type of unknown kind {other}: it is damaged, or newer than this kcompat"
+            ),
+        })
+    }
+}

@@ -1,0 +1,133 @@
+//! The findings for kcompat's own probes.
+
+use super::{
+    Finding,
+    Verdict::{Fail, Unknown, Warn},
+};
+use crate::plan::{Feature, Obstacle};
+
+const OTHER_KERNEL: &str = "use another kernel, and report this one to kcompat's maintainers";
+
+pub fn finding(obstacle: &Obstacle) -> Finding {
+    let (verdict, code, message, help) = match obstacle {
+        Obstacle::ArchUnsupported(arch) => (
+            Fail,
+            "arch-unsupported",
+            format!("the probe is built for amd64 and arm64, and this kernel is {arch}"),
+            "trace on an amd64 or arm64 machine".to_owned(),
+        ),
+        Obstacle::ArchUnknown => (
+            Unknown,
+            "arch-unknown",
+            "the BTF does not show an architecture that kcompat knows".to_owned(),
+            "give the kernel's whole BTF; the probe is built for amd64 and arm64".to_owned(),
+        ),
+        Obstacle::RingBufferMissing => (
+            Fail,
+            "map-type-missing",
+            "the kernel has no eBPF ring buffers (BPF_MAP_TYPE_RINGBUF)".to_owned(),
+            "use Linux 5.8 or later".to_owned(),
+        ),
+        Obstacle::RingBufferUnknown => (
+            Unknown,
+            "map-types-unknown",
+            "the BTF has no enum bpf_map_type, which would tell whether there are ring buffers".to_owned(),
+            "give the kernel's whole BTF; a kernel without CONFIG_BPF_SYSCALL cannot be traced".to_owned(),
+        ),
+        Obstacle::FeatureMissing(Feature { option, purpose, .. }) => (
+            Fail,
+            "config-missing",
+            format!("the kernel is built without {purpose} (CONFIG_{option})"),
+            format!("use a kernel that is built with CONFIG_{option}"),
+        ),
+        Obstacle::FeatureUnknown(Feature { option, purpose, .. }) => (
+            Unknown,
+            "config-unknown",
+            format!("nothing shows whether the kernel has {purpose} (CONFIG_{option})"),
+            "put the kernel's config beside its vmlinux, as `config`".to_owned(),
+        ),
+        Obstacle::ModuleNotLoaded { module } => (
+            Fail,
+            "module-not-loaded",
+            format!("the module {module} is not loaded"),
+            format!("run `modprobe {module}` as root"),
+        ),
+        Obstacle::ModuleWasNotLoaded { module } => (
+            Warn,
+            "module-not-loaded",
+            format!("the module {module} was not loaded when this kernel was saved, so only its BTF shows the hooks"),
+            format!("run `modprobe {module}` before tracing"),
+        ),
+        Obstacle::ModuleUnseen { module, function } => (
+            Unknown,
+            "module-unknown",
+            format!("the module {module} was not loaded when this kernel was saved, and no BTF at hand shows {function}"),
+            format!("run `modprobe {module}` on that machine, and save the kernel again"),
+        ),
+        Obstacle::TraceableUnknown => (
+            Unknown,
+            "traceable-unknown",
+            "no list of traceable functions (available_filter_functions) covers the hooks".to_owned(),
+            "on a machine that runs this kernel, as root and with tracefs mounted at /sys/kernel/tracing, \
+             run this check, or `kcompat import host --into DIR` and check that"
+                .to_owned(),
+        ),
+        Obstacle::FunctionMissing { function } => (
+            Fail,
+            "function-missing",
+            format!("the kernel has no function {function}: it is inlined or removed"),
+            OTHER_KERNEL.to_owned(),
+        ),
+        Obstacle::FunctionCloned { function, clone } => (
+            Fail,
+            "function-suffixed",
+            format!("{function} exists only as {clone}, whose arguments may differ"),
+            OTHER_KERNEL.to_owned(),
+        ),
+        Obstacle::FunctionNotrace { function } => (
+            Fail,
+            "function-notrace",
+            format!("{function} is not traceable, and this kernel refuses kprobes on such functions"),
+            "use a kernel that is built with CONFIG_KPROBE_EVENTS_ON_NOTRACE".to_owned(),
+        ),
+        Obstacle::FunctionAmbiguous { function, count } => (
+            Fail,
+            "function-ambiguous",
+            format!("{count} symbols are called {function}, and a kprobe might get the wrong one"),
+            OTHER_KERNEL.to_owned(),
+        ),
+        Obstacle::PrototypeChanged { function, found } => (
+            Fail,
+            "prototype-changed",
+            format!("{function} does not take the arguments that the probe reads: it is {found}"),
+            OTHER_KERNEL.to_owned(),
+        ),
+        Obstacle::FieldMissing { path } => {
+            (Fail, "field-missing", format!("the kernel has no {path}"), OTHER_KERNEL.to_owned())
+        }
+        Obstacle::FieldChanged { path, found } => (
+            Fail,
+            "field-changed",
+            format!("{path} is not of the type that the probe reads: it is {found}"),
+            OTHER_KERNEL.to_owned(),
+        ),
+        Obstacle::FieldUnreadable { path, why } => (
+            Fail,
+            "field-unreadable",
+            format!("{path} has no one offset: {why}"),
+            "give the BTF that the kernel itself has in /sys/kernel/btf".to_owned(),
+        ),
+        Obstacle::NoFexit => (
+            Warn,
+            "fexit-missing",
+            "nothing shows that fexit works here, so every system call pays for the probe while it runs".to_owned(),
+            "use a kernel with CONFIG_DYNAMIC_FTRACE_WITH_DIRECT_CALLS, or accept the cost with --no-fexit".to_owned(),
+        ),
+    };
+    Finding {
+        code,
+        verdict,
+        message,
+        help,
+    }
+}

@@ -1,0 +1,208 @@
+//! One kernel: its identity, types, modules, symbols and config, and how much of each is known.
+//!
+//! Everything but the vmlinux is opened on first use. What then turns out to be unreadable counts
+//! as missing evidence, and [`Kernel::problems`] says why.
+
+mod arch;
+mod config;
+mod import;
+mod set;
+mod symbols;
+mod text;
+
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, OnceLock},
+};
+
+use anyhow::{Context as _, Result, anyhow};
+use rayon::prelude::*;
+
+pub use self::{
+    config::Config,
+    import::to_fixture,
+    set::KernelSet,
+    symbols::{Symbol, Symbols},
+};
+use crate::{
+    btf::{Btf, Header},
+    source::{Data, Evidence, Extent, Identity, KernelFiles, Version},
+};
+
+type Lazy<T> = OnceLock<Result<T>>;
+
+/// A kernel, ready for questions.
+pub struct Kernel {
+    label: String,
+    files: KernelFiles,
+    vmlinux: Arc<Btf>,
+    modules: BTreeMap<String, Lazy<Btf>>,
+    config: Lazy<Config>,
+    kallsyms: Lazy<Symbols>,
+    traceable: Lazy<Symbols>,
+}
+
+/// The types of a vmlinux or of one module. They travel with their owner, as modules' ids overlap.
+#[derive(Clone, Copy)]
+pub struct Unit<'a> {
+    /// `None` for vmlinux.
+    pub module: Option<&'a str>,
+    pub btf: &'a Btf,
+}
+
+impl Kernel {
+    pub fn open(mut files: KernelFiles) -> Result<Self> {
+        let vmlinux = Btf::open(files.vmlinux.clone()).with_context(|| files.source.clone())?;
+        // The types outrank a file's name. If they are of a machine that we do not know, the name
+        // is no guide either, unless the BTF is too small to have registers at all.
+        let has_registers = || {
+            vmlinux
+                .find(crate::btf::Kind::Struct, "pt_regs")
+                .next()
+                .is_some()
+        };
+        files.identity.arch =
+            arch::detect(&vmlinux).or_else(|| files.identity.arch.filter(|_| !has_registers()));
+        let label = files.label.clone().or_else(|| files.identity.label());
+        Ok(Self {
+            label: label.unwrap_or_else(|| files.name.clone()),
+            vmlinux: Arc::new(vmlinux),
+            modules: files
+                .modules
+                .keys()
+                .map(|name| (name.clone(), Lazy::new()))
+                .collect(),
+            files,
+            config: Lazy::new(),
+            kallsyms: Lazy::new(),
+            traceable: Lazy::new(),
+        })
+    }
+
+    pub fn label(&self) -> &str {
+        &self.label
+    }
+
+    /// A hash of the vmlinux's BTF: the first 128 bits of its BLAKE3.
+    pub fn id(&self) -> String {
+        blake3::hash(self.vmlinux.bytes()).to_hex()[..32].to_owned()
+    }
+
+    pub fn identity(&self) -> &Identity {
+        &self.files.identity
+    }
+
+    /// Its place among versions, from the release or else from the config.
+    pub fn version(&self) -> Option<Version> {
+        let released = self.identity().release.as_deref().and_then(Version::parse);
+        released.or_else(|| self.config()?.version().cloned())
+    }
+
+    pub fn files(&self) -> &KernelFiles {
+        &self.files
+    }
+
+    pub fn vmlinux(&self) -> Unit<'_> {
+        Unit {
+            module: None,
+            btf: &self.vmlinux,
+        }
+    }
+
+    /// The module `name`, if its BTF is at hand and readable.
+    pub fn module(&self, name: &str) -> Option<Unit<'_>> {
+        let (name, opened) = self.modules.get_key_value(name)?;
+        let btf = opened.get_or_init(|| self.open_module(&self.files.modules[name]));
+        Some(Unit {
+            module: Some(name),
+            btf: btf.as_ref().ok()?,
+        })
+    }
+
+    /// The vmlinux, then every readable module.
+    pub fn units(&self) -> Vec<Unit<'_>> {
+        let modules = self
+            .modules
+            .par_iter()
+            .filter_map(|(name, _)| self.module(name));
+        rayon::iter::once(self.vmlinux()).chain(modules).collect()
+    }
+
+    /// Whether the kernel may have a module `name` whose types we cannot see.
+    pub fn may_hide_module(&self, name: &str) -> bool {
+        if self.modules.contains_key(name) {
+            return self.module(name).is_none();
+        }
+        self.files.modules_without_btf.contains(name)
+            || (self.files.extent != Extent::Package && !self.files.left_out.modules.contains(name))
+    }
+
+    pub fn config(&self) -> Option<&Config> {
+        self.evidence(Evidence::Config, &self.config, Config::parse)
+    }
+
+    pub fn kallsyms(&self) -> Option<&Symbols> {
+        self.evidence(Evidence::Kallsyms, &self.kallsyms, Symbols::parse_kallsyms)
+    }
+
+    /// The functions that ftrace can hook.
+    pub fn traceable(&self) -> Option<&Symbols> {
+        self.evidence(
+            Evidence::AvailableFilterFunctions,
+            &self.traceable,
+            Symbols::parse_functions,
+        )
+    }
+
+    /// Opens all that is opened on first use, so that [`Self::problems`] is complete.
+    pub fn open_all(&self) {
+        let _ = (
+            self.units(),
+            self.config(),
+            self.kallsyms(),
+            self.traceable(),
+        );
+    }
+
+    /// What has turned out to be unreadable so far.
+    pub fn problems(&self) -> Vec<anyhow::Error> {
+        fn failure<T>(lazy: &Lazy<T>) -> Option<&anyhow::Error> {
+            lazy.get()?.as_ref().err()
+        }
+        let modules = self
+            .modules
+            .iter()
+            .map(|(name, opened)| (format!("module {name}"), failure(opened)));
+        let evidence = [
+            (Evidence::Config, failure(&self.config)),
+            (Evidence::Kallsyms, failure(&self.kallsyms)),
+            (Evidence::AvailableFilterFunctions, failure(&self.traceable)),
+        ];
+        (evidence
+            .into_iter()
+            .map(|(evidence, error)| (evidence.file_name().to_owned(), error)))
+        .chain(modules)
+        .filter_map(|(what, error)| Some(anyhow!("{}: {what}: {:#}", self.files.source, error?)))
+        .collect()
+    }
+
+    fn open_module(&self, data: &Data) -> Result<Btf> {
+        let bytes = data.load()?;
+        // A module that was built with no vmlinux at hand describes all of its types itself.
+        if Header::parse(&bytes)?.is_split() {
+            Btf::open_split(bytes, &self.vmlinux)
+        } else {
+            Btf::open(bytes)
+        }
+    }
+
+    fn evidence<'a, T>(
+        &self,
+        evidence: Evidence,
+        lazy: &'a Lazy<T>,
+        parse: fn(&[u8]) -> Result<T>,
+    ) -> Option<&'a T> {
+        let data = self.files.evidence.get(&evidence)?;
+        lazy.get_or_init(|| parse(&data.load()?)).as_ref().ok()
+    }
+}

@@ -1,0 +1,87 @@
+//! The kernels of one run, each under a label of its own.
+
+use std::{collections::HashSet, path::PathBuf};
+
+use anyhow::{Result, anyhow};
+use rayon::prelude::*;
+
+use super::Kernel;
+use crate::source::{self, Cache, Spec};
+
+/// The kernels that could be opened, and why the others could not.
+#[derive(Default)]
+pub struct KernelSet {
+    /// In the order of their sources; those of one source in the order of their versions.
+    pub kernels: Vec<Kernel>,
+    pub problems: Vec<anyhow::Error>,
+    seen: HashSet<(Option<String>, PathBuf)>,
+    labels: HashSet<String>,
+}
+
+impl KernelSet {
+    /// Adds the kernels of `specs`. One that is given twice, under the same label, counts once.
+    pub fn add(&mut self, specs: &[Spec], cache: &Cache) {
+        let open = |found: source::Found| {
+            let kernels = found
+                .kernels
+                .into_par_iter()
+                .map(|files| Kernel::open(files?));
+            (found.label, kernels.collect::<Vec<_>>())
+        };
+        let opened: Vec<_> = source::read(specs, cache)
+            .into_par_iter()
+            .map(open)
+            .collect();
+        let chosen: HashSet<_> = opened
+            .iter()
+            .filter_map(|(label, _)| label.clone())
+            .collect();
+
+        for (label, results) in opened {
+            let is_alone = results.len() == 1;
+            for mut kernel in self.keep_readable(results) {
+                let source = PathBuf::from(&kernel.files.source);
+                if !self
+                    .seen
+                    .insert((label.clone(), source.canonicalize().unwrap_or(source)))
+                {
+                    continue;
+                }
+                kernel.label = match &label {
+                    Some(label) if is_alone => self.claim(label, &kernel),
+                    Some(label) => self.unique(&format!("{label}/{}", kernel.label), &chosen),
+                    None => self.unique(&kernel.label, &chosen),
+                };
+                self.kernels.push(kernel);
+            }
+        }
+    }
+
+    fn keep_readable(&mut self, results: Vec<Result<Kernel>>) -> Vec<Kernel> {
+        let keep = |result: Result<Kernel>| result.map_err(|error| self.problems.push(error)).ok();
+        let mut kernels: Vec<_> = results.into_iter().filter_map(keep).collect();
+        kernels.sort_by_cached_key(|kernel| (kernel.version().is_none(), kernel.version()));
+        kernels
+    }
+
+    fn claim(&mut self, label: &str, kernel: &Kernel) -> String {
+        let given = self.unique(label, &HashSet::new());
+        if given != label {
+            let source = &kernel.files.source;
+            self.problems.push(anyhow!(
+                "{source}: the label {label} is given twice; choose another for one of them"
+            ));
+        }
+        given
+    }
+
+    /// `label`, or else the first of `label#2`, `label#3` and so on that is free.
+    fn unique(&mut self, label: &str, reserved: &HashSet<String>) -> String {
+        let (mut candidate, mut number) = (label.to_owned(), 1);
+        while reserved.contains(&candidate) || !self.labels.insert(candidate.clone()) {
+            number += 1;
+            candidate = format!("{label}#{number}");
+        }
+        candidate
+    }
+}

@@ -1,0 +1,175 @@
+//! Lists of symbols: `kallsyms` and `available_filter_functions`.
+
+use std::fmt::Write as _;
+
+use anyhow::Result;
+use memchr::memmem;
+
+use super::text;
+
+/// One symbol.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub struct Symbol<'a> {
+    pub name: &'a str,
+    /// `None` for vmlinux.
+    pub module: Option<&'a str>,
+    /// The letter that `nm` would show.
+    class: &'a str,
+}
+
+impl Symbol<'_> {
+    pub fn is_function(&self) -> bool {
+        matches!(self.class, "t" | "T" | "w" | "W")
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Syntax {
+    /// `ADDRESS CLASS NAME [MODULE]`
+    Kallsyms,
+    /// `NAME [MODULE]`
+    Functions,
+}
+
+impl Syntax {
+    fn parse(self, line: &str) -> Option<Symbol<'_>> {
+        let mut words = line.split_ascii_whitespace();
+        let class = match self {
+            Self::Functions => "t",
+            Self::Kallsyms => {
+                words
+                    .next()
+                    .filter(|address| address.bytes().all(|digit| digit.is_ascii_hexdigit()))?;
+                words.next().filter(|class| class.len() == 1)?
+            }
+        };
+        let name = words
+            .next()
+            .filter(|name| !name.contains(['[', ',', ';', '"']))?;
+        let module = match words.next() {
+            Some(word) => Some(word.strip_prefix('[')?.strip_suffix(']')?),
+            None => None,
+        };
+        words.next().is_none().then_some(Symbol {
+            name,
+            module,
+            class,
+        })
+    }
+}
+
+/// A list of symbols. It is searched as text, which is quicker than indexing it for a few names.
+#[derive(Debug)]
+pub struct Symbols {
+    text: String,
+    syntax: Syntax,
+    len: usize,
+}
+
+impl Symbols {
+    pub fn parse_kallsyms(bytes: &[u8]) -> Result<Self> {
+        Self::parse(bytes, Syntax::Kallsyms, "ADDRESS TYPE NAME [MODULE]")
+    }
+
+    pub fn parse_functions(bytes: &[u8]) -> Result<Self> {
+        Self::parse(bytes, Syntax::Functions, "NAME [MODULE]")
+    }
+
+    fn parse(bytes: &[u8], syntax: Syntax, expected: &str) -> Result<Self> {
+        let (text, mut len) = (text::decode(bytes)?, 0);
+        text::for_each_line(text, expected, |line| {
+            len += 1;
+            syntax.parse(line).is_some()
+        })?;
+        Ok(Self {
+            text: text.to_owned(),
+            syntax,
+            len,
+        })
+    }
+
+    pub fn count(&self) -> usize {
+        self.len
+    }
+
+    /// The symbols called `name`.
+    pub fn named<'a>(&'a self, name: &'a str) -> impl Iterator<Item = Symbol<'a>> {
+        self.mentioning(name)
+            .filter(move |symbol| symbol.name == name)
+    }
+
+    /// The copies of the function `name` that a compiler made, such as `name.isra.0`. A `.cold`
+    /// part is no copy: it is a piece of the function, and is never called.
+    pub fn clones_of<'a>(&'a self, name: &'a str) -> impl Iterator<Item = Symbol<'a>> {
+        self.mentioning(name).filter(move |symbol| {
+            let suffix = symbol.name.strip_prefix(name);
+            suffix.is_some_and(|suffix| suffix.starts_with('.') && !suffix.contains(".cold"))
+        })
+    }
+
+    /// Whether any symbol is from `module`.
+    pub fn has_module(&self, module: &str) -> bool {
+        memmem::find(self.text.as_bytes(), format!("[{module}]").as_bytes()).is_some()
+    }
+
+    /// The list in the form of `kallsyms` with every address zero, as an unprivileged user sees it.
+    pub fn without_addresses(&self) -> String {
+        let mut list = String::with_capacity(self.text.len());
+        for Symbol {
+            name,
+            module,
+            class,
+        } in self.text.lines().filter_map(|line| self.syntax.parse(line))
+        {
+            let _ = match module {
+                Some(module) => writeln!(list, "0 {class} {name}\t[{module}]"),
+                None => writeln!(list, "0 {class} {name}"),
+            };
+        }
+        list
+    }
+
+    /// The symbols whose lines hold `needle`, each once.
+    fn mentioning<'a>(&'a self, needle: &'a str) -> impl Iterator<Item = Symbol<'a>> {
+        let (text, mut searched) = (self.text.as_str(), 0);
+        memmem::find_iter(text.as_bytes(), needle).filter_map(move |at| {
+            if at < searched {
+                return None;
+            }
+            let start = text[..at].rfind('\n').map_or(0, |newline| newline + 1);
+            searched = text[at..]
+                .find('\n')
+                .map_or(text.len(), |newline| at + newline);
+            self.syntax.parse(&text[start..searched])
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const LIST: &str = "\u{feff}ffff1 T read\r\n\r\nffff2 t read\t[read]\r\nffff3 t read.isra.0\r\n\
+                        ffff4 t read.cold\r\nffff5 t __pfx_read\r\nffff6 d readers";
+
+    #[test]
+    fn finds_whole_names_whatever_the_line_ends() {
+        let symbols = Symbols::parse_kallsyms(LIST.as_bytes()).unwrap();
+        let modules: Vec<_> = symbols.named("read").map(|symbol| symbol.module).collect();
+        assert_eq!(modules, [None, Some("read")]);
+        let clones: Vec<_> = symbols
+            .clones_of("read")
+            .map(|symbol| symbol.name)
+            .collect();
+        assert_eq!(clones, ["read.isra.0"]);
+        assert!(!symbols.named("readers").next().unwrap().is_function());
+        assert!(symbols.has_module("read") && !symbols.has_module("rea"));
+        assert!(!symbols.without_addresses().contains("ffff"));
+    }
+
+    #[test]
+    fn a_bad_line_is_named() {
+        let error = Symbols::parse_kallsyms(b"0 T one\n\nPermission denied\n").unwrap_err();
+        assert!(error.to_string().starts_with("line 3:"), "{error}");
+    }
+}

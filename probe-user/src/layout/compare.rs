@@ -1,0 +1,263 @@
+//! Comparing two layouts.
+
+use super::{
+    Body, Change, Member, Placed, Shape, What,
+    pair::{self, Pair},
+};
+use crate::btf::Bits;
+
+/// How `new` differs from `old`, outside and inside. It is empty only if they are the same inside.
+pub fn compare(old: &Member, new: &Member) -> Vec<Change> {
+    let mut changes = Changes(Vec::new());
+    changes.inside(&old.shape, &new.shape, "", 0);
+    // A type's size follows from its members, so it is a change only if none of them is.
+    let is_explained = changes.0.iter().any(|change| change.depth == 0);
+    let inner = std::mem::take(&mut changes.0);
+    changes.place(old.offset, new.offset, "", 0);
+    changes.outline(old, new, "", 0);
+    changes
+        .0
+        .retain(|change| !(is_explained && matches!(change.what, What::Resized { .. })));
+    changes.0.extend(inner);
+    changes.0
+}
+
+struct Changes(Vec<Change>);
+
+impl Changes {
+    fn push(&mut self, path: &str, depth: usize, what: What) {
+        self.0.push(Change {
+            path: path.to_owned(),
+            depth,
+            what,
+        });
+    }
+
+    fn place(&mut self, from: Bits, to: Bits, path: &str, depth: usize) {
+        if from != to {
+            self.push(path, depth, What::Moved { from, to });
+        }
+    }
+
+    /// The size and the kind of one member.
+    fn outline(&mut self, old: &Member, new: &Member, path: &str, depth: usize) {
+        let (from, to) = (old.size(), new.size());
+        if from != to {
+            self.push(path, depth, What::Resized { from, to });
+        }
+        let is_reshaped = from == to && old.shape.dimensions() != new.shape.dimensions();
+        if is_reshaped || old.shape.kind() != new.shape.kind() {
+            let (mut from, mut to) = (old.spelling.declare(""), new.spelling.declare(""));
+            if from == to {
+                (from, to) = (old.shape.kind(), new.shape.kind());
+            }
+            self.push(path, depth, What::Retyped { from, to });
+        }
+    }
+
+    fn member(&mut self, old: &Member, new: &Member, path: &str, depth: usize) {
+        self.outline(old, new, path, depth);
+        self.inside(&old.shape, &new.shape, path, depth + 1);
+    }
+
+    fn inside(&mut self, old: &Shape, new: &Shape, path: &str, depth: usize) {
+        if old.digest == new.digest {
+            return;
+        }
+        match (&old.body, &new.body) {
+            (Body::Record { .. }, Body::Record { .. }) => {
+                self.members(&old.opened(), &new.opened(), path, depth)
+            }
+            (
+                Body::Array {
+                    element: old_element,
+                    ..
+                },
+                Body::Array {
+                    element: new_element,
+                    ..
+                },
+            ) => {
+                let path = format!("{path}[]");
+                // With an array of length 0 or of another length, nothing else shows this.
+                if old_element.size != new_element.size
+                    && (old.size == new.size || old.dimensions() != new.dimensions())
+                {
+                    self.push(
+                        &path,
+                        depth.max(1),
+                        What::Resized {
+                            from: old_element.size.into(),
+                            to: new_element.size.into(),
+                        },
+                    );
+                }
+                self.inside(old_element, new_element, &path, depth.max(1));
+            }
+            (Body::Enum { values: from }, Body::Enum { values: to }) => {
+                self.values((old, from), (new, to), path, depth)
+            }
+            (
+                Body::Function {
+                    returns: old_returns,
+                    parameters: from,
+                    variadic: was_variadic,
+                },
+                Body::Function {
+                    returns: new_returns,
+                    parameters: to,
+                    variadic,
+                },
+            ) => {
+                self.member(old_returns, new_returns, &join(path, "return"), depth);
+                self.parameters(from, to, path, depth);
+                if was_variadic != variadic {
+                    let what = if *variadic {
+                        What::Added { instead_of: None }
+                    } else {
+                        What::Removed
+                    };
+                    self.push(&join(path, "..."), depth, what);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn members(&mut self, old: &[Placed<'_>], new: &[Placed<'_>], parent: &str, depth: usize) {
+        let [old_names, new_names] = [old, new].map(|list| {
+            list.iter()
+                .map(|placed| placed.member.name.as_str())
+                .collect::<Vec<_>>()
+        });
+        for pair in pair::by_name(&old_names, &new_names) {
+            let pair = match pair {
+                Pair::Swapped(from, to) if is_renaming(old[from].member, new[to].member) => {
+                    Pair::Same(from, to)
+                }
+                other => other,
+            };
+            if let Some((from, to, path)) = self.note(pair, &old_names, &new_names, parent, depth) {
+                self.place(old[from].offset, new[to].offset, &path, depth);
+                self.member(old[from].member, new[to].member, &path, depth);
+            }
+        }
+    }
+
+    fn parameters(&mut self, old: &[Member], new: &[Member], parent: &str, depth: usize) {
+        let names = |list: &[Member]| -> Vec<String> {
+            let name = |(index, parameter): (usize, &Member)| match parameter.name.as_str() {
+                "" => format!("arg{index}"),
+                name => name.to_owned(),
+            };
+            list.iter().enumerate().map(name).collect()
+        };
+        let (old_names, new_names) = (names(old), names(new));
+        let [old_names, new_names] = [&old_names, &new_names]
+            .map(|list| list.iter().map(String::as_str).collect::<Vec<_>>());
+        for pair in pair::by_name(&old_names, &new_names) {
+            let pair = match pair {
+                Pair::Swapped(from, to) => Pair::Same(from, to),
+                other => other,
+            };
+            if let Some((from, to, path)) = self.note(pair, &old_names, &new_names, parent, depth) {
+                if from != to {
+                    self.push(&path, depth, What::Reordered { from, to });
+                }
+                self.member(&old[from], &new[to], &path, depth);
+            }
+        }
+    }
+
+    fn values(
+        &mut self,
+        old: (&Shape, &[(String, i128)]),
+        new: (&Shape, &[(String, i128)]),
+        parent: &str,
+        depth: usize,
+    ) {
+        let [old_names, new_names] = [old.1, new.1].map(|list| {
+            list.iter()
+                .map(|(name, _)| name.as_str())
+                .collect::<Vec<_>>()
+        });
+        let is_same = |from: usize, to: usize| {
+            let (from, to) = (old.1[from].1, new.1[to].1);
+            from == to || old.0.truncate(from) == new.0.truncate(to)
+        };
+        for pair in pair::by_name(&old_names, &new_names) {
+            let pair = match pair {
+                Pair::Swapped(from, to)
+                    if is_same(from, to) && pair::are_alike(old_names[from], new_names[to]) =>
+                {
+                    Pair::Same(from, to)
+                }
+                other => other,
+            };
+            if let Some((from, to, path)) = self.note(pair, &old_names, &new_names, parent, depth)
+                && !is_same(from, to)
+            {
+                self.push(
+                    &path,
+                    depth,
+                    What::Renumbered {
+                        from: old.1[from].1,
+                        to: new.1[to].1,
+                    },
+                );
+            }
+        }
+    }
+
+    /// Records what came, went or changed its name. Gives back what is on both sides, with its path.
+    fn note(
+        &mut self,
+        pair: Pair,
+        old: &[&str],
+        new: &[&str],
+        parent: &str,
+        depth: usize,
+    ) -> Option<(usize, usize, String)> {
+        let (old_path, new_path) = (
+            |index: usize| join(parent, old[index]),
+            |index: usize| join(parent, new[index]),
+        );
+        match pair {
+            Pair::Same(from, to) => {
+                if old[from] != new[to] {
+                    self.push(&old_path(from), depth, What::Renamed { to: new_path(to) });
+                }
+                return Some((from, to, old_path(from)));
+            }
+            Pair::Swapped(from, to) => {
+                self.push(&old_path(from), depth, What::Removed);
+                self.push(
+                    &new_path(to),
+                    depth,
+                    What::Added {
+                        instead_of: Some(old_path(from)),
+                    },
+                );
+            }
+            Pair::Removed(from) => self.push(&old_path(from), depth, What::Removed),
+            Pair::Added(to) => self.push(&new_path(to), depth, What::Added { instead_of: None }),
+        }
+        None
+    }
+}
+
+/// A member in another's place is that one renamed if it is of the same kind and named much
+/// alike, or if it has the same type and that is not just any integer.
+fn is_renaming(old: &Member, new: &Member) -> bool {
+    let is_same_type =
+        old.shape.digest == new.shape.digest && !matches!(old.shape.body, Body::Integer);
+    is_same_type || (old.shape.kind() == new.shape.kind() && pair::are_alike(&old.name, &new.name))
+}
+
+fn join(parent: &str, name: &str) -> String {
+    if parent.is_empty() {
+        name.to_owned()
+    } else {
+        format!("{parent}.{name}")
+    }
+}

@@ -1,0 +1,60 @@
+//! What the user asks to see.
+
+use anyhow::Result;
+
+use super::path::{self, Step};
+use crate::btf::Kind;
+
+/// A name, a glob or a member path, perhaps after a keyword: `struct file.f_op`.
+#[derive(Clone, Debug)]
+pub struct Query {
+    /// As the user wrote it, less the keyword.
+    pub text: String,
+    /// The part that names the type.
+    pub(super) root: String,
+    pub(super) steps: Vec<Step>,
+    kind: Option<Kind>,
+    /// `None` if the root is a plain name.
+    pattern: Option<glob::Pattern>,
+}
+
+impl Query {
+    pub fn parse(text: &str) -> Result<Self> {
+        let kinds = [
+            Kind::Struct,
+            Kind::Union,
+            Kind::Enum,
+            Kind::Typedef,
+            Kind::Function,
+        ];
+        let keyed = text.trim().split_once(' ').and_then(|(word, rest)| {
+            Some((kinds.into_iter().find(|kind| kind.keyword() == word)?, rest))
+        });
+        let text = keyed.map_or(text, |(_, rest)| rest).trim();
+        let (root, steps) = path::parse(text)?;
+        Ok(Self {
+            text: text.to_owned(),
+            root: root.to_owned(),
+            steps,
+            kind: keyed.map(|(kind, _)| kind),
+            pattern: root
+                .contains(['*', '?', '['])
+                .then(|| path::pattern(root))
+                .transpose()?,
+        })
+    }
+
+    /// The type's name, unless it is a glob.
+    pub(super) fn plain_root(&self) -> Option<&str> {
+        self.pattern.is_none().then_some(&self.root)
+    }
+
+    pub(super) fn matches(&self, name: &str, kind: Kind) -> bool {
+        self.kind.is_none_or(|wanted| wanted == kind)
+            && (self.steps.is_empty() || kind != Kind::Function)
+            && self
+                .pattern
+                .as_ref()
+                .map_or(name == self.root, |pattern| pattern.matches(name))
+    }
+}

@@ -1,0 +1,145 @@
+//! Finding what queries ask for in one kernel.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use anyhow::{Context as _, Result};
+use rayon::prelude::*;
+
+use super::{Builder, Member, Query, path};
+use crate::{
+    btf::Kind,
+    kernel::{Kernel, Unit},
+};
+
+/// What an item on a page is.
+#[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd)]
+pub enum ItemKind {
+    Named(Kind),
+    /// What a member path leads to.
+    Member,
+}
+
+impl ItemKind {
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::Named(kind) => kind.keyword(),
+            Self::Member => "member",
+        }
+    }
+}
+
+/// One distinct definition of a name in a kernel.
+#[derive(Clone, Debug)]
+pub struct Definition {
+    /// The modules that have it; empty if vmlinux does.
+    pub modules: Vec<String>,
+    /// The thing itself. For a member path, its offset is from the start of the type.
+    pub member: Member,
+}
+
+impl Definition {
+    /// Equal for definitions that have the same outer layout.
+    pub(super) fn outer_key(&self) -> (u64, u64, u64) {
+        (
+            self.member.offset.0,
+            self.member.size().0,
+            self.member.shape.outer_digest(),
+        )
+    }
+
+    /// Equal for definitions that are the same inside too.
+    pub(super) fn key(&self) -> (u64, u64, u64) {
+        (
+            self.member.offset.0,
+            self.member.size().0,
+            self.member.shape.digest,
+        )
+    }
+}
+
+/// All that one kernel has for the queries.
+#[derive(Debug, Default)]
+pub(super) struct Hits {
+    /// By the query's index, then the item's name and kind.
+    pub items: BTreeMap<(usize, String, ItemKind), Vec<Definition>>,
+    /// The types that were found, whether or not they have the member that was asked for.
+    pub roots: BTreeSet<String>,
+}
+
+impl Hits {
+    fn add(&mut self, item: (usize, String, ItemKind), definition: Definition) {
+        let known = self.items.entry(item).or_default();
+        match known
+            .iter_mut()
+            .find(|other| other.key() == definition.key())
+        {
+            // A module may repeat a type of vmlinux's, which is searched first.
+            Some(same) if same.modules.is_empty() => {}
+            Some(same) => {
+                same.modules.extend(definition.modules);
+                same.modules.dedup();
+            }
+            None => known.push(definition),
+        }
+    }
+}
+
+/// Searches the vmlinux and every module, each in one pass however many queries there are.
+pub(super) fn search(kernel: &Kernel, queries: &[Query]) -> Result<Hits> {
+    let mut plain = HashMap::<_, Vec<_>>::new();
+    let mut globs = Vec::new();
+    for (index, query) in queries.iter().enumerate() {
+        match query.plain_root() {
+            Some(root) => plain.entry(root.as_bytes()).or_default().push(index),
+            None => globs.push(index),
+        }
+    }
+    let search_unit = |unit: Unit<'_>| {
+        let (mut hits, mut builder) = (Hits::default(), Builder::new(unit.btf));
+        for found in unit.btf.definitions() {
+            for &index in plain.get(found.name).into_iter().flatten().chain(&globs) {
+                let (query, name) = (&queries[index], String::from_utf8_lossy(found.name));
+                if !query.matches(&name, found.kind) {
+                    continue;
+                }
+                let place = || {
+                    format!(
+                        "{}: {}: {name}",
+                        kernel.files().source,
+                        unit.module.unwrap_or("vmlinux")
+                    )
+                };
+                let root = builder.definition(&name, found.id).with_context(place)?;
+                let kind = if query.steps.is_empty() {
+                    ItemKind::Named(found.kind)
+                } else {
+                    ItemKind::Member
+                };
+                for member in path::follow(root, &query.steps) {
+                    let modules = unit.module.into_iter().map(str::to_owned).collect();
+                    hits.add(
+                        (index, member.name.clone(), kind),
+                        Definition { modules, member },
+                    );
+                }
+                hits.roots.insert(name.into_owned());
+            }
+        }
+        Ok(hits)
+    };
+    let mut all = Hits::default();
+    for hits in kernel
+        .units()
+        .into_par_iter()
+        .map(search_unit)
+        .collect::<Result<Vec<_>>>()?
+    {
+        all.roots.extend(hits.roots);
+        for (item, definitions) in hits.items {
+            for definition in definitions {
+                all.add(item.clone(), definition);
+            }
+        }
+    }
+    Ok(all)
+}

@@ -1,0 +1,68 @@
+//! Build options that the probes need.
+
+use crate::{btf::Kind, kernel::Kernel};
+
+/// A build option, and how to see it in a kernel whose config is not at hand.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub struct Feature {
+    /// The option, without `CONFIG_`.
+    pub option: &'static str,
+    /// What the probe needs it for.
+    pub purpose: &'static str,
+    /// A function that is built only with the option.
+    witness: &'static str,
+}
+
+const fn feature(option: &'static str, purpose: &'static str, witness: &'static str) -> Feature {
+    Feature {
+        option,
+        purpose,
+        witness,
+    }
+}
+
+// Each witness is beside the kernel's source file that builds it.
+/// `kernel/bpf/sysfs_btf.c`
+pub const OWN_BTF: Feature = feature("DEBUG_INFO_BTF", "its own BTF", "btf_vmlinux_init");
+/// `kernel/trace/bpf_trace.c`
+pub const BPF_TRACING: Feature =
+    feature("BPF_EVENTS", "eBPF tracing", "perf_event_attach_bpf_prog");
+/// `kernel/trace/trace_event_perf.c`
+pub const KPROBES: Feature = feature("KPROBE_EVENTS", "kprobes", "perf_kprobe_init");
+/// `kernel/bpf/helpers.c`
+pub const CGROUP_IDS: Feature = feature("CGROUPS", "cgroup ids", "bpf_get_current_cgroup_id");
+/// `kernel/trace/ftrace.c`
+pub const DIRECT_CALLS: Feature = feature(
+    "DYNAMIC_FTRACE_WITH_DIRECT_CALLS",
+    "fexit",
+    "register_ftrace_direct",
+);
+/// `kernel/bpf/trampoline.c`
+pub const TRAMPOLINES: Feature = feature("BPF_JIT", "fexit", "bpf_trampoline_get");
+/// `drivers/infiniband/core/uverbs_ioctl.c`
+pub const UVERBS: Feature = feature(
+    "INFINIBAND_USER_ACCESS",
+    "user-space RDMA",
+    "ib_uverbs_ioctl",
+);
+
+impl Feature {
+    /// Whether `kernel` has it. A missing witness proves nothing, as it may have been inlined.
+    pub(super) fn is_in(self, kernel: &Kernel) -> Option<bool> {
+        if let Some(config) = kernel.config() {
+            return Some(config.is_enabled(self.option));
+        }
+        let in_btf = kernel
+            .vmlinux()
+            .btf
+            .find(Kind::Function, self.witness)
+            .next()
+            .is_some();
+        let in_symbols = || {
+            kernel
+                .kallsyms()
+                .is_some_and(|list| list.named(self.witness).next().is_some())
+        };
+        (in_btf || in_symbols()).then_some(true)
+    }
+}

@@ -1,0 +1,63 @@
+//! What can stand between a probe and a kernel.
+
+use super::Feature;
+use crate::source::Arch;
+
+/// Something that stops a probe, makes it worse, or cannot be ruled out.
+#[derive(Clone, Debug, Eq, PartialEq)]
+pub enum Obstacle {
+    ArchUnsupported(Arch),
+    ArchUnknown,
+    RingBufferMissing,
+    /// The BTF does not list the map types.
+    RingBufferUnknown,
+    FeatureMissing(Feature),
+    FeatureUnknown(Feature),
+    /// The running kernel has not loaded the module.
+    ModuleNotLoaded {
+        module: &'static str,
+    },
+    /// The module was not loaded when the kernel was saved, but its BTF has the function.
+    ModuleWasNotLoaded {
+        module: &'static str,
+    },
+    /// The module was not loaded when the kernel was saved, and nothing else tells what is in it.
+    ModuleUnseen {
+        module: &'static str,
+        function: &'static str,
+    },
+    /// There is no list of traceable functions that covers the hooks.
+    TraceableUnknown,
+    FunctionMissing {
+        function: &'static str,
+    },
+    /// The function exists only under a compiler's suffix.
+    FunctionCloned {
+        function: &'static str,
+        clone: String,
+    },
+    FunctionNotrace {
+        function: &'static str,
+    },
+    FunctionAmbiguous {
+        function: &'static str,
+        count: usize,
+    },
+    PrototypeChanged {
+        function: &'static str,
+        found: String,
+    },
+    FieldMissing {
+        path: &'static str,
+    },
+    FieldChanged {
+        path: &'static str,
+        found: String,
+    },
+    FieldUnreadable {
+        path: &'static str,
+        why: String,
+    },
+    /// With no fexit, the probe has to watch the return of every system call.
+    NoFexit,
+}

@@ -1,0 +1,151 @@
+//! The page of `show`.
+
+pub(super) mod json;
+mod listing;
+mod phrase;
+mod section;
+
+use anyhow::Result;
+
+use self::section::{Row, Section};
+use super::{
+    Format,
+    json::KernelEntry,
+    markdown::Markdown,
+    text::{CAUTION, FAINT, PLAIN, STRONG, Text},
+};
+use crate::{
+    kernel::Kernel,
+    layout::{Item, Layout, Page},
+};
+
+/// A page, and what its renderers need beside it.
+#[derive(Clone, Copy)]
+pub struct View<'a> {
+    pub kernels: &'a [Kernel],
+    pub page: &'a Page,
+    /// List every change, and not a summary of them.
+    pub all_changes: bool,
+}
+
+impl View<'_> {
+    pub fn render(self, errors: &[String], format: Format) -> Result<String> {
+        Ok(match format {
+            Format::Json => {
+                super::json::render::<KernelEntry<'_>>(self.kernels, json::Body::new(self), errors)?
+            }
+            Format::Markdown => self.as_markdown(errors),
+            Format::Text { colour } => self.as_text(colour),
+        })
+    }
+
+    fn as_text(self, colour: bool) -> String {
+        let mut text = Text::new(colour);
+        for item in &self.page.items {
+            text.gap();
+            text.line(STRONG, &title(item));
+            text.gap();
+            for Section { title, rows } in section::sections(self, item) {
+                text.line(STRONG, &title);
+                let cells = |Row {
+                                 kernels,
+                                 layout,
+                                 size,
+                                 mut notes,
+                             }: Row| {
+                    let first = if notes.is_empty() {
+                        String::new()
+                    } else {
+                        notes.remove(0)
+                    };
+                    let first = [
+                        (PLAIN, kernels),
+                        (CAUTION, layout),
+                        (PLAIN, size),
+                        (PLAIN, first),
+                    ];
+                    let further = |note| {
+                        [String::new(), String::new(), String::new(), note]
+                            .map(|cell| (PLAIN, cell))
+                    };
+                    std::iter::once(first)
+                        .chain(notes.into_iter().map(further))
+                        .map(Vec::from)
+                };
+                text.table(2, &rows.into_iter().flat_map(cells).collect::<Vec<_>>());
+            }
+            for (index, layout) in item.layouts.iter().enumerate() {
+                text.gap();
+                let letter = letter(index);
+                text.table(
+                    0,
+                    &[vec![
+                        (CAUTION, letter.clone()),
+                        (FAINT, self.labels(layout)),
+                    ]],
+                );
+                for line in listing::lines(item, &layout.definition) {
+                    text.line(
+                        PLAIN,
+                        &format!("{:indent$}{line}", "", indent = letter.len() + 2),
+                    );
+                }
+            }
+        }
+        text.finish()
+    }
+
+    fn as_markdown(self, errors: &[String]) -> String {
+        let mut document = Markdown::default();
+        for item in &self.page.items {
+            document.heading(2, &title(item));
+            for Section { title, rows } in section::sections(self, item) {
+                document.heading(3, &title);
+                let cells =
+                    |row: Row| vec![row.kernels, row.layout, row.size, row.notes.join("; ")];
+                document.table(
+                    &["Kernels", "Layout", "Size", "Changes"],
+                    rows.into_iter().map(cells),
+                );
+            }
+            for (index, layout) in item.layouts.iter().enumerate() {
+                document.heading(3, &format!("Layout {}", letter(index)));
+                document.paragraph(&format!("On {}.", self.labels(layout)));
+                document.code("c", &listing::lines(item, &layout.definition));
+            }
+        }
+        document.problems(errors);
+        document.finish()
+    }
+
+    fn labels(self, layout: &Layout) -> String {
+        layout
+            .kernels
+            .iter()
+            .map(|&kernel| self.kernels[kernel].label())
+            .collect::<Vec<_>>()
+            .join(", ")
+    }
+}
+
+fn title(item: &Item) -> String {
+    match item.kind {
+        Some(kind) => format!("{} {}", kind.word(), item.name),
+        None => item.name.clone(),
+    }
+}
+
+/// A layout's name: A to Z, then AA.
+fn letter(index: usize) -> String {
+    let last = char::from(b'A' + (index % 26) as u8);
+    (index / 26).checked_sub(1).map(letter).unwrap_or_default() + &last.to_string()
+}
+
+/// What of a kernel was searched for a name that it turned out not to have.
+fn searched(kernel: &Kernel) -> String {
+    let files = kernel.files();
+    match files.modules.len() + files.left_out.modules.len() {
+        0 => "vmlinux".to_owned(),
+        modules => format!("vmlinux and {}", super::text::count(modules, "module")),
+    }
+}

@@ -1,0 +1,143 @@
+//! The part of a page that says what changed along each axis.
+
+use super::{View, letter, phrase, searched};
+use crate::{
+    layout::{Axis, Body, Definition, Difference, Item, ItemKind, Line, Presence, Stop},
+    report::text::count,
+};
+
+/// The most letters of kernels' names in one row.
+const NAMES_WIDTH: usize = 32;
+
+/// One line through the kernels.
+pub struct Section {
+    pub title: String,
+    pub rows: Vec<Row>,
+}
+
+/// Kernels of which there is the same to say.
+pub struct Row {
+    pub kernels: String,
+    pub layout: String,
+    pub size: String,
+    pub notes: Vec<String>,
+}
+
+pub fn sections(view: View<'_>, item: &Item) -> Vec<Section> {
+    let section = |(index, line): (usize, &Line)| {
+        let axis = match line.axis {
+            Axis::Version => "Version",
+            Axis::Arch => "Arch",
+            Axis::Flavour => "Flavour",
+            Axis::Other if view.page.lines.len() == 1 => "Kernels",
+            Axis::Other => "Other kernels",
+        };
+        let common = if line.common.is_empty() {
+            String::new()
+        } else {
+            format!(" ({})", line.common.join(", "))
+        };
+        let mut rows: Vec<Row> = Vec::new();
+        for stop in &line.stops {
+            for row in rows_for(view, item, index, stop) {
+                match rows.last_mut() {
+                    Some(last) if joins(last, &row, line.axis) => {
+                        last.kernels += &format!("  {}", row.kernels)
+                    }
+                    _ => rows.push(row),
+                }
+            }
+        }
+        Section {
+            title: format!("{axis}{common}"),
+            rows,
+        }
+    };
+    view.page.lines.iter().enumerate().map(section).collect()
+}
+
+/// A version with nothing new goes on the row of the one before. Elsewhere the notes must agree.
+fn joins(last: &Row, row: &Row, axis: Axis) -> bool {
+    let is_present = !row.layout.is_empty();
+    let says_the_same = if axis == Axis::Version && is_present {
+        row.notes.is_empty()
+    } else {
+        row.notes == last.notes
+    };
+    says_the_same
+        && (&last.layout, &last.size) == (&row.layout, &row.size)
+        && last.kernels != row.kernels
+        && last.kernels.len() + row.kernels.len() < NAMES_WIDTH
+}
+
+fn rows_for(view: View<'_>, item: &Item, line: usize, stop: &Stop) -> Vec<Row> {
+    let row = |layout, size: &str, notes| Row {
+        kernels: stop.name.clone(),
+        layout,
+        size: size.to_owned(),
+        notes,
+    };
+    let definitions = match &item.presence[stop.kernel] {
+        Presence::Present(definitions) => definitions,
+        Presence::Unknown { why } => return vec![row(String::new(), "unknown", vec![why.clone()])],
+        Presence::Absent => {
+            let note = format!("searched {}", searched(&view.kernels[stop.kernel]));
+            return vec![row(String::new(), "absent", vec![note])];
+        }
+    };
+    let describe = |(index, definition): (usize, &Definition)| {
+        let is_this = |found: &&Difference| {
+            (found.line, found.to, found.definition) == (line, stop.kernel, Some(index))
+        };
+        let mut notes = item
+            .differences
+            .iter()
+            .find(is_this)
+            .map_or(Vec::new(), |difference| notes(view, difference));
+        if !definition.modules.is_empty() {
+            notes.insert(
+                0,
+                format!("in {}", phrase::some_of(&definition.modules, 3, ", ")),
+            );
+        }
+        row(
+            item.layout_of(definition).map(letter).unwrap_or_default(),
+            &size(item, definition),
+            notes,
+        )
+    };
+    definitions.iter().enumerate().map(describe).collect()
+}
+
+fn notes(view: View<'_>, difference: &Difference) -> Vec<String> {
+    if difference.layouts.0.is_none() || difference.changes.is_empty() {
+        return Vec::new();
+    }
+    let mut notes = if view.all_changes {
+        phrase::every(&difference.changes)
+    } else {
+        phrase::summary(&difference.changes)
+    };
+    if view.page.lines[difference.line].axis == Axis::Other {
+        notes.insert(
+            0,
+            format!("against {}:", view.kernels[difference.from].label()),
+        );
+    }
+    notes
+}
+
+fn size(item: &Item, definition: &Definition) -> String {
+    let member = &definition.member;
+    match &member.shape.body {
+        _ if item.kind == Some(ItemKind::Member) => {
+            format!(
+                "{} at {}",
+                phrase::amount(member.size()),
+                phrase::offset(member.offset)
+            )
+        }
+        Body::Function { parameters, .. } => count(parameters.len(), "argument"),
+        _ => phrase::amount(member.size()),
+    }
+}

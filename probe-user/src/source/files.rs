@@ -1,0 +1,90 @@
+//! One kernel's files, before anything in them is interpreted.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::PathBuf,
+};
+
+use anyhow::{Context as _, Result};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Evidence, Identity, NameSet};
+use crate::blob::Blob;
+
+/// How much of a kernel its files cover.
+#[derive(Clone, Copy, Debug, Deserialize, Eq, JsonSchema, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Extent {
+    /// A running system: the modules are those that were loaded.
+    Running,
+    /// A whole package: there are no modules but these.
+    Package,
+    /// A part: the kernel may have other modules.
+    Part,
+}
+
+/// Bytes that may still have to be read.
+#[derive(Clone, Debug)]
+pub enum Data {
+    Ready(Blob),
+    /// A file of the running kernel, which is slow to read and often not needed.
+    OnDemand(PathBuf),
+}
+
+impl Data {
+    pub fn load(&self) -> Result<Blob> {
+        match self {
+            Self::Ready(bytes) => Ok(bytes.clone()),
+            Self::OnDemand(path) => Blob::open(path).with_context(|| path.display().to_string()),
+        }
+    }
+}
+
+/// The modules that a fixture was made without.
+#[derive(Clone, Debug, Default)]
+pub struct LeftOut {
+    pub modules: BTreeSet<String>,
+    /// The names that they define.
+    pub names: NameSet,
+}
+
+/// The raw material of one kernel.
+#[derive(Clone, Debug)]
+pub struct KernelFiles {
+    /// Where it came from, as the user would write it.
+    pub source: String,
+    /// What to call it if its identity is not enough for a label.
+    pub name: String,
+    /// The label that a fixture recorded.
+    pub label: Option<String>,
+    pub identity: Identity,
+    pub extent: Extent,
+    /// Whether this is the kernel that we are running on.
+    pub is_host: bool,
+    pub vmlinux: Blob,
+    pub modules: BTreeMap<String, Data>,
+    /// Modules that the kernel has, and that have no BTF which can be read.
+    pub modules_without_btf: BTreeSet<String>,
+    pub left_out: LeftOut,
+    pub evidence: BTreeMap<Evidence, Data>,
+}
+
+impl KernelFiles {
+    /// A kernel of which only the vmlinux is known.
+    pub(super) fn new(source: String, name: String, vmlinux: Blob) -> Self {
+        Self {
+            source,
+            name,
+            label: None,
+            identity: Identity::default(),
+            extent: Extent::Part,
+            is_host: false,
+            vmlinux,
+            modules: BTreeMap::new(),
+            modules_without_btf: BTreeSet::new(),
+            left_out: LeftOut::default(),
+            evidence: BTreeMap::new(),
+        }
+    }
+}

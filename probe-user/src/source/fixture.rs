@@ -1,0 +1,107 @@
+//! The fixture format: one kernel in one small file. `docs/formats.md` describes it.
+
+use std::collections::BTreeSet;
+
+use anyhow::{Context as _, Result, ensure};
+use serde::{Deserialize, Serialize};
+
+use super::{Evidence, Extent, Identity, KernelFiles, NameSet};
+
+/// How a fixture's file name ends.
+pub const SUFFIX: &str = ".kcompat.tar.zst";
+pub(super) const MANIFEST: &str = "kcompat-fixture.json";
+pub(super) const LEFT_OUT: &str = "kcompat-left-out.bin";
+
+const VERSION: u32 = 1;
+/// Above this many bytes, the strongest compression would take minutes to save a tenth.
+const SMALL: usize = 32 << 20;
+
+#[derive(Deserialize, Serialize)]
+struct Manifest {
+    schema: u32,
+    label: String,
+    #[serde(flatten)]
+    identity: Identity,
+    extent: Extent,
+    evidence: BTreeSet<Evidence>,
+    modules: BTreeSet<String>,
+    modules_without_btf: BTreeSet<String>,
+    modules_left_out: BTreeSet<String>,
+}
+
+/// The fixture of `files`, under `label`. The same files give the same bytes.
+pub fn encode(files: &KernelFiles, label: &str) -> Result<Vec<u8>> {
+    let manifest = Manifest {
+        schema: VERSION,
+        label: label.to_owned(),
+        identity: files.identity.clone(),
+        extent: files.extent,
+        evidence: files.evidence.keys().copied().collect(),
+        modules: files.modules.keys().cloned().collect(),
+        modules_without_btf: files.modules_without_btf.clone(),
+        modules_left_out: files.left_out.modules.clone(),
+    };
+    let mut archive = tar::Builder::new(Vec::new());
+    let mut add = |name: &str, bytes: &[u8]| {
+        let mut header = tar::Header::new_gnu();
+        header.set_size(bytes.len() as u64);
+        header.set_mode(0o644);
+        header.set_uid(0);
+        header.set_gid(0);
+        archive.append_data(&mut header, name, bytes)
+    };
+    add(MANIFEST, &serde_json::to_vec_pretty(&manifest)?)?;
+    add("vmlinux", &files.vmlinux)?;
+    for (name, data) in &files.modules {
+        add(&format!("{name}.btf"), &data.load()?)?;
+    }
+    for (evidence, data) in &files.evidence {
+        add(evidence.file_name(), &data.load()?)?;
+    }
+    if !files.left_out.modules.is_empty() {
+        add(LEFT_OUT, files.left_out.names.as_bytes())?;
+    }
+    let archive = archive.into_inner()?;
+
+    let mut compressor = zstd::bulk::Compressor::new(if archive.len() <= SMALL { 19 } else { 12 })?;
+    compressor.include_checksum(true)?;
+    Ok(compressor.compress(&archive)?)
+}
+
+/// Completes `files`, which were gathered as from any kernel folder, with what the manifest says.
+pub(super) fn apply(
+    files: &mut KernelFiles,
+    manifest: &[u8],
+    left_out: Option<&[u8]>,
+) -> Result<()> {
+    #[derive(Deserialize)]
+    struct Versioned {
+        schema: u32,
+    }
+    const DAMAGED: &str = "the fixture's manifest is damaged; import the kernel again";
+    let Versioned { schema } = serde_json::from_slice(manifest).context(DAMAGED)?;
+    ensure!(
+        schema == VERSION,
+        "the fixture has format version {schema}, and this kcompat reads version {VERSION}; upgrade kcompat"
+    );
+    let manifest: Manifest = serde_json::from_slice(manifest).context(DAMAGED)?;
+    ensure!(
+        manifest
+            .modules
+            .iter()
+            .all(|name| files.modules.contains_key(name))
+            && manifest
+                .evidence
+                .iter()
+                .all(|evidence| files.evidence.contains_key(evidence))
+            && (manifest.modules_left_out.is_empty() || left_out.is_some()),
+        "the fixture lacks files that its manifest lists; import the kernel again"
+    );
+    files.label = Some(manifest.label);
+    files.identity = manifest.identity;
+    files.extent = manifest.extent;
+    files.modules_without_btf = manifest.modules_without_btf;
+    files.left_out.modules = manifest.modules_left_out;
+    files.left_out.names = NameSet::from_bytes(left_out.unwrap_or_default())?;
+    Ok(())
+}

@@ -1,0 +1,53 @@
+//! x86 boot images. The fields are those of `Documentation/arch/x86/boot.rst` in the kernel.
+
+use std::io::Read as _;
+
+use anyhow::{Context as _, Result, ensure};
+
+use super::{Compression, elf, read_all};
+use crate::source::part::Part;
+
+const SETUP_SECTORS: usize = 0x1f1;
+const MAGIC: usize = 0x202;
+const PAYLOAD_OFFSET: usize = 0x248;
+const PAYLOAD_LENGTH: usize = 0x24c;
+
+pub fn has_magic(start: &[u8]) -> bool {
+    start.get(MAGIC..MAGIC + 4) == Some(b"HdrS")
+}
+
+pub fn unpack(image: &[u8], name: &str) -> Result<Part> {
+    let (payload, size) =
+        payload(image).context("the boot image is cut short; fetch or copy it again")?;
+    let compression = Compression::detect(payload).context(
+        "the boot image's compression is none of gzip, xz, zstd, lz4, bzip2 and lzma; \
+         unpack it with the kernel's scripts/extract-vmlinux",
+    )?;
+    // The size follows the stream, except that gzip's own trailer serves as it.
+    let trailer = if compression == Compression::Gzip {
+        0
+    } else {
+        4
+    };
+    let stream = &payload[..payload.len() - trailer];
+    let vmlinux = read_all(&mut compression.decoder(stream)?.take(u64::from(size) + 1))?;
+    ensure!(
+        vmlinux.len() as u64 == u64::from(size),
+        "the boot image is damaged: its kernel is not of the size that it states"
+    );
+    elf::unpack(&vmlinux, name)
+}
+
+/// The compressed kernel, and its size once unpacked.
+fn payload(image: &[u8]) -> Option<(&[u8], u32)> {
+    let field = |at: usize| Some(u32::from_le_bytes(*image.get(at..)?.first_chunk()?) as usize);
+    let sectors = match *image.get(SETUP_SECTORS)? {
+        0 => 4,
+        sectors => usize::from(sectors),
+    };
+    let code = image.get((sectors + 1) * 512..)?;
+    let payload = code
+        .get(field(PAYLOAD_OFFSET)?..)?
+        .get(..field(PAYLOAD_LENGTH)?)?;
+    Some((payload, u32::from_le_bytes(*payload.last_chunk()?)))
+}

@@ -1,0 +1,101 @@
+//! A compact record of which names exist.
+
+use anyhow::{Context as _, Result};
+
+/// A set of names, kept as the CRC-32 of each.
+///
+/// It never misses a name that was put in. Of other names, it claims about one in ten thousand
+/// when it holds all of a distribution's modules, which turns an `absent` into an `unknown`.
+#[derive(Clone, Debug, Default, Eq, PartialEq)]
+pub struct NameSet {
+    /// The gaps between the sorted checksums, in LEB128.
+    encoded: Vec<u8>,
+}
+
+impl NameSet {
+    /// Reads what [`Self::as_bytes`] gave.
+    pub fn from_bytes(encoded: &[u8]) -> Result<Self> {
+        let set = Self {
+            encoded: encoded.to_vec(),
+        };
+        let mut rest = encoded;
+        let mut last = 0u32;
+        while !rest.is_empty() {
+            let next = take_gap(&mut rest).and_then(|gap| last.checked_add(gap));
+            last = next.context("its list of the names that were left out is damaged")?;
+        }
+        Ok(set)
+    }
+
+    pub fn as_bytes(&self) -> &[u8] {
+        &self.encoded
+    }
+
+    /// This set, with `names` as well.
+    pub fn with<'a>(&self, names: impl IntoIterator<Item = &'a [u8]>) -> Self {
+        let mut sums: Vec<_> = self
+            .checksums()
+            .chain(names.into_iter().map(crc32fast::hash))
+            .collect();
+        sums.sort_unstable();
+        sums.dedup();
+        let (mut encoded, mut last) = (Vec::new(), 0);
+        for sum in sums {
+            let mut gap = sum - last;
+            while gap >= 0x80 {
+                encoded.push(gap as u8 | 0x80);
+                gap >>= 7;
+            }
+            encoded.push(gap as u8);
+            last = sum;
+        }
+        Self { encoded }
+    }
+
+    pub fn may_contain(&self, name: &str) -> bool {
+        let wanted = crc32fast::hash(name.as_bytes());
+        self.checksums().find(|&sum| sum >= wanted) == Some(wanted)
+    }
+
+    fn checksums(&self) -> impl Iterator<Item = u32> {
+        let (mut rest, mut last) = (self.encoded.as_slice(), 0);
+        std::iter::from_fn(move || {
+            last += take_gap(&mut rest)?;
+            Some(last)
+        })
+    }
+}
+
+fn take_gap(rest: &mut &[u8]) -> Option<u32> {
+    let mut gap = 0u64;
+    for shift in [0, 7, 14, 21, 28] {
+        let byte = *rest.split_off_first()?;
+        gap |= u64::from(byte & 0x7f) << shift;
+        if byte < 0x80 {
+            return gap.try_into().ok();
+        }
+    }
+    None
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn holds_what_was_put_in_across_saving_and_growing() {
+        let names: Vec<_> = (0..500).map(|index| format!("name_{index}")).collect();
+        let first = NameSet::default().with(names[..250].iter().map(String::as_bytes));
+        let saved = NameSet::from_bytes(first.as_bytes()).unwrap();
+        assert!(!saved.may_contain(&names[250]));
+        let grown = saved.with(names[250..].iter().map(String::as_bytes));
+        assert!(names.iter().all(|name| grown.may_contain(name)));
+        assert!(!grown.may_contain("name_500"));
+    }
+
+    #[test]
+    fn refuses_a_cut_or_overflowing_list() {
+        assert!(NameSet::from_bytes(&[0x80]).is_err());
+        assert!(NameSet::from_bytes(&[0xff, 0xff, 0xff, 0xff, 0x0f, 1]).is_err());
+    }
+}

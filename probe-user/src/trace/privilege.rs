@@ -1,0 +1,37 @@
+//! Whether this process may trace.
+
+use std::fs;
+
+use anyhow::{Result, ensure};
+
+const CAP_SYS_ADMIN: u32 = 21;
+const CAP_PERFMON: u32 = 38;
+const CAP_BPF: u32 = 39;
+
+/// Fails if the process plainly lacks the capabilities. The kernel may still refuse one that has them.
+pub fn require_privileges() -> Result<()> {
+    let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let effective = status.lines().find_map(|line| line.strip_prefix("CapEff:"));
+    let effective = effective.and_then(|mask| u64::from_str_radix(mask.trim(), 16).ok());
+    let has = |capability: u32| effective.is_none_or(|mask| mask >> capability & 1 == 1);
+    ensure!(
+        has(CAP_SYS_ADMIN) || (has(CAP_BPF) && has(CAP_PERFMON)),
+        "tracing needs privileges that this process does not have; run it as root, with sudo"
+    );
+    Ok(())
+}
+
+/// Adds advice to an error that is the kernel's refusal.
+pub fn explain(error: anyhow::Error) -> anyhow::Error {
+    let mut causes = error
+        .chain()
+        .filter_map(|cause| cause.downcast_ref::<std::io::Error>());
+    if causes.any(|cause| cause.kind() == std::io::ErrorKind::PermissionDenied) {
+        error.context(
+            "the kernel refused; tracing needs the privileges of root outside any user namespace, \
+             on a kernel that is not locked down",
+        )
+    } else {
+        error
+    }
+}
