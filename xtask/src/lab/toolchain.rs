@@ -35,7 +35,7 @@ impl Toolchain {
         let headers = root.join(format!("usr/src/linux-headers-{}", kernel.release));
         let makefile = headers.join("Makefile");
         let relocated = files::read_text(&makefile)?
-            .replace(" /usr/src/", &format!(" {}/usr/src/", root.display()));
+            .replace("/usr/src/", &format!("{}/usr/src/", root.display()));
         files::write(&makefile, relocated)?;
         Ok(Self {
             root: scratch,
