@@ -1,6 +1,6 @@
 //! Messages on standard error.
 
-use std::io::Write as _;
+use std::io::{self, Write as _};
 
 use anstyle::{AnsiColor, Style};
 use kcompat::report::clean;
@@ -13,12 +13,22 @@ pub fn note(message: &str) {
     say(Style::new().bold(), "note", message);
 }
 
+/// Whether `stream` is a terminal, and `NO_COLOR` and its kin allow colour.
+pub fn wants_colour<S: anstream::stream::RawStream>(stream: &S) -> bool {
+    anstream::AutoStream::choice(stream) != anstream::ColorChoice::Never
+}
+
 /// A line with no prefix.
 pub fn status(message: &str) {
     write(&format!("{}\n", clean(message)));
 }
 
 fn say(style: Style, prefix: &str, message: &str) {
+    let style = if wants_colour(&io::stderr()) {
+        style
+    } else {
+        Style::new()
+    };
     // The verifier's log comes as lines of one message.
     let lines: Vec<_> = message.lines().map(clean).collect();
     write(&format!(
@@ -27,9 +37,10 @@ fn say(style: Style, prefix: &str, message: &str) {
     ));
 }
 
-/// With nowhere to complain to, a failure to write here is ignored.
+/// Writes in one piece, as a traced command may share the stream. With nowhere to complain to, a
+/// failure to write here is ignored.
 fn write(text: &str) {
-    let _ = anstream::stderr().write_all(text.as_bytes());
+    let _ = io::stderr().write_all(text.as_bytes());
 }
 
 /// Shows the library's, aya's and the eBPF program's log.
@@ -37,11 +48,15 @@ pub fn be_verbose() {
     struct Logger;
 
     impl log::Log for Logger {
-        fn enabled(&self, _: &log::Metadata<'_>) -> bool {
-            true
+        fn enabled(&self, source: &log::Metadata<'_>) -> bool {
+            // aya narrates every relocation.
+            source.level() <= log::Level::Warn || !source.target().starts_with("aya")
         }
 
         fn log(&self, record: &log::Record<'_>) {
+            if !self.enabled(record.metadata()) {
+                return;
+            }
             let prefix = format!(
                 "{} {}",
                 record.level().as_str().to_lowercase(),

@@ -37,8 +37,7 @@ pub fn deliver(
     };
     for (format, path) in std::iter::once(main).chain(reports) {
         let path = path.filter(|&path| path != "-");
-        let colour = path.is_none()
-            && anstream::AutoStream::choice(&io::stdout()) != anstream::ColorChoice::Never;
+        let colour = path.is_none() && console::wants_colour(&io::stdout());
         let rendered = match format {
             Format::Text if !has_kernels => Ok(String::new()),
             Format::Text => render(report::Format::Text { colour }),
