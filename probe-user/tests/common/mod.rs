@@ -1,0 +1,170 @@
+//! What the test folders share. Take it in with `#[path = "../common/mod.rs"] mod common;`.
+
+#![allow(dead_code, reason = "each test folder uses its own share")]
+
+pub mod btf;
+
+use std::{
+    ffi::OsStr,
+    fs::{self, File},
+    path::{Path, PathBuf},
+    process::{Command, Stdio},
+};
+
+use serde_json::Value;
+use tempfile::TempDir;
+
+/// The binary under test.
+pub const KCOMPAT: &str = env!("CARGO_BIN_EXE_kcompat");
+
+/// A temporary folder to run kcompat in, with a cache of its own beside it.
+pub struct Sandbox(TempDir);
+
+impl Sandbox {
+    pub fn new() -> Self {
+        let sandbox = Self(tempfile::tempdir().expect("a temporary folder"));
+        fs::create_dir(sandbox.path("")).expect("a working folder");
+        sandbox
+    }
+
+    /// `name` in the folder that kcompat runs in.
+    pub fn path(&self, name: impl AsRef<Path>) -> PathBuf {
+        self.0.path().join("work").join(name)
+    }
+
+    pub fn cache(&self) -> PathBuf {
+        self.0.path().join("cache")
+    }
+
+    /// Writes the file `name`, and the folders that lead to it.
+    pub fn write(&self, name: impl AsRef<Path>, bytes: impl AsRef<[u8]>) -> PathBuf {
+        let path = self.path(name);
+        fs::create_dir_all(path.parent().expect("a folder")).expect("the file's folder");
+        fs::write(&path, bytes).expect("a writable file");
+        path
+    }
+
+    #[track_caller]
+    pub fn read(&self, name: impl AsRef<Path>) -> Vec<u8> {
+        fs::read(self.path(name)).expect("a readable file")
+    }
+
+    /// Unpacks the [`fixture`] of `series` as the kernel folder `name`: `vmlinux`, `MODULE.btf`,
+    /// `config` and so on. The manifest is among them.
+    pub fn unpack(&self, series: &str, name: &str) -> PathBuf {
+        let file = File::open(fixture(series)).expect("a readable fixture");
+        let archive = zstd::Decoder::new(file).expect("a zstd decoder");
+        let folder = self.path(name);
+        tar::Archive::new(archive)
+            .unpack(&folder)
+            .expect("a whole fixture");
+        folder
+    }
+
+    /// kcompat, ready for its arguments.
+    pub fn command(&self) -> Command {
+        let mut command = Command::new(KCOMPAT);
+        command
+            .current_dir(self.path(""))
+            .env("KCOMPAT_CACHE", self.cache())
+            .stdin(Stdio::null());
+        for variable in ["NO_COLOR", "CLICOLOR", "CLICOLOR_FORCE"] {
+            command.env_remove(variable);
+        }
+        command
+    }
+
+    #[track_caller]
+    pub fn run(&self, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Run {
+        Run::of(self.command().args(args))
+    }
+
+    /// Runs kcompat with the words of `line` as its arguments.
+    #[track_caller]
+    pub fn kcompat(&self, line: &str) -> Run {
+        self.run(line.split_whitespace())
+    }
+}
+
+/// How a command ended.
+#[derive(Debug)]
+pub struct Run {
+    pub status: i32,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Run {
+    /// Runs `command` to its end. A panic or a signal fails the test.
+    #[track_caller]
+    pub fn of(command: &mut Command) -> Self {
+        let output = command.output().expect("a command that starts");
+        let stderr = String::from_utf8_lossy(&output.stderr).into_owned();
+        assert!(!stderr.contains("panicked at"), "{command:?}: {stderr}");
+        let Some(status) = output.status.code() else {
+            panic!("{command:?}: {}: {stderr}", output.status);
+        };
+        Self {
+            status,
+            stdout: String::from_utf8(output.stdout).expect("UTF-8 output"),
+            stderr,
+        }
+    }
+
+    #[track_caller]
+    pub fn exits(self, status: i32) -> Self {
+        assert_eq!(self.status, status, "{:.2000}{}", self.stdout, self.stderr);
+        self
+    }
+
+    /// Demands `part` on standard output.
+    #[track_caller]
+    pub fn prints(self, part: &str) -> Self {
+        let stdout = &self.stdout;
+        assert!(stdout.contains(part), "no `{part}` in:\n{stdout}");
+        self
+    }
+
+    /// Demands `part` on standard error.
+    #[track_caller]
+    pub fn complains(self, part: &str) -> Self {
+        let stderr = &self.stderr;
+        assert!(stderr.contains(part), "no `{part}` in:\n{stderr}");
+        self
+    }
+
+    #[track_caller]
+    pub fn json(&self) -> Value {
+        match serde_json::from_str(&self.stdout) {
+            Ok(document) => document,
+            Err(error) => panic!("{error}: {:.2000}{}", self.stdout, self.stderr),
+        }
+    }
+}
+
+/// The top of the checkout.
+pub fn root() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("..")
+}
+
+/// The file of every bundled kernel.
+pub fn fixtures() -> Vec<PathBuf> {
+    let folder = glob::Pattern::escape(&root().join("fixtures").to_string_lossy());
+    let found = glob::glob(&format!("{folder}/*.kcompat.tar.zst")).expect("a valid pattern");
+    let files: Vec<_> = found.flatten().collect();
+    assert!(!files.is_empty(), "there are no fixtures in {folder}");
+    files
+}
+
+/// The file of the bundled generic amd64 kernel of `series`, such as `6.12`.
+#[track_caller]
+pub fn fixture(series: &str) -> PathBuf {
+    let is_wanted = |path: &PathBuf| {
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        name.starts_with(&format!("debian-{series}."))
+            && name.contains("-amd64.")
+            && !["-cloud-", "-rt-"].iter().any(|word| name.contains(word))
+    };
+    let found = fixtures().into_iter().find(is_wanted);
+    found.expect("a bundled kernel of that series")
+}
