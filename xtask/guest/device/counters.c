@@ -31,7 +31,7 @@ static int kctest_destroy_counters(struct ib_counters *counters)
 static int kctest_read_counters(struct ib_counters *counters, struct ib_counters_read_attr *attr,
 				struct uverbs_attr_bundle *attrs)
 {
-	int err = kctest_ask_hardware();
+	int err = kctest_ask_hardware(KCTEST_UVERBS);
 	u64 serial;
 	u32 slot;
 

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0
-/* The parameters in /sys/module/kctest/parameters, with which a test makes the device misbehave. */
+/* The parameters in /sys/module/kctest/parameters that hold for every read path. */
 
-#include <linux/delay.h>
 #include <linux/module.h>
+#include <linux/wait.h>
 
 #include "kctest.h"
 
@@ -11,14 +11,22 @@ module_param(fail_errno, uint, 0644);
 MODULE_PARM_DESC(fail_errno, "Fail each read with this errno, such as 5 for EIO");
 
 static unsigned int delay_ms;
-module_param(delay_ms, uint, 0644);
-MODULE_PARM_DESC(delay_ms, "Sleep this long in each read");
+static DECLARE_WAIT_QUEUE_HEAD(delay_changed);
 
-static atomic_t sleepers;
-
-static int kctest_get_sleepers(char *buffer, const struct kernel_param *param)
+static int kctest_set_delay(const char *value, const struct kernel_param *param)
 {
-	return sprintf(buffer, "%d\n", atomic_read(&sleepers));
+	int err = param_set_uint(value, param);
+
+	wake_up_all(&delay_changed);
+	return err;
+}
+
+module_param_call(delay_ms, kctest_set_delay, param_get_uint, &delay_ms, 0644);
+MODULE_PARM_DESC(delay_ms, "Sleep this long in each read; 0 also wakes those asleep");
+
+static int kctest_get_count(char *buffer, const struct kernel_param *param)
+{
+	return sprintf(buffer, "%d\n", atomic_read((atomic_t *)param->arg));
 }
 
 static int kctest_refuse_write(const char *value, const struct kernel_param *param)
@@ -26,8 +34,18 @@ static int kctest_refuse_write(const char *value, const struct kernel_param *par
 	return -EPERM;
 }
 
-module_param_call(sleepers, kctest_refuse_write, kctest_get_sleepers, NULL, 0444);
-MODULE_PARM_DESC(sleepers, "How many readers are asleep in the driver now");
+#define COUNT_PARAM(name, count, description)                                       \
+	module_param_call(name, kctest_refuse_write, kctest_get_count, count, 0444); \
+	MODULE_PARM_DESC(name, description)
+
+static atomic_t sleepers;
+static atomic_t calls[KCTEST_PATHS];
+
+COUNT_PARAM(sleepers, &sleepers, "How many readers are asleep in the driver now");
+COUNT_PARAM(uverbs_calls, &calls[KCTEST_UVERBS], "How often read_counters was called");
+COUNT_PARAM(hwstats_calls, &calls[KCTEST_HWSTATS], "How often get_hw_stats was called");
+COUNT_PARAM(bound_calls, &calls[KCTEST_BOUND], "How often counter_update_stats was called");
+COUNT_PARAM(pma_calls, &calls[KCTEST_PMA], "How many requests the PMA has had");
 
 static int kctest_warn(const char *value, const struct kernel_param *param)
 {
@@ -39,14 +57,16 @@ module_param_call(warn, kctest_warn, NULL, NULL, 0200);
 MODULE_PARM_DESC(warn, "Raise a kernel warning when written, to test that the lab notices");
 
 /* Stands for the firmware command behind a real read, which sleeps and can fail. */
-int kctest_ask_hardware(void)
+int kctest_ask_hardware(enum kctest_path path)
 {
 	unsigned int delay = READ_ONCE(delay_ms);
 
+	atomic_inc(&calls[path]);
 	if (delay) {
 		atomic_inc(&sleepers);
 		/* Interruptible, so that a killed reader does not hold up the end of a test. */
-		msleep_interruptible(delay);
+		wait_event_interruptible_timeout(delay_changed, !READ_ONCE(delay_ms),
+						 msecs_to_jiffies(delay));
 		atomic_dec(&sleepers);
 	}
 	return -(int)min_t(unsigned int, READ_ONCE(fail_errno), MAX_ERRNO);

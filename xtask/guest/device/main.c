@@ -7,11 +7,11 @@
 
 #define NODE_GUID_BASE 0x0200000000000001ULL
 
-struct kctest_device {
-	struct ib_device ibdev;
-};
+static unsigned int ports = 2;
+module_param(ports, uint, 0444);
+MODULE_PARM_DESC(ports, "How many ports each device has");
 
-static struct kctest_device *devices[2];
+static struct kctest_device *devices[KCTEST_DEVICES];
 
 static const struct ib_device_ops kctest_driver_ops = {
 	.owner = THIS_MODULE,
@@ -26,7 +26,9 @@ static void kctest_allow_commands(struct ib_device *ibdev)
 	ibdev->uverbs_cmd_mask = BIT_ULL(IB_USER_VERBS_CMD_GET_CONTEXT) |
 				 BIT_ULL(IB_USER_VERBS_CMD_ALLOC_PD) |
 				 BIT_ULL(IB_USER_VERBS_CMD_CREATE_CQ) |
-				 BIT_ULL(IB_USER_VERBS_CMD_CREATE_QP);
+				 BIT_ULL(IB_USER_VERBS_CMD_CREATE_QP) |
+				 BIT_ULL(IB_USER_VERBS_CMD_MODIFY_QP) |
+				 BIT_ULL(IB_USER_VERBS_CMD_DESTROY_QP);
 	ibdev->uverbs_ex_cmd_mask = BIT_ULL(IB_USER_VERBS_EX_CMD_CREATE_FLOW);
 #endif
 }
@@ -40,16 +42,21 @@ static int kctest_add(unsigned int index)
 	if (!device)
 		return -ENOMEM;
 
+	device->index = index;
 	ibdev = &device->ibdev;
 	ibdev->node_type = RDMA_NODE_IB_CA;
 	ibdev->node_guid = cpu_to_be64(NODE_GUID_BASE + index);
-	ibdev->phys_port_cnt = 1;
+	ibdev->phys_port_cnt = ports;
 	ibdev->num_comp_vectors = 1;
+	kctest_init_pma(device);
 	kctest_allow_commands(ibdev);
 	ib_set_device_ops(ibdev, &kctest_driver_ops);
 	ib_set_device_ops(ibdev, &kctest_port_ops);
 	ib_set_device_ops(ibdev, &kctest_verbs_ops);
+	ib_set_device_ops(ibdev, &kctest_wire_ops);
 	ib_set_device_ops(ibdev, &kctest_counters_ops);
+	ib_set_device_ops(ibdev, &kctest_hwstats_ops);
+	ib_set_device_ops(ibdev, &kctest_pma_ops);
 
 	err = ib_register_device(ibdev, "kctest%d", NULL);
 	if (err) {
@@ -75,6 +82,8 @@ static int __init kctest_init(void)
 	unsigned int i;
 	int err = 0;
 
+	if (ports < 1 || ports > KCTEST_MAX_PORTS)
+		return -EINVAL;
 	for (i = 0; i < ARRAY_SIZE(devices) && !err; i++)
 		err = kctest_add(i);
 	if (err)

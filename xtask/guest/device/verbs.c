@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0
-/* The objects that a flow needs before it can exist: context, domain, queue and queue pair. */
+/* The objects that flows, bound counters and ib_core's MAD layer need. */
 
 #include <linux/slab.h>
 
@@ -12,14 +12,6 @@ struct kctest_ucontext {
 
 struct kctest_pd {
 	struct ib_pd ibpd;
-};
-
-struct kctest_cq {
-	struct ib_cq ibcq;
-};
-
-struct kctest_qp {
-	struct ib_qp ibqp;
 };
 
 /* Numbers 0 and 1 belong to the management queue pairs. */
@@ -52,43 +44,96 @@ static int kctest_create_cq(struct ib_cq *cq, const struct ib_cq_init_attr *attr
 			    struct ib_udata *udata)
 #endif
 {
-	return 0;
+	return kfifo_alloc(&to_cq(cq)->completions, max(attr->cqe, 2U), GFP_KERNEL);
 }
 
 static int kctest_destroy_cq(struct ib_cq *cq, struct ib_udata *udata)
 {
+	kfifo_free(&to_cq(cq)->completions);
 	return 0;
+}
+
+static int kctest_init_qp(struct ib_device *ibdev, struct kctest_qp *qp,
+			  const struct ib_qp_init_attr *attr)
+{
+	switch (attr->qp_type) {
+	case IB_QPT_SMI:
+		qp->ibqp.qp_num = 0;
+		return 0;
+	case IB_QPT_GSI:
+		qp->ibqp.qp_num = 1;
+		return kctest_plug(qp, kctest_lid(ibdev, attr->port_num), attr->cap.max_recv_wr);
+	default:
+		qp->ibqp.qp_num = atomic_inc_return(&last_qp_num);
+		return 0;
+	}
 }
 
 #if KERNEL_SINCE(5, 15)
 static int kctest_create_qp(struct ib_qp *qp, struct ib_qp_init_attr *attr, struct ib_udata *udata)
 {
-	qp->qp_num = atomic_inc_return(&last_qp_num);
-	return 0;
-}
-
-static int kctest_destroy_qp(struct ib_qp *qp, struct ib_udata *udata)
-{
-	return 0;
+	return kctest_init_qp(qp->device, to_qp(qp), attr);
 }
 #else
 static struct ib_qp *kctest_create_qp(struct ib_pd *pd, struct ib_qp_init_attr *attr,
 				      struct ib_udata *udata)
 {
-	struct ib_qp *qp = kzalloc(sizeof(*qp), GFP_KERNEL);
+	struct kctest_qp *qp = kzalloc(sizeof(*qp), GFP_KERNEL);
+	int err = qp ? kctest_init_qp(pd->device, qp, attr) : -ENOMEM;
 
-	if (!qp)
-		return ERR_PTR(-ENOMEM);
-	qp->qp_num = atomic_inc_return(&last_qp_num);
-	return qp;
+	if (err) {
+		kfree(qp);
+		return ERR_PTR(err);
+	}
+	return &qp->ibqp;
 }
+#endif
 
 static int kctest_destroy_qp(struct ib_qp *qp, struct ib_udata *udata)
 {
-	kfree(qp);
+	kctest_unplug(to_qp(qp));
+#if !KERNEL_SINCE(5, 15)
+	kfree(to_qp(qp));
+#endif
 	return 0;
 }
+
+static int kctest_modify_qp(struct ib_qp *qp, struct ib_qp_attr *attr, int mask,
+			    struct ib_udata *udata)
+{
+	return 0;
+}
+
+/* `rdma statistic qp bind` looks its queue pair up through this. */
+static int kctest_query_qp(struct ib_qp *qp, struct ib_qp_attr *attr, int mask,
+			   struct ib_qp_init_attr *init_attr)
+{
+	*attr = (struct ib_qp_attr){ .qp_state = IB_QPS_INIT, .port_num = qp->port };
+	*init_attr = (struct ib_qp_init_attr){ .qp_type = qp->qp_type };
+	return 0;
+}
+
+/* There are no memory regions, but ib_core runs no MAD layer on a device without these three. */
+static struct ib_mr *kctest_get_dma_mr(struct ib_pd *pd, int access)
+{
+	return ERR_PTR(-EOPNOTSUPP);
+}
+
+#if KERNEL_SINCE(6, 17)
+static struct ib_mr *kctest_reg_user_mr(struct ib_pd *pd, u64 start, u64 length, u64 address,
+					int access, struct ib_dmah *dmah, struct ib_udata *udata)
+#else
+static struct ib_mr *kctest_reg_user_mr(struct ib_pd *pd, u64 start, u64 length, u64 address,
+					int access, struct ib_udata *udata)
 #endif
+{
+	return ERR_PTR(-EOPNOTSUPP);
+}
+
+static int kctest_dereg_mr(struct ib_mr *mr, struct ib_udata *udata)
+{
+	return -EOPNOTSUPP;
+}
 
 const struct ib_device_ops kctest_verbs_ops = {
 	.alloc_ucontext = kctest_alloc_ucontext,
@@ -99,6 +144,11 @@ const struct ib_device_ops kctest_verbs_ops = {
 	.destroy_cq = kctest_destroy_cq,
 	.create_qp = kctest_create_qp,
 	.destroy_qp = kctest_destroy_qp,
+	.modify_qp = kctest_modify_qp,
+	.query_qp = kctest_query_qp,
+	.get_dma_mr = kctest_get_dma_mr,
+	.reg_user_mr = kctest_reg_user_mr,
+	.dereg_mr = kctest_dereg_mr,
 
 	INIT_RDMA_OBJ_SIZE(ib_ucontext, kctest_ucontext, ibucontext),
 	INIT_RDMA_OBJ_SIZE(ib_pd, kctest_pd, ibpd),
