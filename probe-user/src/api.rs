@@ -7,7 +7,7 @@ use anyhow::{Context as _, Result, ensure};
 use crate::{
     kernel::{Kernel, KernelSet},
     layout,
-    source::{Cache, Spec},
+    source::Spec,
 };
 
 /// The offset in bytes of a member on the running kernel. See [`Layouts::offset_of`].
@@ -36,7 +36,7 @@ impl Layouts {
     ///
     /// If the kernel has no BTF.
     pub fn host() -> Result<Self> {
-        Self::only_kernel_of(Spec::host())
+        KernelSet::only(Spec::host()).map(Self)
     }
 
     /// The kernel in `source`, which is anything that `kcompat -k` takes.
@@ -45,21 +45,7 @@ impl Layouts {
     ///
     /// If it cannot be read, or does not hold exactly one kernel.
     pub fn open(source: impl AsRef<OsStr>) -> Result<Self> {
-        Self::only_kernel_of(Spec::parse(source.as_ref())?)
-    }
-
-    fn only_kernel_of(spec: Spec) -> Result<Self> {
-        let mut set = KernelSet::default();
-        set.add(&[spec], &Cache::from_env());
-        if let Some(problem) = set.problems.into_iter().next() {
-            return Err(problem);
-        }
-        ensure!(
-            set.kernels.len() == 1,
-            "the source holds {} kernels, and one is needed",
-            set.kernels.len()
-        );
-        Ok(Self(set.kernels.remove(0)))
+        KernelSet::only(Spec::parse(source.as_ref())?).map(Self)
     }
 
     /// The offset in bytes of the member at `path` from the start of its type.

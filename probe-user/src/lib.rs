@@ -40,6 +40,9 @@ pub mod check;
 pub mod trace;
 
 #[doc(hidden)]
+pub mod doctor;
+
+#[doc(hidden)]
 pub mod report;
 
 mod api;

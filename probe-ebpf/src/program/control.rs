@@ -1,6 +1,9 @@
-//! The switch and the loss counters that the loader shares with the program.
+//! The switch and the counters that the loader shares with the program.
 
-use core::intrinsics::{AtomicOrdering, atomic_xadd};
+use core::{
+    intrinsics::{AtomicOrdering, atomic_xadd},
+    mem::offset_of,
+};
 
 use aya_ebpf::{bindings::BPF_F_MMAPABLE, macros::map, maps::Array};
 use kcompat_ebpf::{Control, Loss};
@@ -8,24 +11,47 @@ use kcompat_ebpf::{Control, Loss};
 #[map]
 static CONTROL: Array<Control> = Array::with_max_entries(1, BPF_F_MMAPABLE);
 
+/// One `u64` of [`Control`], by its offset.
+#[derive(Clone, Copy)]
+pub struct Word(usize);
+
+pub const ARMED: Word = Word(offset_of!(Control, armed));
+pub const CALLS: Word = Word(offset_of!(Control, calls));
+pub const REQUESTS: Word = Word(offset_of!(Control, requests));
+pub const MLX5_DESCRIPTIONS: Word = Word(offset_of!(Control, late_offsets));
+pub const MLX5_DESCRIPTION_COUNT: Word = Word(MLX5_DESCRIPTIONS.0 + size_of::<u64>());
+
+impl Word {
+    #[inline(always)]
+    fn pointer(self) -> Option<*mut u64> {
+        Some(CONTROL.get_ptr_mut(0)?.wrapping_byte_add(self.0).cast())
+    }
+
+    #[inline(always)]
+    pub fn get(self) -> u64 {
+        // SAFETY: the pointer is into a map value, which outlives the program's run.
+        self.pointer()
+            .map_or(0, |word| unsafe { word.read_volatile() })
+    }
+
+    #[inline(always)]
+    pub fn add(self, amount: i64) {
+        if let Some(word) = self.pointer() {
+            // SAFETY: the pointer is to an aligned counter in a map value. The old value is
+            // dropped, which gives the plain atomic add that kernels before 5.12 accept.
+            unsafe { atomic_xadd::<u64, u64, { AtomicOrdering::Relaxed }>(word, amount as u64) };
+        }
+    }
+}
+
 /// Whether the loader wants calls recorded now.
 #[inline(always)]
 pub fn is_armed() -> bool {
-    CONTROL.get_ptr(0).is_some_and(|control| {
-        // SAFETY: the pointer is to a map value, which outlives the program's run.
-        unsafe { (&raw const (*control).armed).read_volatile() != 0 }
-    })
+    ARMED.get() != 0
 }
 
 /// Counts one call as lost.
 #[inline(always)]
 pub fn count(loss: Loss) {
-    if let Some(control) = CONTROL.get_ptr_mut(0) {
-        // SAFETY: the pointer is to an aligned counter in a map value. The old value is dropped,
-        // which gives the plain atomic add that kernels before 5.12 accept.
-        unsafe {
-            let counter = &raw mut (*control).lost[loss as usize];
-            atomic_xadd::<u64, u64, { AtomicOrdering::Relaxed }>(counter, 1);
-        }
-    }
+    Word(offset_of!(Control, lost) + loss as usize * size_of::<u64>()).add(1);
 }

@@ -14,16 +14,26 @@ static WANTED_COMMS: HashMap<[u8; COMM_LEN], u8> = HashMap::with_max_entries(1, 
 #[map]
 static WANTED_DEVICES: HashMap<[u8; DEVICE_NAME_LEN], u8> = HashMap::with_max_entries(1, 0);
 
-/// Whether `call` passes the filters. A device with no name passes: the loader names and filters it.
+/// Whether only some processes are wanted.
 #[inline(always)]
-pub fn passes(call: &Call) -> bool {
+pub fn selects_callers() -> bool {
+    FILTERS.load() & (filter::PID | filter::COMM) != 0
+}
+
+#[inline(always)]
+pub fn wants_caller(call: &Call) -> bool {
     let filters = FILTERS.load();
     let pid = (call.thread >> 32) as u32;
     (filters & filter::PID == 0 || holds(&WANTED_PIDS, &pid))
         && (filters & filter::COMM == 0 || holds(&WANTED_COMMS, &call.comm))
-        && (filters & filter::DEVICE == 0
-            || call.device[0] == 0
-            || holds(&WANTED_DEVICES, &call.device))
+}
+
+/// A device with no name passes: the loader names and filters it.
+#[inline(always)]
+pub fn wants_device(call: &Call) -> bool {
+    FILTERS.load() & filter::DEVICE == 0
+        || call.device[0] == 0
+        || holds(&WANTED_DEVICES, &call.device)
 }
 
 #[inline(always)]

@@ -2,6 +2,11 @@
 //!
 //! It holds no kernel layout, only user ABIs. Each offset into a kernel struct is a read-only
 //! global that the loader sets from the running kernel's BTF.
+//!
+//! Each probe loads a copy of its own, so the maps hold the calls of one probe. A call is noted for
+//! its thread on entry, and completed by a hook on the return of some caller in vmlinux. A return
+//! probe on the function itself would be simpler, but the kernel keeps only a few of those pending
+//! and drops the rest in silence.
 #![no_std]
 #![no_main]
 #![feature(core_intrinsics)]
@@ -11,12 +16,22 @@
 )]
 #![expect(unsafe_code, reason = "eBPF helpers take raw pointers")]
 
+mod calls;
 mod control;
 mod filter;
 mod memory;
 mod output;
+
+mod hwstats;
+mod mad_abi;
+mod netlink;
+mod perf;
+mod perf_events;
+mod sysfs;
+mod umad;
 mod uverbs;
 mod uverbs_abi;
+mod wire;
 
 #[panic_handler]
 fn panic(_: &core::panic::PanicInfo<'_>) -> ! {

@@ -10,6 +10,20 @@ use kcompat_ebpf::NO_OFFSET;
 /// The byte offset of a member in a kernel struct, set by the loader.
 pub type Offset = Global<u32>;
 
+/// Declares [`Offset`]s under the names that the plan has for them.
+macro_rules! offsets {
+    ($($visibility:vis $name:ident),* $(,)?) => {
+        $(
+            #[unsafe(no_mangle)]
+            $visibility static $name: $crate::memory::Offset =
+                $crate::memory::Offset::new(kcompat_ebpf::NO_OFFSET);
+        )*
+    };
+}
+pub(crate) use offsets;
+
+offsets!(pub FILE_PRIVATE_DATA, pub IB_DEVICE_NAME, FILE_INODE, INODE_RDEV);
+
 /// The address of the member at `offset` in the struct at `base`.
 #[inline(always)]
 pub fn address(base: u64, offset: &Offset) -> Option<u64> {
@@ -20,8 +34,14 @@ pub fn address(base: u64, offset: &Offset) -> Option<u64> {
 /// The member at `offset` in the kernel struct at `base`.
 #[inline(always)]
 pub fn member<T: Pod>(base: u64, offset: &Offset) -> Option<T> {
+    kernel(address(base, offset)?)
+}
+
+/// The value at a kernel address.
+#[inline(always)]
+pub fn kernel<T: Pod>(address: u64) -> Option<T> {
     // SAFETY: the helper checks the address, and any bytes are a valid `Pod`.
-    unsafe { bpf_probe_read_kernel(address(base, offset)? as *const T).ok() }
+    unsafe { bpf_probe_read_kernel(address as *const T).ok() }
 }
 
 /// The value at a user address. A page that is not mapped in yet reads as `None`.
@@ -42,4 +62,12 @@ pub fn kernel_string<const N: usize>(address: u64, text: &mut [u8; N]) {
             address as *const _,
         );
     }
+}
+
+/// The number of the device file behind the open `file`; zero if it is unreadable.
+#[inline(always)]
+pub fn device_number(file: u64) -> u32 {
+    member(file, &FILE_INODE)
+        .and_then(|inode| member(inode, &INODE_RDEV))
+        .unwrap_or(0)
 }

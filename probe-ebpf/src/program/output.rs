@@ -1,16 +1,27 @@
 //! The ring buffer that carries records to the loader.
 
-use aya_ebpf::{helpers::generated::bpf_probe_read_kernel, macros::map, maps::RingBuf};
-use kcompat_ebpf::{Call, Loss, MAX_VALUES, ValuesHeader, tag};
+use aya_ebpf::{
+    helpers::generated::{bpf_probe_read_kernel, bpf_probe_read_user},
+    macros::map,
+    maps::RingBuf,
+};
+use kcompat_ebpf::{Call, Loss, MAX_PART_BYTES, Part, state, tag};
 
 /// The loader sets the size.
 #[map]
 static EVENTS: RingBuf = RingBuf::with_byte_size(1 << 16, 0);
 
 #[repr(C)]
-struct Values<const N: usize> {
-    header: ValuesHeader,
-    values: [u64; N],
+struct Record<T> {
+    header: Part,
+    body: T,
+}
+
+/// Where bytes are copied from.
+#[derive(Clone, Copy)]
+pub enum From {
+    Kernel(u64),
+    User(u64),
 }
 
 /// Sends a call that has returned.
@@ -19,44 +30,61 @@ pub fn send_call(call: &Call) -> Result<(), Loss> {
     EVENTS.output::<Call>(call, 0).map_err(|_| Loss::RingFull)
 }
 
-/// Sends the `count` values at the kernel address `from`, as those of `call`.
+/// Sends a part of `call`, and notes in it how that went.
+///
+/// `fill` is given room for a `T`, and says how many bytes of it count.
 #[inline(always)]
-pub fn send_values(call: &Call, from: u64, count: u64) -> Result<(), Loss> {
-    // The verifier wants a reservation of constant size, so there are a few to choose from.
-    match count {
-        ..=16 => send_up_to::<16>(call, from, count),
-        17..=128 => send_up_to::<128>(call, from, count),
-        129..=1024 => send_up_to::<1024>(call, from, count),
-        _ => send_up_to::<MAX_VALUES>(call, from, count),
-    }
-}
-
-#[inline(always)]
-fn send_up_to<const N: usize>(call: &Call, from: u64, count: u64) -> Result<(), Loss> {
-    let mut entry = EVENTS.reserve::<Values<N>>(0).ok_or(Loss::RingFull)?;
+pub fn send_part<T: 'static>(call: &mut Call, kind: u32, fill: impl FnOnce(*mut T) -> Option<u32>) {
+    let Some(mut entry) = EVENTS.reserve::<Record<T>>(0) else {
+        call.state |= state::PART_DROPPED;
+        return;
+    };
     let record = entry.as_mut_ptr();
-    // SAFETY: a read of a local. It hides what the optimiser knows of the length, which would
-    // otherwise drop the bound below that the verifier has to see.
-    let bytes = unsafe { (&raw const count).read_volatile() } * size_of::<u64>() as u64;
-    // SAFETY: `record` is the reservation, the copy is bounded by its room for values, and the
-    // helper checks the source address.
-    let copied = unsafe {
-        (&raw mut (*record).header).write(ValuesHeader {
-            tag: tag::VALUES,
-            count: count as u32,
+    // SAFETY: `record` is the reservation.
+    let Some(len) = fill(unsafe { &raw mut (*record).body }) else {
+        return entry.discard(0);
+    };
+    // SAFETY: as above.
+    unsafe {
+        (&raw mut (*record).header).write(Part {
+            tag: kind,
+            len,
             thread: call.thread,
             start_ns: call.start_ns,
         });
-        let values = (&raw mut (*record).values).cast();
-        bytes == 0
-            || (bytes <= size_of::<[u64; N]>() as u64
-                && bpf_probe_read_kernel(values, bytes as u32, from as *const _) == 0)
-    };
-    if copied {
-        entry.submit(0);
-        Ok(())
-    } else {
-        entry.discard(0);
-        Err(Loss::ValuesMissed)
     }
+    entry.submit(0);
+    if kind == tag::VALUES {
+        call.state |= state::VALUES_SENT;
+    }
+}
+
+/// Sends `len` bytes as a part of `call`.
+#[inline(always)]
+pub fn send_bytes(call: &mut Call, kind: u32, from: From, len: u64) {
+    // The verifier wants a reservation of constant size, so there are a few to choose from.
+    match len {
+        ..=128 => send_up_to::<128>(call, kind, from, len),
+        129..=1024 => send_up_to::<1024>(call, kind, from, len),
+        1025..=8192 => send_up_to::<8192>(call, kind, from, len),
+        _ => send_up_to::<MAX_PART_BYTES>(call, kind, from, len),
+    }
+}
+
+/// As [`send_bytes`], where there are at most `N`.
+#[inline(always)]
+pub fn send_up_to<const N: usize>(call: &mut Call, kind: u32, from: From, len: u64) {
+    send_part::<[u8; N]>(call, kind, |room| {
+        // SAFETY: a read of a local. It hides what the optimiser knows of the length, which would
+        // otherwise drop the bound below that the verifier has to see.
+        let len = unsafe { (&raw const len).read_volatile() };
+        // SAFETY: the copy is bounded by the room, and the helpers check the source address.
+        let copy = || unsafe {
+            match from {
+                From::Kernel(at) => bpf_probe_read_kernel(room.cast(), len as u32, at as *const _),
+                From::User(at) => bpf_probe_read_user(room.cast(), len as u32, at as *const _),
+            }
+        };
+        (len == 0 || (len <= N as u64 && copy() == 0)).then_some(len as u32)
+    });
 }

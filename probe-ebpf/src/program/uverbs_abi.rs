@@ -11,6 +11,8 @@ use crate::memory;
 pub const VERBS_IOCTL: u32 = 0xc018_1b01;
 /// `UVERBS_ATTR_READ_COUNTERS_BUFF`.
 pub const ATTR_BUFFER: u16 = 1;
+/// The size of `struct mlx5_ib_flow_counters_desc`, in `mlx5-abi.h`.
+pub const MLX5_DESCRIPTION_LEN: u64 = 8;
 const ATTR_FLAGS: u16 = 2;
 const OBJECT_COUNTERS: u16 = 15;
 const METHOD_READ: u16 = 2;

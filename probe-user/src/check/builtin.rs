@@ -117,6 +117,28 @@ pub fn finding(obstacle: &Obstacle) -> Finding {
             format!("{path} has no one offset: {why}"),
             "give the BTF that the kernel itself has in /sys/kernel/btf".to_owned(),
         ),
+        Obstacle::KprobesRuledOut => (
+            Fail,
+            "kprobes-ruled-out",
+            "the probe needs kprobes on this kernel".to_owned(),
+            "leave out --no-kprobes".to_owned(),
+        ),
+        Obstacle::ModuleUndescribed { module } => (
+            Fail,
+            "module-undescribed",
+            format!("no BTF describes the module {module}; a vendor's (OFED) build has other layouts than the kernel's own"),
+            "use the kernel's own RDMA modules, or build the vendor's with BTF".to_owned(),
+        ),
+        Obstacle::ModuleTypesUnknown { module } => (
+            Unknown,
+            "module-types-unknown",
+            format!("the BTF of the module {module} is not at hand, so its layouts are not known"),
+            format!("put /sys/kernel/btf/{module} beside the kernel's vmlinux"),
+        ),
+        Obstacle::PartMissing { what, cause } => {
+            let cause = finding(cause);
+            (Warn, "part-missing", format!("{what}: {}", cause.message), cause.help)
+        }
         Obstacle::NoFexit => (
             Warn,
             "fexit-missing",

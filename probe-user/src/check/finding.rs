@@ -1,5 +1,7 @@
 //! Verdicts, and the findings behind them. `docs/check.md` lists every code.
 
+use std::fmt;
+
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -7,6 +9,8 @@ use serde::Serialize;
 #[derive(Clone, Copy, Debug, Eq, JsonSchema, Ord, PartialEq, PartialOrd, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Verdict {
+    /// It does not work, and was not asked for.
+    Skipped,
     /// It works.
     Ok,
     /// It works, with something to know about.
@@ -20,6 +24,7 @@ pub enum Verdict {
 impl Verdict {
     pub fn word(self) -> &'static str {
         match self {
+            Self::Skipped => "skipped",
             Self::Ok => "ok",
             Self::Warn => "warn",
             Self::Unknown => "unknown",
@@ -39,4 +44,10 @@ pub struct Finding {
     pub message: String,
     /// What to do about it.
     pub help: String,
+}
+
+impl fmt::Display for Finding {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}; {}", self.message, self.help)
+    }
 }

@@ -21,16 +21,34 @@ pub struct Outcome {
     pub findings: Vec<Finding>,
 }
 
-/// Checks each of `probes` on `kernel`.
-pub fn builtin(kernel: &Kernel, probes: &[Probe], options: Options) -> Vec<Outcome> {
-    let check = |&probe: &Probe| {
-        let plan = Plan::new(kernel, probe, options);
+/// Which probes are wanted, and how.
+#[derive(Clone, Debug, Default)]
+pub struct Selection {
+    /// Each of these must work. With none, all are tried, and one that works is enough.
+    pub named: Vec<Probe>,
+    pub options: Options,
+}
+
+impl Outcome {
+    /// Whether `trace` would try to attach it.
+    pub fn loads(&self) -> bool {
+        !matches!(self.verdict, Verdict::Fail | Verdict::Skipped)
+    }
+
+    /// Its findings, each with what to do, on a line each.
+    pub fn reasons(&self) -> String {
+        let reasons = self.findings.iter().map(Finding::to_string);
+        reasons.collect::<Vec<_>>().join("\n")
+    }
+}
+
+/// Checks the selected probes on `kernel`.
+pub fn builtin(kernel: &Kernel, selection: &Selection) -> Vec<Outcome> {
+    let check = |probe: Probe| {
+        let plan = Plan::new(kernel, probe, selection.options);
         let mut findings: Vec<_> = plan.obstacles.iter().map(builtin::finding).collect();
-        let verdict = findings
-            .iter()
-            .map(|finding| finding.verdict)
-            .max()
-            .unwrap_or(Verdict::Ok);
+        let verdicts = findings.iter().map(|finding| finding.verdict);
+        let verdict = verdicts.max().unwrap_or(Verdict::Ok);
         // Once it is known to fail, more evidence would change nothing.
         findings.retain(|finding| verdict != Verdict::Fail || finding.verdict == Verdict::Fail);
         Outcome {
@@ -40,5 +58,17 @@ pub fn builtin(kernel: &Kernel, probes: &[Probe], options: Options) -> Vec<Outco
             findings,
         }
     };
-    probes.iter().map(check).collect()
+    let named = &selection.named;
+    let is_selected = |probe: &Probe| named.is_empty() || named.contains(probe);
+    let probes = Probe::ALL.into_iter().filter(is_selected);
+    let mut outcomes: Vec<_> = probes.map(check).collect();
+    if named.is_empty() && outcomes.iter().any(Outcome::loads) {
+        for outcome in outcomes.iter_mut().filter(|outcome| !outcome.loads()) {
+            outcome.verdict = Verdict::Skipped;
+            for finding in &mut outcome.findings {
+                finding.verdict = Verdict::Skipped;
+            }
+        }
+    }
+    outcomes
 }

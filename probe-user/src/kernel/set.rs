@@ -2,7 +2,7 @@
 
 use std::{collections::HashSet, path::PathBuf};
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, ensure};
 use rayon::prelude::*;
 
 use super::Kernel;
@@ -19,6 +19,21 @@ pub struct KernelSet {
 }
 
 impl KernelSet {
+    /// The one kernel of `spec`.
+    pub fn only(spec: Spec) -> Result<Kernel> {
+        let mut set = Self::default();
+        set.add(&[spec], &Cache::from_env());
+        if let Some(problem) = set.problems.into_iter().next() {
+            return Err(problem);
+        }
+        let count = set.kernels.len();
+        ensure!(
+            count == 1,
+            "the source holds {count} kernels, and one is needed"
+        );
+        Ok(set.kernels.remove(0))
+    }
+
     /// Adds the kernels of `specs`. One that is given twice, under the same label, counts once.
     pub fn add(&mut self, specs: &[Spec], cache: &Cache) {
         let open = |found: source::Found| {

@@ -45,10 +45,23 @@ pub const UVERBS: Feature = feature(
     "user-space RDMA",
     "ib_uverbs_ioctl",
 );
+/// `drivers/infiniband/core/device.c`
+pub const RDMA: Feature = feature("INFINIBAND", "RDMA", "ib_register_device");
+/// `drivers/infiniband/core/user_mad.c`
+pub const UMAD: Feature = feature("INFINIBAND_USER_MAD", "user-space MADs", "ib_umad_write");
+/// `drivers/infiniband/hw/mlx5/counters.c`
+pub const MLX5: Feature = feature("MLX5_INFINIBAND", "mlx5", "mlx5_ib_read_counters");
+/// `security/security.c`
+pub const SECURITY: Feature = feature("SECURITY", "security hooks", "security_perf_event_read");
 
 impl Feature {
+    /// Whether it builds a module that nobody can be reading counters through where it is not there.
+    pub(super) fn is_rdma(self) -> bool {
+        [RDMA, UVERBS, UMAD, MLX5].contains(&self)
+    }
+
     /// Whether `kernel` has it. A missing witness proves nothing, as it may have been inlined.
-    pub(super) fn is_in(self, kernel: &Kernel) -> Option<bool> {
+    pub fn is_in(self, kernel: &Kernel) -> Option<bool> {
         if let Some(config) = kernel.config() {
             return Some(config.is_enabled(self.option));
         }

@@ -2,25 +2,74 @@
 //!
 //! Neither BTF nor kallsyms can say yes alone: both list functions that the kernel refuses.
 
-use super::{Feature, Obstacle};
+use super::{Feature, Obstacle, feature, field::is_of_kind};
 use crate::{
     btf::Kind,
     kernel::{Kernel, Symbol, Symbols, Unit},
     layout::{Body, Builder},
 };
 
-/// A function that a kprobe goes on.
+/// The arguments of a file's `read` and `write`.
+pub const FILE_CALL: &[&str] = &[
+    "pointer to struct file",
+    "pointer",
+    "integer",
+    "pointer",
+];
+pub const VFS_READ: Function = Function::in_vmlinux("vfs_read", FILE_CALL);
+
+/// A function that a hook goes on.
 pub struct Function {
     pub name: &'static str,
     /// The modules that may have it. The first is the one to load, and brings in the others.
     pub modules: &'static [&'static str],
     /// The option that builds it.
-    pub feature: Feature,
+    pub feature: Option<Feature>,
     /// The kinds of its leading arguments, as far as the program reads them.
     pub arguments: &'static [&'static str],
 }
 
 impl Function {
+    pub const fn in_vmlinux(name: &'static str, arguments: &'static [&'static str]) -> Self {
+        Self {
+            name,
+            modules: &[],
+            feature: None,
+            arguments,
+        }
+    }
+
+    pub const fn in_core(name: &'static str, arguments: &'static [&'static str]) -> Self {
+        Self {
+            name,
+            modules: &["ib_core"],
+            feature: Some(feature::RDMA),
+            arguments,
+        }
+    }
+
+    /// Whether ftrace can hook it in vmlinux. With no list of traceable functions, BTF decides,
+    /// and the caller must not call the answer certain.
+    pub fn is_traceable(&self, kernel: &Kernel) -> bool {
+        match kernel.traceable() {
+            Some(list) => list.named(self.name).any(|found| found.module.is_none()),
+            None => self.described_in(kernel).is_some(),
+        }
+    }
+
+    /// Whether fentry and fexit can go on it in vmlinux, as for [`Self::is_traceable`].
+    pub fn takes_fexit(&self, kernel: &Kernel) -> bool {
+        let vmlinux = kernel.vmlinux();
+        // The kernel finds the address by name.
+        let namesakes = |list: &Symbols| {
+            let named = list.named(self.name);
+            named.filter(|found| found.module.is_none()).count()
+        };
+        vmlinux.btf.find(Kind::Function, self.name).count() == 1
+            && kernel.traceable().is_none_or(|list| namesakes(list) == 1)
+            && self.changed_prototype(vmlinux).is_none()
+    }
+
     /// The module that has it on `kernel`, and what stands in the way of a kprobe there.
     pub fn locate<'a>(&self, kernel: &'a Kernel) -> (Option<&'a str>, Vec<Obstacle>) {
         let described = self.described_in(kernel);
@@ -41,7 +90,7 @@ impl Function {
         {
             Some(symbol) => (symbol.module, self.why_refused(kernel, &lists, symbol)),
             None => (
-                described.map_or(Some(self.modules[0]), |unit| unit.module),
+                described.map_or(self.modules.first().copied(), |unit| unit.module),
                 Some(self.why_unlisted(kernel, &lists, described)),
             ),
         };
@@ -102,29 +151,24 @@ impl Function {
         lists: &[&Symbols],
         described: Option<Unit<'_>>,
     ) -> Obstacle {
-        let (function, module) = (self.name, self.modules[0]);
+        let function = self.name;
         let is_built_in = described.is_some_and(|unit| unit.module.is_none())
-            || kernel
-                .config()
-                .is_some_and(|config| config.value(self.feature.option) == Some("y"));
-        if lists.is_empty() {
-            Obstacle::TraceableUnknown
-        } else if let Some(clone) = lists
-            .iter()
-            .find_map(|list| list.clones_of(function).next())
-        {
-            Obstacle::FunctionCloned {
+            || (kernel.config().zip(self.feature))
+                .is_some_and(|(config, feature)| config.value(feature.option) == Some("y"));
+        let is_loaded = |module: &&str| lists.iter().any(|list| list.has_module(module));
+        let unloaded =
+            (self.modules.first().copied()).filter(|module| !is_built_in && !is_loaded(module));
+        let mut clones = lists.iter().flat_map(|list| list.clones_of(function));
+        match (clones.next(), unloaded) {
+            _ if lists.is_empty() => Obstacle::TraceableUnknown,
+            (Some(clone), _) => Obstacle::FunctionCloned {
                 function,
                 clone: clone.name.to_owned(),
-            }
-        } else if is_built_in || lists.iter().any(|list| list.has_module(module)) {
-            Obstacle::FunctionMissing { function }
-        } else if kernel.files().is_host {
-            Obstacle::ModuleNotLoaded { module }
-        } else if described.is_some() {
-            Obstacle::ModuleWasNotLoaded { module }
-        } else {
-            Obstacle::ModuleUnseen { module, function }
+            },
+            (None, None) => Obstacle::FunctionMissing { function },
+            (None, Some(module)) if kernel.files().is_host => Obstacle::ModuleNotLoaded { module },
+            (None, Some(module)) if described.is_some() => Obstacle::ModuleWasNotLoaded { module },
+            (None, Some(module)) => Obstacle::ModuleUnseen { module, function },
         }
     }
 
@@ -137,7 +181,7 @@ impl Function {
                     && parameters
                         .iter()
                         .zip(self.arguments)
-                        .all(|(parameter, kind)| parameter.shape.kind() == *kind)
+                        .all(|(parameter, kind)| is_of_kind(&parameter.shape, kind))
                 {
                     return None;
                 }
@@ -164,11 +208,30 @@ pub fn exists(kernel: &Kernel, name: &str) -> bool {
         || lists.any(|list| list.named(name).next().is_some())
 }
 
-/// Whether fexit can go on the vmlinux function `name`. With no list of traceable functions, BTF
-/// decides, and the caller must not call the answer certain.
-pub fn takes_fexit(kernel: &Kernel, name: &str) -> bool {
-    kernel.vmlinux().btf.find(Kind::Function, name).count() == 1
-        && kernel
-            .traceable()
-            .is_none_or(|list| list.named(name).any(|symbol| symbol.module.is_none()))
+/// Why the code of `module` cannot be trusted to have the layouts that the BTF at hand describes.
+///
+/// A vendor's module is compiled against headers of its own. One that the kernel's own build made
+/// agrees with vmlinux, which is all that kernels before 5.11 have.
+pub fn undescribed(kernel: &Kernel, module: &str) -> Option<Obstacle> {
+    let files = kernel.files();
+    if kernel.module(module).is_some() {
+        return None;
+    }
+    let gives_modules_btf = !files.modules.is_empty()
+        || (kernel.config()).is_some_and(|config| config.is_enabled("DEBUG_INFO_BTF_MODULES"));
+    let mut lists = kernel.traceable().into_iter().chain(kernel.kallsyms());
+    let is_there =
+        files.modules_without_btf.contains(module) || lists.any(|list| list.has_module(module));
+    (is_there && (gives_modules_btf || files.out_of_tree.contains(module)))
+        .then(|| without_types(kernel, module))
+}
+
+/// What it comes to if the types of `module` are needed, and not at hand.
+pub fn without_types(kernel: &Kernel, module: &str) -> Obstacle {
+    let (files, module) = (kernel.files(), module.to_owned());
+    if files.is_host || files.modules_without_btf.contains(&module) {
+        Obstacle::ModuleUndescribed { module }
+    } else {
+        Obstacle::ModuleTypesUnknown { module }
+    }
 }

@@ -1,10 +1,17 @@
 //! The hook catalogue, and which hooks and offsets a kernel gets.
 //!
-//! `check --builtin` reports a [`Plan`] and `trace` loads it, so the two cannot disagree.
+//! `check --builtin` reports a [`Plan`] and `trace` loads it, so the two cannot disagree. Each
+//! [`Probe`] has a file here, which says what it needs to a `Planner`.
 
 mod feature;
+mod field;
 mod function;
+mod hwstats;
+mod mad;
 mod obstacle;
+mod perf;
+mod planner;
+mod sysfs;
 mod uverbs;
 
 use std::fmt;
@@ -12,12 +19,22 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-pub use self::{feature::Feature, obstacle::Obstacle};
-use crate::{
-    btf::Bytes,
-    kernel::{Kernel, Unit},
-    layout::{self, Member},
+use self::planner::Planner;
+pub use self::{
+    feature::{Feature, KPROBES},
+    obstacle::Obstacle,
+    planner::{has_fexit, has_ring_buffers},
 };
+use crate::{btf::Bytes, kernel::Kernel};
+
+/// Every module that a hook can be in.
+pub const MODULES: [&str; 5] = [
+    "ib_core",
+    "ib_uverbs",
+    "ib_uverbs_support",
+    "ib_umad",
+    "mlx5_ib",
+];
 
 /// A path by which counters are read.
 #[derive(Clone, Copy, Debug, Eq, JsonSchema, Ord, PartialEq, PartialOrd, Serialize)]
@@ -25,14 +42,23 @@ use crate::{
 pub enum Probe {
     /// Flow counters, through `ibv_read_counters`.
     Uverbs,
+    /// A driver's statistics, through `hw_counters/` and netlink.
+    Hwstats,
+    /// InfiniBand PortCounters, through `counters/`, umad and the wire.
+    Mad,
+    /// `read` and `readv` on perf events.
+    Perf,
 }
 
 impl Probe {
-    pub const ALL: [Self; 1] = [Self::Uverbs];
+    pub const ALL: [Self; 4] = [Self::Uverbs, Self::Hwstats, Self::Mad, Self::Perf];
 
     pub fn name(self) -> &'static str {
         match self {
             Self::Uverbs => "uverbs",
+            Self::Hwstats => "hwstats",
+            Self::Mad => "mad",
+            Self::Perf => "perf",
         }
     }
 }
@@ -42,12 +68,13 @@ impl Probe {
 #[serde(rename_all = "snake_case")]
 pub enum HookKind {
     Kprobe,
+    Fentry,
     Fexit,
     RawTracepoint,
 }
 
 /// One program, and where it is attached.
-#[derive(Clone, Debug, JsonSchema, Serialize)]
+#[derive(Clone, Debug, Eq, JsonSchema, PartialEq, Serialize)]
 pub struct Hook {
     pub probe: Probe,
     pub kind: HookKind,
@@ -58,6 +85,12 @@ pub struct Hook {
     /// The program's name in the eBPF object.
     #[serde(skip)]
     pub program: &'static str,
+    /// If the probe can do without it: what is then missing. Hooks that share this go together.
+    #[serde(skip)]
+    pub part: Option<&'static str>,
+    /// Whether it alone sees a call begin, so that nothing else would notice if it did not run.
+    #[serde(skip)]
+    pub is_sole_witness: bool,
 }
 
 impl Hook {
@@ -74,6 +107,7 @@ impl fmt::Display for Hook {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let kind = match self.kind {
             HookKind::Kprobe => "kprobe",
+            HookKind::Fentry => "fentry",
             HookKind::Fexit => "fexit",
             HookKind::RawTracepoint => "raw_tracepoint",
         };
@@ -84,11 +118,11 @@ impl fmt::Display for Hook {
 /// An offset that the program is given.
 #[derive(Clone, Debug, JsonSchema, Serialize)]
 pub struct Offset {
-    /// The member, such as `file.private_data`.
+    /// The member, such as `file.private_data`; or a type alone, whose size is then meant.
     pub path: &'static str,
     /// In bytes.
     pub offset: Bytes,
-    /// The read-only global that takes it.
+    /// The name that the program has for it.
     #[serde(skip)]
     pub global: &'static str,
 }
@@ -96,8 +130,10 @@ pub struct Offset {
 /// What the user has ruled out.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Options {
-    /// Plan as for a kernel that has no fexit.
+    /// Plan as for a kernel that has no fentry and fexit.
     pub no_fexit: bool,
+    /// Plan as for a kernel that has no kprobes.
+    pub no_kprobes: bool,
 }
 
 /// What one probe does on one kernel, and what stands in its way.
@@ -112,70 +148,15 @@ pub struct Plan {
 
 impl Plan {
     pub fn new(kernel: &Kernel, probe: Probe, options: Options) -> Self {
-        let mut plan = Self {
-            probe,
-            hooks: Vec::new(),
-            offsets: Vec::new(),
-            obstacles: Vec::new(),
-        };
-        match probe {
-            Probe::Uverbs => uverbs::plan(&mut plan, kernel, options),
+        let mut planner = Planner::new(kernel, probe, options);
+        if let Some(arch) = planner.basics() {
+            match probe {
+                Probe::Uverbs => uverbs::plan(&mut planner, arch),
+                Probe::Hwstats => hwstats::plan(&mut planner),
+                Probe::Mad => mad::plan(&mut planner),
+                Probe::Perf => perf::plan(&mut planner),
+            }
         }
-        plan
-    }
-
-    fn note(&mut self, obstacle: Obstacle) {
-        if !self.obstacles.contains(&obstacle) {
-            self.obstacles.push(obstacle);
-        }
-    }
-
-    fn hook(&mut self, program: &'static str, kind: HookKind, target: &str, module: Option<&str>) {
-        let (target, module) = (target.to_owned(), module.map(str::to_owned));
-        self.hooks.push(Hook {
-            probe: self.probe,
-            kind,
-            target,
-            module,
-            program,
-        });
-    }
-}
-
-/// A member that the program reads, and what it takes it to be.
-#[derive(Clone, Copy)]
-struct Wanted {
-    global: &'static str,
-    path: &'static str,
-    /// As [`layout::Shape::kind`] words it.
-    kind: &'static str,
-    size: Bytes,
-}
-
-impl Wanted {
-    /// Its offset in the first of `units` that has it.
-    fn resolve(self, units: &[Unit<'_>]) -> Result<Offset, Obstacle> {
-        let path = self.path;
-        let found = units
-            .iter()
-            .find_map(|&unit| layout::locate(unit, path).transpose());
-        let member: Member = found
-            .ok_or(Obstacle::FieldMissing { path })?
-            .map_err(|error| Obstacle::FieldUnreadable {
-                path,
-                why: format!("{error:#}"),
-            })?;
-        let fits = member.shape.kind() == self.kind && member.size() == self.size.into();
-        match member.offset.whole_bytes().filter(|_| fits) {
-            Some(offset) => Ok(Offset {
-                path,
-                offset,
-                global: self.global,
-            }),
-            None => Err(Obstacle::FieldChanged {
-                path,
-                found: member.spelling.declare(""),
-            }),
-        }
+        planner.finish()
     }
 }

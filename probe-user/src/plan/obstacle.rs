@@ -60,4 +60,41 @@ pub enum Obstacle {
     },
     /// With no fexit, the probe has to watch the return of every system call.
     NoFexit,
+    /// The user wants no kprobes, and the probe needs them.
+    KprobesRuledOut,
+    /// The module has no BTF, and may have other layouts than vmlinux describes.
+    ModuleUndescribed {
+        module: String,
+    },
+    /// The module's BTF is not at hand, so it may be a [`Self::ModuleUndescribed`].
+    ModuleTypesUnknown {
+        module: String,
+    },
+    /// The probe works, less a part of it.
+    PartMissing {
+        /// What follows from that.
+        what: &'static str,
+        cause: Box<Self>,
+    },
+}
+
+impl Obstacle {
+    /// Whether it says that a module is not there.
+    pub fn is_module_absent(&self) -> bool {
+        match self {
+            Self::ModuleNotLoaded { .. }
+            | Self::ModuleWasNotLoaded { .. }
+            | Self::ModuleUnseen { .. } => true,
+            Self::FeatureMissing(feature) => feature.is_rdma(),
+            _ => false,
+        }
+    }
+
+    /// Whether it says only that evidence is missing.
+    pub(super) fn is_only_doubt(&self) -> bool {
+        matches!(
+            self,
+            Self::TraceableUnknown | Self::FeatureUnknown(_) | Self::ModuleTypesUnknown { .. }
+        )
+    }
 }

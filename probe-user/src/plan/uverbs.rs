@@ -1,225 +1,102 @@
 //! The plan for `ibv_read_counters`. The program is `probe-ebpf/src/program/uverbs.rs`.
 
-use kcompat_ebpf::DEVICE_NAME_LEN;
-
 use super::{
-    HookKind, Obstacle, Options, Plan, Wanted,
-    feature::{self, Feature},
+    feature,
+    field::{DEVICE_NUMBER, FILE_PRIVATE_DATA, Field, IB_DEVICE_NAME},
     function::{self, Function},
-};
-use crate::{
-    btf::{Bytes, Kind, Type},
-    kernel::Kernel,
-    source::Arch,
+    planner::{Planner, Target},
 };
 
-/// By Linux 7.2, the helpers that drivers call are in a module of their own.
-const MODULES: &[&str] = &["ib_uverbs", "ib_uverbs_support"];
+/// From Linux 7.2 on, the helpers that drivers call are no longer in `ib_uverbs` itself.
+const MODULES: &[&str] = &["ib_uverbs", "ib_uverbs_support", "ib_core"];
 
 const IOCTL: Function = Function {
     name: "ib_uverbs_ioctl",
     modules: MODULES,
-    feature: feature::UVERBS,
+    feature: Some(feature::UVERBS),
     arguments: &["pointer to struct file", "integer", "integer"],
 };
 const COPY_TO: Function = Function {
     name: "uverbs_copy_to",
-    modules: MODULES,
-    feature: feature::UVERBS,
     arguments: &[
         "pointer to struct uverbs_attr_bundle",
         "integer",
         "pointer to void",
         "integer",
     ],
+    ..IOCTL
+};
+const MLX5_READ: Function = Function {
+    name: "mlx5_ib_read_counters",
+    modules: &["mlx5_ib"],
+    feature: Some(feature::MLX5),
+    arguments: &["pointer to struct ib_counters"],
 };
 
-const FEATURES: [Feature; 4] = [
-    feature::OWN_BTF,
-    feature::BPF_TRACING,
-    feature::KPROBES,
-    feature::CGROUP_IDS,
-];
-
-const fn wanted(global: &'static str, path: &'static str, kind: &'static str, size: u64) -> Wanted {
-    Wanted {
-        global,
-        path,
-        kind,
-        size: Bytes(size),
-    }
-}
-
-/// From an open file to its device number, which sysfs turns into a name. All are in vmlinux.
-const DEVICE_NUMBER: [Wanted; 2] = [
-    wanted("FILE_INODE", "file.f_inode", "pointer to struct inode", 8),
-    wanted("INODE_RDEV", "inode.i_rdev", "integer", 4),
-];
 /// From an open file to the name that its device has during the call. It takes the module's BTF.
-const DEVICE_NAME: [Wanted; 4] = [
-    wanted(
-        "FILE_PRIVATE_DATA",
-        "file.private_data",
-        "pointer to void",
+const DEVICE_NAME: [Field; 4] = [
+    FILE_PRIVATE_DATA,
+    Field::pointer("UVERBS_FILE_DEVICE", "ib_uverbs_file.device"),
+    Field::pointer("UVERBS_DEVICE_IB_DEV", "ib_uverbs_device.ib_dev"),
+    IB_DEVICE_NAME,
+];
+const MLX5_DESCRIPTIONS: [Field; 2] = [
+    Field::new(
+        "MLX5_DESCRIPTIONS",
+        "mlx5_ib_mcounters.counters_data",
+        "pointer to struct mlx5_ib_flow_counters_desc",
         8,
     ),
-    wanted(
-        "UVERBS_FILE_DEVICE",
-        "ib_uverbs_file.device",
-        "pointer to struct ib_uverbs_device",
-        8,
-    ),
-    wanted(
-        "UVERBS_DEVICE_IB_DEV",
-        "ib_uverbs_device.ib_dev",
-        "pointer to struct ib_device",
-        8,
-    ),
-    wanted(
-        "IB_DEVICE_NAME",
-        "ib_device.name",
-        "array of integer",
-        DEVICE_NAME_LEN as u64,
-    ),
+    Field::integer("MLX5_DESCRIPTION_COUNT", "mlx5_ib_mcounters.ncounters", 4),
 ];
 
-/// How `ioctl` is entered on one architecture.
-struct Syscall {
-    native: &'static str,
-    /// The entry of 32-bit programs.
-    compat: &'static str,
-    /// The registers that hold the command, the command of 32-bit programs, and the request.
-    registers: [&'static str; 3],
-}
+pub fn plan(planner: &mut Planner<'_>, target: Target) {
+    let module = planner.kprobe("uverbs_enter", &IOCTL);
+    planner.kprobe("uverbs_values", &COPY_TO);
+    system_call(planner, target);
+    planner.fields(None, &DEVICE_NUMBER);
 
-impl Syscall {
-    fn of(arch: Option<Arch>) -> Result<Self, Obstacle> {
-        match arch {
-            Some(Arch::Amd64) => Ok(Self {
-                native: "__x64_sys_ioctl",
-                compat: "__ia32_compat_sys_ioctl",
-                registers: ["pt_regs.si", "pt_regs.cx", "pt_regs.dx"],
-            }),
-            Some(Arch::Arm64) => Ok(Self {
-                native: "__arm64_sys_ioctl",
-                compat: "__arm64_compat_sys_ioctl",
-                registers: ["pt_regs.regs[1]", "pt_regs.regs[1]", "pt_regs.regs[2]"],
-            }),
-            Some(other) => Err(Obstacle::ArchUnsupported(other)),
-            None => Err(Obstacle::ArchUnknown),
-        }
+    // Without the module's BTF nothing of the module's is read, and the device number has to do.
+    let types = planner.types_of(module);
+    if DEVICE_NAME.iter().all(|one| one.resolve(&types).is_ok()) {
+        planner.fields(module, &DEVICE_NAME);
+    }
+
+    // Slots are known by their numbers, so it is no loss to warn of if mlx5's types are not at hand.
+    let kernel = planner.kernel;
+    let is_described = |module| MLX5_DESCRIPTIONS[0].is_in(&planner.types_of(module));
+    if kernel.module("mlx5_ib").is_some() || is_described(None) {
+        planner.optional("mlx5's slots get no names", |part| {
+            let module = part.kprobe("uverbs_mlx5", &MLX5_READ);
+            part.fields(module, &MLX5_DESCRIPTIONS);
+        });
     }
 }
 
-pub fn plan(plan: &mut Plan, kernel: &Kernel, options: Options) {
-    let syscall = match Syscall::of(kernel.identity().arch)
-        .and_then(|syscall| ring_buffers(kernel).map(|()| syscall))
-    {
-        Ok(syscall) => syscall,
-        Err(obstacle) => return plan.note(obstacle),
+/// Hooks the return of `ioctl`, for 32-bit programs too.
+fn system_call(planner: &mut Planner<'_>, target: Target) {
+    // The registers hold the command, the command of a 32-bit program, and the request.
+    let (native, compat, registers) = match target {
+        Target::Amd64 => (
+            "__x64_sys_ioctl",
+            "__ia32_compat_sys_ioctl",
+            ["pt_regs.si", "pt_regs.cx", "pt_regs.dx"],
+        ),
+        Target::Arm64 => (
+            "__arm64_sys_ioctl",
+            "__arm64_compat_sys_ioctl",
+            ["pt_regs.regs[1]", "pt_regs.regs[1]", "pt_regs.regs[2]"],
+        ),
     };
-    for feature in FEATURES {
-        match feature.is_in(kernel) {
-            Some(true) => {}
-            Some(false) => plan.note(Obstacle::FeatureMissing(feature)),
-            None => plan.note(Obstacle::FeatureUnknown(feature)),
-        }
+    let [native, compat] =
+        [native, compat].map(|name| Function::in_vmlinux(name, &["pointer to struct pt_regs"]));
+    let mut exits = vec![("uverbs_exit", &native)];
+    if function::exists(planner.kernel, compat.name) {
+        exits.push(("uverbs_exit32", &compat));
     }
-
-    let ioctl_module = kprobe(plan, kernel, "uverbs_enter", &IOCTL);
-    kprobe(plan, kernel, "uverbs_values", &COPY_TO);
-    // Last, so that each call whose return is seen was also seen to begin.
-    exit_hooks(plan, kernel, &syscall, options);
+    planner.exits(&exits, "uverbs_sys_exit");
 
     let globals = ["REGS_COMMAND", "REGS_COMPAT_COMMAND", "REGS_REQUEST"];
-    let registers = globals
-        .into_iter()
-        .zip(syscall.registers)
-        .map(|(global, path)| wanted(global, path, "integer", 8));
-    for wanted in registers.chain(DEVICE_NUMBER) {
-        match wanted.resolve(&[kernel.vmlinux()]) {
-            Ok(offset) => plan.offsets.push(offset),
-            Err(obstacle) => plan.note(obstacle),
-        }
-    }
-
-    // The module's own BTF comes first, because a vendor's module has other layouts than vmlinux.
-    // Without it nothing of the module's is read, and the device number has to do.
-    if let Some(own) = ioctl_module.map_or(Some(kernel.vmlinux()), |module| kernel.module(module)) {
-        let offsets = DEVICE_NAME
-            .iter()
-            .map(|wanted| wanted.resolve(&[own, kernel.vmlinux()]));
-        plan.offsets
-            .extend(offsets.collect::<Result<Vec<_>, _>>().unwrap_or_default());
-    }
-}
-
-/// Ring buffers are the newest thing that the program needs. Vendors backport them, so the
-/// kernel's own list of map types decides, not its version.
-fn ring_buffers(kernel: &Kernel) -> Result<(), Obstacle> {
-    let btf = kernel.vmlinux().btf;
-    match btf
-        .find(Kind::Enum, "bpf_map_type")
-        .next()
-        .map(|id| btf.get(id))
-    {
-        Some(Ok(Type::Enum { values, .. }))
-            if values
-                .iter()
-                .any(|&(name, _)| name == "BPF_MAP_TYPE_RINGBUF") =>
-        {
-            Ok(())
-        }
-        Some(Ok(_)) => Err(Obstacle::RingBufferMissing),
-        _ => Err(Obstacle::RingBufferUnknown),
-    }
-}
-
-fn kprobe<'a>(
-    plan: &mut Plan,
-    kernel: &'a Kernel,
-    program: &'static str,
-    function: &Function,
-) -> Option<&'a str> {
-    let (module, obstacles) = function.locate(kernel);
-    plan.hook(program, HookKind::Kprobe, function.name, module);
-    // A module can be built out of tree, so a config without it matters only if it is not there.
-    if !obstacles.is_empty()
-        && function.feature.is_in(kernel) == Some(false)
-        && module.and_then(|module| kernel.module(module)).is_none()
-    {
-        plan.note(Obstacle::FeatureMissing(function.feature));
-    } else {
-        obstacles
-            .into_iter()
-            .for_each(|obstacle| plan.note(obstacle));
-    }
-    module
-}
-
-fn exit_hooks(plan: &mut Plan, kernel: &Kernel, syscall: &Syscall, options: Options) {
-    let mut exits = vec![("uverbs_exit", syscall.native)];
-    if function::exists(kernel, syscall.compat) {
-        exits.push(("uverbs_exit32", syscall.compat));
-    }
-    let has_fexit = [feature::DIRECT_CALLS, feature::TRAMPOLINES]
-        .iter()
-        .all(|feature| feature.is_in(kernel) == Some(true))
-        && exits
-            .iter()
-            .all(|(_, function)| function::takes_fexit(kernel, function));
-
-    if has_fexit && !options.no_fexit {
-        for (program, function) in exits {
-            plan.hook(program, HookKind::Fexit, function, None);
-        }
-        if kernel.traceable().is_none() {
-            plan.note(Obstacle::TraceableUnknown);
-        }
-    } else {
-        plan.hook("uverbs_sys_exit", HookKind::RawTracepoint, "sys_exit", None);
-        if !options.no_fexit {
-            plan.note(Obstacle::NoFexit);
-        }
-    }
+    let fields = [0, 1, 2].map(|index| Field::integer(globals[index], registers[index], 8));
+    planner.fields(None, &fields);
 }

@@ -24,7 +24,7 @@ pub(super) struct Body<'a> {
 
 /// The verdict on one program on one kernel.
 #[derive(JsonSchema, Serialize)]
-struct Entry<'a> {
+pub(super) struct Entry<'a> {
     /// `builtin` for kcompat's own probes.
     subject: &'static str,
     /// The probe.
@@ -33,28 +33,21 @@ struct Entry<'a> {
     kernel: &'a str,
     verdict: Verdict,
     findings: &'a [Finding],
-    /// What `trace` attaches there; empty if the verdict is `fail`.
+    /// What `trace` attaches there; empty if the verdict is `fail` or `skipped`.
     hooks: &'a [Hook],
-    /// What `trace` passes to the program there; empty if the verdict is `fail`.
+    /// What `trace` passes to the program there; empty if the verdict is `fail` or `skipped`.
     offsets: &'a [Offset],
 }
 
 impl<'a> From<&'a Outcome> for Entry<'a> {
-    fn from(
-        Outcome {
-            kernel,
-            plan,
-            verdict,
-            findings,
-        }: &'a Outcome,
-    ) -> Self {
-        let loads = *verdict != Verdict::Fail;
+    fn from(outcome: &'a Outcome) -> Self {
+        let (plan, loads) = (&outcome.plan, outcome.loads());
         Self {
             subject: "builtin",
             program: plan.probe.name(),
-            kernel,
-            verdict: *verdict,
-            findings,
+            kernel: &outcome.kernel,
+            verdict: outcome.verdict,
+            findings: &outcome.findings,
             hooks: if loads { &plan.hooks } else { &[] },
             offsets: if loads { &plan.offsets } else { &[] },
         }
@@ -101,6 +94,7 @@ fn grouped<'a>(results: &[Entry<'a>]) -> Vec<(&'a Finding, Vec<&'a str>)> {
     for result in results {
         for finding in result.findings {
             match groups.iter_mut().find(|(known, _)| *known == finding) {
+                Some((_, kernels)) if kernels.contains(&result.kernel) => {}
                 Some((_, kernels)) => kernels.push(result.kernel),
                 None => groups.push((finding, vec![result.kernel])),
             }
@@ -118,13 +112,20 @@ fn totals(results: &[Entry<'_>]) -> String {
             .count();
         format!("{count} {}", verdict.word())
     };
-    [Verdict::Ok, Verdict::Warn, Verdict::Fail, Verdict::Unknown]
+    let mut verdicts = vec![Verdict::Ok, Verdict::Warn, Verdict::Fail, Verdict::Unknown];
+    if results.iter().any(|one| one.verdict == Verdict::Skipped) {
+        verdicts.push(Verdict::Skipped);
+    }
+    verdicts
+        .into_iter()
         .map(total)
+        .collect::<Vec<_>>()
         .join(", ")
 }
 
-fn style(verdict: Verdict) -> Style {
+pub(super) fn style(verdict: Verdict) -> Style {
     match verdict {
+        Verdict::Skipped => FAINT,
         Verdict::Ok => GOOD,
         Verdict::Warn | Verdict::Unknown => CAUTION,
         Verdict::Fail => BAD,

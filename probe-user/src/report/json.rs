@@ -61,7 +61,7 @@ pub fn render<'a, Entry: From<&'a Kernel> + Serialize>(
 }
 
 /// The JSON Schema of each kind of output, by its name.
-pub fn schemas() -> [(&'static str, Schema); 4] {
+pub fn schemas() -> [(&'static str, Schema); 5] {
     fn of<T: JsonSchema>() -> Schema {
         SchemaSettings::default()
             .for_serialize()
@@ -80,6 +80,10 @@ pub fn schemas() -> [(&'static str, Schema); 4] {
         (
             "kernels",
             of::<Document<super::kernels::Entry<'_>, super::kernels::Body>>(),
+        ),
+        (
+            "doctor",
+            of::<Document<KernelEntry<'_>, super::doctor::Body<'_>>>(),
         ),
         ("recording", of::<Record>()),
     ]

@@ -1,6 +1,7 @@
 //! Results as text, JSON and Markdown. Renderers return strings and print nothing.
 
 pub mod check;
+pub mod doctor;
 mod json;
 pub mod kernels;
 mod markdown;

@@ -66,6 +66,8 @@ pub struct KernelFiles {
     pub modules: BTreeMap<String, Data>,
     /// Modules that the kernel has, and that have no BTF which can be read.
     pub modules_without_btf: BTreeSet<String>,
+    /// Modules that were not built with the kernel, as far as that is known.
+    pub out_of_tree: BTreeSet<String>,
     pub left_out: LeftOut,
     pub evidence: BTreeMap<Evidence, Data>,
 }
@@ -83,6 +85,7 @@ impl KernelFiles {
             vmlinux,
             modules: BTreeMap::new(),
             modules_without_btf: BTreeSet::new(),
+            out_of_tree: BTreeSet::new(),
             left_out: LeftOut::default(),
             evidence: BTreeMap::new(),
         }

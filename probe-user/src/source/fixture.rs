@@ -27,6 +27,8 @@ struct Manifest {
     modules: BTreeSet<String>,
     modules_without_btf: BTreeSet<String>,
     modules_left_out: BTreeSet<String>,
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    modules_out_of_tree: BTreeSet<String>,
 }
 
 /// The fixture of `files`, under `label`. The same files give the same bytes.
@@ -40,6 +42,7 @@ pub fn encode(files: &KernelFiles, label: &str) -> Result<Vec<u8>> {
         modules: files.modules.keys().cloned().collect(),
         modules_without_btf: files.modules_without_btf.clone(),
         modules_left_out: files.left_out.modules.clone(),
+        modules_out_of_tree: files.out_of_tree.clone(),
     };
     let mut archive = tar::Builder::new(Vec::new());
     let mut add = |name: &str, bytes: &[u8]| {
@@ -101,6 +104,7 @@ pub(super) fn apply(
     files.identity = manifest.identity;
     files.extent = manifest.extent;
     files.modules_without_btf = manifest.modules_without_btf;
+    files.out_of_tree = manifest.modules_out_of_tree;
     files.left_out.modules = manifest.modules_left_out;
     files.left_out.names = NameSet::from_bytes(left_out.unwrap_or_default())?;
     Ok(())

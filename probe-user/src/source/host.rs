@@ -39,11 +39,17 @@ pub fn files(cache: &Cache) -> Result<KernelFiles> {
         }
     }
     let loaded = fs::read_to_string("/proc/modules").unwrap_or_default();
-    let loaded = loaded.lines().filter_map(|line| line.split(' ').next());
-    files.modules_without_btf = loaded
-        .filter(|&name| !files.modules.contains_key(name))
-        .map(str::to_owned)
-        .collect();
+    for line in loaded.lines() {
+        let name = line.split(' ').next().unwrap_or(line).to_owned();
+        // A module's taints come last, as in `(OE)`.
+        let taints = line.rsplit_once(" (").map_or("", |(_, taints)| taints);
+        if taints.contains('O') {
+            files.out_of_tree.insert(name.clone());
+        }
+        if !files.modules.contains_key(&name) {
+            files.modules_without_btf.insert(name);
+        }
+    }
 
     files
         .evidence

@@ -1,16 +1,28 @@
 //! Loading the eBPF object and attaching a plan's hooks.
 
+use std::{
+    fs,
+    os::fd::{AsFd as _, AsRawFd as _},
+};
+
 use anyhow::{Context as _, Result, ensure};
 use aya::{
     Btf, Ebpf, EbpfLoader, Pod,
     maps::HashMap,
-    programs::{FExit, KProbe, RawTracePoint},
+    programs::{FEntry, FExit, KProbe, Program, RawTracePoint},
 };
-use kcompat_ebpf::{COMM_LEN, DEVICE_NAME_LEN, filter};
+use kcompat_ebpf::{COMM_LEN, DEVICE_NAME_LEN, LATE_OFFSETS, filter};
 use nix::sys::resource::{RLIM_INFINITY, Resource, setrlimit};
 
 use super::{Filter, Settings};
-use crate::plan::{Hook, HookKind, Plan};
+use crate::plan::{Hook, HookKind, Plan, Probe};
+
+/// The maps that only one probe fills.
+const PRIVATE_MAPS: [(&str, Probe); 3] = [
+    ("REQUESTS", Probe::Mad),
+    ("SENT", Probe::Mad),
+    ("TIMESTAMPS", Probe::Hwstats),
+];
 
 /// `cargo xtask build-ebpf` makes these.
 fn object() -> Result<&'static [u8]> {
@@ -27,12 +39,13 @@ fn object() -> Result<&'static [u8]> {
     }
 }
 
-/// Creates the maps, with the plans' offsets and the filter in them. No program is loaded yet.
-pub fn load(plans: &[Plan], settings: &Settings) -> Result<Ebpf> {
+/// Creates the maps, with the plan's offsets and the filter in them. No program is loaded yet.
+pub fn load(plan: &Plan, settings: &Settings) -> Result<Ebpf> {
     // Before Linux 5.11, maps count against this limit. If it cannot be raised, they may still fit.
     let _ = setrlimit(Resource::RLIMIT_MEMLOCK, RLIM_INFINITY, RLIM_INFINITY);
 
-    let offsets = plans.iter().flat_map(|plan| &plan.offsets);
+    let offsets = plan.offsets.iter();
+    let offsets = offsets.filter(|found| !LATE_OFFSETS.contains(&found.global));
     let offsets = offsets.map(|found| Ok((found.global, u32::try_from(found.offset.0)?)));
     let offsets = offsets.collect::<Result<Vec<_>>>()?;
     let log_level = if log::log_enabled!(log::Level::Debug) {
@@ -67,6 +80,11 @@ pub fn load(plans: &[Plan], settings: &Settings) -> Result<Ebpf> {
     }
     for (map, _, len) in sets {
         loader.map_max_entries(map, u32::try_from(len.max(1))?);
+    }
+    for (map, user) in PRIVATE_MAPS {
+        if user != plan.probe {
+            loader.map_max_entries(map, 1);
+        }
     }
     let mut ebpf = loader
         .load(object()?)
@@ -107,33 +125,42 @@ pub fn missing(name: &str) -> String {
     format!("the eBPF object has no {name}; rebuild it with `cargo xtask build-ebpf`")
 }
 
-/// Attaches every hook, in order. They stay attached for as long as `ebpf` lives, and no longer.
-pub fn attach(ebpf: &mut Ebpf, plans: &[Plan]) -> Result<()> {
-    let mut kernel_btf = None;
-    for hook in plans.iter().flat_map(|plan| &plan.hooks) {
-        attach_one(ebpf, hook, &mut kernel_btf).with_context(|| format!("cannot attach {hook}"))?;
-        log::info!("attached {hook}");
+/// The running kernel's BTF as aya wants it, which is slow to parse and so is shared.
+#[derive(Default)]
+pub struct KernelBtf(Option<Btf>);
+
+impl KernelBtf {
+    fn get(&mut self) -> Result<&Btf> {
+        let btf = self.0.take().map_or_else(Btf::from_sys_fs, Ok)?;
+        Ok(self.0.insert(btf))
     }
-    Ok(())
 }
 
-fn attach_one(ebpf: &mut Ebpf, hook: &Hook, kernel_btf: &mut Option<Btf>) -> Result<()> {
-    let program = ebpf
-        .program_mut(hook.program)
-        .with_context(|| missing(hook.program))?;
+/// Loads and attaches a hook's program. It stays attached for as long as `ebpf` lives, and no longer.
+pub fn attach(ebpf: &mut Ebpf, hook: &Hook, btf: &mut KernelBtf) -> Result<()> {
+    let attached = attach_program(program(ebpf, hook)?, hook, btf);
+    match attached {
+        Ok(()) => log::info!("attached {hook}"),
+        Err(_) => detach(ebpf, hook),
+    }
+    attached.with_context(|| format!("cannot attach {hook}"))
+}
+
+fn attach_program(program: &mut Program, hook: &Hook, btf: &mut KernelBtf) -> Result<()> {
     match hook.kind {
         HookKind::Kprobe => {
             let program: &mut KProbe = program.try_into()?;
             program.load()?;
             program.attach(hook.qualified_target(), 0)?;
         }
+        HookKind::Fentry => {
+            let program: &mut FEntry = program.try_into()?;
+            program.load(&hook.target, btf.get()?)?;
+            program.attach()?;
+        }
         HookKind::Fexit => {
-            let btf = match kernel_btf {
-                Some(btf) => btf,
-                None => kernel_btf.insert(Btf::from_sys_fs()?),
-            };
             let program: &mut FExit = program.try_into()?;
-            program.load(&hook.target, btf)?;
+            program.load(&hook.target, btf.get()?)?;
             program.attach()?;
         }
         HookKind::RawTracepoint => {
@@ -143,4 +170,29 @@ fn attach_one(ebpf: &mut Ebpf, hook: &Hook, kernel_btf: &mut Option<Btf>) -> Res
         }
     }
     Ok(())
+}
+
+/// Detaches and unloads a hook's program, if it is loaded.
+pub fn detach(ebpf: &mut Ebpf, hook: &Hook) {
+    let _ = match program(ebpf, hook) {
+        Ok(Program::KProbe(program)) => program.unload(),
+        Ok(Program::FEntry(program)) => program.unload(),
+        Ok(Program::FExit(program)) => program.unload(),
+        Ok(Program::RawTracePoint(program)) => program.unload(),
+        _ => Ok(()),
+    };
+}
+
+/// How often the kernel did not run a hook because eBPF was busy on that CPU, where it tells.
+pub fn misses(ebpf: &Ebpf, hook: &Hook) -> Option<u64> {
+    let descriptor = ebpf.program(hook.program)?.fd().ok()?.as_fd().as_raw_fd();
+    let info = fs::read_to_string(format!("/proc/self/fdinfo/{descriptor}")).ok()?;
+    let mut lines = info.lines();
+    let count = lines.find_map(|line| line.strip_prefix("recursion_misses:"))?;
+    count.trim().parse().ok()
+}
+
+fn program<'a>(ebpf: &'a mut Ebpf, hook: &Hook) -> Result<&'a mut Program> {
+    let program = ebpf.program_mut(hook.program);
+    program.with_context(|| missing(hook.program))
 }

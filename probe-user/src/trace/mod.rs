@@ -1,5 +1,7 @@
 //! Loading a plan into the running kernel, and what it then records. Only this module uses aya.
 
+mod record;
+
 #[cfg(target_os = "linux")]
 mod clock;
 #[cfg(target_os = "linux")]
@@ -8,20 +10,33 @@ mod decode;
 mod load;
 #[cfg(target_os = "linux")]
 mod privilege;
-mod record;
+#[cfg(target_os = "linux")]
+mod probes;
+#[cfg(target_os = "linux")]
+mod session;
+#[cfg(target_os = "linux")]
+mod tally;
 #[cfg(target_os = "linux")]
 mod tracer;
-
-pub use self::record::{Cause, Counter, End, Filter, Lost, Read, Record, Start};
 #[cfg(target_os = "linux")]
-pub use self::{privilege::require_privileges, tracer::Tracer};
+mod watch;
+
+pub use self::record::{
+    Attach, Attribute, Cause, Counter, Detach, End, Filter, Lost, Read, Record, Skip, Start, Via,
+};
+#[cfg(target_os = "linux")]
+pub use self::{
+    privilege::require_privileges, probes::try_to_attach, tracer::Tracer, watch::open_host,
+};
+use crate::check::Selection;
 
 /// How to trace.
 #[derive(Clone, Debug)]
 pub struct Settings {
+    pub selection: Selection,
     pub filter: Filter,
-    /// The ring buffer's size. It is rounded up to a power of two.
+    /// The size of each probe's ring buffer. It is rounded up to a power of two.
     pub ring_bytes: u32,
-    /// How many reads to record, at most.
+    /// How many reads and resets to record, at most.
     pub count: Option<u64>,
 }

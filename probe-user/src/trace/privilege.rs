@@ -16,7 +16,7 @@ pub fn require_privileges() -> Result<()> {
     let has = |capability: u32| effective.is_none_or(|mask| mask >> capability & 1 == 1);
     ensure!(
         has(CAP_SYS_ADMIN) || (has(CAP_BPF) && has(CAP_PERFMON)),
-        "tracing needs privileges that this process does not have; run it as root, with sudo"
+        "tracing needs privileges that this process does not have; run it as root, or with CAP_BPF and CAP_PERFMON"
     );
     Ok(())
 }

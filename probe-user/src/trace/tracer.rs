@@ -2,228 +2,180 @@
 
 use std::{
     fs,
-    os::fd::{AsFd as _, BorrowedFd},
-    sync::atomic::{AtomicU64, Ordering},
+    os::fd::BorrowedFd,
     time::{Duration, Instant},
 };
 
-use anyhow::{Context as _, Result, bail};
-use aya::{
-    Ebpf,
-    maps::{HashMap, Map, MapData, RingBuf},
-};
-use aya_log::EbpfLogger;
-use kcompat_ebpf::{Call, Control, Loss, state};
+use anyhow::{Context as _, Result, ensure};
 use nix::{
     errno::Errno,
     poll::{PollFd, PollFlags, PollTimeout, poll},
 };
 
 use super::{
-    Cause, End, Lost, Record, Settings, Start,
+    End, Record, Settings, Start,
     clock::Clock,
-    decode::{Decoded, Decoder},
-    load, privilege,
+    probes::Probes,
     record::SCHEMA,
+    session::Session,
+    tally::{Sink, Tally},
+    watch::{Survey, Watch},
 };
-use crate::{plan::Plan, sys::SharedWords};
+use crate::plan::Probe;
 
 /// How long calls that are under way get to return once tracing ends.
 const GRACE: Duration = Duration::from_secs(2);
-/// A loss wakes nobody, so the counters are looked at this often.
-const LOSS_INTERVAL: Duration = Duration::from_millis(500);
-/// The most bytes to take from the ring at a time, so that a busy reader cannot hold up the caller.
-const BATCH_BYTES: usize = 256 << 10;
+/// Losses and new surveys wake nobody, so they are looked for this often.
+const INTERVAL: Duration = Duration::from_millis(100);
 
 /// Attached hooks, and what they have sent so far.
 pub struct Tracer {
-    /// Dropping it detaches the hooks.
-    ebpf: Option<Ebpf>,
-    ring: RingBuf<MapData>,
-    log: EbpfLogger<&'static dyn log::Log>,
-    calls: HashMap<MapData, u64, [u8; size_of::<Call>()]>,
-    control: SharedWords,
-    clock: Clock,
-    decoder: Decoder,
-    settings: Settings,
-    /// The loss counters, as far as they have been reported.
-    reported: [u64; Loss::ALL.len()],
-    events: u64,
-    lost: u64,
+    probes: Probes,
+    watch: Watch,
+    tally: Tally,
+    last_look: Instant,
 }
 
-/// Takes each record as it is made.
-pub type Sink<'a> = &'a mut dyn FnMut(Record) -> Result<()>;
-
 impl Tracer {
-    /// Attaches `plans`. Every call that begins after this returns is recorded or counted as lost.
-    pub fn start(plans: &[Plan], settings: Settings) -> Result<(Self, Record)> {
-        let clock = Clock::new()?;
-        let tracer = Self::attach(plans, settings, clock).map_err(privilege::explain)?;
+    /// Attaches the probes. Every call that begins after this returns is recorded or counted as lost.
+    pub fn start(settings: Settings) -> Result<(Self, Start)> {
+        let Settings {
+            selection,
+            filter,
+            count,
+            ..
+        } = settings.clone();
+        ensure!(
+            filter.devices.is_empty() || !selection.named.contains(&Probe::Perf),
+            "a perf event is of no RDMA device; leave out --device, or the perf probe"
+        );
+        let (clock, survey) = (Clock::new()?, Survey::take(&selection)?);
+        let (probes, records) = Probes::start(&survey, settings, clock)?;
         let fact = |name| {
-            Some(
-                fs::read_to_string(format!("/proc/sys/kernel/{name}"))
-                    .ok()?
-                    .trim()
-                    .to_owned(),
-            )
+            let text = fs::read_to_string(format!("/proc/sys/kernel/{name}"));
+            Some(text.ok()?.trim().to_owned())
         };
-        let start = Start {
+        let mut start = Start {
             schema: SCHEMA,
             version: env!("CARGO_PKG_VERSION"),
             time_ns: clock.now_ns(),
             host: fact("hostname"),
             boot_id: fact("random/boot_id"),
             release: fact("osrelease"),
-            hooks: plans.iter().flat_map(|plan| plan.hooks.clone()).collect(),
-            offsets: plans.iter().flat_map(|plan| plan.offsets.clone()).collect(),
-            filter: tracer.settings.filter.clone(),
+            hooks: Vec::new(),
+            offsets: Vec::new(),
+            skipped: Vec::new(),
+            warnings: Vec::new(),
+            filter,
         };
-        tracer.armed().store(1, Ordering::SeqCst);
-        Ok((tracer, Record::Start(start)))
-    }
-
-    fn attach(plans: &[Plan], settings: Settings, clock: Clock) -> Result<Self> {
-        let mut ebpf = load::load(plans, &settings)?;
-        load::attach(&mut ebpf, plans)?;
-        let mut take = |name| ebpf.take_map(name).with_context(|| load::missing(name));
-        let Map::Array(control) = take("CONTROL")? else {
-            bail!(load::missing("CONTROL array"));
+        records.into_iter().for_each(|record| start.take_in(record));
+        let tracer = Self {
+            probes,
+            watch: Watch::start(selection, survey.modules)?,
+            tally: Tally {
+                clock,
+                limit: count.unwrap_or(u64::MAX),
+                events: 0,
+                lost: 0,
+            },
+            last_look: Instant::now(),
         };
-        Ok(Self {
-            ring: take("EVENTS")?.try_into()?,
-            calls: take("CALLS")?.try_into()?,
-            control: SharedWords::map(control.fd().as_fd(), size_of::<Control>())?,
-            log: EbpfLogger::init(&mut ebpf)?,
-            ebpf: Some(ebpf),
-            clock,
-            decoder: Decoder::new(clock),
-            settings,
-            reported: Default::default(),
-            events: 0,
-            lost: 0,
-        })
+        tracer.arm(true);
+        Ok((tracer, start))
     }
 
     /// Whether as many reads as were asked for have been recorded.
     pub fn is_done(&self) -> bool {
-        self.settings
-            .count
-            .is_some_and(|count| self.events >= count)
+        self.tally.is_done()
     }
 
     /// Waits until there are records, `wake` is readable or `timeout` is over, and hands on a batch.
     pub fn poll(&mut self, wake: BorrowedFd<'_>, timeout: Duration, sink: Sink<'_>) -> Result<()> {
-        let mut sources = [self.ring.as_fd(), self.log.as_fd(), wake]
-            .map(|fd| PollFd::new(fd, PollFlags::POLLIN));
-        match poll(
-            &mut sources,
-            PollTimeout::try_from(timeout.min(LOSS_INTERVAL))?,
-        ) {
-            Ok(_) | Err(Errno::EINTR) => self.drain(sink).map(drop),
-            Err(error) => Err(error).context("cannot wait for records"),
+        let descriptors = self.probes.sessions.iter().flat_map(Session::descriptors);
+        let readable = |descriptor| PollFd::new(descriptor, PollFlags::POLLIN);
+        let mut sources: Vec<_> = descriptors.chain([wake]).map(readable).collect();
+        match poll(&mut sources, PollTimeout::try_from(timeout.min(INTERVAL))?) {
+            Ok(_) | Err(Errno::EINTR) => {}
+            Err(error) => return Err(error).context("cannot wait for records"),
         }
+        self.tally.drain(&mut self.probes.sessions, sink)?;
+        if self.last_look.elapsed() >= INTERVAL {
+            self.last_look = Instant::now();
+            self.tally.count_misses(&mut self.probes.sessions, sink)?;
+            if let Some(survey) = self.watch.latest() {
+                self.follow(
+                    &survey.context("cannot plan for the changed modules")?,
+                    sink,
+                )?;
+            }
+        }
+        Ok(())
     }
 
-    /// Lets the calls that are under way return, detaches, and hands on all that is left.
-    pub fn finish(mut self, sink: Sink<'_>) -> Result<End> {
-        self.armed().store(0, Ordering::SeqCst);
+    fn follow(&mut self, survey: &Survey, sink: Sink<'_>) -> Result<()> {
+        let (mut ended, detached) = self.probes.detach(survey);
+        self.tally.settle(&mut ended, sink)?;
+        let mut attached = self.probes.attach(survey);
+        self.arm(true);
+        for record in &mut attached {
+            if let Record::Attach(attach) = record {
+                attach.time_ns = self.tally.clock.now_ns();
+            }
+        }
+        detached.into_iter().chain(attached).try_for_each(sink)
+    }
+
+    /// Lets the calls that are under way return, and hands on all that is left.
+    pub fn finish(&mut self, sink: Sink<'_>) -> Result<End> {
+        self.arm(false);
+        let (sessions, tally) = (&mut self.probes.sessions, &mut self.tally);
+        let is_busy = |session: &Session| session.calls_under_way() > 0;
         let deadline = Instant::now() + GRACE;
-        while !self.is_done() && Instant::now() < deadline && self.calls_under_way() > 0 {
-            if !self.drain(sink)? {
+        while !tally.is_done() && Instant::now() < deadline && sessions.iter().any(is_busy) {
+            if !tally.drain(sessions, sink)? {
                 std::thread::sleep(Duration::from_millis(10));
             }
         }
+        tally.count_misses(sessions, sink)?;
         // From here nothing changes, so no call is both recorded and counted as unfinished.
-        self.ebpf = None;
-        while self.drain(sink)? {}
-        if !self.is_done() {
-            self.lose(self.calls_under_way(), Cause::Unfinished, sink)?;
+        for session in sessions.iter_mut().filter(|session| is_busy(session)) {
+            session.detach(|_| true);
         }
+        tally.settle(sessions, sink)?;
         let end = End {
-            time_ns: self.clock.now_ns(),
-            events: self.events,
-            lost: self.lost,
+            time_ns: tally.clock.now_ns(),
+            events: tally.events,
+            lost: tally.lost,
         };
         sink(Record::End(end.clone()))?;
         Ok(end)
     }
 
-    /// Hands on one batch, and says whether there may be more.
-    fn drain(&mut self, sink: Sink<'_>) -> Result<bool> {
-        self.log.flush();
-        if self.is_done() {
-            return Ok(false);
+    fn arm(&self, is_armed: bool) {
+        for session in &self.probes.sessions {
+            session.arm(is_armed);
         }
-        let mut taken = 0;
-        while taken < BATCH_BYTES && !self.is_done() {
-            let Some(record) = self.ring.next() else {
-                break;
-            };
-            taken += record.len();
-            let decoded = self.decoder.decode(&record)?;
-            drop(record);
-            match decoded {
-                Decoded::Read(read) if self.wants_device(read.device.as_ref()) => {
-                    self.events += 1;
-                    sink(Record::Read(*read))?;
+    }
+}
+
+impl Start {
+    fn take_in(&mut self, record: Record) {
+        match record {
+            Record::Attach(attach) => {
+                self.hooks.extend(attach.hooks);
+                for offset in attach.offsets {
+                    if self.offsets.iter().all(|known| known.path != offset.path) {
+                        self.offsets.push(offset);
+                    }
                 }
-                Decoded::ValuesMissed => self.lose(1, Cause::ValuesMissed, sink)?,
-                Decoded::Read(_) | Decoded::Pending => {}
+                for warning in attach.warnings {
+                    if !self.warnings.contains(&warning) {
+                        self.warnings.push(warning);
+                    }
+                }
             }
+            Record::Skip(skip) => self.skipped.push(skip),
+            _ => {}
         }
-        self.report_losses(sink)?;
-        Ok(taken >= BATCH_BYTES)
-    }
-
-    /// The program filters only the devices that it can name. One with no name may be the one.
-    fn wants_device(&self, device: Option<&String>) -> bool {
-        let wanted = &self.settings.filter.devices;
-        wanted.is_empty() || device.is_none_or(|device| wanted.contains(device))
-    }
-
-    fn report_losses(&mut self, sink: Sink<'_>) -> Result<()> {
-        for loss in Loss::ALL {
-            let word = std::mem::offset_of!(Control, lost) / size_of::<u64>() + loss as usize;
-            let total = self.control.words()[word].load(Ordering::SeqCst);
-            let count = total - std::mem::replace(&mut self.reported[loss as usize], total);
-            let cause = match loss {
-                Loss::RingFull => Cause::RingFull,
-                Loss::StartMissed => Cause::StartMissed,
-                Loss::EndMissed => Cause::EndMissed,
-                Loss::ValuesMissed => Cause::ValuesMissed,
-            };
-            self.lose(count, cause, sink)?;
-        }
-        Ok(())
-    }
-
-    fn lose(&mut self, count: u64, cause: Cause, sink: Sink<'_>) -> Result<()> {
-        self.lost += count;
-        if count > 0 {
-            sink(Record::Lost(Lost {
-                time_ns: self.clock.now_ns(),
-                count,
-                cause,
-            }))?;
-        }
-        Ok(())
-    }
-
-    fn calls_under_way(&self) -> u64 {
-        // Iteration starts over when a key is deleted under it, so it is bounded.
-        let calls = self
-            .calls
-            .iter()
-            .take(kcompat_ebpf::MAX_CALLS as usize)
-            .flatten();
-        let states = calls.map(|(_, bytes)| bytemuck::pod_read_unaligned::<Call>(&bytes).state);
-        states
-            .filter(|bits| bits & (state::WANTED | state::UNIDENTIFIED) == state::WANTED)
-            .count() as u64
-    }
-
-    fn armed(&self) -> &AtomicU64 {
-        &self.control.words()[std::mem::offset_of!(Control, armed) / size_of::<u64>()]
     }
 }

@@ -37,6 +37,8 @@ static int kctest_read_counters(struct ib_counters *counters, struct ib_counters
 
 	if (err)
 		return err;
+	if (kctest_is_mlx5())
+		return kctest_mlx5_read(counters, attr, attrs);
 
 	serial = atomic64_fetch_add(attr->ncounters, &values_given);
 	for (slot = 0; slot < attr->ncounters; slot++)

@@ -6,7 +6,6 @@
  */
 
 #include <linux/module.h>
-#include <rdma/rdma_counter.h>
 
 #include "kctest.h"
 

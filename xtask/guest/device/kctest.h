@@ -84,6 +84,10 @@ u16 kctest_lid(struct ib_device *ibdev, kctest_port_t port);
 int kctest_plug(struct kctest_qp *qp, u16 lid, unsigned int receives);
 void kctest_unplug(struct kctest_qp *qp);
 
+bool kctest_is_mlx5(void);
+int kctest_mlx5_read(struct ib_counters *counters, struct ib_counters_read_attr *attr,
+		     struct uverbs_attr_bundle *attrs);
+
 void kctest_init_pma(struct kctest_device *device);
 
 #endif

@@ -6,7 +6,10 @@ use clap::{
     Args, Parser, Subcommand, ValueEnum,
     builder::{PossibleValuesParser, TypedValueParser},
 };
-use kcompat::plan::{Options, Probe};
+use kcompat::{
+    check::Selection,
+    plan::{Options, Probe},
+};
 
 /// Compare kernel types across versions, architectures and flavours, check probes before they are
 /// deployed, and trace counter reads.
@@ -47,6 +50,9 @@ pub enum Command {
         after_help = "Examples:\n  sudo kcompat trace --duration 1m\n  sudo kcompat trace --probe uverbs -o reads.jsonl -- ./app"
     )]
     Trace(Trace),
+    /// Say whether this host can be traced, what to change if not, and which perf features it has
+    #[command(after_help = "Example:\n  sudo kcompat doctor --probe mad")]
+    Doctor(Doctor),
 }
 
 #[derive(Args, Debug)]
@@ -137,8 +143,8 @@ pub struct Trace {
     /// Fail if any read was lost
     #[arg(long)]
     pub fail_on_loss: bool,
-    /// The size of the ring buffer, in KiB
-    #[arg(long, value_name = "KIB", default_value_t = 16_384, value_parser = clap::value_parser!(u32).range(4..=1 << 20))]
+    /// The size of each probe's ring buffer, in KiB
+    #[arg(long, value_name = "KIB", default_value_t = 8192, value_parser = clap::value_parser!(u32).range(4..=1 << 20))]
     pub ring_kib: u32,
     /// What to print [default: text, or nothing with -o]
     #[arg(long)]
@@ -155,6 +161,14 @@ pub struct Trace {
 }
 
 #[derive(Args, Debug)]
+pub struct Doctor {
+    #[command(flatten)]
+    pub probes: Probes,
+    #[command(flatten)]
+    pub output: Output,
+}
+
+#[derive(Args, Debug)]
 pub struct Sources {
     /// A path, a quoted glob, LABEL=PATH, host, bundled, or part of a bundled label; may repeat
     #[arg(short = 'k', long = "kernel", value_name = "SOURCE")]
@@ -163,25 +177,25 @@ pub struct Sources {
 
 #[derive(Args, Debug)]
 pub struct Probes {
-    /// The read paths; each that is named must work [default: all]
+    /// The read paths; each that is named must work [default: all that work]
     #[arg(long, value_delimiter = ',', value_parser = probe())]
     probe: Vec<Probe>,
     /// Do without fexit, at a cost to every system call
     #[arg(long)]
     no_fexit: bool,
+    /// Do without kprobes, which only the perf probe can
+    #[arg(long)]
+    no_kprobes: bool,
 }
 
 impl Probes {
-    pub fn chosen(&self) -> Vec<Probe> {
-        Probe::ALL
-            .into_iter()
-            .filter(|probe| self.probe.is_empty() || self.probe.contains(probe))
-            .collect()
-    }
-
-    pub fn options(&self) -> Options {
-        Options {
-            no_fexit: self.no_fexit,
+    pub fn selection(&self) -> Selection {
+        Selection {
+            named: self.probe.clone(),
+            options: Options {
+                no_fexit: self.no_fexit,
+                no_kprobes: self.no_kprobes,
+            },
         }
     }
 }

@@ -27,11 +27,11 @@ pub fn run(args: &Check) -> Result<Status> {
     }
     sources::refuse_misplaced(args.misplaced.first().map(AsRef::as_ref))?;
     let set = sources::open(&args.sources.kernels, Otherwise::Host);
-    let (probes, options) = (args.probes.chosen(), args.probes.options());
+    let selection = args.probes.selection();
     let outcomes: Vec<_> = set
         .kernels
         .par_iter()
-        .flat_map_iter(|kernel| check::builtin(kernel, &probes, options))
+        .flat_map_iter(|kernel| check::builtin(kernel, &selection))
         .collect();
 
     let errors = sources::report_problems(&set, &[]);

@@ -3,6 +3,8 @@
 mod args;
 mod check;
 mod console;
+#[cfg(target_os = "linux")]
+mod doctor;
 mod import;
 mod kernels;
 mod output;
@@ -53,8 +55,10 @@ fn run(cli: &Cli) -> Result<u8> {
         Command::Import(args) => import::run(args),
         #[cfg(target_os = "linux")]
         Command::Trace(args) => return trace::run(args),
+        #[cfg(target_os = "linux")]
+        Command::Doctor(args) => Ok(doctor::run(args)),
         #[cfg(not(target_os = "linux"))]
-        Command::Trace(_) => anyhow::bail!("tracing needs Linux"),
+        Command::Trace(_) | Command::Doctor(_) => anyhow::bail!("tracing needs Linux"),
     };
     status.map(Status::code)
 }

@@ -9,19 +9,16 @@ use std::{
     time::{Duration, Instant},
 };
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, ensure};
 use kcompat::{
-    check::{self, Verdict},
-    plan::Plan,
     report,
-    trace::{self, End, Filter, Settings, Tracer},
+    trace::{self, End, Filter, Record, Settings, Tracer},
 };
 
 use self::{child::Child, signals::Signals, sink::Sink};
 use crate::{
     args::{Trace, TraceFormat},
     console,
-    sources::{self, Otherwise},
     status::wrapper,
 };
 
@@ -29,7 +26,6 @@ use crate::{
 pub fn run(args: &Trace) -> Result<u8> {
     trace::require_privileges()?;
     sink::refuse_to_overwrite(args)?;
-    let plans = plan_for_host(args)?;
 
     let signals = Signals::catch()?;
     let filter = Filter {
@@ -37,19 +33,16 @@ pub fn run(args: &Trace) -> Result<u8> {
         comms: args.comm.clone(),
         devices: args.device.clone(),
     };
-    let (tracer, start) = Tracer::start(
-        &plans,
-        Settings {
-            filter,
-            ring_bytes: args.ring_kib << 10,
-            count: args.count,
-        },
-    )?;
+    let (mut tracer, start) = Tracer::start(Settings {
+        selection: args.probes.selection(),
+        filter,
+        ring_bytes: args.ring_kib << 10,
+        count: args.count,
+    })?;
     let mut sink = Sink::open(args)?;
-    let hooks: usize = plans.iter().map(|plan| plan.hooks.len()).sum();
-    let probes: Vec<_> = plans.iter().map(|plan| plan.probe.name()).collect();
-    console::status(&format!("tracing {} with {hooks} hooks", probes.join(", ")));
-    sink.write(&start)?;
+    let announcement = report::trace::announcement(&start);
+    sink.write(&Record::Start(start))?;
+    console::status(&announcement);
     sink.flush()?;
 
     let (mut child, mut status) = (None, 0);
@@ -75,7 +68,7 @@ pub fn run(args: &Trace) -> Result<u8> {
     } else {
         Duration::ZERO
     };
-    let recorded = record(tracer, &mut sink, &signals, child.as_mut(), limit);
+    let recorded = record(&mut tracer, &mut sink, &signals, child.as_mut(), limit);
     if let Some(child) = child {
         status = child.finish(signals.stop_request())?;
     }
@@ -89,42 +82,8 @@ pub fn run(args: &Trace) -> Result<u8> {
     Ok(status)
 }
 
-/// The plans that `check --builtin` gives for this kernel.
-///
-/// Where evidence is missing the kernel itself gets to decide, when the hooks are attached.
-fn plan_for_host(args: &Trace) -> Result<Vec<Plan>> {
-    let mut set = sources::open(&[], Otherwise::Host);
-    let Some(host) = set.kernels.first() else {
-        return Err(set.problems.remove(0));
-    };
-    let outcomes = check::builtin(host, &args.probes.chosen(), args.probes.options());
-    for problem in host.problems() {
-        console::note(&format!("{problem:#}"));
-    }
-    for outcome in &outcomes {
-        let probe = outcome.plan.probe.name();
-        let reasons = outcome.findings.iter().map(|finding| {
-            (
-                finding.verdict,
-                format!("{}; {}", finding.message, finding.help),
-            )
-        });
-        if outcome.verdict == Verdict::Fail {
-            let reasons: Vec<_> = reasons.map(|(_, reason)| reason).collect();
-            bail!("the {probe} probe cannot work here: {}", reasons.join("\n"));
-        }
-        for (verdict, reason) in reasons {
-            match verdict {
-                Verdict::Warn => console::note(&format!("{probe}: {reason}")),
-                _ => log::info!("{probe}: {reason}"),
-            }
-        }
-    }
-    Ok(outcomes.into_iter().map(|outcome| outcome.plan).collect())
-}
-
 fn record(
-    mut tracer: Tracer,
+    tracer: &mut Tracer,
     sink: &mut Sink,
     signals: &Signals,
     mut child: Option<&mut Child>,

@@ -9,7 +9,10 @@ use std::{
 use anyhow::{Context as _, Result, ensure};
 use kcompat::{report, trace::Record};
 
-use crate::args::{Trace, TraceFormat};
+use crate::{
+    args::{Trace, TraceFormat},
+    console,
+};
 
 /// The recording and standard output.
 ///
@@ -66,13 +69,16 @@ impl Sink {
     }
 
     pub fn write(&mut self, record: &Record) -> Result<()> {
+        for note in report::trace::notes(record) {
+            console::note(&note);
+        }
         if let Some((path, file)) = &mut self.recording {
             file.write_all(&report::trace::json_line(record)?)
                 .with_context(|| cannot_write(path))?;
         }
         let line = match self.stdout {
             Some((TraceFormat::Jsonl, _)) => report::trace::json_line(record)?,
-            Some((TraceFormat::Text, _)) => report::trace::table_line(record)?
+            Some((TraceFormat::Text, _)) => report::trace::table_line(record)
                 .unwrap_or_default()
                 .into_bytes(),
             None => return Ok(()),

@@ -1,34 +1,27 @@
-/*
- * Reads flow counters as ibv_read_counters() does, in good ways and bad, and prints a JSON line
- * of what each call gave it. Tests hold a trace of the same calls against those lines.
- */
+/* Reads flow counters as ibv_read_counters() does, in good ways and bad. */
 #define _GNU_SOURCE
 #include <ctype.h>
 #include <err.h>
 #include <errno.h>
-#include <inttypes.h>
-#include <pthread.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
-#include <sys/prctl.h>
 #include <time.h>
 #include <unistd.h>
 
 #include <rdma/ib_user_ioctl_verbs.h>
 
+#include "line.h"
 #include "uverbs.h"
 
 /* An attribute's length has 16 bits. */
 #define MAX_BYTES UINT16_MAX
 #define MAX_COUNTERS (MAX_BYTES / sizeof(uint64_t))
-#define MAX_THREADS 4096
 /* What a step reads when it takes no count. */
 #define FEW_COUNTERS 2
-#define NS_PER_SECOND 1000000000
 #define I386_NR_IOCTL 54
 
 /* One read call. What is left at zero is as libibverbs has it. */
@@ -52,14 +45,6 @@ static const char *device = "kctest0";
 static const char *step_name;
 static int fd;
 
-static uint64_t now_ns(clockid_t clock)
-{
-	struct timespec now;
-
-	clock_gettime(clock, &now);
-	return (uint64_t)now.tv_sec * NS_PER_SECOND + now.tv_nsec;
-}
-
 static void *map(size_t size, int protection, int flags, int file)
 {
 	void *memory = mmap(NULL, size, protection, MAP_PRIVATE | flags, file, 0);
@@ -74,6 +59,7 @@ static int enter_native(union uverbs_request *request)
 	return ioctl(fd, RDMA_VERBS_IOCTL, request) < 0 ? errno : 0;
 }
 
+#ifdef __x86_64__
 static int enter_compat(union uverbs_request *request)
 {
 	int result;
@@ -84,6 +70,11 @@ static int enter_compat(union uverbs_request *request)
 			 : "memory", "cc", "r8", "r9", "r10", "r11");
 	return -result;
 }
+#else
+/* Elsewhere, only a 32-bit program has that entry. */
+#define enter_compat enter_native
+#define MAP_32BIT 0
+#endif
 
 /* The kernel faults the request in; a probe at the system call's entry cannot. */
 static int enter_cold(union uverbs_request *request)
@@ -100,50 +91,6 @@ static int enter_cold(union uverbs_request *request)
 	return error;
 }
 
-static void print_string(const char *key, const char *text)
-{
-	printf(",\"%s\":\"", key);
-	for (; *text; text++) {
-		if (*text == '"' || *text == '\\' || iscntrl((unsigned char)*text))
-			printf("\\u%04x", *text);
-		else
-			putchar(*text);
-	}
-	putchar('"');
-}
-
-/* Until end_line(), no other thread prints. */
-static void begin_line(void)
-{
-	char comm[16] = "";
-
-	prctl(PR_GET_NAME, comm);
-	flockfile(stdout);
-	printf("{\"step\":\"%s\",\"pid\":%d,\"tid\":%d", step_name, getpid(), gettid());
-	print_string("comm", comm);
-	print_string("device", device);
-}
-
-static void end_line(void)
-{
-	puts("}");
-	if (fflush(stdout) != 0)
-		err(1, "standard output");
-	funlockfile(stdout);
-}
-
-static void print_error(int error)
-{
-	const char *name = strerrorname_np(error);
-
-	if (!error)
-		printf(",\"error\":null");
-	else if (name)
-		print_string("error", name);
-	else
-		printf(",\"error\":\"E%d\"", error);
-}
-
 static void read_and_print(struct call call)
 {
 	struct low_memory *low =
@@ -158,13 +105,13 @@ static void read_and_print(struct call call)
 	int error = (call.enter ? call.enter : enter_native)(&low->request);
 	uint64_t after = now_ns(CLOCK_REALTIME);
 
-	begin_line();
-	printf(",\"flags\":%" PRIu64, call.flags);
+	begin_line(step_name);
+	print_string("device", device);
+	print_number("flags", call.flags);
 	print_error(error);
-	printf(",\"before_ns\":%" PRIu64 ",\"after_ns\":%" PRIu64 ",\"values\":[", before, after);
-	for (size_t i = 0; !error && i < call.bytes / sizeof(uint64_t); i++)
-		printf("%s%" PRIu64, i ? "," : "", low->values[i]);
-	putchar(']');
+	print_number("before_ns", before);
+	print_number("after_ns", after);
+	print_numbers("values", low->values, error ? 0 : call.bytes / sizeof(uint64_t), 1);
 	end_line();
 	munmap(low, sizeof(*low));
 }
@@ -259,31 +206,19 @@ static void step_cold(const uint64_t *args)
 	read_and_print(call);
 }
 
-static pthread_barrier_t all_started;
+/* The threads share one object: a read takes only a shared hold on it. */
+static struct call shared_call;
 
-static void *read_in_thread(void *call)
+static void read_in_thread(size_t index)
 {
-	pthread_barrier_wait(&all_started);
-	read_and_print(*(struct call *)call);
-	return NULL;
+	(void)index;
+	read_and_print(shared_call);
 }
 
-/* The threads share one object: a read takes only a shared hold on it. */
 static void step_threads(const uint64_t *args)
 {
-	static pthread_t threads[MAX_THREADS];
-	struct call call = good_call(args[1]);
-
-	pthread_barrier_init(&all_started, NULL, args[0] + 1);
-	for (uint64_t i = 0; i < args[0]; i++) {
-		errno = pthread_create(&threads[i], NULL, read_in_thread, &call);
-		if (errno)
-			err(1, "cannot start a thread");
-	}
-	pthread_barrier_wait(&all_started);
-	for (uint64_t i = 0; i < args[0]; i++)
-		pthread_join(threads[i], NULL);
-	pthread_barrier_destroy(&all_started);
+	shared_call = good_call(args[1]);
+	run_together(args[0], read_in_thread);
 }
 
 static void step_repeat(const uint64_t *args)
@@ -308,10 +243,16 @@ static void step_spin(const uint64_t *args)
 	}
 	uint64_t elapsed = now_ns(CLOCK_MONOTONIC) - start;
 
-	begin_line();
-	printf(",\"count\":%" PRIu64 ",\"errors\":%" PRIu64 ",\"elapsed_ns\":%" PRIu64, args[0],
-	       errors, elapsed);
+	begin_line(step_name);
+	print_number("count", args[0]);
+	print_number("errors", errors);
+	print_number("elapsed_ns", elapsed);
 	end_line();
+}
+
+static void step_bind(const uint64_t *args)
+{
+	uverbs_start_queue_pair(fd, args[0]);
 }
 
 static void step_sleep(const uint64_t *args)
@@ -344,6 +285,7 @@ static const struct step {
 	{ "threads", ":T:N", { MAX_THREADS, MAX_COUNTERS }, step_threads, "read in T threads" },
 	{ "repeat", ":COUNT:N", { UINT64_MAX, MAX_COUNTERS }, step_repeat, "read COUNT times" },
 	{ "spin", ":COUNT:N", { UINT64_MAX, MAX_COUNTERS }, step_spin, "repeat, with one summary" },
+	{ "bind", ":PORT", { UINT8_MAX }, step_bind, "start a queue pair, which can get a counter" },
 	{ "sleep", ":MS", { UINT32_MAX }, step_sleep, "wait" },
 	{},
 };

@@ -16,8 +16,11 @@
 #include <rdma/ib_user_ioctl_verbs.h>
 #include <rdma/ib_user_verbs.h>
 
-/* IB_FLOW_SPEC_ACTION_COUNT, which the kernel's exported headers leave out. */
+/* The kernel's exported headers leave these out. */
 #define FLOW_SPEC_ACTION_COUNT 0x1003
+#define QP_STATE (1 << 0)
+#define QP_PORT (1 << 5)
+#define QP_STATE_INIT 1
 
 static bool file_holds(const char *path, const char *word)
 {
@@ -106,6 +109,22 @@ static uint32_t create_queue_pair(int fd)
 	struct ib_uverbs_create_qp_resp qp = {};
 	CALL(fd, CREATE_QP, new_qp, qp);
 	return qp.qp_handle;
+}
+
+void uverbs_start_queue_pair(int fd, uint8_t port)
+{
+	struct ib_uverbs_modify_qp change = {
+		.qp_handle = create_queue_pair(fd),
+		.attr_mask = QP_STATE | QP_PORT,
+		.qp_state = QP_STATE_INIT,
+		.port_num = port,
+	};
+	struct ib_uverbs_cmd_hdr header = {
+		.command = IB_USER_VERBS_CMD_MODIFY_QP,
+		.in_words = (sizeof(header) + sizeof(change)) / 4,
+	};
+
+	send_command(fd, "MODIFY_QP", header, &change, sizeof(change));
 }
 
 void uverbs_attach_flow(int fd, uint32_t counters)

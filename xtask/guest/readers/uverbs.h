@@ -26,6 +26,9 @@ uint32_t uverbs_create_counters(int fd);
 /* Creates a queue pair with a flow that counts into the object, which makes it readable. */
 void uverbs_attach_flow(int fd, uint32_t counters);
 
+/* Creates a queue pair on a port. If the port binds counters by itself, it gets one. */
+void uverbs_start_queue_pair(int fd, uint8_t port);
+
 /* Starts a COUNTERS_READ request. With uverbs_add_read_flags(), it is ibv_read_counters()'s. */
 void uverbs_prepare_read(union uverbs_request *request, uint32_t counters, void *buffer,
 			 uint16_t bytes);

@@ -1,0 +1,151 @@
+//! The calls that have begun and not returned, by thread.
+
+use aya_ebpf::{
+    helpers::{bpf_get_current_cgroup_id, bpf_get_current_pid_tgid, bpf_ktime_get_ns, generated},
+    macros::map,
+    maps::HashMap,
+};
+use bytemuck::Zeroable as _;
+use kcompat_ebpf::{COMM_LEN, Call, Loss, MAX_CALLS, state};
+
+use crate::{
+    control, filter,
+    memory::{self, IB_DEVICE_NAME},
+    output,
+};
+
+#[map]
+static CALLS: HashMap<u64, Call> = HashMap::with_max_entries(MAX_CALLS, 0);
+
+/// A call that this thread begins now.
+#[inline(always)]
+pub fn begin(tag: u32, object: u64) -> Call {
+    let mut call = Call::zeroed();
+    call.tag = tag;
+    call.object = object;
+    call.thread = bpf_get_current_pid_tgid();
+    // SAFETY: these helpers take no pointer but `comm`, whose length they are given.
+    unsafe {
+        call.start_ns = bpf_ktime_get_ns();
+        call.cgroup_id = bpf_get_current_cgroup_id();
+        generated::bpf_get_current_comm(call.comm.as_mut_ptr().cast(), COMM_LEN as u32);
+    }
+    if control::is_armed() && filter::wants_caller(&call) {
+        call.state = state::WANTED;
+    }
+    call
+}
+
+/// Names the call's device after the string at `name`, and applies the filter of devices.
+#[inline(always)]
+pub fn name_device(call: &mut Call, name: u64) {
+    memory::kernel_string(name, &mut call.device);
+    if !filter::wants_device(call) {
+        call.state &= !state::WANTED;
+    }
+}
+
+/// As [`name_device`], after an `ib_device`.
+#[inline(always)]
+pub fn set_device(call: &mut Call, device: u64) {
+    if let Some(name) = memory::address(device, &IB_DEVICE_NAME) {
+        name_device(call, name);
+    }
+}
+
+/// Whether `call` is known to read counters, and is to be recorded.
+#[inline(always)]
+pub fn is_wanted(call: &Call) -> bool {
+    call.state & (state::WANTED | state::UNIDENTIFIED) == state::WANTED
+}
+
+/// Notes `call` for its thread, and says whether the table had room.
+#[inline(always)]
+pub fn try_open(call: &Call) -> bool {
+    abandon();
+    let is_open = CALLS.insert(call.thread, call, 0).is_ok();
+    if is_open {
+        control::CALLS.add(1);
+    }
+    is_open
+}
+
+/// Notes `call` for its thread, or else counts it as lost.
+#[inline(always)]
+pub fn open(call: &Call) {
+    if !try_open(call) && is_wanted(call) {
+        control::count(Loss::StartMissed);
+    }
+}
+
+/// This thread's call.
+#[inline(always)]
+pub fn current() -> Option<&'static mut Call> {
+    if control::CALLS.get() == 0 {
+        return None;
+    }
+    let call = CALLS.get_ptr_mut(bpf_get_current_pid_tgid())?;
+    // SAFETY: only the thread that an entry is keyed by changes or removes it, and each hook
+    // holds one such reference at a time.
+    Some(unsafe { &mut *call })
+}
+
+/// This thread's call, if it is of that kind.
+#[inline(always)]
+pub fn current_of(tag: u32) -> Option<&'static mut Call> {
+    current().filter(|call| call.tag == tag)
+}
+
+/// Forgets this thread's call.
+#[inline(always)]
+pub fn close() {
+    if CALLS.remove(bpf_get_current_pid_tgid()).is_ok() {
+        control::CALLS.add(-1);
+    }
+}
+
+/// Drops what is left of a call whose return was missed, before another call could complete it.
+#[inline(always)]
+pub fn abandon() {
+    if let Some(stale) = current() {
+        if is_wanted(stale) {
+            control::count(Loss::EndMissed);
+        }
+        close();
+    }
+}
+
+/// Sends `call` as having returned `result` now.
+#[inline(always)]
+pub fn send(call: &mut Call, result: i64) -> Result<(), Loss> {
+    if call.state & state::PART_DROPPED != 0 {
+        return Err(Loss::RingFull);
+    }
+    if result >= 0 && call.state & state::VALUES_SENT == 0 {
+        return Err(Loss::ValuesMissed);
+    }
+    call.result = result as i32;
+    // SAFETY: the helper takes no argument.
+    call.end_ns = unsafe { bpf_ktime_get_ns() };
+    output::send_call(call)
+}
+
+/// Sends `call` if it is wanted, or else counts it as lost.
+#[inline(always)]
+pub fn report(call: &mut Call, result: i64) {
+    if is_wanted(call) {
+        // A constant each, because the verifier follows no computed index into the counters.
+        match send(call, result) {
+            Ok(()) => {}
+            Err(Loss::RingFull) => control::count(Loss::RingFull),
+            Err(_) => control::count(Loss::ValuesMissed),
+        }
+    }
+}
+
+/// Reports this thread's call, and forgets it.
+#[inline(always)]
+pub fn finish(call: &mut Call, result: i64) {
+    report(call, result);
+    close();
+}

@@ -1,0 +1,189 @@
+//! Hardware statistics over netlink: `rdma statistic`.
+//!
+//! The values are the reply itself, copied whole once it is complete. The numbers of the
+//! attributes are user ABI, in the kernel's `include/uapi/rdma/rdma_netlink.h`.
+
+use aya_ebpf::{
+    macros::{fexit, kprobe},
+    programs::{FExitContext, ProbeContext},
+};
+use kcompat_ebpf::{Call, state, tag};
+
+use crate::{
+    calls,
+    memory::{self, offsets},
+    output::{self, From},
+};
+
+offsets!(
+    SKB_DATA,
+    SKB_LEN,
+    CALLBACK_REQUEST,
+    SOCKET_CALLBACK,
+    SOCKET_DUMP_ERRNO,
+    IB_DEVICE_INDEX,
+);
+
+const HEADER_LEN: u64 = 16;
+/// `rdma` sends at most five.
+const MAX_ATTRS: u32 = 16;
+const ATTR_TYPE_MASK: u16 = 0x3fff;
+const ATTR_DEV_INDEX: u16 = 1;
+const ATTR_PORT_INDEX: u16 = 3;
+const ATTR_STAT_RES: u16 = 75;
+const RES_QP: u64 = 19;
+
+/// Indices of [`Call::notes`].
+const DEVICE_INDEX: usize = 0;
+const RESOURCE: usize = 1;
+const NO_RESOURCE: u64 = u64::MAX;
+
+/// `nldev_stat_get_doit(skb, request, extack)`.
+#[kprobe]
+pub fn netlink_enter(ctx: ProbeContext) -> u32 {
+    leave();
+    if let Some(request) = ctx.arg(1) {
+        let mut call = calls::begin(tag::HWSTATS_NETLINK, request);
+        // With a resource, it asks for the mode of binding or for a memory region's statistics.
+        if parse(request, &mut call).is_some() && call.notes[RESOURCE] == NO_RESOURCE {
+            calls::open(&call);
+        }
+    }
+    0
+}
+
+/// `nldev_stat_get_dumpit(reply, callback)`.
+#[kprobe]
+pub fn netlink_dump_enter(ctx: ProbeContext) -> u32 {
+    leave();
+    if let Some((reply, callback)) = ctx.arg(0).zip(ctx.arg(1)) {
+        let mut call = calls::begin(tag::HWSTATS_DUMP, callback);
+        call.buffer = reply;
+        let request = memory::member(callback, &CALLBACK_REQUEST).unwrap_or(0);
+        if parse(request, &mut call).is_some() && call.notes[RESOURCE] == RES_QP {
+            calls::open(&call);
+        }
+    }
+    0
+}
+
+/// `ib_device_put(device)`, which both kinds of request end with, whether they fail or not.
+#[kprobe]
+pub fn netlink_device(ctx: ProbeContext) -> u32 {
+    let _ = device_put(&ctx);
+    0
+}
+
+/// `rdma_nl_unicast(net, reply, portid)`.
+#[kprobe]
+pub fn netlink_reply(ctx: ProbeContext) -> u32 {
+    if let Some(call) = calls::current_of(tag::HWSTATS_NETLINK) {
+        let _ = ctx.arg(1).and_then(|reply| capture(call, reply));
+    }
+    0
+}
+
+/// `netlink_ack(skb, request, error, extack)`, by which every failure of a plain request is told.
+#[kprobe]
+pub fn netlink_result(ctx: ProbeContext) -> u32 {
+    if let Some(call) = calls::current_of(tag::HWSTATS_NETLINK)
+        && ctx.arg(1) == Some(call.object)
+    {
+        calls::finish(call, (ctx.arg::<u64>(2).unwrap_or(0) as i32).into());
+    }
+    0
+}
+
+/// The return of `netlink_sendmsg`.
+#[fexit]
+pub fn netlink_sent(_ctx: FExitContext) -> u32 {
+    leave();
+    0
+}
+
+/// The return of `netlink_recvmsg`, in which a dump goes on.
+#[fexit]
+pub fn netlink_received(_ctx: FExitContext) -> u32 {
+    leave();
+    0
+}
+
+/// Completes this thread's request. One `sendmsg` can hold several, so the next one does so too.
+#[inline(always)]
+pub fn leave() {
+    let Some(call) = calls::current() else {
+        return;
+    };
+    let error = match call.tag {
+        tag::HWSTATS_NETLINK => 0,
+        tag::HWSTATS_DUMP => {
+            let socket = call.object - u64::from(SOCKET_CALLBACK.load());
+            memory::member::<i32>(socket, &SOCKET_DUMP_ERRNO).map_or(0, |errno| errno.min(0))
+        }
+        _ => return,
+    };
+    if error < 0 {
+        call.state &= !state::UNIDENTIFIED;
+    }
+    calls::finish(call, error.into());
+}
+
+#[inline(always)]
+fn parse(request: u64, call: &mut Call) -> Option<()> {
+    let len = u64::from(memory::kernel::<u32>(request)?);
+    call.notes[RESOURCE] = NO_RESOURCE;
+    let mut at = HEADER_LEN;
+    for _ in 0..MAX_ATTRS {
+        if at + 8 > len {
+            break;
+        }
+        let [head, value] = memory::kernel::<[u32; 2]>(request + at)?;
+        // Both objects are little-endian, so the length is the low half.
+        match (head >> 16) as u16 & ATTR_TYPE_MASK {
+            ATTR_DEV_INDEX => call.notes[DEVICE_INDEX] = value.into(),
+            ATTR_PORT_INDEX => call.port = value.into(),
+            ATTR_STAT_RES => call.notes[RESOURCE] = value.into(),
+            _ => {}
+        }
+        at += (u64::from(head & 0xffff) + 3) & !3;
+    }
+    Some(())
+}
+
+#[inline(always)]
+fn device_put(ctx: &ProbeContext) -> Option<()> {
+    let call = calls::current()?;
+    if !matches!(call.tag, tag::HWSTATS_NETLINK | tag::HWSTATS_DUMP) {
+        return None;
+    }
+    // An interrupt can put another device while this thread is noted.
+    let device = ctx.arg(0)?;
+    if u64::from(memory::member::<u32>(device, &IB_DEVICE_INDEX)?) != call.notes[DEVICE_INDEX] {
+        return None;
+    }
+    calls::set_device(call, device);
+    if call.tag != tag::HWSTATS_DUMP || call.state & state::CAPTURED != 0 {
+        return None;
+    }
+    let len: u32 = memory::member(call.buffer, &SKB_LEN)?;
+    if len == 0 {
+        // The dump is at its end, or has failed.
+        call.state |= state::UNIDENTIFIED | state::CAPTURED;
+        return None;
+    }
+    // Until the message is complete, its header has another length.
+    let stated: u32 = memory::kernel(memory::member(call.buffer, &SKB_DATA)?)?;
+    (stated == len).then(|| capture(call, call.buffer))?
+}
+
+#[inline(always)]
+fn capture(call: &mut Call, reply: u64) -> Option<()> {
+    if call.state & state::CAPTURED != 0 || !calls::is_wanted(call) {
+        return None;
+    }
+    call.state |= state::CAPTURED;
+    let from = From::Kernel(memory::member(reply, &SKB_DATA)?);
+    let len: u32 = memory::member(reply, &SKB_LEN)?;
+    output::send_bytes(call, tag::VALUES, from, len.into());
+    Some(())
+}

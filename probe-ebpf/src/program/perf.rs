@@ -1,0 +1,284 @@
+//! `read` and `readv` on a perf event. The values are copied from the reader's own buffer.
+//!
+//! Where `perf_read` takes fentry and fexit, those two are all. Otherwise only the return of the
+//! whole system call is seen, and `readv` has by then called `perf_read` once for each iovec: the
+//! kernel goes on to the next only when the last was filled, so each entry completes the one
+//! before it. Where `perf_read` cannot be hooked at all, its first act stands in for it, the call
+//! of `security_perf_event_read`, and hooks further up note where the buffer is.
+
+use aya_ebpf::{
+    helpers::{bpf_get_current_task, bpf_ktime_get_ns},
+    macros::{fentry, fexit, kprobe, raw_tracepoint},
+    programs::{FEntryContext, FExitContext, ProbeContext, RawTracePointContext},
+};
+use kcompat_ebpf::{Call, Loss, state, tag};
+
+use crate::{
+    calls, control,
+    memory::{self, FILE_PRIVATE_DATA, offsets},
+    output::{self, From},
+    perf_events,
+};
+
+offsets!(
+    EVENT_READ_SIZE,
+    FILE_OPERATIONS,
+    OPERATIONS_READ_ITER,
+    ITER_VECTOR,
+    ITER_OFFSET,
+    TASK_FLAGS,
+);
+
+/// `PF_IO_WORKER`, from Linux 5.12 on.
+const IO_WORKER: u32 = 0x10;
+const EFAULT: i64 = 14;
+const ENOSPC: i64 = 28;
+
+/// Indices of [`Call::notes`]: the buffer's length, the bytes that earlier iovecs got, and the
+/// `iov_iter` of a `readv` whose buffers `perf_read` does not tell.
+const LENGTH: usize = 0;
+const DONE: usize = 1;
+const ITERATOR: usize = 2;
+
+/// `perf_read(file, buffer, count, position)`.
+#[fentry]
+pub fn perf_fentry(ctx: FEntryContext) -> u32 {
+    let mut call = calls::begin(tag::PERF, event_of(ctx.arg(0)));
+    call.buffer = ctx.arg(1);
+    // An unwanted call is noted too, so that its return is not taken for a missed start.
+    calls::try_open(&call);
+    0
+}
+
+/// The return of `perf_read`.
+#[fexit]
+pub fn perf_fexit(ctx: FExitContext) -> u32 {
+    match calls::current() {
+        Some(call) if call.buffer == ctx.arg(1) && call.object == event_of(ctx.arg(0)) => {
+            report(call, ctx.arg(4));
+            calls::close();
+        }
+        _ => {
+            calls::abandon();
+            if control::is_armed() {
+                control::count(Loss::StartMissed);
+            }
+        }
+    }
+    0
+}
+
+/// `perf_read(file, buffer, count, position)`.
+#[kprobe]
+pub fn perf_kprobe(ctx: ProbeContext) -> u32 {
+    if calls::current().is_none() {
+        note_read(0, 0, 0);
+    }
+    let Some(call) = calls::current() else {
+        return 0;
+    };
+    // SAFETY: the helper takes no argument.
+    let flags = memory::member::<u32>(unsafe { bpf_get_current_task() }, &TASK_FLAGS);
+    if flags.is_none_or(|flags| flags & IO_WORKER != 0) {
+        // A worker of io_uring makes no system call, so nothing would complete its read.
+        control::count(Loss::EndMissed);
+        calls::close();
+    } else {
+        let argument = |index| ctx.arg(index).unwrap_or(0);
+        next_buffer(call, event_of(argument(0)), argument(1), argument(2));
+    }
+    0
+}
+
+/// `vfs_read(file, buffer, count, position)`.
+#[fentry]
+pub fn perf_read_fentry(ctx: FEntryContext) -> u32 {
+    if may_be_event(ctx.arg(0)) {
+        note_read(ctx.arg(1), ctx.arg(2), 0);
+    }
+    0
+}
+
+/// `vfs_read(file, buffer, count, position)`.
+#[kprobe]
+pub fn perf_read_kprobe(ctx: ProbeContext) -> u32 {
+    let argument = |index| ctx.arg(index).unwrap_or(0);
+    if may_be_event(argument(0)) {
+        note_read(argument(1), argument(2), 0);
+    }
+    0
+}
+
+/// `do_iter_read(file, iterator, position, flags)`.
+#[fentry]
+pub fn perf_readv_fentry(ctx: FEntryContext) -> u32 {
+    if may_be_event(ctx.arg(0)) {
+        note_read(0, 0, ctx.arg(1));
+    }
+    0
+}
+
+/// `do_iter_read(file, iterator, position, flags)`.
+#[kprobe]
+pub fn perf_readv_kprobe(ctx: ProbeContext) -> u32 {
+    if may_be_event(ctx.arg(0).unwrap_or(0)) {
+        note_read(0, 0, ctx.arg(1).unwrap_or(0));
+    }
+    0
+}
+
+/// `security_perf_event_read(event)`.
+#[fentry]
+pub fn perf_security_fentry(ctx: FEntryContext) -> u32 {
+    let _ = permitted(ctx.arg(0));
+    0
+}
+
+/// `security_perf_event_read(event)`.
+#[kprobe]
+pub fn perf_security_kprobe(ctx: ProbeContext) -> u32 {
+    let _ = ctx.arg(0).and_then(permitted);
+    0
+}
+
+/// The return of `vfs_read`.
+#[fexit]
+pub fn perf_read_fexit(ctx: FExitContext) -> u32 {
+    leave(ctx.arg(4));
+    0
+}
+
+/// The return of `do_iter_read`.
+#[fexit]
+pub fn perf_readv_fexit(ctx: FExitContext) -> u32 {
+    leave(ctx.arg(4));
+    0
+}
+
+/// The return of any system call.
+#[raw_tracepoint]
+pub fn perf_sys_exit(ctx: RawTracePointContext) -> u32 {
+    leave(ctx.arg(1));
+    0
+}
+
+#[inline(always)]
+fn event_of(file: u64) -> u64 {
+    memory::member(file, &FILE_PRIVATE_DATA).unwrap_or(0)
+}
+
+/// Files, pipes and sockets have `read_iter`, and a perf event has none.
+#[inline(always)]
+fn may_be_event(file: u64) -> bool {
+    memory::member(file, &FILE_OPERATIONS)
+        .and_then(|operations| memory::member::<u64>(operations, &OPERATIONS_READ_ITER))
+        == Some(0)
+}
+
+/// Notes a read that may turn out to be of an event.
+#[inline(always)]
+fn note_read(buffer: u64, length: u64, iterator: u64) {
+    let mut call = calls::begin(tag::PERF, 0);
+    if call.state & state::WANTED != 0 {
+        call.state |= state::UNIDENTIFIED;
+        call.buffer = buffer;
+        call.notes[LENGTH] = length;
+        call.notes[ITERATOR] = iterator;
+        if !calls::try_open(&call) {
+            control::count(Loss::StartMissed);
+        }
+    }
+}
+
+/// `mmap` asks for the same permission, and then no read is noted.
+#[inline(always)]
+fn permitted(event: u64) -> Option<()> {
+    let call = calls::current()?;
+    let (mut buffer, mut length) = (call.buffer, call.notes[LENGTH]);
+    if call.notes[ITERATOR] != 0 {
+        let vector = memory::member(call.notes[ITERATOR], &ITER_VECTOR)?;
+        let offset: u64 = memory::member(call.notes[ITERATOR], &ITER_OFFSET)?;
+        let [base, len] = memory::kernel::<[u64; 2]>(vector)?;
+        (buffer, length) = (base + offset, len - offset);
+    }
+    next_buffer(call, event, buffer, length);
+    Some(())
+}
+
+/// Begins a read of `event` into a buffer, and completes that into the one before.
+#[inline(always)]
+fn next_buffer(call: &mut Call, event: u64, buffer: u64, length: u64) {
+    if calls::is_wanted(call) {
+        let filled = call.notes[LENGTH];
+        if call.object == event && filled == read_size(event) {
+            report(call, filled as i64);
+            call.notes[DONE] += filled;
+        } else {
+            control::count(Loss::EndMissed);
+            call.notes[DONE] = 0;
+        }
+        // SAFETY: the helper takes no argument.
+        call.start_ns = unsafe { bpf_ktime_get_ns() };
+    }
+    call.state = state::WANTED;
+    call.object = event;
+    call.buffer = buffer;
+    call.notes[LENGTH] = length;
+}
+
+#[inline(always)]
+fn leave(total: i64) {
+    let Some(call) = calls::current() else {
+        return;
+    };
+    if calls::is_wanted(call) {
+        match last_result(call, total) {
+            Some(result) => report(call, result),
+            None => control::count(Loss::ValuesMissed),
+        }
+    }
+    calls::close();
+}
+
+/// What `perf_read` returned for the last buffer, if the system call's `total` tells.
+#[inline(always)]
+fn last_result(call: &Call, total: i64) -> Option<i64> {
+    let (done, size) = (call.notes[DONE] as i64, read_size(call.object));
+    if done == 0 && total <= 0 {
+        Some(total)
+    } else if total - done == size as i64 {
+        Some(total - done)
+    } else if total != done {
+        None
+    // `readv` keeps an error to itself once it has filled a buffer.
+    } else if call.notes[LENGTH] < size {
+        Some(-ENOSPC)
+    } else {
+        memory::user::<u64>(call.buffer)
+            .is_none()
+            .then_some(-EFAULT)
+    }
+}
+
+#[inline(always)]
+fn read_size(event: u64) -> u64 {
+    memory::member::<u16>(event, &EVENT_READ_SIZE).map_or(0, u64::from)
+}
+
+#[inline(always)]
+fn report(call: &mut Call, result: i64) {
+    if !calls::is_wanted(call) {
+        return;
+    }
+    let Some(format) = perf_events::read_format(call.object) else {
+        return control::count(Loss::ValuesMissed);
+    };
+    call.detail = format;
+    if result >= 0 {
+        output::send_bytes(call, tag::VALUES, From::User(call.buffer), result as u64);
+    }
+    if result > 0 {
+        let _ = perf_events::send(call);
+    }
+    calls::report(call, result);
+}

@@ -1,0 +1,85 @@
+//! Which events a perf read was of.
+
+use kcompat_ebpf::{Call, PerfEvent, state, tag};
+
+use crate::{
+    calls,
+    memory::{self, offsets},
+    output,
+};
+
+offsets!(EVENT_ATTR, EVENT_LEADER, EVENT_SIBLINGS);
+
+// Into `struct perf_event_attr`, which is user ABI.
+const ATTR_READ_FORMAT: u64 = 32;
+const ATTR_FLAGS: u64 = 40;
+const FORMAT_GROUP: u64 = 1 << 3;
+
+/// A group's values fill at most 16 KiB.
+const MAX_GROUP: usize = 2048;
+const BATCH: usize = 16;
+
+#[inline(always)]
+pub fn read_format(event: u64) -> Option<u64> {
+    memory::kernel(memory::address(event, &EVENT_ATTR)? + ATTR_READ_FORMAT)
+}
+
+/// Sends the event of this thread's `call`, or each event of its group, in the order of the values.
+#[inline(always)]
+pub fn send(call: &mut Call) -> Option<()> {
+    if call.detail & FORMAT_GROUP == 0 {
+        let event = describe(call.object)?;
+        output::send_part::<PerfEvent>(call, tag::NAMES, |room| {
+            // SAFETY: the room is ours until it is sent.
+            unsafe { room.write(event) };
+            Some(size_of::<PerfEvent>() as u32)
+        });
+        return Some(());
+    }
+    let leader = memory::member(call.object, &EVENT_LEADER)?;
+    let mut next = leader;
+    for _ in 0..MAX_GROUP / BATCH {
+        next = perf_send_batch(leader, next);
+        if next == 0 {
+            break;
+        }
+    }
+    Some(())
+}
+
+/// Sends some events from `first` on, and gives the next; zero once the list is back at `leader`.
+///
+/// It is a global function, which the verifier checks once and not at each turn of the loop.
+#[unsafe(no_mangle)]
+#[inline(never)]
+pub extern "C" fn perf_send_batch(leader: u64, first: u64) -> u64 {
+    let Some(call) = calls::current().filter(|call| call.state & state::PART_DROPPED == 0) else {
+        return 0;
+    };
+    let mut event = first;
+    output::send_part::<[PerfEvent; BATCH]>(call, tag::NAMES, |room| {
+        for index in 0..BATCH {
+            // SAFETY: the room is ours until it is sent, and the index is within it.
+            unsafe { room.cast::<PerfEvent>().add(index).write(describe(event)?) };
+            // The leader holds the list's head in the member that links its siblings.
+            let link: u64 = memory::member(event, &EVENT_SIBLINGS)?;
+            event = link - u64::from(EVENT_SIBLINGS.load());
+            if event == leader {
+                return Some(((index + 1) * size_of::<PerfEvent>()) as u32);
+            }
+        }
+        Some(size_of::<[PerfEvent; BATCH]>() as u32)
+    });
+    if event == leader { 0 } else { event }
+}
+
+#[inline(always)]
+fn describe(event: u64) -> Option<PerfEvent> {
+    let attr = memory::address(event, &EVENT_ATTR)?;
+    let [pmu_and_size, config] = memory::kernel::<[u64; 2]>(attr)?;
+    Some(PerfEvent {
+        pmu: pmu_and_size as u32,
+        flags: memory::kernel(attr + ATTR_FLAGS)?,
+        config,
+    })
+}
