@@ -5,10 +5,11 @@ use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Result, ensure};
+use serde_json::Value;
 
 use crate::lab::{self, Guest};
 use crate::process::{Run, SHORT, shell_line};
-use crate::reads::{self, Read};
+use crate::reads;
 use crate::{files, system, workspace};
 
 const TRACED_SERIES: &str = "6.12";
@@ -86,16 +87,20 @@ fn guest_script() -> String {
     format!("set -e\nexec 2>&1\ncd \"$OUT\"\n{live}\necho\n{recorded}\n")
 }
 
-fn side_by_side(out: &mut impl Write, reader: &[Read], recorded: &[Read]) -> Result<()> {
-    let cell = |read: Option<&Read>| read.map_or("nothing".to_owned(), Read::to_string);
+fn side_by_side(out: &mut impl Write, reader: &[Value], recorded: &[Value]) -> Result<()> {
+    let cell = |read: Option<&Value>| read.map_or("nothing".to_owned(), reads::summary);
     let width = reader
         .iter()
-        .map(|read| read.to_string().len())
+        .map(|read| reads::summary(read).len())
         .max()
         .unwrap_or(0);
     writeln!(out, "{:width$}      RECORDING", "READER")?;
     for pair in reads::pair(reader, recorded) {
-        let sign = if pair.agrees() { "==" } else { "!=" };
+        let sign = if pair.difference().is_none() {
+            "=="
+        } else {
+            "!="
+        };
         writeln!(
             out,
             "{:width$}  {sign}  {}",

@@ -6,14 +6,14 @@ use std::time::Duration;
 
 use anyhow::Result;
 
+use crate::files;
 use crate::lab::Guest;
 use crate::process::{Run, SHORT, shell_line};
-use crate::{files, workspace};
 
 /// The command line of `cargo xtask vm`.
 #[derive(Debug, clap::Args)]
 pub struct Options {
-    /// The kernel series, such as 6.1, 6.12 or newest
+    /// The kernel series, such as 6.1, 6.12, newest or 6.12-arm64
     series: String,
     /// Leave the RDMA modules unloaded, until the command runs load-test-device
     #[arg(long)]
@@ -51,7 +51,7 @@ pub fn run(options: Options) -> Result<i32> {
         guest = guest.no_device();
     }
     if !options.no_kcompat {
-        guest = guest.program(workspace::build_kcompat()?);
+        guest = guest.with_kcompat()?;
     }
 
     let outcome = match &options.command[..] {

@@ -1,11 +1,9 @@
-//! The lab does what tests rely on: it runs a script faithfully, and the device and reader work.
+//! The lab does what tests rely on: it runs a script faithfully, and saves a kernel whole.
 
-use std::collections::HashSet;
 use std::{env, fs};
 
 use anyhow::Result;
 use xtask::lab::Guest;
-use xtask::reads::{Read, parse_reader};
 
 #[test]
 fn a_script_runs_as_root_on_a_copy_of_the_host() -> Result<()> {
@@ -81,54 +79,4 @@ fn a_kernel_folder_has_all_the_evidence() -> Result<()> {
         );
     }
     Ok(())
-}
-
-const EVERY_STEP: &str = r#"set -e
-    cd /sys/module/kctest/parameters
-    [ -e /sys/kernel/btf/kctest ] || [ ! -e /sys/kernel/btf/ib_core ]
-    uverbs-reader early read:0 read:8191 cached:3 flags:2 no-flags:1 odd:23 sleep:1 \
-        bad-buffer bad-handle compat:4 cold:5 repeat:2:6 spin:100:1 early
-    echo 5 >fail_errno
-    uverbs-reader --device kctest1 read:2
-    echo 0 >fail_errno
-
-    echo 600000 >delay_ms
-    uverbs-reader threads:20:1 &
-    until [ "$(<sleepers)" = 20 ]; do sleep 0.1; done
-    kill $!
-    echo 0 >delay_ms
-    uverbs-reader threads:3:7"#;
-
-fn every_step_works(series: &str) -> Result<()> {
-    let outcome = Guest::new(series)?.run(EVERY_STEP)?;
-    assert_eq!(outcome.status, 0, "{}", outcome.stderr);
-    let reads = parse_reader(&outcome.stdout)?;
-
-    let results: Vec<_> = reads.iter().map(result).collect();
-    let expected = "EINVAL 0 8191 3 EINVAL 1 2 EFAULT ENOENT 4 5 6 6 EINVAL EIO 7 7 7";
-    assert_eq!(results.join(" "), expected);
-
-    let values: Vec<_> = reads.iter().flat_map(|read| &read.values).collect();
-    assert_eq!(values.iter().collect::<HashSet<_>>().len(), values.len());
-    assert!(values.iter().any(|&&value| value > 1 << 63));
-    Ok(())
-}
-
-/// The errno, or else how many values came.
-fn result(read: &Read) -> String {
-    let count = read.values.len().to_string();
-    read.error.clone().unwrap_or(count)
-}
-
-#[test]
-fn every_step_works_on_6_12() -> Result<()> {
-    every_step_works("6.12")
-}
-
-#[test]
-#[ignore = "the wider set of guests: cargo xtask test --full"]
-fn every_step_works_on_other_series() -> Result<()> {
-    ["5.10", "6.1", "newest"]
-        .into_iter()
-        .try_for_each(every_step_works)
 }

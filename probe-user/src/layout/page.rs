@@ -153,8 +153,8 @@ fn presence(
             Presence::Absent
         } else if kernel.files().left_out.names.may_contain(root) {
             unknown("it is in a module that the fixture left out".to_owned())
-        } else if let Some(module) = homes.iter().find(|module| kernel.may_hide_module(module)) {
-            unknown(format!("no BTF for the module {module}"))
+        } else if let Some(why) = hidden_homes(kernel, &homes) {
+            unknown(why)
         } else if let Some(module) = kernel
             .files()
             .modules
@@ -167,6 +167,16 @@ fn presence(
         }
     };
     kernels.iter().zip(searched).map(judge).collect()
+}
+
+/// Says which of `homes` the kernel may have without our seeing their types.
+fn hidden_homes(kernel: &Kernel, homes: &BTreeSet<String>) -> Option<String> {
+    let mut hidden = homes.iter().filter(|module| kernel.may_hide_module(module));
+    let first = hidden.next()?;
+    Some(match hidden.count() {
+        0 => format!("no BTF for the module {first}"),
+        more => format!("no BTF for the module {first}, nor for {more} more that can define it"),
+    })
 }
 
 impl Item {

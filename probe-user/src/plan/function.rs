@@ -10,12 +10,7 @@ use crate::{
 };
 
 /// The arguments of a file's `read` and `write`.
-pub const FILE_CALL: &[&str] = &[
-    "pointer to struct file",
-    "pointer",
-    "integer",
-    "pointer",
-];
+pub const FILE_CALL: &[&str] = &["pointer to struct file", "pointer", "integer", "pointer"];
 pub const VFS_READ: Function = Function::in_vmlinux("vfs_read", FILE_CALL);
 
 /// A function that a hook goes on.

@@ -84,8 +84,10 @@ impl Text {
             for ((style, text), width) in inner.iter().zip(&widths) {
                 let text = clean(text);
                 self.put(*style, &text);
-                self.pad(width + 2 - display_width(&text));
-                column += width + 2;
+                // A column that is empty in every row takes no room.
+                let room = if *width == 0 { 0 } else { width + 2 };
+                self.pad(room - display_width(&text));
+                column += room;
             }
             self.wrap(last, column);
         }

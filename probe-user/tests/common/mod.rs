@@ -3,6 +3,7 @@
 #![allow(dead_code, reason = "each test folder uses its own share")]
 
 pub mod btf;
+pub mod schema;
 
 use std::{
     ffi::OsStr,
@@ -52,7 +53,11 @@ impl Sandbox {
     /// Unpacks the [`fixture`] of `series` as the kernel folder `name`: `vmlinux`, `MODULE.btf`,
     /// `config` and so on. The manifest is among them.
     pub fn unpack(&self, series: &str, name: &str) -> PathBuf {
-        let file = File::open(fixture(series)).expect("a readable fixture");
+        self.unpack_file(&fixture(series), name)
+    }
+
+    pub fn unpack_file(&self, fixture: &Path, name: &str) -> PathBuf {
+        let file = File::open(fixture).expect("a readable fixture");
         let archive = zstd::Decoder::new(file).expect("a zstd decoder");
         let folder = self.path(name);
         tar::Archive::new(archive)

@@ -1,6 +1,13 @@
-//! Types across kernels: `show`, `kernels`, `import` and the formats that they write.
+//! What kcompat says of kernels: `show`, `check`, `kernels`, `import`, and the formats of those.
 
 #![cfg(test)]
 
 #[path = "../common/mod.rs"]
 mod common;
+
+mod cases;
+mod check;
+mod formats;
+mod import;
+mod oracle;
+mod show;

@@ -14,6 +14,8 @@
 
 #define NS_PER_SECOND 1000000000
 
+void *const bad_address = (void *)8;
+
 uint64_t now_ns(clockid_t clock)
 {
 	struct timespec now;

@@ -11,6 +11,9 @@
 
 #define MAX_THREADS 4096
 
+/* An address that nothing is mapped at. */
+extern void *const bad_address;
+
 uint64_t now_ns(clockid_t clock);
 
 /* Until end_line(), no other thread prints. */

@@ -148,11 +148,11 @@ static void step_faults(void)
 	/* The kernel asks for the permission to read here too, and it is no read. */
 	munmap(mmap(NULL, getpagesize(), PROT_READ, MAP_SHARED, event, 0), getpagesize());
 	read_event(&event, 0, 0, buffers[0], 4);
-	read_event(&event, 0, 0, (void *)8, 8);
+	read_event(&event, 0, 0, bad_address, 8);
 
 	/* readv() returns what the first buffer got, and keeps the second one's error to itself. */
 	struct iovec too_short[] = { { buffers[0], 8 }, { buffers[1], 4 } };
-	struct iovec unmapped[] = { { buffers[1], 8 }, { (void *)8, 8 } };
+	struct iovec unmapped[] = { { buffers[1], 8 }, { bad_address, 8 } };
 	if (readv(event, too_short, 2) != 8 || readv(event, unmapped, 2) != 8)
 		err(1, "readv");
 	print_read(0, 0, buffers[0], 0);

@@ -27,7 +27,7 @@ static void read_file(size_t index)
 	if (known < 1)
 		errx(2, "%s is not in /sys/class/infiniband", path);
 
-	char *buffer = strcmp(step, "bad-buffer") == 0 ? (char *)8 : text;
+	char *buffer = strcmp(step, "bad-buffer") == 0 ? bad_address : text;
 	bool is_bytewise = strcmp(step, "bytewise") == 0;
 	uint64_t before = now_ns(CLOCK_REALTIME);
 	ssize_t len = read(fd, buffer, is_bytewise ? 1 : sizeof(text) - 1);

@@ -90,17 +90,28 @@ pub fn kernel_for(series: &str, arch: &str, flavour: &str) -> Result<KernelPacka
     Ok(kernel)
 }
 
-/// The packages of the compiler, pahole and libraries that go with a kernel's headers.
+/// The amd64 packages of the compiler, kbuild, pahole and libraries that go with a kernel's headers.
 pub(crate) fn build_tools(kernel: &KernelPackages) -> Result<Vec<PathBuf>> {
     let folder = cache::entry(&format!("debs/tools-{}", kernel.release), |folder| {
         eprintln!("xtask: downloading the compiler of {}", kernel.release);
-        let mut suites = vec![kernel.suite.as_str()];
-        suites.extend(kernel.suite.strip_suffix("-backports"));
         // pahole had no package of its own before bookworm; this one brings it in every suite.
         let names = [&kernel.build_depends[..], &["dwarves".to_owned()]].concat();
-        Apt::open(&suites, "amd64")?.download_closure(&names, folder)
+        closure(kernel, "amd64", &names, folder).map(drop)
     })?;
     files::list(&folder)
+}
+
+/// Downloads packages of a kernel's suite into `folder`, with all that they depend on.
+pub(crate) fn closure(
+    kernel: &KernelPackages,
+    arch: &str,
+    names: &[String],
+    folder: &Path,
+) -> Result<Vec<PathBuf>> {
+    let mut suites = vec![kernel.suite.as_str()];
+    suites.extend(kernel.suite.strip_suffix("-backports"));
+    Apt::open(&suites, arch)?.download_closure(names, folder)?;
+    files::list(folder)
 }
 
 /// Unpacks packages over each other in `root`, and runs none of their scripts.

@@ -88,7 +88,7 @@ pub(super) fn download(
 
     for (source, release) in candidates {
         eprintln!("xtask: downloading {release} from {}", source.suite);
-        match source.download(release, flavour == "amd64", folder) {
+        match source.download(release, flavour, folder) {
             Ok(kernel) => return Ok(kernel),
             Err(error) => {
                 eprintln!("xtask: warning: {release} is listed, but cannot be downloaded");
@@ -109,11 +109,25 @@ pub(super) fn download(
 
 impl Source {
     /// The headers come now, as they may be gone by the time that the lab wants them.
-    fn download(&self, release: &str, with_headers: bool, folder: &Path) -> Result<KernelPackages> {
+    fn download(&self, release: &str, flavour: &str, folder: &Path) -> Result<KernelPackages> {
         let image = self.index.image(release);
         let image = image.with_context(|| format!("a part of {release} is not listed"))?;
-        let headers = self.index.headers(release).filter(|_| with_headers);
-        let headers = headers.unwrap_or_default();
+        let can_boot = ["amd64", "arm64"].contains(&flavour);
+        let headers = self.index.headers(release).filter(|_| can_boot);
+        let mut headers = headers.unwrap_or_default();
+        let mut build_depends: Vec<_> = (headers.iter().flat_map(|package| &package.depends))
+            .filter(|name| name.contains("gcc-") || name.starts_with("lib"))
+            .cloned()
+            .collect();
+        if flavour == "arm64" {
+            // The tools run on the host, so they are its own builds, with a cross compiler.
+            let kbuild = headers.extract_if(.., |package| package.name.contains("-kbuild-"));
+            build_depends.retain(|name| name.contains("gcc-"));
+            for name in &mut build_depends {
+                *name = format!("{}-aarch64-linux-gnu", name.trim_end_matches("-for-host"));
+            }
+            build_depends.extend(kbuild.map(|package| package.name.clone()));
+        }
         let fetch = |packages: &[&Listed]| -> Result<Vec<PathBuf>> {
             packages
                 .iter()
@@ -134,11 +148,7 @@ impl Source {
                     sha256: package.sha256.clone(),
                 })
                 .collect(),
-            build_depends: headers
-                .iter()
-                .flat_map(|package| package.depends.iter().cloned())
-                .filter(|name| name.contains("gcc-") || name.starts_with("lib"))
-                .collect(),
+            build_depends,
         })
     }
 }

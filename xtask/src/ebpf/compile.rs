@@ -94,20 +94,17 @@ impl Compiler {
             flags.push(format!("--remap-path-prefix={}={name}", folder.display()));
         }
 
-        let mut command = self.toolchain.cargo()?;
+        let mut command = self.toolchain.cargo_with_source()?;
         command
             .arg(subcommand)
             .args(["--package", "kcompat-ebpf", "--bin", "kcompat-probe"])
             .args(["--features", "program", "--profile", "ebpf"])
             .args(["--target", TARGET, "-Zbuild-std=core", "--target-dir"])
             .arg(self.metadata.target_directory.join("ebpf"))
-            .env("RUSTC_BOOTSTRAP", "1")
             .env("CARGO_INCREMENTAL", "0")
             .env("CARGO_ENCODED_RUSTFLAGS", flags.join("\x1f"))
             // aya turns this into `bpf_target_arch`. As a flag it would rebuild `core` each time.
-            .env("AYA_BPF_TARGET_ARCH", arch)
-            // Cargo's only way to take the source from outside the sysroot.
-            .env("__CARGO_TESTS_ONLY_SRC_ROOT", &self.toolchain.library);
+            .env("AYA_BPF_TARGET_ARCH", arch);
         Ok(command)
     }
 }

@@ -1,7 +1,7 @@
 //! The eBPF objects that are committed in `probe-ebpf/objects`.
 
 mod compile;
-mod toolchain;
+pub(crate) mod toolchain;
 
 use std::fs;
 

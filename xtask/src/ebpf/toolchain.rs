@@ -21,7 +21,7 @@ const LLVM_BIN: &str = "/usr/lib/llvm-22/bin";
 /// rustup can stall for good on a machine that cannot reach its server.
 const RUST_SRC_LIMIT: Duration = Duration::from_secs(90);
 
-pub(super) struct Toolchain {
+pub(crate) struct Toolchain {
     pub(super) sysroot: PathBuf,
     /// The `library` folder of the standard library's source.
     pub(super) library: PathBuf,
@@ -29,7 +29,7 @@ pub(super) struct Toolchain {
 
 impl Toolchain {
     /// Finds the pinned compiler and its source, and installs what is missing.
-    pub(super) fn find() -> Result<Self> {
+    pub(crate) fn find() -> Result<Self> {
         let sysroot = sysroot()?;
         let library = library(&sysroot)?;
         Ok(Self { sysroot, library })
@@ -42,6 +42,16 @@ impl Toolchain {
         command
             .env("PATH", path_with(&bin)?)
             .env("RUSTC", bin.join("rustc"));
+        Ok(command)
+    }
+
+    /// As [`Self::cargo`], ready for `-Zbuild-std`.
+    pub(crate) fn cargo_with_source(&self) -> Result<Command> {
+        let mut command = self.cargo()?;
+        command
+            .env("RUSTC_BOOTSTRAP", "1")
+            // Cargo's only way to take the source from outside the sysroot.
+            .env("__CARGO_TESTS_ONLY_SRC_ROOT", &self.library);
         Ok(command)
     }
 

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
+use super::arch::Arch;
 use super::source;
 use super::toolchain::Toolchain;
 use crate::debian::KernelPackages;
@@ -13,12 +14,12 @@ use crate::{cache, files};
 pub(super) const MODULE: &str = "kctest.ko";
 
 /// Builds the module. `kernel_folder` has the BTF that the module's own BTF extends.
-pub(super) fn build(kernel: &KernelPackages, kernel_folder: &Path) -> Result<PathBuf> {
+pub(super) fn build(kernel: &KernelPackages, arch: Arch, kernel_folder: &Path) -> Result<PathBuf> {
     let sources = files::list(&source("device"))?;
     let name = format!("devices/{}-{}", kernel.release, cache::key(&sources)?);
     let folder = cache::entry(&name, |folder| {
         eprintln!("xtask: building the test device for {}", kernel.release);
-        compile(kernel, &sources, kernel_folder, &folder.join(MODULE))
+        compile(kernel, arch, &sources, kernel_folder, &folder.join(MODULE))
             .with_context(|| format!("cannot build the test device for {}", kernel.release))
     })?;
     Ok(folder.join(MODULE))
@@ -26,6 +27,7 @@ pub(super) fn build(kernel: &KernelPackages, kernel_folder: &Path) -> Result<Pat
 
 fn compile(
     kernel: &KernelPackages,
+    arch: Arch,
     sources: &[PathBuf],
     kernel_folder: &Path,
     output: &Path,
@@ -46,20 +48,22 @@ fn compile(
         .args(["--silent", "--jobs=4", "--directory"])
         .arg(&toolchain.headers)
         .arg(format!("M={}", build.display()))
+        .args((arch != Arch::Amd64).then(|| format!("CROSS_COMPILE={}", arch.tool_prefix())))
         .arg("modules")
         .capture(SHORT)?;
 
+    let objcopy = format!("{}objcopy", arch.tool_prefix());
     let has_module_btf = kernel_folder.join("ib_core").exists();
     if has_module_btf {
         toolchain
             .command("pahole")?
-            .env("LLVM_OBJCOPY", "objcopy")
+            .env("LLVM_OBJCOPY", &objcopy)
             .args(["--btf_encode", "--btf_base"])
             .args([kernel_folder.join("vmlinux"), build.join(MODULE)])
             .capture(SHORT)?;
     }
     toolchain
-        .command("objcopy")?
+        .command(&objcopy)?
         .arg("--strip-debug")
         .args([&build.join(MODULE), output])
         .capture(SHORT)?;

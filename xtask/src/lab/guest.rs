@@ -5,12 +5,13 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 
+use super::arch::Arch;
 use super::image::Image;
 use super::job::{Job, Outcome};
 use super::qemu::Machine;
 use super::{device, reader, source};
 use crate::debian::{self, KernelPackages};
-use crate::{cache, files, system};
+use crate::{cache, files};
 
 /// A kernel and the settings to boot it with. Each run is a fresh boot.
 #[derive(Clone, Debug)]
@@ -23,12 +24,13 @@ pub struct Guest {
 }
 
 impl Guest {
-    /// Debian's amd64 kernel of a series such as `6.12` or `newest`, downloaded on first use.
+    /// Debian's kernel of a series such as `6.12`, `newest` or `6.12-arm64`, downloaded on first use.
     pub fn new(series: &str) -> Result<Self> {
-        system::require(super::PACKAGES)?;
-        let kernel = debian::kernel(series)?;
+        let (series, arch) = Arch::split(series);
+        arch.require_packages()?;
+        let kernel = debian::kernel_for(series, arch.name(), arch.name())?;
         Ok(Self {
-            image: Image::prepare(&kernel)?,
+            image: Image::prepare(&kernel, arch)?,
             kernel,
             machine: Machine::default(),
             programs: Vec::new(),
@@ -51,6 +53,12 @@ impl Guest {
     pub fn program(mut self, path: impl Into<PathBuf>) -> Self {
         self.programs.push(path.into());
         self
+    }
+
+    /// Builds `kcompat` for the guest's architecture, and puts it on the guest's `PATH`.
+    pub fn with_kcompat(self) -> Result<Self> {
+        let kcompat = self.image.arch.build_kcompat()?;
+        Ok(self.program(kcompat))
     }
 
     /// Leaves every RDMA module unloaded, until the script runs `load-test-device`.
@@ -108,8 +116,7 @@ impl Guest {
 
     fn job(&self, script: &str) -> Result<Job<'_>> {
         let job = Job::new(&self.image, script)?;
-        job.add_program(&reader::build()?)?;
-        for program in &self.programs {
+        for program in reader::build(self.image.arch)?.iter().chain(&self.programs) {
             job.add_program(program)?;
         }
         let kernel_folder = self.kernel_folder()?;
@@ -120,7 +127,7 @@ impl Guest {
             );
         } else {
             job.add_device(
-                &device::build(&self.kernel, &kernel_folder)?,
+                &device::build(&self.kernel, self.image.arch, &kernel_folder)?,
                 self.load_device,
             )?;
         }

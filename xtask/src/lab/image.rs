@@ -6,6 +6,7 @@ use std::process::Command;
 
 use anyhow::Result;
 
+use super::arch::Arch;
 use super::source;
 use crate::debian::{self, KernelPackages};
 use crate::process::{Run, SHORT};
@@ -22,20 +23,27 @@ pub(super) struct Image {
     /// The unpacked packages: `vmlinuz`, `config` and `lib/modules/RELEASE`.
     pub(super) root: PathBuf,
     pub(super) initrd: PathBuf,
+    pub(super) arch: Arch,
+    /// The files to lay over the host's, for a guest that cannot run those.
+    pub(super) system: Option<PathBuf>,
 }
 
 impl Image {
-    pub(super) fn prepare(kernel: &KernelPackages) -> Result<Self> {
+    pub(super) fn prepare(kernel: &KernelPackages, arch: Arch) -> Result<Self> {
         let release = &kernel.release;
         let root = cache::entry(&format!("images/{release}"), |root| unpack(kernel, root))?;
+        let system = arch.system(kernel)?;
+        let busybox = (system.as_ref()).map_or(BUSYBOX.into(), |root| root.join("usr/bin/busybox"));
         let key = cache::key(&[source("init")])?;
         let initrd = cache::entry(&format!("initrds/{release}-{key}"), |folder| {
-            pack_initrd(&root, release, &folder.join("initrd"))
+            pack_initrd(&root, release, &busybox, &folder.join("initrd"))
         })?;
         Ok(Self {
             release: release.clone(),
             root,
             initrd: initrd.join("initrd"),
+            arch,
+            system,
         })
     }
 }
@@ -70,11 +78,11 @@ fn unpack(kernel: &KernelPackages, root: &Path) -> Result<()> {
     Ok(())
 }
 
-fn pack_initrd(root: &Path, release: &str, initrd: &Path) -> Result<()> {
+fn pack_initrd(root: &Path, release: &str, busybox: &Path, initrd: &Path) -> Result<()> {
     let scratch = cache::scratch()?;
     let tree = scratch.path();
     files::copy(&source("init"), &tree.join("init"))?;
-    files::copy(Path::new(BUSYBOX), &tree.join("busybox"))?;
+    files::copy(busybox, &tree.join("busybox"))?;
     for (position, module) in boot_modules(root, release)?.iter().enumerate() {
         // init loads them in the order of their names.
         let copy = tree.join(format!("{position:02}-{}", files::name(module)?));

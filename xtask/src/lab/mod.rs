@@ -6,6 +6,7 @@
 //! # anyhow::Ok(())
 //! ```
 
+mod arch;
 mod console;
 mod device;
 mod guest;
@@ -29,8 +30,11 @@ pub const PACKAGES: &[&str] = &[
     "busybox-static",
     "debian-archive-keyring",
     "gcc",
+    "infiniband-diags",
+    "iproute2",
     "kmod",
     "libc6-dev",
+    "linux-perf",
     "make",
     "patchelf",
     "qemu-system-x86",

@@ -7,10 +7,10 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 
+use super::arch::Arch;
 use super::image::Image;
 
 const KERNEL_ARGS: &[&str] = &[
-    "console=ttyS0",
     // Warnings reach the console; the slower chatter of a boot does not.
     "loglevel=5",
     // The verdict goes through /dev/kmsg, which otherwise drops lines in a burst.
@@ -23,6 +23,16 @@ const KERNEL_ARGS: &[&str] = &[
     // These only cost time under emulation.
     "mitigations=off",
     "cryptomgr.notests",
+];
+
+/// An old core, because pointer authentication is very slow to emulate.
+const ARM64_MACHINE: &[&str] = &[
+    "-machine",
+    "virt",
+    "-accel",
+    "tcg,thread=multi",
+    "-cpu",
+    "cortex-a57",
 ];
 
 #[derive(Clone, Debug)]
@@ -45,14 +55,26 @@ impl Default for Machine {
 impl Machine {
     /// The command that boots `image`, shares the folder `job` and writes the console to a file.
     pub(super) fn command(&self, image: &Image, job: &Path, console: &Path) -> Result<Command> {
-        let extra_args = self.kernel_args.iter().map(String::as_str);
+        let (qemu, machine, terminal): (_, &[&str], _) = match image.arch {
+            Arch::Amd64 => ("qemu-system-x86_64", &accelerator()?, "console=ttyS0"),
+            Arch::Arm64 => ("qemu-system-aarch64", ARM64_MACHINE, "console=ttyAMA0"),
+        };
+        let system = image
+            .system
+            .iter()
+            .map(|folder| share("system", folder) + ",readonly=on");
+        let extra_args = self
+            .kernel_args
+            .iter()
+            .map(String::as_str)
+            .chain([terminal]);
         let kernel_args: Vec<_> = KERNEL_ARGS.iter().copied().chain(extra_args).collect();
 
         // setpriv ends QEMU with us, even when we are killed.
         let mut command = Command::new("setpriv");
         command
-            .args(["--pdeathsig", "KILL", "qemu-system-x86_64"])
-            .args(accelerator()?)
+            .args(["--pdeathsig", "KILL", qemu])
+            .args(machine)
             .args(["-nodefaults", "-no-user-config", "-no-reboot"])
             .args(["-nic", "none", "-display", "none"])
             .args(["-m", "2G", "-smp", &self.cpus.to_string()])
@@ -63,6 +85,7 @@ impl Machine {
             .args(["-serial", "chardev:console"])
             .args(["-virtfs", &(share("host", Path::new("/")) + ",readonly=on")])
             .args(["-virtfs", &share("job", job)])
+            .args(system.flat_map(|share| ["-virtfs".to_owned(), share]))
             .args(["-append", &kernel_args.join(" ")])
             .arg("-kernel")
             .arg(image.root.join("vmlinuz"))

@@ -1,35 +1,32 @@
-//! Building the program that reads counters in a guest.
+//! Building the programs that read counters in a guest.
 
 use std::path::PathBuf;
 use std::process::Command;
 
 use anyhow::Result;
 
+use super::arch::Arch;
 use super::source;
 use crate::process::{Run, SHORT};
 use crate::{cache, files};
 
-const NAME: &str = "uverbs-reader";
-
-/// Builds it for the host, whose libraries the guest shares.
-pub(super) fn build() -> Result<PathBuf> {
-    let sources = [
-        source("uverbs-reader.c"),
-        source("uverbs.c"),
-        source("uverbs.h"),
-    ];
-    let key = cache::key(&sources)?;
-    let folder = cache::entry(&format!("readers/{key}"), |folder| {
-        Command::new("gcc")
-            .args(["-O2", "-g", "-Wall", "-Wextra", "-Werror", "-pthread", "-o"])
-            .arg(folder.join(NAME))
-            .args(
-                sources
-                    .iter()
-                    .filter(|file| files::has_extension(file, "c")),
-            )
-            .capture(SHORT)
-            .map(drop)
+/// Builds each `NAME-reader.c`, with the files that they share.
+pub(super) fn build(arch: Arch) -> Result<Vec<PathBuf>> {
+    let sources = files::list(&source("readers"))?;
+    let name = format!("readers/{}-{}", arch.name(), cache::key(&sources)?);
+    let folder = cache::entry(&name, |folder| {
+        let (readers, shared): (Vec<_>, Vec<_>) = (sources.iter())
+            .filter(|file| files::has_extension(file, "c"))
+            .partition(|file| file.to_string_lossy().ends_with("-reader.c"));
+        readers.into_iter().try_for_each(|reader| {
+            Command::new(format!("{}gcc", arch.tool_prefix()))
+                .args(["-O2", "-g", "-Wall", "-Wextra", "-Werror", "-pthread", "-o"])
+                .arg(folder.join(files::name(reader)?.trim_end_matches(".c")))
+                .arg(reader)
+                .args(&shared)
+                .capture(SHORT)
+                .map(drop)
+        })
     })?;
-    Ok(folder.join(NAME))
+    files::list(&folder)
 }

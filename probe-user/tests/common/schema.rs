@@ -1,0 +1,23 @@
+//! The published JSON schemas, as a validator that others wrote reads them.
+
+use std::{fs, path::PathBuf};
+
+use serde_json::Value;
+
+pub fn path(name: &str) -> PathBuf {
+    super::root().join(format!("docs/schema/{name}.json"))
+}
+
+/// Demands that each of `documents` fits the schema `name`.
+#[track_caller]
+pub fn check(name: &str, documents: &[Value]) {
+    let schema = serde_json::from_slice(&fs::read(path(name)).unwrap()).unwrap();
+    let (mut schemas, mut compiler) = (boon::Schemas::new(), boon::Compiler::new());
+    compiler.add_resource("urn:schema", schema).unwrap();
+    let index = compiler.compile("urn:schema", &mut schemas).unwrap();
+    for document in documents {
+        if let Err(error) = schemas.validate(document, index) {
+            panic!("{error:#}\nin {:.1000}", document.to_string());
+        }
+    }
+}

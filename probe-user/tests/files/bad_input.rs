@@ -1,0 +1,100 @@
+//! Bad input ends in status 2, with the file's name and the cause.
+
+use crate::{
+    common::Sandbox,
+    tools::{shell, vmlinux},
+};
+
+#[test]
+fn each_wrong_file_is_named_with_its_cause() {
+    let sandbox = Sandbox::new();
+    sandbox.write("raw", vmlinux(4).bytes());
+    sandbox.write("module", vmlinux(4).module().bytes());
+    for (recipe, cause) in [
+        ("true", "it is empty"),
+        ("head -c 10 raw", "cut short"),
+        ("head -c -3 raw", "cut short"),
+        ("xz <raw | head -c -9", "the xz data is cut short"),
+        ("zstd <raw | head -c -2", "the zstd data is cut short"),
+        ("tar -c raw | head -c 1024", "the tar archive is cut short"),
+        ("echo '<!DOCTYPE html><title>404</title>'", "a web page"),
+        (
+            "echo 'version https://git-lfs.github.com/spec/v1'",
+            "git lfs pull",
+        ),
+        ("cat /bin/true", "no .BTF section"),
+        ("head -c 5000 /bin/true", "the ELF file is cut short"),
+        ("cat module", "a module means nothing without its kernel"),
+        ("echo hello", "it is not a kernel"),
+        (
+            "cp raw 0; for n in {1..9}; do gzip <$((n - 1)) >$n; done; cat 9",
+            "nested more than",
+        ),
+        (
+            "head -c 30 raw >vmlinux; tar -c vmlinux",
+            "input: vmlinux: ",
+        ),
+    ] {
+        shell(
+            &sandbox,
+            &format!("{{ {recipe}; }} >input || test $? = 141"),
+        );
+        sandbox
+            .kcompat("show s -k input")
+            .exits(2)
+            .complains("input: ")
+            .complains(cause);
+    }
+}
+
+#[test]
+fn an_empty_folder_and_a_link_loop_are_errors() {
+    let sandbox = Sandbox::new();
+    shell(&sandbox, "mkdir empty; ln -s loop loop");
+    sandbox
+        .kcompat("kernels -k empty")
+        .exits(2)
+        .complains("empty: there is no kernel in it");
+    sandbox
+        .kcompat("kernels -k loop")
+        .exits(2)
+        .complains("loop: Too many levels");
+}
+
+#[test]
+fn one_bad_kernel_hides_no_other() {
+    let sandbox = Sandbox::new();
+    sandbox.write("all/good.btf", vmlinux(20).bytes());
+    sandbox.write("all/cut.btf", &vmlinux(4).bytes()[..40]);
+    sandbox.write("all/page.btf", "<html>");
+    let run = sandbox
+        .kcompat("show s -k all -k nowhere")
+        .exits(2)
+        .prints("20 bytes");
+    run.complains("all/cut.btf: ")
+        .complains("all/page.btf: ")
+        .complains("nowhere: ");
+    let document = sandbox
+        .kcompat("show s -k all --format json")
+        .exits(2)
+        .json();
+    assert_eq!(document["errors"].as_array().unwrap().len(), 2);
+}
+
+#[test]
+fn damaged_evidence_is_an_error_with_its_line() {
+    let sandbox = Sandbox::new();
+    sandbox.write("k/vmlinux", vmlinux(4).bytes());
+    sandbox.write(
+        "k/kallsyms",
+        "0 T start\ncat: /proc/kallsyms: Permission denied\n",
+    );
+    sandbox
+        .kcompat("kernels -k k")
+        .exits(2)
+        .complains("k: kallsyms: line 2");
+    sandbox
+        .kcompat("import k --into fleet")
+        .exits(2)
+        .complains("was not imported");
+}

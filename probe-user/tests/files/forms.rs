@@ -1,0 +1,96 @@
+//! Each form gives the kernel that was put into it, whatever the file is called.
+
+use serde_json::json;
+
+use crate::{
+    common::Sandbox,
+    tools::{each, kernels, shell, vmlinux},
+};
+
+#[test]
+fn compressors_archives_and_elf_nest_in_any_order() {
+    let sandbox = Sandbox::new();
+    sandbox.write("raw", vmlinux(4).bytes());
+    let id = each(&sandbox, "-k raw", "id");
+    shell(
+        &sandbox,
+        "echo 'int x;' | gcc -xc -c -o plain.o - && objcopy --add-section .BTF=raw plain.o elf",
+    );
+    for recipe in [
+        "gzip <raw",
+        "xz <raw",
+        "xz --format=lzma <raw",
+        "zstd <raw",
+        "lz4 <raw",
+        "lz4 -l <raw",
+        "bzip2 <raw",
+        "cat elf",
+        "xz <elf | gzip",
+        "tar -c raw | zstd",
+        "gzip <elf >inner && tar -cJ inner >middle && tar -c middle",
+    ] {
+        shell(&sandbox, &format!("{{ {recipe}; }} >input"));
+        assert_eq!(each(&sandbox, "-k input", "id"), id, "{recipe}");
+    }
+}
+
+#[test]
+fn a_pipe_is_read_once() {
+    let sandbox = Sandbox::new();
+    sandbox.write("raw", vmlinux(24).bytes());
+    let script = format!(
+        "KCOMPAT_CACHE=cache '{}' show s -k <(xz <raw)",
+        crate::common::KCOMPAT
+    );
+    assert!(shell(&sandbox, &script).contains("24 bytes"));
+}
+
+#[test]
+fn a_btfhub_tree_tells_the_distribution() {
+    let sandbox = Sandbox::new();
+    sandbox.write("4.18.0-80.el8.aarch64.btf", vmlinux(4).bytes());
+    shell(
+        &sandbox,
+        "mkdir -p hub/centos/8/arm64; for f in *.btf; do tar -cJf hub/centos/8/arm64/$f.tar.xz $f; done",
+    );
+    let kernel = &kernels(&sandbox, "-k hub")[0];
+    let identity = ["distro", "release", "arch", "extent"].map(|field| &kernel[field]);
+    assert_eq!(
+        json!(identity),
+        json!(["centos", "4.18.0-80.el8.aarch64", "arm64", "part"])
+    );
+}
+
+#[test]
+fn a_kernel_folder_has_its_modules_and_evidence_packed_or_not() {
+    let (sandbox, base) = (Sandbox::new(), vmlinux(4));
+    sandbox.write("node/vmlinux", base.bytes());
+    sandbox.write("node/ib_core", base.module().bytes());
+    sandbox.write("node/mlx5_ib.btf", base.module().bytes());
+    sandbox.write("node/kallsyms", "0 T start\n");
+    sandbox.write("node/config", "CONFIG_BPF=y\n");
+    let plain = kernels(&sandbox, "-k node");
+    assert_eq!(
+        plain[0]["evidence"]["modules"],
+        json!(["ib_core", "mlx5_ib"])
+    );
+    assert_eq!(plain[0]["evidence"]["kallsyms"], true);
+    shell(
+        &sandbox,
+        "cd node; xz vmlinux kallsyms; gzip config; zstd -q --rm mlx5_ib.btf",
+    );
+    assert_eq!(kernels(&sandbox, "-k node"), plain);
+}
+
+#[test]
+fn a_folder_of_kernels_may_hold_other_things_and_a_link_to_itself() {
+    let sandbox = Sandbox::new();
+    sandbox.write("all/a.btf", vmlinux(4).bytes());
+    sandbox.write("all/deeper/b/vmlinux", vmlinux(8).bytes());
+    sandbox.write("all/README.md", "# Kernels\n");
+    shell(
+        &sandbox,
+        "cd all; sha256sum a.btf >SHA256SUMS; ln -s .. deeper/up; mkfifo pipe",
+    );
+    assert_eq!(each(&sandbox, "-k all", "label"), "a b");
+}

@@ -1,0 +1,57 @@
+//! What a `-k` value selects, and what the kernels are then called.
+
+use crate::{
+    common::Sandbox,
+    tools::{each, vmlinux},
+};
+
+#[test]
+fn labels_are_chosen_or_made_and_always_differ() {
+    let sandbox = Sandbox::new();
+    for (path, size) in [("x/k.btf", 4), ("y/k.btf", 8), ("a=b", 12)] {
+        sandbox.write(path, vmlinux(size).bytes());
+    }
+    for (flags, labels) in [
+        ("-k */k.btf", "k k#2"),
+        ("-k x -k x/k.btf", "k"),
+        ("-k old=x -k new=y/k.btf", "old new"),
+        ("-k site=*/k.btf", "site/k site/k#2"),
+        ("-k a=b", "a=b"),
+    ] {
+        assert_eq!(each(&sandbox, flags, "label"), labels, "{flags}");
+    }
+    sandbox
+        .kcompat("kernels -k a=x -k a=y")
+        .exits(2)
+        .complains("given twice");
+}
+
+#[test]
+fn parts_of_a_label_select_bundled_kernels_unless_a_path_has_that_name() {
+    let sandbox = Sandbox::new();
+    let release = each(&sandbox, "-k 6.1-x86_64", "release");
+    assert!(
+        release.starts_with("6.1.0-") && !release.contains(' '),
+        "{release}"
+    );
+    sandbox.write("6.1", vmlinux(4).bytes());
+    assert_eq!(each(&sandbox, "-k 6.1", "source"), "6.1");
+}
+
+#[test]
+fn what_selects_nothing_is_an_error_that_lists_the_choices() {
+    let sandbox = Sandbox::new();
+    sandbox
+        .kcompat("kernels -k 3.10")
+        .exits(2)
+        .complains("3.10: no such file")
+        .complains("debian-6.1.");
+    sandbox
+        .kcompat("kernels -k *.btf")
+        .exits(2)
+        .complains("no file matches");
+    sandbox
+        .kcompat("kernels -k no/file")
+        .exits(2)
+        .complains("no/file: No such file");
+}

@@ -1,0 +1,13 @@
+//! The forms in which kernels come, good and bad, and the cache behind them.
+
+#![cfg(test)]
+
+#[path = "../common/mod.rs"]
+mod common;
+
+mod bad_input;
+mod cache;
+mod forms;
+mod labels;
+mod packages;
+mod tools;

@@ -1,0 +1,177 @@
+//! Running a script in a guest, and reading what it left.
+
+use std::{env, fs, path::PathBuf, process::Command, time::Duration};
+
+use serde_json::Value;
+use xtask::{
+    lab::{Guest, Outcome},
+    reads,
+};
+
+use crate::common::{KCOMPAT, Run, root};
+
+/// The guest of a test's name, such as `v6_12_arm64`.
+pub fn guest(test: &str) -> Guest {
+    let series = test.trim_start_matches('v').replacen('_', ".", 1);
+    let guest = Guest::new(&series.replace('_', "-")).unwrap();
+    let guest = guest.time_limit(Duration::from_secs(900));
+    if series.ends_with("arm64") {
+        guest.with_kcompat().unwrap()
+    } else {
+        guest.program(KCOMPAT)
+    }
+}
+
+/// The files of one run.
+pub struct Left {
+    outcome: Outcome,
+    pub kernel_folder: PathBuf,
+}
+
+impl Left {
+    /// With `KCOMPAT_TEST_KEEP` set to a folder, the files are copied there to be looked at.
+    pub fn by(script: &str, guest: &Guest) -> Self {
+        let path = root().join(format!("probe-user/tests/guest/scripts/{script}.sh"));
+        let outcome = guest.run(&format!("'{}'", path.display()));
+        let outcome = outcome.unwrap_or_else(|error| panic!("{error:#}"));
+        if let Some(folder) = env::var_os("KCOMPAT_TEST_KEEP") {
+            let kept = PathBuf::from(folder).join(format!("{script}-{}", guest.release()));
+            Run::of(Command::new("cp").arg("-rT").args([&outcome.out, &kept])).exits(0);
+        }
+        assert_eq!(outcome.status, 0, "{}", outcome.stderr);
+        Self {
+            outcome,
+            kernel_folder: guest.kernel_folder().unwrap(),
+        }
+    }
+
+    /// Whether the kernel's modules have BTF, which came with Linux 5.11.
+    pub fn has_module_btf(&self) -> bool {
+        self.kernel_folder.join("ib_core").exists()
+    }
+
+    #[track_caller]
+    pub fn text(&self, name: &str) -> String {
+        let text = fs::read_to_string(self.outcome.out.join(name));
+        text.unwrap_or_else(|error| panic!("{name}: {error}"))
+    }
+
+    #[track_caller]
+    pub fn json(&self, name: &str) -> Value {
+        serde_json::from_str(&self.text(name)).unwrap()
+    }
+
+    /// The calls that a reader reported in `NAME.lines`.
+    #[track_caller]
+    pub fn calls(&self, name: &str) -> Vec<Value> {
+        reads::parse_reader(&self.text(&format!("{name}.lines"))).unwrap()
+    }
+
+    /// How the script's `attempt NAME` or `start NAME` ended.
+    #[track_caller]
+    pub fn run(&self, name: &str) -> Run {
+        let [status, stdout, stderr] =
+            ["status", "out", "err"].map(|ending| self.text(&format!("{name}.{ending}")));
+        assert!(!stderr.contains("panicked at"), "{stderr}");
+        Run {
+            status: status.trim().parse().unwrap(),
+            stdout,
+            stderr,
+        }
+    }
+
+    /// The recording `NAME.jsonl`, which has to be whole.
+    #[track_caller]
+    pub fn recording(&self, name: &str) -> Recording {
+        Recording::whole(&self.text(&format!("{name}.jsonl")))
+    }
+
+    /// The recording of a tracer that ended well and lost nothing.
+    #[track_caller]
+    pub fn lossless(&self, name: &str) -> Recording {
+        self.run(name).exits(0);
+        let recording = self.recording(name);
+        assert_eq!(recording.of_type("lost"), Vec::<Value>::new(), "{name}");
+        recording
+    }
+}
+
+pub struct Recording {
+    pub lines: Vec<Value>,
+}
+
+impl Recording {
+    /// Demands a start, an end whose totals are right, and lines that fit the published schema.
+    #[track_caller]
+    pub fn whole(text: &str) -> Self {
+        let recording = Self {
+            lines: reads::parse(text).unwrap(),
+        };
+        let (start, end) = (&recording.lines[0], recording.lines.last().unwrap());
+        assert_eq!(
+            (&start["type"], &end["type"]),
+            (&"start".into(), &"end".into())
+        );
+        assert_eq!(end["events"], recording.events(|_| true).len());
+        assert_eq!(end["lost"], recording.lost(|_| true));
+        crate::common::schema::check("recording", &recording.lines);
+        recording
+    }
+
+    pub fn start(&self) -> &Value {
+        &self.lines[0]
+    }
+
+    pub fn of_type(&self, kind: &str) -> Vec<Value> {
+        let lines = self.lines.iter().filter(|line| line["type"] == kind);
+        lines.cloned().collect()
+    }
+
+    /// The reads and resets that `wanted` accepts.
+    pub fn events(&self, wanted: impl Fn(&Value) -> bool) -> Vec<Value> {
+        let is_event = |line: &&Value| line["type"] == "read" || line["type"] == "reset";
+        let events = self.lines.iter().filter(is_event);
+        events.filter(|event| wanted(event)).cloned().collect()
+    }
+
+    /// The events of `probe` in programs whose names end with `comm`.
+    pub fn by(&self, probe: &str, comm: &str) -> Vec<Value> {
+        let is_by = |event: &Value| {
+            event["comm"]
+                .as_str()
+                .is_some_and(|name| name.ends_with(comm))
+        };
+        self.events(|event| event["probe"] == probe && is_by(event))
+    }
+
+    /// The sum of the losses that `wanted` accepts.
+    pub fn lost(&self, wanted: impl Fn(&Value) -> bool) -> u64 {
+        let losses = self.of_type("lost").into_iter().filter(|loss| wanted(loss));
+        losses.map(|loss| loss["count"].as_u64().unwrap()).sum()
+    }
+}
+
+/// Demands that `recorded` are exactly the `calls` that readers reported.
+#[track_caller]
+pub fn assert_same(calls: &[Value], recorded: &[Value]) {
+    if let Err(error) = reads::compare(calls, recorded) {
+        panic!("{error}");
+    }
+}
+
+/// For each call, its errno or else how many values it got.
+pub fn results(calls: &[Value]) -> String {
+    let result = |call: &Value| match call["error"].as_str() {
+        Some(error) => error.to_owned(),
+        None => call["values"].as_array().unwrap().len().to_string(),
+    };
+    calls.iter().map(result).collect::<Vec<_>>().join(" ")
+}
+
+/// The counter `name` of an event.
+#[track_caller]
+pub fn counter<'a>(event: &'a Value, name: &str) -> &'a Value {
+    let mut counters = event["counters"].as_array().unwrap().iter();
+    let found = counters.find(|counter| counter["name"] == name);
+    found.unwrap_or_else(|| panic!("no {name} in {event}"))
+}

@@ -1,0 +1,84 @@
+//! Nothing is lost in silence.
+
+use std::collections::HashSet;
+
+use serde_json::{Value, json};
+use xtask::reads;
+
+use crate::lab::{self, Left, Recording, assert_same};
+
+pub fn sleepers(test: &str) {
+    let left = Left::by("sleepers", &lab::guest(test).no_device());
+    let calls = left.calls("readers");
+    assert_eq!(calls.len(), 5 * 200 + 12);
+    assert!(calls.iter().all(|call| call["error"].is_null()));
+
+    let killed = left.text("killed.txt");
+    let killed: Vec<u64> = (killed.lines())
+        .map(|line| line.split(' ').next().unwrap().parse().unwrap())
+        .collect();
+    let was_killed = |event: &Value| killed.iter().any(|pid| event["pid"] == *pid);
+    for name in ["all", "fallback"] {
+        let recording = left.lossless(name);
+        assert_same(&calls, &recording.events(|event| !was_killed(event)));
+        // The driver wakes for a signal, so the calls of the killed return too.
+        assert_eq!(recording.events(was_killed).len(), 5 + 1 + 1 + 1 + 5);
+
+        // The device never gives a flow counter's value twice.
+        let reads = recording.events(|event| event["probe"] == "uverbs");
+        let values: Vec<_> = reads
+            .iter()
+            .flat_map(|read| reads::column(read, "value"))
+            .collect();
+        assert_eq!(values.iter().collect::<HashSet<_>>().len(), 210 * 3);
+    }
+    let tables = reads::parse(&left.text("tables.json")).unwrap();
+    assert_eq!(tables, vec![json!([]); 2 * 4 * 2]);
+}
+
+pub fn run(test: &str) {
+    let left = Left::by("loss", &lab::guest(test));
+    left.run("small").exits(2).complains("reads were lost");
+    let (small, calls) = (left.recording("small"), left.calls("readers"));
+    for probe in ["uverbs", "hwstats", "mad", "perf"] {
+        let recorded = small.events(|event| event["probe"] == probe).len() as u64;
+        let lost = small.lost(|loss| loss["probe"] == probe && loss["cause"] == "ring-full");
+        assert!(recorded > 0 && lost > 0, "{probe}: {recorded} and {lost}");
+        assert_eq!(recorded + lost, 100, "{probe}");
+    }
+    assert_eq!(small.lost(|loss| loss["cause"] != "ring-full"), 0);
+    for event in small.events(|event| event["probe"] != "perf") {
+        let is_its_call = |call| {
+            let (reader, recorded) = (Some(call), Some(&event));
+            reads::Pair { reader, recorded }.difference().is_none()
+        };
+        assert!(calls.iter().any(is_its_call), "nobody got {event}");
+    }
+
+    left.run("unfinished").exits(0);
+    assert_eq!(
+        causes(&left.recording("unfinished")),
+        [json!(["unfinished", 1])]
+    );
+    (left.run("full").exits(125)).complains("full.jsonl: No space left on device");
+}
+
+fn causes(recording: &Recording) -> Vec<Value> {
+    let losses = recording.of_type("lost").into_iter();
+    losses
+        .map(|loss| json!([loss["cause"], loss["count"]]))
+        .collect()
+}
+
+pub fn soak(test: &str) {
+    let left = Left::by("soak", &lab::guest(test));
+    left.run("soak").exits(0);
+    let end = left.json("last.jsonl");
+    let [events, lost] = ["events", "lost"].map(|total| end[total].as_u64().unwrap());
+    assert_eq!(events + lost, 1_000_000);
+    assert!(events > 100_000, "{end}");
+
+    let text = left.text("memory.txt");
+    let kib: Vec<u64> = text.lines().map(|line| line.parse().unwrap()).collect();
+    assert!(kib[9] <= kib[1] + 2048, "memory grew: {kib:?}");
+}

@@ -1,0 +1,43 @@
+//! `trace` and `doctor` on real kernels. Each test boots a guest, runs a script of `scripts/` in
+//! it, and judges the files that it leaves.
+
+#![cfg(test)]
+
+#[path = "../common/mod.rs"]
+mod common;
+
+mod command;
+mod hwstats;
+mod lab;
+mod loss;
+mod mad;
+mod modules;
+mod paths;
+mod perf;
+mod uverbs;
+
+/// A module for each scenario, with a test for each guest. Those in brackets run every time.
+macro_rules! scenarios {
+    ($($name:ident = $run:path: [$($always:ident),*] $($full:ident)*;)*) => {$(
+        mod $name {
+            $(#[test]
+            fn $always() {
+                $run(stringify!($always));
+            })*
+            $(#[test]
+            #[ignore = "the wider set of guests: cargo xtask test --full"]
+            fn $full() {
+                $run(stringify!($full));
+            })*
+        }
+    )*};
+}
+
+scenarios! {
+    every_path = crate::paths::run: [v6_1, v6_12] v5_10 newest v6_12_arm64;
+    sleepers = crate::loss::sleepers: [v6_12] v5_10 v6_1 newest v6_12_arm64;
+    losses = crate::loss::run: [v6_1] v5_10 v6_12 newest v6_12_arm64;
+    changing_modules = crate::modules::run: [v6_12] v5_10 v6_1 newest v6_12_arm64;
+    the_command = crate::command::run: [v6_1] v5_10 v6_12 newest v6_12_arm64;
+    a_million_reads = crate::loss::soak: [] v6_12;
+}

@@ -1,0 +1,52 @@
+//! Reads of perf events, against the project's reader and `perf stat`.
+
+use std::collections::BTreeSet;
+
+use crate::lab::{Left, Recording, assert_same, results};
+
+pub fn judge(left: &Left, recording: &Recording) {
+    let calls = left.calls("perf");
+    let recorded = recording.by("perf", "perf-reader");
+    assert_same(&calls, &recorded);
+
+    // PERF_FORMAT_LOST came with Linux 6.0, after module BTF; no guest lies between the two.
+    let formats: BTreeSet<_> = calls
+        .iter()
+        .map(|call| call["read_format"].as_u64())
+        .collect();
+    assert_eq!(formats.len(), if left.has_module_btf() { 32 } else { 16 });
+    let last = results(&calls[calls.len() - 7..]);
+    assert_eq!(last, "2047 ENOSPC EFAULT 1 ENOSPC 1 EFAULT");
+
+    // Software events always run, so scaling changes nothing.
+    for event in recorded.iter().filter(|event| event["error"].is_null()) {
+        let has_both_times = event["read_format"].as_u64().unwrap() & 3 == 3;
+        for counter in event["counters"].as_array().unwrap() {
+            assert_eq!(
+                counter.get("scaled"),
+                has_both_times.then(|| &counter["value"])
+            );
+        }
+    }
+
+    let events = recording.by("perf", "perf");
+    let counters = events
+        .iter()
+        .flat_map(|event| event["counters"].as_array().unwrap());
+    let seen: BTreeSet<_> = counters
+        .map(|counter| {
+            format!(
+                "{},,{}",
+                counter["value"],
+                counter["name"].as_str().unwrap()
+            )
+        })
+        .collect();
+    let text = left.text("perf-stat.csv");
+    let rows = text
+        .lines()
+        .filter(|line| line.starts_with(|first: char| first.is_ascii_digit()));
+    let printed = rows.map(|row| row.split(',').take(3).collect::<Vec<_>>().join(","));
+    assert_eq!(seen, printed.collect());
+    assert_eq!(seen.len(), 4);
+}

@@ -1,0 +1,68 @@
+#!/bin/bash
+# The ways in which a trace ends, its flags, and what it needs of its user.
+# shellcheck source-path=SCRIPTDIR
+source "$(dirname "$0")/lib.sh"
+
+trace() {
+    kcompat trace --probe uverbs "$@"
+}
+
+as_nobody() {
+    local capabilities=$1
+    shift
+    setpriv --reuid 65534 --regid 65534 --clear-groups --inh-caps "$capabilities" \
+        --ambient-caps "$capabilities" /run/lab/kcompat "$@"
+}
+
+mkfifo go
+bash -c 'read -r <go; exec uverbs-reader read:4' >chosen.lines &
+chosen=$!
+start terminated --probe uverbs
+start killed --probe uverbs
+start counted --probe uverbs --count 2
+start pid --probe uverbs --pid $chosen
+ready
+uverbs-reader read:1 read:2 read:3 >readers.lines
+echo >go
+wait $chosen
+rm go
+kill -TERM "${tracers[terminated]}"
+ended terminated
+await grep -q '"pid":'$chosen killed.jsonl
+kill -KILL "${tracers[killed]}"
+ended killed 2>/dev/null
+ended counted
+stop
+has_no_tables() {
+    [ -z "$(call_tables)" ]
+}
+await has_no_tables
+bpftool --json prog list >programs.json
+
+attempt existing trace -o killed.jsonl
+attempt table trace -- uverbs-reader --quiet cached:9 early
+attempt stream trace --format jsonl -- sh -c 'echo noise; uverbs-reader --quiet read:1; exit 7'
+attempt missing trace -- no-such-command
+echo old >timed.jsonl
+attempt timed trace --duration 100ms -o timed.jsonl --force
+
+# The host's folders may be closed to other users.
+cp "$(command -v kcompat)" /run/lab/kcompat
+attempt doctor kcompat doctor --format json --report text=doctor.txt
+attempt nobody as_nobody -all trace
+attempt nobody-doctor as_nobody -all doctor --format json
+attempt only-bpf as_nobody +bpf trace
+attempt only-perfmon as_nobody +perfmon trace
+# Above 2, Debian's kernels open perf events, and so kprobes, only to CAP_SYS_ADMIN.
+echo 2 >/proc/sys/kernel/perf_event_paranoid
+attempt least as_nobody +bpf,+perfmon doctor --format json
+
+echo confidentiality >/sys/kernel/security/lockdown
+attempt locked kcompat doctor --probe perf --format json
+attempt locked-trace kcompat trace --probe perf -- perf-reader spin:1
+
+mount -t tmpfs tmpfs /sys/kernel/btf
+attempt no-btf kcompat trace
+attempt no-btf-check kcompat check -k host
+attempt no-btf-doctor kcompat doctor
+attempt no-btf-show kcompat show rdma_port_counter

@@ -1,0 +1,200 @@
+//! `check --builtin`, on a folder saved from a guest, and on copies that each lack something.
+
+use std::fs;
+
+use serde_json::{Value, json};
+use xtask::lab::Guest;
+
+use crate::common::{Sandbox, btf::Btf};
+
+/// A sandbox whose folder `k` is the saved 6.12.
+struct Saved(Sandbox);
+
+impl Saved {
+    fn new() -> Self {
+        let (sandbox, folder) = (Sandbox::new(), Guest::new("6.12").unwrap().kernel_folder());
+        for file in fs::read_dir(folder.unwrap()).unwrap().map(Result::unwrap) {
+            let name = file.file_name().into_string().unwrap();
+            sandbox.write(format!("k/{name}"), fs::read(file.path()).unwrap());
+        }
+        Self(sandbox)
+    }
+
+    fn remove(self, name: &str) -> Self {
+        fs::remove_file(self.0.path("k").join(name)).unwrap();
+        self
+    }
+
+    fn edit(self, names: &[&str], change: impl Fn(&str) -> String) -> Self {
+        for name in names.iter().map(|name| format!("k/{name}")) {
+            let text = String::from_utf8(self.0.read(&name)).unwrap();
+            let changed = change(&text);
+            assert_ne!(changed, text, "{name}");
+            self.0.write(name, changed);
+        }
+        self
+    }
+
+    /// Takes the lines that hold `part` out of each of `names`.
+    fn without(self, part: &str, names: &[&str]) -> Self {
+        self.edit(names, |text| {
+            text.split_inclusive('\n')
+                .filter(|line| !line.contains(part))
+                .collect()
+        })
+    }
+
+    /// Each probe's verdict and the codes of its findings.
+    #[track_caller]
+    fn check(&self, flags: &str, status: i32) -> String {
+        let run = self
+            .0
+            .kcompat(&format!("check --builtin -k k --format json {flags}"));
+        let document = run.exits(status).json();
+        let gist = |result: &Value| {
+            let findings = result["findings"].as_array().unwrap().iter();
+            let mut words = vec![&result["verdict"]];
+            words.extend(findings.map(|finding| &finding["code"]));
+            words
+                .iter()
+                .map(|word| word.as_str().unwrap())
+                .collect::<Vec<_>>()
+                .join(" ")
+        };
+        let results = document["results"].as_array().unwrap().iter();
+        results.map(gist).collect::<Vec<_>>().join(", ")
+    }
+}
+
+const LISTS: &[&str] = &["kallsyms", "available_filter_functions"];
+
+#[test]
+fn a_whole_folder_is_ok_however_its_text_was_saved() {
+    let saved = Saved::new();
+    assert_eq!(saved.check("--deny-warnings", 0), "ok, ok, ok, ok");
+    let run = |saved: &Saved| saved.0.kcompat("check -k k").exits(0).stdout;
+    let plain = run(&saved);
+    assert!(
+        plain.contains("kprobe ib_uverbs:uverbs_copy_to") && plain.contains("file.private_data=32")
+    );
+    let files = [LISTS, &["config"]].concat();
+    let saved = saved.edit(&files, |text| {
+        format!("\u{feff}{}", text.replace('\n', "\r\n\r\n"))
+    });
+    assert_eq!(run(&saved), plain);
+}
+
+#[test]
+fn missing_evidence_is_unknown_and_never_ok() {
+    let saved = Saved::new().remove("available_filter_functions");
+    assert_eq!(
+        saved.check("--probe uverbs", 3),
+        "unknown traceable-unknown"
+    );
+    assert_eq!(
+        saved.check("--probe perf --allow-unknown", 0),
+        "unknown traceable-unknown"
+    );
+    let saved = Saved::new().remove("ib_core");
+    assert_eq!(
+        saved.check("--probe hwstats", 3),
+        "unknown module-types-unknown"
+    );
+}
+
+#[test]
+fn a_function_that_cannot_be_hooked_fails_with_the_reason() {
+    let verdict = |saved: Saved| saved.check("--probe uverbs", 1);
+    let name = "ib_uverbs_ioctl";
+    assert_eq!(
+        verdict(Saved::new().without(name, LISTS)),
+        "fail function-missing"
+    );
+    assert_eq!(
+        verdict(Saved::new().without(name, &LISTS[1..])),
+        "fail function-notrace"
+    );
+    let cloned = Saved::new().edit(LISTS, |text| text.replace(name, "ib_uverbs_ioctl.isra.0"));
+    assert_eq!(verdict(cloned), "fail function-suffixed");
+    let twice = Saved::new().edit(&LISTS[..1], |text| {
+        format!("{text}0 t {name}\t[ib_uverbs]\n")
+    });
+    assert_eq!(verdict(twice), "fail function-ambiguous");
+}
+
+#[test]
+fn a_probe_that_was_not_named_is_skipped_while_another_works() {
+    let saved = Saved::new().without("CONFIG_KPROBE_EVENTS=", &["config"]);
+    let skipped = "skipped config-missing, ".repeat(3);
+    assert_eq!(saved.check("--deny-warnings", 0), format!("{skipped}ok"));
+    assert_eq!(
+        saved.check("--probe mad,perf", 1),
+        "fail config-missing, ok"
+    );
+    assert_eq!(
+        saved.check("--no-fexit", 1),
+        ["fail config-missing"; 4].join(", ")
+    );
+}
+
+#[test]
+fn warnings_pass_unless_they_are_denied() {
+    let saved = Saved::new().without("CONFIG_DYNAMIC_FTRACE_WITH_DIRECT_CALLS=", &["config"]);
+    assert_eq!(saved.check("--probe perf", 0), "warn fexit-missing");
+    assert_eq!(
+        saved.check("--probe perf --deny-warnings", 1),
+        "warn fexit-missing"
+    );
+    assert_eq!(
+        saved.check("--probe perf --deny-warnings --no-fexit", 0),
+        "ok"
+    );
+    let saved = Saved::new().without("ib_umad_write", LISTS);
+    assert_eq!(saved.check("--probe mad", 0), "warn part-missing");
+    let saved = Saved::new().without("[ib_uverbs]", LISTS);
+    assert_eq!(saved.check("--probe uverbs", 0), "warn module-not-loaded");
+}
+
+#[test]
+fn a_kernel_too_old_or_of_another_machine_fails() {
+    let (sandbox, mut old) = (Sandbox::new(), Btf::new());
+    old.enumeration("bpf_map_type", &[("BPF_MAP_TYPE_HASH", 1)]);
+    sandbox.write("ubuntu-5.4.0-1-generic-amd64.btf", old.bytes());
+    sandbox.write("ubuntu-5.4.0-1-generic-s390x.btf", old.bytes());
+    let document = sandbox
+        .kcompat("check --probe perf -k . --format json")
+        .exits(1)
+        .json();
+    let codes = [0, 1].map(|index| &document["results"][index]["findings"][0]["code"]);
+    assert_eq!(
+        json!(codes),
+        json!(["map-type-missing", "arch-unsupported"])
+    );
+}
+
+#[test]
+fn an_unreadable_kernel_outranks_a_verdict_and_hides_none() {
+    let saved = Saved::new();
+    saved.0.write("empty.btf", "");
+    assert_eq!(saved.check("--probe perf -k empty.btf", 2), "ok");
+}
+
+#[test]
+fn the_docs_list_every_code() {
+    let read = |path: &str| fs::read_to_string(crate::common::root().join(path)).unwrap();
+    let (source, docs) = (
+        read("probe-user/src/check/builtin.rs"),
+        read("docs/check.md"),
+    );
+    let is_code = |text: &&str| {
+        text.contains('-')
+            && text
+                .bytes()
+                .all(|byte| byte == b'-' || byte.is_ascii_lowercase())
+    };
+    let codes: Vec<_> = source.split('"').filter(is_code).collect();
+    assert!(codes.len() > 15);
+    for code in codes {
+        assert!(docs.contains(&format!("| `{code}` |")), "{code}");
+    }
+}

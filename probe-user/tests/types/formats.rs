@@ -1,0 +1,106 @@
+//! The published schemas, and a sample of each version of what users store.
+
+use std::{env, fs};
+
+use serde_json::{Value, json};
+
+use crate::common::{Sandbox, root, schema};
+
+#[test]
+fn the_published_schemas_are_current() {
+    for (name, generated) in kcompat::report::schemas() {
+        let text = serde_json::to_string_pretty(&generated).unwrap() + "\n";
+        if env::var_os("KCOMPAT_BLESS").is_some() {
+            fs::write(schema::path(name), &text).unwrap();
+        }
+        let published = fs::read_to_string(schema::path(name)).unwrap();
+        assert!(
+            published == text,
+            "{name} is stale; run the tests with KCOMPAT_BLESS=1"
+        );
+    }
+}
+
+#[test]
+fn every_document_fits_its_schema() {
+    let sandbox = Sandbox::new();
+    for (name, line) in [
+        ("show", "show rdma_* vfs_read file.f_op no_such_name"),
+        ("check", "check --builtin"),
+        ("kernels", "kernels"),
+    ] {
+        let document = sandbox
+            .kcompat(&format!("{line} -k bundled --format json"))
+            .json();
+        assert_eq!(document["schema"], 1);
+        schema::check(name, &[document]);
+    }
+}
+
+#[test]
+fn a_recording_of_version_1_fits_the_schema() {
+    let text = fs::read_to_string(root().join("probe-user/tests/samples/recording-1.jsonl"));
+    let lines = xtask::reads::parse(&text.unwrap()).unwrap();
+    schema::check("recording", &lines);
+    for kind in [
+        "start", "read", "reset", "lost", "attach", "detach", "skip", "end",
+    ] {
+        assert!(lines.iter().any(|line| line["type"] == kind), "{kind}");
+    }
+}
+
+#[test]
+fn a_fixture_of_version_1_opens_whole() {
+    let sandbox = Sandbox::new();
+    let sample = root().join("probe-user/tests/samples/fixture-1.kcompat.tar.zst");
+    sandbox.write("sample", fs::read(sample).unwrap());
+    let listed = sandbox
+        .kcompat("kernels -k sample --format json")
+        .exits(0)
+        .json();
+    let kernel = &listed["kernels"][0];
+    let identity =
+        ["label", "distro", "release", "arch", "flavour", "extent"].map(|field| &kernel[field]);
+    assert_eq!(
+        json!(identity),
+        json!([
+            "debian-6.1.0-1-rt-amd64",
+            "debian",
+            "6.1.0-1-rt-amd64",
+            "amd64",
+            "rt",
+            "running"
+        ])
+    );
+    for evidence in [
+        "config",
+        "kallsyms",
+        "available_filter_functions",
+        "available_events",
+    ] {
+        assert_eq!(kernel["evidence"][evidence], true, "{evidence}");
+    }
+    let page = sandbox
+        .kcompat("show in_base in_one in_two -k sample --format json")
+        .json();
+    let items = page["items"].as_array().unwrap().iter();
+    let found: Value = (items.map(|item| &item["kernels"][0]))
+        .map(|one| json!([one["status"], one["definitions"][0]["size"]]))
+        .collect();
+    assert_eq!(
+        found,
+        json!([["present", 4], ["present", 8], ["unknown", null]])
+    );
+}
+
+#[test]
+fn a_fixture_of_a_later_version_asks_for_an_upgrade() {
+    let sandbox = Sandbox::new();
+    sandbox.unpack("5.10", "k");
+    sandbox.write("k/kcompat-fixture.json", r#"{"schema": 99}"#);
+    sandbox
+        .kcompat("kernels -k k")
+        .exits(2)
+        .complains("version 99")
+        .complains("upgrade kcompat");
+}

@@ -1,0 +1,95 @@
+//! Layouts of real kernels, against bpftool.
+
+use std::{collections::BTreeSet, path::Path, process::Command};
+
+use serde_json::{Value, json};
+
+use crate::common::{Run, Sandbox, fixtures};
+
+const PREFIXES: [&str; 6] = ["ib_", "rdma_", "perf_", "sk_", "task_", "tcp"];
+
+/// bpftool's types by id, with `void` first.
+fn dump(files: &[&Path]) -> Vec<Value> {
+    let mut types = vec![Value::Null];
+    for (index, file) in files.iter().enumerate() {
+        let mut bpftool = Command::new(xtask::system::program("bpftool").unwrap());
+        bpftool.args(["--json", "btf", "dump", "file"]).arg(file);
+        if index > 0 {
+            bpftool.arg("--base-btf").arg(files[0]);
+        }
+        let mut dumped = Run::of(&mut bpftool).exits(0).json();
+        types.append(dumped["types"].as_array_mut().unwrap());
+    }
+    types
+}
+
+fn bits(types: &[Value], id: &Value, pointer: u64) -> u64 {
+    let found = &types[id.as_u64().unwrap() as usize];
+    let inner = || bits(types, &found["type_id"], pointer);
+    match found["kind"].as_str().unwrap() {
+        "PTR" => pointer,
+        "ARRAY" => found["nr_elems"].as_u64().unwrap() * inner(),
+        _ => found["size"].as_u64().map_or_else(inner, |size| size * 8),
+    }
+}
+
+/// Each struct and union whose name has one of the prefixes, as one line of text.
+fn by_bpftool(types: &[Value]) -> BTreeSet<String> {
+    let long = types.iter().find(|one| one["name"] == "long unsigned int");
+    let pointer = long.unwrap()["size"].as_u64().unwrap() * 8;
+    let describe = |record: &Value| {
+        let name = record["name"].as_str()?;
+        PREFIXES.iter().find(|prefix| name.starts_with(**prefix))?;
+        let member = |member: &Value| {
+            let width = member["bitfield_size"].as_u64();
+            let size = width.unwrap_or_else(|| bits(types, &member["type_id"], pointer));
+            let name = member["name"].as_str().filter(|&name| name != "(anon)");
+            json!([name, member["bits_offset"], size])
+        };
+        let members: Vec<_> = record["members"].as_array()?.iter().map(member).collect();
+        Some(json!([name, record["size"], members]).to_string())
+    };
+    types.iter().filter_map(describe).collect()
+}
+
+fn by_kcompat(page: &Value) -> BTreeSet<String> {
+    let mut found = BTreeSet::new();
+    for item in page["items"].as_array().unwrap() {
+        let is_record = item["kind"] == "struct" || item["kind"] == "union";
+        let definitions = item["kernels"][0]["definitions"].as_array().unwrap();
+        for definition in definitions.iter().filter(|_| is_record) {
+            let member = |one: &Value| json!([one["name"], one["bit_offset"], one["bit_size"]]);
+            let members: Vec<_> = definition["members"]
+                .as_array()
+                .unwrap()
+                .iter()
+                .map(member)
+                .collect();
+            found.insert(json!([item["name"], definition["size"], members]).to_string());
+        }
+    }
+    found
+}
+
+#[test]
+fn every_bundled_kernel_has_the_layouts_that_bpftool_reads() {
+    for fixture in fixtures() {
+        let sandbox = Sandbox::new();
+        let whole = sandbox.unpack_file(&fixture, "whole");
+        let mut files = vec![sandbox.write("kernel/vmlinux", sandbox.read("whole/vmlinux"))];
+        if whole.join("ib_core.btf").exists() {
+            files.push(sandbox.write("kernel/ib_core", sandbox.read("whole/ib_core.btf")));
+        }
+        let expected = by_bpftool(&dump(&files.iter().map(AsRef::as_ref).collect::<Vec<_>>()));
+        let globs = PREFIXES.map(|prefix| format!("{prefix}*")).join(" ");
+        let page = sandbox.kcompat(&format!("show {globs} -k kernel --format json"));
+        let found = by_kcompat(&page.exits(0).json());
+        assert!(expected.len() > 200, "{}", fixture.display());
+        let differences: Vec<_> = expected.symmetric_difference(&found).take(4).collect();
+        assert!(
+            differences.is_empty(),
+            "{}: {differences:#?}",
+            fixture.display()
+        );
+    }
+}

@@ -1,0 +1,111 @@
+//! The architectures that guests can have. The host is always amd64.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+
+use crate::debian::{self, KernelPackages};
+use crate::ebpf::toolchain::Toolchain;
+use crate::{cache, system, workspace};
+
+/// What a guest of another architecture runs in place of the host's programs.
+const GUEST_PACKAGES: &[&str] = &[
+    "bash",
+    "binutils",
+    "bpftool",
+    "busybox-static",
+    "coreutils",
+    "dash",
+    "grep",
+    "hostname",
+    "infiniband-diags",
+    "iproute2",
+    "kmod",
+    "libgcc-s1",
+    "linux-perf",
+    "mount",
+    "sed",
+    "util-linux",
+    "xz-utils",
+];
+const ARM64_TARGET: &str = "aarch64-unknown-linux-gnu";
+
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub(super) enum Arch {
+    Amd64,
+    Arm64,
+}
+
+impl Arch {
+    /// Splits a name such as `6.12` or `6.12-arm64`.
+    pub(super) fn split(name: &str) -> (&str, Self) {
+        match name.strip_suffix("-arm64") {
+            Some(series) => (series, Self::Arm64),
+            None => (name, Self::Amd64),
+        }
+    }
+
+    /// Debian's name for it, which is also that of its stock flavour.
+    pub(super) fn name(self) -> &'static str {
+        match self {
+            Self::Amd64 => "amd64",
+            Self::Arm64 => "arm64",
+        }
+    }
+
+    /// What the names of its compiler and binutils begin with.
+    pub(super) fn tool_prefix(self) -> &'static str {
+        match self {
+            Self::Amd64 => "",
+            Self::Arm64 => "aarch64-linux-gnu-",
+        }
+    }
+
+    /// Installs the host's packages that its guests need.
+    pub(super) fn require_packages(self) -> Result<()> {
+        let more: &[&str] = match self {
+            Self::Amd64 => &[],
+            Self::Arm64 => &[
+                "gcc-aarch64-linux-gnu",
+                "libc6-dev-arm64-cross",
+                "qemu-system-arm",
+            ],
+        };
+        system::require(&[super::PACKAGES, more].concat())
+    }
+
+    /// The programs of the kernel's own suite, unless the host's will do.
+    pub(super) fn system(self, kernel: &KernelPackages) -> Result<Option<PathBuf>> {
+        if self == Self::Amd64 {
+            return Ok(None);
+        }
+        let name = format!("systems/{}-{}", kernel.suite, self.name());
+        let folder = cache::entry(&name, |folder| {
+            eprintln!("xtask: downloading programs for {} guests", self.name());
+            let packages = cache::scratch()?;
+            let names: Vec<_> = GUEST_PACKAGES.iter().map(|&name| name.to_owned()).collect();
+            let files = debian::closure(kernel, self.name(), &names, packages.path())?;
+            debian::unpack(&files, folder)
+        })?;
+        Ok(Some(folder))
+    }
+
+    /// Builds `kcompat` for it.
+    pub(super) fn build_kcompat(self) -> Result<PathBuf> {
+        if self == Self::Amd64 {
+            return workspace::build_kcompat();
+        }
+        eprintln!("xtask: building kcompat for {}", self.name());
+        // With the standard library from its source, which the eBPF build needs anyway.
+        let mut cargo = Toolchain::find()?.cargo_with_source()?;
+        cargo
+            .args(["build", "--package", "kcompat", "--bin", "kcompat"])
+            .args(["--target", ARM64_TARGET, "-Zbuild-std", "--target-dir"])
+            .arg(workspace::root().join("target").join(self.name()))
+            .env(
+                "CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER",
+                format!("{}gcc", self.tool_prefix()),
+            );
+        workspace::build(&mut cargo)
+    }
+}
