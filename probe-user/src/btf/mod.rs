@@ -3,6 +3,7 @@
 //! Names are searched in the mapped file, and btf-rs decodes only the types that are asked for.
 
 mod decode;
+mod index;
 mod raw;
 mod types;
 mod verify;
@@ -31,6 +32,7 @@ pub struct Btf {
     base: Option<Arc<Self>>,
     decoder: OnceLock<Result<btf_rs::Btf, String>>,
     pointer_size: OnceLock<Bytes>,
+    index: index::Index,
 }
 
 /// A definition that can be looked up by name.
@@ -75,6 +77,7 @@ impl Btf {
             base,
             decoder: OnceLock::new(),
             pointer_size: OnceLock::new(),
+            index: index::Index::default(),
         })
     }
 
@@ -114,25 +117,19 @@ impl Btf {
 
     /// This file's definitions of `name` as a `kind`.
     pub fn find<'a>(&'a self, kind: Kind, name: &'a str) -> impl Iterator<Item = TypeId> + 'a {
-        self.named_records().filter_map(move |(offset, found, id)| {
+        let candidates = self.index.candidates(name, || self.definitions());
+        let scanned = candidates.is_none().then(|| self.named_records());
+        let indexed = candidates.into_iter().flatten();
+        let indexed = indexed.filter_map(|id| named(self.raw_record(id)?, id));
+        let all = indexed.chain(scanned.into_iter().flatten());
+        all.filter_map(move |(offset, found, id)| {
             (found == kind && self.string(offset) == Some(name.as_bytes())).then_some(id)
         })
     }
 
     fn named_records(&self) -> impl Iterator<Item = (u32, Kind, TypeId)> {
         let records = self.section.records().zip(self.first_id()..);
-        records.filter_map(|(record, id)| {
-            let kind = match record.kind() {
-                kind::STRUCT => Kind::Struct,
-                kind::UNION => Kind::Union,
-                // An enum with no values is a forward declaration.
-                kind::ENUM | kind::ENUM64 if record.items() > 0 => Kind::Enum,
-                kind::TYPEDEF => Kind::Typedef,
-                kind::FUNC => Kind::Function,
-                _ => return None,
-            };
-            (record.name_offset() != 0).then_some((record.name_offset(), kind, TypeId(id)))
-        })
+        records.filter_map(|(record, id)| named(record, TypeId(id)))
     }
 
     fn first_id(&self) -> u32 {
@@ -184,6 +181,20 @@ impl Btf {
             .as_ref()
             .map_err(|error| anyhow!("the BTF is damaged: {error}"))
     }
+}
+
+/// The offset of a definition's name, with its kind and its number.
+fn named(record: Record<'_>, id: TypeId) -> Option<(u32, Kind, TypeId)> {
+    let kind = match record.kind() {
+        kind::STRUCT => Kind::Struct,
+        kind::UNION => Kind::Union,
+        // An enum with no values is a forward declaration.
+        kind::ENUM | kind::ENUM64 if record.items() > 0 => Kind::Enum,
+        kind::TYPEDEF => Kind::Typedef,
+        kind::FUNC => Kind::Function,
+        _ => return None,
+    };
+    (record.name_offset() != 0).then_some((record.name_offset(), kind, id))
 }
 
 /// btf-rs maps only files, and parsing from memory takes it ten times as long as writing one.

@@ -70,8 +70,10 @@ fn rdpmc() -> io::Result<()> {
             _ => error,
         }
     })?;
-    let capabilities = sys::perf_event_page(&event)?[5];
-    if capabilities & bit(CAN_USE_RDPMC) == 0 {
+    let page = sys::perf_event_page(&event)?;
+    // arm64 claims the capability even where it then gives no counter's index.
+    let [_, index]: [u32; 2] = bytemuck::cast(page[1]);
+    if page[5] & bit(CAN_USE_RDPMC) == 0 || index == 0 {
         return Err(io::Error::other(
             "the kernel keeps the counters from user space",
         ));

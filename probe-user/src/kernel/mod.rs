@@ -138,7 +138,9 @@ impl Kernel {
     }
 
     pub fn config(&self) -> Option<&Config> {
-        self.evidence(Evidence::Config, &self.config, Config::parse)
+        self.evidence(Evidence::Config, &self.config, |bytes, _| {
+            Config::parse(bytes)
+        })
     }
 
     pub fn kallsyms(&self) -> Option<&Symbols> {
@@ -200,9 +202,11 @@ impl Kernel {
         &self,
         evidence: Evidence,
         lazy: &'a Lazy<T>,
-        parse: fn(&[u8]) -> Result<T>,
+        parse: fn(&[u8], bool) -> Result<T>,
     ) -> Option<&'a T> {
         let data = self.files.evidence.get(&evidence)?;
-        lazy.get_or_init(|| parse(&data.load()?)).as_ref().ok()
+        lazy.get_or_init(|| parse(&data.load()?, !matches!(data, Data::Ready(_))))
+            .as_ref()
+            .ok()
     }
 }

@@ -63,33 +63,32 @@ impl Syntax {
 pub struct Symbols {
     text: String,
     syntax: Syntax,
-    len: usize,
 }
 
 impl Symbols {
-    pub fn parse_kallsyms(bytes: &[u8]) -> Result<Self> {
-        Self::parse(bytes, Syntax::Kallsyms, "ADDRESS TYPE NAME [MODULE]")
+    pub fn parse_kallsyms(bytes: &[u8], is_sound: bool) -> Result<Self> {
+        Self::parse(
+            bytes,
+            is_sound,
+            Syntax::Kallsyms,
+            "ADDRESS TYPE NAME [MODULE]",
+        )
     }
 
-    pub fn parse_functions(bytes: &[u8]) -> Result<Self> {
-        Self::parse(bytes, Syntax::Functions, "NAME [MODULE]")
+    pub fn parse_functions(bytes: &[u8], is_sound: bool) -> Result<Self> {
+        Self::parse(bytes, is_sound, Syntax::Functions, "NAME [MODULE]")
     }
 
-    fn parse(bytes: &[u8], syntax: Syntax, expected: &str) -> Result<Self> {
-        let (text, mut len) = (text::decode(bytes)?, 0);
-        text::for_each_line(text, expected, |line| {
-            len += 1;
-            syntax.parse(line).is_some()
-        })?;
+    /// Every line is checked, unless the list `is_sound`: no person has had a hand in it.
+    fn parse(bytes: &[u8], is_sound: bool, syntax: Syntax, expected: &str) -> Result<Self> {
+        let text = text::decode(bytes)?;
+        if !is_sound || text.is_empty() {
+            text::for_each_line(text, expected, |line| syntax.parse(line).is_some())?;
+        }
         Ok(Self {
             text: text.to_owned(),
             syntax,
-            len,
         })
-    }
-
-    pub fn count(&self) -> usize {
-        self.len
     }
 
     /// The symbols called `name`.
@@ -154,7 +153,7 @@ mod tests {
 
     #[test]
     fn finds_whole_names_whatever_the_line_ends() {
-        let symbols = Symbols::parse_kallsyms(LIST.as_bytes()).unwrap();
+        let symbols = Symbols::parse_kallsyms(LIST.as_bytes(), false).unwrap();
         let modules: Vec<_> = symbols.named("read").map(|symbol| symbol.module).collect();
         assert_eq!(modules, [None, Some("read")]);
         let clones: Vec<_> = symbols
@@ -169,7 +168,7 @@ mod tests {
 
     #[test]
     fn a_bad_line_is_named() {
-        let error = Symbols::parse_kallsyms(b"0 T one\n\nPermission denied\n").unwrap_err();
+        let error = Symbols::parse_kallsyms(b"0 T one\n\nPermission denied\n", false).unwrap_err();
         assert!(error.to_string().starts_with("line 3:"), "{error}");
     }
 }

@@ -48,7 +48,8 @@ pub(super) fn suggest(kernels: &[Kernel], query: &Query) -> Suggestions {
     };
     let near: BTreeSet<_> = kernels.par_iter().flat_map_iter(near_in).collect();
     let rest = &query.text[root.len()..];
-    let names = near.into_iter().map(|(_, name)| name + rest);
+    let others = near.into_iter().filter(|(_, name)| name != root);
+    let names = others.map(|(_, name)| name + rest);
     Suggestions {
         names: names.take(MOST).collect(),
         note: None,

@@ -75,7 +75,7 @@ impl Probes {
     }
 
     /// Takes off the hooks whose modules have changed. A session that loses a hook which it cannot
-    /// do without is given back, to be drained.
+    /// do without is given back, to be drained and dropped.
     pub fn detach(&mut self, survey: &Survey) -> (Vec<Session>, Vec<Record>) {
         let earlier = std::mem::replace(&mut self.modules, survey.modules.clone());
         let has_changed = |module: &str| survey.modules.differ_in(&earlier, module);
@@ -87,9 +87,12 @@ impl Probes {
                 .filter(|hook| is_dead(hook))
                 .cloned()
                 .collect();
-            let hooks = session.detach(|hook| {
-                (dead.iter()).any(|dead| dead.part.is_none() || dead.part == hook.part)
-            });
+            let is_over = dead.iter().any(|hook| hook.part.is_none());
+            let hooks = if is_over {
+                session.hooks().cloned().collect()
+            } else {
+                session.detach(|hook| dead.iter().any(|dead| dead.part == hook.part))
+            };
             if !hooks.is_empty() {
                 records.push(Record::Detach(Detach {
                     probe: session.probe,
@@ -97,10 +100,11 @@ impl Probes {
                     hooks,
                 }));
             }
-            if session.hooks().next().is_some() {
-                self.sessions.push(session);
-            } else {
+            if is_over {
+                session.arm(false);
                 ended.push(session);
+            } else {
+                self.sessions.push(session);
             }
         }
         (ended, records)

@@ -115,6 +115,8 @@ impl Tracer {
     fn follow(&mut self, survey: &Survey, sink: Sink<'_>) -> Result<()> {
         let (mut ended, detached) = self.probes.detach(survey);
         self.tally.settle(&mut ended, sink)?;
+        // The kernel takes a while over each hook, and the other rings fill meanwhile.
+        let _ = std::thread::Builder::new().spawn(|| drop(ended));
         let mut attached = self.probes.attach(survey);
         self.arm(true);
         for record in &mut attached {

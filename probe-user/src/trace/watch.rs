@@ -2,7 +2,8 @@
 
 use std::{
     collections::BTreeMap,
-    fs,
+    fs::File,
+    io,
     os::unix::fs::MetadataExt as _,
     sync::mpsc::{self, Receiver, RecvTimeoutError, Sender},
     thread,
@@ -19,32 +20,43 @@ use crate::{
 };
 
 const INTERVAL: Duration = Duration::from_millis(100);
+/// A module can be stuck half loaded.
+const MAX_TRIES: u32 = 100;
 
 /// The running kernel, as it is now.
 pub fn open_host() -> Result<Kernel> {
     KernelSet::only(Spec::host())
 }
 
-/// The loaded modules, each with a number that differs from one loading to the next.
+/// The modules that are there, each with a number that differs from one loading to the next.
 #[derive(Clone, Debug, Default, Eq, PartialEq)]
-pub struct Modules(BTreeMap<&'static str, u64>);
+pub struct Modules {
+    live: BTreeMap<&'static str, u64>,
+    /// Whether one is being loaded or removed.
+    in_flux: bool,
+}
 
 impl Modules {
-    /// Looks again. A module counts once it has finished loading.
-    fn now(&self) -> Self {
-        let loading = |name: &'static str| {
-            let folder = format!("/sys/module/{name}");
-            let inode = fs::metadata(&folder).ok()?.ino();
-            let is_live = self.0.get(name) == Some(&inode)
-                || fs::read(format!("{folder}/initstate")).is_ok_and(|state| state == b"live\n");
-            is_live.then_some((name, inode))
-        };
-        Self(plan::MODULES.into_iter().filter_map(loading).collect())
+    fn now() -> Self {
+        let mut modules = Self::default();
+        for name in plan::MODULES {
+            // A module that is built in has no such file.
+            let Ok(mut file) = File::open(format!("/sys/module/{name}/initstate")) else {
+                continue;
+            };
+            match (io::read_to_string(&mut file), file.metadata()) {
+                (Ok(state), Ok(found)) if state == "live\n" => {
+                    modules.live.insert(name, found.ino());
+                }
+                _ => modules.in_flux = true,
+            }
+        }
+        modules
     }
 
     /// Whether `module` has come, gone or been loaded anew since `earlier`.
     pub fn differ_in(&self, earlier: &Self, module: &str) -> bool {
-        self.0.get(module) != earlier.0.get(module)
+        self.live.get(module) != earlier.live.get(module)
     }
 }
 
@@ -55,15 +67,26 @@ pub struct Survey {
 }
 
 impl Survey {
+    /// Plans again until no module has changed meanwhile. One that loads between our reading the
+    /// BTF and the symbols would pass for a module that has no BTF.
     pub fn take(selection: &Selection) -> Result<Self> {
-        // First, so that a change during the planning shows at the next look.
-        let modules = Modules::default().now();
-        let host = open_host()?;
-        let outcomes = check::builtin(&host, selection);
-        for problem in host.problems() {
-            log::warn!("{problem:#}");
+        let mut tries = 0;
+        loop {
+            tries += 1;
+            let (modules, is_last) = (Modules::now(), tries == MAX_TRIES);
+            if modules.in_flux && !is_last {
+                thread::sleep(INTERVAL);
+                continue;
+            }
+            let host = open_host()?;
+            let outcomes = check::builtin(&host, selection);
+            if is_last || Modules::now() == modules {
+                for problem in host.problems() {
+                    log::warn!("{problem:#}");
+                }
+                return Ok(Self { modules, outcomes });
+            }
         }
-        Ok(Self { modules, outcomes })
     }
 }
 
@@ -82,7 +105,7 @@ impl Watch {
             .name("watch".to_owned())
             .spawn(move || {
                 while stop.recv_timeout(INTERVAL) == Err(RecvTimeoutError::Timeout) {
-                    let modules = known.now();
+                    let modules = Modules::now();
                     if modules != known {
                         let survey = Survey::take(&selection);
                         known = survey

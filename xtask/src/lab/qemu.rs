@@ -23,6 +23,7 @@ const KERNEL_ARGS: &[&str] = &[
     // These only cost time under emulation.
     "mitigations=off",
     "cryptomgr.notests",
+    "rcupdate.rcu_expedited=1",
 ];
 
 /// An old core, because pointer authentication is very slow to emulate.
@@ -30,7 +31,7 @@ const ARM64_MACHINE: &[&str] = &[
     "-machine",
     "virt",
     "-accel",
-    "tcg,thread=multi",
+    "tcg,thread=single",
     "-cpu",
     "cortex-a57",
 ];
@@ -96,10 +97,13 @@ impl Machine {
 }
 
 /// KVM is opt-in: under nested virtualisation `/dev/kvm` can open and still hang every guest.
+///
+/// The processors take turns on one thread. With a thread each, QEMU can go on running a breakpoint
+/// that the kernel has just patched away, which hangs a guest that attaches or detaches a hook.
 fn accelerator() -> Result<[&'static str; 4]> {
     match env::var("KCOMPAT_LAB_ACCEL").unwrap_or_default().as_str() {
         // x86-64-v2, for the host's programs. Wider vectors are slower when emulated.
-        "" | "tcg" => Ok(["-accel", "tcg,thread=multi", "-cpu", "Nehalem,+rdrand"]),
+        "" | "tcg" => Ok(["-accel", "tcg,thread=single", "-cpu", "Nehalem,+rdrand"]),
         "kvm" => Ok(["-accel", "kvm", "-cpu", "host"]),
         other => bail!("KCOMPAT_LAB_ACCEL is `{other}`; set it to tcg or kvm"),
     }

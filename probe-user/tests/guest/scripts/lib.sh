@@ -24,9 +24,13 @@ attempt() {
     echo $status >"$name.status"
 }
 
-# await COMMAND...: until it succeeds. The guest's time limit ends a wait that is in vain.
+# await COMMAND...: until it succeeds.
 await() {
-    until "$@"; do sleep 0.2; done
+    local deadline=$((SECONDS + 300))
+    until "$@"; do
+        ((SECONDS < deadline)) || { echo "waited in vain for: $*" >&2 && exit 1; }
+        sleep 0.5
+    done
 }
 
 has_sleepers() {
