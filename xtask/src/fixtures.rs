@@ -8,9 +8,23 @@ use serde::Serialize;
 
 use crate::debian::{self, Package};
 use crate::process::{LONG, Run};
-use crate::{cache, files, workspace};
+use crate::{cache, dwarf, files, workspace};
 
-const SERIES: [&str; 4] = ["5.10", "6.1", "6.12", "newest"];
+/// Each kernel's series, architecture, and the end of its release.
+pub const KERNELS: [[&str; 3]; 12] = [
+    ["5.10", "amd64", "amd64"],
+    ["6.1", "amd64", "amd64"],
+    ["6.12", "amd64", "amd64"],
+    ["6.18", "amd64", "amd64"],
+    ["newest", "amd64", "amd64"],
+    ["6.12", "amd64", "cloud-amd64"],
+    ["6.12", "amd64", "rt-amd64"],
+    ["6.12", "arm64", "arm64"],
+    ["6.12", "ppc64el", "powerpc64le"],
+    ["6.12", "riscv64", "riscv64"],
+    ["6.12", "s390x", "s390x"],
+    ["6.12", "armhf", "armmp"],
+];
 const MODULES: &str = "ib_*,rdma_*,iw_cm,mlx5_ib";
 const SUFFIX: &str = ".kcompat.tar.zst";
 
@@ -28,13 +42,13 @@ struct Fixture {
     packages: Vec<Package>,
 }
 
-/// Imports each series, and only then replaces the fixtures and their manifest.
+/// Imports each kernel, and only then replaces the fixtures and their manifest.
 pub fn make() -> Result<()> {
     let kcompat = workspace::build_kcompat()?;
     let staging = cache::scratch()?;
-    let fixtures = SERIES
-        .iter()
-        .map(|series| import(&kcompat, series, staging.path()))
+    let fixtures = KERNELS
+        .into_iter()
+        .map(|kernel| import(&kcompat, kernel, staging.path()))
         .collect::<Result<Vec<_>>>()?;
 
     let folder = workspace::root().join("fixtures");
@@ -56,8 +70,14 @@ pub fn make() -> Result<()> {
     files::write(&folder.join("manifest.json"), json + "\n")
 }
 
-fn import(kcompat: &Path, series: &str, into: &Path) -> Result<Fixture> {
-    let kernel = debian::kernel(series)?;
+fn import(kcompat: &Path, [series, arch, flavour]: [&str; 3], into: &Path) -> Result<Fixture> {
+    let mut kernel = debian::kernel_for(series, arch, flavour)?;
+    // Debian builds it without BTF.
+    if arch == "armhf" {
+        let debug = debian::kernel_for(series, arch, &format!("{flavour}-dbg"))?;
+        kernel.files = vec![dwarf::kernel_folder(&kernel, &debug, MODULES)?];
+        kernel.packages.extend(debug.packages);
+    }
     eprintln!("xtask: importing {}", kernel.release);
     let printed = Command::new(kcompat)
         .arg("import")

@@ -8,6 +8,7 @@
 pub mod cache;
 pub mod debian;
 pub mod demo;
+mod dwarf;
 pub mod ebpf;
 mod files;
 pub mod fixtures;

@@ -3,21 +3,25 @@
 //! Names are searched in the mapped file, and btf-rs decodes only the types that are asked for.
 
 mod decode;
+mod distilled;
 mod index;
 mod raw;
+mod subset;
 mod types;
 mod verify;
+mod write;
 
 use std::{
     io::Write as _,
     sync::{Arc, OnceLock},
 };
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Context as _, Result, anyhow, ensure};
 use btf_rs::Backend;
 
 use self::raw::{Record, Section, kind};
 pub use self::{
+    distilled::with_distilled_base,
     raw::{Header, has_magic},
     types::{Bits, Bytes, Field, Kind, Type, TypeId},
 };
@@ -61,14 +65,27 @@ impl Btf {
         Ok(btf)
     }
 
-    /// Opens a module's BTF on top of `base`.
-    pub fn open_split(bytes: Blob, base: &Arc<Self>) -> Result<Self> {
-        let btf = Self::new(bytes, Some(Arc::clone(base)))?;
+    /// Opens a module's BTF on top of `vmlinux`. It was made against that very vmlinux, or is
+    /// followed by [its distilled base](with_distilled_base), or describes every type itself.
+    pub fn open_module(bytes: Blob, vmlinux: &Arc<Self>) -> Result<Self> {
+        let header = Header::parse(&bytes)?;
+        let rest = bytes.slice(header.file_len(), bytes.len() - header.file_len());
+        let bytes = match rest.filter(|rest| has_magic(rest)) {
+            _ if !header.is_split() => Self::open(bytes)?.rebase(vmlinux)?.into(),
+            Some(distilled) => {
+                let distilled = Self::open(distilled).context(".BTF.base")?;
+                let module = Self::new(bytes, Some(Arc::new(distilled)))?;
+                ensure!(module.fits_base(), "its BTF does not go with its .BTF.base");
+                module.rebase(vmlinux)?.into()
+            }
+            None => bytes,
+        };
+        let module = Self::new(bytes, Some(Arc::clone(vmlinux)))?;
         ensure!(
-            btf.is_big_endian() == base.is_big_endian() && btf.fits_base(),
+            module.fits_base(),
             "its BTF was built against another vmlinux; take both from the same build"
         );
-        Ok(btf)
+        Ok(module)
     }
 
     fn new(bytes: Blob, base: Option<Arc<Self>>) -> Result<Self> {
@@ -86,6 +103,11 @@ impl Btf {
         &self.section.bytes
     }
 
+    /// How many bytes it has together with its base.
+    pub fn total_len(&self) -> usize {
+        self.bytes().len() + self.base.as_ref().map_or(0, |base| base.total_len())
+    }
+
     pub fn is_big_endian(&self) -> bool {
         self.section.header.big_endian
     }
@@ -95,15 +117,16 @@ impl Btf {
         if let Some(base) = &self.base {
             return base.pointer_size();
         }
+        let size = || self.long().map_or(8, |(long, _)| long.word(2));
+        *self.pointer_size.get_or_init(|| Bytes(size().into()))
+    }
+
+    fn long(&self) -> Option<(Record<'_>, TypeId)> {
         let longs: [&[u8]; 4] = [b"long unsigned int", b"unsigned long", b"long int", b"long"];
-        *self.pointer_size.get_or_init(|| {
-            (self.section.records())
-                .filter(|record| record.kind() == kind::INT)
-                .find(|int| {
-                    self.string(int.name_offset())
-                        .is_some_and(|name| longs.contains(&name))
-                })
-                .map_or(Bytes(8), |long| Bytes(long.word(2).into()))
+        let ids = (self.first_id()..).map(TypeId);
+        self.section.records().zip(ids).find(|(record, _)| {
+            record.kind() == kind::INT
+                && (self.string(record.name_offset())).is_some_and(|name| longs.contains(&name))
         })
     }
 
@@ -137,6 +160,11 @@ impl Btf {
             .base
             .as_ref()
             .map_or(0, |base| base.section.len() as u32)
+    }
+
+    /// The number after that of its last type.
+    fn end_id(&self) -> u32 {
+        self.first_id() + self.section.len() as u32
     }
 
     fn raw_record(&self, id: TypeId) -> Option<Record<'_>> {

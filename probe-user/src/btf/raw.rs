@@ -7,8 +7,9 @@ use anyhow::{Context as _, Result, bail, ensure};
 
 use crate::blob::Blob;
 
-const MIN_HEADER_LEN: usize = 24;
-const RECORD_LEN: usize = 12;
+pub(super) const MIN_HEADER_LEN: usize = 24;
+/// Twice what a kernel accepts of its own BTF.
+const MAX_TYPES: usize = 1 << 21;
 
 /// The numbers of the kinds of record.
 pub(super) mod kind {
@@ -41,7 +42,7 @@ pub fn has_magic(start: &[u8]) -> bool {
 /// Where a BTF file's sections are.
 #[derive(Debug)]
 pub struct Header {
-    pub(super) big_endian: bool,
+    pub big_endian: bool,
     types: Range<usize>,
     strings: Range<usize>,
     split: bool,
@@ -91,6 +92,11 @@ impl Header {
     pub fn is_split(&self) -> bool {
         self.split
     }
+
+    /// Where the last section ends.
+    pub fn file_len(&self) -> usize {
+        self.types.end.max(self.strings.end)
+    }
 }
 
 fn word(file: &[u8], at: usize, big_endian: bool) -> u32 {
@@ -112,16 +118,20 @@ pub(super) struct Section {
 impl Section {
     pub fn scan(bytes: Blob) -> Result<Self> {
         let header = Header::parse(&bytes)?;
-        let mut starts = Vec::with_capacity(header.types.len() / 24);
+        let mut starts = Vec::with_capacity(MAX_TYPES.min(header.types.len() / 24));
         let (mut at, end) = (header.types.start, header.types.end);
         let file: &[u8] = &bytes;
         while at < end {
+            ensure!(
+                starts.len() < MAX_TYPES,
+                "the BTF has more than {MAX_TYPES} types"
+            );
             starts.push(u32::try_from(at).context("the BTF is larger than 4 GiB")?);
             let record = Record {
                 bytes: &file[at..],
                 big_endian: header.big_endian,
             };
-            at += RECORD_LEN + record.tail_len()?;
+            at += 4 * record.word_count()?;
         }
         ensure!(at == end, "the BTF is damaged: its last type is incomplete");
         Ok(Self {
@@ -181,17 +191,52 @@ impl Record<'_> {
         (self.word(1) & 0xffff) as usize
     }
 
-    fn tail_len(&self) -> Result<usize> {
+    /// `kind_flag`, which means something else for each kind.
+    pub fn flag(&self) -> bool {
+        self.word(1) >> 31 == 1
+    }
+
+    /// Whether it is a struct or a union.
+    pub fn has_members(&self) -> bool {
+        matches!(self.kind(), kind::STRUCT | kind::UNION)
+    }
+
+    pub fn word_count(&self) -> Result<usize> {
         use kind::*;
-        Ok(match self.kind() {
+        Ok(3 + match self.kind() {
             PTR | FWD | TYPEDEF | VOLATILE | CONST | RESTRICT | FUNC | FLOAT | TYPE_TAG => 0,
-            INT | VAR | DECL_TAG => 4,
-            ARRAY => 12,
-            ENUM | FUNC_PROTO => 8 * self.items(),
-            STRUCT | UNION | DATASEC | ENUM64 => 12 * self.items(),
+            INT | VAR | DECL_TAG => 1,
+            ARRAY => 3,
+            ENUM | FUNC_PROTO => 2 * self.items(),
+            STRUCT | UNION | DATASEC | ENUM64 => 3 * self.items(),
             other => bail!(
                 "the BTF has a type of unknown kind {other}: it is damaged, or newer than this kcompat"
             ),
         })
+    }
+
+    /// The indices of the words that are offsets of strings.
+    pub fn name_words(&self) -> impl Iterator<Item = usize> + use<> {
+        use kind::*;
+        let (stride, count) = match self.kind() {
+            ENUM | FUNC_PROTO => (2, self.items()),
+            STRUCT | UNION | ENUM64 => (3, self.items()),
+            _ => (1, 0),
+        };
+        std::iter::once(0).chain((3..).step_by(stride).take(count))
+    }
+
+    /// The indices of the words that are numbers of types.
+    pub fn type_words(&self) -> impl Iterator<Item = usize> + use<> {
+        use kind::*;
+        let (first, stride, count) = match self.kind() {
+            INT | FLOAT | ENUM | ENUM64 | FWD => (0, 1, 0),
+            ARRAY => (3, 1, 2),
+            STRUCT | UNION => (4, 3, self.items()),
+            DATASEC => (3, 3, self.items()),
+            FUNC_PROTO => (2, 2, 1 + self.items()),
+            _ => (2, 1, 1),
+        };
+        (first..).step_by(stride).take(count)
     }
 }

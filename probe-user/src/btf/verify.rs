@@ -10,25 +10,19 @@ use super::{
 
 impl Btf {
     pub(super) fn fits_base(&self) -> bool {
-        self.section
-            .records()
-            .all(|record| self.record_fits(record))
+        let base = self.base.as_deref();
+        base.is_none_or(|base| base.is_big_endian() == self.is_big_endian())
+            && (self.section.records()).all(|record| self.record_fits(record))
     }
 
     fn record_fits(&self, record: Record<'_>) -> bool {
-        let items = |stride: usize| (0..record.items()).map(move |item| 3 + item * stride);
-        let named = |at| self.starts_string(record.word(at));
-        let typed = |at| self.is_data_type(record.word(at));
-        named(0)
+        let mut names = record.name_words().map(|at| record.word(at));
+        let mut types = record.type_words().map(|at| record.word(at));
+        names.all(|offset| self.starts_string(offset))
             && match record.kind() {
-                kind::STRUCT | kind::UNION => items(3).all(|at| named(at) && typed(at + 1)),
-                kind::FUNC_PROTO => typed(2) && items(2).all(|at| named(at) && typed(at + 1)),
-                kind::ENUM => items(2).all(named),
-                kind::ENUM64 => items(3).all(named),
-                kind::ARRAY => typed(3),
-                kind::FUNC => self.kind_of(record.word(2)) == Some(kind::FUNC_PROTO),
-                kind::PTR | kind::TYPEDEF | kind::CONST | kind::VOLATILE | kind::VAR => typed(2),
-                _ => true,
+                kind::FUNC => types.all(|id| self.kind_of(id) == Some(kind::FUNC_PROTO)),
+                kind::DATASEC | kind::DECL_TAG => true,
+                _ => types.all(|id| self.is_data_type(id)),
             }
     }
 

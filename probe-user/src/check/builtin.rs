@@ -22,6 +22,12 @@ pub fn finding(obstacle: &Obstacle) -> Finding {
             "the BTF does not show an architecture that kcompat knows".to_owned(),
             "give the kernel's whole BTF; the probe is built for amd64 and arm64".to_owned(),
         ),
+        Obstacle::Excerpt => (
+            Unknown,
+            "fixture-partial",
+            "the fixture has only some of the kernel's names".to_owned(),
+            "import the kernel without --names".to_owned(),
+        ),
         Obstacle::RingBufferMissing => (
             Fail,
             "map-type-missing",
@@ -61,15 +67,15 @@ pub fn finding(obstacle: &Obstacle) -> Finding {
         Obstacle::ModuleUnseen { module, function } => (
             Unknown,
             "module-unknown",
-            format!("the module {module} was not loaded when this kernel was saved, and no BTF at hand shows {function}"),
-            format!("run `modprobe {module}` on that machine, and save the kernel again"),
+            format!("the module {module} is not among this kernel's files, and no BTF at hand shows {function}"),
+            format!("give the package that has {module} too, or save the kernel again with it loaded"),
         ),
         Obstacle::TraceableUnknown => (
             Unknown,
             "traceable-unknown",
             "no list of traceable functions (available_filter_functions) covers the hooks".to_owned(),
-            "on a machine that runs this kernel, as root and with tracefs mounted at /sys/kernel/tracing, \
-             run this check, or `kcompat import host --into DIR` and check that"
+            "give the kernel's package or boot image; or, on a machine that runs it, check as root \
+             with tracefs mounted at /sys/kernel/tracing"
                 .to_owned(),
         ),
         Obstacle::FunctionMissing { function } => (

@@ -1,42 +1,126 @@
 //! Making a fixture of a kernel.
 
+use std::collections::BTreeSet;
+
 use anyhow::Result;
+use glob::Pattern;
 
-use super::Kernel;
-use crate::source::{Data, Evidence, fixture};
+use super::{Kernel, Symbol, tracepoint};
+use crate::{
+    btf::{Btf, Named},
+    source::{Data, Evidence, KernelFiles, fixture},
+};
 
-/// The fixture of `kernel`, with the modules that `keep` accepts.
+/// What a fixture keeps. `None` stands for all.
+#[derive(Clone, Debug, Default)]
+pub struct Keep {
+    pub modules: Option<Vec<Pattern>>,
+    pub names: Option<Vec<Pattern>>,
+}
+
+fn allows(globs: Option<&Vec<Pattern>>, name: &str) -> bool {
+    globs.is_none_or(|globs| globs.iter().any(|glob| glob.matches(name)))
+}
+
+impl Keep {
+    fn has_module(&self, name: &str) -> bool {
+        allows(self.modules.as_ref(), name)
+    }
+
+    fn has_name(&self, name: &str) -> bool {
+        allows(self.names.as_ref(), name)
+    }
+
+    /// A function is kept with the compiler's copies of it.
+    fn has_symbol(&self, symbol: &Symbol<'_>) -> bool {
+        symbol.module.is_none_or(|module| self.has_module(module)) && self.has_name(symbol.stem())
+    }
+}
+
+/// The fixture of `kernel`.
 ///
-/// It records which names the other modules define, so that those read as unknown and every other
-/// name can still be called absent.
-pub fn to_fixture(kernel: &Kernel, keep: impl Fn(&str) -> bool) -> Result<Vec<u8>> {
+/// It records which names were left out, so that those read as unknown and every other name can
+/// still be called absent.
+pub fn to_fixture(kernel: &Kernel, keep: &Keep) -> Result<Vec<u8>> {
     kernel.open_all();
     if let Some(problem) = kernel.problems().into_iter().next() {
         return Err(problem.context(format!("{} was not imported", kernel.label())));
     }
     let mut files = kernel.files.clone();
-    files.modules.retain(|name, _| keep(name));
+    let dropped = files
+        .modules
+        .extract_if(.., |name, _| !keep.has_module(name));
+    files.left_out.modules.extend(dropped.map(|(name, _)| name));
 
-    let mut dropped = kernel.units();
-    dropped.retain(|unit| unit.module.is_some_and(|name| !keep(name)));
-    let names = dropped
-        .iter()
-        .flat_map(|unit| unit.btf.definitions())
-        .map(|found| found.name);
-    files.left_out.names = files.left_out.names.with(names);
-    files.left_out.modules.extend(
-        dropped
-            .iter()
-            .filter_map(|unit| unit.module)
-            .map(str::to_owned),
-    );
-
+    let mut gone = Vec::new();
+    for unit in kernel.units() {
+        let is_kept = unit.module.is_none_or(|name| keep.has_module(name));
+        let names = unit.btf.definitions().map(|found| found.name);
+        gone.extend(
+            names.filter(|name| !is_kept || !keep.has_name(&String::from_utf8_lossy(name))),
+        );
+    }
     // Fixtures get committed and shared, and addresses would give away the machine's KASLR offset.
-    if let Some(kallsyms) = kernel.kallsyms() {
-        let list = kallsyms.without_addresses().into_bytes();
-        files
-            .evidence
-            .insert(Evidence::Kallsyms, Data::Ready(list.into()));
+    for (evidence, list) in [
+        (Evidence::Kallsyms, kernel.kallsyms()),
+        (Evidence::AvailableFilterFunctions, kernel.traceable()),
+    ] {
+        let Some(list) = list else { continue };
+        let (kept, others): (Vec<_>, Vec<_>) = list.all().partition(|one| keep.has_symbol(one));
+        gone.extend(
+            others
+                .iter()
+                .filter(|one| one.is_function())
+                .map(|one| one.stem().as_bytes()),
+        );
+        if kept.is_empty() {
+            files.evidence.remove(&evidence);
+        } else {
+            let text = list.text_of(&kept).into_bytes();
+            files.evidence.insert(evidence, Data::Ready(text.into()));
+        }
+    }
+    files.left_out.names = files.left_out.names.with(gone);
+    if keep.names.is_some() {
+        cut_types(kernel, keep, &mut files)?;
     }
     fixture::encode(&files, kernel.label())
+}
+
+fn cut_types(kernel: &Kernel, keep: &Keep, files: &mut KernelFiles) -> Result<()> {
+    let events = kernel
+        .event_classes()
+        .into_iter()
+        .flat_map(|list| list.all());
+    let classes: BTreeSet<_> = (events.filter(|(_, event)| keep.has_name(event)))
+        .map(|(class, _)| tracepoint::record_of(class))
+        .collect();
+    let is_root = |found: &Named<'_>| {
+        let name = String::from_utf8_lossy(found.name);
+        keep.has_name(&name)
+            || tracepoint::owner_of(&name).is_some_and(|event| keep.has_name(event))
+            || classes.contains(&*name)
+    };
+    let roots = |btf: &Btf| {
+        btf.definitions()
+            .filter(is_root)
+            .map(|found| found.id)
+            .collect()
+    };
+
+    let names: Vec<_> = files.modules.keys().cloned().collect();
+    let units = names.iter().filter_map(|name| kernel.module(name));
+    let (vmlinux, modules) =
+        (kernel.vmlinux).subset(&units.map(|unit| unit.btf).collect::<Vec<_>>(), roots)?;
+    files.vmlinux = vmlinux.into();
+    for (name, types) in names.into_iter().zip(modules) {
+        if let Some(types) = types {
+            files.modules.insert(name, Data::Ready(types.into()));
+        } else {
+            files.modules.remove(&name);
+            files.left_out.modules.insert(name);
+        }
+    }
+    files.left_out.is_excerpt = true;
+    Ok(())
 }

@@ -5,10 +5,12 @@
 
 mod arch;
 mod config;
+mod function;
 mod import;
 mod set;
 mod symbols;
 mod text;
+pub mod tracepoint;
 
 use std::{
     collections::BTreeMap,
@@ -18,14 +20,16 @@ use std::{
 use anyhow::{Context as _, Result, anyhow};
 use rayon::prelude::*;
 
+use self::tracepoint::Events;
 pub use self::{
     config::Config,
-    import::to_fixture,
+    function::{Reach, Status},
+    import::{Keep, to_fixture},
     set::KernelSet,
     symbols::{Symbol, Symbols},
 };
 use crate::{
-    btf::{Btf, Header},
+    btf::Btf,
     source::{Data, Evidence, Extent, Identity, KernelFiles, Version},
 };
 
@@ -40,6 +44,8 @@ pub struct Kernel {
     config: Lazy<Config>,
     kallsyms: Lazy<Symbols>,
     traceable: Lazy<Symbols>,
+    events: Lazy<Events>,
+    event_classes: Lazy<Events>,
 }
 
 /// The types of a vmlinux or of one module. They travel with their owner, as modules' ids overlap.
@@ -61,8 +67,12 @@ impl Kernel {
                 .next()
                 .is_some()
         };
-        files.identity.arch =
-            arch::detect(&vmlinux).or_else(|| files.identity.arch.filter(|_| !has_registers()));
+        files.identity.arch = arch::detect(&vmlinux).or_else(|| {
+            files
+                .identity
+                .arch
+                .filter(|_| files.left_out.is_excerpt || !has_registers())
+        });
         let label = files.label.clone().or_else(|| files.identity.label());
         Ok(Self {
             label: label.unwrap_or_else(|| files.name.clone()),
@@ -76,6 +86,8 @@ impl Kernel {
             config: Lazy::new(),
             kallsyms: Lazy::new(),
             traceable: Lazy::new(),
+            events: Lazy::new(),
+            event_classes: Lazy::new(),
         })
     }
 
@@ -156,6 +168,16 @@ impl Kernel {
         )
     }
 
+    /// The events that can be enabled, by system.
+    pub fn events(&self) -> Option<&Events> {
+        self.evidence(Evidence::AvailableEvents, &self.events, Events::parse)
+    }
+
+    /// The same events, by class.
+    pub fn event_classes(&self) -> Option<&Events> {
+        self.evidence(Evidence::EventClasses, &self.event_classes, Events::parse)
+    }
+
     /// Opens all that is opened on first use, so that [`Self::problems`] is complete.
     pub fn open_all(&self) {
         let _ = (
@@ -163,6 +185,8 @@ impl Kernel {
             self.config(),
             self.kallsyms(),
             self.traceable(),
+            self.events(),
+            self.event_classes(),
         );
     }
 
@@ -179,6 +203,8 @@ impl Kernel {
             (Evidence::Config, failure(&self.config)),
             (Evidence::Kallsyms, failure(&self.kallsyms)),
             (Evidence::AvailableFilterFunctions, failure(&self.traceable)),
+            (Evidence::AvailableEvents, failure(&self.events)),
+            (Evidence::EventClasses, failure(&self.event_classes)),
         ];
         (evidence
             .into_iter()
@@ -189,13 +215,7 @@ impl Kernel {
     }
 
     fn open_module(&self, data: &Data) -> Result<Btf> {
-        let bytes = data.load()?;
-        // A module that was built with no vmlinux at hand describes all of its types itself.
-        if Header::parse(&bytes)?.is_split() {
-            Btf::open_split(bytes, &self.vmlinux)
-        } else {
-            Btf::open(bytes)
-        }
+        Btf::open_module(data.load()?, &self.vmlinux)
     }
 
     fn evidence<'a, T>(

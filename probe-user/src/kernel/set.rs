@@ -6,7 +6,7 @@ use anyhow::{Result, anyhow, ensure};
 use rayon::prelude::*;
 
 use super::Kernel;
-use crate::source::{self, Cache, Spec};
+use crate::source::{self, Cache, KernelFiles, Overlay, Spec};
 
 /// The kernels that could be opened, and why the others could not.
 #[derive(Default)]
@@ -14,6 +14,8 @@ pub struct KernelSet {
     /// In the order of their sources; those of one source in the order of their versions.
     pub kernels: Vec<Kernel>,
     pub problems: Vec<anyhow::Error>,
+    /// Laid over each kernel that is added.
+    pub overlay: Overlay,
     seen: HashSet<(Option<String>, PathBuf)>,
     labels: HashSet<String>,
 }
@@ -40,7 +42,7 @@ impl KernelSet {
             let kernels = found
                 .kernels
                 .into_par_iter()
-                .map(|files| Kernel::open(files?));
+                .map(|files| open_with(files?, &self.overlay));
             (found.label, kernels.collect::<Vec<_>>())
         };
         let opened: Vec<_> = source::read(specs, cache)
@@ -99,4 +101,14 @@ impl KernelSet {
         }
         candidate
     }
+}
+
+fn open_with(mut files: KernelFiles, overlay: &Overlay) -> Result<Kernel> {
+    let laid = overlay.apply(&mut files)?;
+    let kernel = Kernel::open(files)?;
+    // Opened at once, so that one which does not fit is an error whatever is asked.
+    for name in laid {
+        kernel.module(name);
+    }
+    Ok(kernel)
 }

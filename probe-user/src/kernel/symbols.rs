@@ -1,7 +1,5 @@
 //! Lists of symbols: `kallsyms` and `available_filter_functions`.
 
-use std::fmt::Write as _;
-
 use anyhow::Result;
 use memchr::memmem;
 
@@ -17,7 +15,12 @@ pub struct Symbol<'a> {
     class: &'a str,
 }
 
-impl Symbol<'_> {
+impl<'a> Symbol<'a> {
+    /// Its name without a compiler's suffix.
+    pub fn stem(&self) -> &'a str {
+        self.name.split('.').next().unwrap_or(self.name)
+    }
+
     pub fn is_function(&self) -> bool {
         matches!(self.class, "t" | "T" | "w" | "W")
     }
@@ -111,19 +114,29 @@ impl Symbols {
         memmem::find(self.text.as_bytes(), format!("[{module}]").as_bytes()).is_some()
     }
 
-    /// The list in the form of `kallsyms` with every address zero, as an unprivileged user sees it.
-    pub fn without_addresses(&self) -> String {
-        let mut list = String::with_capacity(self.text.len());
-        for Symbol {
-            name,
-            module,
-            class,
-        } in self.text.lines().filter_map(|line| self.syntax.parse(line))
-        {
-            let _ = match module {
-                Some(module) => writeln!(list, "0 {class} {name}\t[{module}]"),
-                None => writeln!(list, "0 {class} {name}"),
+    pub fn all(&self) -> impl Iterator<Item = Symbol<'_>> {
+        self.text.lines().filter_map(|line| self.syntax.parse(line))
+    }
+
+    /// `symbols` as a list of this kind. Every address is zero, as an unprivileged user sees it.
+    pub fn text_of(&self, symbols: &[Symbol<'_>]) -> String {
+        let mut list = String::new();
+        for symbol in symbols {
+            let (start, gap) = match self.syntax {
+                Syntax::Kallsyms => (["0 ", symbol.class, " "], "\t["),
+                Syntax::Functions => ([""; 3], " ["),
             };
+            let module = symbol
+                .module
+                .into_iter()
+                .flat_map(|module| [gap, module, "]"]);
+            list.extend(
+                start
+                    .into_iter()
+                    .chain([symbol.name])
+                    .chain(module)
+                    .chain(["\n"]),
+            );
         }
         list
     }
@@ -163,7 +176,11 @@ mod tests {
         assert_eq!(clones, ["read.isra.0"]);
         assert!(!symbols.named("readers").next().unwrap().is_function());
         assert!(symbols.has_module("read") && !symbols.has_module("rea"));
-        assert!(!symbols.without_addresses().contains("ffff"));
+        assert!(
+            !symbols
+                .text_of(&symbols.all().collect::<Vec<_>>())
+                .contains("ffff")
+        );
     }
 
     #[test]

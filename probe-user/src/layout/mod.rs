@@ -7,19 +7,22 @@ mod compare;
 mod page;
 mod pair;
 mod path;
+mod presence;
 mod query;
 mod search;
 mod shape;
 mod spell;
 mod suggest;
+mod tracepoint;
 
 pub use self::{
     axes::{Axis, Line, Stop},
     build::Builder,
     change::{Change, What},
     compare::compare,
-    page::{Difference, Item, Layout, Page, Presence},
+    page::{Difference, Item, Layout, Page},
     path::locate,
+    presence::Presence,
     query::Query,
     search::{Definition, ItemKind},
     shape::{Body, Member, Placed, Shape, Spelling},

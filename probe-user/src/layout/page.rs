@@ -6,13 +6,17 @@ use anyhow::Result;
 use rayon::prelude::*;
 
 use super::{
-    Axis, Change, Definition, ItemKind, Line, Query, Suggestions, What,
+    Axis, Change, Definition, ItemKind, Line, Presence, Query, Suggestions, What,
     axes::{self, Position},
     compare,
-    search::{Hits, search},
+    presence::Sought,
+    search::search,
     suggest::suggest,
 };
-use crate::kernel::Kernel;
+use crate::{
+    btf::Kind,
+    kernel::{Kernel, Reach},
+};
 
 /// Names across kernels. Kernels are referred to by their index in the run.
 #[derive(Debug)]
@@ -31,26 +35,12 @@ pub struct Item {
     pub kind: Option<ItemKind>,
     /// What each kernel has.
     pub presence: Vec<Presence>,
+    /// Whether it can be probed on each kernel, if it is a function; otherwise empty.
+    pub reach: Vec<Reach>,
     /// The distinct outer layouts, in the order in which the lines meet them.
     pub layouts: Vec<Layout>,
     pub differences: Vec<Difference>,
     pub suggestions: Suggestions,
-}
-
-#[derive(Debug)]
-pub enum Presence {
-    Present(Vec<Definition>),
-    Absent,
-    Unknown { why: String },
-}
-
-impl Presence {
-    pub fn definitions(&self) -> &[Definition] {
-        match self {
-            Self::Present(definitions) => definitions,
-            _ => &[],
-        }
-    }
 }
 
 #[derive(Debug)]
@@ -94,7 +84,9 @@ impl Page {
             .iter()
             .enumerate()
             .filter(|(index, _)| !answered.contains(index));
-        wanted.extend(unanswered.map(|(index, query)| (index, &query.text, None)));
+        wanted.extend(
+            unanswered.map(|(index, query)| (index, &query.text, listed_kind(kernels, query))),
+        );
         let mut seen = HashSet::new();
         let wanted: Vec<_> = wanted
             .into_iter()
@@ -102,10 +94,17 @@ impl Page {
             .collect();
 
         let build = |(index, name, kind): (usize, &String, Option<ItemKind>)| {
+            let sought = Sought {
+                query: index,
+                name,
+                kind,
+            };
+            let (presence, reach) = sought.judge(kernels, &searched);
             let mut item = Item {
                 name: name.clone(),
                 kind,
-                presence: presence(kernels, &searched, index, name, kind),
+                presence,
+                reach,
                 layouts: Vec::new(),
                 differences: Vec::new(),
                 suggestions: if kind.is_none() {
@@ -127,56 +126,21 @@ impl Page {
     }
 }
 
-fn presence(
-    kernels: &[Kernel],
-    searched: &[Result<Hits>],
-    query: usize,
-    name: &str,
-    kind: Option<ItemKind>,
-) -> Vec<Presence> {
-    let key = kind.map(|kind| (query, name.to_owned(), kind));
-    let definitions = |hits: &'_ Hits| hits.items.get(key.as_ref()?).cloned();
-    let everywhere = searched.iter().flatten().filter_map(definitions).flatten();
-    let homes: BTreeSet<_> = everywhere
-        .flat_map(|definition| definition.modules)
-        .collect();
-    let root = name.split(['.', '[']).next().unwrap_or(name);
-
-    let judge = |(kernel, hits): (&Kernel, &Result<Hits>)| {
-        let unknown = |why| Presence::Unknown { why };
-        let Ok(hits) = hits else {
-            return unknown("its BTF is damaged".to_owned());
-        };
-        if let Some(definitions) = definitions(hits) {
-            Presence::Present(definitions)
-        } else if root != name && hits.roots.contains(root) {
-            Presence::Absent
-        } else if kernel.files().left_out.names.may_contain(root) {
-            unknown("it is in a module that the fixture left out".to_owned())
-        } else if let Some(why) = hidden_homes(kernel, &homes) {
-            unknown(why)
-        } else if let Some(module) = kernel
-            .files()
-            .modules
-            .keys()
-            .find(|module| kernel.module(module).is_none())
-        {
-            unknown(format!("the module {module} is unreadable"))
-        } else {
-            Presence::Absent
-        }
+/// What a name that no BTF has is, if the kernels' lists have it.
+fn listed_kind(kernels: &[Kernel], query: &Query) -> Option<ItemKind> {
+    let name = query.plain_root()?;
+    let is_function = |kernel: &Kernel| !kernel.reach(name, [].into_iter()).symbols.is_empty();
+    let is_event = |kernel: &Kernel| {
+        kernel
+            .events()
+            .is_some_and(|list| list.groups_of(name).count() > 0)
     };
-    kernels.iter().zip(searched).map(judge).collect()
-}
-
-/// Says which of `homes` the kernel may have without our seeing their types.
-fn hidden_homes(kernel: &Kernel, homes: &BTreeSet<String>) -> Option<String> {
-    let mut hidden = homes.iter().filter(|module| kernel.may_hide_module(module));
-    let first = hidden.next()?;
-    Some(match hidden.count() {
-        0 => format!("no BTF for the module {first}"),
-        more => format!("no BTF for the module {first}, nor for {more} more that can define it"),
-    })
+    if query.allows(Kind::Function) && kernels.par_iter().any(is_function) {
+        Some(ItemKind::Named(Kind::Function))
+    } else {
+        (query.matches_tracepoint(name) && kernels.iter().any(is_event))
+            .then_some(ItemKind::Tracepoint)
+    }
 }
 
 impl Item {
@@ -209,7 +173,11 @@ impl Item {
     }
 
     fn compare_along(&mut self, lines: &[Line], positions: &[Position]) {
-        let is_known = |kernel: usize| !matches!(self.presence[kernel], Presence::Unknown { .. });
+        let is_known = |kernel: usize| match &self.presence[kernel] {
+            Presence::Present(definitions) => !definitions.is_empty(),
+            Presence::Absent => true,
+            Presence::Unknown { .. } => false,
+        };
         let mut differences = Vec::new();
         for (line, Line { axis, stops, .. }) in lines.iter().enumerate() {
             for stop in stops.iter().filter(|stop| is_known(stop.kernel)) {

@@ -14,6 +14,8 @@ pub struct Query {
     pub(super) root: String,
     pub(super) steps: Vec<Step>,
     kind: Option<Kind>,
+    /// Whether it asks for tracepoints alone, as `tracepoint NAME` and `SYSTEM:NAME` do.
+    is_tracepoint: bool,
     /// `None` if the root is a plain name.
     pattern: Option<glob::Pattern>,
 }
@@ -31,11 +33,16 @@ impl Query {
             Some((kinds.into_iter().find(|kind| kind.keyword() == word)?, rest))
         });
         let text = keyed.map_or(text, |(_, rest)| rest).trim();
+        let event = (text.strip_prefix("tracepoint ")).or_else(|| Some(text.split_once(':')?.1));
+        let text = event.map_or(text, |event| {
+            event.rsplit(':').next().unwrap_or(event).trim()
+        });
         let (root, steps) = path::parse(text)?;
         Ok(Self {
             text: text.to_owned(),
             root: root.to_owned(),
             steps,
+            is_tracepoint: event.is_some(),
             kind: keyed.map(|(kind, _)| kind),
             pattern: root
                 .contains(['*', '?', '['])
@@ -50,11 +57,20 @@ impl Query {
     }
 
     pub(super) fn matches(&self, name: &str, kind: Kind) -> bool {
-        self.kind.is_none_or(|wanted| wanted == kind)
+        self.allows(kind) && self.matches_name(name)
+    }
+
+    pub(super) fn allows(&self, kind: Kind) -> bool {
+        !self.is_tracepoint
+            && self.kind.is_none_or(|wanted| wanted == kind)
             && (self.steps.is_empty() || kind != Kind::Function)
-            && self
-                .pattern
-                .as_ref()
-                .map_or(name == self.root, |pattern| pattern.matches(name))
+    }
+
+    pub(super) fn matches_tracepoint(&self, name: &str) -> bool {
+        self.kind.is_none() && self.steps.is_empty() && self.matches_name(name)
+    }
+
+    fn matches_name(&self, name: &str) -> bool {
+        (self.pattern.as_ref()).map_or(name == self.root, |pattern| pattern.matches(name))
     }
 }

@@ -5,10 +5,10 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use anyhow::{Context as _, Result};
 use rayon::prelude::*;
 
-use super::{Builder, Member, Query, path};
+use super::{Builder, Member, Query, path, tracepoint};
 use crate::{
     btf::Kind,
-    kernel::{Kernel, Unit},
+    kernel::{Kernel, Unit, tracepoint::CALLBACK},
 };
 
 /// What an item on a page is.
@@ -17,6 +17,10 @@ pub enum ItemKind {
     Named(Kind),
     /// What a member path leads to.
     Member,
+    /// A tracepoint's arguments.
+    Tracepoint,
+    /// What a tracepoint writes to the trace buffer.
+    Record,
 }
 
 impl ItemKind {
@@ -24,6 +28,8 @@ impl ItemKind {
         match self {
             Self::Named(kind) => kind.keyword(),
             Self::Member => "member",
+            Self::Tracepoint => "tracepoint",
+            Self::Record => "record",
         }
     }
 }
@@ -38,6 +44,11 @@ pub struct Definition {
 }
 
 impl Definition {
+    fn of(unit: Unit<'_>, member: Member) -> Self {
+        let modules = unit.module.into_iter().map(str::to_owned).collect();
+        Self { modules, member }
+    }
+
     /// Equal for definitions that have the same outer layout.
     pub(super) fn outer_key(&self) -> (u64, u64, u64) {
         (
@@ -97,29 +108,35 @@ pub(super) fn search(kernel: &Kernel, queries: &[Query]) -> Result<Hits> {
     let search_unit = |unit: Unit<'_>| {
         let (mut hits, mut builder) = (Hits::default(), Builder::new(unit.btf));
         for found in unit.btf.definitions() {
+            if found.kind == Kind::Typedef
+                && let Some(name) = found.name.strip_prefix(CALLBACK.as_bytes())
+            {
+                let name = String::from_utf8_lossy(name);
+                for index in (0..queries.len()).filter(|&at| queries[at].matches_tracepoint(&name))
+                {
+                    let member = tracepoint::arguments(unit, &name, found.id);
+                    let member = member.with_context(|| place(kernel, unit, &name))?;
+                    let item = (index, name.to_string(), ItemKind::Tracepoint);
+                    hits.add(item, Definition::of(unit, member));
+                }
+            }
             for &index in plain.get(found.name).into_iter().flatten().chain(&globs) {
                 let (query, name) = (&queries[index], String::from_utf8_lossy(found.name));
                 if !query.matches(&name, found.kind) {
                     continue;
                 }
-                let place = || {
-                    format!(
-                        "{}: {}: {name}",
-                        kernel.files().source,
-                        unit.module.unwrap_or("vmlinux")
-                    )
-                };
-                let root = builder.definition(&name, found.id).with_context(place)?;
+                let root = builder
+                    .definition(&name, found.id)
+                    .with_context(|| place(kernel, unit, &name))?;
                 let kind = if query.steps.is_empty() {
                     ItemKind::Named(found.kind)
                 } else {
                     ItemKind::Member
                 };
                 for member in path::follow(root, &query.steps) {
-                    let modules = unit.module.into_iter().map(str::to_owned).collect();
                     hits.add(
                         (index, member.name.clone(), kind),
-                        Definition { modules, member },
+                        Definition::of(unit, member),
                     );
                 }
                 hits.roots.insert(name.into_owned());
@@ -141,5 +158,48 @@ pub(super) fn search(kernel: &Kernel, queries: &[Query]) -> Result<Hits> {
             }
         }
     }
+    add_records(kernel, queries, &mut all)?;
     Ok(all)
+}
+
+/// Adds the record of each tracepoint that was found. A system call's has no callback to be found by.
+fn add_records(kernel: &Kernel, queries: &[Query], hits: &mut Hits) -> Result<()> {
+    let mut events = BTreeMap::new();
+    for ((index, name, kind), definitions) in &hits.items {
+        if *kind == ItemKind::Tracepoint {
+            events.insert(
+                (*index, name.clone()),
+                definitions[0].modules.first().cloned(),
+            );
+        }
+    }
+    let classes = kernel
+        .event_classes()
+        .into_iter()
+        .flat_map(|list| list.all());
+    for (_, name) in classes.filter(|(class, _)| class.starts_with("syscall_e")) {
+        let asking = (0..queries.len()).filter(|&at| queries[at].matches_tracepoint(name));
+        events.extend(asking.map(|index| ((index, name.to_owned()), None)));
+    }
+    for ((index, name), module) in events {
+        let record = tracepoint::record_name(kernel, &name);
+        let own = module.as_deref().and_then(|module| kernel.module(module));
+        let mut units = own.into_iter().chain([kernel.vmlinux()]);
+        if let Some((unit, id)) =
+            units.find_map(|unit| Some((unit, unit.btf.find(Kind::Struct, &record).next()?)))
+        {
+            let member = Builder::new(unit.btf).definition(&name, id);
+            let member = member.with_context(|| place(kernel, unit, &record))?;
+            hits.add(
+                (index, name, ItemKind::Record),
+                Definition::of(unit, member),
+            );
+        }
+    }
+    Ok(())
+}
+
+fn place(kernel: &Kernel, unit: Unit<'_>, name: &str) -> String {
+    let owner = unit.module.unwrap_or("vmlinux");
+    format!("{}: {owner}: {name}", kernel.files().source)
 }

@@ -8,6 +8,8 @@ use crate::source::Arch;
 pub enum Obstacle {
     ArchUnsupported(Arch),
     ArchUnknown,
+    /// The kernel is a fixture that was cut down to some names.
+    Excerpt,
     RingBufferMissing,
     /// The BTF does not list the map types.
     RingBufferUnknown,

@@ -57,6 +57,7 @@ impl<'a> Planner<'a> {
     /// Asks for what every probe needs. `None` means that there is no point in going on.
     pub fn basics(&mut self) -> Option<Target> {
         let target = match self.kernel.identity().arch {
+            _ if self.kernel.files().left_out.is_excerpt => Err(Obstacle::Excerpt),
             Some(Arch::Amd64) => Ok(Target::Amd64),
             Some(Arch::Arm64) => Ok(Target::Arm64),
             Some(other) => Err(Obstacle::ArchUnsupported(other)),

@@ -10,10 +10,7 @@ use super::{
     markdown::Markdown,
     text::{PLAIN, STRONG, Text, count},
 };
-use crate::{
-    kernel::Kernel,
-    source::{Evidence, Extent},
-};
+use crate::{kernel::Kernel, source::Extent};
 
 const HEADER: [&str; 6] = [
     "Kernel",
@@ -32,6 +29,8 @@ pub(super) struct Entry<'a> {
     #[serde(flatten)]
     kernel: KernelEntry<'a>,
     extent: Extent,
+    /// Whether it is a fixture that was cut down to some names.
+    excerpt: bool,
     evidence: Held<'a>,
 }
 
@@ -57,7 +56,7 @@ impl<'a> Held<'a> {
             config: kernel.config().is_some(),
             kallsyms: kernel.kallsyms().is_some(),
             available_filter_functions: kernel.traceable().is_some(),
-            available_events: files.evidence.contains_key(&Evidence::AvailableEvents),
+            available_events: kernel.events().is_some(),
             modules: kernel
                 .units()
                 .iter()
@@ -74,6 +73,7 @@ impl<'a> From<&'a Kernel> for Entry<'a> {
         Self {
             kernel: kernel.into(),
             extent: kernel.files().extent,
+            excerpt: kernel.files().left_out.is_excerpt,
             evidence: Held::by(kernel),
         }
     }
@@ -105,6 +105,7 @@ pub fn render(kernels: &[Kernel], errors: &[String], format: Format) -> Result<S
 fn row(kernel: &Kernel) -> Vec<String> {
     let (identity, files, held) = (kernel.identity(), kernel.files(), Held::by(kernel));
     let extent = match files.extent {
+        _ if files.left_out.is_excerpt => "excerpt",
         Extent::Running if files.is_host => "this host",
         Extent::Running => "running",
         Extent::Package => "package",

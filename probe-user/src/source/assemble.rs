@@ -13,7 +13,7 @@ use anyhow::{Result, anyhow};
 use super::{
     Arch, Data, Evidence, Extent, Identity, KernelFiles,
     file::Unpacked,
-    fixture, names,
+    fixture, form, modules, names,
     part::Content,
     piece::{Home, Piece},
 };
@@ -37,6 +37,7 @@ impl<'a> Pieces<'a> {
         let mut seen_homes = HashSet::new();
         let assemble = |piece: Piece<'a>| {
             let why = match &piece.part.content {
+                Content::Vmlinux { .. } if self.is_copy(piece) => return None,
                 Content::Vmlinux { release } => {
                     return Some(self.kernel(piece, release.as_deref()));
                 }
@@ -87,7 +88,7 @@ impl<'a> Pieces<'a> {
     fn kernel(&self, image: Piece<'_>, stated_release: Option<&str>) -> Result<KernelFiles> {
         let candidates = image.names();
         let name = candidates.first().cloned().unwrap_or_else(|| image.name());
-        let mut kernel = KernelFiles::new(image.source(), name, image.part.bytes.clone());
+        let mut kernel = KernelFiles::new(image.source(), name, image.part.own_bytes());
 
         let installed = image.part.installed.as_ref();
         let mut named = candidates.iter().map(|name| Identity::from_name(name));
@@ -107,34 +108,36 @@ impl<'a> Pieces<'a> {
             kernel.identity.distro = Some(distro);
         }
 
-        if image.takes_neighbours() {
-            self.add_neighbours(&mut kernel, image)
-                .map_err(|error| error.context(image.source()))?;
-        }
+        self.add_neighbours(&mut kernel, image)
+            .map_err(|error| error.context(image.source()))?;
         Ok(kernel)
     }
 
     fn add_neighbours(&self, kernel: &mut KernelFiles, image: Piece<'_>) -> Result<()> {
-        let (mut manifest, mut left_out, mut is_whole) = (None, None, true);
-        for piece in self.neighbours(image) {
+        let neighbours = if image.takes_neighbours() {
+            self.neighbours(image)
+        } else {
+            &[]
+        };
+        let modules = modules::choose(neighbours.iter().copied());
+        modules::add_types(kernel, &modules);
+
+        let (mut manifest, mut left_out, mut is_whole) = (None, None, !modules.is_empty());
+        for piece in neighbours {
             let bytes = &piece.part.bytes;
             match &piece.part.content {
-                Content::Module { name } => {
-                    kernel
-                        .modules
-                        .insert(name.clone(), Data::Ready(bytes.clone()));
-                }
-                Content::ModuleWithoutBtf { name } => {
-                    kernel.modules_without_btf.insert(name.clone());
-                }
                 // A `config-RELEASE` in a plain folder may be that of another image there.
                 Content::Evidence(evidence)
                     if piece.part.installed.is_some()
                         || names::unpacked(&piece.name()) == evidence.file_name() =>
                 {
-                    kernel
-                        .evidence
-                        .insert(*evidence, Data::Ready(bytes.clone()));
+                    (kernel.evidence).insert(*evidence, Data::Ready(bytes.clone()));
+                }
+                // Distributions spread the modules over several packages.
+                Content::ModuleOrder => {
+                    let is_here =
+                        |path| modules.contains_key(&*form::module_name(names::base(path)));
+                    is_whole &= String::from_utf8_lossy(bytes).lines().all(is_here);
                 }
                 Content::FixtureManifest => manifest = Some(bytes),
                 Content::FixtureLeftOut => left_out = Some(&**bytes),
@@ -142,22 +145,30 @@ impl<'a> Pieces<'a> {
                 _ => {}
             }
         }
-        kernel
-            .modules_without_btf
-            .retain(|name| !kernel.modules.contains_key(name));
-
-        let has_modules = !kernel.modules.is_empty() || !kernel.modules_without_btf.is_empty();
         let was_running = [Evidence::Kallsyms, Evidence::AvailableFilterFunctions]
             .iter()
             .any(|evidence| kernel.evidence.contains_key(evidence));
-        if image.part.installed.is_some() && has_modules && is_whole {
+        if image.part.installed.is_some() && is_whole {
             kernel.extent = Extent::Package;
         } else if was_running {
             kernel.extent = Extent::Running;
         }
+        modules::add_recovered(kernel, image.part, &modules);
         manifest.map_or(Ok(()), |manifest| {
             fixture::apply(kernel, manifest, left_out)
         })
+    }
+
+    /// Whether an installed kernel has this image already, in `/boot` or beside its modules.
+    fn is_copy(&self, image: Piece<'_>) -> bool {
+        let is_alike = |other: &&Piece<'_>| {
+            matches!(other.part.content, Content::Vmlinux { .. })
+                && *other.part.own_bytes() == *image.part.own_bytes()
+        };
+        image.part.installed.is_some()
+            && (self.neighbours(image).iter().find(is_alike)).is_some_and(|first| {
+                first.file.path == image.file.path && first.part.member != image.part.member
+            })
     }
 }
 

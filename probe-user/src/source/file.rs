@@ -10,10 +10,10 @@ use std::{
 use anyhow::{Context as _, Result};
 use rayon::prelude::*;
 
-use super::{Cache, form, part::Part};
+use super::{Cache, form, part::Part, root};
 use crate::{blob::Blob, btf};
 
-/// A file, and what it holds.
+/// A file or a root file system, and what it holds.
 #[derive(Debug)]
 pub struct Unpacked {
     pub path: PathBuf,
@@ -50,13 +50,13 @@ struct Walk {
 impl Walk {
     fn visit(&mut self, path: PathBuf, is_root: bool) {
         match fs::metadata(&path) {
-            Ok(metadata) if metadata.is_dir() => {
+            Ok(metadata) if metadata.is_dir() && !root::is_root(&path) => {
                 if let Err(error) = self.enter(&path) {
                     self.files.push((path, Err(error)));
                 }
             }
             // Opening a pipe that merely lies in a folder would wait for ever.
-            Ok(metadata) if !metadata.is_file() && !is_root => {}
+            Ok(metadata) if !metadata.is_file() && !metadata.is_dir() && !is_root => {}
             found => self.files.push((path, found.map_err(Into::into))),
         }
     }
@@ -79,6 +79,9 @@ impl Walk {
 }
 
 fn unpack(path: &Path, metadata: &Metadata, cache: &Cache) -> Result<Vec<Part>> {
+    if metadata.is_dir() {
+        return Ok(root::unpack(path, cache));
+    }
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     let stream = || form::unpack_stream(&mut BufReader::new(File::open(path)?), &name, 0);
     // A pipe can be read only once, and a file in /proc changes with no sign of it.
@@ -98,7 +101,7 @@ fn unpack(path: &Path, metadata: &Metadata, cache: &Cache) -> Result<Vec<Part>> 
 
 /// Changes whenever the file does. The change time cannot be set back, as `cp -p` does the other.
 #[cfg(unix)]
-fn stamp(file: &Metadata) -> String {
+pub fn stamp(file: &Metadata) -> String {
     use std::os::unix::fs::MetadataExt as _;
     let times = (
         file.mtime(),
@@ -110,7 +113,7 @@ fn stamp(file: &Metadata) -> String {
 }
 
 #[cfg(not(unix))]
-fn stamp(file: &Metadata) -> String {
+pub fn stamp(file: &Metadata) -> String {
     format!(
         "{} {:?} {:?}",
         file.len(),

@@ -30,23 +30,31 @@ pub enum Data {
     Ready(Blob),
     /// A file of the running kernel, which is slow to read and often not needed.
     OnDemand(PathBuf),
+    /// A list that was recovered, in pieces from the image and from each module.
+    Joined(Vec<Blob>),
 }
 
 impl Data {
     pub fn load(&self) -> Result<Blob> {
         match self {
             Self::Ready(bytes) => Ok(bytes.clone()),
+            Self::Joined(pieces) => {
+                let pieces: Vec<&[u8]> = pieces.iter().map(|piece| &**piece).collect();
+                Ok(pieces.concat().into())
+            }
             Self::OnDemand(path) => Blob::open(path).with_context(|| path.display().to_string()),
         }
     }
 }
 
-/// The modules that a fixture was made without.
+/// What a fixture was made without.
 #[derive(Clone, Debug, Default)]
 pub struct LeftOut {
     pub modules: BTreeSet<String>,
-    /// The names that they define.
+    /// The names that they define, and any others that were left out.
     pub names: NameSet,
+    /// Whether only some of the vmlinux's names were kept.
+    pub is_excerpt: bool,
 }
 
 /// The raw material of one kernel.

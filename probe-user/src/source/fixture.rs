@@ -29,6 +29,8 @@ struct Manifest {
     modules_left_out: BTreeSet<String>,
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     modules_out_of_tree: BTreeSet<String>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    excerpt: bool,
 }
 
 /// The fixture of `files`, under `label`. The same files give the same bytes.
@@ -43,6 +45,7 @@ pub fn encode(files: &KernelFiles, label: &str) -> Result<Vec<u8>> {
         modules_without_btf: files.modules_without_btf.clone(),
         modules_left_out: files.left_out.modules.clone(),
         modules_out_of_tree: files.out_of_tree.clone(),
+        excerpt: files.left_out.is_excerpt,
     };
     let mut archive = tar::Builder::new(Vec::new());
     let mut add = |name: &str, bytes: &[u8]| {
@@ -61,13 +64,15 @@ pub fn encode(files: &KernelFiles, label: &str) -> Result<Vec<u8>> {
     for (evidence, data) in &files.evidence {
         add(evidence.file_name(), &data.load()?)?;
     }
-    if !files.left_out.modules.is_empty() {
+    if !files.left_out.modules.is_empty() || !files.left_out.names.as_bytes().is_empty() {
         add(LEFT_OUT, files.left_out.names.as_bytes())?;
     }
     let archive = archive.into_inner()?;
 
     let mut compressor = zstd::bulk::Compressor::new(if archive.len() <= SMALL { 19 } else { 12 })?;
     compressor.include_checksum(true)?;
+    // A name in the symbols has been in the BTF, some megabytes before.
+    compressor.window_log(25)?;
     Ok(compressor.compress(&archive)?)
 }
 
@@ -97,7 +102,7 @@ pub(super) fn apply(
                 .evidence
                 .iter()
                 .all(|evidence| files.evidence.contains_key(evidence))
-            && (manifest.modules_left_out.is_empty() || left_out.is_some()),
+            && ((manifest.modules_left_out.is_empty() && !manifest.excerpt) || left_out.is_some()),
         "the fixture lacks files that its manifest lists; import the kernel again"
     );
     files.label = Some(manifest.label);
@@ -105,6 +110,7 @@ pub(super) fn apply(
     files.extent = manifest.extent;
     files.modules_without_btf = manifest.modules_without_btf;
     files.out_of_tree = manifest.modules_out_of_tree;
+    files.left_out.is_excerpt = manifest.excerpt;
     files.left_out.modules = manifest.modules_left_out;
     files.left_out.names = NameSet::from_bytes(left_out.unwrap_or_default())?;
     Ok(())

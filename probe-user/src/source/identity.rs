@@ -110,6 +110,18 @@ fn convention(release: &str) -> Option<Convention> {
     debian(release)
         .or_else(|| red_hat(release))
         .or_else(|| ubuntu(release))
+        .or_else(|| arch_linux(release))
+}
+
+/// `6.9.1-arch1-1`, `6.9.1-zen1-1-zen`.
+fn arch_linux(release: &str) -> Option<Convention> {
+    let patches = release.split('-').nth(1)?;
+    let flavour = match patches.trim_end_matches(|last: char| last.is_ascii_digit()) {
+        "arch" => "generic",
+        other @ ("zen" | "hardened") => other,
+        _ => return None,
+    };
+    Some((Some("arch"), flavour.to_owned()))
 }
 
 /// `6.1.0-50-rt-amd64`, `6.12.107+deb13-amd64`, `6.12.107+deb13-arm64-16k`, `6.12.9-amd64`.
@@ -231,6 +243,7 @@ mod tests {
                 "6.5.6-300.fc39.aarch64",
                 "fedora 6.5.6-300.fc39.aarch64 fc39",
             ),
+            ("6.9.1-arch1-1", "arch 6.9.1-arch1-1 generic"),
             ("nightly-6.9-amd64", "? 6.9 ?"),
             ("node7", "? ? ?"),
             ("é-.5", "? ? ?"),

@@ -13,10 +13,15 @@ pub mod fixture;
 mod form;
 mod host;
 mod identity;
+mod installed;
+mod modules;
 mod name_set;
 mod names;
+mod overlay;
 mod part;
 mod piece;
+mod recover;
+mod root;
 mod spec;
 
 use anyhow::{Context as _, Result, anyhow};
@@ -28,6 +33,7 @@ pub use self::{
     files::{Data, Extent, KernelFiles},
     identity::{Identity, Version},
     name_set::NameSet,
+    overlay::Overlay,
     part::Evidence,
     spec::Spec,
 };
@@ -93,5 +99,5 @@ fn why_no_kernel(files: &[Unpacked]) -> &str {
             }
         };
     }
-    "there is no kernel in it; kcompat looks for BTF, a vmlinux, kernel .deb files and fixtures"
+    "there is no kernel in it; kcompat looks for BTF, boot images, kernel packages and fixtures"
 }

@@ -5,7 +5,8 @@ use super::fixture;
 
 const PACKING: &[&str] = &[".bz2", ".gz", ".lz4", ".lzma", ".xz", ".zst"];
 const CONTAINERS: &[&str] = &[
-    ".btf", ".deb", ".debug", ".elf", ".kcompat", ".ko", ".tar", ".tgz", ".vmlinux",
+    ".btf", ".deb", ".efi", ".pkg", ".rpm", ".debug", ".elf", ".kcompat", ".ko", ".tar", ".tgz",
+    ".vmlinux",
 ];
 
 /// `name` without the endings of compressors.
@@ -34,7 +35,10 @@ pub fn base(member: &str) -> &str {
 
 /// Whether a kernel of this name makes the folder that it is in a kernel folder.
 pub fn is_main_image(name: &str) -> bool {
-    matches!(stem(name), "vmlinux" | "vmlinuz" | "bzImage")
+    matches!(
+        stem(name),
+        "vmlinux" | "vmlinuz" | "bzImage" | "zImage" | "Image"
+    )
 }
 
 /// Whether a file of this name was meant as a kernel, so that passing over it would hide one.

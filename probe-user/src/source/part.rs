@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::installed::Installed;
 use crate::blob::Blob;
 
 /// A text file that says something about a kernel beyond its types.
@@ -12,14 +13,17 @@ pub enum Evidence {
     Kallsyms,
     AvailableFilterFunctions,
     AvailableEvents,
+    /// Which class each event is of. Only an image tells.
+    EventClasses,
 }
 
 impl Evidence {
-    pub const ALL: [Self; 4] = [
+    pub const ALL: [Self; 5] = [
         Self::Config,
         Self::Kallsyms,
         Self::AvailableFilterFunctions,
         Self::AvailableEvents,
+        Self::EventClasses,
     ];
 
     /// Its name in a kernel folder.
@@ -29,6 +33,7 @@ impl Evidence {
             Self::Kallsyms => "kallsyms",
             Self::AvailableFilterFunctions => "available_filter_functions",
             Self::AvailableEvents => "available_events",
+            Self::EventClasses => "event_classes",
         }
     }
 }
@@ -41,6 +46,8 @@ pub struct Part {
     pub content: Content,
     /// The kernel that a package installs it for.
     pub installed: Option<Installed>,
+    /// The lists that were recovered from it, and their lengths. Their texts end `bytes`.
+    pub lists: Vec<(Evidence, usize)>,
     #[serde(skip, default = "no_bytes")]
     pub bytes: Blob,
 }
@@ -52,13 +59,13 @@ pub enum Content {
     Vmlinux {
         release: Option<String>,
     },
-    /// A module's BTF.
+    /// A module's BTF, which is empty if it has none.
     Module {
         name: String,
+        out_of_tree: bool,
     },
-    ModuleWithoutBtf {
-        name: String,
-    },
+    /// The list of the modules that were built with the kernel.
+    ModuleOrder,
     Evidence(Evidence),
     FixtureManifest,
     FixtureLeftOut,
@@ -76,22 +83,42 @@ pub enum Content {
     },
 }
 
-/// Ties together the packages that one kernel is spread over.
-#[derive(Clone, Debug, Deserialize, Eq, Hash, PartialEq, Serialize)]
-pub struct Installed {
-    pub release: String,
-    pub package_version: String,
-    pub package_arch: String,
-}
-
 impl Part {
     pub fn new(content: Content, bytes: impl Into<Blob>) -> Self {
         Self {
             member: String::new(),
             content,
             installed: None,
+            lists: Vec::new(),
             bytes: bytes.into(),
         }
+    }
+
+    /// This part, with the lists that were recovered from the file around it.
+    pub fn with(self, lists: Vec<(Evidence, String)>) -> Self {
+        let mut bytes = self.bytes.to_vec();
+        bytes.extend(lists.iter().flat_map(|(_, text)| text.as_bytes()));
+        Self {
+            lists: lists
+                .iter()
+                .map(|(list, text)| (*list, text.len()))
+                .collect(),
+            bytes: bytes.into(),
+            ..self
+        }
+    }
+
+    /// Its bytes without those lists.
+    pub fn own_bytes(&self) -> Blob {
+        let lists: usize = self.lists.iter().map(|&(_, len)| len).sum();
+        let own = self.bytes.slice(0, self.bytes.len().saturating_sub(lists));
+        own.unwrap_or_else(no_bytes)
+    }
+
+    pub fn recovered(&self, evidence: Evidence) -> Option<Blob> {
+        let index = self.lists.iter().position(|&(list, _)| list == evidence)?;
+        let from_end: usize = self.lists[index..].iter().map(|&(_, len)| len).sum();
+        (self.bytes).slice(self.bytes.len().checked_sub(from_end)?, self.lists[index].1)
     }
 
     pub fn bare(content: Content) -> Self {

@@ -4,8 +4,9 @@ use std::path::{Path, PathBuf};
 
 use super::{
     file::Unpacked,
+    installed::{Installed, Origin},
     names,
-    part::{Content, Installed, Part},
+    part::{Content, Part},
 };
 
 /// A part, and the file that it is in.
@@ -18,7 +19,8 @@ pub struct Piece<'a> {
 /// What the parts of one kernel have in common.
 #[derive(Eq, Hash, PartialEq)]
 pub enum Home {
-    Release(Installed),
+    /// With the file or folder that holds the root, unless it is from packages.
+    Release(Installed, Option<PathBuf>),
     Folder(PathBuf),
 }
 
@@ -48,7 +50,11 @@ impl<'a> Piece<'a> {
     }
 
     pub fn home(self) -> Home {
-        (self.part.installed.clone()).map_or_else(|| Home::Folder(self.folder()), Home::Release)
+        let Some(installed) = self.part.installed.clone() else {
+            return Home::Folder(self.folder());
+        };
+        let is_root = matches!(installed.origin, Origin::Root(_));
+        Home::Release(installed, is_root.then(|| self.file.path.clone()))
     }
 
     /// The file, and the member if it is in an archive.
@@ -111,10 +117,7 @@ impl<'a> Piece<'a> {
 
     /// What to say if this needs an image and there is none.
     pub fn why_stranded(self) -> Option<String> {
-        let is_module = matches!(
-            self.part.content,
-            Content::Module { .. } | Content::ModuleWithoutBtf { .. }
-        );
+        let is_module = matches!(self.part.content, Content::Module { .. });
         Some(match (&self.part.content, &self.part.installed) {
             (Content::EmptyPackage { needs }, _) => {
                 format!(
@@ -122,24 +125,24 @@ impl<'a> Piece<'a> {
                     needs.join(", ")
                 )
             }
-            (
-                _,
-                Some(Installed {
-                    release,
-                    package_version,
-                    ..
-                }),
-            ) => format!(
-                "this package has part of Linux {release} but not its image; give linux-binary-{release} \
-                 or linux-image-{release}, version {package_version}, as well"
-            ),
+            (_, Some(Installed { release, origin })) => match origin {
+                Origin::Deb { version, .. } => format!(
+                    "this package has part of Linux {release} but not its image; give \
+                     linux-binary-{release} or linux-image-{release}, version {version}, as well"
+                ),
+                Origin::Rpm => format!(
+                    "this package has part of Linux {release} but not its image; give its kernel-core as well"
+                ),
+                // A kernel that was removed often leaves files behind.
+                Origin::Root(_) => return None,
+            },
             (Content::FixtureManifest, _) => {
                 "the fixture has no vmlinux that this kcompat can read; \
                  upgrade kcompat, or import the kernel again"
                     .to_owned()
             }
             _ if is_module => "a module means nothing without its kernel; \
-                 put both in one folder, with the kernel's BTF as `vmlinux`, and give the folder"
+                 lay it over one with --overlay, or put both in one folder, with the kernel as `vmlinux`"
                 .to_owned(),
             _ => return None,
         })

@@ -74,7 +74,7 @@ impl Toolchain {
     }
 }
 
-pub(super) fn objcopy() -> Command {
+pub(crate) fn objcopy() -> Command {
     Command::new(Path::new(LLVM_BIN).join("llvm-objcopy"))
 }
 

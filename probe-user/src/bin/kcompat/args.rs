@@ -29,7 +29,7 @@ pub struct Cli {
 
 #[derive(Debug, Subcommand)]
 pub enum Command {
-    /// Show a struct, union, enum, typedef or function across kernels
+    /// Show a struct, union, enum, typedef, function or tracepoint across kernels
     #[command(
         after_help = "Examples:\n  kcompat show rdma_port_counter\n  kcompat show 'rdma_hw_*' rdma_counter.port -k 6.1 -k vmlinux.btf"
     )]
@@ -105,17 +105,19 @@ pub struct Kernels {
 #[derive(Args, Debug)]
 pub struct Import {
     /// Anything that -k takes
-    #[arg(value_name = "SOURCE", required_unless_present = "flagged")]
+    #[arg(value_name = "SOURCE", required_unless_present = "kernels")]
     pub sources: Vec<OsString>,
-    /// The same as a SOURCE
-    #[arg(short = 'k', long = "kernel", value_name = "SOURCE")]
-    pub flagged: Vec<OsString>,
+    #[command(flatten)]
+    pub flagged: Sources,
     /// The folder to write a fixture for each kernel to
     #[arg(long, value_name = "DIR")]
     pub into: PathBuf,
     /// Keep only these modules' types; the names that the others define read as unknown
     #[arg(long, value_name = "GLOB", value_delimiter = ',')]
     pub modules: Option<Vec<glob::Pattern>>,
+    /// Keep only these types, functions and tracepoints, and what they hold; the rest read as unknown
+    #[arg(long, value_name = "GLOB", value_delimiter = ',')]
+    pub names: Option<Vec<glob::Pattern>>,
     /// Replace a different fixture that has the same label
     #[arg(long)]
     pub force: bool,
@@ -168,11 +170,14 @@ pub struct Doctor {
     pub output: Output,
 }
 
-#[derive(Args, Debug)]
+#[derive(Args, Clone, Debug)]
 pub struct Sources {
     /// A path, a quoted glob, LABEL=PATH, host, bundled, or part of a bundled label; may repeat
     #[arg(short = 'k', long = "kernel", value_name = "SOURCE")]
     pub kernels: Vec<OsString>,
+    /// Lay these out-of-tree modules over each kernel, as updates/ does; may repeat
+    #[arg(long, value_name = "PATH")]
+    pub overlay: Vec<PathBuf>,
 }
 
 #[derive(Args, Debug)]

@@ -26,7 +26,7 @@ pub fn run(args: &Check) -> Result<Status> {
         );
     }
     sources::refuse_misplaced(args.misplaced.first().map(AsRef::as_ref))?;
-    let set = sources::open(&args.sources.kernels, Otherwise::Host);
+    let set = sources::open(&args.sources, Otherwise::Host)?;
     let selection = args.probes.selection();
     let outcomes: Vec<_> = set
         .kernels

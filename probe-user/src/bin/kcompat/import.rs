@@ -8,7 +8,7 @@ use std::{
 
 use anyhow::{Context as _, Result, ensure};
 use kcompat::{
-    kernel::{self, Kernel},
+    kernel::{self, Keep, Kernel},
     report::clean,
     source::fixture,
 };
@@ -22,19 +22,17 @@ use crate::{
 };
 
 pub fn run(args: &Import) -> Result<Status> {
-    let set = sources::open(
-        &[&args.sources[..], &args.flagged].concat(),
-        Otherwise::Host,
-    );
-    let keep = |module: &str| {
-        args.modules
-            .as_ref()
-            .is_none_or(|globs| globs.iter().any(|glob| glob.matches(module)))
+    let mut all = args.flagged.clone();
+    all.kernels.splice(..0, args.sources.clone());
+    let set = sources::open(&all, Otherwise::Host)?;
+    let keep = Keep {
+        modules: args.modules.clone(),
+        names: args.names.clone(),
     };
     let fixtures: Vec<_> = set
         .kernels
         .par_iter()
-        .map(|kernel| kernel::to_fixture(kernel, keep))
+        .map(|kernel| kernel::to_fixture(kernel, &keep))
         .collect();
 
     let (mut problems, mut written) = (set.problems, Vec::new());

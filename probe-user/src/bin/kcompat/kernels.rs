@@ -13,7 +13,7 @@ use crate::{
 
 pub fn run(args: &Kernels) -> Result<Status> {
     sources::refuse_misplaced(args.misplaced.first().map(AsRef::as_ref))?;
-    let set = sources::open(&args.sources.kernels, Otherwise::BundledAndHost);
+    let set = sources::open(&args.sources, Otherwise::BundledAndHost)?;
     set.kernels.par_iter().for_each(Kernel::open_all);
     let errors = sources::report_problems(&set, &[]);
     let render = |format| report::kernels::render(&set.kernels, &errors, format);

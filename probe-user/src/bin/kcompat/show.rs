@@ -27,7 +27,7 @@ pub fn run(args: &Show) -> Result<Status> {
         .iter()
         .map(|name| Query::parse(name))
         .collect::<Result<Vec<_>>>()?;
-    let set = sources::open(&args.sources.kernels, Otherwise::BundledAndHost);
+    let set = sources::open(&args.sources, Otherwise::BundledAndHost)?;
     let page = Page::new(&set.kernels, &queries);
 
     let errors = sources::report_problems(&set, &page.problems);

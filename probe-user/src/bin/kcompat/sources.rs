@@ -5,10 +5,10 @@ use std::ffi::{OsStr, OsString};
 use anyhow::{Result, bail};
 use kcompat::{
     kernel::{Kernel, KernelSet},
-    source::{Cache, Spec},
+    source::{Cache, Overlay, Spec},
 };
 
-use crate::console;
+use crate::{args::Sources, console};
 
 /// Which kernels a command takes when it is given none.
 #[derive(Clone, Copy)]
@@ -18,8 +18,10 @@ pub enum Otherwise {
     Host,
 }
 
-pub fn open(values: &[OsString], otherwise: Otherwise) -> KernelSet {
+pub fn open(sources: &Sources, otherwise: Otherwise) -> Result<KernelSet> {
     let (mut set, cache) = (KernelSet::default(), Cache::from_env());
+    set.overlay = Overlay::read(&sources.overlay, &cache)?;
+    let values = &sources.kernels[..];
     match (values, otherwise) {
         ([], Otherwise::Host) => set.add(&[Spec::host()], &cache),
         ([], Otherwise::BundledAndHost) => {
@@ -40,7 +42,7 @@ pub fn open(values: &[OsString], otherwise: Otherwise) -> KernelSet {
             set.add(&specs, &cache);
         }
     }
-    set
+    Ok(set)
 }
 
 /// Reports all that could not be read, and gives the messages. Call it once the work is done,

@@ -6,6 +6,7 @@ use serde::Serialize;
 use super::{View, letter, searched};
 use crate::{
     btf::{Bits, Bytes},
+    kernel::{Kernel, Reach},
     layout::{self, Axis, Body as Shaped, ItemKind, Presence, What},
 };
 
@@ -18,7 +19,7 @@ pub struct Body<'a> {
 #[derive(JsonSchema, Serialize)]
 struct Item<'a> {
     name: &'a str,
-    /// `struct`, `union`, `enum`, `typedef`, `function` or `member`; null if no kernel has the name.
+    /// `struct`, `union`, `enum`, `typedef`, `function`, `member`, `tracepoint` or its `record`; null if no kernel has the name.
     kind: Option<&'static str>,
     kernels: Vec<InKernel<'a>>,
     /// The comparisons that found a change.
@@ -32,7 +33,7 @@ struct InKernel<'a> {
     /// The kernel's label.
     kernel: &'a str,
     status: Status,
-    /// Each distinct definition once.
+    /// Each distinct definition once. A function or tracepoint that BTF does not describe has none.
     definitions: Vec<Definition<'a>>,
     /// If it is absent: what was searched.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -40,6 +41,9 @@ struct InKernel<'a> {
     /// If it is unknown: why.
     #[serde(skip_serializing_if = "Option::is_none")]
     reason: Option<&'a str>,
+    /// For a function: whether it can be probed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    probe: Option<&'a Reach>,
 }
 
 #[derive(JsonSchema, Serialize)]
@@ -164,7 +168,7 @@ impl<'a> Body<'a> {
 }
 
 fn item<'a>(view: View<'a>, item: &'a layout::Item) -> Item<'a> {
-    let in_kernel = |(kernel, presence): (&'a crate::kernel::Kernel, &'a Presence)| {
+    let in_kernel = |(index, (kernel, presence)): (usize, (&'a Kernel, &'a Presence))| {
         let (status, searched, reason) = match presence {
             Presence::Present(_) => (Status::Present, None, None),
             Presence::Absent => (Status::Absent, Some(searched(kernel)), None),
@@ -181,6 +185,7 @@ fn item<'a>(view: View<'a>, item: &'a layout::Item) -> Item<'a> {
             definitions,
             searched,
             reason,
+            probe: item.reach.get(index),
         }
     };
     let difference = |found: &'a layout::Difference| Difference {
@@ -198,6 +203,7 @@ fn item<'a>(view: View<'a>, item: &'a layout::Item) -> Item<'a> {
             .kernels
             .iter()
             .zip(&item.presence)
+            .enumerate()
             .map(in_kernel)
             .collect(),
         differences: item

@@ -51,6 +51,7 @@ impl View<'_> {
                                  kernels,
                                  layout,
                                  size,
+                                 reach,
                                  mut notes,
                              }: Row| {
                     let first = if notes.is_empty() {
@@ -62,11 +63,18 @@ impl View<'_> {
                         (PLAIN, kernels),
                         (CAUTION, layout),
                         (PLAIN, size),
+                        (PLAIN, reach),
                         (PLAIN, first),
                     ];
                     let further = |note| {
-                        [String::new(), String::new(), String::new(), note]
-                            .map(|cell| (PLAIN, cell))
+                        [
+                            String::new(),
+                            String::new(),
+                            String::new(),
+                            String::new(),
+                            note,
+                        ]
+                        .map(|cell| (PLAIN, cell))
                     };
                     std::iter::once(first)
                         .chain(notes.into_iter().map(further))
@@ -101,10 +109,13 @@ impl View<'_> {
             document.heading(2, &title(item));
             for Section { title, rows } in section::sections(self, item) {
                 document.heading(3, &title);
-                let cells =
-                    |row: Row| vec![row.kernels, row.layout, row.size, row.notes.join("; ")];
+                let cells = |mut row: Row| {
+                    row.notes
+                        .splice(..0, Some(row.reach).filter(|words| !words.is_empty()));
+                    vec![row.kernels, row.layout, row.size, row.notes.join("; ")]
+                };
                 document.table(
-                    &["Kernels", "Layout", "Size", "Changes"],
+                    &["Kernels", "Layout", "Size", "Notes"],
                     rows.into_iter().map(cells),
                 );
             }

@@ -2,6 +2,7 @@
 
 use super::{View, letter, phrase, searched};
 use crate::{
+    kernel::{Reach, Status},
     layout::{Axis, Body, Definition, Difference, Item, ItemKind, Line, Presence, Stop},
     report::text::count,
 };
@@ -20,6 +21,8 @@ pub struct Row {
     pub kernels: String,
     pub layout: String,
     pub size: String,
+    /// Whether a function can be probed.
+    pub reach: String,
     pub notes: Vec<String>,
 }
 
@@ -65,19 +68,24 @@ fn joins(last: &Row, row: &Row, axis: Axis) -> bool {
         row.notes == last.notes
     };
     says_the_same
-        && (&last.layout, &last.size) == (&row.layout, &row.size)
+        && (&last.layout, &last.size, &last.reach) == (&row.layout, &row.size, &row.reach)
         && last.kernels != row.kernels
         && last.kernels.len() + row.kernels.len() < NAMES_WIDTH
 }
 
 fn rows_for(view: View<'_>, item: &Item, line: usize, stop: &Stop) -> Vec<Row> {
+    let reach = item.reach.get(stop.kernel).map(reach).unwrap_or_default();
     let row = |layout, size: &str, notes| Row {
         kernels: stop.name.clone(),
+        reach: reach.clone(),
         layout,
         size: size.to_owned(),
         notes,
     };
     let definitions = match &item.presence[stop.kernel] {
+        Presence::Present(definitions) if definitions.is_empty() => {
+            return vec![row(String::new(), "no BTF", Vec::new())];
+        }
         Presence::Present(definitions) => definitions,
         Presence::Unknown { why } => return vec![row(String::new(), "unknown", vec![why.clone()])],
         Presence::Absent => {
@@ -107,6 +115,22 @@ fn rows_for(view: View<'_>, item: &Item, line: usize, stop: &Stop) -> Vec<Row> {
         )
     };
     definitions.iter().enumerate().map(describe).collect()
+}
+
+fn reach(reach: &Reach) -> String {
+    let modules: Vec<_> = reach.modules.iter().cloned().collect();
+    let words = match reach.status {
+        Status::Traceable => "can be probed".to_owned(),
+        Status::Notrace => "notrace".to_owned(),
+        Status::Suffixed => format!("only as {}", phrase::some_of(&reach.symbols, 2, ", ")),
+        Status::Ambiguous => format!("ambiguous: {} symbols", reach.symbols.len()),
+        Status::InlinedOrRemoved => "inlined or removed".to_owned(),
+        Status::Unknown => "probing unknown".to_owned(),
+    };
+    match &modules[..] {
+        [] => words,
+        _ => format!("{words} [{}]", phrase::some_of(&modules, 2, ", ")),
+    }
 }
 
 fn notes(view: View<'_>, difference: &Difference) -> Vec<String> {

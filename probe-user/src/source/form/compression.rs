@@ -32,6 +32,31 @@ impl Compression {
         })
     }
 
+    /// As [`Self::detect`], for the formats that are not met by chance in a megabyte of code.
+    pub fn detect_among_code(start: &[u8]) -> Option<Self> {
+        match (Self::detect(start)?, start) {
+            (Self::Gzip, [_, _, 8, ..]) | (Self::Zstd, [0x28, ..]) | (Self::Xz | Self::Lz4, _) => {}
+            (Self::Lzma, _) if start.get(5..13) == Some(&[0xff; 8]) => {}
+            (Self::Bzip2, _) if start.get(4..10) == Some(b"1AY&SY") => {}
+            _ => return None,
+        }
+        Self::detect(start)
+    }
+
+    /// Decodes one stream, and leaves alone whatever follows it.
+    pub fn first_stream(self, input: &[u8]) -> io::Result<Box<dyn Read + '_>> {
+        Ok(match self {
+            Self::Bzip2 => Box::new(bzip2::bufread::BzDecoder::new(input)),
+            Self::Gzip => Box::new(flate2::bufread::GzDecoder::new(input)),
+            Self::Xz => {
+                let stream = Stream::new_stream_decoder(LZMA_MEMORY, 0)?;
+                Box::new(liblzma::bufread::XzDecoder::new_stream(input, stream))
+            }
+            Self::Zstd => Box::new(zstd::Decoder::with_buffer(input)?.single_frame()),
+            Self::Lz4 | Self::Lzma => Box::new(self.decoder(input)?),
+        })
+    }
+
     pub fn decoder<'a>(self, input: impl BufRead + 'a) -> io::Result<impl Read + 'a> {
         let lzma = |input, stream| Box::new(liblzma::bufread::XzDecoder::new_stream(input, stream));
         let inner: Box<dyn Read + 'a> = match self {

@@ -1,69 +1,84 @@
 //! ELF files: a vmlinux, a module, or a wrapper around nothing but BTF.
 
 use anyhow::{Context as _, Result, bail};
-use memchr::memmem;
-use object::{Architecture, Object as _, ObjectSection as _};
+use object::{Architecture, File, Object as _, ObjectKind, ObjectSection as _, ObjectSegment as _};
 
-use super::raw_btf;
-use crate::source::{
-    Version,
-    part::{Content, Part},
+use super::{image, raw_btf};
+use crate::{
+    btf,
+    source::{
+        Arch,
+        part::{Content, Part},
+        recover::{self, Image},
+    },
 };
 
+const DAMAGED: &str = "the ELF file is cut short or damaged; fetch or copy it again";
+
+pub fn has_magic(start: &[u8]) -> bool {
+    start.starts_with(b"\x7fELF")
+}
+
 pub fn unpack(bytes: &[u8], name: &str) -> Result<Part> {
-    const DAMAGED: &str = "the ELF file is cut short or damaged; fetch or copy it again";
-    let elf = object::File::parse(bytes).context(DAMAGED)?;
+    let elf = File::parse(bytes).context(DAMAGED)?;
     if elf.architecture() == Architecture::Bpf {
         return Ok(Part::other("it is an eBPF object, not a kernel"));
     }
-    let section = |name| {
-        let data = elf.section_by_name(name).map(|section| section.data());
-        data.transpose().context(DAMAGED)
-    };
-    let btf = section(".BTF")?.filter(|btf| !btf.is_empty());
-
-    if let Some(info) =
-        section(".modinfo")?.filter(|_| elf.kind() == object::ObjectKind::Relocatable)
+    let types = section(&elf, ".BTF")?;
+    if let Some(info) = section(&elf, ".modinfo")?.filter(|_| elf.kind() == ObjectKind::Relocatable)
     {
-        let name = module_name(info).unwrap_or_else(|| super::module_name(name));
-        if section(".BTF.base")?.is_some() {
-            bail!(
-                "its BTF is relative to a distilled base, which kcompat cannot read; \
-                 load the module and use /sys/kernel/btf/{name}"
-            );
-        }
-        return Ok(match btf {
-            Some(btf) => Part::new(Content::Module { name }, btf.to_vec()),
-            None => Part::bare(Content::ModuleWithoutBtf { name }),
-        });
+        return module(&elf, name, info, types);
     }
-
-    let release = section(".rodata")?.and_then(banner_release);
-    match (btf, release) {
-        (Some(btf), release) => raw_btf(btf.to_vec().into(), name, release),
-        (None, Some(release)) => bail!(
-            "Linux {release} was built without BTF; make it from the kernel's debug package with \
-             `pahole --btf_encode_detached vmlinux.btf vmlinux`"
-        ),
+    let release = section(&elf, ".rodata")?.and_then(image::banner_release);
+    match (types, release) {
+        (Some(types), None) => raw_btf(types.to_vec().into(), name, None),
+        (Some(types), release) => {
+            let start = elf.section_by_name(".BTF").map_or(0, |btf| btf.address());
+            let segments = elf.segments().filter_map(|segment| {
+                let (offset, len) = segment.file_range();
+                let range = offset.try_into().ok()?..offset.checked_add(len)?.try_into().ok()?;
+                Some((segment.address(), range))
+            });
+            let image = Image {
+                bytes,
+                segments: segments.collect(),
+                btf: start..start.wrapping_add(types.len() as u64),
+                big_endian: !elf.is_little_endian(),
+                arch: arch(&elf),
+            };
+            Ok(raw_btf(types.to_vec().into(), name, release)?.with(recover::from_image(&image)))
+        }
+        (None, Some(release)) => bail!(image::without_btf(&release)),
         (None, None) => Ok(Part::other("it is an ELF file with no .BTF section")),
     }
 }
 
-fn module_name(info: &[u8]) -> Option<String> {
-    let name = info
-        .split(|&byte| byte == 0)
-        .find_map(|entry| entry.strip_prefix(b"name="))?;
-    String::from_utf8(name.to_vec()).ok()
+fn section<'a>(elf: &File<'a>, name: &str) -> Result<Option<&'a [u8]>> {
+    let data = elf.section_by_name(name).map(|section| section.data());
+    Ok((data.transpose().context(DAMAGED)?).filter(|data| !data.is_empty()))
 }
 
-/// The release in the banner that `/proc/version` shows.
-fn banner_release(rodata: &[u8]) -> Option<String> {
-    const BANNER: &[u8] = b"Linux version ";
-    memmem::find_iter(rodata, BANNER).find_map(|at| {
-        let word = rodata[at + BANNER.len()..]
-            .split(|byte| !byte.is_ascii_graphic())
-            .next()?;
-        let release = str::from_utf8(word).ok()?;
-        Version::parse(release).map(|_| release.to_owned())
-    })
+/// As far as recovering lists needs it.
+fn arch(elf: &File<'_>) -> Option<Arch> {
+    match elf.architecture() {
+        Architecture::X86_64 => Some(Arch::Amd64),
+        Architecture::Aarch64 if elf.is_little_endian() => Some(Arch::Arm64),
+        _ => None,
+    }
+}
+
+fn module(elf: &File<'_>, file_name: &str, info: &[u8], types: Option<&[u8]>) -> Result<Part> {
+    let field = |key: &[u8]| {
+        info.split(|&byte| byte == 0)
+            .find_map(|entry| entry.strip_prefix(key))
+    };
+    let stated = field(b"name=").and_then(|name| String::from_utf8(name.to_vec()).ok());
+    let name = stated.unwrap_or_else(|| super::module_name(file_name));
+    let types = match (types, section(elf, ".BTF.base")?) {
+        (Some(types), Some(base)) => btf::with_distilled_base(types, base)?,
+        _ => types.unwrap_or_default().to_vec(),
+    };
+    let lists = recover::from_module(elf, &name, arch(elf));
+    let out_of_tree = field(b"intree=").is_none();
+    Ok(Part::new(Content::Module { name, out_of_tree }, types).with(lists))
 }

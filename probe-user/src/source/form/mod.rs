@@ -6,15 +6,21 @@ mod bzimage;
 mod compression;
 mod deb;
 mod elf;
+mod image;
+mod members;
+mod rpm;
 mod tar;
 
 use std::io::{BufReader, Cursor, Read};
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, ensure};
 
 use self::compression::Compression;
+pub use self::members::Members;
 use super::{
-    Evidence, fixture, names,
+    Evidence, fixture,
+    installed::{self, Origin},
+    names,
     part::{Content, Part},
 };
 use crate::{blob::Blob, btf};
@@ -44,19 +50,26 @@ pub fn unpack_stream(input: &mut dyn Read, name: &str, depth: usize) -> Result<V
     } else if deb::has_magic(&start) {
         return deb::unpack(&mut input, depth);
     } else if tar::has_magic(&start) {
-        return tar::unpack(&mut input, depth, |path| {
+        let parts = tar::unpack(&mut input, depth, |path| {
             !names::base(path).starts_with('.')
-        });
+        })?;
+        return Ok(installed::place_all(parts, |root| {
+            Origin::Root(root.to_owned())
+        }));
+    } else if rpm::has_magic(&start) {
+        return rpm::unpack(&mut input, depth);
     } else if btf::has_magic(&start) {
         raw_btf(read_all(&mut input)?.into(), name, None)?
-    } else if start.starts_with(b"\x7fELF") {
+    } else if elf::has_magic(&start) {
         elf::unpack(&read_all(&mut input)?, name)?
     } else if bzimage::has_magic(&start) {
         bzimage::unpack(&read_all(&mut input)?, name)?
+    } else if image::has_magic(&start) {
+        image::unpack(&read_all(&mut input)?, name)?
     } else if let Some(content) = content_by_name(name) {
         Part::new(content, read_up_to(&mut input, MAX_TEXT_BYTES)?)
     } else {
-        unknown(&start)?
+        unknown(&start)
     };
     Ok(vec![part])
 }
@@ -66,6 +79,7 @@ pub fn raw_btf(bytes: Blob, name: &str, release: Option<String>) -> Result<Part>
     let content = if btf::Header::parse(&bytes)?.is_split() {
         Content::Module {
             name: module_name(name),
+            out_of_tree: false,
         }
     } else {
         Content::Vmlinux { release }
@@ -74,7 +88,7 @@ pub fn raw_btf(bytes: Blob, name: &str, release: Option<String>) -> Result<Part>
 }
 
 /// The kernel writes `_` for each `-` in a module's file name.
-fn module_name(file_name: &str) -> String {
+pub fn module_name(file_name: &str) -> String {
     names::stem(file_name).replace('-', "_")
 }
 
@@ -86,6 +100,7 @@ fn content_by_name(name: &str) -> Option<Content> {
         .is_some();
     match name {
         fixture::MANIFEST => Some(Content::FixtureManifest),
+        installed::ORDER => Some(Content::ModuleOrder),
         fixture::LEFT_OUT => Some(Content::FixtureLeftOut),
         _ if is_boot_config => Some(Content::Evidence(Evidence::Config)),
         _ => Evidence::ALL
@@ -96,25 +111,17 @@ fn content_by_name(name: &str) -> Option<Content> {
 }
 
 /// Says what a file is, where that helps the user.
-fn unknown(start: &[u8]) -> Result<Part> {
+fn unknown(start: &[u8]) -> Part {
     let text = String::from_utf8_lossy(start).trim_start().to_lowercase();
-    if text.starts_with("version https://git-lfs") {
-        return Ok(Part::other("it is a Git LFS pointer; run `git lfs pull`"));
-    }
-    if matches!(start.get(0x38..0x3c), Some(b"ARM\x64" | b"RSC\x05"))
-        || start.get(4..8) == Some(b"zimg")
-    {
-        bail!("kcompat reads boot images only for x86; give it this kernel's vmlinux or BTF");
-    }
-    Ok(Part::other(if start.is_empty() {
+    Part::other(if start.is_empty() {
         "it is empty; fetch or copy it again"
+    } else if text.starts_with("version https://git-lfs") {
+        "it is a Git LFS pointer; run `git lfs pull`"
     } else if text.starts_with("<!doctype") || text.starts_with("<html") {
         "it is a web page, probably from a failed download; fetch it again"
-    } else if start.starts_with(&[0xed, 0xab, 0xee, 0xdb]) {
-        "kcompat does not read RPM packages; unpack it and give the vmlinuz"
     } else {
-        "it is not a kernel; give BTF, a vmlinux, a kernel .deb, a fixture or a folder of those"
-    }))
+        "it is not a kernel; give BTF, a boot image, a kernel package, a fixture or a folder of those"
+    })
 }
 
 /// The start of `input`, and a reader that still gives all of it.
@@ -133,7 +140,7 @@ fn decompressed<'a>(input: &'a mut dyn Read) -> Result<Box<dyn Read + 'a>> {
     })
 }
 
-fn read_all(input: &mut dyn Read) -> Result<Vec<u8>> {
+pub fn read_all(input: &mut dyn Read) -> Result<Vec<u8>> {
     read_up_to(input, MAX_BYTES)
 }
 

@@ -1,0 +1,54 @@
+//! Tracepoints: the lists of them, and what their types are called.
+
+use anyhow::Result;
+
+use super::text;
+
+/// The typedef of a tracepoint's callback. Its first argument is not the tracepoint's.
+pub const CALLBACK: &str = "btf_trace_";
+/// A function with the same arguments as the callback, which has their names too.
+pub const ITERATOR: &str = "__traceiter_";
+/// The struct of the records of a class of events.
+pub const RECORD: &str = "trace_event_raw_";
+
+/// The tracepoint or class that the type or function `name` is for, if any.
+pub fn owner_of(name: &str) -> Option<&str> {
+    [CALLBACK, ITERATOR, RECORD]
+        .into_iter()
+        .find_map(|start| name.strip_prefix(start))
+}
+
+/// The struct of a class's records. System calls have theirs under another name.
+pub fn record_of(class: &str) -> String {
+    match class {
+        "syscall_enter" => "syscall_trace_enter".to_owned(),
+        "syscall_exit" => "syscall_trace_exit".to_owned(),
+        _ => format!("{RECORD}{class}"),
+    }
+}
+
+/// Lines of `GROUP:EVENT`, where the group is a system or a class.
+#[derive(Debug)]
+pub struct Events(String);
+
+impl Events {
+    pub fn parse(bytes: &[u8], _is_sound: bool) -> Result<Self> {
+        let text = text::decode(bytes)?;
+        let is_event = |line: &str| line.contains(':') && !line.contains(char::is_whitespace);
+        text::for_each_line(text, "SYSTEM:EVENT", is_event)?;
+        Ok(Self(text.to_owned()))
+    }
+
+    /// Each group and event.
+    pub fn all(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.0
+            .lines()
+            .filter_map(|line| line.trim().split_once(':'))
+    }
+
+    /// The groups that have `event`.
+    pub fn groups_of<'a>(&'a self, event: &'a str) -> impl Iterator<Item = &'a str> {
+        self.all()
+            .filter_map(move |(group, name)| (name == event).then_some(group))
+    }
+}

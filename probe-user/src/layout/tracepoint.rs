@@ -1,0 +1,67 @@
+//! A tracepoint's arguments and its record, as definitions.
+
+use std::sync::Arc;
+
+use anyhow::{Result, bail};
+
+use super::{Body, Builder, Member, Shape, Spelling};
+use crate::{
+    btf::{Bytes, Kind, Type, TypeId},
+    kernel::{
+        Kernel, Unit,
+        tracepoint::{self, ITERATOR},
+    },
+};
+
+/// The arguments of the tracepoint `name`, as a function. `callback` is its typedef.
+pub(super) fn arguments(unit: Unit<'_>, name: &str, callback: TypeId) -> Result<Member> {
+    let (btf, iterator) = (unit.btf, format!("{ITERATOR}{name}"));
+    let mut builder = Builder::new(btf);
+    let named = btf.find(Kind::Function, &iterator).next();
+    let whole = match (named, btf.get(btf.resolve(callback)?)?) {
+        (Some(function), _) | (None, Type::Pointer(function)) => {
+            builder.definition(name, function)?
+        }
+        _ => bail!("the BTF is damaged: a tracepoint's callback is no pointer"),
+    };
+    let Body::Function { parameters, .. } = &whole.shape.body else {
+        bail!("the BTF is damaged: a tracepoint's callback is no function");
+    };
+    let parameters: Vec<_> = parameters.iter().skip(1).cloned().collect();
+    let declared: Vec<_> = parameters
+        .iter()
+        .map(|one| one.spelling.declare(&one.name))
+        .collect();
+    let void = Spelling {
+        base: "void".to_owned(),
+        ..Spelling::default()
+    };
+    let returns = Box::new(Member {
+        name: "return".to_owned(),
+        spelling: void.clone(),
+        shape: Arc::new(Shape::new(Bytes(0), Body::Opaque)),
+        ..whole.clone()
+    });
+    let body = Body::Function {
+        returns,
+        parameters,
+        variadic: false,
+    };
+    Ok(Member {
+        spelling: Spelling {
+            after: format!("({})", declared.join(", ")),
+            ..void
+        },
+        shape: Arc::new(Shape::new(Bytes(0), body)),
+        ..whole
+    })
+}
+
+/// The name of the struct of the records of `event`. Events share the struct of their class, which
+/// only an image tells. Without that, it is found only if the event is named as its class is.
+pub(super) fn record_name(kernel: &Kernel, event: &str) -> String {
+    let class = kernel
+        .event_classes()
+        .and_then(|list| list.groups_of(event).next());
+    tracepoint::record_of(class.unwrap_or(event))
+}

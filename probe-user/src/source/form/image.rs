@@ -1,0 +1,119 @@
+//! Boot images other than x86's: flat kernels, and wrappers with a compressed one somewhere inside.
+
+use std::io::Read as _;
+
+use anyhow::{Context as _, Result, bail};
+use memchr::memmem;
+
+use super::{Compression, MAX_BYTES, elf, raw_btf};
+use crate::{
+    btf::Header,
+    source::{
+        Arch, Version,
+        part::Part,
+        recover::{self, Image},
+    },
+};
+
+/// How many places that look like compressed data are tried. The payload is among the first few,
+/// but is not the first: the decompressor's own code holds its magic.
+const MAX_TRIES: usize = 32;
+const DAMAGED: &str = "the boot image is cut short or damaged; fetch or copy it again";
+
+/// The magic numbers are in the kernel's `booting.rst` and `boot-image-header.rst` of each
+/// architecture, and in its `zboot-header.S`.
+pub fn has_magic(start: &[u8]) -> bool {
+    let is_arm = start.get(0x24..0x28) == Some(&[0x18, 0x28, 0x6f, 0x01]);
+    // The initial program load begins with a status word, and a command that reads the next card.
+    let is_s390 = matches!(start, [0, 8, 0, 0, 0x80, 0, _, _, 2, 0, 0, 0x18, ..]);
+    is_flat(start)
+        || is_arm
+        || is_s390
+        || (start.starts_with(b"MZ") && start.get(4..8) == Some(b"zimg"))
+}
+
+fn is_flat(start: &[u8]) -> bool {
+    matches!(start.get(0x38..0x3c), Some(b"ARM\x64" | b"RSC\x05"))
+}
+
+pub fn unpack(image: &[u8], name: &str) -> Result<Part> {
+    // Without compression, s390's kernel follows its loader as it is.
+    if is_flat(image) || banner_release(image).is_some() {
+        return flat(image, name);
+    }
+    let mut budget = MAX_BYTES;
+    let found =
+        (0..image.len()).filter_map(|at| Some((at, Compression::detect_among_code(&image[at..])?)));
+    let kernel = found.take(MAX_TRIES).find_map(|(at, compression)| {
+        let mut kernel = Vec::new();
+        let decoder = compression.first_stream(&image[at..]).ok()?;
+        let ended = decoder.take(budget).read_to_end(&mut kernel);
+        budget -= kernel.len() as u64;
+        // lz4's legacy frames have no end, so what follows them reads as damage.
+        let is_whole = budget > 0 && (ended.is_ok() || compression == Compression::Lz4);
+        (is_whole && banner_release(&kernel).is_some()).then_some(kernel)
+    });
+    match kernel.context(DAMAGED)? {
+        kernel if elf::has_magic(&kernel) => elf::unpack(&kernel, name),
+        kernel => flat(&kernel, name),
+    }
+}
+
+/// A kernel with no section table, whose BTF has to be searched for.
+fn flat(bytes: &[u8], name: &str) -> Result<Part> {
+    let is_cut = stated_len(bytes).is_some_and(|len| bytes.len() < len);
+    let release = banner_release(bytes).filter(|_| !is_cut).context(DAMAGED)?;
+    let magics = [b"\x9f\xeb\x01\x00", b"\xeb\x9f\x01\x00"];
+    let places = magics
+        .into_iter()
+        .flat_map(|magic| memmem::find_iter(bytes, magic));
+    let headers = places.filter_map(|at| Some((at, Header::parse(&bytes[at..]).ok()?)));
+    // The eBPF programs that a kernel carries have small BTF of their own.
+    let describes_kernel = |(at, header): &(usize, Header)| {
+        memmem::find(&bytes[*at..][..header.file_len()], b"\0start_kernel\0").is_some()
+            || header.file_len() > 1 << 20
+    };
+    let largest = headers.max_by_key(|(_, header)| header.file_len());
+    let Some((at, header)) = largest.filter(describes_kernel) else {
+        bail!(without_btf(&release));
+    };
+    let end = at + header.file_len();
+    let image = Image {
+        bytes,
+        segments: vec![(0, 0..bytes.len())],
+        btf: at as u64..end as u64,
+        big_endian: header.big_endian,
+        arch: (bytes.get(0x38..0x3c) == Some(b"ARM\x64") && !header.big_endian)
+            .then_some(Arch::Arm64),
+    };
+    let part = raw_btf(bytes[at..end].to_vec().into(), name, Some(release))?;
+    Ok(part.with(recover::from_image(&image)))
+}
+
+/// The length of an image that is also an EFI program, by its PE section table.
+fn stated_len(image: &[u8]) -> Option<usize> {
+    let field = |at: usize| Some(u32::from_le_bytes(*image.get(at..)?.first_chunk()?) as usize);
+    let pe = field(0x3c).filter(|&at| image.starts_with(b"MZ") && at < 4096)?;
+    let (count, table) = (field(pe + 4)? >> 16, pe + 24 + (field(pe + 20)? & 0xffff));
+    let end =
+        |index: usize| field(table + 40 * index + 16)?.checked_add(field(table + 40 * index + 20)?);
+    (0..count).filter_map(end).max()
+}
+
+/// The release in the banner that `/proc/version` shows.
+pub fn banner_release(bytes: &[u8]) -> Option<String> {
+    const BANNER: &[u8] = b"Linux version ";
+    memmem::find_iter(bytes, BANNER).find_map(|at| {
+        let rest = &bytes[at + BANNER.len()..];
+        let mut words = rest[..rest.len().min(128)].split(|byte| !byte.is_ascii_graphic());
+        let release = str::from_utf8(words.next()?).ok()?;
+        Version::parse(release).map(|_| release.to_owned())
+    })
+}
+
+pub fn without_btf(release: &str) -> String {
+    format!(
+        "Linux {release} was built without BTF; make it from the vmlinux in the kernel's debug \
+         package, with `pahole --btf_encode_detached vmlinux.btf vmlinux`"
+    )
+}

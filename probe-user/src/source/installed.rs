@@ -1,0 +1,111 @@
+//! Where a kernel's files lie in a package or a root file system.
+
+use std::collections::HashSet;
+
+use serde::{Deserialize, Serialize};
+
+use super::{
+    names,
+    part::{Content, Part},
+};
+
+/// Ties together the files of one installed kernel.
+#[derive(Clone, Debug, Deserialize, Eq, Hash, PartialEq, Serialize)]
+pub struct Installed {
+    pub release: String,
+    pub origin: Origin,
+}
+
+#[derive(Clone, Debug, Deserialize, Eq, Hash, PartialEq, Serialize)]
+pub enum Origin {
+    /// One of the Debian packages that have this version and architecture.
+    Deb { version: String, arch: String },
+    /// Some RPM package. Their releases tell the build and the architecture.
+    Rpm,
+    /// The root file system at this path of one file or folder.
+    Root(String),
+}
+
+/// The root and the release of `path`, if it is an image, a config or a module in its usual place.
+pub fn split(path: &str) -> Option<(&str, &str)> {
+    let inside = |folder: &str| {
+        let mut places = path.match_indices(folder).map(|(at, _)| at);
+        let at = places.find(|&at| at == 0 || path[..at].ends_with('/'))?;
+        Some((&path[..at], &path[at + folder.len()..]))
+    };
+    let (root, release) = if let Some((root, rest)) = inside("lib/modules/") {
+        let (release, rest) = rest.split_once('/')?;
+        let is_module = names::unpacked(rest.trim_end_matches(".debug")).ends_with(".ko");
+        let is_other = matches!(
+            rest,
+            "vmlinuz" | "vmlinuz.unsigned" | "vmlinux" | "config" | ORDER
+        );
+        let is_built_here = rest.starts_with("build/") || rest.starts_with("source/");
+        (
+            root,
+            ((is_module && !is_built_here) || is_other).then_some(release)?,
+        )
+    } else {
+        let (root, name) = inside("boot/").filter(|(_, name)| !name.contains('/'))?;
+        let mut starts = ["vmlinuz-", "vmlinux-", "Image-", "config-"].into_iter();
+        (
+            root,
+            starts.find_map(|start| names::unpacked(name).strip_prefix(start))?,
+        )
+    };
+    let mut inner = ["usr/lib/debug/usr/", "usr/lib/debug/", "usr/"].into_iter();
+    Some((
+        inner
+            .find_map(|inner| root.strip_suffix(inner))
+            .unwrap_or(root),
+        release,
+    ))
+}
+
+/// The list of every module that was built with a kernel.
+pub const ORDER: &str = "modules.order";
+
+/// Of the files of one module, the one with the highest rank is loaded.
+pub fn rank(path: &str) -> usize {
+    let folder = path
+        .split_once("lib/modules/")
+        .and_then(|(_, rest)| rest.split('/').nth(1));
+    let rank = ["kernel", "weak-updates", "extra", "updates"]
+        .iter()
+        .position(|&one| Some(one) == folder);
+    // A debug package's copy has the same types, if it has any.
+    if path.contains("lib/debug/") {
+        0
+    } else {
+        1 + rank.unwrap_or(0)
+    }
+}
+
+/// Ties each of an archive's `parts` that lies in such a place to its kernel. The other files of a
+/// root file system are left out. `origin` is given the root.
+pub fn place_all(mut parts: Vec<Part>, origin: impl Fn(&str) -> Origin) -> Vec<Part> {
+    let mut roots = HashSet::new();
+    for part in parts.iter_mut().filter(|part| part.installed.is_none()) {
+        let Some((root, release)) = split(&part.member) else {
+            continue;
+        };
+        let release = match &part.content {
+            // Arch calls its image `vmlinuz-linux`.
+            Content::Vmlinux {
+                release: Some(stated),
+            } if part.member.contains("boot/") => stated,
+            _ => release,
+        };
+        let (release, origin) = (release.to_owned(), origin(root));
+        part.installed = Some(Installed { release, origin });
+        if part.member.contains("lib/modules/") {
+            roots.insert(root.to_owned());
+        }
+        if let Content::Other { what } = &part.content {
+            part.content = Content::Unreadable { why: what.clone() };
+        }
+    }
+    let is_in_root = |part: &Part| roots.iter().any(|root| part.member.starts_with(root));
+    parts.retain(|part| part.installed.is_some() || !is_in_root(part));
+    parts
+}
