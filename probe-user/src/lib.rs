@@ -47,4 +47,7 @@ pub mod report;
 
 mod api;
 
+#[doc(hidden)]
+pub mod fuzz;
+
 pub use api::{Layouts, offset_of};

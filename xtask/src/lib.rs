@@ -12,6 +12,7 @@ mod dwarf;
 pub mod ebpf;
 mod files;
 pub mod fixtures;
+pub mod fuzz;
 pub mod lab;
 pub mod lint;
 mod process;

@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::Parser;
 use xtask::lab::Guest;
-use xtask::{demo, ebpf, fixtures, lint, test, vm};
+use xtask::{demo, ebpf, fixtures, fuzz, lint, test, vm};
 
 /// The status of `vm` when the lab fails and not the command, as `env` has it.
 const LAB_FAILED: u8 = 125;
@@ -33,6 +33,8 @@ enum Task {
     },
     /// Make fixtures/ from Debian's kernel packages
     Fixtures,
+    /// Fuzz kcompat's parsers
+    Fuzz(fuzz::Options),
     /// Run a command as root in a QEMU guest with a stock Debian kernel
     Vm(vm::Options),
     /// Print the path of the kernel folder that is saved from a guest
@@ -65,6 +67,7 @@ fn run(task: Task) -> Result<ExitCode> {
         Task::BuildEbpf { check: false } => ebpf::build()?,
         Task::BuildEbpf { check: true } => ebpf::check()?,
         Task::Fixtures => fixtures::make()?,
+        Task::Fuzz(options) => fuzz::run(&options)?,
         Task::Vm(options) => return Ok(u8::try_from(vm::run(options)?)?.into()),
         Task::KernelFolder { series } => {
             let folder = Guest::new(&series)?.kernel_folder()?;

@@ -7,9 +7,19 @@ use anyhow::Result;
 use crate::process::Run;
 use crate::{debian, lab, system, workspace};
 
-/// The oracles and compressors that the tests call.
-const PACKAGES: &[&str] = &[
-    "binutils", "bpftool", "bzip2", "lz4", "pahole", "xz-utils", "zstd",
+/// The oracles, compressors and packagers that the tests call.
+pub(crate) const PACKAGES: &[&str] = &[
+    "binutils",
+    "bpftool",
+    "bzip2",
+    "fakeroot",
+    "libarchive-tools",
+    "lz4",
+    "makepkg",
+    "pahole",
+    "rpm",
+    "xz-utils",
+    "zstd",
 ];
 
 const TIME_LIMIT: Duration = Duration::from_secs(3 * 60 * 60);

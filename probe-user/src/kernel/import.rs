@@ -38,10 +38,15 @@ impl Keep {
 }
 
 /// The fixture of `kernel`.
+pub fn to_fixture(kernel: &Kernel, keep: &Keep) -> Result<Vec<u8>> {
+    fixture::encode(&excerpt(kernel, keep)?, kernel.label())
+}
+
+/// The files of `kernel`, less what is not to be kept.
 ///
 /// It records which names were left out, so that those read as unknown and every other name can
 /// still be called absent.
-pub fn to_fixture(kernel: &Kernel, keep: &Keep) -> Result<Vec<u8>> {
+pub fn excerpt(kernel: &Kernel, keep: &Keep) -> Result<KernelFiles> {
     kernel.open_all();
     if let Some(problem) = kernel.problems().into_iter().next() {
         return Err(problem.context(format!("{} was not imported", kernel.label())));
@@ -84,7 +89,7 @@ pub fn to_fixture(kernel: &Kernel, keep: &Keep) -> Result<Vec<u8>> {
     if keep.names.is_some() {
         cut_types(kernel, keep, &mut files)?;
     }
-    fixture::encode(&files, kernel.label())
+    Ok(files)
 }
 
 fn cut_types(kernel: &Kernel, keep: &Keep, files: &mut KernelFiles) -> Result<()> {

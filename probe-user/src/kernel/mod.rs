@@ -24,7 +24,7 @@ use self::tracepoint::Events;
 pub use self::{
     config::Config,
     function::{Reach, Status},
-    import::{Keep, to_fixture},
+    import::{Keep, excerpt, to_fixture},
     set::KernelSet,
     symbols::{Symbol, Symbols},
 };

@@ -81,6 +81,17 @@ pub fn read(specs: &[Spec], cache: &Cache) -> Vec<Found> {
         .collect()
 }
 
+/// The kernels in a file that is already in memory.
+pub(crate) fn from_bytes(mut bytes: &[u8]) -> Vec<Result<KernelFiles>> {
+    let parts = form::unpack_stream(&mut bytes, "input", 0);
+    let files = [Unpacked {
+        path: "input".into(),
+        is_root: true,
+        parts: parts.unwrap_or_else(|error| vec![part::Part::unreadable(&error)]),
+    }];
+    Pieces::new(files.iter()).kernels(&files)
+}
+
 fn why_no_kernel(files: &[Unpacked]) -> &str {
     if let [
         Unpacked {

@@ -40,3 +40,14 @@ pub struct Settings {
     /// How many reads and resets to record, at most.
     pub count: Option<u64>,
 }
+
+/// Whether `bytes`, a call and then its values, decode.
+#[cfg(target_os = "linux")]
+pub(crate) fn decodes(bytes: &[u8]) -> bool {
+    decode::Decoder::new(
+        crate::plan::Probe::Perf,
+        clock::Clock::default(),
+        Vec::new(),
+    )
+    .replay(bytes)
+}

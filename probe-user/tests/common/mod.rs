@@ -3,6 +3,7 @@
 #![allow(dead_code, reason = "each test folder uses its own share")]
 
 pub mod btf;
+pub mod image;
 pub mod schema;
 
 use std::{

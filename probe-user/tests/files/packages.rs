@@ -1,4 +1,4 @@
-//! Debian's real packages.
+//! Debian's real packages, and RPM and Arch packages that are made from them.
 
 use std::fs;
 
@@ -7,17 +7,8 @@ use xtask::{debian, lab::Guest};
 
 use crate::{
     common::Sandbox,
-    tools::{each, kernels},
+    tools::{each, kernels, link, shell},
 };
-
-/// Links the packages of a kernel into the folder `debs`.
-fn link(sandbox: &Sandbox, kernel: &debian::KernelPackages) {
-    fs::create_dir(sandbox.path("debs")).unwrap();
-    for file in &kernel.files {
-        std::os::unix::fs::symlink(file, sandbox.path("debs").join(file.file_name().unwrap()))
-            .unwrap();
-    }
-}
 
 #[test]
 fn a_package_is_the_kernel_that_boots_from_it() {
@@ -80,5 +71,92 @@ fn a_cut_download_is_an_error() {
             .exits(2)
             .complains("cut.deb: ")
             .complains("cut short");
+    }
+}
+
+/// Unpacks the image, the config and the RDMA core of 6.12 as `tree`, laid out as Fedora and Arch do.
+fn tree(sandbox: &Sandbox) -> String {
+    let kernel = debian::kernel("6.12").unwrap();
+    let (package, release) = (kernel.files[0].display(), kernel.release);
+    let script = format!(
+        "mkdir tree; cd tree; dpkg-deb --fsys-tarfile '{package}' | tar -x --wildcards ./boot '*/infiniband/core'
+         for name in vmlinuz config; do mv boot/$name-{release} usr/lib/modules/{release}/$name; done; rm -r boot"
+    );
+    shell(sandbox, &script);
+    release
+}
+
+#[test]
+fn rpm_and_arch_packages_are_the_kernel_that_was_put_into_them() {
+    let sandbox = Sandbox::new();
+    let release = tree(&sandbox);
+    let mut spec = "Name: kernel\nVersion: 1\nRelease: 1\nSummary: k\nLicense: GPL\n%description\n\
+                    %install\ncp -r %{getenv:TREE}/usr %{buildroot}\n"
+        .to_owned();
+    for (name, files) in [("core", "[vc]*"), ("modules", "kernel")] {
+        spec += &format!(
+            "%package {name}\nSummary: k\nAutoReqProv: no\n%description {name}\n%files {name}\n/usr/lib/modules/*/{files}\n"
+        );
+    }
+    sandbox.write("kernel.spec", spec);
+    let recipe = "pkgname=linux pkgver=1 pkgrel=1 arch=(any) options=(!strip !debug)
+                  package() { cp -r \"$startdir/tree/usr\" \"$pkgdir\"; }";
+    sandbox.write("PKGBUILD", recipe);
+    // makepkg refuses to run as root.
+    let script = r#"
+        TREE=$PWD/tree rpmbuild --quiet -bb -D "_topdir $PWD/rpm" -D '__os_install_post %{nil}' \
+            -D '_binary_payload w1.zstdio' -D '_build_id_links none' kernel.spec
+        user=(); [ "$EUID" != 0 ] || user=(setpriv --reuid 65534 --regid 65534 --clear-groups)
+        chmod a+rwx .. .; HOME=$PWD PKGEXT=.pkg.tar.zst "${user[@]}" makepkg --nodeps >/dev/null"#;
+    shell(&sandbox, script);
+
+    let gist = |flags: &str| {
+        let [kernel] = &kernels(&sandbox, flags)[..] else {
+            panic!("{flags}: not one kernel");
+        };
+        json!(["id", "release", "extent", "evidence"].map(|field| &kernel[field]))
+    };
+    let expected = gist("-k tree");
+    assert_eq!(expected[1], release);
+    assert!(
+        expected[3]["modules"]
+            .as_array()
+            .unwrap()
+            .contains(&Value::from("ib_umad"))
+    );
+    assert_eq!(gist("-k rpm/RPMS"), expected);
+    assert_eq!(gist("-k *.pkg.tar.zst"), expected);
+    sandbox
+        .kcompat("kernels -k rpm/RPMS/*/kernel-modules-*")
+        .exits(2)
+        .complains("give its kernel-core");
+    shell(&sandbox, "head -c 1M rpm/RPMS/*/kernel-core-* >cut");
+    sandbox
+        .kcompat("kernels -k cut")
+        .exits(2)
+        .complains("cut short");
+}
+
+#[test]
+#[ignore = "unpacks every bundled kernel: cargo xtask test --full"]
+fn the_package_of_each_architecture_has_its_modules() {
+    let with_btf = xtask::fixtures::KERNELS
+        .into_iter()
+        .filter(|kernel| kernel[1] != "armhf");
+    for [series, arch, flavour] in with_btf.filter(|kernel| kernel[1] != "amd64") {
+        let sandbox = Sandbox::new();
+        link(
+            &sandbox,
+            &debian::kernel_for(series, arch, flavour).unwrap(),
+        );
+        let kernel = &kernels(&sandbox, "-k debs")[0];
+        assert_eq!(
+            json!([kernel["arch"], kernel["extent"]]),
+            json!([arch, "package"])
+        );
+        sandbox
+            .kcompat("show ext4_inode_info -k debs")
+            .exits(0)
+            .prints("in ext4");
     }
 }

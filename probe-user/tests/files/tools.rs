@@ -37,3 +37,49 @@ pub fn each(sandbox: &Sandbox, flags: &str, field: &str) -> String {
         .map(|kernel| kernel[field].as_str().unwrap_or("null"));
     texts.collect::<Vec<_>>().join(" ")
 }
+
+/// Builds `path`, a module called `name` with the function `NAME_work` and these sections.
+pub fn module(sandbox: &Sandbox, path: &str, name: &str, sections: &[(&str, Vec<u8>)]) {
+    let source = format!(
+        r#"const char info[] __attribute__((section(".modinfo"))) = "name={name}";
+           int {name}_work(void) {{ return 0; }}"#
+    );
+    sandbox.write(".module.c", source);
+    sandbox.write(path, "");
+    shell(
+        sandbox,
+        &format!("gcc -c -fno-pic -pg -mfentry -mrecord-mcount -o {path} .module.c"),
+    );
+    for (section, bytes) in sections {
+        sandbox.write(".section", bytes);
+        shell(
+            sandbox,
+            &format!("objcopy --add-section {section}=.section {path}"),
+        );
+    }
+}
+
+/// Builds a module on `base` that defines `struct NAME_state` of `size` bytes.
+pub fn typed_module(sandbox: &Sandbox, path: &str, name: &str, base: &Btf, size: u32) {
+    let mut types = base.module();
+    types.structure(&format!("{name}_state"), size, &[("a", Btf::INT, 0)]);
+    module(sandbox, path, name, &[(".BTF", types.bytes())]);
+}
+
+/// Links the packages of a kernel into the folder `debs`.
+pub fn link(sandbox: &Sandbox, kernel: &xtask::debian::KernelPackages) {
+    std::fs::create_dir(sandbox.path("debs")).unwrap();
+    for file in &kernel.files {
+        let link = sandbox.path("debs").join(file.file_name().unwrap());
+        std::os::unix::fs::symlink(file, link).unwrap();
+    }
+}
+
+/// What `show` says of one name on its first kernel.
+#[track_caller]
+pub fn shown(sandbox: &Sandbox, line: &str) -> Value {
+    let page = sandbox
+        .kcompat(&format!("show {line} --format json"))
+        .json();
+    page["items"][0]["kernels"][0].clone()
+}

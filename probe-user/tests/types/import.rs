@@ -122,3 +122,58 @@ fn the_manifest_of_the_bundled_kernels_is_true() {
             .prints(fixture["sha256"].as_str().unwrap());
     }
 }
+
+#[test]
+fn a_fixture_of_some_names_is_small_and_says_the_same_of_them() {
+    let sandbox = Sandbox::new();
+    let names = "rdma_port_counter ib_umad_file vfs_read finish_task_switch block_rq_issue";
+    let line = format!(
+        "import k=6.1 --into fleet --names {}",
+        names.replace(' ', ",")
+    );
+    sandbox.kcompat(&line).exits(0);
+    assert!(
+        sandbox.read("fleet/k.kcompat.tar.zst").len() * 2
+            < std::fs::read(crate::common::fixture("6.1")).unwrap().len()
+    );
+    let [whole, cut] = ["k=6.1", "fleet"].map(|source| {
+        let page = sandbox.kcompat(&format!("show {names} -k {source} --format json"));
+        page.exits(0).json()["items"].clone()
+    });
+    assert_eq!(whole, cut);
+    let others = "task_struct vfs_write sched_switch ib_uverbs_file no_such_name -k fleet";
+    assert_eq!(
+        statuses(&sandbox, others),
+        json!(["unknown", "unknown", "unknown", "unknown", "absent"])
+    );
+    sandbox
+        .kcompat("check --builtin -k fleet")
+        .exits(3)
+        .prints("fixture-partial");
+}
+
+#[test]
+fn the_bundled_kernels_give_every_axis_and_real_verdicts() {
+    let sandbox = Sandbox::new();
+    let page = sandbox
+        .kcompat("show rdma_port_counter -k bundled")
+        .exits(0);
+    page.prints("Version (")
+        .prints("Arch (")
+        .prints("Flavour (")
+        .prints("40 bytes");
+    let check = sandbox
+        .kcompat("check --builtin -k bundled --format json")
+        .exits(1)
+        .json();
+    for (index, result) in check["results"].as_array().unwrap().iter().enumerate() {
+        let arch = &check["kernels"][index / 4]["arch"];
+        let is_built_for = arch == "amd64" || arch == "arm64";
+        assert_eq!(result["verdict"] == "fail", !is_built_for, "{result}");
+        assert_ne!(result["verdict"], "unknown", "{result}");
+    }
+    let sizes = crate::common::fixtures()
+        .into_iter()
+        .map(|file| file.metadata().unwrap().len());
+    assert!(sizes.sum::<u64>() < 30_000_000);
+}

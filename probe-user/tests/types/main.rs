@@ -8,6 +8,8 @@ mod common;
 mod cases;
 mod check;
 mod formats;
+mod functions;
 mod import;
 mod oracle;
+mod properties;
 mod show;

@@ -40,8 +40,10 @@ impl Index {
 
     /// The packages with a release's image, modules and config: one, or from 6.19 four.
     pub(super) fn image(&self, release: &str) -> Option<Vec<&Listed>> {
+        // Backports keeps the images of past series, but not their small `linux-base` packages.
+        let is_dropped = |name: &str| name.starts_with("linux-base-") && !self.0.contains_key(name);
         self.with_dependencies(&format!("linux-image-{release}"), |name| {
-            name.ends_with(release)
+            name.ends_with(release) && !is_dropped(name)
         })
     }
 

@@ -103,6 +103,26 @@ impl Decoder {
         }))
     }
 
+    /// Decodes a call that is followed by the bytes of both its parts, and says if it gave a read.
+    pub fn replay(&mut self, bytes: &[u8]) -> bool {
+        let Ok((call, rest)) = take::<Call>(bytes) else {
+            return false;
+        };
+        for tag in [tag::VALUES, tag::NAMES] {
+            let (thread, start_ns) = (call.thread, call.start_ns);
+            self.parts.hold(
+                &Part {
+                    tag,
+                    len: 0,
+                    thread,
+                    start_ns,
+                },
+                rest,
+            );
+        }
+        matches!(self.complete(&call), Ok(Decoded::Reads(reads)) if !reads.is_empty())
+    }
+
     fn common_fields(&mut self, call: &Call) -> Read {
         let mut read = Read::new(self.probe, self.clock.unix_ns(call.start_ns));
         read.error = (call.result < 0).then(|| errno_name(call.result.saturating_neg()));

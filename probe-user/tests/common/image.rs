@@ -1,0 +1,116 @@
+//! A tiny flat arm64 kernel, with BTF, kallsyms, ftrace's table and one event.
+
+use super::btf::Btf;
+
+/// The address that it is linked for.
+const BASE: u64 = 0xffff_8000_8000_0000;
+/// Enough for three markers. Every other one is traceable.
+pub const FUNCTIONS: usize = 600;
+
+#[derive(Default)]
+struct Image {
+    bytes: Vec<u8>,
+    symbols: Vec<(usize, String)>,
+}
+
+impl Image {
+    /// Adds `bytes` under a symbol, whose name begins with its class, and gives their address.
+    fn add(&mut self, symbol: &str, bytes: &[u8]) -> u64 {
+        self.align();
+        self.symbols.push((self.bytes.len(), symbol.to_owned()));
+        self.bytes.extend(bytes);
+        BASE + (self.bytes.len() - bytes.len()) as u64
+    }
+
+    fn pointers(&mut self, symbol: &str, pointers: &[u64]) -> u64 {
+        let bytes: Vec<_> = pointers.iter().flat_map(|one| one.to_le_bytes()).collect();
+        self.add(symbol, &bytes)
+    }
+
+    fn align(&mut self) {
+        self.bytes.resize(self.bytes.len().next_multiple_of(8), 0);
+    }
+
+    fn table(&mut self, bytes: impl IntoIterator<Item = u8>) {
+        self.align();
+        self.bytes.extend(bytes);
+    }
+
+    /// The tables of Linux 6.4, with each character as its own token.
+    fn finish(mut self) -> Vec<u8> {
+        let symbols = std::mem::take(&mut self.symbols);
+        let (mut names, mut markers) = (Vec::new(), Vec::new());
+        for (index, (_, name)) in symbols.iter().enumerate() {
+            if index % 256 == 0 {
+                markers.extend((names.len() as u32).to_le_bytes());
+            }
+            names.extend([name.len() as u8].into_iter().chain(name.bytes()));
+        }
+        self.table((symbols.len() as u32).to_le_bytes());
+        self.table(names);
+        self.table(markers);
+        let token = |byte: u8| {
+            [
+                if byte.is_ascii_alphanumeric() {
+                    byte
+                } else {
+                    b'_'
+                },
+                0,
+            ]
+        };
+        self.table((0..=u8::MAX).flat_map(token));
+        self.table((0..256u16).flat_map(|token| (2 * token).to_le_bytes()));
+        self.table(
+            symbols
+                .iter()
+                .flat_map(|&(at, _)| (at as u32).to_le_bytes()),
+        );
+        self.bytes
+    }
+}
+
+pub fn kernel(release: &str, btf: Option<&Btf>) -> Vec<u8> {
+    let mut image = Image::default();
+    image.add("T_text", &[&[0; 0x38][..], b"ARM\x64"].concat());
+    let functions: Vec<_> = (0..FUNCTIONS)
+        .map(|index| image.add(&format!("tf{index}"), &[1; 16]))
+        .collect();
+    image.add(
+        "Dlinux_banner",
+        format!("Linux version {release} (a@b)\0").as_bytes(),
+    );
+    let system = image.add("dsystem", b"demo\0");
+    let class = image.pointers("devent_class_family", &[system]);
+    let tracepoint = image.pointers("D__tracepoint_ping", &[0]);
+    let event = image.pointers("devent_ping", &[0, 0, class, tracepoint]);
+
+    image.add("T__init_begin", &[]);
+    let freed = image.add("tat_boot", &[1; 16]);
+    let sites = functions
+        .iter()
+        .step_by(2)
+        .chain([&freed])
+        .map(|function| function - 8);
+    image.pointers("D__start_mcount_loc", &sites.collect::<Vec<_>>());
+    image.add("D__stop_mcount_loc", &[]);
+    image.add("D__start_ftrace_events", &[]);
+    image.pointers("d__event_ping", &[event]);
+    image.add("D__stop_ftrace_events", &[]);
+    image.add("T__init_end", &[]);
+    if let Some(btf) = btf {
+        image.add("R__start_BTF", &btf.bytes());
+        image
+            .symbols
+            .push((image.bytes.len(), "R__stop_BTF".to_owned()));
+    }
+    image.finish()
+}
+
+/// BTF that passes for a kernel's, with `struct s` of `size` bytes.
+pub fn types(size: u32) -> Btf {
+    let mut btf = Btf::new();
+    btf.function("start_kernel", 0, &[]);
+    btf.structure("s", size, &[("a", Btf::INT, 0)]);
+    btf
+}

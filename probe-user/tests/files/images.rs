@@ -1,0 +1,114 @@
+//! Boot images of each architecture, and the wrappers that distributions put around them.
+
+use serde_json::json;
+use xtask::debian;
+
+use crate::{
+    common::{Sandbox, image},
+    tools::{each, kernels, shell},
+};
+
+/// Takes the image out of Debian's package as `renamed`, and gives its release.
+fn extract(sandbox: &Sandbox, series: &str, arch: &str, flavour: &str) -> String {
+    let kernel = debian::kernel_for(series, arch, flavour).unwrap();
+    // The image comes first, so the rest of the package need not be unpacked.
+    let script = format!(
+        "{{ dpkg-deb --fsys-tarfile '{}' 2>/dev/null || true; }} | bsdtar -xqOf - './boot/vmlinu*' >renamed",
+        kernel.files[0].display()
+    );
+    shell(sandbox, &script);
+    kernel.release
+}
+
+#[test]
+fn a_renamed_image_of_each_architecture_is_identified() {
+    for (series, arch, flavour) in [
+        ("6.1", "amd64", "cloud-amd64"),
+        ("6.12", "arm64", "arm64"),
+        ("6.12", "ppc64el", "powerpc64le"),
+        ("6.12", "riscv64", "riscv64"),
+        ("6.12", "s390x", "s390x"),
+    ] {
+        let sandbox = Sandbox::new();
+        let release = extract(&sandbox, series, arch, flavour);
+        let kernel = &kernels(&sandbox, "-k renamed")[0];
+        let flavour = if arch == "amd64" { "cloud" } else { "generic" };
+        let found = ["distro", "release", "arch", "flavour"].map(|field| &kernel[field]);
+        assert_eq!(json!(found), json!(["debian", release, arch, flavour]));
+        assert_eq!(kernel["evidence"]["kallsyms"], true, "{arch}");
+        sandbox
+            .kcompat("show list_head -k renamed")
+            .exits(0)
+            .prints("16 bytes");
+
+        shell(
+            &sandbox,
+            "head -c $(($(stat -c %s renamed) * 3 / 4)) renamed >cut",
+        );
+        sandbox
+            .kcompat("kernels -k cut")
+            .exits(2)
+            .complains("cut short");
+    }
+}
+
+#[test]
+fn a_kernel_without_btf_is_told_how_to_make_it() {
+    let sandbox = Sandbox::new();
+    let release = extract(&sandbox, "6.12", "armhf", "armmp");
+    (sandbox.kcompat("kernels -k renamed").exits(2))
+        .complains(&format!("renamed: Linux {release} was built without BTF"))
+        .complains("pahole --btf_encode_detached");
+}
+
+#[test]
+fn gzipped_zboot_and_signed_images_are_the_kernel_inside() {
+    let sandbox = Sandbox::new();
+    extract(&sandbox, "6.12", "arm64", "arm64");
+    let id = each(&sandbox, "-k renamed", "id");
+    // The header and the trailer of `drivers/firmware/efi/libstub/Makefile.zboot`.
+    let zboot = |compressor| {
+        format!(
+            r"printf 'MZ\0\0zimg\0\020\0\0'; head -c 4084 /dev/zero; {compressor} <renamed; printf size"
+        )
+    };
+    let signature = r"head -c 700 /bin/true; echo '~Module signature appended~'";
+    for recipe in [
+        "gzip -1 <renamed".to_owned(),
+        zboot("gzip -1"),
+        format!("{}; {signature}", zboot("zstd -1")),
+        zboot("xz -0"),
+        zboot("lz4 -l"),
+        format!("cat renamed; {signature}"),
+    ] {
+        shell(&sandbox, &format!("{{ {recipe}; }} >input"));
+        assert_eq!(each(&sandbox, "-k input", "id"), id, "{recipe}");
+    }
+}
+
+#[test]
+fn a_list_that_does_not_check_out_is_missing_and_not_guessed() {
+    let sandbox = Sandbox::new();
+    let whole = image::kernel("6.1.0-1-arm64", Some(&image::types(4)));
+    let evidence = |image: &[u8]| {
+        sandbox.write("k", image);
+        let evidence = &kernels(&sandbox, "-k k")[0]["evidence"];
+        json!(
+            ["kallsyms", "available_filter_functions", "available_events"]
+                .map(|list| &evidence[list])
+        )
+    };
+    assert_eq!(evidence(&whole), json!([true, true, true]));
+    let spoiled = |needle: &[u8], by: u8| {
+        let (at, mut image) = (memchr::memmem::find(&whole, needle).unwrap(), whole.clone());
+        image[at] = by;
+        evidence(&image)
+    };
+    assert_eq!(spoiled(b"\x05tf300", 4), json!([false, false, false]));
+    assert_eq!(spoiled(b"start_BTF", b'x'), json!([true, false, false]));
+    assert_eq!(
+        spoiled(b"start_mcount_loc", b'x'),
+        json!([true, false, true])
+    );
+    assert_eq!(spoiled(b"class_family", b'x'), json!([true, true, false]));
+}

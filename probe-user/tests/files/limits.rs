@@ -1,0 +1,101 @@
+//! Input that is meant to exhaust kcompat, or to make it write where it should not.
+
+use std::{fs, process::Command};
+
+use crate::{
+    common::{KCOMPAT, Run, Sandbox},
+    tools::{each, shell, vmlinux},
+};
+
+/// Runs with a cap on memory and on processor time.
+fn capped(sandbox: &Sandbox, source: &str) -> Run {
+    let mut command = Command::new("prlimit");
+    command.args([
+        "--data=5000000000",
+        "--cpu=60",
+        KCOMPAT,
+        "kernels",
+        "-k",
+        source,
+    ]);
+    Run::of(
+        command
+            .current_dir(sandbox.path(""))
+            .env("KCOMPAT_CACHE", sandbox.cache()),
+    )
+}
+
+#[test]
+fn input_past_a_limit_is_refused_within_a_cap() {
+    let sandbox = Sandbox::new();
+    sandbox.write("raw", vmlinux(4).bytes());
+    // Frames that follow each other are one stream, which makes a small file of many gigabytes.
+    shell(
+        &sandbox,
+        "head -c 100M /dev/zero | zstd >frame; for _ in {1..200}; do cat frame; done >zeros",
+    );
+    for (recipe, cause) in [
+        ("zstd <raw; cat zeros", "it unpacks to more than 2048 MiB"),
+        ("truncate -s 9G big; { tar -c big || true; } | head -c 512 | zstd; cat zeros", "big: it unpacks to more"),
+        (
+            "touch e; tar -c e | head -c 512 >0; for n in {1..14}; do cat $((n-1)) $((n-1)) >$n; done
+             zstd <14 >many; for _ in {1..100}; do cat many; done",
+            "more than 1048576 entries",
+        ),
+    ] {
+        shell(&sandbox, &format!("set +o pipefail; {{ {recipe}; }} >input"));
+        capped(&sandbox, "input").exits(2).complains("input: ").complains(cause);
+    }
+}
+
+#[test]
+fn an_archive_s_paths_are_never_written_to() {
+    let sandbox = Sandbox::new();
+    sandbox.write("raw", vmlinux(4).bytes());
+    let outside = sandbox.path("escaped").display().to_string();
+    let script = format!(
+        "tar -cPf up.tar --transform 's,.*,../../escaped,' raw; tar -cPf top.tar --transform 's,.*,{outside},' raw"
+    );
+    shell(&sandbox, &script);
+    let listing =
+        "cd ..; find . -path ./cache -prune -o -path ./work/fleet -prune -o -type f -print | sort";
+    let before = shell(&sandbox, listing);
+    sandbox
+        .kcompat("import up.tar top.tar --into fleet")
+        .exits(0);
+    assert_eq!(shell(&sandbox, listing), before);
+    assert_eq!(each(&sandbox, "-k fleet", "label"), "top up");
+}
+
+#[test]
+fn a_killed_import_leaves_its_target_whole() {
+    let sandbox = Sandbox::new();
+    sandbox.write("raw", vmlinux(4).bytes());
+    sandbox.kcompat("import k=raw --into fleet").exits(0);
+    let old = sandbox.read("fleet/k.kcompat.tar.zst");
+    // The limit on a file's size kills it in the middle of writing the fixture.
+    sandbox.kcompat("kernels -k 5.10").exits(0);
+    let mut command = Command::new("prlimit");
+    command.args([
+        "--fsize=100000",
+        "--core=0",
+        KCOMPAT,
+        "import",
+        "k=5.10",
+        "--into",
+        "fleet",
+        "--force",
+    ]);
+    let status = command
+        .current_dir(sandbox.path(""))
+        .env("KCOMPAT_CACHE", sandbox.cache())
+        .status();
+    assert!(status.unwrap().code().is_none());
+    assert_eq!(
+        fs::read_dir(sandbox.path("fleet")).unwrap().count(),
+        2,
+        "it was not killed while writing"
+    );
+    assert_eq!(sandbox.read("fleet/k.kcompat.tar.zst"), old);
+    assert_eq!(each(&sandbox, "-k fleet", "label"), "k");
+}

@@ -1,0 +1,104 @@
+//! Modules in `.ko` files, on distilled bases, and laid over a kernel.
+
+use serde_json::json;
+
+use crate::{
+    common::{Sandbox, btf::Btf, image},
+    tools::{module, shell, shown, typed_module, vmlinux},
+};
+
+#[test]
+fn a_module_s_types_are_found_in_a_ko_however_it_is_packed() {
+    let (sandbox, base) = (Sandbox::new(), vmlinux(4));
+    sandbox.write("k/vmlinux", base.bytes());
+    for name in ["plain", "xz", "zstd", "gzip"] {
+        typed_module(&sandbox, &format!("k/{name}-file.ko"), name, &base, 12);
+    }
+    shell(
+        &sandbox,
+        "cd k; xz xz-file.ko; zstd -q --rm zstd-file.ko; gzip gzip-file.ko",
+    );
+    for name in ["plain", "xz", "zstd", "gzip"] {
+        let definition = &shown(&sandbox, &format!("{name}_state -k k"))["definitions"][0];
+        assert_eq!(
+            json!([definition["module"], definition["size"]]),
+            json!([name, 12])
+        );
+    }
+}
+
+/// A module that holds a `struct s` of `size` bytes, on a base that has only its name and size.
+fn distilled(sandbox: &Sandbox, size: u32) {
+    let mut base = Btf::empty();
+    let held = base.structure("s", size, &[]);
+    let mut types = base.module();
+    types.structure("outer", size, &[("held", held, 0)]);
+    module(
+        sandbox,
+        "vendor.ko",
+        "vendor",
+        &[(".BTF", types.bytes()), (".BTF.base", base.bytes())],
+    );
+}
+
+#[test]
+fn a_distilled_base_leads_to_the_vmlinux_s_own_types() {
+    let sandbox = Sandbox::new();
+    sandbox.write("k.btf", vmlinux(24).bytes());
+    distilled(&sandbox, 24);
+    let inner = shown(&sandbox, "outer.held.a -k k.btf --overlay vendor.ko");
+    assert_eq!(inner["definitions"][0]["type"], "int");
+    sandbox
+        .kcompat("import k.btf --overlay vendor.ko --into fleet")
+        .exits(0);
+    assert_eq!(
+        shown(&sandbox, "outer.held.a -k fleet")["definitions"],
+        inner["definitions"]
+    );
+
+    distilled(&sandbox, 32);
+    (sandbox
+        .kcompat("kernels -k k.btf --overlay vendor.ko")
+        .exits(2))
+    .complains(
+        "module vendor: its BTF was built against another vmlinux: it holds a s of 32 bytes",
+    );
+}
+
+#[test]
+fn an_overlay_replaces_a_module_s_types_and_symbols() {
+    let (sandbox, base) = (Sandbox::new(), image::types(4));
+    sandbox.write("k/vmlinux", base.bytes());
+    typed_module(&sandbox, "k/driver.ko", "driver", &base, 8);
+    sandbox.write("k/kallsyms", "0 T start\r\n0 t driver_old\t[driver]\r\n");
+    typed_module(&sandbox, "ofed/driver.ko", "driver", &base, 16);
+    for (flags, size, old, new) in [
+        ("", 8, "present", "absent"),
+        ("--overlay ofed", 16, "absent", "present"),
+    ] {
+        let show = |name| shown(&sandbox, &format!("{name} -k k {flags}"));
+        assert_eq!(show("driver_state")["definitions"][0]["size"], size);
+        assert_eq!(
+            json!([show("driver_old")["status"], show("driver_work")["status"]]),
+            json!([old, new])
+        );
+    }
+    sandbox
+        .kcompat("kernels -k k --overlay k/kallsyms")
+        .exits(2)
+        .complains("there is no module in it");
+}
+
+#[test]
+fn a_vendor_s_module_without_btf_fails_the_check() {
+    let sandbox = Sandbox::new();
+    module(&sandbox, "ib_core.ko", "ib_core", &[]);
+    for series in ["5.10", "6.1"] {
+        let line = format!("check --builtin --probe hwstats -k {series}");
+        sandbox.kcompat(&line).exits(0);
+        sandbox
+            .kcompat(&format!("{line} --overlay ib_core.ko"))
+            .exits(1)
+            .prints("module-undescribed");
+    }
+}
