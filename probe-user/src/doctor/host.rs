@@ -1,6 +1,6 @@
 //! What tracing needs of the running kernel and of this process.
 
-use std::{fs, path::Path};
+use std::path::Path;
 
 use super::{Check, Diagnosis, perf};
 use crate::{
@@ -25,7 +25,7 @@ pub fn examine(selection: &Selection) -> Diagnosis {
             ),
             Err(error) => failed("privileges", error),
         },
-        lockdown(&fs::read_to_string("/sys/kernel/security/lockdown").unwrap_or_default()),
+        lockdown(),
     ];
     let mut probes = Vec::new();
     if let Ok(host) = &host {
@@ -77,16 +77,12 @@ fn failed(name: &'static str, error: impl ToString) -> Check {
     amiss(name, Verdict::Fail, message, help)
 }
 
-/// `modes` is the kernel's list, with the one in force in brackets.
-fn lockdown(modes: &str) -> Check {
+fn lockdown() -> Check {
     const NAME: &str = "lockdown";
-    match modes.split(['[', ']']).nth(1) {
-        Some("confidentiality") => amiss(
-            NAME,
-            Verdict::Fail,
-            "the kernel is locked down for confidentiality, which forbids reading its memory",
-            "boot with lockdown=integrity or with no lockdown",
-        ),
+    if let Err(error) = trace::require_no_lockdown() {
+        return failed(NAME, error);
+    }
+    match trace::lockdown_mode() {
         Some(mode) => fine(NAME, &format!("the mode is {mode}, which allows tracing")),
         None if Path::new("/sys/kernel/security/lsm").exists() => {
             fine(NAME, "the kernel has no lockdown")
@@ -138,7 +134,7 @@ fn features(host: &Kernel) -> [Check; 3] {
 
 fn modules(probes: &[Outcome]) -> Check {
     let obstacles = probes.iter().flat_map(|probe| &probe.plan.obstacles);
-    let mut missing: Vec<_> = (obstacles.clone())
+    let mut missing: Vec<_> = obstacles
         .filter_map(|obstacle| match obstacle {
             Obstacle::ModuleNotLoaded { module } => Some(*module),
             _ => None,

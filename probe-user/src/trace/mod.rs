@@ -26,7 +26,10 @@ pub use self::record::{
 };
 #[cfg(target_os = "linux")]
 pub use self::{
-    privilege::require_privileges, probes::try_to_attach, tracer::Tracer, watch::open_host,
+    privilege::{lockdown_mode, require_no_lockdown, require_privileges},
+    probes::try_to_attach,
+    tracer::Tracer,
+    watch::open_host,
 };
 use crate::check::Selection;
 

@@ -21,6 +21,22 @@ pub fn require_privileges() -> Result<()> {
     Ok(())
 }
 
+/// The kernel's lockdown mode, if it has one that can be read.
+pub fn lockdown_mode() -> Option<String> {
+    // The file lists the modes, with the one in force in brackets.
+    let modes = fs::read_to_string("/sys/kernel/security/lockdown").ok()?;
+    modes.split(['[', ']']).nth(1).map(str::to_owned)
+}
+
+pub fn require_no_lockdown() -> Result<()> {
+    ensure!(
+        lockdown_mode().is_none_or(|mode| mode != "confidentiality"),
+        "the kernel is locked down for confidentiality, which forbids reading its memory; \
+         boot with lockdown=integrity or with no lockdown"
+    );
+    Ok(())
+}
+
 /// Adds advice to an error that is the kernel's refusal.
 pub fn explain(error: anyhow::Error) -> anyhow::Error {
     let mut causes = error

@@ -115,7 +115,7 @@ pub struct Read {
     /// In a reset: the counters that it asked to clear.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub selected: Option<Vec<&'static str>>,
-    /// In a reset: the same if the answer confirmed it, and otherwise empty.
+    /// In a reset: those of them that the answer confirmed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cleared: Option<Vec<&'static str>>,
 

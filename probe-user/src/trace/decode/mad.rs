@@ -81,14 +81,14 @@ pub fn decode(mut read: Read, call: &Call, answer: &[u8]) -> Option<Read> {
         }
     }
     if request.method == MadRequest::SET {
-        let selected = selected(attribute, request);
-        let is_confirmed = read.error.is_none();
-        read.cleared = Some(if is_confirmed {
-            selected.clone()
-        } else {
-            Vec::new()
-        });
-        read.selected = Some(selected);
+        let mut confirmed = request;
+        // perfquery selects the additional counters of any agent. One that has them repeats that.
+        if let (Attribute::PortCountersExtended, Some(echo)) = (attribute, answer.get(DATA + 4..)) {
+            confirmed.select2 &= u32::from_be_bytes(*echo.first_chunk()?);
+        }
+        let cleared = read.error.is_none().then(|| selected(attribute, confirmed));
+        read.cleared = Some(cleared.unwrap_or_default());
+        read.selected = Some(selected(attribute, request));
     }
     Some(read)
 }

@@ -25,6 +25,7 @@ use crate::{
 /// Traces, and gives the exit status.
 pub fn run(args: &Trace) -> Result<u8> {
     trace::require_privileges()?;
+    trace::require_no_lockdown()?;
     sink::refuse_to_overwrite(args)?;
 
     let signals = Signals::catch()?;
