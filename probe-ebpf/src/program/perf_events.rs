@@ -8,12 +8,21 @@ use crate::{
     output,
 };
 
-offsets!(EVENT_ATTR, EVENT_LEADER, EVENT_SIBLINGS);
+offsets!(
+    EVENT_ATTR,
+    EVENT_LEADER,
+    EVENT_SIBLINGS,
+    EVENT_PMU,
+    PMU_DEVICE
+);
 
 // Into `struct perf_event_attr`, which is user ABI.
 const ATTR_READ_FORMAT: u64 = 32;
 const ATTR_FLAGS: u64 = 40;
 const FORMAT_GROUP: u64 = 1 << 3;
+const TYPE_SOFTWARE: u32 = 1;
+/// `PMU_NULL_DEV`.
+const HIDDEN_PMU: u64 = u64::MAX;
 
 /// A group's values fill at most 16 KiB.
 const MAX_GROUP: usize = 2048;
@@ -77,8 +86,13 @@ pub extern "C" fn perf_send_batch(leader: u64, first: u64) -> u64 {
 fn describe(event: u64) -> Option<PerfEvent> {
     let attr = memory::address(event, &EVENT_ATTR)?;
     let [pmu_and_size, config] = memory::kernel::<[u64; 2]>(attr)?;
+    // From Linux 6.4 the two clocks get PMUs of their own, the only ones that sysfs does not show.
+    let device = memory::member(memory::member(event, &EVENT_PMU)?, &PMU_DEVICE)?;
     Some(PerfEvent {
-        pmu: pmu_and_size as u32,
+        pmu: match device {
+            HIDDEN_PMU => TYPE_SOFTWARE,
+            _ => pmu_and_size as u32,
+        },
         flags: memory::kernel(attr + ATTR_FLAGS)?,
         config,
     })

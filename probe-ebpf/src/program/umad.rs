@@ -28,7 +28,8 @@ const IS_WRITE: usize = 0;
 /// The requests that wait for their answers.
 #[map]
 static REQUESTS: HashMap<RequestKey, Call> = HashMap::with_max_entries(MAX_CALLS, 0);
-/// The number of the device file that each of them was written to, by its id alone.
+/// The number of the device file that each recent request was written to, by its id alone.
+/// Several clients can wait for one id, so an answer takes nothing out.
 #[map]
 pub static SENT: LruHashMap<u32, u32> = LruHashMap::with_max_entries(MAX_CALLS, 0);
 
@@ -155,7 +156,6 @@ fn withdraw(file: u64, id: u32) -> bool {
     let was_there = REQUESTS.remove(key(file, id)).is_ok();
     if was_there {
         control::REQUESTS.add(-1);
-        let _ = SENT.remove(id);
     }
     was_there
 }

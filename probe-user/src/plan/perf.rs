@@ -26,8 +26,10 @@ const READV: Function = Function::in_vmlinux(
     ],
 );
 
-const EVENT: [Field; 4] = [
+const EVENT: [Field; 6] = [
     FILE_PRIVATE_DATA,
+    Field::pointer("EVENT_PMU", "perf_event.pmu"),
+    Field::pointer("PMU_DEVICE", "pmu.dev"),
     Field::inner("EVENT_ATTR", "perf_event.attr"),
     Field::pointer("EVENT_LEADER", "perf_event.group_leader"),
     Field::inner("EVENT_SIBLINGS", "perf_event.sibling_list"),

@@ -44,8 +44,9 @@ pub fn explain(error: anyhow::Error) -> anyhow::Error {
         .filter_map(|cause| cause.downcast_ref::<std::io::Error>());
     if causes.any(|cause| cause.kind() == std::io::ErrorKind::PermissionDenied) {
         error.context(
-            "the kernel refused; tracing needs the privileges of root outside any user namespace, \
-             on a kernel that is not locked down",
+            "the kernel refused; tracing needs CAP_BPF and CAP_PERFMON outside any user namespace, no \
+             lockdown, kernel.perf_event_paranoid at 2 or less unless you are root, and before Linux \
+             5.11 `ulimit -l unlimited` or CAP_SYS_RESOURCE",
         )
     } else {
         error

@@ -7,10 +7,11 @@ use crate::lab::{Left, Recording, assert_same, counter, results};
 
 pub fn judge(left: &Left, recording: &Recording) {
     let calls = left.calls("mad");
-    let ending = "8 8 8 8 8 EIO 8 8 8 ETIMEDOUT ECANCELED 1 1".to_owned();
-    // Older kernels print "N/A (no PMA)" for some failures, and have EINVAL for a bad agent.
-    let results = results(&calls).replace("EINVAL 8 8 8 ETIMEDOUT", "EIO 8 8 8 ETIMEDOUT");
-    assert_eq!(results, format!("{}EINVAL {ending}", "1 ".repeat(21)));
+    let ending = "8 8 8 8 8 EIO 8 8 8 ETIMEDOUT ECANCELED 1 1";
+    assert_eq!(
+        results(&calls),
+        format!("{}EINVAL {ending}", "1 ".repeat(21))
+    );
     let recorded = recording.by("mad", "-reader");
     assert_same(&calls, &recorded);
     assert_eq!(recorded[21]["unavailable"], json!(["SymbolErrorCounter"]));

@@ -115,6 +115,10 @@ struct kctest_counter {
 	struct rdma_counter counter;
 };
 
+static void kctest_counter_init(struct rdma_counter *counter)
+{
+}
+
 static int kctest_counter_bind_qp(struct rdma_counter *counter, struct ib_qp *qp, u32 port)
 #else
 static int kctest_counter_bind_qp(struct rdma_counter *counter, struct ib_qp *qp)
@@ -175,6 +179,7 @@ const struct ib_device_ops kctest_hwstats_ops = {
 	.counter_dealloc = kctest_counter_dealloc,
 
 #if KERNEL_SINCE(6, 15)
+	.counter_init = kctest_counter_init,
 	INIT_RDMA_OBJ_SIZE(rdma_counter, kctest_counter, counter),
 #endif
 };

@@ -55,6 +55,8 @@ attempt only-bpf as_nobody +bpf trace
 attempt only-perfmon as_nobody +perfmon trace
 # Above 2, Debian's kernels open perf events, and so kprobes, only to CAP_SYS_ADMIN.
 echo 2 >/proc/sys/kernel/perf_event_paranoid
+# Before Linux 5.11, which also gave modules their BTF, maps count as locked memory.
+[ -e /sys/kernel/btf/ib_core ] || ulimit -l unlimited
 attempt least as_nobody +bpf,+perfmon doctor --format json
 
 echo confidentiality >/sys/kernel/security/lockdown

@@ -24,7 +24,7 @@ sleep_then() {
 }
 
 all_wait_in_umad() {
-    [ "$(grep -l ib_umad_read /proc/"$1"/task/*/wchan | wc -l)" = "$2" ]
+    [ "$(grep -l ib_umad_read /proc/"$1"/task/*/stack | wc -l)" = "$2" ]
 }
 
 start all
