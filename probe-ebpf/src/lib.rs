@@ -239,4 +239,6 @@ pub struct PerfEvent {
     pub flags: u32,
     /// `config`.
     pub config: u64,
+    /// The `type` of the PMU that counts it, which for a generic event is not in the attributes.
+    pub owner: u64,
 }

@@ -108,7 +108,8 @@ pub fn close() {
 #[inline(always)]
 pub fn abandon() {
     if let Some(stale) = current() {
-        if is_wanted(stale) {
+        // A request that was filed is still on its way to being recorded.
+        if is_wanted(stale) && stale.state & state::FILED == 0 {
             control::count(Loss::EndMissed);
         }
         close();

@@ -37,11 +37,21 @@ impl Word {
     #[inline(always)]
     pub fn add(self, amount: i64) {
         if let Some(word) = self.pointer() {
-            // SAFETY: the pointer is to an aligned counter in a map value. The old value is
-            // dropped, which gives the plain atomic add that kernels before 5.12 accept.
-            unsafe { atomic_xadd::<u64, u64, { AtomicOrdering::Relaxed }>(word, amount as u64) };
+            // SAFETY: the pointer is to an aligned counter in a map value.
+            unsafe { add(word, amount) };
         }
     }
+}
+
+/// Adds atomically. The old value is dropped, which gives the one form that kernels before 5.12 accept.
+///
+/// # Safety
+///
+/// `counter` must be aligned, and in a map value.
+#[inline(always)]
+pub unsafe fn add(counter: *mut u64, amount: i64) {
+    // SAFETY: the caller's promise.
+    unsafe { atomic_xadd::<u64, u64, { AtomicOrdering::Relaxed }>(counter, amount as u64) };
 }
 
 /// Whether the loader wants calls recorded now.

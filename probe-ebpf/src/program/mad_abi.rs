@@ -14,7 +14,7 @@ const DATA: u64 = 64;
 pub struct Header {
     pub method: u8,
     pub id: u32,
-    attribute: u16,
+    pub attribute: u16,
 }
 
 /// The header at `mad`, if it is of the PMA's class. `read` gives four bytes at an address.

@@ -27,6 +27,7 @@ mod mad_abi;
 mod netlink;
 mod perf;
 mod perf_events;
+mod sys_exit;
 mod sysfs;
 mod umad;
 mod uverbs;

@@ -8,8 +8,8 @@
 
 use aya_ebpf::{
     helpers::{bpf_get_current_task, bpf_ktime_get_ns},
-    macros::{fentry, fexit, kprobe, raw_tracepoint},
-    programs::{FEntryContext, FExitContext, ProbeContext, RawTracePointContext},
+    macros::{fentry, fexit, kprobe},
+    programs::{FEntryContext, FExitContext, ProbeContext},
 };
 use kcompat_ebpf::{Call, Loss, state, tag};
 
@@ -155,13 +155,6 @@ pub fn perf_readv_fexit(ctx: FExitContext) -> u32 {
     0
 }
 
-/// The return of any system call.
-#[raw_tracepoint]
-pub fn perf_sys_exit(ctx: RawTracePointContext) -> u32 {
-    leave(ctx.arg(1));
-    0
-}
-
 #[inline(always)]
 fn event_of(file: u64) -> u64 {
     memory::member(file, &FILE_PRIVATE_DATA).unwrap_or(0)
@@ -227,7 +220,7 @@ fn next_buffer(call: &mut Call, event: u64, buffer: u64, length: u64) {
 }
 
 #[inline(always)]
-fn leave(total: i64) {
+pub fn leave(total: i64) {
     let Some(call) = calls::current() else {
         return;
     };

@@ -13,7 +13,8 @@ offsets!(
     EVENT_LEADER,
     EVENT_SIBLINGS,
     EVENT_PMU,
-    PMU_DEVICE
+    PMU_DEVICE,
+    PMU_TYPE
 );
 
 // Into `struct perf_event_attr`, which is user ABI.
@@ -86,14 +87,15 @@ pub extern "C" fn perf_send_batch(leader: u64, first: u64) -> u64 {
 fn describe(event: u64) -> Option<PerfEvent> {
     let attr = memory::address(event, &EVENT_ATTR)?;
     let [pmu_and_size, config] = memory::kernel::<[u64; 2]>(attr)?;
-    // From Linux 6.4 the two clocks get PMUs of their own, the only ones that sysfs does not show.
-    let device = memory::member(memory::member(event, &EVENT_PMU)?, &PMU_DEVICE)?;
+    let (kind, pmu) = (pmu_and_size as u32, memory::member(event, &EVENT_PMU)?);
     Some(PerfEvent {
-        pmu: match device {
+        // From Linux 6.4 the two clocks get PMUs of their own, the only ones that sysfs does not show.
+        pmu: match memory::member(pmu, &PMU_DEVICE)? {
             HIDDEN_PMU => TYPE_SOFTWARE,
-            _ => pmu_and_size as u32,
+            _ => kind,
         },
         flags: memory::kernel(attr + ATTR_FLAGS)?,
         config,
+        owner: memory::member::<u32>(pmu, &PMU_TYPE)?.into(),
     })
 }

@@ -5,8 +5,8 @@
 //! device, so that none of the module's layouts is needed.
 
 use aya_ebpf::{
-    macros::{fexit, kprobe, raw_tracepoint},
-    programs::{FExitContext, ProbeContext, RawTracePointContext},
+    macros::{fexit, kprobe},
+    programs::{FExitContext, ProbeContext},
 };
 use kcompat_ebpf::{Call, SysfsFile, state, tag};
 
@@ -63,25 +63,23 @@ pub fn sysfs_exit(ctx: FExitContext) -> u32 {
     0
 }
 
-/// The return of any system call, for the hwstats probe on kernels that have no fexit.
-#[raw_tracepoint]
-pub fn hwstats_sys_exit(ctx: RawTracePointContext) -> u32 {
+/// Completes the hwstats probe's call at the return of a system call.
+#[inline(always)]
+pub fn leave_hwstats(result: i64) {
     match current() {
-        Some(call) => calls::finish(call, ctx.arg(1)),
+        Some(call) => calls::finish(call, result),
         None => netlink::leave(),
     }
-    0
 }
 
-/// The return of any system call, for the mad probe on kernels that have no fexit.
-#[raw_tracepoint]
-pub fn mad_sys_exit(ctx: RawTracePointContext) -> u32 {
+/// The same for the mad probe.
+#[inline(always)]
+pub fn leave_mad(result: i64) {
     match calls::current() {
-        Some(call) if call.tag == tag::MAD_UMAD => umad::leave(call, ctx.arg(1)),
-        Some(call) => calls::finish(call, ctx.arg(1)),
+        Some(call) if call.tag == tag::MAD_UMAD => umad::leave(call, result),
+        Some(call) => calls::finish(call, result),
         None => {}
     }
-    0
 }
 
 #[inline(always)]
@@ -91,7 +89,12 @@ fn current() -> Option<&'static mut Call> {
 
 #[inline(always)]
 fn capture(ctx: &ProbeContext) -> Option<()> {
-    let call = current().filter(|call| call.state & state::CAPTURED == 0)?;
+    let call = current()?;
+    if call.state & state::CAPTURED != 0 {
+        // This is a later read, whose result must not pass for that of the noted one.
+        calls::abandon();
+        return None;
+    }
     call.state |= state::CAPTURED;
     call.object = ctx.arg(0)?;
     let text = memory::member(call.object, &SEQ_FILE_BUF)?;

@@ -28,10 +28,38 @@ const IS_WRITE: usize = 0;
 /// The requests that wait for their answers.
 #[map]
 static REQUESTS: HashMap<RequestKey, Call> = HashMap::with_max_entries(MAX_CALLS, 0);
-/// The number of the device file that each recent request was written to, by its id alone.
-/// Several clients can wait for one id, so an answer takes nothing out.
+/// By the id alone, as the wire shows it: who waits for an answer with that id.
 #[map]
-pub static SENT: LruHashMap<u32, u32> = LruHashMap::with_max_entries(MAX_CALLS, 0);
+static SENT: LruHashMap<u32, Senders> = LruHashMap::with_max_entries(MAX_CALLS, 0);
+
+#[repr(C)]
+struct Senders {
+    /// Several clients can wait for one id.
+    count: u64,
+    /// The device file that the last of them wrote to.
+    device_number: u64,
+}
+
+/// The device file of a client here that waits for an answer with this id.
+#[inline(always)]
+pub fn sender_of(id: u32) -> Option<u32> {
+    // SAFETY: the value is copied at once.
+    let senders = unsafe { SENT.get(id) }?;
+    (senders.count.cast_signed() > 0).then_some(senders.device_number as u32)
+}
+
+#[inline(always)]
+fn count_sender(id: u32, change: i64, device_number: Option<u32>) {
+    if let Some(senders) = SENT.get_ptr_mut(id) {
+        // SAFETY: the pointer is to a map value, which outlives the program's run.
+        unsafe {
+            control::add(&raw mut (*senders).count, change);
+            if let Some(number) = device_number {
+                (*senders).device_number = number.into();
+            }
+        }
+    }
+}
 
 /// `ib_umad_write(file, buffer, count, position)`.
 #[kprobe]
@@ -59,6 +87,7 @@ pub fn umad_read(ctx: ProbeContext) -> u32 {
 /// `ib_umad_close(inode, file)`. Only the loader can search the requests for those of one file.
 #[kprobe]
 pub fn umad_close(ctx: ProbeContext) -> u32 {
+    calls::abandon();
     if control::REQUESTS.get() != 0 {
         let _ = output::send_call(&calls::begin(tag::UMAD_CLOSED, ctx.arg(1).unwrap_or(0)));
     }
@@ -145,7 +174,12 @@ fn file(call: &Call) -> bool {
         .is_ok();
     if is_filed {
         control::REQUESTS.add(1);
-        let _ = SENT.insert(call.mad.id, call.device_number, 0);
+        let none = Senders {
+            count: 0,
+            device_number: 0,
+        };
+        let _ = SENT.insert(call.mad.id, none, BPF_NOEXIST.into());
+        count_sender(call.mad.id, 1, Some(call.device_number));
     }
     is_filed
 }
@@ -156,6 +190,7 @@ fn withdraw(file: u64, id: u32) -> bool {
     let was_there = REQUESTS.remove(key(file, id)).is_ok();
     if was_there {
         control::REQUESTS.add(-1);
+        count_sender(id, -1, None);
     }
     was_there
 }
@@ -172,11 +207,12 @@ fn written(call: &mut Call, result: i64) {
         }
         calls::report(call, result);
     } else if !is_filed {
-        // The kernel took the id, so an earlier request that has it will get no answer.
-        if withdraw(call.object, call.mad.id) {
+        // If an earlier request has the same id, nothing would tell their answers apart.
+        let is_reused = withdraw(call.object, call.mad.id);
+        if is_reused {
             control::count(Loss::EndMissed);
         }
-        if !file(call) {
+        if is_reused || !file(call) {
             control::count(Loss::StartMissed);
         }
     }
@@ -198,6 +234,9 @@ fn answer(read: &Call, result: i64) -> Option<()> {
     let request = REQUESTS.get_ptr_mut(key(read.object, header.id))?;
     // SAFETY: the kernel hands each answer to one reader, which alone uses the entry from here.
     let request = unsafe { &mut *request };
+    if header.attribute != request.mad.attribute {
+        return None;
+    }
     if status == 0 {
         output::send_up_to::<MAD_LEN>(request, tag::VALUES, From::User(mad), MAD_LEN as u64);
     }

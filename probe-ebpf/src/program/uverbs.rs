@@ -5,7 +5,7 @@
 
 use aya_ebpf::{
     EbpfContext,
-    macros::{fexit, kprobe, raw_tracepoint},
+    macros::{fexit, kprobe},
     programs::{FExitContext, ProbeContext, RawTracePointContext},
 };
 use aya_log_ebpf::debug;
@@ -71,9 +71,9 @@ pub fn uverbs_exit32(ctx: FExitContext) -> u32 {
     0
 }
 
-/// The return of any system call, on kernels that have no fexit.
-#[raw_tracepoint]
-pub fn uverbs_sys_exit(ctx: RawTracePointContext) -> u32 {
+/// Completes this thread's call at the return of any system call.
+#[inline(always)]
+pub fn leave_any(ctx: &RawTracePointContext) {
     let regs: u64 = ctx.arg(0);
     let is_verb = |command| memory::member::<u32>(regs, command) == Some(VERBS_IOCTL);
     let mask = if is_verb(&REGS_COMMAND) {
@@ -81,12 +81,11 @@ pub fn uverbs_sys_exit(ctx: RawTracePointContext) -> u32 {
     } else if is_verb(&REGS_COMPAT_COMMAND) {
         u64::from(u32::MAX)
     } else {
-        return 0;
+        return;
     };
     if let Some(request) = memory::member::<u64>(regs, &REGS_REQUEST) {
-        leave(&ctx, request & mask, ctx.arg(1));
+        leave(ctx, request & mask, ctx.arg(1));
     }
-    0
 }
 
 /// A saved register, by a plain load: every `ioctl` on the machine pays for this one.

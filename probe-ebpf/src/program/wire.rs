@@ -40,8 +40,7 @@ fn answered(ctx: &ProbeContext) -> Option<()> {
     let reply = From::Kernel(ctx.arg(0)?);
     output::send_up_to::<MAD_LEN>(&mut call, tag::VALUES, reply, MAD_LEN as u64);
 
-    // SAFETY: the value is copied at once.
-    if let Some(&sender) = unsafe { umad::SENT.get(request.id) } {
+    if let Some(sender) = umad::sender_of(request.id) {
         // The client's own record stands for this MAD, so losing this one is no loss.
         call.state |= state::ECHO;
         call.device_number = sender;

@@ -37,6 +37,13 @@ impl Keep {
     }
 }
 
+/// Whether it is one of the labels that no program can name, which are a third of all symbols.
+fn is_label(symbol: &Symbol<'_>) -> bool {
+    let starts = ["__pfx_", "__ksymtab_", "__kstrtab"];
+    starts.iter().any(|start| symbol.name.starts_with(start))
+        || (!symbol.is_function() && symbol.name.contains('.'))
+}
+
 /// The fixture of `kernel`.
 pub fn to_fixture(kernel: &Kernel, keep: &Keep) -> Result<Vec<u8>> {
     fixture::encode(&excerpt(kernel, keep)?, kernel.label())
@@ -71,7 +78,10 @@ pub fn excerpt(kernel: &Kernel, keep: &Keep) -> Result<KernelFiles> {
         (Evidence::AvailableFilterFunctions, kernel.traceable()),
     ] {
         let Some(list) = list else { continue };
-        let (kept, others): (Vec<_>, Vec<_>) = list.all().partition(|one| keep.has_symbol(one));
+        let (kept, others): (Vec<_>, Vec<_>) = list
+            .all()
+            .filter(|one| !is_label(one))
+            .partition(|one| keep.has_symbol(one));
         gone.extend(
             others
                 .iter()

@@ -16,7 +16,7 @@ pub struct KernelSet {
     pub problems: Vec<anyhow::Error>,
     /// Laid over each kernel that is added.
     pub overlay: Overlay,
-    seen: HashSet<(Option<String>, PathBuf)>,
+    seen: HashSet<(Option<String>, PathBuf, u32)>,
     labels: HashSet<String>,
 }
 
@@ -58,10 +58,11 @@ impl KernelSet {
             let is_alone = results.len() == 1;
             for mut kernel in self.keep_readable(results) {
                 let source = PathBuf::from(&kernel.files.source);
-                if !self
-                    .seen
-                    .insert((label.clone(), source.canonicalize().unwrap_or(source)))
-                {
+                if !self.seen.insert((
+                    label.clone(),
+                    source.canonicalize().unwrap_or(source),
+                    crc32fast::hash(&kernel.files.vmlinux),
+                )) {
                     continue;
                 }
                 kernel.label = match &label {

@@ -77,25 +77,34 @@ impl Page {
 
         let found = searched.iter().flatten().flat_map(|hits| hits.items.keys());
         let mut wanted: BTreeSet<_> = found
-            .map(|(index, name, kind)| (*index, name, Some(*kind)))
+            .map(|(index, name, kind)| (*index, name.clone(), Some(*kind)))
             .collect();
         let answered: HashSet<_> = wanted.iter().map(|&(index, ..)| index).collect();
-        let unanswered = queries
+        for (index, query) in queries
             .iter()
             .enumerate()
-            .filter(|(index, _)| !answered.contains(index));
-        wanted.extend(
-            unanswered.map(|(index, query)| (index, &query.text, listed_kind(kernels, query))),
-        );
+            .filter(|(index, _)| !answered.contains(index))
+        {
+            let listed = listed(kernels, query);
+            if listed.is_empty() {
+                wanted.insert((index, query.text.clone(), None));
+            }
+            wanted.extend(
+                listed
+                    .into_iter()
+                    .map(|(name, kind)| (index, name, Some(kind))),
+            );
+        }
         let mut seen = HashSet::new();
-        let wanted: Vec<_> = wanted
-            .into_iter()
-            .filter(|&(_, name, kind)| seen.insert((name, kind.map(ItemKind::word))))
+        let wanted: Vec<_> = (wanted.iter())
+            .filter(|(_, name, kind)| seen.insert((name, kind.map(ItemKind::word))))
             .collect();
 
-        let build = |(index, name, kind): (usize, &String, Option<ItemKind>)| {
+        let build = |(index, name, kind): &(usize, String, Option<ItemKind>)| {
+            let (index, kind) = (*index, *kind);
             let sought = Sought {
-                query: index,
+                index,
+                query: &queries[index],
                 name,
                 kind,
             };
@@ -126,21 +135,29 @@ impl Page {
     }
 }
 
-/// What a name that no BTF has is, if the kernels' lists have it.
-fn listed_kind(kernels: &[Kernel], query: &Query) -> Option<ItemKind> {
-    let name = query.plain_root()?;
-    let is_function = |kernel: &Kernel| !kernel.reach(name, [].into_iter()).symbols.is_empty();
-    let is_event = |kernel: &Kernel| {
-        kernel
-            .events()
-            .is_some_and(|list| list.groups_of(name).count() > 0)
+/// What the kernels' lists have for a query that no BTF answers.
+fn listed(kernels: &[Kernel], query: &Query) -> BTreeSet<(String, ItemKind)> {
+    let in_kernel = |kernel: &Kernel| {
+        let list = query
+            .allows(Kind::Function)
+            .then(|| kernel.kallsyms().or(kernel.traceable()));
+        let symbols: Vec<_> = match (list.flatten(), query.plain_root()) {
+            (Some(list), Some(name)) => list.named(name).chain(list.clones_of(name)).collect(),
+            (Some(list), None) => list
+                .all()
+                .filter(|one| query.matches_name(one.stem()))
+                .collect(),
+            (None, _) => Vec::new(),
+        };
+        let functions = symbols.iter().filter(|symbol| symbol.is_function());
+        let functions = functions.map(|symbol| (symbol.stem(), ItemKind::Named(Kind::Function)));
+        let events = kernel.events().into_iter().flat_map(|list| list.all());
+        let events = events.filter(|(_, name)| query.matches_tracepoint(name));
+        let all = functions.chain(events.map(|(_, name)| (name, ItemKind::Tracepoint)));
+        all.map(|(name, kind)| (name.to_owned(), kind))
+            .collect::<Vec<_>>()
     };
-    if query.allows(Kind::Function) && kernels.par_iter().any(is_function) {
-        Some(ItemKind::Named(Kind::Function))
-    } else {
-        (query.matches_tracepoint(name) && kernels.iter().any(is_event))
-            .then_some(ItemKind::Tracepoint)
-    }
+    kernels.par_iter().flat_map_iter(in_kernel).collect()
 }
 
 impl Item {

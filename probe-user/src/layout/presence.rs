@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 
-use super::{Definition, ItemKind, search::Hits};
+use super::{Definition, ItemKind, Query, search::Hits};
 use crate::{
     btf::Kind,
     kernel::{Kernel, Reach, tracepoint::CALLBACK},
@@ -29,10 +29,11 @@ impl Presence {
     }
 }
 
-/// One name as one kind of thing, and the index of the query that asked for it.
+/// One name as one kind of thing, and the query that asked for it.
 #[derive(Clone, Copy)]
 pub(super) struct Sought<'a> {
-    pub query: usize,
+    pub index: usize,
+    pub query: &'a Query,
     pub name: &'a str,
     pub kind: Option<ItemKind>,
 }
@@ -83,7 +84,7 @@ impl Sought<'_> {
     }
 
     fn find(self, hits: &Hits, kind: Option<ItemKind>) -> Option<&Vec<Definition>> {
-        hits.items.get(&(self.query, self.name.to_owned(), kind?))
+        hits.items.get(&(self.index, self.name.to_owned(), kind?))
     }
 
     fn presence(
@@ -96,7 +97,11 @@ impl Sought<'_> {
         let root = self.name.split(['.', '[']).next().unwrap_or(self.name);
         let left_out = &kernel.files().left_out.names;
         let mut modules = kernel.files().modules.keys();
-        if let Some(definitions) = self.find(hits, self.kind) {
+        // A pattern that matched nothing may match what was left out.
+        let is_open = self.kind.is_none() && self.query.plain_root().is_none();
+        if self.is_of_another_system(kernel) {
+            Presence::Absent
+        } else if let Some(definitions) = self.find(hits, self.kind) {
             Presence::Present(definitions.clone())
         } else if has_symbol {
             Presence::Present(Vec::new())
@@ -106,6 +111,8 @@ impl Sought<'_> {
             Presence::Absent
         } else if left_out.may_contain(root) || left_out.may_contain(&format!("{CALLBACK}{root}")) {
             unknown("the fixture left it out")
+        } else if is_open && !left_out.as_bytes().is_empty() {
+            unknown("the fixture left names out")
         } else if let Some(why) = hidden_homes(kernel, homes) {
             unknown(&why)
         } else if let Some(module) = modules.find(|module| kernel.module(module).is_none()) {
@@ -115,10 +122,26 @@ impl Sought<'_> {
         }
     }
 
+    fn is_of_another_system(self, kernel: &Kernel) -> bool {
+        self.query
+            .system
+            .as_ref()
+            .zip(kernel.events())
+            .is_some_and(|(wanted, events)| {
+                let systems: Vec<_> = events.groups_of(self.name).collect();
+                !systems.is_empty() && !systems.contains(&wanted.as_str())
+            })
+    }
+
     /// What the lists of events add to the BTF, which does not have every tracepoint.
     fn as_event(self, kernel: &Kernel, hits: &Hits) -> Option<Presence> {
+        let asked = self
+            .query
+            .is_for_tracepoint()
+            .then_some(ItemKind::Tracepoint);
         let kind = self
             .kind
+            .or(asked)
             .filter(|kind| matches!(kind, ItemKind::Tracepoint | ItemKind::Record))?;
         let is_listed = kernel
             .events()

@@ -16,6 +16,7 @@ pub struct Query {
     kind: Option<Kind>,
     /// Whether it asks for tracepoints alone, as `tracepoint NAME` and `SYSTEM:NAME` do.
     is_tracepoint: bool,
+    pub(super) system: Option<String>,
     /// `None` if the root is a plain name.
     pattern: Option<glob::Pattern>,
 }
@@ -33,6 +34,10 @@ impl Query {
             Some((kinds.into_iter().find(|kind| kind.keyword() == word)?, rest))
         });
         let text = keyed.map_or(text, |(_, rest)| rest).trim();
+        let system = text
+            .split_once(':')
+            .and_then(|(start, _)| start.rsplit(' ').next());
+        let system = system.map(str::to_owned);
         let event = (text.strip_prefix("tracepoint ")).or_else(|| Some(text.split_once(':')?.1));
         let text = event.map_or(text, |event| {
             event.rsplit(':').next().unwrap_or(event).trim()
@@ -43,6 +48,7 @@ impl Query {
             root: root.to_owned(),
             steps,
             is_tracepoint: event.is_some(),
+            system,
             kind: keyed.map(|(kind, _)| kind),
             pattern: root
                 .contains(['*', '?', '['])
@@ -70,7 +76,15 @@ impl Query {
         self.kind.is_none() && self.steps.is_empty() && self.matches_name(name)
     }
 
-    fn matches_name(&self, name: &str) -> bool {
+    /// Whether it can only be after a tracepoint.
+    pub(super) fn is_for_tracepoint(&self) -> bool {
+        let is_system_call = ["sys_enter_", "sys_exit_"]
+            .iter()
+            .any(|start| self.root.starts_with(start));
+        self.is_tracepoint || (is_system_call && self.kind.is_none())
+    }
+
+    pub(super) fn matches_name(&self, name: &str) -> bool {
         (self.pattern.as_ref()).map_or(name == self.root, |pattern| pattern.matches(name))
     }
 }

@@ -76,7 +76,7 @@ pub fn plan(planner: &mut Planner<'_>) {
         ("netlink_sent", &SEND),
         ("netlink_received", &RECEIVE),
     ];
-    planner.exits(&exits, "hwstats_sys_exit");
+    planner.exits(&exits);
 
     planner.optional("`cached` is null for reads through sysfs", |part| {
         part.kprobe("hwstats_cached", &BOUND_SUM);

@@ -57,7 +57,7 @@ pub fn plan(planner: &mut Planner<'_>) {
     if has_fexit {
         planner.trampoline(sysfs::EXIT.0, HookKind::Fexit, sysfs::EXIT.1);
     } else {
-        planner.sys_exit("mad_sys_exit");
+        planner.sys_exit();
     }
 
     planner.optional("reads through sysfs get no `attribute`", |part| {

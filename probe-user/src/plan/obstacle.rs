@@ -81,22 +81,33 @@ pub enum Obstacle {
 }
 
 impl Obstacle {
-    /// Whether it says that a module is not there.
-    pub fn is_module_absent(&self) -> bool {
+    /// Whether it says that the kernel runs without a module.
+    pub(super) fn rules_out_module(&self) -> bool {
         match self {
-            Self::ModuleNotLoaded { .. }
-            | Self::ModuleWasNotLoaded { .. }
-            | Self::ModuleUnseen { .. } => true,
+            Self::ModuleNotLoaded { .. } => true,
             Self::FeatureMissing(feature) => feature.is_rdma(),
             _ => false,
         }
+    }
+
+    /// Whether it says that a module is not there, or was not when the kernel was saved.
+    pub(super) fn is_module_absent(&self) -> bool {
+        self.rules_out_module()
+            || matches!(
+                self,
+                Self::ModuleWasNotLoaded { .. } | Self::ModuleUnseen { .. }
+            )
     }
 
     /// Whether it says only that evidence is missing.
     pub(super) fn is_only_doubt(&self) -> bool {
         matches!(
             self,
-            Self::TraceableUnknown | Self::FeatureUnknown(_) | Self::ModuleTypesUnknown { .. }
+            Self::TraceableUnknown
+                | Self::FeatureUnknown(_)
+                | Self::ModuleTypesUnknown { .. }
+                | Self::ModuleWasNotLoaded { .. }
+                | Self::ModuleUnseen { .. }
         )
     }
 }

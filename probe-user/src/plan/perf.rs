@@ -26,10 +26,11 @@ const READV: Function = Function::in_vmlinux(
     ],
 );
 
-const EVENT: [Field; 6] = [
+const EVENT: [Field; 7] = [
     FILE_PRIVATE_DATA,
     Field::pointer("EVENT_PMU", "perf_event.pmu"),
     Field::pointer("PMU_DEVICE", "pmu.dev"),
+    Field::integer("PMU_TYPE", "pmu.type", 4),
     Field::inner("EVENT_ATTR", "perf_event.attr"),
     Field::pointer("EVENT_LEADER", "perf_event.group_leader"),
     Field::inner("EVENT_SIBLINGS", "perf_event.sibling_list"),
@@ -56,7 +57,7 @@ pub fn plan(planner: &mut Planner<'_>) {
     } else {
         planner.first_kprobe("perf_kprobe", &READ);
         planner.fields(None, &[TASK_FLAGS]);
-        planner.sys_exit("perf_sys_exit");
+        planner.sys_exit();
     }
 }
 
@@ -77,6 +78,6 @@ fn around_perf_read(planner: &mut Planner<'_>) {
         planner.first_kprobe("perf_security_kprobe", &PERMIT);
         planner.kprobe("perf_read_kprobe", &VFS_READ);
         planner.kprobe("perf_readv_kprobe", &READV);
-        planner.sys_exit("perf_sys_exit");
+        planner.sys_exit();
     }
 }

@@ -145,18 +145,32 @@ impl<'a> Planner<'a> {
     }
 
     /// Completes calls at the return of every system call.
-    pub fn sys_exit(&mut self, program: &'static str) {
-        self.hook(program, HookKind::RawTracepoint, "sys_exit", None);
+    pub fn sys_exit(&mut self) {
+        let programs = match self.plan.probe {
+            Probe::Uverbs => ["uverbs_sys_exit", "uverbs_sys_exit_twin"],
+            Probe::Hwstats => ["hwstats_sys_exit", "hwstats_sys_exit_twin"],
+            Probe::Mad => ["mad_sys_exit", "mad_sys_exit_twin"],
+            Probe::Perf => ["perf_sys_exit", "perf_sys_exit_twin"],
+        };
+        // Before this struct came, with Linux 6.13, no tracepoint's program could be preempted.
+        let mut signs = self
+            .kernel
+            .vmlinux()
+            .btf
+            .find(Kind::Struct, "tracepoint_ext");
+        for program in &programs[..1 + usize::from(signs.next().is_some())] {
+            self.hook(program, HookKind::RawTracepoint, "sys_exit", None);
+        }
         if !self.options.no_fexit {
             self.note(Obstacle::NoFexit);
         }
     }
 
-    /// Completes calls with fexit on each of `exits`, or else with the program `fallback`.
-    pub fn exits(&mut self, exits: &[(&'static str, &Function)], fallback: &'static str) {
+    /// Completes calls with fexit on each of `exits`, or else at the return of every system call.
+    pub fn exits(&mut self, exits: &[(&'static str, &Function)]) {
         let functions: Vec<_> = exits.iter().map(|&(_, function)| function).collect();
         if !self.can_use_fexit(&functions) {
-            return self.sys_exit(fallback);
+            return self.sys_exit();
         }
         for (program, function) in exits {
             self.trampoline(program, HookKind::Fexit, function);
@@ -189,13 +203,13 @@ impl<'a> Planner<'a> {
 
     /// Adds a part that the probe can do without, at the cost of `what`.
     ///
-    /// A part whose module is not there costs nothing: nobody can be using it.
+    /// A part whose module is known not to be there costs nothing: nobody can be using it.
     pub fn optional(&mut self, what: &'static str, build: impl FnOnce(&mut Self)) {
         let mut part = Self::new(self.kernel, self.plan.probe, self.options);
         build(&mut part);
         let mut obstacles = part.plan.obstacles;
         obstacles.retain(|obstacle| !self.plan.obstacles.contains(obstacle));
-        if obstacles.iter().any(Obstacle::is_module_absent) {
+        if obstacles.iter().any(Obstacle::rules_out_module) {
             return;
         }
         if let Some(cause) = obstacles.iter().find(|found| !found.is_only_doubt()) {

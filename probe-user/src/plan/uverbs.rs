@@ -94,7 +94,7 @@ fn system_call(planner: &mut Planner<'_>, target: Target) {
     if function::exists(planner.kernel, compat.name) {
         exits.push(("uverbs_exit32", &compat));
     }
-    planner.exits(&exits, "uverbs_sys_exit");
+    planner.exits(&exits);
 
     let globals = ["REGS_COMMAND", "REGS_COMPAT_COMMAND", "REGS_REQUEST"];
     let fields = [0, 1, 2].map(|index| Field::integer(globals[index], registers[index], 8));

@@ -26,8 +26,8 @@ const SCRATCH_ENDING: &str = ".kcache-new";
 /// How stale an entry's time of last use may get, and when an unfinished one is given up for dead.
 const HOUR: Duration = Duration::from_secs(3600);
 
-/// Where unpacked files are kept. Every failure to use it only costs time.
-#[derive(Clone, Debug)]
+/// Where unpacked files are kept. Every failure to use it only costs time. The default keeps nothing.
+#[derive(Clone, Debug, Default)]
 pub struct Cache {
     folder: Option<PathBuf>,
     limit: u64,
@@ -79,6 +79,8 @@ impl Cache {
         if parts
             .iter()
             .all(|part| matches!(part.content, Content::Other { .. }))
+            // The cause may pass, as a lack of memory does.
+            || parts.iter().any(|part| matches!(part.content, Content::Unreadable { .. }))
         {
             return Ok(parts);
         }

@@ -27,6 +27,7 @@ pub enum Origin {
 }
 
 /// The root and the release of `path`, if it is an image, a config or a module in its usual place.
+/// The release is empty where only the image itself tells it.
 pub fn split(path: &str) -> Option<(&str, &str)> {
     let inside = |folder: &str| {
         let mut places = path.match_indices(folder).map(|(at, _)| at);
@@ -48,10 +49,8 @@ pub fn split(path: &str) -> Option<(&str, &str)> {
     } else {
         let (root, name) = inside("boot/").filter(|(_, name)| !name.contains('/'))?;
         let mut starts = ["vmlinuz-", "vmlinux-", "Image-", "config-"].into_iter();
-        (
-            root,
-            starts.find_map(|start| names::unpacked(name).strip_prefix(start))?,
-        )
+        let named = starts.find_map(|start| names::unpacked(name).strip_prefix(start));
+        (root, named.or(names::is_main_image(name).then_some(""))?)
     };
     let mut inner = ["usr/lib/debug/usr/", "usr/lib/debug/", "usr/"].into_iter();
     Some((
@@ -59,6 +58,35 @@ pub fn split(path: &str) -> Option<(&str, &str)> {
             .find_map(|inner| root.strip_suffix(inner))
             .unwrap_or(root),
         release,
+    ))
+}
+
+/// As many links as the kernel follows in one path.
+pub const MAX_LINKS: usize = 40;
+
+/// Where the link at `path` leads inside its root, if it lies in such a place.
+pub fn follow(path: &str, target: &str) -> Option<String> {
+    let root = split(path)?.0;
+    let inner = &path[root.len()..];
+    let folder = if target.starts_with('/') {
+        ""
+    } else {
+        inner.rsplit_once('/')?.0
+    };
+    let mut steps = Vec::new();
+    for step in folder.split('/').chain(target.split('/')) {
+        match step {
+            "" | "." => {}
+            ".." => drop(steps.pop()),
+            name => steps.push(name),
+        }
+    }
+    // A link that lies under `usr/lib` and names `/lib` means the same folder.
+    let is_merged = inner.starts_with("usr/lib/") && steps.first() == Some(&"lib");
+    Some(format!(
+        "{root}{}{}",
+        if is_merged { "usr/" } else { "" },
+        steps.join("/")
     ))
 }
 
@@ -97,7 +125,7 @@ pub fn place_all(mut parts: Vec<Part>, origin: impl Fn(&str) -> Origin) -> Vec<P
             _ => release,
         };
         let (release, origin) = (release.to_owned(), origin(root));
-        part.installed = Some(Installed { release, origin });
+        part.installed = (!release.is_empty()).then_some(Installed { release, origin });
         if part.member.contains("lib/modules/") {
             roots.insert(root.to_owned());
         }
@@ -106,6 +134,17 @@ pub fn place_all(mut parts: Vec<Part>, origin: impl Fn(&str) -> Origin) -> Vec<P
         }
     }
     let is_in_root = |part: &Part| roots.iter().any(|root| part.member.starts_with(root));
-    parts.retain(|part| part.installed.is_some() || !is_in_root(part));
+    let is_at_top = |part: &Part| {
+        let mut inner = roots
+            .iter()
+            .filter_map(|root| part.member.strip_prefix(root));
+        inner.any(|name| !name.contains('/') && names::promises_kernel(name))
+    };
+    parts.retain(|part| {
+        part.installed.is_some()
+            || !is_in_root(part)
+            || is_at_top(part)
+            || split(&part.member).is_some()
+    });
     parts
 }

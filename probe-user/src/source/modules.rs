@@ -12,14 +12,19 @@ use super::{
 
 /// The modules among `pieces` by name, each from the file that `modprobe` would load.
 pub fn choose<'a>(pieces: impl Iterator<Item = Piece<'a>>) -> BTreeMap<&'a str, &'a Part> {
-    let mut modules: Vec<_> = pieces
-        .filter_map(|piece| match &piece.part.content {
-            Content::Module { name, .. } => Some((name.as_str(), piece.part)),
-            _ => None,
-        })
-        .collect();
-    modules.sort_by_key(|(_, part)| (installed::rank(&part.member), !part.own_bytes().is_empty()));
-    modules.into_iter().collect()
+    let ranked = |piece: Piece<'a>| match &piece.part.content {
+        Content::Module { name, .. } => {
+            let rank = (
+                installed::rank(&piece.full_path()),
+                !piece.part.own_bytes().is_empty(),
+            );
+            Some((rank, (name.as_str(), piece.part)))
+        }
+        _ => None,
+    };
+    let mut modules: Vec<_> = pieces.filter_map(ranked).collect();
+    modules.sort_by_key(|&(rank, _)| rank);
+    modules.into_iter().map(|(_, module)| module).collect()
 }
 
 /// Adds the types of `modules`, in place of any that have their names.
@@ -63,6 +68,16 @@ pub fn add_recovered(kernel: &mut KernelFiles, image: &Part, modules: &BTreeMap<
 
 /// Lays `modules` over a kernel that is complete without them.
 pub fn overlay(kernel: &mut KernelFiles, modules: &BTreeMap<&str, &Part>) -> Result<()> {
+    let is_there = |name: &&str| {
+        kernel.modules.contains_key(*name)
+            || kernel.modules_without_btf.contains(*name)
+            || kernel.left_out.modules.contains(*name)
+    };
+    // These lists do not say which events a replaced module brought.
+    if modules.keys().any(is_there) {
+        kernel.evidence.remove(&Evidence::AvailableEvents);
+        kernel.evidence.remove(&Evidence::EventClasses);
+    }
     add_types(kernel, modules);
     let replaced: HashSet<_> = modules.keys().map(|name| format!("[{name}]")).collect();
     for (&evidence, data) in &mut kernel.evidence {

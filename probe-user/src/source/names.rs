@@ -49,10 +49,16 @@ pub fn promises_kernel(name: &str) -> bool {
     ]
     .iter()
     .any(|ending| plain.ends_with(ending));
-    let is_image =
-        is_main_image(name) || plain.starts_with("vmlinuz-") || plain.starts_with("vmlinux-");
+    let starts = ["vmlinuz-", "vmlinux-", "Image-", "bzImage-", "zImage-"];
+    let is_image = is_main_image(name) || starts.iter().any(|start| plain.starts_with(start));
     let is_package = plain.ends_with(".deb") || plain.ends_with(".rpm");
-    (is_image && !is_note)
+    // Arch names the kernel's package `linux`, and a version follows.
+    let is_arch_package = plain.ends_with(".pkg.tar")
+        && name
+            .strip_prefix("linux-")
+            .is_some_and(|rest| rest.starts_with(|first: char| first.is_ascii_digit()));
+    is_arch_package
+        || (is_image && !is_note)
         || (is_package
             && ["linux-image-", "linux-binary-", "linux-modules-", "kernel-"]
                 .iter()

@@ -7,7 +7,7 @@ use anyhow::{Result, bail, ensure};
 use super::{
     Cache, KernelFiles,
     file::{self, Unpacked},
-    modules,
+    installed, modules,
     part::Content,
     piece::Piece,
 };
@@ -45,11 +45,26 @@ impl Overlay {
     /// gives their names.
     pub fn apply(&self, kernel: &mut KernelFiles) -> Result<Vec<&str>> {
         let release = kernel.identity.release.clone();
+        let is_other = |other: &str| release.as_ref().is_some_and(|release| release != other);
         let fits = |piece: &Piece<'_>| {
-            let both = piece.part.installed.as_ref().zip(release.as_ref());
-            both.is_none_or(|(installed, release)| &installed.release == release)
+            !installed::split(&piece.full_path()).is_some_and(|(_, release)| is_other(release))
         };
         let modules = modules::choose(self.0.iter().flat_map(Piece::all).filter(fits));
+        for (name, part) in &modules {
+            // One that has BTF is held against the kernel's, which allows for a stable ABI.
+            if let Content::Module {
+                built_for: Some(other),
+                ..
+            } = &part.content
+                && part.own_bytes().is_empty()
+                && is_other(other)
+            {
+                bail!(
+                    "{}: module {name}: it was built against another vmlinux, that of {other}",
+                    kernel.source
+                );
+            }
+        }
         if !modules.is_empty() {
             modules::overlay(kernel, &modules)?;
         }

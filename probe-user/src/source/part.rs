@@ -63,6 +63,8 @@ pub enum Content {
     Module {
         name: String,
         out_of_tree: bool,
+        /// The release that it says it was built for.
+        built_for: Option<String>,
     },
     /// The list of the modules that were built with the kernel.
     ModuleOrder,

@@ -37,6 +37,17 @@ impl<'a> Piece<'a> {
         }
     }
 
+    /// The same from the top of the file system, where a module's place may show.
+    pub fn full_path(self) -> String {
+        match self.part.installed {
+            Some(_) => self.part.member.clone(),
+            None => std::path::absolute(self.path())
+                .unwrap_or_default()
+                .to_string_lossy()
+                .into_owned(),
+        }
+    }
+
     pub fn name(self) -> String {
         self.path()
             .file_name()

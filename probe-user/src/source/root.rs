@@ -11,13 +11,12 @@ use anyhow::{Context as _, Result, ensure};
 use super::{
     Cache, file,
     form::Members,
-    installed::{self, Origin},
+    installed::{self, MAX_LINKS, Origin},
+    names,
     part::Part,
 };
 
 const MODULES: [&str; 2] = ["usr/lib/modules", "lib/modules"];
-/// As many links as the kernel follows in one path.
-const MAX_LINKS: usize = 40;
 
 /// A file's path from the root, where it really is, and what is known of it.
 type Found = (String, PathBuf, Metadata);
@@ -39,6 +38,17 @@ pub fn unpack(root: &Path, cache: &Cache) -> Vec<Part> {
             folders.push(real);
         }
     }
+    // A kernel that was built in place lies at the top, where links are only second names.
+    for entry in fs::read_dir(root).into_iter().flatten().flatten() {
+        let name = entry.file_name().to_string_lossy().into_owned();
+        if let Some(found) = entry
+            .metadata()
+            .ok()
+            .filter(|one| one.is_file() && names::promises_kernel(&name))
+        {
+            by_release.insert(format!("/{name}"), vec![(name, entry.path(), found)]);
+        }
+    }
     for files in by_release.values() {
         let stamp = |(name, _, found): &Found| format!("{name} {}\n", file::stamp(found));
         let key: String = files.iter().map(stamp).collect();
@@ -54,7 +64,7 @@ fn unpack_files(files: &[Found]) -> Result<Vec<Part>> {
         let read = || super::form::read_all(&mut fs::File::open(path)?);
         members.add(name.clone(), read().with_context(|| name.clone())?)?;
     }
-    Ok(members.finish())
+    members.finish()
 }
 
 /// Links to folders are not followed: `build` and `source` lead to whole source trees.

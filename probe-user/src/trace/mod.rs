@@ -33,6 +33,9 @@ pub use self::{
 };
 use crate::check::Selection;
 
+/// The size of each probe's ring buffer, unless the user chooses another.
+pub const DEFAULT_RING_KIB: u32 = 8192;
+
 /// How to trace.
 #[derive(Clone, Debug)]
 pub struct Settings {

@@ -209,15 +209,16 @@ pub fn try_to_attach(plans: &[&Plan]) -> Vec<Result<()>> {
     let settings = Settings {
         selection: Selection::default(),
         filter: Filter::default(),
-        ring_bytes: 1 << 16,
+        ring_bytes: super::DEFAULT_RING_KIB << 10,
         count: None,
     };
-    let mut btf = KernelBtf::default();
+    // All at once, as a trace has them: a limit on locked memory counts their sum.
+    let (mut btf, mut sessions) = (KernelBtf::default(), Vec::new());
     let mut attempt = |plan: &Plan| {
         let mut session = Session::open(plan, &settings, Clock::default(), &mut btf)?;
-        attach_parts(&mut session, plan, &mut btf)
-            .pop()
-            .map_or(Ok(()), Err)
+        let failure = attach_parts(&mut session, plan, &mut btf).pop();
+        sessions.push(session);
+        failure.map_or(Ok(()), Err)
     };
     let results = plans.iter().map(|plan| attempt(plan));
     results.map(|one| one.map_err(privilege::explain)).collect()

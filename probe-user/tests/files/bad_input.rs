@@ -66,7 +66,13 @@ fn one_bad_kernel_hides_no_other() {
     let sandbox = Sandbox::new();
     sandbox.write("all/good.btf", vmlinux(20).bytes());
     sandbox.write("all/cut.btf", &vmlinux(4).bytes()[..40]);
-    sandbox.write("all/page.btf", "<html>");
+    for name in [
+        "page.btf",
+        "linux-6.9.1.arch1-1-x86_64.pkg.tar.zst",
+        "Image-6.12.0",
+    ] {
+        sandbox.write(format!("all/{name}"), "<html>");
+    }
     let run = sandbox
         .kcompat("show s -k all -k nowhere")
         .exits(2)
@@ -78,7 +84,7 @@ fn one_bad_kernel_hides_no_other() {
         .kcompat("show s -k all --format json")
         .exits(2)
         .json();
-    assert_eq!(document["errors"].as_array().unwrap().len(), 2);
+    assert_eq!(document["errors"].as_array().unwrap().len(), 4);
 }
 
 #[test]

@@ -94,3 +94,17 @@ fn a_folder_of_kernels_may_hold_other_things_and_a_link_to_itself() {
     );
     assert_eq!(each(&sandbox, "-k all", "label"), "a b");
 }
+
+#[test]
+fn no_kernel_hides_behind_a_hard_link_or_another_in_its_folder() {
+    let sandbox = Sandbox::new();
+    sandbox.write("all/a/vmlinux", vmlinux(4).bytes());
+    sandbox.write("all/a/Image", vmlinux(8).bytes());
+    shell(
+        &sandbox,
+        "mkdir all/b; ln all/a/vmlinux all/b; tar --sort=name -cf all.tar all",
+    );
+    for source in ["-k all", "-k all.tar"] {
+        assert_eq!(each(&sandbox, source, "label"), "a a#2 b");
+    }
+}

@@ -38,6 +38,10 @@ fn input_past_a_limit_is_refused_within_a_cap() {
         ("zstd <raw; cat zeros", "it unpacks to more than 2048 MiB"),
         ("truncate -s 9G big; { tar -c big || true; } | head -c 512 | zstd; cat zeros", "big: it unpacks to more"),
         (
+            "cat frame frame >config; for n in {1..99}; do mkdir $n.d; cp config $n.d; done; tar -c ./*.d",
+            "come to more than 2048 MiB",
+        ),
+        (
             "touch e; tar -c e | head -c 512 >0; for n in {1..14}; do cat $((n-1)) $((n-1)) >$n; done
              zstd <14 >many; for _ in {1..100}; do cat many; done",
             "more than 1048576 entries",

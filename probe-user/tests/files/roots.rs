@@ -90,6 +90,8 @@ fn an_absolute_link_stays_inside_the_root() {
                   ln -s /opt/driver.ko extra";
     shell(&sandbox, script);
     assert_eq!(sizes(&sandbox, "root"), json!([40, 80]));
+    shell(&sandbox, "tar -cf root.tar root");
+    assert_eq!(sizes(&sandbox, "root.tar"), json!([40, 80]));
     shell(
         &sandbox,
         "rm root/opt/driver.ko; ln -s /opt/driver.ko root/opt",
@@ -108,4 +110,35 @@ fn a_kernel_that_lacks_modules_that_were_built_is_only_a_part() {
         "echo kernel/in-another-package.ko >>root/usr/lib/modules/6.1.0-1-arm64/modules.order",
     );
     assert_eq!(each(&sandbox, "-k root", "extent"), "part package");
+}
+
+#[test]
+fn a_kernel_that_was_built_in_place_is_found_too() {
+    let sandbox = root();
+    sandbox.write(
+        "root/boot/Image",
+        image::kernel("6.6.0", Some(&image::types(12))),
+    );
+    sandbox.write(
+        "root/vmlinux",
+        image::kernel("6.7.0", Some(&image::types(16))),
+    );
+    shell(&sandbox, "tar -cf root.tar root");
+    for source in ["-k root", "-k root.tar"] {
+        assert_eq!(
+            each(&sandbox, source, "release"),
+            "6.1.0-1-arm64 6.2.0-1-arm64 6.6.0 6.7.0"
+        );
+    }
+}
+
+#[test]
+fn an_overlay_goes_by_its_modules_places() {
+    let sandbox = root();
+    let kernels = "root/boot/vmlinuz-6.1.0-1-arm64 -k root/boot/vmlinuz-6.2.0-1-arm64";
+    let overlay = "--overlay root/usr/lib/modules/6.2.0-1-arm64";
+    assert_eq!(
+        sizes(&sandbox, &format!("{kernels} {overlay}")),
+        json!([null, 80])
+    );
 }

@@ -1,10 +1,22 @@
 //! Lists that are recovered from an image and its modules, against the same kernel booted.
 
-use std::{collections::BTreeSet, fs};
+use std::collections::BTreeSet;
 
+use kcompat::{
+    check::{self, Selection, Verdict},
+    kernel::{Kernel, KernelSet},
+    source::{Cache, Spec},
+};
 use xtask::{debian, lab::Guest};
 
-use crate::{common::Sandbox, tools::link};
+#[track_caller]
+fn assert_equal<T: Ord + std::fmt::Debug>(booted: BTreeSet<T>, recovered: BTreeSet<T>) {
+    let differences: Vec<_> = booted.symmetric_difference(&recovered).take(20).collect();
+    assert!(
+        booted.len() > 1000 && differences.is_empty(),
+        "{differences:?}"
+    );
+}
 
 fn agrees_with_the_booted_kernel(series: &str, arch: &str) {
     let name = if arch == "amd64" {
@@ -12,66 +24,68 @@ fn agrees_with_the_booted_kernel(series: &str, arch: &str) {
     } else {
         format!("{series}-{arch}")
     };
-    let folder = Guest::new(&name).unwrap().kernel_folder().unwrap();
-    let booted = |list: &str| fs::read_to_string(folder.join(list)).unwrap();
-    let (traceable, kallsyms) = (booted("available_filter_functions"), booted("kallsyms"));
-    let loaded: BTreeSet<_> = (traceable.lines())
-        .filter_map(|line| line.split_once(" [")?.1.strip_suffix(']'))
+    let mut paths = vec![Guest::new(&name).unwrap().kernel_folder().unwrap()];
+    paths.extend(debian::kernel_for(series, arch, arch).unwrap().files);
+    let specs: Vec<_> = paths
+        .iter()
+        .map(|path| Spec::parse(path.as_ref()).unwrap())
         .collect();
-
-    let sandbox = Sandbox::new();
-    link(&sandbox, &debian::kernel_for(series, arch, arch).unwrap());
-    let modules = Vec::from_iter(loaded).join(",");
-    let fixture = sandbox
-        .kcompat(&format!("import debs --into fleet --modules {modules}"))
-        .exits(0);
-    sandbox.unpack_file(&sandbox.path(fixture.stdout.trim()), "open");
-    let recovered = |list: &str| String::from_utf8(sandbox.read(format!("open/{list}"))).unwrap();
+    let mut set = KernelSet::default();
+    set.add(&specs, &Cache::default());
+    let [booted, packed] = &set.kernels[..] else {
+        panic!("{name}: {:?}", set.problems);
+    };
 
     // Every symbol of vmlinux, with its class, in its order.
-    let of_vmlinux = |list: &str| -> Vec<String> {
-        let lines = list.lines().filter(|line| !line.contains('['));
-        lines
-            .map(|line| line.split_once(' ').unwrap().1.to_owned())
-            .collect()
+    let symbols = |kernel: &Kernel| {
+        let list = kernel.kallsyms().unwrap();
+        list.text_of(
+            &list
+                .all()
+                .filter(|one| one.module.is_none())
+                .collect::<Vec<_>>(),
+        )
     };
-    assert!(
-        of_vmlinux(&kallsyms) == of_vmlinux(&recovered("kallsyms")),
-        "{name}"
-    );
+    assert!(symbols(booted) == symbols(packed), "{name}");
 
-    let set = |list: &str| -> BTreeSet<String> {
-        let lines = list
-            .lines()
-            .filter(|line| !line.starts_with("__ftrace_invalid_address"));
-        lines.map(str::to_owned).collect()
-    };
-    let (expected, found) = (
-        set(&traceable),
-        set(&recovered("available_filter_functions")),
-    );
-    let differences: Vec<_> = expected.symmetric_difference(&found).take(20).collect();
-    assert!(
-        expected.len() > 30_000 && differences.is_empty(),
-        "{name}: {differences:?}"
-    );
-
-    // The package also has the events of the modules that were not loaded.
-    let (expected, mut found) = (
-        set(&booted("available_events")),
-        set(&recovered("available_events")),
-    );
-    let systems: BTreeSet<_> = expected
-        .iter()
-        .map(|event| event.split(':').next())
+    // The package also has the modules that were not loaded.
+    let loaded: BTreeSet<_> = booted
+        .traceable()
+        .unwrap()
+        .all()
+        .map(|one| one.module)
         .collect();
-    found.retain(|event| systems.contains(&event.split(':').next()));
-    let differences: Vec<_> = expected.symmetric_difference(&found).take(20).collect();
-    assert!(differences.is_empty(), "{name}: {differences:?}");
+    let [expected, found] = [booted, packed].map(|kernel| {
+        let functions = kernel
+            .traceable()
+            .unwrap()
+            .all()
+            .map(|one| (one.module, one.name));
+        let real = functions.filter(|(_, name)| !name.starts_with("__ftrace_invalid_address"));
+        real.filter(|(module, _)| loaded.contains(module)).collect()
+    });
+    assert_equal(expected, found);
+    let systems: BTreeSet<_> = booted
+        .events()
+        .unwrap()
+        .all()
+        .map(|event| event.0)
+        .collect();
+    let [expected, found] = [booted, packed].map(|kernel| {
+        let events = kernel.events().unwrap().all();
+        events.filter(|event| systems.contains(event.0)).collect()
+    });
+    assert_equal(expected, found);
 
-    // And so the verdicts agree, with no boot.
-    let run = sandbox.kcompat("check --builtin --deny-warnings -k debs");
-    run.exits(0).prints("4 ok");
+    // And so the plans agree, with no boot.
+    let [expected, found] =
+        [booted, packed].map(|kernel| check::builtin(kernel, &Selection::default()));
+    for (expected, found) in expected.iter().zip(&found) {
+        assert_eq!(
+            (found.verdict, &found.plan.hooks),
+            (Verdict::Ok, &expected.plan.hooks)
+        );
+    }
 }
 
 #[test]

@@ -78,7 +78,7 @@ fn judge_privileges(left: &Left) {
 
     // An emulated x86 has no counters, and an emulated arm64 keeps them from user space.
     let features = table(&left.run("doctor").json(), "perf", "name", "available");
-    let expected = json!({"format_lost": left.has_module_btf(), "group_read": true,
+    let expected = json!({"format_lost": true, "group_read": true,
                           "group_read_inherit": true, "rdpmc": false});
     assert_eq!(features, expected);
 

@@ -9,12 +9,12 @@ pub fn judge(left: &Left, recording: &Recording) {
     let recorded = recording.by("perf", "perf-reader");
     assert_same(&calls, &recorded);
 
-    // PERF_FORMAT_LOST came with Linux 6.0, after module BTF; no guest lies between the two.
+    // Debian's 5.10 has PERF_FORMAT_LOST too, as a backport.
     let formats: BTreeSet<_> = calls
         .iter()
         .map(|call| call["read_format"].as_u64())
         .collect();
-    assert_eq!(formats.len(), if left.has_module_btf() { 32 } else { 16 });
+    assert_eq!(formats.len(), 32);
     let last = results(&calls[calls.len() - 7..]);
     assert_eq!(last, "2047 ENOSPC EFAULT 1 ENOSPC 1 EFAULT");
 

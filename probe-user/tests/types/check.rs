@@ -95,6 +95,11 @@ fn missing_evidence_is_unknown_and_never_ok() {
         saved.check("--probe perf --allow-unknown", 0),
         "unknown traceable-unknown"
     );
+    let saved = Saved::new().without("[ib_umad]", LISTS).remove("ib_umad");
+    assert_eq!(
+        saved.check("--probe mad", 3),
+        "unknown module-unknown module-unknown module-unknown"
+    );
     let saved = Saved::new().remove("ib_core");
     assert_eq!(
         saved.check("--probe hwstats", 3),

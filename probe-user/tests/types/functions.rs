@@ -121,3 +121,25 @@ fn a_record_is_unknown_where_only_the_image_would_tell_its_class() {
     let statuses = [0, 1].map(|item| &found["items"][item]["kernels"][0]["status"]);
     assert_eq!(statuses, ["present", "unknown"]);
 }
+
+#[test]
+fn a_tracepoint_is_absent_only_where_something_would_have_shown_it() {
+    let sandbox = Sandbox::new();
+    sandbox.write("k/vmlinux", Btf::new().bytes());
+    let status = |name: &str| {
+        page(&sandbox, &format!("{name} -k k"))["items"][0]["kernels"][0]["status"].clone()
+    };
+    let names = [
+        "demo:ping",
+        "other:ping",
+        "sys_enter_open",
+        "demo:p*",
+        "demo:pong",
+    ];
+    assert_eq!(names.map(status), ["unknown"; 5]);
+    sandbox.write("k/available_events", "demo:ping\n");
+    assert_eq!(
+        names.map(status),
+        ["present", "absent", "absent", "present", "absent"]
+    );
+}

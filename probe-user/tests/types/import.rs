@@ -75,6 +75,7 @@ fn modules_that_were_left_out_read_as_unknown() {
         .exits(0);
     let found = statuses(&sandbox, "in_base in_one in_two in_none -k fleet");
     assert_eq!(found, json!(["present", "present", "unknown", "absent"]));
+    assert_eq!(statuses(&sandbox, "in_t* -k fleet"), json!(["unknown"]));
 }
 
 #[test]

@@ -146,7 +146,7 @@ pub struct Trace {
     #[arg(long)]
     pub fail_on_loss: bool,
     /// The size of each probe's ring buffer, in KiB
-    #[arg(long, value_name = "KIB", default_value_t = 8192, value_parser = clap::value_parser!(u32).range(4..=1 << 20))]
+    #[arg(long, value_name = "KIB", default_value_t = kcompat::trace::DEFAULT_RING_KIB, value_parser = clap::value_parser!(u32).range(4..=1 << 20))]
     pub ring_kib: u32,
     /// What to print [default: text, or nothing with -o]
     #[arg(long)]

@@ -24,8 +24,8 @@ pub fn unpack(input: &mut dyn Read, depth: usize) -> Result<Vec<Part>> {
         let mut entry = entry.context(DAMAGED)?;
         let name = String::from_utf8_lossy(entry.header().identifier()).into_owned();
         if name.starts_with("control.tar") {
-            let keep = |path: &str, file: Option<&mut dyn Read>| {
-                if let Some(file) = file.filter(|_| path == "control") {
+            let keep = |path: &str, entry: tar::Entry<'_>| {
+                if let ("control", tar::Entry::File(file)) = (path, entry) {
                     control.0 = String::from_utf8_lossy(&read_up_to(file, 1 << 20)?).into_owned();
                 }
                 Ok(())

@@ -79,6 +79,16 @@ fn module(elf: &File<'_>, file_name: &str, info: &[u8], types: Option<&[u8]>) ->
         _ => types.unwrap_or_default().to_vec(),
     };
     let lists = recover::from_module(elf, &name, arch(elf));
+    let magic = field(b"vermagic=").map(String::from_utf8_lossy);
+    let built_for = magic.and_then(|magic| Some(magic.split_whitespace().next()?.to_owned()));
     let out_of_tree = field(b"intree=").is_none();
-    Ok(Part::new(Content::Module { name, out_of_tree }, types).with(lists))
+    Ok(Part::new(
+        Content::Module {
+            name,
+            out_of_tree,
+            built_for,
+        },
+        types,
+    )
+    .with(lists))
 }

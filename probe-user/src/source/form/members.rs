@@ -1,10 +1,15 @@
 //! Unpacking the files of an archive or a tree, several at a time.
 
-use anyhow::{Result, ensure};
+use std::{
+    collections::HashMap,
+    sync::atomic::{AtomicUsize, Ordering::Relaxed},
+};
+
+use anyhow::{Result, anyhow, ensure};
 use rayon::prelude::*;
 
 use super::unpack_stream;
-use crate::source::{names, part::Part};
+use crate::source::{installed::MAX_LINKS, names, part::Part};
 
 /// Members are read in order and unpacked in parallel, this many bytes of them at a time.
 const BATCH_BYTES: usize = 32 << 20;
@@ -18,7 +23,9 @@ pub struct Members {
     parts: Vec<Part>,
     batch: Vec<(String, Vec<u8>)>,
     batch_bytes: usize,
-    kept_bytes: usize,
+    kept_bytes: AtomicUsize,
+    /// Each link's path, and that of its target.
+    links: Vec<(String, String)>,
     entries: usize,
 }
 
@@ -30,7 +37,8 @@ impl Members {
             parts: Vec::new(),
             batch: Vec::new(),
             batch_bytes: 0,
-            kept_bytes: 0,
+            kept_bytes: AtomicUsize::new(0),
+            links: Vec::new(),
             entries: 0,
         }
     }
@@ -51,24 +59,71 @@ impl Members {
         if self.batch_bytes >= BATCH_BYTES {
             self.unpack_batch();
         }
-        let limit = MAX_KEPT_BYTES >> 20;
+        self.require_room()
+    }
+
+    /// Gives the file at `path` what the one at `target` holds.
+    pub fn link(&mut self, path: String, target: String) -> Result<()> {
+        self.kept_bytes
+            .fetch_add(path.len() + target.len(), Relaxed);
+        self.links.push((path, target));
+        self.require_room()
+    }
+
+    pub fn finish(mut self) -> Result<Vec<Part>> {
+        self.unpack_batch();
+        self.require_room()?;
+        let mut by_member = HashMap::new();
+        if !self.links.is_empty() {
+            by_member.extend(self.parts.iter().map(|part| (&part.member, part)));
+        }
+        let targets: HashMap<_, _> = self
+            .links
+            .iter()
+            .map(|(path, target)| (path, target))
+            .collect();
+        let copy = |(path, target): &(String, String)| {
+            let chain = std::iter::successors(Some(target), |link| targets.get(link).copied());
+            let part = match chain
+                .take(MAX_LINKS)
+                .find_map(|member| by_member.get(member))
+            {
+                Some(&part) => part.clone(),
+                None if names::unpacked(path).ends_with(".ko") => Part::unreadable(&anyhow!(
+                    "it is a link to {target}, which is not in the archive"
+                )),
+                None => return None,
+            };
+            Some(Part {
+                member: path.clone(),
+                ..part
+            })
+        };
+        let copies: Vec<_> = self.links.iter().filter_map(copy).collect();
+        self.parts.extend(copies);
+        Ok(self.parts)
+    }
+
+    fn require_room(&self) -> Result<()> {
+        let (kept, limit) = (self.kept_bytes.load(Relaxed), MAX_KEPT_BYTES >> 20);
         ensure!(
-            self.kept_bytes <= MAX_KEPT_BYTES,
+            kept <= MAX_KEPT_BYTES,
             "its kernels come to more than {limit} MiB"
         );
         Ok(())
     }
 
-    pub fn finish(mut self) -> Vec<Part> {
-        self.unpack_batch();
-        self.parts
-    }
-
     /// A bad member becomes a part that says so, and does not hide the others.
     fn unpack_batch(&mut self) {
+        let batch = std::mem::take(&mut self.batch);
         let unpack = |(path, bytes): (String, Vec<u8>)| {
-            let parts = unpack_stream(&mut bytes.as_slice(), names::base(&path), self.depth + 1);
+            // A few bytes can unpack to many, so the limit is looked at for each member.
+            let name = names::base(&path);
+            let parts = (self.require_room())
+                .and_then(|()| unpack_stream(&mut bytes.as_slice(), name, self.depth + 1));
             let parts = parts.unwrap_or_else(|error| vec![Part::unreadable(&error)]);
+            let sizes = parts.iter().map(|part| path.len() + part.bytes.len());
+            self.kept_bytes.fetch_add(sizes.sum(), Relaxed);
             parts.into_iter().map(move |part| Part {
                 member: match part.member.as_str() {
                     "" => path.clone(),
@@ -77,12 +132,7 @@ impl Members {
                 ..part
             })
         };
-        let batch = std::mem::take(&mut self.batch);
         let parts: Vec<_> = batch.into_par_iter().flat_map_iter(unpack).collect();
-        self.kept_bytes += parts
-            .iter()
-            .map(|part| part.member.len() + part.bytes.len())
-            .sum::<usize>();
         self.parts.extend(parts);
         self.batch_bytes = 0;
     }

@@ -80,6 +80,7 @@ pub fn raw_btf(bytes: Blob, name: &str, release: Option<String>) -> Result<Part>
         Content::Module {
             name: module_name(name),
             out_of_tree: false,
+            built_for: None,
         }
     } else {
         Content::Vmlinux { release }

@@ -70,7 +70,7 @@ fn unpack_cpio(input: &mut dyn Read, depth: usize) -> Result<Vec<Part>> {
         if path == "TRAILER!!!" {
             // Reading on has the decompressor check its checksum.
             io::copy(&mut input.take(1 << 20), &mut io::sink())?;
-            return Ok(members.finish());
+            return members.finish();
         }
         let mut unread = len.next_multiple_of(4);
         members.count()?;

@@ -2,10 +2,11 @@
 
 use std::io::{self, Read};
 
+use ::tar::EntryType;
 use anyhow::{Context as _, Result, ensure};
 
 use super::{MAX_BYTES, members::Members, read_all};
-use crate::source::part::Part;
+use crate::source::{installed, part::Part};
 
 const DAMAGED: &str = "the tar archive is cut short or damaged";
 /// The most that an entry's headers may take. A long name is read into memory whole.
@@ -22,28 +23,48 @@ pub fn unpack(
     wanted: impl Fn(&str) -> bool,
 ) -> Result<Vec<Part>> {
     let mut members = Members::new(depth);
-    for_each_entry(input, |path, file| {
+    for_each_entry(input, |path, entry| {
         members.count()?;
-        match file.filter(|_| wanted(path)) {
-            Some(file) => members.add(path.to_owned(), read_all(file)?),
-            None => Ok(()),
+        match entry {
+            _ if !wanted(path) => Ok(()),
+            Entry::File(file) => members.add(path.to_owned(), read_all(file)?),
+            Entry::HardLink(target) => members.link(path.to_owned(), tidy(&target).to_owned()),
+            // Any other is a second name for a kernel, as `/vmlinuz` is.
+            Entry::Symlink(target) => match installed::follow(path, &target) {
+                Some(target) => members.link(path.to_owned(), target),
+                None => Ok(()),
+            },
+            Entry::Other => Ok(()),
         }
     })?;
-    Ok(members.finish())
+    members.finish()
 }
 
-/// Hands each entry's path to `found`, with its content if it is a regular file.
+pub enum Entry<'a> {
+    File(&'a mut dyn Read),
+    HardLink(String),
+    Symlink(String),
+    Other,
+}
+
+fn tidy(path: &str) -> &str {
+    path.trim_start_matches("./").trim_start_matches('/')
+}
+
+/// Hands each entry to `found`, with its path.
 pub fn for_each_entry(
     input: &mut dyn Read,
-    mut found: impl FnMut(&str, Option<&mut dyn Read>) -> Result<()>,
+    mut found: impl FnMut(&str, Entry<'_>) -> Result<()>,
 ) -> Result<()> {
     let allowance = std::cell::Cell::new(MAX_HEADER_BYTES);
     let mut archive = ::tar::Archive::new(Allowed(input, &allowance));
     for entry in archive.entries().context(DAMAGED)? {
         let mut entry = entry.context(DAMAGED)?;
         let path = String::from_utf8_lossy(&entry.path_bytes()).into_owned();
-        let path = path.trim_start_matches("./").trim_start_matches('/');
-        let (len, is_file) = (entry.size(), entry.header().entry_type().is_file());
+        let path = tidy(&path);
+        let (len, kind) = (entry.size(), entry.header().entry_type());
+        let target =
+            String::from_utf8_lossy(&entry.link_name_bytes().unwrap_or_default()).into_owned();
         ensure!(
             len <= MAX_BYTES,
             "{path}: it unpacks to more than {} MiB",
@@ -52,7 +73,13 @@ pub fn for_each_entry(
         allowance.set(len + MAX_HEADER_BYTES);
 
         let mut content = (&mut entry).take(len);
-        found(path, is_file.then_some(&mut content)).with_context(|| path.to_owned())?;
+        let what = match kind {
+            EntryType::Regular => Entry::File(&mut content),
+            EntryType::Link => Entry::HardLink(target),
+            EntryType::Symlink => Entry::Symlink(target),
+            _ => Entry::Other,
+        };
+        found(path, what).with_context(|| path.to_owned())?;
         io::copy(&mut content, &mut io::sink()).with_context(|| path.to_owned())?;
         ensure!(content.limit() == 0, "{DAMAGED}: {path} is incomplete");
     }

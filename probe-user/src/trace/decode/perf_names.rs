@@ -3,7 +3,7 @@
 use std::{
     collections::HashMap,
     fs,
-    path::Path,
+    path::{Path, PathBuf},
     time::{Duration, Instant},
 };
 
@@ -60,39 +60,43 @@ const TYPE_RAW: u32 = 4;
 const EXCLUDE_USER: u32 = 1 << 4;
 const EXCLUDE_KERNEL: u32 = 1 << 5;
 
-/// Tracepoints and PMUs come with modules, so a number that is not known is looked for again.
+/// Tracepoints and PMUs come and go, and their numbers are used again. A name is trusted this
+/// long, and a number that has none is looked for this often.
+const LIFE: Duration = Duration::from_millis(200);
 const RESCAN: Duration = Duration::from_secs(10);
 
 /// Folders that are named by the number in one of their files.
 #[derive(Debug, Default)]
 struct Numbered {
-    names: HashMap<u64, String>,
+    /// The file that has each number, and when it was last seen to.
+    files: HashMap<u64, (PathBuf, Instant)>,
     scanned: Option<Instant>,
 }
 
 impl Numbered {
-    /// `pattern` matches the files; a name is made of the last `depth` folders.
-    fn name(&mut self, number: u64, patterns: &[&str], depth: usize) -> Option<&str> {
-        if !self.names.contains_key(&number) && self.scanned.is_none_or(|at| at.elapsed() > RESCAN)
-        {
-            let entry = |file: &Path| {
-                let folders: Vec<_> = file
-                    .parent()?
-                    .iter()
-                    .map(|one| one.to_string_lossy())
-                    .collect();
-                let name = folders[folders.len().checked_sub(depth)?..].join(":");
-                Some((fs::read_to_string(file).ok()?.trim().parse().ok()?, name))
-            };
+    /// `patterns` match the files; a name is made of the last `depth` folders.
+    fn name(&mut self, number: u64, patterns: &[&str], depth: usize) -> Option<String> {
+        let read = |file: &Path| fs::read_to_string(file).ok()?.trim().parse().ok();
+        let is_due = match self.files.get_mut(&number) {
+            Some((_, seen)) if seen.elapsed() < LIFE => false,
+            Some((file, seen)) => {
+                *seen = Instant::now();
+                read(file) != Some(number)
+            }
+            None => self.scanned.is_none_or(|at| at.elapsed() > RESCAN),
+        };
+        if is_due {
             let scan = |pattern: &&str| {
                 let files = glob::glob(pattern).ok()?.flatten();
-                let names: HashMap<_, _> = files.filter_map(|file| entry(&file)).collect();
-                (!names.is_empty()).then_some(names)
+                let entries = files.filter_map(|file| Some((read(&file)?, (file, Instant::now()))));
+                Some(entries.collect::<HashMap<_, _>>()).filter(|all| !all.is_empty())
             };
-            self.names = patterns.iter().find_map(scan).unwrap_or_default();
+            self.files = patterns.iter().find_map(scan).unwrap_or_default();
             self.scanned = Some(Instant::now());
         }
-        self.names.get(&number).map(String::as_str)
+        let folders = self.files.get(&number)?.0.parent()?.iter();
+        let folders: Vec<_> = folders.map(|one| one.to_string_lossy()).collect();
+        Some(folders[folders.len().checked_sub(depth)?..].join(":"))
     }
 }
 
@@ -100,6 +104,8 @@ impl Numbered {
 pub struct EventNames {
     pmus: Numbered,
     tracepoints: Numbered,
+    /// Whether the machine has several kinds of core, each with a PMU that lists its `cpus`.
+    is_hybrid: Option<bool>,
 }
 
 impl EventNames {
@@ -111,8 +117,13 @@ impl EventNames {
     }
 
     fn name(&mut self, event: PerfEvent) -> String {
-        let PerfEvent { pmu, flags, config } = event;
-        let name = self.known(pmu, config);
+        let PerfEvent {
+            pmu,
+            flags,
+            config,
+            owner,
+        } = event;
+        let name = self.known(pmu, config, owner as u32);
         let name = name.unwrap_or_else(|| format!("{}/config={config:#x}/", self.pmu(pmu)));
         let modifier = match flags & (EXCLUDE_USER | EXCLUDE_KERNEL) {
             EXCLUDE_USER => "k",
@@ -123,7 +134,7 @@ impl EventNames {
         format!("{name}{separator}{modifier}")
     }
 
-    fn known(&mut self, pmu: u32, config: u64) -> Option<String> {
+    fn known(&mut self, pmu: u32, config: u64, owner: u32) -> Option<String> {
         let byte = |index: u32| usize::from((config >> (8 * index)) as u8);
         let generic = match pmu {
             TYPE_HARDWARE => (*HARDWARE.get(config as u32 as usize)?).to_owned(),
@@ -140,21 +151,23 @@ impl EventNames {
                     "/sys/kernel/tracing/events/*/*/id",
                     "/sys/kernel/debug/tracing/events/*/*/id",
                 ];
-                return self.tracepoints.name(config, &places, 2).map(str::to_owned);
+                return self.tracepoints.name(config, &places, 2);
             }
             _ => return None,
         };
-        // On a machine with several kinds of core, the high half says which.
-        Some(match (config >> 32) as u32 {
-            0 => generic,
-            core => format!("{}/{generic}/", self.pmu(core)),
+        let cores =
+            || glob::glob("/sys/bus/event_source/devices/*/cpus").map_or(0, Iterator::count);
+        Some(if *self.is_hybrid.get_or_insert_with(|| cores() > 1) {
+            format!("{}/{generic}/", self.pmu(owner))
+        } else {
+            generic
         })
     }
 
     fn pmu(&mut self, number: u32) -> String {
         let places = ["/sys/bus/event_source/devices/*/type"];
         let name = self.pmus.name(number.into(), &places, 1);
-        name.map_or_else(|| format!("pmu{number}"), str::to_owned)
+        name.unwrap_or_else(|| format!("pmu{number}"))
     }
 }
 
@@ -170,13 +183,37 @@ mod tests {
             (3, 0x10, 0x1_0000, "L1-dcache-load-misses:k"),
             (3, 0, 0x102, "LLC-stores"),
             (4, 0, 0x1a8, "r1a8"),
-            (0, 0x20, 0xabcd << 32 | 4, "pmu43981/branches/u"),
             (0xabcd, 0, 16, "pmu43981/config=0x10/"),
         ] {
-            assert_eq!(
-                EventNames::default().name(PerfEvent { pmu, flags, config }),
-                name
-            );
+            assert_eq!(name_on(false, pmu, flags, config), name);
+        }
+        assert_eq!(name_on(true, 0, 0x20, 4), "pmu43981/branches/u");
+    }
+
+    fn name_on(is_hybrid: bool, pmu: u32, flags: u32, config: u64) -> String {
+        let mut names = EventNames {
+            is_hybrid: Some(is_hybrid),
+            ..EventNames::default()
+        };
+        names.name(PerfEvent {
+            pmu,
+            flags,
+            config,
+            owner: 0xabcd,
+        })
+    }
+
+    #[test]
+    fn a_number_that_is_used_again_gets_its_new_name() {
+        let (folder, mut events) = (tempfile::tempdir().unwrap(), Numbered::default());
+        let pattern = format!("{}/*/id", folder.path().display());
+        for name in ["old", "new"] {
+            let event = folder.path().join(name);
+            fs::create_dir(&event).unwrap();
+            fs::write(event.join("id"), "7\n").unwrap();
+            assert_eq!(events.name(7, &[&pattern], 1).unwrap(), name);
+            fs::remove_dir_all(event).unwrap();
+            std::thread::sleep(LIFE);
         }
     }
 }
