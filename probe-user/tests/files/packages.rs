@@ -107,7 +107,7 @@ fn rpm_and_arch_packages_are_the_kernel_that_was_put_into_them() {
         TREE=$PWD/tree rpmbuild --quiet -bb -D "_topdir $PWD/rpm" -D '__os_install_post %{nil}' \
             -D '_binary_payload w1.zstdio' -D '_build_id_links none' kernel.spec
         user=(); [ "$EUID" != 0 ] || user=(setpriv --reuid 65534 --regid 65534 --clear-groups)
-        chmod a+rwx .. .; HOME=$PWD PKGEXT=.pkg.tar.zst "${user[@]}" makepkg --nodeps >/dev/null"#;
+        chmod a+rwx .. .; HOME=$PWD PACMAN=true PKGEXT=.pkg.tar.zst "${user[@]}" makepkg --nodeps >/dev/null"#;
     shell(&sandbox, script);
 
     let gist = |flags: &str| {

@@ -65,16 +65,13 @@ fn agrees_with_the_booted_kernel(series: &str, arch: &str) {
         real.filter(|(module, _)| loaded.contains(module)).collect()
     });
     assert_equal(expected, found);
-    let systems: BTreeSet<_> = booted
-        .events()
-        .unwrap()
-        .all()
-        .map(|event| event.0)
+    let elsewhere: BTreeSet<_> = (packed.kallsyms().unwrap().all())
+        .filter(|symbol| !loaded.contains(&symbol.module))
+        .filter_map(|symbol| symbol.name.strip_prefix("__traceiter_"))
         .collect();
-    let [expected, found] = [booted, packed].map(|kernel| {
-        let events = kernel.events().unwrap().all();
-        events.filter(|event| systems.contains(event.0)).collect()
-    });
+    let expected: BTreeSet<_> = booted.events().unwrap().all().collect();
+    let is_due = |event: &(&str, &str)| expected.contains(event) || !elsewhere.contains(event.1);
+    let found = packed.events().unwrap().all().filter(is_due).collect();
     assert_equal(expected, found);
 
     // And so the plans agree, with no boot.

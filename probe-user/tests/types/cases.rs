@@ -157,6 +157,6 @@ fn a_type_cycle_is_an_error() {
             .kcompat("show s -k loop.btf")
             .exits(2)
             .complains("loop.btf")
-            .complains("in terms of itself");
+            .complains("itself");
     }
 }

@@ -142,7 +142,7 @@ fn a_fixture_of_some_names_is_small_and_says_the_same_of_them() {
         page.exits(0).json()["items"].clone()
     });
     assert_eq!(whole, cut);
-    let others = "task_struct vfs_write sched_switch ib_uverbs_file no_such_name -k fleet";
+    let others = "task_struct vfs_write rdma_counter ib_uverbs_file no_such_name -k fleet";
     assert_eq!(
         statuses(&sandbox, others),
         json!(["unknown", "unknown", "unknown", "unknown", "absent"])

@@ -24,12 +24,13 @@ const DAMAGED: &str = "the boot image is cut short or damaged; fetch or copy it 
 /// architecture, and in its `zboot-header.S`.
 pub fn has_magic(start: &[u8]) -> bool {
     let is_arm = start.get(0x24..0x28) == Some(&[0x18, 0x28, 0x6f, 0x01]);
-    // The initial program load begins with a status word, and a command that reads the next card.
-    let is_s390 = matches!(start, [0, 8, 0, 0, 0x80, 0, _, _, 2, 0, 0, 0x18, ..]);
-    is_flat(start)
-        || is_arm
-        || is_s390
-        || (start.starts_with(b"MZ") && start.get(4..8) == Some(b"zimg"))
+    let is_zboot = start.starts_with(b"MZ") && start.get(4..8) == Some(b"zimg");
+    is_flat(start) || is_arm || is_s390(start) || is_zboot
+}
+
+/// The initial program load begins with a status word, and a command that reads the next card.
+fn is_s390(start: &[u8]) -> bool {
+    matches!(start, [0, 8, 0, 0, 0x80, 0, _, _, 2, 0, 0, 0x18, ..])
 }
 
 fn is_flat(start: &[u8]) -> bool {
@@ -37,8 +38,7 @@ fn is_flat(start: &[u8]) -> bool {
 }
 
 pub fn unpack(image: &[u8], name: &str) -> Result<Part> {
-    // Without compression, s390's kernel follows its loader as it is.
-    if is_flat(image) || banner_release(image).is_some() {
+    if is_flat(image) {
         return flat(image, name);
     }
     let mut budget = MAX_BYTES;
@@ -53,9 +53,12 @@ pub fn unpack(image: &[u8], name: &str) -> Result<Part> {
         let is_whole = budget > 0 && (ended.is_ok() || compression == Compression::Lz4);
         (is_whole && banner_release(&kernel).is_some()).then_some(kernel)
     });
-    match kernel.context(DAMAGED)? {
-        kernel if elf::has_magic(&kernel) => elf::unpack(&kernel, name),
-        kernel => flat(&kernel, name),
+    match kernel {
+        Some(kernel) if elf::has_magic(&kernel) => elf::unpack(&kernel, name),
+        Some(kernel) => flat(&kernel, name),
+        // Without compression, s390's kernel follows its loader as it is.
+        None if is_s390(image) => flat(image, name).context(DAMAGED),
+        None => bail!(DAMAGED),
     }
 }
 
