@@ -33,8 +33,9 @@ fn a_script_runs_as_root_on_a_copy_of_the_host() -> Result<()> {
     ))?;
 
     let cwd = env::current_dir()?.display().to_string();
+    let identity = ["0", guest.release(), &cwd, "1", "lo"];
     let expected = [
-        ["0", guest.release(), &cwd, "1", "lo"].as_slice(),
+        identity.as_slice(),
         &[
             "lab.marker=1",
             "CONFIG_DEBUG_INFO_BTF=y",

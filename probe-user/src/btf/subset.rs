@@ -14,6 +14,7 @@ enum Need {
     Whole,
 }
 
+type File = Vec<u8>;
 type Needs = BTreeMap<u32, Need>;
 
 impl Btf {
@@ -23,7 +24,7 @@ impl Btf {
         &self,
         modules: &[&Self],
         roots: impl Fn(&Self) -> Vec<TypeId>,
-    ) -> Result<(Vec<u8>, Vec<Option<Vec<u8>>>)> {
+    ) -> Result<(File, Vec<Option<File>>)> {
         let mut shared = Needs::new();
         // It tells the size of a pointer.
         let long = self.long().map(|(_, id)| id);

@@ -130,7 +130,7 @@ fn values(read: &Read) -> String {
     };
     let some_of = |items: Vec<String>, all: usize| match all {
         0 => "none".to_owned(),
-        ..=SHOWN_VALUES => items.join(" "),
+        1..=SHOWN_VALUES => items.join(" "),
         _ => format!("{} ... ({all} in all)", items.join(" ")),
     };
     match (&read.error, &read.selected) {
