@@ -111,6 +111,8 @@ pub struct Control {
     pub calls: u64,
     /// How many entries `REQUESTS` has.
     pub requests: u64,
+    /// How many calls of umad clients were not seen to return, and so may have taken an answer.
+    pub unseen_answers: u64,
     /// How many calls were lost, by [`Loss`].
     pub lost: [u64; Loss::ALL.len()],
     /// The offsets named in [`LATE_OFFSETS`].

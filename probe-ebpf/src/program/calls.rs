@@ -6,7 +6,7 @@ use aya_ebpf::{
     maps::HashMap,
 };
 use bytemuck::Zeroable as _;
-use kcompat_ebpf::{COMM_LEN, Call, Loss, MAX_CALLS, state};
+use kcompat_ebpf::{COMM_LEN, Call, Loss, MAX_CALLS, state, tag};
 
 use crate::{
     control, filter,
@@ -111,6 +111,8 @@ pub fn abandon() {
         // A request that was filed is still on its way to being recorded.
         if is_wanted(stale) && stale.state & state::FILED == 0 {
             control::count(Loss::EndMissed);
+        } else if stale.tag == tag::MAD_UMAD {
+            control::UNSEEN_ANSWERS.add(1);
         }
         close();
     }

@@ -18,6 +18,7 @@ pub struct Word(usize);
 pub const ARMED: Word = Word(offset_of!(Control, armed));
 pub const CALLS: Word = Word(offset_of!(Control, calls));
 pub const REQUESTS: Word = Word(offset_of!(Control, requests));
+pub const UNSEEN_ANSWERS: Word = Word(offset_of!(Control, unseen_answers));
 pub const MLX5_DESCRIPTIONS: Word = Word(offset_of!(Control, late_offsets));
 pub const MLX5_DESCRIPTION_COUNT: Word = Word(MLX5_DESCRIPTIONS.0 + size_of::<u64>());
 

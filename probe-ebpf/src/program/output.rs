@@ -1,6 +1,7 @@
 //! The ring buffer that carries records to the loader.
 
 use aya_ebpf::{
+    bindings::{BPF_RB_AVAIL_DATA, BPF_RB_FORCE_WAKEUP, BPF_RB_NO_WAKEUP, BPF_RB_RING_SIZE},
     helpers::generated::{bpf_probe_read_kernel, bpf_probe_read_user},
     macros::map,
     maps::RingBuf,
@@ -27,7 +28,18 @@ pub enum From {
 /// Sends a call that has returned.
 #[inline(always)]
 pub fn send_call(call: &Call) -> Result<(), Loss> {
-    EVENTS.output::<Call>(call, 0).map_err(|_| Loss::RingFull)
+    // The loader looks ten times a second anyway. Waking it can have this program preempted, and
+    // the kernel then skips it for other readers on this CPU.
+    let is_filling =
+        EVENTS.query(BPF_RB_AVAIL_DATA.into()) > EVENTS.query(BPF_RB_RING_SIZE.into()) / 8;
+    let flags = if is_filling {
+        BPF_RB_FORCE_WAKEUP
+    } else {
+        BPF_RB_NO_WAKEUP
+    };
+    EVENTS
+        .output::<Call>(call, flags.into())
+        .map_err(|_| Loss::RingFull)
 }
 
 /// Sends a part of `call`, and notes in it how that went.
@@ -42,7 +54,7 @@ pub fn send_part<T: 'static>(call: &mut Call, kind: u32, fill: impl FnOnce(*mut 
     let record = entry.as_mut_ptr();
     // SAFETY: `record` is the reservation.
     let Some(len) = fill(unsafe { &raw mut (*record).body }) else {
-        return entry.discard(0);
+        return entry.discard(BPF_RB_NO_WAKEUP.into());
     };
     // SAFETY: as above.
     unsafe {
@@ -53,7 +65,7 @@ pub fn send_part<T: 'static>(call: &mut Call, kind: u32, fill: impl FnOnce(*mut 
             start_ns: call.start_ns,
         });
     }
-    entry.submit(0);
+    entry.submit(BPF_RB_NO_WAKEUP.into());
     if kind == tag::VALUES {
         call.state |= state::VALUES_SENT;
     }

@@ -42,7 +42,9 @@ pub fn explain(error: anyhow::Error) -> anyhow::Error {
     let mut causes = error
         .chain()
         .filter_map(|cause| cause.downcast_ref::<std::io::Error>());
-    if causes.any(|cause| cause.kind() == std::io::ErrorKind::PermissionDenied) {
+    // The verifier refuses a program with the same errno, and then says why itself.
+    let has_reason = format!("{error:#}").contains("verification time");
+    if !has_reason && causes.any(|cause| cause.kind() == std::io::ErrorKind::PermissionDenied) {
         error.context(
             "the kernel refused; tracing needs CAP_BPF and CAP_PERFMON outside any user namespace, no \
              lockdown, kernel.perf_event_paranoid at 2 or less unless you are root, and before Linux \

@@ -180,10 +180,22 @@ impl Session {
         // The address may be another client's by now.
         left.retain(|(_, call)| call.object == file && call.start_ns < time_ns);
         left.sort_by_key(|(_, call)| call.start_ns);
+        let is_reading = |(_, call): &(_, Call)| call.object == file && call.start_ns < time_ns;
+        let is_in_doubt = !left.is_empty() && entries(&self.calls).iter().any(is_reading);
         for (key, mut call) in left {
             if self.requests.remove(&key).is_ok() {
                 self.word(offset_of!(Control, requests), 0)
                     .fetch_sub(1, SeqCst);
+                // The client may have got its answer in a call whose return was not seen.
+                let unseen = self.word(offset_of!(Control, unseen_answers), 0);
+                if is_in_doubt
+                    || unseen
+                        .try_update(SeqCst, SeqCst, |count| count.checked_sub(1))
+                        .is_ok()
+                {
+                    batch.losses.push((self.probe, Cause::EndMissed, 1));
+                    continue;
+                }
                 (call.result, call.end_ns) = (-(Errno::ECANCELED as i32), time_ns);
                 let decoded = self.decoder.complete(&call)?;
                 self.add(decoded, batch)?;

@@ -25,7 +25,7 @@ use crate::plan::Probe;
 
 /// How long calls that are under way get to return once tracing ends.
 const GRACE: Duration = Duration::from_secs(2);
-/// Losses and new surveys wake nobody, so they are looked for this often.
+/// Losses, new surveys and a ring that is nearly empty wake nobody, so they are looked for this often.
 const INTERVAL: Duration = Duration::from_millis(100);
 
 /// Attached hooks, and what they have sent so far.

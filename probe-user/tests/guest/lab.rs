@@ -91,6 +91,8 @@ impl Left {
     pub fn lossless(&self, name: &str) -> Recording {
         self.run(name).exits(0);
         let recording = self.recording(name);
+        let skipped = recording.start()["skipped"].to_string();
+        assert!(!skipped.contains("attach-refused"), "{skipped}");
         assert_eq!(recording.of_type("lost"), Vec::<Value>::new(), "{name}");
         recording
     }
