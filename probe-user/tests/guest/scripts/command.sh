@@ -59,12 +59,14 @@ echo 2 >/proc/sys/kernel/perf_event_paranoid
 [ -e /sys/kernel/btf/ib_core ] || ulimit -l unlimited
 attempt least as_nobody +bpf,+perfmon doctor --format json
 
-echo confidentiality >/sys/kernel/security/lockdown
-attempt locked kcompat doctor --probe perf --format json
-attempt locked-trace kcompat trace --probe perf -- perf-reader spin:1
-
 mount -t tmpfs tmpfs /sys/kernel/btf
 attempt no-btf kcompat trace
 attempt no-btf-check kcompat check -k host
 attempt no-btf-doctor kcompat doctor
 attempt no-btf-show kcompat show rdma_port_counter
+umount /sys/kernel/btf
+
+# Last, because it cannot be undone.
+echo confidentiality >/sys/kernel/security/lockdown
+attempt locked kcompat doctor --probe perf --format json
+attempt locked-trace kcompat trace --probe perf -- perf-reader spin:1
