@@ -171,9 +171,8 @@ fn may_be_event(file: u64) -> bool {
 /// Notes a read that may turn out to be of an event.
 ///
 /// It is a function of its own, so that the call does not add to the stack of one that reports.
-#[unsafe(no_mangle)]
 #[inline(never)]
-pub extern "C" fn note_read(buffer: u64, length: u64, iterator: u64) -> u64 {
+fn note_read(buffer: u64, length: u64, iterator: u64) {
     let mut call = calls::begin(tag::PERF, 0);
     if call.state & state::WANTED != 0 {
         call.state |= state::UNIDENTIFIED;
@@ -184,7 +183,6 @@ pub extern "C" fn note_read(buffer: u64, length: u64, iterator: u64) -> u64 {
             control::count(Loss::StartMissed);
         }
     }
-    0
 }
 
 /// `mmap` asks for the same permission, and then no read is noted.
