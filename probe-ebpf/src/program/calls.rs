@@ -21,6 +21,13 @@ static CALLS: HashMap<u64, Call> = HashMap::with_max_entries(MAX_CALLS, 0);
 #[inline(always)]
 pub fn begin(tag: u32, object: u64) -> Call {
     let mut call = Call::zeroed();
+    begin_in(&mut call, tag, object);
+    call
+}
+
+/// As [`begin`], in a zeroed `call`. It spares the stack a copy, of which there is room for only one.
+#[inline(always)]
+pub fn begin_in(call: &mut Call, tag: u32, object: u64) {
     call.tag = tag;
     call.object = object;
     call.thread = bpf_get_current_pid_tgid();
@@ -30,10 +37,9 @@ pub fn begin(tag: u32, object: u64) -> Call {
         call.cgroup_id = bpf_get_current_cgroup_id();
         generated::bpf_get_current_comm(call.comm.as_mut_ptr().cast(), COMM_LEN as u32);
     }
-    if control::is_armed() && filter::wants_caller(&call) {
+    if control::is_armed() && filter::wants_caller(call) {
         call.state = state::WANTED;
     }
-    call
 }
 
 /// Names the call's device after the string at `name`, and applies the filter of devices.

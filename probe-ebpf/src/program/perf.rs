@@ -11,6 +11,7 @@ use aya_ebpf::{
     macros::{fentry, fexit, kprobe},
     programs::{FEntryContext, FExitContext, ProbeContext},
 };
+use bytemuck::Zeroable as _;
 use kcompat_ebpf::{Call, Loss, state, tag};
 
 use crate::{
@@ -169,11 +170,10 @@ fn may_be_event(file: u64) -> bool {
 }
 
 /// Notes a read that may turn out to be of an event.
-///
-/// It is a function of its own, so that the call does not add to the stack of one that reports.
-#[inline(never)]
+#[inline(always)]
 fn note_read(buffer: u64, length: u64, iterator: u64) {
-    let mut call = calls::begin(tag::PERF, 0);
+    let mut call = Call::zeroed();
+    calls::begin_in(&mut call, tag::PERF, 0);
     if call.state & state::WANTED != 0 {
         call.state |= state::UNIDENTIFIED;
         call.buffer = buffer;
