@@ -6,7 +6,7 @@
 use aya_ebpf::{
     EbpfContext,
     macros::{fexit, kprobe},
-    programs::{FExitContext, ProbeContext, RawTracePointContext},
+    programs::{FExitContext, ProbeContext},
 };
 use aya_log_ebpf::debug;
 use kcompat_ebpf::{Call, Loss, state, tag};
@@ -73,8 +73,7 @@ pub fn uverbs_exit32(ctx: FExitContext) -> u32 {
 
 /// Completes this thread's call at the return of any system call.
 #[inline(always)]
-pub fn leave_any(ctx: &RawTracePointContext) {
-    let regs: u64 = ctx.arg(0);
+pub fn leave_any<C: EbpfContext>(ctx: &C, regs: u64, result: i64) {
     let is_verb = |command| memory::member::<u32>(regs, command) == Some(VERBS_IOCTL);
     let mask = if is_verb(&REGS_COMMAND) {
         u64::MAX
@@ -84,7 +83,7 @@ pub fn leave_any(ctx: &RawTracePointContext) {
         return;
     };
     if let Some(request) = memory::member::<u64>(regs, &REGS_REQUEST) {
-        leave(ctx, request & mask, ctx.arg(1));
+        leave(ctx, request & mask, result);
     }
 }
 

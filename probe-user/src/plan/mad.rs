@@ -56,6 +56,7 @@ pub fn plan(planner: &mut Planner<'_>) {
     let has_fexit = planner.can_use_fexit(&[sysfs::EXIT.1, &VFS_READ, &VFS_WRITE]);
     if has_fexit {
         planner.trampoline(sysfs::EXIT.0, HookKind::Fexit, sysfs::EXIT.1);
+        planner.rescue();
     } else {
         planner.sys_exit();
     }

@@ -11,6 +11,7 @@ mod mad;
 mod obstacle;
 mod perf;
 mod planner;
+mod sys_exit;
 mod sysfs;
 mod uverbs;
 
@@ -134,6 +135,8 @@ pub struct Options {
     pub no_fexit: bool,
     /// Plan as for a kernel that has no kprobes.
     pub no_kprobes: bool,
+    /// Plan as for a kernel that never preempts its own code.
+    pub no_rescue: bool,
 }
 
 /// What one probe does on one kernel, and what stands in its way.

@@ -5,6 +5,7 @@ use super::{
     feature::{self, Feature},
     field::Field,
     function::{self, Function},
+    sys_exit,
 };
 use crate::{
     btf::{Kind, Type},
@@ -144,25 +145,26 @@ impl<'a> Planner<'a> {
         }
     }
 
+    pub fn probe(&self) -> Probe {
+        self.plan.probe
+    }
+
+    pub fn raw_tracepoint(&mut self, program: &'static str, tracepoint: &str) {
+        self.hook(program, HookKind::RawTracepoint, tracepoint, None);
+    }
+
     /// Completes calls at the return of every system call.
     pub fn sys_exit(&mut self) {
-        let programs = match self.plan.probe {
-            Probe::Uverbs => ["uverbs_sys_exit", "uverbs_sys_exit_twin"],
-            Probe::Hwstats => ["hwstats_sys_exit", "hwstats_sys_exit_twin"],
-            Probe::Mad => ["mad_sys_exit", "mad_sys_exit_twin"],
-            Probe::Perf => ["perf_sys_exit", "perf_sys_exit_twin"],
-        };
-        // Before this struct came, with Linux 6.13, no tracepoint's program could be preempted.
-        let mut signs = self
-            .kernel
-            .vmlinux()
-            .btf
-            .find(Kind::Struct, "tracepoint_ext");
-        for program in &programs[..1 + usize::from(signs.next().is_some())] {
-            self.hook(program, HookKind::RawTracepoint, "sys_exit", None);
-        }
+        sys_exit::instead_of_fexit(self);
         if !self.options.no_fexit {
             self.note(Obstacle::NoFexit);
+        }
+    }
+
+    /// Completes the calls that fexit skips, where that can happen.
+    pub fn rescue(&mut self) {
+        if !self.options.no_rescue {
+            sys_exit::behind_fexit(self);
         }
     }
 
@@ -175,6 +177,7 @@ impl<'a> Planner<'a> {
         for (program, function) in exits {
             self.trampoline(program, HookKind::Fexit, function);
         }
+        self.rescue();
     }
 
     /// Where to look for the types that `module` uses. Its own come first, because a vendor's

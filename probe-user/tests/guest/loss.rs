@@ -46,9 +46,7 @@ pub fn run(test: &str) {
         assert!(recorded > 0 && lost > 0, "{probe}: {recorded} and {lost}");
         assert_eq!(recorded + lost, 100, "{probe}");
     }
-    // The newest kernel preempts its own code, and then skips hooks for other tasks.
-    let skipped = small.lost(|loss| loss["cause"] != "ring-full");
-    assert!(skipped == 0 || test == "newest", "{skipped}");
+    assert_eq!(small.lost(|loss| loss["cause"] != "ring-full"), 0);
     for event in small.events(|event| event["probe"] != "perf") {
         let is_its_call = |call| {
             let (reader, recorded) = (Some(call), Some(&event));

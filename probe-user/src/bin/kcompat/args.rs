@@ -191,6 +191,9 @@ pub struct Probes {
     /// Do without kprobes, which only the perf probe can
     #[arg(long)]
     no_kprobes: bool,
+    /// On a kernel that preempts its own code, spare every system call a hook, and risk counted losses
+    #[arg(long)]
+    no_rescue: bool,
 }
 
 impl Probes {
@@ -200,6 +203,7 @@ impl Probes {
             options: Options {
                 no_fexit: self.no_fexit,
                 no_kprobes: self.no_kprobes,
+                no_rescue: self.no_rescue,
             },
         }
     }

@@ -11,17 +11,6 @@ export KCOMPAT_CACHE=/run/lab/cache
 declare -A tracers
 parameters=/sys/module/kctest/parameters
 
-# A kernel that preempts its own code skips a hook while another task is stopped inside it, and under
-# emulation that is common. The reads then count as lost, which loss.sh covers. A script that wants
-# every read has tasks run until they sleep.
-avoid_preemption() {
-    local settings=/sys/kernel/debug/sched
-    if grep -qsE '\((full|lazy)\)' $settings/preempt; then
-        echo NO_WAKEUP_PREEMPTION >$settings/features
-        echo 4000000000 >$settings/base_slice_ns
-    fi
-}
-
 # set_device PARAMETER VALUE
 set_device() {
     echo "$2" >"$parameters/$1"

@@ -115,7 +115,6 @@ start perf --probe perf --no-kprobes
 start device --device kctest1
 start comm --comm perfquery --comm cat
 ready
-avoid_preemption
 
 read_uverbs
 read_mlx5

@@ -30,7 +30,6 @@ all_wait_in_umad() {
 start all
 start fallback --no-fexit
 ready
-avoid_preemption
 {
     sleep_then wake 200 uverbs-reader threads:200:3
     sleep_then wake 200 sysfs-reader together "${ports[@]/%//hw_counters/huge}"
