@@ -31,6 +31,15 @@ pub mod kernel;
 pub mod layout;
 
 #[doc(hidden)]
+pub mod program;
+
+#[doc(hidden)]
+pub mod diff;
+
+#[doc(hidden)]
+pub mod lock;
+
+#[doc(hidden)]
 pub mod plan;
 
 #[doc(hidden)]
@@ -41,6 +50,9 @@ pub mod trace;
 
 #[doc(hidden)]
 pub mod doctor;
+
+#[doc(hidden)]
+pub mod summary;
 
 #[doc(hidden)]
 pub mod report;

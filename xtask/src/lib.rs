@@ -13,6 +13,7 @@ pub mod ebpf;
 mod files;
 pub mod fixtures;
 pub mod fuzz;
+pub mod helpers;
 pub mod lab;
 pub mod lint;
 mod process;

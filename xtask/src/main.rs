@@ -1,12 +1,13 @@
 //! `cargo xtask`: the project's development commands.
 
 use std::io::{self, Write};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::Parser;
 use xtask::lab::Guest;
-use xtask::{demo, ebpf, fixtures, fuzz, lint, test, vm};
+use xtask::{demo, ebpf, fixtures, fuzz, helpers, lint, test, vm};
 
 /// The status of `vm` when the lab fails and not the command, as `env` has it.
 const LAB_FAILED: u8 = 125;
@@ -33,6 +34,12 @@ enum Task {
     },
     /// Make fixtures/ from Debian's kernel packages
     Fixtures,
+    /// Derive the table of helpers by program type from the kernel's source
+    Helpers {
+        /// Each series of the table and its unpacked source, the oldest first
+        #[arg(value_name = "SERIES=FOLDER", value_parser = tree, required = true)]
+        trees: Vec<(String, PathBuf)>,
+    },
     /// Fuzz kcompat's parsers
     Fuzz(fuzz::Options),
     /// Run a command as root in a QEMU guest with a stock Debian kernel
@@ -42,6 +49,11 @@ enum Task {
         /// The kernel series, such as 6.1, 6.12 or newest
         series: String,
     },
+}
+
+fn tree(text: &str) -> Result<(String, PathBuf), &'static str> {
+    let (series, folder) = text.split_once('=').ok_or("write SERIES=FOLDER")?;
+    Ok((series.to_owned(), folder.into()))
 }
 
 fn main() -> ExitCode {
@@ -67,6 +79,7 @@ fn run(task: Task) -> Result<ExitCode> {
         Task::BuildEbpf { check: false } => ebpf::build()?,
         Task::BuildEbpf { check: true } => ebpf::check()?,
         Task::Fixtures => fixtures::make()?,
+        Task::Helpers { trees } => helpers::write(&trees)?,
         Task::Fuzz(options) => fuzz::run(&options)?,
         Task::Vm(options) => return Ok(u8::try_from(vm::run(options)?)?.into()),
         Task::KernelFolder { series } => {

@@ -38,7 +38,12 @@ impl Index {
     }
 }
 
+/// Every flavour of a name has the same.
 fn sum(name: &[u8]) -> u32 {
+    let name = &name[..name
+        .windows(3)
+        .position(|three| three == b"___")
+        .unwrap_or(name.len())];
     let step = |sum: u32, &byte: &u8| sum.wrapping_mul(33) ^ u32::from(byte);
     name.iter().fold(0, step)
 }

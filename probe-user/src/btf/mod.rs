@@ -3,6 +3,8 @@
 //! Names are searched in the mapped file, and btf-rs decodes only the types that are asked for.
 
 mod decode;
+mod details;
+mod digest;
 mod distilled;
 mod index;
 mod raw;
@@ -21,6 +23,8 @@ use btf_rs::Backend;
 
 use self::raw::{Record, Section, kind};
 pub use self::{
+    details::{Declared, Encoding, essential_name},
+    digest::Digests,
     distilled::with_distilled_base,
     raw::{Header, has_magic},
     types::{Bits, Bytes, Field, Kind, Type, TypeId},
@@ -140,7 +144,7 @@ impl Btf {
 
     /// This file's definitions of `name` as a `kind`.
     pub fn find<'a>(&'a self, kind: Kind, name: &'a str) -> impl Iterator<Item = TypeId> + 'a {
-        let candidates = self.index.candidates(name, || self.definitions());
+        let candidates = self.indexed(name);
         let scanned = candidates.is_none().then(|| self.named_records());
         let indexed = candidates.into_iter().flatten();
         let indexed = indexed.filter_map(|id| named(self.raw_record(id)?, id));
@@ -148,6 +152,11 @@ impl Btf {
         all.filter_map(move |(offset, found, id)| {
             (found == kind && self.string(offset) == Some(name.as_bytes())).then_some(id)
         })
+    }
+
+    /// The definitions that may be called `name` or a flavour of it; `None` while a scan is cheaper.
+    fn indexed(&self, name: &str) -> Option<impl Iterator<Item = TypeId>> {
+        self.index.candidates(name, || self.definitions())
     }
 
     fn named_records(&self) -> impl Iterator<Item = (u32, Kind, TypeId)> {

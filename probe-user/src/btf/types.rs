@@ -62,6 +62,14 @@ pub enum Kind {
 }
 
 impl Kind {
+    pub const ALL: [Self; 5] = [
+        Self::Struct,
+        Self::Union,
+        Self::Enum,
+        Self::Typedef,
+        Self::Function,
+    ];
+
     /// The word for it; in C, for the kinds that have one.
     pub fn keyword(self) -> &'static str {
         match self {

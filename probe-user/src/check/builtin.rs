@@ -1,7 +1,7 @@
 //! The findings for kcompat's own probes.
 
 use super::{
-    Finding,
+    Code, Finding,
     Verdict::{Fail, Unknown, Warn},
 };
 use crate::plan::{Feature, Obstacle};
@@ -12,67 +12,67 @@ pub fn finding(obstacle: &Obstacle) -> Finding {
     let (verdict, code, message, help) = match obstacle {
         Obstacle::ArchUnsupported(arch) => (
             Fail,
-            "arch-unsupported",
+            Code::ArchUnsupported,
             format!("the probe is built for amd64 and arm64, and this kernel is {arch}"),
             "trace on an amd64 or arm64 machine".to_owned(),
         ),
         Obstacle::ArchUnknown => (
             Unknown,
-            "arch-unknown",
+            Code::ArchUnknown,
             "the BTF does not show an architecture that kcompat knows".to_owned(),
             "give the kernel's whole BTF; the probe is built for amd64 and arm64".to_owned(),
         ),
         Obstacle::Excerpt => (
             Unknown,
-            "fixture-partial",
+            Code::FixturePartial,
             "the fixture has only some of the kernel's names".to_owned(),
             "import the kernel without --names".to_owned(),
         ),
         Obstacle::RingBufferMissing => (
             Fail,
-            "map-type-missing",
+            Code::MapTypeMissing,
             "the kernel has no eBPF ring buffers (BPF_MAP_TYPE_RINGBUF)".to_owned(),
             "use Linux 5.8 or later".to_owned(),
         ),
         Obstacle::RingBufferUnknown => (
             Unknown,
-            "map-types-unknown",
+            Code::MapTypesUnknown,
             "the BTF has no enum bpf_map_type, which would tell whether there are ring buffers".to_owned(),
             "give the kernel's whole BTF; a kernel without CONFIG_BPF_SYSCALL cannot be traced".to_owned(),
         ),
         Obstacle::FeatureMissing(Feature { option, purpose, .. }) => (
             Fail,
-            "config-missing",
+            Code::ConfigMissing,
             format!("the kernel is built without {purpose} (CONFIG_{option})"),
             format!("use a kernel that is built with CONFIG_{option}"),
         ),
         Obstacle::FeatureUnknown(Feature { option, purpose, .. }) => (
             Unknown,
-            "config-unknown",
+            Code::ConfigUnknown,
             format!("nothing shows whether the kernel has {purpose} (CONFIG_{option})"),
             "put the kernel's config beside its vmlinux, as `config`".to_owned(),
         ),
         Obstacle::ModuleNotLoaded { module } => (
             Fail,
-            "module-not-loaded",
+            Code::ModuleNotLoaded,
             format!("the module {module} is not loaded"),
             format!("run `modprobe {module}` as root"),
         ),
         Obstacle::ModuleWasNotLoaded { module } => (
             Warn,
-            "module-not-loaded",
+            Code::ModuleNotLoaded,
             format!("the module {module} was not loaded when this kernel was saved, so only its BTF shows the hooks"),
             format!("run `modprobe {module}` before tracing"),
         ),
         Obstacle::ModuleUnseen { module, function } => (
             Unknown,
-            "module-unknown",
+            Code::ModuleUnknown,
             format!("the module {module} is not among this kernel's files, and no BTF at hand shows {function}"),
             format!("give the package that has {module} too, or save the kernel again with it loaded"),
         ),
         Obstacle::TraceableUnknown => (
             Unknown,
-            "traceable-unknown",
+            Code::TraceableUnknown,
             "no list of traceable functions (available_filter_functions) covers the hooks".to_owned(),
             "give the kernel's package or boot image; or, on a machine that runs it, check as root \
              with tracefs mounted at /sys/kernel/tracing"
@@ -80,82 +80,90 @@ pub fn finding(obstacle: &Obstacle) -> Finding {
         ),
         Obstacle::FunctionMissing { function } => (
             Fail,
-            "function-missing",
+            Code::FunctionMissing,
             format!("the kernel has no function {function}: it is inlined or removed"),
             OTHER_KERNEL.to_owned(),
         ),
         Obstacle::FunctionCloned { function, clone } => (
             Fail,
-            "function-suffixed",
+            Code::FunctionSuffixed,
             format!("{function} exists only as {clone}, whose arguments may differ"),
             OTHER_KERNEL.to_owned(),
         ),
         Obstacle::FunctionNotrace { function } => (
             Fail,
-            "function-notrace",
+            Code::FunctionNotrace,
             format!("{function} is not traceable, and this kernel refuses kprobes on such functions"),
             "use a kernel that is built with CONFIG_KPROBE_EVENTS_ON_NOTRACE".to_owned(),
         ),
         Obstacle::FunctionAmbiguous { function, count } => (
             Fail,
-            "function-ambiguous",
+            Code::FunctionAmbiguous,
             format!("{count} symbols are called {function}, and a kprobe might get the wrong one"),
             OTHER_KERNEL.to_owned(),
         ),
         Obstacle::PrototypeChanged { function, found } => (
             Fail,
-            "prototype-changed",
+            Code::PrototypeChanged,
             format!("{function} does not take the arguments that the probe reads: it is {found}"),
             OTHER_KERNEL.to_owned(),
         ),
         Obstacle::FieldMissing { path } => {
-            (Fail, "field-missing", format!("the kernel has no {path}"), OTHER_KERNEL.to_owned())
+            (Fail, Code::FieldMissing, format!("the kernel has no {path}"), OTHER_KERNEL.to_owned())
         }
         Obstacle::FieldChanged { path, found } => (
             Fail,
-            "field-changed",
+            Code::FieldChanged,
             format!("{path} is not of the type that the probe reads: it is {found}"),
             OTHER_KERNEL.to_owned(),
         ),
         Obstacle::FieldUnreadable { path, why } => (
             Fail,
-            "field-unreadable",
+            Code::FieldUnreadable,
             format!("{path} has no one offset: {why}"),
             "give the BTF that the kernel itself has in /sys/kernel/btf".to_owned(),
         ),
         Obstacle::KprobesRuledOut => (
             Fail,
-            "kprobes-ruled-out",
+            Code::KprobesRuledOut,
             "the probe needs kprobes on this kernel".to_owned(),
             "leave out --no-kprobes".to_owned(),
         ),
         Obstacle::ModuleUndescribed { module } => (
             Fail,
-            "module-undescribed",
+            Code::ModuleUndescribed,
             format!("no BTF describes the module {module}; a vendor's (OFED) build has other layouts than the kernel's own"),
             "use the kernel's own RDMA modules, or build the vendor's with BTF".to_owned(),
         ),
         Obstacle::ModuleTypesUnknown { module } => (
             Unknown,
-            "module-types-unknown",
+            Code::ModuleTypesUnknown,
             format!("the BTF of the module {module} is not at hand, so its layouts are not known"),
             format!("put /sys/kernel/btf/{module} beside the kernel's vmlinux"),
         ),
         Obstacle::PartMissing { what, cause } => {
             let cause = finding(cause);
-            (Warn, "part-missing", format!("{what}: {}", cause.message), cause.help)
+            (Warn, Code::PartMissing, format!("{what}: {}", cause.message), cause.help)
         }
         Obstacle::NoFexit => (
             Warn,
-            "fexit-missing",
+            Code::FexitMissing,
             "nothing shows that fexit works here, so every system call pays for the probe while it runs".to_owned(),
             "use a kernel with CONFIG_DYNAMIC_FTRACE_WITH_DIRECT_CALLS, or accept the cost with --no-fexit".to_owned(),
         ),
     };
-    Finding {
-        code,
-        verdict,
-        message,
-        help,
+    Finding::new(verdict, code, message, help)
+}
+
+pub fn partial_fixture() -> Finding {
+    finding(&Obstacle::Excerpt)
+}
+
+/// What follows from whether a kernel has `feature`.
+pub fn feature_finding(feature: Feature, is_there: Option<bool>) -> Option<Finding> {
+    match is_there {
+        Some(true) => None,
+        Some(false) => Some(finding(&Obstacle::FeatureMissing(feature))),
+        None => Some(finding(&Obstacle::FeatureUnknown(feature))),
     }
 }

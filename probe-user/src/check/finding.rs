@@ -1,15 +1,18 @@
-//! Verdicts, and the findings behind them. `docs/check.md` lists every code.
+//! Verdicts, and the findings behind them.
 
 use std::fmt;
 
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use super::Code;
+use crate::program::Location;
+
 /// Whether something works on a kernel. The order is that of how bad the news is.
-#[derive(Clone, Copy, Debug, Eq, JsonSchema, Ord, PartialEq, PartialOrd, Serialize)]
+#[derive(Clone, Copy, Debug, Eq, Hash, JsonSchema, Ord, PartialEq, PartialOrd, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Verdict {
-    /// It does not work, and was not asked for.
+    /// It does not count: it is not needed, not meant for this kernel, or set aside by the config.
     Skipped,
     /// It works.
     Ok,
@@ -22,6 +25,15 @@ pub enum Verdict {
 }
 
 impl Verdict {
+    /// The worst of `findings`.
+    pub fn of(findings: &[Finding]) -> Self {
+        findings
+            .iter()
+            .map(|finding| finding.verdict)
+            .max()
+            .unwrap_or(Self::Ok)
+    }
+
     pub fn word(self) -> &'static str {
         match self {
             Self::Skipped => "skipped",
@@ -34,16 +46,75 @@ impl Verdict {
 }
 
 /// One reason for a verdict.
-#[derive(Clone, Debug, Eq, JsonSchema, PartialEq, Serialize)]
+#[derive(Clone, Debug, Eq, Hash, JsonSchema, PartialEq, Serialize)]
 pub struct Finding {
     /// A stable name for this kind of finding.
-    pub code: &'static str,
+    #[schemars(with = "String")]
+    pub code: Code,
     /// The verdict that it alone would give.
     pub verdict: Verdict,
     /// What was found.
     pub message: String,
     /// What to do about it.
     pub help: String,
+    /// What the kernel has instead, and what is not known.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub notes: Vec<String>,
+    /// The line of the program's source, or of the lock.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub location: Option<Location>,
+    /// The config's reason for accepting it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub accepted: Option<String>,
+}
+
+impl Finding {
+    pub fn new(
+        verdict: Verdict,
+        code: Code,
+        message: impl Into<String>,
+        help: impl Into<String>,
+    ) -> Self {
+        Self {
+            code,
+            verdict,
+            message: message.into(),
+            help: help.into(),
+            notes: Vec::new(),
+            location: None,
+            accepted: None,
+        }
+    }
+
+    pub fn fail(code: Code, message: impl Into<String>, help: impl Into<String>) -> Self {
+        Self::new(Verdict::Fail, code, message, help)
+    }
+
+    pub fn warn(code: Code, message: impl Into<String>, help: impl Into<String>) -> Self {
+        Self::new(Verdict::Warn, code, message, help)
+    }
+
+    pub fn unknown(code: Code, message: impl Into<String>, help: impl Into<String>) -> Self {
+        Self::new(Verdict::Unknown, code, message, help)
+    }
+
+    pub(super) fn at(self, location: Option<Location>) -> Self {
+        Self { location, ..self }
+    }
+
+    pub(super) fn note(self, note: String) -> Self {
+        self.notes([note])
+    }
+
+    pub(super) fn notes(mut self, notes: impl IntoIterator<Item = String>) -> Self {
+        self.notes.extend(notes);
+        self
+    }
+
+    /// Whether it says the same, if perhaps of another line.
+    pub(super) fn is_like(&self, other: &Self) -> bool {
+        self.code == other.code && self.message == other.message
+    }
 }
 
 impl fmt::Display for Finding {

@@ -3,13 +3,82 @@
 //! Incompatibility is a finding, not an error, and missing evidence is never `ok`.
 
 mod builtin;
+mod code;
+mod facts;
 mod finding;
+mod judgement;
+mod object;
+mod pinned;
+mod policy;
 
-pub use self::finding::{Finding, Verdict};
+use anyhow::Result;
+use rayon::prelude::*;
+
+pub use self::{
+    code::Code,
+    finding::{Finding, Verdict},
+    judgement::{BUILTIN, Judgement, Relocated},
+    policy::{KernelFilter, Policy, Rule, Setting},
+};
 use crate::{
     kernel::Kernel,
+    lock::Lock,
     plan::{Options, Plan, Probe},
+    program::Object,
 };
+
+/// All that one run checks on each kernel.
+#[derive(Default)]
+pub struct Job {
+    pub objects: Vec<Object>,
+    pub lock: Option<Lock>,
+    /// How far inside a pinned type a change counts.
+    pub depth: Option<usize>,
+    pub builtin: Option<Selection>,
+    pub policy: Policy,
+}
+
+impl Job {
+    /// It is an error if the kernel's BTF is damaged.
+    pub fn run(&self, kernel: &Kernel) -> Result<Vec<Judgement>> {
+        let mut all = self.objects(kernel);
+        if let Some(lock) = &self.lock {
+            all.extend(pinned::judge(kernel, lock, self.depth)?);
+        }
+        let probes = self
+            .builtin
+            .iter()
+            .flat_map(|selection| builtin(kernel, selection));
+        all.extend(probes.map(Judgement::from));
+        self.policy.apply(kernel, &mut all);
+        // Once it is known to fail, more evidence would change nothing.
+        for judgement in all.iter_mut().filter(|one| one.verdict == Verdict::Fail) {
+            judgement
+                .findings
+                .retain(|finding| finding.verdict != Verdict::Unknown);
+        }
+        Ok(all)
+    }
+
+    fn objects(&self, kernel: &Kernel) -> Vec<Judgement> {
+        let Some(first) = self.objects.first() else {
+            return Vec::new();
+        };
+        let target = object::Target::new(kernel);
+        let judge = |object| object::judge(&target, object, &self.policy);
+        let mut all: Vec<_> = self.objects.par_iter().flat_map_iter(judge).collect();
+        if all.iter().all(|one| one.verdict == Verdict::Skipped) {
+            let help = "build an object for this kernel's architecture, or leave the kernel out";
+            let finding = Finding::fail(
+                Code::NothingApplies,
+                "no object was built for this kernel",
+                help,
+            );
+            all.push(Judgement::new(&first.name, "*", kernel, vec![finding]));
+        }
+        all
+    }
+}
 
 /// The verdict on one of kcompat's own probes on one kernel.
 #[derive(Clone, Debug)]
@@ -47,8 +116,7 @@ pub fn builtin(kernel: &Kernel, selection: &Selection) -> Vec<Outcome> {
     let check = |probe: Probe| {
         let plan = Plan::new(kernel, probe, selection.options);
         let mut findings: Vec<_> = plan.obstacles.iter().map(builtin::finding).collect();
-        let verdicts = findings.iter().map(|finding| finding.verdict);
-        let verdict = verdicts.max().unwrap_or(Verdict::Ok);
+        let verdict = Verdict::of(&findings);
         // Once it is known to fail, more evidence would change nothing.
         findings.retain(|finding| verdict != Verdict::Fail || finding.verdict == Verdict::Fail);
         Outcome {

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use super::{Check, Diagnosis, perf};
 use crate::{
-    check::{self, Finding, Outcome, Selection, Verdict},
+    check::{self, Code, Finding, Outcome, Selection, Verdict},
     kernel::Kernel,
     plan::{self, Obstacle},
     trace,
@@ -166,13 +166,9 @@ fn attach(probes: &mut [Outcome]) {
         probe
             .findings
             .retain(|finding| finding.verdict != Verdict::Unknown);
-        probe.findings.extend(result.err().map(|error| Finding {
-            code: "attach-refused",
-            verdict: Verdict::Fail,
-            message: format!("{error:#}"),
-            help: "put right what the checks above found; if that is nothing, report it".to_owned(),
-        }));
-        let verdicts = probe.findings.iter().map(|finding| finding.verdict);
-        probe.verdict = verdicts.max().unwrap_or(Verdict::Ok);
+        let help = "put right what the checks above found; if that is nothing, report it";
+        let refusal = |error| Finding::fail(Code::AttachRefused, format!("{error:#}"), help);
+        probe.findings.extend(result.err().map(refusal));
+        probe.verdict = Verdict::of(&probe.findings);
     }
 }

@@ -25,6 +25,26 @@ pub fn detect(btf: &Btf) -> Option<Arch> {
     })
 }
 
+/// The architecture whose registers an eBPF object was compiled against, if it has them.
+pub fn of_object(btf: &Btf) -> Option<Arch> {
+    let mut registers = Vec::new();
+    let names = ["pt_regs", "user_pt_regs", "user_regs_struct"];
+    for id in names.iter().flat_map(|name| btf.find(Kind::Struct, name)) {
+        collect_members(btf, id, 0, &mut registers);
+    }
+    let has = |register| registers.contains(&register);
+    Some(match () {
+        () if has("r15") && (has("orig_ax") || has("orig_rax")) => Arch::Amd64,
+        () if has("orig_ax") || has("orig_eax") => Arch::I386,
+        () if has("pstate") => Arch::Arm64,
+        () if has("orig_gpr3") => Arch::Ppc64el,
+        () if has("a0") && has("gp") => Arch::Riscv64,
+        () if has("psw") => Arch::S390x,
+        () if has("uregs") => Arch::Armhf,
+        () => return None,
+    })
+}
+
 fn collect_members<'a>(btf: &'a Btf, id: TypeId, depth: usize, names: &mut Vec<&'a str>) {
     const MOST: usize = 1000;
     let Ok(Type::Record { fields, .. }) = btf.get(id) else {

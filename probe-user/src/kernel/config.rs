@@ -1,6 +1,6 @@
 //! A kernel's build configuration.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use anyhow::{Result, ensure};
 
@@ -11,6 +11,7 @@ use crate::source::Version;
 #[derive(Debug)]
 pub struct Config {
     values: HashMap<String, String>,
+    unset: HashSet<String>,
     version: Option<Version>,
 }
 
@@ -18,6 +19,7 @@ impl Config {
     pub fn parse(bytes: &[u8]) -> Result<Self> {
         let mut config = Self {
             values: HashMap::new(),
+            unset: HashSet::new(),
             version: None,
         };
         text::for_each_line(
@@ -26,6 +28,11 @@ impl Config {
             |line| {
                 if let Some(title) = line.strip_prefix("# Linux/") {
                     config.version = title.split_whitespace().nth(1).and_then(Version::parse);
+                } else if let Some(name) = line
+                    .strip_prefix("# CONFIG_")
+                    .and_then(|rest| rest.strip_suffix(" is not set"))
+                {
+                    config.unset.insert(name.to_owned());
                 } else if let Some((name, value)) = line.split_once('=')
                     && let Some(name) = name.strip_prefix("CONFIG_")
                 {
@@ -60,6 +67,12 @@ impl Config {
     /// Whether `CONFIG_{option}` is built in or a module.
     pub fn is_enabled(&self, option: &str) -> bool {
         matches!(self.value(option), Some("y" | "m"))
+    }
+
+    /// Whether the file says that `CONFIG_{option}` is not set. One that it does not name may be
+    /// newer than the kernel.
+    pub fn is_off(&self, option: &str) -> bool {
+        self.unset.contains(option)
     }
 
     /// The upstream version in the file's title.

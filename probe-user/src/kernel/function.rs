@@ -5,7 +5,8 @@ use std::collections::BTreeSet;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::{Kernel, Symbol};
+use super::{Kernel, Symbol, Symbols};
+use crate::btf::Kind;
 
 /// What a kprobe or fentry on a function's name would come to.
 #[derive(Clone, Debug, Eq, JsonSchema, PartialEq, Serialize)]
@@ -36,7 +37,7 @@ pub enum Status {
 impl Kernel {
     /// `homes` are the modules that the function may be in, should the lists not have it.
     pub fn reach<'a>(&self, name: &str, mut homes: impl Iterator<Item = &'a str>) -> Reach {
-        let Some(list) = self.kallsyms().or(self.traceable()) else {
+        let Some(list) = self.symbols() else {
             return Reach::of(Status::Unknown, &[]);
         };
         let own: Vec<_> = list.named(name).filter(Symbol::is_function).collect();
@@ -59,8 +60,24 @@ impl Kernel {
         Reach::of(status, &own)
     }
 
-    fn traceability(&self, symbol: &Symbol<'_>) -> Status {
-        let covers = |list: &&super::Symbols| symbol.module.is_none_or(|one| list.has_module(one));
+    /// Whether vmlinux's BTF or either list has a function `name`.
+    pub fn has_function(&self, name: &str) -> bool {
+        let is_in =
+            |list: Option<&Symbols>| list.is_some_and(|list| list.named(name).next().is_some());
+        self.vmlinux.find(Kind::Function, name).next().is_some()
+            || is_in(self.traceable())
+            || is_in(self.kallsyms())
+    }
+
+    /// See `within_notrace_func` in the kernel's `kernel/trace/trace_kprobe.c`.
+    pub fn allows_notrace_kprobes(&self) -> bool {
+        self.config().is_some_and(|config| {
+            !config.is_enabled("DYNAMIC_FTRACE") || config.is_enabled("KPROBE_EVENTS_ON_NOTRACE")
+        })
+    }
+
+    pub fn traceability(&self, symbol: &Symbol<'_>) -> Status {
+        let covers = |list: &&Symbols| symbol.module.is_none_or(|one| list.has_module(one));
         let Some(list) = self.traceable().filter(covers) else {
             return Status::Unknown;
         };

@@ -3,13 +3,13 @@
 //! Everything but the vmlinux is opened on first use. What then turns out to be unreadable counts
 //! as missing evidence, and [`Kernel::problems`] says why.
 
-mod arch;
+pub(crate) mod arch;
 mod config;
 mod function;
 mod import;
 mod set;
 mod symbols;
-mod text;
+pub mod text;
 pub mod tracepoint;
 
 use std::{
@@ -157,6 +157,11 @@ impl Kernel {
 
     pub fn kallsyms(&self) -> Option<&Symbols> {
         self.evidence(Evidence::Kallsyms, &self.kallsyms, Symbols::parse_kallsyms)
+    }
+
+    /// The fullest list of its symbols that is at hand.
+    pub fn symbols(&self) -> Option<&Symbols> {
+        self.kallsyms().or_else(|| self.traceable())
     }
 
     /// The functions that ftrace can hook.

@@ -75,6 +75,14 @@ impl KernelSet {
         }
     }
 
+    /// Takes over the kernels of `other`, even those that it has already.
+    pub fn append(&mut self, other: Self) {
+        for mut kernel in other.kernels {
+            kernel.label = self.unique(&kernel.label, &HashSet::new());
+            self.kernels.push(kernel);
+        }
+    }
+
     fn keep_readable(&mut self, results: Vec<Result<Kernel>>) -> Vec<Kernel> {
         let keep = |result: Result<Kernel>| result.map_err(|error| self.problems.push(error)).ok();
         let mut kernels: Vec<_> = results.into_iter().filter_map(keep).collect();

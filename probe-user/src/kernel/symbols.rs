@@ -95,14 +95,14 @@ impl Symbols {
     }
 
     /// The symbols called `name`.
-    pub fn named<'a>(&'a self, name: &'a str) -> impl Iterator<Item = Symbol<'a>> {
+    pub fn named<'a>(&'a self, name: &str) -> impl Iterator<Item = Symbol<'a>> {
         self.mentioning(name)
             .filter(move |symbol| symbol.name == name)
     }
 
     /// The copies of the function `name` that a compiler made, such as `name.isra.0`. A `.cold`
     /// part is no copy: it is a piece of the function, and is never called.
-    pub fn clones_of<'a>(&'a self, name: &'a str) -> impl Iterator<Item = Symbol<'a>> {
+    pub fn clones_of<'a>(&'a self, name: &str) -> impl Iterator<Item = Symbol<'a>> {
         self.mentioning(name).filter(move |symbol| {
             let suffix = symbol.name.strip_prefix(name);
             suffix.is_some_and(|suffix| suffix.starts_with('.') && !suffix.contains(".cold"))
@@ -142,18 +142,8 @@ impl Symbols {
     }
 
     /// The symbols whose lines hold `needle`, each once.
-    fn mentioning<'a>(&'a self, needle: &'a str) -> impl Iterator<Item = Symbol<'a>> {
-        let (text, mut searched) = (self.text.as_str(), 0);
-        memmem::find_iter(text.as_bytes(), needle).filter_map(move |at| {
-            if at < searched {
-                return None;
-            }
-            let start = text[..at].rfind('\n').map_or(0, |newline| newline + 1);
-            searched = text[at..]
-                .find('\n')
-                .map_or(text.len(), |newline| at + newline);
-            self.syntax.parse(&text[start..searched])
-        })
+    pub fn mentioning<'a>(&'a self, needle: &str) -> impl Iterator<Item = Symbol<'a>> {
+        text::lines_with(&self.text, needle).filter_map(|line| self.syntax.parse(line))
     }
 }
 

@@ -1,6 +1,7 @@
 //! Text evidence, as editors and other systems save it.
 
 use anyhow::{Context as _, Result, bail, ensure};
+use memchr::memmem;
 
 /// `bytes` as text, without a byte-order mark.
 pub fn decode(bytes: &[u8]) -> Result<&str> {
@@ -34,4 +35,16 @@ pub fn for_each_line<'a>(
         "it is empty; save it again as root with `cat`, or remove it"
     );
     Ok(())
+}
+
+/// The lines of `text` that hold `needle`, each once.
+pub fn lines_with<'a>(text: &'a str, needle: &str) -> impl Iterator<Item = &'a str> {
+    let (bytes, finder, mut searched) = (text.as_bytes(), memmem::Finder::new(needle), 0);
+    std::iter::from_fn(move || {
+        let at = searched + finder.find(bytes.get(searched..)?)?;
+        let start = memchr::memrchr(b'\n', &bytes[..at]).map_or(0, |newline| newline + 1);
+        let end = memchr::memchr(b'\n', &bytes[at..]).map_or(bytes.len(), |newline| at + newline);
+        searched = end + 1;
+        text.get(start..end)
+    })
 }

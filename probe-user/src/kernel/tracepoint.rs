@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use super::text;
+use super::{Kernel, text};
 
 /// The typedef of a tracepoint's callback. Its first argument is not the tracepoint's.
 pub const CALLBACK: &str = "btf_trace_";
@@ -27,6 +27,15 @@ pub fn record_of(class: &str) -> String {
     }
 }
 
+/// The name of the struct of the records of `event`. Events share the struct of their class, which
+/// only an image tells. Without that, it is found only if the event is named as its class is.
+pub fn record_name(kernel: &Kernel, event: &str) -> String {
+    let class = kernel
+        .event_classes()
+        .and_then(|list| list.groups_of(event).next());
+    record_of(class.unwrap_or(event))
+}
+
 /// Lines of `GROUP:EVENT`, where the group is a system or a class.
 #[derive(Debug)]
 pub struct Events(String);
@@ -47,8 +56,8 @@ impl Events {
     }
 
     /// The groups that have `event`.
-    pub fn groups_of<'a>(&'a self, event: &'a str) -> impl Iterator<Item = &'a str> {
-        self.all()
-            .filter_map(move |(group, name)| (name == event).then_some(group))
+    pub fn groups_of<'a>(&'a self, event: &str) -> impl Iterator<Item = &'a str> {
+        let lines = text::lines_with(&self.0, event).filter_map(|line| line.trim().split_once(':'));
+        lines.filter_map(move |(group, name)| (name == event).then_some(group))
     }
 }

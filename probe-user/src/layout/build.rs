@@ -1,8 +1,9 @@
 //! From BTF to [`Shape`]s.
 
-use std::{collections::HashMap, sync::Arc};
+use std::sync::Arc;
 
 use anyhow::{Context as _, Result, ensure};
+use foldhash::HashMap;
 
 use super::{Body, Member, Shape, spell};
 use crate::btf::{Bits, Btf, Bytes, MAX_DEPTH, Type, TypeId};
@@ -20,7 +21,7 @@ impl<'a> Builder<'a> {
     pub fn new(btf: &'a Btf) -> Self {
         Self {
             btf,
-            built: HashMap::new(),
+            built: HashMap::default(),
         }
     }
 
@@ -48,11 +49,27 @@ impl<'a> Builder<'a> {
             depth < MAX_DEPTH,
             "the BTF is damaged: a type contains itself"
         );
-        let id = self.btf.resolve(id)?;
-        if let Some(shape) = self.built.get(&id) {
+        let (given, id) = (id, self.btf.resolve(id)?);
+        // Anonymous types that are alike are one in BTF, and only their typedefs tell them apart.
+        let alias = self
+            .btf
+            .is_anonymous(id)
+            .then(|| self.btf.last_typedef(given))
+            .flatten();
+        let key = alias.unwrap_or(id);
+        if let Some(shape) = self.built.get(&key) {
             return Ok(Arc::clone(shape));
         }
-        let (size, body) = match self.btf.get(id)? {
+        let ty = self.btf.get(id)?;
+        let name = match (&ty, alias) {
+            (_, Some(alias)) => self.btf.name_of(alias).to_owned(),
+            (Type::Record { kind, name, .. }, _) if !name.is_empty() => {
+                format!("{} {name}", kind.keyword())
+            }
+            (Type::Enum { name, .. }, _) if !name.is_empty() => format!("enum {name}"),
+            _ => String::new(),
+        };
+        let (size, body) = match ty {
             Type::Function { prototype, .. } => return self.shape(prototype, depth + 1),
             ty => self.body(ty, depth + 1)?,
         };
@@ -60,12 +77,14 @@ impl<'a> Builder<'a> {
             body.weight() <= MAX_WEIGHT,
             "a type has more than {MAX_WEIGHT} members in all"
         );
-        let shape = Arc::new(Shape::new(size, body));
+        let mut shape = Shape::new(size, body);
+        shape.name = name;
+        let shape = Arc::new(shape);
         ensure!(
             shape.height <= MAX_DEPTH,
             "types are nested more than {MAX_DEPTH} deep"
         );
-        self.built.insert(id, Arc::clone(&shape));
+        self.built.insert(key, Arc::clone(&shape));
         Ok(shape)
     }
 

@@ -6,31 +6,65 @@ use super::{
 };
 use crate::btf::Bits;
 
-/// How `new` differs from `old`, outside and inside. It is empty only if they are the same inside.
-pub fn compare(old: &Member, new: &Member) -> Vec<Change> {
-    let mut changes = Changes(Vec::new());
-    changes.inside(&old.shape, &new.shape, "", 0);
-    // A type's size follows from its members, so it is a change only if none of them is.
-    let is_explained = changes.0.iter().any(|change| change.depth == 0);
-    let inner = std::mem::take(&mut changes.0);
-    changes.place(old.offset, new.offset, "", 0);
-    changes.outline(old, new, "", 0);
-    changes
-        .0
-        .retain(|change| !(is_explained && matches!(change.what, What::Resized { .. })));
-    changes.0.extend(inner);
-    changes.0
+/// How much of a difference is listed.
+#[derive(Clone, Copy, Debug)]
+pub struct Limits {
+    /// How many named members deep to look.
+    pub depth: usize,
+    /// Whether only the first change inside a member of a named type is listed.
+    pub is_brief: bool,
 }
 
-struct Changes(Vec<Change>);
+/// How `new` differs from `old`, outside and inside. It is empty only if they are the same inside.
+pub fn compare(old: &Member, new: &Member) -> Vec<Change> {
+    compare_within(
+        old,
+        new,
+        Limits {
+            depth: usize::MAX,
+            is_brief: false,
+        },
+    )
+}
+
+pub fn compare_within(old: &Member, new: &Member, limits: Limits) -> Vec<Change> {
+    let mut changes = Changes {
+        found: Vec::new(),
+        limits,
+        most: usize::MAX,
+    };
+    changes.inside(&old.shape, &new.shape, "", 0);
+    // A type's size follows from its members, so it is a change only if none of them is.
+    let is_explained = changes.found.iter().any(|change| change.depth == 0);
+    let inner = std::mem::take(&mut changes.found);
+    changes.place(old.offset, new.offset, "", 0);
+    changes.outline(old, new, "", 0);
+    let mut found = changes.found;
+    found.retain(|change| !(is_explained && matches!(change.what, What::Resized { .. })));
+    found.extend(inner);
+    found
+}
+
+struct Changes {
+    found: Vec<Change>,
+    limits: Limits,
+    /// How many there may be, until the member at hand is done.
+    most: usize,
+}
 
 impl Changes {
+    fn wants(&self, depth: usize) -> bool {
+        depth <= self.limits.depth && self.found.len() < self.most
+    }
+
     fn push(&mut self, path: &str, depth: usize, what: What) {
-        self.0.push(Change {
-            path: path.to_owned(),
-            depth,
-            what,
-        });
+        if self.wants(depth) {
+            self.found.push(Change {
+                path: path.to_owned(),
+                depth,
+                what,
+            });
+        }
     }
 
     fn place(&mut self, from: Bits, to: Bits, path: &str, depth: usize) {
@@ -57,11 +91,20 @@ impl Changes {
 
     fn member(&mut self, old: &Member, new: &Member, path: &str, depth: usize) {
         self.outline(old, new, path, depth);
+        let most = self.most;
+        let mut held = &*new.shape;
+        while let Some((_, element)) = held.as_array() {
+            held = element;
+        }
+        if self.limits.is_brief && !held.name.is_empty() {
+            self.most = most.min(self.found.len() + 1);
+        }
         self.inside(&old.shape, &new.shape, path, depth + 1);
+        self.most = most;
     }
 
     fn inside(&mut self, old: &Shape, new: &Shape, path: &str, depth: usize) {
-        if old.digest == new.digest {
+        if old.digest == new.digest || !self.wants(depth) {
             return;
         }
         match (&old.body, &new.body) {
@@ -132,6 +175,8 @@ impl Changes {
         });
         for pair in pair::by_name(&old_names, &new_names) {
             let pair = match pair {
+                _ if !self.wants(depth) => return,
+                Pair::Same(from, to) if is_unchanged(old[from], new[to]) => continue,
                 Pair::Swapped(from, to) if is_renaming(old[from].member, new[to].member) => {
                     Pair::Same(from, to)
                 }
@@ -244,6 +289,11 @@ impl Changes {
         }
         None
     }
+}
+
+fn is_unchanged(old: Placed<'_>, new: Placed<'_>) -> bool {
+    let key = |one: Placed<'_>| (one.offset, one.member.width, one.member.shape.digest);
+    key(old) == key(new)
 }
 
 /// A member in another's place is that one renamed if it is of the same kind and named much

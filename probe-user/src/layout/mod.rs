@@ -7,6 +7,7 @@ mod compare;
 mod page;
 mod pair;
 mod path;
+pub mod phrase;
 mod presence;
 mod query;
 mod search;
@@ -19,12 +20,15 @@ pub use self::{
     axes::{Axis, Line, Stop},
     build::Builder,
     change::{Change, What},
-    compare::compare,
-    page::{Difference, Item, Layout, Page},
+    compare::{Limits, compare, compare_within},
+    page::{Difference, Item, Layout, Page, partners},
+    pair::are_alike,
     path::locate,
-    presence::Presence,
+    presence::{Presence, look_up},
     query::Query,
     search::{Definition, ItemKind},
     shape::{Body, Member, Placed, Shape, Spelling},
+    spell::declare,
     suggest::Suggestions,
+    tracepoint::arguments as tracepoint_arguments,
 };

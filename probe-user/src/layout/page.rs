@@ -138,9 +138,7 @@ impl Page {
 /// What the kernels' lists have for a query that no BTF answers.
 fn listed(kernels: &[Kernel], query: &Query) -> BTreeSet<(String, ItemKind)> {
     let in_kernel = |kernel: &Kernel| {
-        let list = query
-            .allows(Kind::Function)
-            .then(|| kernel.kallsyms().or(kernel.traceable()));
+        let list = query.allows(Kind::Function).then(|| kernel.symbols());
         let symbols: Vec<_> = match (list.flatten(), query.plain_root()) {
             (Some(list), Some(name)) => list.named(name).chain(list.clones_of(name)).collect(),
             (Some(list), None) => list
@@ -244,7 +242,7 @@ impl Item {
 
 /// Which definitions to compare. Unrelated types can share a name, so where there are several,
 /// each is compared only with one that shares most of its members.
-fn partners<'a>(
+pub fn partners<'a>(
     old: &'a [Definition],
     new: &'a [Definition],
 ) -> Vec<(Option<&'a Definition>, Option<&'a Definition>)> {

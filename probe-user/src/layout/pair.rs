@@ -1,6 +1,6 @@
 //! Which member of a new layout is which member of an old one.
 
-use std::collections::HashMap;
+use foldhash::HashMap;
 
 /// How the items of two lists correspond, by their indices.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
@@ -15,7 +15,7 @@ pub enum Pair {
 /// Pairs two lists of names. The result is in the new order, with what was removed first.
 pub fn by_name(old: &[&str], new: &[&str]) -> Vec<Pair> {
     // A name can repeat in damaged BTF, and parameters can all be unnamed.
-    let mut unclaimed = HashMap::<_, Vec<_>>::new();
+    let mut unclaimed = HashMap::<_, Vec<_>>::default();
     for (index, name) in old.iter().enumerate().rev() {
         unclaimed.entry(name).or_default().push(index);
     }
@@ -29,7 +29,7 @@ pub fn by_name(old: &[&str], new: &[&str]) -> Vec<Pair> {
     }
 
     // Those with no partner are grouped by the last item before them that has one.
-    let mut gone = HashMap::<_, Vec<_>>::new();
+    let mut gone = HashMap::<_, Vec<_>>::default();
     let mut anchor = None;
     for (index, &kept) in is_kept.iter().enumerate() {
         if kept {

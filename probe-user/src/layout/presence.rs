@@ -4,10 +4,14 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 
-use super::{Definition, ItemKind, Query, search::Hits};
+use super::{
+    Definition, ItemKind, Query,
+    search::{Hits, search},
+};
 use crate::{
     btf::Kind,
     kernel::{Kernel, Reach, tracepoint::CALLBACK},
+    source::Extent,
 };
 
 #[derive(Debug)]
@@ -27,6 +31,45 @@ impl Presence {
             _ => &[],
         }
     }
+}
+
+/// What `kernel` has of each of these names, as that kind of thing.
+pub fn look_up<'a>(
+    kernel: &Kernel,
+    names: impl Iterator<Item = (&'a str, ItemKind)>,
+) -> Result<Vec<Presence>> {
+    let names: Vec<_> = names.collect();
+    let queries = names
+        .iter()
+        .map(|(name, _)| Query::parse(name))
+        .collect::<Result<Vec<_>>>()?;
+    let searched = [Ok(search(kernel, &queries)?)];
+    let judge = |(index, &(name, kind)): (usize, &(&str, ItemKind))| {
+        let sought = Sought {
+            index,
+            query: &queries[index],
+            name,
+            kind: Some(kind),
+        };
+        match sought
+            .judge(std::slice::from_ref(kernel), &searched)
+            .0
+            .pop()
+        {
+            // With no other kernel to say where it lives, it may be in any module.
+            Some(Presence::Absent)
+                if kernel.files().extent == Extent::Part
+                    && !searched
+                        .iter()
+                        .flatten()
+                        .any(|hits| hits.roots.contains(&queries[index].root)) =>
+            {
+                unknown("it may be in a module whose BTF is not at hand")
+            }
+            found => found.unwrap_or(Presence::Absent),
+        }
+    };
+    Ok(names.iter().enumerate().map(judge).collect())
 }
 
 /// One name as one kind of thing, and the query that asked for it.

@@ -23,15 +23,11 @@ pub struct Query {
 
 impl Query {
     pub fn parse(text: &str) -> Result<Self> {
-        let kinds = [
-            Kind::Struct,
-            Kind::Union,
-            Kind::Enum,
-            Kind::Typedef,
-            Kind::Function,
-        ];
         let keyed = text.trim().split_once(' ').and_then(|(word, rest)| {
-            Some((kinds.into_iter().find(|kind| kind.keyword() == word)?, rest))
+            Some((
+                Kind::ALL.into_iter().find(|kind| kind.keyword() == word)?,
+                rest,
+            ))
         });
         let text = keyed.map_or(text, |(_, rest)| rest).trim();
         let system = text
@@ -74,6 +70,11 @@ impl Query {
 
     pub(super) fn matches_tracepoint(&self, name: &str) -> bool {
         self.kind.is_none() && self.steps.is_empty() && self.matches_name(name)
+    }
+
+    /// Whether it asks for `name` as a value of an enum.
+    pub fn matches_constant(&self, name: &str) -> bool {
+        !self.is_tracepoint && self.matches_tracepoint(name)
     }
 
     /// Whether it can only be after a tracepoint.

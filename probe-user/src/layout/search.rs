@@ -8,7 +8,10 @@ use rayon::prelude::*;
 use super::{Builder, Member, Query, path, tracepoint};
 use crate::{
     btf::Kind,
-    kernel::{Kernel, Unit, tracepoint::CALLBACK},
+    kernel::{
+        Kernel, Unit,
+        tracepoint::{CALLBACK, record_name},
+    },
 };
 
 /// What an item on a page is.
@@ -24,6 +27,14 @@ pub enum ItemKind {
 }
 
 impl ItemKind {
+    /// The inverse of [`Self::word`].
+    pub fn parse(word: &str) -> Option<Self> {
+        let named = Kind::ALL.map(Self::Named).into_iter();
+        named
+            .chain([Self::Member, Self::Tracepoint, Self::Record])
+            .find(|kind| kind.word() == word)
+    }
+
     pub fn word(self) -> &'static str {
         match self {
             Self::Named(kind) => kind.keyword(),
@@ -44,7 +55,7 @@ pub struct Definition {
 }
 
 impl Definition {
-    fn of(unit: Unit<'_>, member: Member) -> Self {
+    pub fn of(unit: Unit<'_>, member: Member) -> Self {
         let modules = unit.module.into_iter().map(str::to_owned).collect();
         Self { modules, member }
     }
@@ -182,7 +193,7 @@ fn add_records(kernel: &Kernel, queries: &[Query], hits: &mut Hits) -> Result<()
         events.extend(asking.map(|index| ((index, name.to_owned()), None)));
     }
     for ((index, name), module) in events {
-        let record = tracepoint::record_name(kernel, &name);
+        let record = record_name(kernel, &name);
         let own = module.as_deref().and_then(|module| kernel.module(module));
         let mut units = own.into_iter().chain([kernel.vmlinux()]);
         if let Some((unit, id)) =

@@ -10,10 +10,13 @@ use crate::btf::{Bits, Bytes, Kind};
 /// What a type is once typedefs and qualifiers are looked through.
 #[derive(Debug)]
 pub struct Shape {
+    /// Such as `struct mutex`, or the typedef's name for an anonymous one; otherwise empty. It
+    /// makes no difference to the layout.
+    pub name: String,
     pub size: Bytes,
     pub body: Body,
     /// A hash of all that makes a difference to the layout, outside and inside.
-    pub(super) digest: u64,
+    pub(crate) digest: u64,
     /// How many members it has at every depth. It bounds the work of walking it.
     weight: u64,
     /// How deep it nests. It bounds the stack that walking it takes.
@@ -131,9 +134,10 @@ pub struct Placed<'a> {
 }
 
 impl Shape {
-    pub(super) fn new(size: Bytes, body: Body) -> Self {
+    pub(crate) fn new(size: Bytes, body: Body) -> Self {
         let height = 1 + body.children().map(|child| child.height).max().unwrap_or(0);
         let mut shape = Self {
+            name: String::new(),
             size,
             weight: body.weight(),
             height,

@@ -13,6 +13,11 @@ pub fn spell(btf: &Btf, id: TypeId) -> Result<Spelling> {
     Speller { btf, steps: 0 }.spell(id, 0)
 }
 
+/// The declaration of `name` as of the type `id`, for a message.
+pub fn declare(btf: &Btf, id: TypeId, name: &str) -> String {
+    spell(btf, id).map_or_else(|_| name.to_owned(), |spelling| spelling.declare(name))
+}
+
 /// What a pointer to `id` points to, with no typedef or qualifier in the name.
 pub fn pointee(btf: &Btf, mut id: TypeId) -> Result<String> {
     let mut name = String::new();

@@ -7,14 +7,11 @@ use anyhow::{Result, bail};
 use super::{Body, Builder, Member, Shape, Spelling};
 use crate::{
     btf::{Bytes, Kind, Type, TypeId},
-    kernel::{
-        Kernel, Unit,
-        tracepoint::{self, ITERATOR},
-    },
+    kernel::{Unit, tracepoint::ITERATOR},
 };
 
 /// The arguments of the tracepoint `name`, as a function. `callback` is its typedef.
-pub(super) fn arguments(unit: Unit<'_>, name: &str, callback: TypeId) -> Result<Member> {
+pub fn arguments(unit: Unit<'_>, name: &str, callback: TypeId) -> Result<Member> {
     let (btf, iterator) = (unit.btf, format!("{ITERATOR}{name}"));
     let mut builder = Builder::new(btf);
     let named = btf.find(Kind::Function, &iterator).next();
@@ -55,13 +52,4 @@ pub(super) fn arguments(unit: Unit<'_>, name: &str, callback: TypeId) -> Result<
         shape: Arc::new(Shape::new(Bytes(0), body)),
         ..whole
     })
-}
-
-/// The name of the struct of the records of `event`. Events share the struct of their class, which
-/// only an image tells. Without that, it is found only if the event is named as its class is.
-pub(super) fn record_name(kernel: &Kernel, event: &str) -> String {
-    let class = kernel
-        .event_classes()
-        .and_then(|list| list.groups_of(event).next());
-    tracepoint::record_of(class.unwrap_or(event))
 }

@@ -1,6 +1,6 @@
 //! Build options that the probes need.
 
-use crate::{btf::Kind, kernel::Kernel};
+use crate::kernel::Kernel;
 
 /// A build option, and how to see it in a kernel whose config is not at hand.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
@@ -13,48 +13,49 @@ pub struct Feature {
     witness: &'static str,
 }
 
-const fn feature(option: &'static str, purpose: &'static str, witness: &'static str) -> Feature {
-    Feature {
-        option,
-        purpose,
-        witness,
-    }
-}
-
 // Each witness is beside the kernel's source file that builds it.
 /// `kernel/bpf/sysfs_btf.c`
-pub const OWN_BTF: Feature = feature("DEBUG_INFO_BTF", "its own BTF", "btf_vmlinux_init");
+pub const OWN_BTF: Feature = Feature::new("DEBUG_INFO_BTF", "its own BTF", "btf_vmlinux_init");
 /// `kernel/trace/bpf_trace.c`
 pub const BPF_TRACING: Feature =
-    feature("BPF_EVENTS", "eBPF tracing", "perf_event_attach_bpf_prog");
+    Feature::new("BPF_EVENTS", "eBPF tracing", "perf_event_attach_bpf_prog");
 /// `kernel/trace/trace_event_perf.c`
-pub const KPROBES: Feature = feature("KPROBE_EVENTS", "kprobes", "perf_kprobe_init");
+pub const KPROBES: Feature = Feature::new("KPROBE_EVENTS", "kprobes", "perf_kprobe_init");
 /// `kernel/bpf/helpers.c`
-pub const CGROUP_IDS: Feature = feature("CGROUPS", "cgroup ids", "bpf_get_current_cgroup_id");
+pub const CGROUP_IDS: Feature = Feature::new("CGROUPS", "cgroup ids", "bpf_get_current_cgroup_id");
 /// `kernel/trace/ftrace.c`
-pub const DIRECT_CALLS: Feature = feature(
+pub const DIRECT_CALLS: Feature = Feature::new(
     "DYNAMIC_FTRACE_WITH_DIRECT_CALLS",
     "fexit",
     "register_ftrace_direct",
 );
 /// `kernel/bpf/trampoline.c`
-pub const TRAMPOLINES: Feature = feature("BPF_JIT", "fexit", "bpf_trampoline_get");
+pub const TRAMPOLINES: Feature = Feature::new("BPF_JIT", "fexit", "bpf_trampoline_get");
 /// `drivers/infiniband/core/uverbs_ioctl.c`
-pub const UVERBS: Feature = feature(
+pub const UVERBS: Feature = Feature::new(
     "INFINIBAND_USER_ACCESS",
     "user-space RDMA",
     "ib_uverbs_ioctl",
 );
 /// `drivers/infiniband/core/device.c`
-pub const RDMA: Feature = feature("INFINIBAND", "RDMA", "ib_register_device");
+pub const RDMA: Feature = Feature::new("INFINIBAND", "RDMA", "ib_register_device");
 /// `drivers/infiniband/core/user_mad.c`
-pub const UMAD: Feature = feature("INFINIBAND_USER_MAD", "user-space MADs", "ib_umad_write");
+pub const UMAD: Feature = Feature::new("INFINIBAND_USER_MAD", "user-space MADs", "ib_umad_write");
 /// `drivers/infiniband/hw/mlx5/counters.c`
-pub const MLX5: Feature = feature("MLX5_INFINIBAND", "mlx5", "mlx5_ib_read_counters");
+pub const MLX5: Feature = Feature::new("MLX5_INFINIBAND", "mlx5", "mlx5_ib_read_counters");
 /// `security/security.c`
-pub const SECURITY: Feature = feature("SECURITY", "security hooks", "security_perf_event_read");
+pub const SECURITY: Feature =
+    Feature::new("SECURITY", "security hooks", "security_perf_event_read");
 
 impl Feature {
+    pub const fn new(option: &'static str, purpose: &'static str, witness: &'static str) -> Self {
+        Self {
+            option,
+            purpose,
+            witness,
+        }
+    }
+
     /// Whether it builds a module that nobody can be reading counters through where it is not there.
     pub(super) fn is_rdma(self) -> bool {
         [RDMA, UVERBS, UMAD, MLX5].contains(&self)
@@ -65,17 +66,6 @@ impl Feature {
         if let Some(config) = kernel.config() {
             return Some(config.is_enabled(self.option));
         }
-        let in_btf = kernel
-            .vmlinux()
-            .btf
-            .find(Kind::Function, self.witness)
-            .next()
-            .is_some();
-        let in_symbols = || {
-            kernel
-                .kallsyms()
-                .is_some_and(|list| list.named(self.witness).next().is_some())
-        };
-        (in_btf || in_symbols()).then_some(true)
+        kernel.has_function(self.witness).then_some(true)
     }
 }

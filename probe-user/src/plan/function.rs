@@ -5,7 +5,7 @@
 use super::{Feature, Obstacle, feature, field::is_of_kind};
 use crate::{
     btf::Kind,
-    kernel::{Kernel, Symbol, Symbols, Unit},
+    kernel::{Kernel, Status, Symbol, Symbols, Unit},
     layout::{Body, Builder},
 };
 
@@ -119,24 +119,11 @@ impl Function {
         if count > 1 {
             return Some(Obstacle::FunctionAmbiguous { function, count });
         }
-        // See `within_notrace_func` in the kernel's `kernel/trace/trace_kprobe.c`.
-        let allows_notrace = kernel.config().is_some_and(|config| {
-            !config.is_enabled("DYNAMIC_FTRACE") || config.is_enabled("KPROBE_EVENTS_ON_NOTRACE")
-        });
-        let covering = kernel
-            .traceable()
-            .filter(|list| symbol.module.is_none_or(|module| list.has_module(module)));
-        match covering {
-            _ if allows_notrace => None,
-            Some(list)
-                if list
-                    .named(function)
-                    .any(|listed| listed.module == symbol.module) =>
-            {
-                None
-            }
-            Some(_) => Some(Obstacle::FunctionNotrace { function }),
-            None => Some(Obstacle::TraceableUnknown),
+        match kernel.traceability(&symbol) {
+            _ if kernel.allows_notrace_kprobes() => None,
+            Status::Traceable => None,
+            Status::Notrace => Some(Obstacle::FunctionNotrace { function }),
+            _ => Some(Obstacle::TraceableUnknown),
         }
     }
 
@@ -189,18 +176,6 @@ impl Function {
             found,
         })
     }
-}
-
-/// Whether vmlinux has a function `name` at all, as far as anything at hand tells.
-pub fn exists(kernel: &Kernel, name: &str) -> bool {
-    let mut lists = kernel.traceable().into_iter().chain(kernel.kallsyms());
-    kernel
-        .vmlinux()
-        .btf
-        .find(Kind::Function, name)
-        .next()
-        .is_some()
-        || lists.any(|list| list.named(name).next().is_some())
 }
 
 /// Why the code of `module` cannot be trusted to have the layouts that the BTF at hand describes.

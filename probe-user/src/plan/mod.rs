@@ -3,7 +3,7 @@
 //! `check --builtin` reports a [`Plan`] and `trace` loads it, so the two cannot disagree. Each
 //! [`Probe`] has a file here, which says what it needs to a `Planner`.
 
-mod feature;
+pub mod feature;
 mod field;
 mod function;
 mod hwstats;

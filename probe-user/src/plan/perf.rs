@@ -4,7 +4,7 @@ use super::{
     HookKind::{Fentry, Fexit},
     feature,
     field::{FILE_PRIVATE_DATA, Field},
-    function::{self, FILE_CALL, Function, VFS_READ},
+    function::{FILE_CALL, Function, VFS_READ},
     planner::Planner,
 };
 
@@ -63,7 +63,7 @@ pub fn plan(planner: &mut Planner<'_>) {
 
 /// Older kernels build all of perf without ftrace. Their BTF then leaves `perf_read` out.
 fn is_notrace(planner: &Planner<'_>) -> bool {
-    !READ.is_traceable(planner.kernel) && function::exists(planner.kernel, READV.name)
+    !READ.is_traceable(planner.kernel) && planner.kernel.has_function(READV.name)
 }
 
 fn around_perf_read(planner: &mut Planner<'_>) {

@@ -3,7 +3,7 @@
 use super::{
     feature,
     field::{DEVICE_NUMBER, FILE_PRIVATE_DATA, Field, IB_DEVICE_NAME},
-    function::{self, Function},
+    function::Function,
     planner::{Planner, Target},
 };
 
@@ -91,7 +91,7 @@ fn system_call(planner: &mut Planner<'_>, target: Target) {
     let [native, compat] =
         [native, compat].map(|name| Function::in_vmlinux(name, &["pointer to struct pt_regs"]));
     let mut exits = vec![("uverbs_exit", &native)];
-    if function::exists(planner.kernel, compat.name) {
+    if planner.kernel.has_function(compat.name) {
         exits.push(("uverbs_exit32", &compat));
     }
     planner.exits(&exits);

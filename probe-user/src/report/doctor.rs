@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::{
     Format,
-    check::{Entry, style},
+    check::{json::Entry, style},
     json::{self, KernelEntry},
     markdown::Markdown,
     text::{BAD, GOOD, PLAIN, STRONG, Text, count},
@@ -84,6 +84,7 @@ pub fn render(diagnosis: &Diagnosis, format: Format) -> Result<String> {
             text.line(emphasis, conclusion);
             text.finish()
         }
+        _ => return Err(format.refusal()),
     })
 }
 

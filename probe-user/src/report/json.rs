@@ -61,7 +61,7 @@ pub fn render<'a, Entry: From<&'a Kernel> + Serialize>(
 }
 
 /// The JSON Schema of each kind of output, by its name.
-pub fn schemas() -> [(&'static str, Schema); 5] {
+pub fn schemas() -> [(&'static str, Schema); 7] {
     fn of<T: JsonSchema>() -> Schema {
         SchemaSettings::default()
             .for_serialize()
@@ -75,7 +75,7 @@ pub fn schemas() -> [(&'static str, Schema); 5] {
         ),
         (
             "check",
-            of::<Document<KernelEntry<'_>, super::check::Body<'_>>>(),
+            of::<Document<KernelEntry<'_>, super::check::json::Body<'_>>>(),
         ),
         (
             "kernels",
@@ -84,6 +84,14 @@ pub fn schemas() -> [(&'static str, Schema); 5] {
         (
             "doctor",
             of::<Document<KernelEntry<'_>, super::doctor::Body<'_>>>(),
+        ),
+        (
+            "diff",
+            of::<Document<KernelEntry<'_>, super::diff::json::Body<'_>>>(),
+        ),
+        (
+            "report",
+            of::<Document<KernelEntry<'_>, super::summary::json::Body<'_>>>(),
         ),
         ("recording", of::<Record>()),
     ]

@@ -89,6 +89,7 @@ pub fn render(kernels: &[Kernel], errors: &[String], format: Format) -> Result<S
             document.problems(errors);
             document.finish()
         }
+        Format::Html | Format::Junit | Format::Sarif | Format::Csv => return Err(format.refusal()),
         Format::Text { colour } => {
             let header = HEADER
                 .iter()

@@ -18,6 +18,13 @@ impl Markdown {
         self.blocks.push(format!("{}\n", escape(text)));
     }
 
+    pub fn list(&mut self, items: impl IntoIterator<Item = String>) {
+        let lines = items
+            .into_iter()
+            .map(|item| format!("- {}\n", escape(&item)));
+        self.blocks.push(lines.collect());
+    }
+
     pub fn table(&mut self, header: &[&str], rows: impl IntoIterator<Item = Vec<String>>) {
         let line = |cells: Vec<String>| format!("| {} |\n", cells.join(" | "));
         let mut table = line(header.iter().map(|title| escape(title)).collect());

@@ -1,11 +1,16 @@
-//! Results as text, JSON and Markdown. Renderers return strings and print nothing.
+//! Results in each form of output. Renderers return strings and print nothing.
 
+mod change;
 pub mod check;
+pub mod diff;
 pub mod doctor;
+mod html;
 mod json;
 pub mod kernels;
 mod markdown;
+pub mod metrics;
 pub mod show;
+pub mod summary;
 mod text;
 pub mod trace;
 
@@ -17,4 +22,15 @@ pub enum Format {
     Text { colour: bool },
     Json,
     Markdown,
+    Html,
+    Junit,
+    Sarif,
+    Csv,
+}
+
+impl Format {
+    /// The error for a result that has no such form.
+    fn refusal(self) -> anyhow::Error {
+        anyhow::anyhow!("this result cannot be written as {self:?}")
+    }
 }

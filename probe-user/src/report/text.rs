@@ -5,6 +5,8 @@ use std::{borrow::Cow, fmt::Write as _};
 use anstyle::{AnsiColor, Style};
 use textwrap::core::display_width;
 
+pub use crate::layout::phrase::count;
+
 pub const PLAIN: Style = Style::new();
 pub const STRONG: Style = Style::new().bold();
 pub const FAINT: Style = Style::new().dimmed();
@@ -31,12 +33,6 @@ pub fn clean(text: &str) -> Cow<'_, str> {
         }
     };
     text.chars().map(escape).collect::<String>().into()
-}
-
-/// `1 byte`, `2 bytes`.
-pub fn count(number: impl TryInto<u64>, noun: &str) -> String {
-    let number = number.try_into().unwrap_or(u64::MAX);
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
 /// One cell of a table.
@@ -126,4 +122,10 @@ impl Text {
     pub fn finish(self) -> String {
         self.written
     }
+}
+
+/// The name of a layout or a column: A to Z, then AA.
+pub fn letter(index: usize) -> String {
+    let last = char::from(b'A' + (index % 26) as u8);
+    (index / 26).checked_sub(1).map(letter).unwrap_or_default() + &last.to_string()
 }

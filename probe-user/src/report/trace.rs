@@ -161,7 +161,7 @@ fn remarks(read: &Read) -> String {
 }
 
 /// The word that a recording has for a value.
-fn word(value: impl Serialize) -> String {
+pub(super) fn word(value: impl Serialize) -> String {
     let value = serde_json::to_value(value).unwrap_or_default();
     value.as_str().unwrap_or_default().to_owned()
 }

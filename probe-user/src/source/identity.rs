@@ -198,6 +198,11 @@ impl Version {
         ))
     }
 
+    /// The number after the series.
+    pub fn patch(&self) -> u64 {
+        self.0.get(2).copied().unwrap_or(0)
+    }
+
     /// The major and minor numbers.
     pub fn series(&self) -> (u64, u64) {
         (self.0[0], self.0[1])

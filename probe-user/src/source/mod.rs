@@ -29,6 +29,7 @@ use rayon::prelude::*;
 
 pub use self::{
     arch::Arch,
+    bundled::selects,
     cache::Cache,
     files::{Data, Extent, KernelFiles},
     identity::{Identity, Version},

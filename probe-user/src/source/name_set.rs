@@ -1,15 +1,18 @@
 //! A compact record of which names exist.
 
+use std::sync::OnceLock;
+
 use anyhow::{Context as _, Result};
 
 /// A set of names, kept as the CRC-32 of each.
 ///
 /// It never misses a name that was put in. Of other names, it claims about one in ten thousand
 /// when it holds all of a distribution's modules, which turns an `absent` into an `unknown`.
-#[derive(Clone, Debug, Default, Eq, PartialEq)]
+#[derive(Clone, Debug, Default)]
 pub struct NameSet {
     /// The gaps between the sorted checksums, in LEB128.
     encoded: Vec<u8>,
+    decoded: OnceLock<Vec<u32>>,
 }
 
 impl NameSet {
@@ -17,6 +20,7 @@ impl NameSet {
     pub fn from_bytes(encoded: &[u8]) -> Result<Self> {
         let set = Self {
             encoded: encoded.to_vec(),
+            decoded: OnceLock::new(),
         };
         let mut rest = encoded;
         let mut last = 0u32;
@@ -49,12 +53,16 @@ impl NameSet {
             encoded.push(gap as u8);
             last = sum;
         }
-        Self { encoded }
+        Self {
+            encoded,
+            decoded: OnceLock::new(),
+        }
     }
 
     pub fn may_contain(&self, name: &str) -> bool {
         let wanted = crc32fast::hash(name.as_bytes());
-        self.checksums().find(|&sum| sum >= wanted) == Some(wanted)
+        let sums = self.decoded.get_or_init(|| self.checksums().collect());
+        sums.binary_search(&wanted).is_ok()
     }
 
     fn checksums(&self) -> impl Iterator<Item = u32> {

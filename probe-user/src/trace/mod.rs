@@ -22,7 +22,8 @@ mod tracer;
 mod watch;
 
 pub use self::record::{
-    Attach, Attribute, Cause, Counter, Detach, End, Filter, Lost, Read, Record, Skip, Start, Via,
+    Attach, Attribute, Cause, Counter, Detach, End, Filter, Lost, Read, Record, SCHEMA, Skip,
+    Start, Via,
 };
 #[cfg(target_os = "linux")]
 pub use self::{

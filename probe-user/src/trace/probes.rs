@@ -13,7 +13,7 @@ use super::{
     watch::{Modules, Survey},
 };
 use crate::{
-    check::{Finding, Outcome, Selection, Verdict},
+    check::{Code, Finding, Outcome, Selection, Verdict},
     plan::{Hook, Plan, Probe},
 };
 
@@ -196,12 +196,8 @@ fn attach_parts(session: &mut Session, plan: &Plan, btf: &mut KernelBtf) -> Vec<
 }
 
 fn refusal(error: anyhow::Error) -> Finding {
-    Finding {
-        code: "attach-refused",
-        verdict: Verdict::Fail,
-        message: format!("{:#}", privilege::explain(error)),
-        help: "run `kcompat doctor`".to_owned(),
-    }
+    let message = format!("{:#}", privilege::explain(error));
+    Finding::fail(Code::AttachRefused, message, "run `kcompat doctor`")
 }
 
 /// Attaches each of `plans` and takes it off again, with nothing recorded in between.

@@ -238,6 +238,16 @@ pub enum Cause {
     Unfinished,
 }
 
+impl Cause {
+    pub const ALL: [Self; 5] = [
+        Self::RingFull,
+        Self::StartMissed,
+        Self::EndMissed,
+        Self::ValuesMissed,
+        Self::Unfinished,
+    ];
+}
+
 /// Hooks that were attached after the start. Reads through them before this time were not seen.
 #[derive(Clone, Debug, JsonSchema, Serialize)]
 pub struct Attach {

@@ -9,6 +9,10 @@ pub fn error(message: &str) {
     say(AnsiColor::Red.on_default().bold(), "error", message);
 }
 
+pub fn warning(message: &str) {
+    say(AnsiColor::Yellow.on_default().bold(), "warning", message);
+}
+
 pub fn note(message: &str) {
     say(Style::new().bold(), "note", message);
 }

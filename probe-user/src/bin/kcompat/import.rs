@@ -2,11 +2,10 @@
 
 use std::{
     fs,
-    io::Write as _,
     path::{Path, PathBuf},
 };
 
-use anyhow::{Context as _, Result, ensure};
+use anyhow::{Result, ensure};
 use kcompat::{
     kernel::{self, Keep, Kernel},
     report::clean,
@@ -71,23 +70,11 @@ fn file_name(kernel: &Kernel) -> PathBuf {
     .into()
 }
 
-/// The file appears whole or not at all.
 fn save(path: &Path, bytes: &[u8], may_replace: bool) -> Result<()> {
     ensure!(
         may_replace || fs::read(path).ok().is_none_or(|existing| existing == bytes),
         "{} exists and is different; give this kernel another name with LABEL=PATH, or replace it with --force",
         path.display()
     );
-    let write = || -> Result<()> {
-        let folder = path.parent().unwrap_or(Path::new("."));
-        fs::create_dir_all(folder)?;
-        // Not `tempfile_in`, whose files only their owner can read.
-        let mut scratch =
-            tempfile::Builder::new().make_in(folder, |path| fs::File::create_new(path))?;
-        scratch.write_all(bytes)?;
-        scratch.as_file().sync_all()?;
-        scratch.persist(path)?;
-        Ok(())
-    };
-    write().with_context(|| format!("cannot write {}", path.display()))
+    output::save(path, bytes)
 }

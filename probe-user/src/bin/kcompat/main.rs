@@ -2,12 +2,18 @@
 
 mod args;
 mod check;
+mod config;
 mod console;
+mod diff;
 #[cfg(target_os = "linux")]
 mod doctor;
 mod import;
 mod kernels;
+mod lock;
+mod manual;
 mod output;
+mod progress;
+mod report;
 mod show;
 mod sources;
 mod status;
@@ -50,9 +56,14 @@ fn run(cli: &Cli) -> Result<u8> {
     }
     let status = match &cli.command {
         Command::Show(args) => show::run(args),
+        Command::Diff(args) => diff::run(args),
         Command::Check(args) => check::run(args),
+        Command::Lock(args) => lock::run(args),
         Command::Kernels(args) => kernels::run(args),
         Command::Import(args) => import::run(args),
+        Command::Report(args) => report::run(args),
+        Command::Completions { shell } => manual::completions(*shell),
+        Command::ManPages { folder } => manual::pages(folder),
         #[cfg(target_os = "linux")]
         Command::Trace(args) => return trace::run(args),
         #[cfg(target_os = "linux")]

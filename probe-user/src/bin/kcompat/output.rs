@@ -3,10 +3,10 @@
 use std::{
     fs,
     io::{self, ErrorKind, Write as _},
-    path::Path,
+    path::{Path, PathBuf},
 };
 
-use anyhow::{Context as _, Result};
+use anyhow::{Context as _, Result, ensure};
 use kcompat::report;
 
 use crate::{
@@ -19,30 +19,29 @@ use crate::{
 ///
 /// One file that cannot be written does not stop the others. With no kernel at all there is
 /// nothing for a person to read, but a program still gets its JSON.
-pub fn deliver(
-    output: &Output,
+pub fn deliver<const FORMATS: u8>(
+    output: &Output<FORMATS>,
     has_kernels: bool,
     errors: &[String],
     render: impl Fn(report::Format) -> Result<String>,
 ) -> Status {
-    let main = (output.format, output.output.as_deref());
-    let reports = output
-        .report
-        .iter()
-        .map(|(format, path)| (*format, Some(path.as_path())));
     let mut status = if errors.is_empty() {
         Status::Done
     } else {
         Status::Trouble
     };
-    for (format, path) in std::iter::once(main).chain(reports) {
-        let path = path.filter(|&path| path != "-");
+    for (format, path) in output.targets() {
         let colour = path.is_none() && console::wants_colour(&io::stdout());
         let rendered = match format {
             Format::Text if !has_kernels => Ok(String::new()),
             Format::Text => render(report::Format::Text { colour }),
             Format::Json => render(report::Format::Json),
             Format::Markdown => render(report::Format::Markdown),
+            Format::Html => render(report::Format::Html),
+            Format::Junit => render(report::Format::Junit),
+            Format::Sarif => render(report::Format::Sarif),
+            // It is written as the input is read.
+            Format::Csv => continue,
         };
         if let Err(error) = rendered.and_then(|text| write(path, &text)) {
             console::error(&format!("{error:#}"));
@@ -52,6 +51,28 @@ pub fn deliver(
     status
 }
 
+/// Refuses to write a result over one of the files that it is made from.
+pub fn refuse_to_overwrite<const FORMATS: u8>(
+    output: &Output<FORMATS>,
+    inputs: &[PathBuf],
+) -> Result<()> {
+    for path in output
+        .targets()
+        .filter_map(|(_, path)| path)
+        .filter(|path| path.is_file())
+    {
+        let real = path.canonicalize()?;
+        ensure!(
+            !inputs
+                .iter()
+                .any(|input| input.canonicalize().is_ok_and(|input| input == real)),
+            "{} is an input; write the result to another file",
+            path.display()
+        );
+    }
+    Ok(())
+}
+
 fn write(path: Option<&Path>, text: &str) -> Result<()> {
     match path {
         Some(path) => {
@@ -59,6 +80,30 @@ fn write(path: Option<&Path>, text: &str) -> Result<()> {
         }
         None => print(text),
     }
+}
+
+/// Writes a file that appears whole or not at all.
+pub fn save(path: &Path, bytes: &[u8]) -> Result<()> {
+    let write = || -> Result<()> {
+        // A link stays a link, and a device is written to.
+        let path = path.canonicalize().unwrap_or_else(|_| path.to_owned());
+        if path.exists() && !path.is_file() {
+            return Ok(fs::write(path, bytes)?);
+        }
+        let folder = path
+            .parent()
+            .filter(|folder| !folder.as_os_str().is_empty())
+            .unwrap_or(Path::new("."));
+        fs::create_dir_all(folder)?;
+        // Not `tempfile_in`, whose files only their owner can read.
+        let mut scratch =
+            tempfile::Builder::new().make_in(folder, |path| fs::File::create_new(path))?;
+        scratch.write_all(bytes)?;
+        scratch.as_file().sync_all()?;
+        scratch.persist(&path)?;
+        Ok(())
+    };
+    write().with_context(|| format!("cannot write {}", path.display()))
 }
 
 /// Prints to standard output. A reader that has seen enough and closed the pipe is no error.

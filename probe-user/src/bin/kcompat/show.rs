@@ -16,17 +16,7 @@ use crate::{
 };
 
 pub fn run(args: &Show) -> Result<Status> {
-    sources::refuse_misplaced(
-        args.names
-            .iter()
-            .find(|name| is_kernel(name))
-            .map(OsStr::new),
-    )?;
-    let queries = args
-        .names
-        .iter()
-        .map(|name| Query::parse(name))
-        .collect::<Result<Vec<_>>>()?;
+    let queries = queries(&args.names)?;
     let set = sources::open(&args.sources, Otherwise::BundledAndHost)?;
     let page = Page::new(&set.kernels, &queries);
 
@@ -57,6 +47,11 @@ pub fn run(args: &Show) -> Result<Status> {
     Ok(status)
 }
 
+pub fn queries(names: &[String]) -> Result<Vec<Query>> {
+    sources::refuse_misplaced(names.iter().find(|name| is_kernel(name)).map(OsStr::new))?;
+    names.iter().map(|name| Query::parse(name)).collect()
+}
+
 /// Whether `name` cannot be a C name or a glob of them, and looks like a kernel.
 fn is_kernel(name: &str) -> bool {
     let outside_classes = name.split('[').next().unwrap_or(name);
@@ -64,7 +59,7 @@ fn is_kernel(name: &str) -> bool {
         || name.starts_with(|first: char| first.is_ascii_digit())
 }
 
-fn not_found(item: &Item) -> String {
+pub fn not_found(item: &Item) -> String {
     let mut message = format!("{} is in no kernel", item.name);
     if item
         .presence

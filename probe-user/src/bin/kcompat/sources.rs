@@ -2,13 +2,14 @@
 
 use std::ffi::{OsStr, OsString};
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use kcompat::{
     kernel::{Kernel, KernelSet},
+    layout::phrase,
     source::{Cache, Overlay, Spec},
 };
 
-use crate::{args::Sources, console};
+use crate::{args::Sources, console, progress::Progress};
 
 /// Which kernels a command takes when it is given none.
 #[derive(Clone, Copy)]
@@ -22,6 +23,7 @@ pub fn open(sources: &Sources, otherwise: Otherwise) -> Result<KernelSet> {
     let (mut set, cache) = (KernelSet::default(), Cache::from_env());
     set.overlay = Overlay::read(&sources.overlay, &cache)?;
     let values = &sources.kernels[..];
+    let _progress = Progress::unmeasured("reading kernels");
     match (values, otherwise) {
         ([], Otherwise::Host) => set.add(&[Spec::host()], &cache),
         ([], Otherwise::BundledAndHost) => {
@@ -42,6 +44,35 @@ pub fn open(sources: &Sources, otherwise: Otherwise) -> Result<KernelSet> {
             set.add(&specs, &cache);
         }
     }
+    Ok(set)
+}
+
+/// The one kernel of each of two sources, which may be the same.
+pub fn open_pair(values: [&OsString; 2]) -> Result<KernelSet> {
+    let _progress = Progress::unmeasured("reading kernels");
+    let only = |value: &OsString| -> Result<_> {
+        let mut set = KernelSet::default();
+        set.add(&[Spec::parse(value)?], &Cache::from_env());
+        if !set.problems.is_empty() {
+            return Err(set.problems.remove(0));
+        }
+        let labels: Vec<_> = set
+            .kernels
+            .iter()
+            .map(|kernel| kernel.label().to_owned())
+            .collect();
+        ensure!(
+            labels.len() == 1,
+            "{} holds {} kernels; choose one of {}",
+            value.display(),
+            labels.len(),
+            phrase::some_of(&labels, 8, ", ")
+        );
+        Ok(set)
+    };
+    let (old, new) = rayon::join(|| only(values[0]), || only(values[1]));
+    let mut set = old?;
+    set.append(new?);
     Ok(set)
 }
 

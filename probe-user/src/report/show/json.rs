@@ -7,7 +7,8 @@ use super::{View, letter, searched};
 use crate::{
     btf::{Bits, Bytes},
     kernel::{Kernel, Reach},
-    layout::{self, Axis, Body as Shaped, ItemKind, Presence, What},
+    layout::{self, Axis, Body as Shaped, ItemKind, Presence},
+    report::change::Change,
 };
 
 #[derive(JsonSchema, Serialize)]
@@ -130,30 +131,6 @@ struct Difference<'a> {
     changes: Vec<Change<'a>>,
 }
 
-#[derive(JsonSchema, Serialize)]
-struct Change<'a> {
-    /// The member, value or parameter; empty for the thing itself.
-    path: &'a str,
-    /// Whether it lies inside a member, and so leaves the outer layout as it is.
-    inside: bool,
-    #[serde(flatten)]
-    detail: Detail<'a>,
-}
-
-/// Offsets and sizes are in bits, and an offset is from the start of the named member around it.
-/// A parameter moves by its position.
-#[derive(JsonSchema, Serialize)]
-#[serde(tag = "change", rename_all = "lowercase")]
-enum Detail<'a> {
-    Added,
-    Removed,
-    Moved { from: u64, to: u64 },
-    Resized { from: Bits, to: Bits },
-    Retyped { from: &'a str, to: &'a str },
-    Renamed { to: &'a str },
-    Renumbered { from: i128, to: i128 },
-}
-
 impl<'a> Body<'a> {
     pub fn new(view: View<'a>) -> Self {
         Self {
@@ -194,7 +171,7 @@ fn item<'a>(view: View<'a>, item: &'a layout::Item) -> Item<'a> {
         to: view.kernels[found.to].label(),
         from_layout: found.layouts.0.map(letter),
         to_layout: found.layouts.1.map(letter),
-        changes: found.changes.iter().map(change).collect(),
+        changes: found.changes.iter().map(Change::from).collect(),
     };
     Item {
         name: &item.name,
@@ -279,34 +256,4 @@ fn members(parent: &layout::Member, start: Bits) -> Vec<Member<'_>> {
 
 fn name(member: &layout::Member) -> Option<&str> {
     Some(member.name.as_str()).filter(|name| !name.is_empty())
-}
-
-fn change(change: &layout::Change) -> Change<'_> {
-    let detail = match &change.what {
-        What::Added { .. } => Detail::Added,
-        What::Removed => Detail::Removed,
-        What::Moved { from, to } => Detail::Moved {
-            from: from.0,
-            to: to.0,
-        },
-        What::Reordered { from, to } => Detail::Moved {
-            from: *from as u64,
-            to: *to as u64,
-        },
-        What::Resized { from, to } => Detail::Resized {
-            from: *from,
-            to: *to,
-        },
-        What::Retyped { from, to } => Detail::Retyped { from, to },
-        What::Renamed { to } => Detail::Renamed { to },
-        What::Renumbered { from, to } => Detail::Renumbered {
-            from: *from,
-            to: *to,
-        },
-    };
-    Change {
-        path: &change.path,
-        inside: change.depth > 0,
-        detail,
-    }
 }

@@ -1,8 +1,8 @@
 //! The page of `show`.
 
+mod html;
 pub(super) mod json;
 mod listing;
-mod phrase;
 mod section;
 
 use anyhow::Result;
@@ -12,11 +12,11 @@ use super::{
     Format,
     json::KernelEntry,
     markdown::Markdown,
-    text::{CAUTION, FAINT, PLAIN, STRONG, Text},
+    text::{CAUTION, FAINT, PLAIN, STRONG, Text, letter},
 };
 use crate::{
     kernel::Kernel,
-    layout::{Item, Layout, Page},
+    layout::{Item, Layout, Page, phrase},
 };
 
 /// A page, and what its renderers need beside it.
@@ -36,6 +36,8 @@ impl View<'_> {
             }
             Format::Markdown => self.as_markdown(errors),
             Format::Text { colour } => self.as_text(colour),
+            Format::Html => html::render(self, errors),
+            _ => return Err(format.refusal()),
         })
     }
 
@@ -109,14 +111,9 @@ impl View<'_> {
             document.heading(2, &title(item));
             for Section { title, rows } in section::sections(self, item) {
                 document.heading(3, &title);
-                let cells = |mut row: Row| {
-                    row.notes
-                        .splice(..0, Some(row.reach).filter(|words| !words.is_empty()));
-                    vec![row.kernels, row.layout, row.size, row.notes.join("; ")]
-                };
                 document.table(
                     &["Kernels", "Layout", "Size", "Notes"],
-                    rows.into_iter().map(cells),
+                    rows.into_iter().map(Row::into_cells),
                 );
             }
             for (index, layout) in item.layouts.iter().enumerate() {
@@ -144,12 +141,6 @@ fn title(item: &Item) -> String {
         Some(kind) => format!("{} {}", kind.word(), item.name),
         None => item.name.clone(),
     }
-}
-
-/// A layout's name: A to Z, then AA.
-fn letter(index: usize) -> String {
-    let last = char::from(b'A' + (index % 26) as u8);
-    (index / 26).checked_sub(1).map(letter).unwrap_or_default() + &last.to_string()
 }
 
 /// What of a kernel was searched for a name that it turned out not to have.

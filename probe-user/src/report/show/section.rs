@@ -26,6 +26,15 @@ pub struct Row {
     pub notes: Vec<String>,
 }
 
+impl Row {
+    /// The kernels, the layout, the size and the notes.
+    pub fn into_cells(mut self) -> Vec<String> {
+        self.notes
+            .splice(..0, Some(self.reach).filter(|words| !words.is_empty()));
+        vec![self.kernels, self.layout, self.size, self.notes.join("; ")]
+    }
+}
+
 pub fn sections(view: View<'_>, item: &Item) -> Vec<Section> {
     let section = |(index, line): (usize, &Line)| {
         let axis = match line.axis {

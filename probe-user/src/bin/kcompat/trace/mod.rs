@@ -1,6 +1,7 @@
 //! `kcompat trace`.
 
 mod child;
+mod server;
 mod signals;
 mod sink;
 
@@ -28,6 +29,7 @@ pub fn run(args: &Trace) -> Result<u8> {
     trace::require_no_lockdown()?;
     sink::refuse_to_overwrite(args)?;
 
+    let listener = args.metrics.as_deref().map(server::listen).transpose()?;
     let signals = Signals::catch()?;
     let filter = Filter {
         pids: args.pid.clone(),
@@ -43,6 +45,13 @@ pub fn run(args: &Trace) -> Result<u8> {
     let mut sink = Sink::open(args)?;
     let announcement = report::trace::announcement(&start);
     sink.write(&Record::Start(start))?;
+    if let Some((listener, metrics)) = listener.zip(sink.exposition()) {
+        console::note(&format!(
+            "metrics are at http://{}/metrics",
+            listener.local_addr()?
+        ));
+        server::serve(listener, metrics);
+    }
     console::status(&announcement);
     sink.flush()?;
 

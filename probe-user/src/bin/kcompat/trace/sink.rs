@@ -7,28 +7,35 @@ use std::{
 };
 
 use anyhow::{Context as _, Result, ensure};
-use kcompat::{report, trace::Record};
+use kcompat::{
+    report::{
+        self,
+        metrics::{Exposition, Metrics},
+    },
+    trace::Record,
+};
 
 use crate::{
     args::{Trace, TraceFormat},
     console,
 };
 
-/// The recording and standard output.
+/// The recording, standard output and the metrics.
 ///
 /// Each line is given to its buffer whole, so a write ends at the end of a line, and a recorder
 /// that is killed leaves whole lines.
 pub struct Sink {
     recording: Option<(PathBuf, BufWriter<File>)>,
     stdout: Option<(TraceFormat, BufWriter<io::Stdout>)>,
+    metrics: Option<Metrics>,
 }
 
 /// What goes to standard output.
 pub fn printed_format(args: &Trace) -> Option<TraceFormat> {
     match &args.output {
         Some(path) if path == Path::new("-") => Some(TraceFormat::Jsonl),
-        Some(_) => args.format,
-        None => Some(args.format.unwrap_or(TraceFormat::Text)),
+        None if args.metrics.is_none() => Some(args.format.unwrap_or(TraceFormat::Text)),
+        _ => args.format,
     }
 }
 
@@ -60,17 +67,25 @@ impl Sink {
         Ok(Self {
             recording: recording_path(args).map(create).transpose()?,
             stdout: printed_format(args).map(|format| (format, BufWriter::new(io::stdout()))),
+            metrics: args.metrics.is_some().then(Metrics::new).transpose()?,
         })
     }
 
     /// Whether nobody takes the records any more.
     pub fn is_closed(&self) -> bool {
-        self.recording.is_none() && self.stdout.is_none()
+        self.recording.is_none() && self.stdout.is_none() && self.metrics.is_none()
+    }
+
+    pub fn exposition(&self) -> Option<Exposition> {
+        self.metrics.as_ref().map(Metrics::exposition)
     }
 
     pub fn write(&mut self, record: &Record) -> Result<()> {
         for note in report::trace::notes(record) {
             console::note(&note);
+        }
+        if let Some(metrics) = &mut self.metrics {
+            metrics.add(record);
         }
         if let Some((path, file)) = &mut self.recording {
             file.write_all(&report::trace::json_line(record)?)

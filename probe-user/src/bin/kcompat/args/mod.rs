@@ -1,5 +1,7 @@
 //! The command line.
 
+mod output;
+
 use std::{ffi::OsString, path::PathBuf, time::Duration};
 
 use clap::{
@@ -7,16 +9,19 @@ use clap::{
     builder::{PossibleValuesParser, TypedValueParser},
 };
 use kcompat::{
-    check::Selection,
+    check::{Selection, Setting},
     plan::{Options, Probe},
 };
+
+pub use self::output::{Format, Output};
+use self::output::{PAGE, PLAIN, SUMMARY, VERDICTS};
 
 /// Compare kernel types across versions, architectures and flavours, check probes before they are
 /// deployed, and trace counter reads.
 #[derive(Debug, Parser)]
 #[command(name = "kcompat", version, max_term_width = 100)]
 #[command(
-    after_help = "Examples:\n  kcompat show rdma_port_counter\n  kcompat check --builtin\n  sudo kcompat trace"
+    after_help = "Examples:\n  kcompat show rdma_port_counter\n  kcompat check probe.bpf.o -k bundled\n  sudo kcompat trace"
 )]
 pub struct Cli {
     #[command(subcommand)]
@@ -34,11 +39,24 @@ pub enum Command {
         after_help = "Examples:\n  kcompat show rdma_port_counter\n  kcompat show 'rdma_hw_*' rdma_counter.port -k 6.1 -k vmlinux.btf"
     )]
     Show(Show),
-    /// Say whether kcompat's probes work on each kernel, without loading anything
+    /// Say what changed between two kernels, the causes first
     #[command(
-        after_help = "Example:\n  kcompat check --builtin -k fleet/ --report json=check.json"
+        after_help = "Examples:\n  kcompat diff 6.12-amd64-generic 6.18 rdma_port_counter\n  kcompat diff old.deb new.deb --format html -o diff.html"
+    )]
+    Diff(Diff),
+
+    /// Say whether eBPF programs work on each kernel, without loading anything
+    #[command(
+        after_help = "Examples:\n  kcompat check probe.bpf.o -k bundled\n  kcompat check --lock kcompat.lock -k fleet/\n  kcompat check --builtin -k fleet/ --report json=check.json"
     )]
     Check(Check),
+
+    /// Pin layouts in a file, for `check --lock`
+    #[command(
+        after_help = "Example:\n  kcompat lock rdma_port_counter perf_event.attr -k 6.12-amd64-generic"
+    )]
+    Lock(Lock),
+
     /// List kernels, and the evidence that each has
     #[command(after_help = "Example:\n  kcompat kernels -k 'packages/*.deb'")]
     Kernels(Kernels),
@@ -50,9 +68,26 @@ pub enum Command {
         after_help = "Examples:\n  sudo kcompat trace --duration 1m\n  sudo kcompat trace --probe uverbs -o reads.jsonl -- ./app"
     )]
     Trace(Trace),
+    /// Summarise recordings: who read and reset which counters, and their values and rates
+    #[command(
+        after_help = "Examples:\n  kcompat report reads.jsonl\n  kcompat report node*.jsonl.gz --format html -o report.html"
+    )]
+    Report(Report),
+
     /// Say whether this host can be traced, what to change if not, and which perf features it has
     #[command(after_help = "Example:\n  sudo kcompat doctor --probe mad")]
     Doctor(Doctor),
+
+    /// Print the completions for a shell
+    #[command(after_help = "Example:\n  source <(kcompat completions bash)")]
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
+
+    /// Write the man pages, for packaging
+    #[command(hide = true)]
+    ManPages { folder: PathBuf },
 }
 
 #[derive(Args, Debug)]
@@ -66,17 +101,62 @@ pub struct Show {
     #[command(flatten)]
     pub sources: Sources,
     #[command(flatten)]
-    pub output: Output,
+    pub output: Output<PAGE>,
+}
+
+#[derive(Args, Debug)]
+pub struct Diff {
+    /// The old kernel: anything that -k takes, if it is one kernel
+    pub old: OsString,
+
+    /// The new kernel
+    pub new: OsString,
+
+    /// A name, a glob or a member path [default: the whole kernel]
+    #[arg(value_name = "NAME")]
+    pub names: Vec<String>,
+
+    /// How many members deep to look; 0 is the outer layout [default: all]
+    #[arg(long, value_name = "N")]
+    pub depth: Option<usize>,
+
+    /// List every change, instead of a summary
+    #[arg(long)]
+    pub all_changes: bool,
+
+    #[command(flatten)]
+    pub output: Output<PAGE>,
 }
 
 #[derive(Args, Debug)]
 pub struct Check {
-    /// Check kcompat's own probes, which is also what a bare `check` does
+    /// An eBPF object [default: what kcompat.toml lists, else --builtin]
+    #[arg(value_name = "OBJECT")]
+    pub objects: Vec<PathBuf>,
+
+    /// Check that each kernel has the layouts that this file pins
+    #[arg(long, value_name = "FILE")]
+    pub lock: Option<PathBuf>,
+
+    /// How many members deep a change to a pinned layout counts [default: all]
+    #[arg(long, value_name = "N")]
+    pub depth: Option<usize>,
+
+    /// Check kcompat's own probes
     #[arg(long)]
     pub builtin: bool,
-    /// Taken only to say what to write instead.
-    #[arg(hide = true)]
-    pub misplaced: Vec<OsString>,
+
+    /// The value that the loader gives a read-only global; may repeat
+    #[arg(long, value_name = "NAME=VALUE", value_parser = global)]
+    pub global: Vec<(String, Setting)>,
+
+    /// Also list what each CO-RE relocation comes to
+    #[arg(long)]
+    pub relocations: bool,
+
+    #[command(flatten)]
+    pub config: ConfigChoice,
+
     #[command(flatten)]
     pub probes: Probes,
     /// Exit with 0, not 3, where evidence is missing
@@ -88,7 +168,43 @@ pub struct Check {
     #[command(flatten)]
     pub sources: Sources,
     #[command(flatten)]
-    pub output: Output,
+    pub output: Output<VERDICTS>,
+}
+
+#[derive(Args, Debug)]
+pub struct Lock {
+    /// A name, a glob, or a member path such as rdma_counter.port
+    #[arg(value_name = "NAME", required = true)]
+    pub names: Vec<String>,
+
+    /// The file to write, or - [default: the config's, else kcompat.lock]
+    #[arg(short, long, value_name = "FILE")]
+    pub output: Option<PathBuf>,
+
+    /// How many members deep to pin; 0 is the outer layout [default: all]
+    #[arg(long, value_name = "N")]
+    pub depth: Option<usize>,
+
+    /// Replace the file even if it pins other names
+    #[arg(long)]
+    pub force: bool,
+
+    #[command(flatten)]
+    pub config: ConfigChoice,
+
+    #[command(flatten)]
+    pub sources: Sources,
+}
+
+#[derive(Args, Debug)]
+pub struct ConfigChoice {
+    /// Read this file, not ./kcompat.toml
+    #[arg(long, value_name = "FILE")]
+    pub config: Option<PathBuf>,
+
+    /// Read no kcompat.toml
+    #[arg(long, conflicts_with = "config")]
+    pub no_config: bool,
 }
 
 #[derive(Args, Debug)]
@@ -99,7 +215,7 @@ pub struct Kernels {
     #[command(flatten)]
     pub sources: Sources,
     #[command(flatten)]
-    pub output: Output,
+    pub output: Output<PLAIN>,
 }
 
 #[derive(Args, Debug)]
@@ -148,7 +264,11 @@ pub struct Trace {
     /// The size of each probe's ring buffer, in KiB
     #[arg(long, value_name = "KIB", default_value_t = kcompat::trace::DEFAULT_RING_KIB, value_parser = clap::value_parser!(u32).range(4..=1 << 20))]
     pub ring_kib: u32,
-    /// What to print [default: text, or nothing with -o]
+    /// Serve Prometheus metrics on this port of loopback, or on an address such as 0.0.0.0:9879
+    #[arg(long, value_name = "ADDRESS")]
+    pub metrics: Option<String>,
+
+    /// What to print [default: text, or nothing with -o or --metrics]
     #[arg(long)]
     pub format: Option<TraceFormat>,
     /// Write a recording, in JSON Lines
@@ -163,11 +283,21 @@ pub struct Trace {
 }
 
 #[derive(Args, Debug)]
+pub struct Report {
+    /// A recording, perhaps compressed with gzip or zstd, or - for standard input
+    #[arg(value_name = "FILE", required = true)]
+    pub files: Vec<PathBuf>,
+
+    #[command(flatten)]
+    pub output: Output<SUMMARY>,
+}
+
+#[derive(Args, Debug)]
 pub struct Doctor {
     #[command(flatten)]
     pub probes: Probes,
     #[command(flatten)]
-    pub output: Output,
+    pub output: Output<PLAIN>,
 }
 
 #[derive(Args, Clone, Debug)]
@@ -197,6 +327,11 @@ pub struct Probes {
 }
 
 impl Probes {
+    /// Whether any of these flags was given.
+    pub fn are_named(&self) -> bool {
+        !self.probe.is_empty() || self.no_fexit || self.no_kprobes || self.no_rescue
+    }
+
     pub fn selection(&self) -> Selection {
         Selection {
             named: self.probe.clone(),
@@ -207,27 +342,6 @@ impl Probes {
             },
         }
     }
-}
-
-#[derive(Args, Debug)]
-pub struct Output {
-    /// The form of the result
-    #[arg(long, default_value = "text")]
-    pub format: Format,
-    /// Write the result to a file, not to standard output
-    #[arg(short, long, value_name = "FILE")]
-    pub output: Option<PathBuf>,
-    /// Also write the result to FILE as FORMAT; may repeat
-    #[arg(long, value_name = "FORMAT=FILE", value_parser = report)]
-    pub report: Vec<(Format, PathBuf)>,
-}
-
-#[derive(Clone, Copy, Debug, Eq, PartialEq, ValueEnum)]
-pub enum Format {
-    Text,
-    Json,
-    #[value(alias = "md")]
-    Markdown,
 }
 
 #[derive(Clone, Copy, Debug, Eq, PartialEq, ValueEnum)]
@@ -255,9 +369,17 @@ fn duration(text: &str) -> Result<Duration, String> {
     parsed.ok_or_else(|| "write seconds, or a time such as 500ms or 2h".to_owned())
 }
 
-fn report(text: &str) -> Result<(Format, PathBuf), String> {
-    let parsed = text.split_once('=').filter(|(_, file)| !file.is_empty());
-    let parsed = parsed
-        .and_then(|(format, file)| Some((Format::from_str(format, false).ok()?, file.into())));
-    parsed.ok_or_else(|| "write text=FILE, json=FILE or markdown=FILE".to_owned())
+fn global(text: &str) -> Result<(String, Setting), &'static str> {
+    let (name, value) = text.split_once('=').ok_or("write NAME=VALUE")?;
+    let number = match value {
+        "true" | "false" => Some(i128::from(value == "true")),
+        _ => value
+            .strip_prefix("0x")
+            .map_or(value.parse(), |digits| i128::from_str_radix(digits, 16))
+            .ok(),
+    };
+    Ok((
+        name.to_owned(),
+        number.map_or_else(|| Setting::Text(value.to_owned()), Setting::Number),
+    ))
 }

@@ -1,14 +1,17 @@
 //! Changes in words.
 
-use crate::{
-    btf::Bits,
-    layout::{Change, What},
-    report::text::count,
-};
+use super::{Change, What};
+use crate::btf::Bits;
 
 /// How many changes a summary names at each level before it counts the rest.
 const OUTER: usize = 6;
 const INNER: usize = 2;
+
+/// `1 byte`, `2 bytes`.
+pub fn count(number: impl TryInto<u64>, noun: &str) -> String {
+    let number = number.try_into().unwrap_or(u64::MAX);
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
 
 /// `8 bytes` or `3 bits`.
 pub fn amount(size: Bits) -> String {
@@ -42,6 +45,18 @@ pub fn every(changes: &[Change]) -> Vec<String> {
         .into_iter()
         .map(describe)
         .collect()
+}
+
+/// A line for each change to the outer layout, and one each for what merely moved and for the inside.
+pub fn outline(changes: &[Change]) -> Vec<String> {
+    let (outer, inner): (Vec<_>, Vec<_>) = without_replaced(changes)
+        .into_iter()
+        .partition(|change| change.depth == 0);
+    let (moves, causes): (Vec<_>, Vec<_>) = outer.into_iter().partition(|change| is_move(change));
+    let mut lines: Vec<_> = causes.into_iter().map(describe).collect();
+    lines.extend((!moves.is_empty()).then(|| briefly(moves, OUTER)));
+    lines.extend((!inner.is_empty()).then(|| format!("inside: {}", briefly(inner, INNER + 1))));
+    lines
 }
 
 /// The causes first, each with what changed inside it; then what they moved; then the rest inside.

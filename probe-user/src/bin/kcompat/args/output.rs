@@ -1,0 +1,84 @@
+//! The flags that choose the form of a result, and where it goes.
+
+use std::path::{Path, PathBuf};
+
+use clap::{
+    Args, ValueEnum,
+    builder::{PossibleValuesParser, TypedValueParser},
+};
+
+#[derive(Clone, Copy, Debug, Eq, PartialEq, ValueEnum)]
+pub enum Format {
+    Text,
+    Json,
+    #[value(alias = "md")]
+    Markdown,
+    Html,
+    Junit,
+    Sarif,
+    Csv,
+}
+
+/// The forms that every command has.
+pub const PLAIN: u8 = Format::Text.bit() | Format::Json.bit() | Format::Markdown.bit();
+pub const PAGE: u8 = PLAIN | Format::Html.bit();
+pub const VERDICTS: u8 = PAGE | Format::Junit.bit() | Format::Sarif.bit();
+pub const SUMMARY: u8 = PAGE | Format::Csv.bit();
+
+/// `FORMATS` has a bit for each form that the command has.
+#[derive(Args, Debug)]
+pub struct Output<const FORMATS: u8> {
+    /// The form of the result
+    #[arg(long, default_value = "text", value_parser = format(FORMATS))]
+    pub format: Format,
+
+    /// Write the result to a file, not to standard output
+    #[arg(short, long, value_name = "FILE")]
+    pub output: Option<PathBuf>,
+
+    /// Also write the result to FILE as FORMAT; may repeat
+    #[arg(long, value_name = "FORMAT=FILE", value_parser = report::<FORMATS>)]
+    pub report: Vec<(Format, PathBuf)>,
+}
+
+impl<const FORMATS: u8> Output<FORMATS> {
+    /// Each form that was asked for, and its file unless it goes to standard output.
+    pub fn targets(&self) -> impl Iterator<Item = (Format, Option<&Path>)> {
+        let reports = self
+            .report
+            .iter()
+            .map(|(format, path)| (*format, Some(path.as_path())));
+        let all = std::iter::once((self.format, self.output.as_deref())).chain(reports);
+        all.map(|(format, path)| (format, path.filter(|&path| path != "-")))
+    }
+}
+
+impl Format {
+    const fn bit(self) -> u8 {
+        1 << self as u8
+    }
+}
+
+fn names(formats: u8) -> impl Iterator<Item = clap::builder::PossibleValue> {
+    let all = Format::value_variants().iter();
+    all.filter(move |format| formats & format.bit() != 0)
+        .filter_map(Format::to_possible_value)
+}
+
+fn format(formats: u8) -> impl TypedValueParser<Value = Format> {
+    PossibleValuesParser::new(names(formats)).try_map(|name| Format::from_str(&name, false))
+}
+
+fn report<const FORMATS: u8>(text: &str) -> Result<(Format, PathBuf), String> {
+    let parsed = text.split_once('=').filter(|(_, file)| !file.is_empty());
+    let parsed = parsed
+        .and_then(|(format, file)| Some((Format::from_str(format, false).ok()?, file.into())));
+    parsed
+        .filter(|(format, _)| FORMATS & format.bit() != 0)
+        .ok_or_else(|| {
+            let forms: Vec<_> = names(FORMATS)
+                .map(|name| format!("{}=FILE", name.get_name()))
+                .collect();
+            format!("write one of {}", forms.join(", "))
+        })
+}

@@ -1,0 +1,313 @@
+//! `kcompat.toml`. `docs/config.md` describes it.
+
+mod file;
+
+use std::{
+    ffi::OsString,
+    fs,
+    ops::Range,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context as _, Result, anyhow, bail, ensure};
+use glob::Pattern;
+use kcompat::{
+    check::{Code, KernelFilter, Policy, Rule, Setting},
+    kernel::text,
+};
+use toml::{Spanned, Value};
+
+use self::file::{File, Globals, Names};
+use crate::args::{ConfigChoice, Sources};
+
+const NAME: &str = "kcompat.toml";
+const VERSION: i64 = 1;
+
+/// What the file says, with each path as it is from the current folder.
+#[derive(Default)]
+pub struct Config {
+    /// `None` if there is no file.
+    pub name: Option<String>,
+    /// Each path or glob, and where it was written.
+    pub objects: Vec<(PathBuf, String)>,
+    kernels: Vec<OsString>,
+    pub lock: Option<PathBuf>,
+    pub builtin: bool,
+    pub depth: Option<usize>,
+    pub deny_warnings: bool,
+    pub allow_unknown: bool,
+    pub policy: Policy,
+}
+
+/// The file's text, for turning offsets into lines.
+struct Reader<'a> {
+    name: &'a str,
+    text: &'a str,
+    folder: &'a Path,
+}
+
+impl Config {
+    pub fn find(choice: &ConfigChoice) -> Result<Self> {
+        let path = match &choice.config {
+            Some(path) => path,
+            None if !choice.no_config && Path::new(NAME).symlink_metadata().is_ok() => {
+                Path::new(NAME)
+            }
+            None => return Ok(Self::default()),
+        };
+        let name = path.display().to_string();
+        let bytes = fs::read(path).with_context(|| name.clone())?;
+        let text = text::decode(&bytes).with_context(|| name.clone())?;
+        Reader {
+            name: &name,
+            text,
+            folder: path.parent().unwrap_or(Path::new("")),
+        }
+        .read()
+    }
+
+    /// The flags' kernels, or else the file's.
+    pub fn sources(&self, flags: &Sources) -> Sources {
+        let kernels = if flags.kernels.is_empty() {
+            &self.kernels
+        } else {
+            &flags.kernels
+        };
+        Sources {
+            kernels: kernels.clone(),
+            overlay: flags.overlay.clone(),
+        }
+    }
+
+    /// The objects, with each glob expanded.
+    pub fn objects(&self) -> Result<Vec<PathBuf>> {
+        let mut all = Vec::new();
+        for (path, place) in &self.objects {
+            let text = path.to_string_lossy();
+            if path.exists() || !text.contains(['*', '?', '[']) {
+                all.push(path.clone());
+                continue;
+            }
+            let found = glob::glob(&text)
+                .with_context(|| place.clone())?
+                .collect::<Result<Vec<_>, _>>()?;
+            ensure!(
+                !found.is_empty(),
+                "{place}: no file matches {text}; build the objects first"
+            );
+            all.extend(found);
+        }
+        Ok(all)
+    }
+}
+
+impl Reader<'_> {
+    fn place(&self, span: &Range<usize>) -> String {
+        let before = &self.text.as_bytes()[..span.start.min(self.text.len())];
+        format!(
+            "{}: line {}",
+            self.name,
+            1 + before.iter().filter(|&&byte| byte == b'\n').count()
+        )
+    }
+
+    fn parse<T: serde::de::DeserializeOwned>(&self) -> Result<T> {
+        toml::from_str(self.text).map_err(|error| {
+            anyhow!(
+                "{}: {}",
+                self.place(&error.span().unwrap_or_default()),
+                error.message()
+            )
+        })
+    }
+
+    fn read(&self) -> Result<Config> {
+        // Before the other keys, which a later version may have more of.
+        if let Some(version) = self
+            .parse::<file::Versioned>()?
+            .version
+            .filter(|version| *version.get_ref() != VERSION)
+        {
+            bail!(
+                "{}: this kcompat reads version {VERSION}, and not {}; upgrade kcompat",
+                self.place(&version.span()),
+                version.get_ref()
+            );
+        }
+        let file: File = self.parse()?;
+        let objects = file
+            .objects
+            .iter()
+            .map(|path| (self.folder.join(path.get_ref()), self.place(&path.span())));
+        Ok(Config {
+            name: Some(self.name.to_owned()),
+            objects: objects.collect(),
+            kernels: file
+                .kernels
+                .iter()
+                .map(|source| self.source(source))
+                .collect(),
+            lock: file.lock.as_ref().map(|path| self.folder.join(path)),
+            builtin: file.builtin,
+            depth: file.depth,
+            deny_warnings: file.deny_warnings,
+            allow_unknown: file.allow_unknown,
+            policy: self.policy(&file)?,
+        })
+    }
+
+    /// A source that is a path is from the file's own folder.
+    fn source(&self, text: &str) -> OsString {
+        let labelled = text.split_once('=').filter(|(label, _)| {
+            !label.contains(['/', '*', '?', '[']) && !self.folder.join(text).exists()
+        });
+        let (start, source) = labelled.map_or((String::new(), text), |(label, rest)| {
+            (format!("{label}="), rest)
+        });
+        let path = self.folder.join(source);
+        let is_path =
+            (source.contains(['/', '*', '?', '[']) && !source.starts_with("~/")) || path.exists();
+        let mut value = OsString::from(start);
+        value.push(if is_path {
+            path.as_os_str()
+        } else {
+            source.as_ref()
+        });
+        value
+    }
+
+    fn policy(&self, file: &File) -> Result<Policy> {
+        let mut policy = Policy::default();
+        self.globals(&file.globals, None, &mut policy.globals)?;
+        for entry in &file.target {
+            let (span, one) = (entry.span(), entry.get_ref());
+            policy.targets.push(self.rule(
+                &span,
+                [&one.object, &one.program, &Names::default()],
+                one.attach.clone(),
+            )?);
+        }
+        for entry in &file.skip {
+            let (span, one) = (entry.span(), entry.get_ref());
+            policy.skips.push(self.rule(
+                &span,
+                [&one.object, &one.program, &one.kernels],
+                self.reason(&one.reason)?,
+            )?);
+        }
+        for entry in &file.alternatives {
+            let (span, one, none) = (entry.span(), entry.get_ref(), Names::default());
+            let choices: Vec<_> = one.programs.iter().map(|choice| choice.0.clone()).collect();
+            ensure!(
+                choices.len() > 1 && !choices.iter().any(Vec::is_empty),
+                "{}: give at least two programs to choose from",
+                self.place(&span)
+            );
+            policy
+                .alternatives
+                .push(self.rule(&span, [&one.object, &none, &none], choices)?);
+        }
+        for entry in &file.accept {
+            let (span, one) = (entry.span(), entry.get_ref());
+            let what = (self.code(&one.code)?, self.reason(&one.reason)?);
+            policy.accepted.push(self.rule(
+                &span,
+                [&one.object, &one.program, &one.kernels],
+                what,
+            )?);
+        }
+        Ok(policy)
+    }
+
+    /// A table inside `[globals]` is for the objects that its key matches, and outranks the rest.
+    fn globals(
+        &self,
+        table: &Globals,
+        object: Option<&str>,
+        rules: &mut Vec<Rule<(String, Setting)>>,
+    ) -> Result<()> {
+        let (tables, values): (Vec<_>, Vec<_>) = table
+            .iter()
+            .partition(|(_, value)| value.is_table() && object.is_none());
+        for (key, value) in values {
+            let setting = match value {
+                &Value::Integer(number) => Setting::Number(number.into()),
+                &Value::Boolean(flag) => Setting::Number(flag.into()),
+                Value::String(text) => Setting::Text(text.clone()),
+                _ => bail!(
+                    "{}: a global takes a number, true, false or a string",
+                    self.place(&key.span())
+                ),
+            };
+            let (objects, none) = (
+                Names(object.into_iter().map(str::to_owned).collect()),
+                Names::default(),
+            );
+            rules.push(self.rule(
+                &key.span(),
+                [&objects, &none, &none],
+                (key.get_ref().clone(), setting),
+            )?);
+        }
+        for (key, value) in tables {
+            let inner = value.as_table().into_iter().flatten();
+            let inner =
+                inner.map(|(name, value)| (Spanned::new(key.span(), name.clone()), value.clone()));
+            self.globals(&inner.collect(), Some(key.get_ref()), rules)?;
+        }
+        Ok(())
+    }
+
+    fn rule<T>(
+        &self,
+        span: &Range<usize>,
+        [objects, programs, kernels]: [&Names; 3],
+        what: T,
+    ) -> Result<Rule<T>> {
+        let place = self.place(span);
+        let wrong = |text: &str| format!("{place}: {text}");
+        let globs = |names: &Names| -> Result<Vec<_>> {
+            names
+                .0
+                .iter()
+                .map(|text| Pattern::new(text).with_context(|| wrong(text)))
+                .collect()
+        };
+        Ok(Rule {
+            objects: globs(objects)?,
+            programs: globs(programs)?,
+            kernels: kernels
+                .0
+                .iter()
+                .map(|text| KernelFilter::parse(text).with_context(|| wrong(text)))
+                .collect::<Result<_>>()?,
+            place: place.clone(),
+            what,
+        })
+    }
+
+    fn reason(&self, reason: &Spanned<String>) -> Result<String> {
+        ensure!(
+            !reason.get_ref().trim().is_empty(),
+            "{}: give the reason",
+            self.place(&reason.span())
+        );
+        Ok(reason.get_ref().clone())
+    }
+
+    fn code(&self, name: &Spanned<String>) -> Result<Code> {
+        let distance = |code: &&Code| strsim::levenshtein(code.name(), name.get_ref());
+        let nearest = Code::ALL
+            .iter()
+            .min_by_key(distance)
+            .context("there are no codes")?;
+        ensure!(
+            distance(&nearest) == 0,
+            "{}: there is no finding {}; did you mean {}?",
+            self.place(&name.span()),
+            name.get_ref(),
+            nearest.name()
+        );
+        Ok(*nearest)
+    }
+}

@@ -1,0 +1,88 @@
+//! A sign of life during long work, on a terminal only.
+
+use std::{
+    io::{self, IsTerminal as _},
+    sync::mpsc::{self, RecvTimeoutError, Sender},
+    thread::{self, JoinHandle},
+    time::Duration,
+};
+
+use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
+
+/// Work that is done sooner shows nothing.
+const PATIENCE: Duration = Duration::from_millis(400);
+const TICK: Duration = Duration::from_millis(100);
+
+/// It is wiped when it is dropped.
+pub struct Progress {
+    bar: ProgressBar,
+    ticker: Option<(Sender<()>, JoinHandle<()>)>,
+}
+
+impl Progress {
+    /// For a number of steps.
+    pub fn of(what: &'static str, steps: usize) -> Self {
+        Self::new(
+            what,
+            steps as u64,
+            "{spinner} {msg} [{bar:30}] {pos}/{len} {elapsed}",
+        )
+    }
+
+    pub fn unmeasured(what: &'static str) -> Self {
+        Self::new(what, 0, "{spinner} {msg} {elapsed}")
+    }
+
+    pub fn of_bytes(what: &'static str, bytes: u64) -> Self {
+        Self::new(
+            what,
+            bytes,
+            "{spinner} {msg} [{bar:30}] {bytes}/{total_bytes} {elapsed}",
+        )
+    }
+
+    fn new(what: &'static str, len: u64, template: &str) -> Self {
+        let bar = ProgressBar::with_draw_target(Some(len), ProgressDrawTarget::hidden());
+        let ticker = io::stderr().is_terminal().then(|| {
+            let style = ProgressStyle::with_template(template)
+                .unwrap_or_else(|_| ProgressStyle::default_bar());
+            let (bar, (stop, stopped)) = (
+                bar.clone()
+                    .with_style(style.progress_chars("=> "))
+                    .with_message(what),
+                mpsc::channel(),
+            );
+            let tick = move || {
+                let mut wait = PATIENCE;
+                while stopped.recv_timeout(wait) == Err(RecvTimeoutError::Timeout) {
+                    if std::mem::replace(&mut wait, TICK) == PATIENCE {
+                        bar.set_draw_target(ProgressDrawTarget::stderr());
+                    }
+                    bar.tick();
+                }
+            };
+            (stop, thread::spawn(tick))
+        });
+        Self { bar, ticker }
+    }
+
+    /// Counts the step that gave `result`.
+    pub fn after<T>(&self, result: T) -> T {
+        self.bar.inc(1);
+        result
+    }
+
+    pub fn bar(&self) -> &ProgressBar {
+        &self.bar
+    }
+}
+
+impl Drop for Progress {
+    fn drop(&mut self) {
+        if let Some((stop, ticker)) = self.ticker.take() {
+            drop(stop);
+            let _ = ticker.join();
+        }
+        self.bar.finish_and_clear();
+    }
+}

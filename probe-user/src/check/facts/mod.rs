@@ -1,0 +1,5 @@
+//! What a kernel's own files cannot tell. Every table by version is in this folder.
+
+pub mod helpers;
+pub mod options;
+pub mod releases;

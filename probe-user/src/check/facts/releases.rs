@@ -1,0 +1,191 @@
+//! When Linux's eBPF gained each ability, and how far along a given kernel is.
+//!
+//! Vendors backport the eBPF subsystem release by release, so a kernel's place is taken from the
+//! names in its own BTF, and its release number is only a lower bound.
+
+use std::fmt;
+
+use crate::btf::{Btf, Kind};
+
+/// A release of upstream Linux.
+#[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd)]
+pub struct Release(pub u64, pub u64);
+
+impl fmt::Display for Release {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}.{}", self.0, self.1)
+    }
+}
+
+/// Something that came with a release.
+#[derive(Clone, Copy, Debug)]
+pub struct Ability {
+    pub since: Release,
+    pub what: &'static str,
+}
+
+const fn since(major: u64, minor: u64, what: &'static str) -> Ability {
+    Ability {
+        since: Release(major, minor),
+        what,
+    }
+}
+
+// Instructions: `bpf_opcode_in_insntable` in kernel/bpf/core.c, and the checks of reserved fields
+// in kernel/bpf/verifier.c.
+pub const LESS_THAN: Ability = since(4, 14, "jumps on less-than");
+pub const JUMP_32: Ability = since(5, 1, "32-bit jumps");
+pub const ATOMICS: Ability = since(5, 12, "atomic instructions other than a plain add");
+pub const SIGNED_LOAD: Ability = since(6, 6, "sign-extending loads");
+pub const SIGNED_MOVE: Ability = since(6, 6, "sign-extending moves");
+pub const SIGNED_DIVISION: Ability = since(6, 6, "signed division");
+pub const BYTE_SWAP: Ability = since(6, 6, "unconditional byte swaps");
+pub const LONG_JUMP: Ability = since(6, 6, "long jumps");
+pub const MAY_GOTO: Ability = since(6, 9, "may_goto");
+pub const ARENA_CAST: Ability = since(6, 9, "casts between address spaces");
+pub const ACQUIRE_RELEASE: Ability = since(6, 15, "load-acquire and store-release");
+pub const INDIRECT_JUMP: Ability = since(6, 19, "indirect jumps");
+
+// The shape of programs: kernel/bpf/verifier.c, and `BPF_PSEUDO_*` in include/uapi/linux/bpf.h.
+pub const SUBPROGRAMS: Ability = since(4, 16, "calls of subprograms");
+pub const GLOBAL_DATA: Ability = since(5, 2, "global variables");
+pub const LARGE_PROGRAMS: Ability = since(5, 2, "programs of more than 4,096 instructions");
+pub const LOOPS: Ability = since(5, 3, "loops");
+pub const TYPED_KSYMS: Ability = since(5, 10, "typed __ksym variables");
+pub const MODULE_BTF: Ability = since(5, 11, "BTF for modules");
+pub const CALLBACKS: Ability = since(5, 13, "pointers to functions");
+pub const KFUNCS: Ability = since(5, 13, "calls of kfuncs");
+
+// What the verifier knows: `check_mem_access`, `check_stack_write_fixed_off`,
+// `check_stack_range_initialized` and `do_check_subprogs` in kernel/bpf/verifier.c.
+pub const FROZEN_DATA: Ability = since(5, 5, "constants from read-only data");
+pub const NARROW_SPILLS: Ability = since(5, 16, "narrow spills");
+pub const FORGETS_POINTERS: Ability =
+    since(6, 1, "forgetting a spilled pointer that a helper reads");
+pub const STORED_IMMEDIATES: Ability = since(6, 3, "constants stored on the stack");
+pub const LAZY_GLOBALS: Ability = since(6, 8, "leaving out global functions that are not called");
+pub const READ_ONLY_ARGUMENTS: Ability = since(6, 14, "keeping what a helper only reads");
+
+// Sleepable programs: `can_be_sleepable` in kernel/bpf/verifier.c.
+pub const SLEEPABLE: Ability = since(5, 10, "sleepable programs");
+pub const SLEEPABLE_ITERATORS: Ability = since(5, 18, "sleepable iterators");
+pub const SLEEPABLE_UPROBES: Ability = since(6, 0, "sleepable uprobes");
+pub const SLEEPABLE_STRUCT_OPS: Ability = since(6, 3, "sleepable struct_ops");
+pub const SLEEPABLE_TRACEPOINTS: Ability = since(7, 2, "sleepable tracepoints");
+
+// Hooks: `btf_distill_func_proto` and `btf_ctx_access` in kernel/bpf/btf.c, each architecture's
+// trampoline in arch/*/net, and `number_of_same_symbols` in kernel/trace/trace_kprobe.c.
+pub const OWN_BTF: Ability = since(5, 4, "/sys/kernel/btf/vmlinux");
+pub const TRACEPOINT_TYPES: Ability = since(5, 5, "types for tracepoints");
+pub const DENY_LIST: Ability = since(5, 13, "refusing hooks on what a trampoline calls");
+pub const XDP_FRAGMENTS: Ability = since(5, 18, "XDP programs for packets in fragments");
+pub const STRUCT_ARGUMENTS: Ability = since(6, 1, "hooks on functions that take a struct by value");
+pub const LINKED_STRUCT_OPS: Ability = since(6, 4, "links for struct_ops");
+pub const MANY_ARGUMENTS: Ability = since(6, 6, "hooks on functions of more than six arguments");
+/// In 7.1 and not in 6.18.
+pub const ANY_POINTER_ARGUMENT: Ability =
+    since(6, 19, "reading an argument that points to a pointer");
+/// In 7.1 and not in 6.18.
+pub const VMLINUX_WINS: Ability = since(6, 19, "preferring vmlinux's symbol to a module's");
+
+// Maps: `BPF_F_*` in include/uapi/linux/bpf.h, and `check_map_prog_compatibility` in the verifier.
+pub const MAP_FLAGS: [(u32, Ability); 5] = [
+    (1 << 6, since(5, 0, "BPF_F_ZERO_SEED")),
+    (
+        3 << 7,
+        since(5, 2, "BPF_F_RDONLY_PROG and BPF_F_WRONLY_PROG"),
+    ),
+    (1 << 10, since(5, 5, "BPF_F_MMAPABLE")),
+    (1 << 11, since(5, 10, "BPF_F_PRESERVE_ELEMS")),
+    (1 << 12, since(5, 10, "BPF_F_INNER_MAP")),
+];
+pub const LAZY_MAPS: Ability = since(
+    6,
+    1,
+    "hash maps with BPF_F_NO_PREALLOC in perf_event and sleepable programs",
+);
+pub const SLEEPABLE_RINGS: Ability = since(
+    5,
+    12,
+    "maps other than arrays and hashes in sleepable programs",
+);
+
+/// `btf_id_deny` in kernel/bpf/verifier.c.
+pub const USED_BY_TRAMPOLINES: &str = "migrate_disable migrate_enable ___migrate_enable rcu_read_unlock_strict preempt_count_add preempt_count_sub";
+/// `noreturn_deny`, likewise. Only a kernel that has that symbol refuses them.
+pub const NEVER_RETURN: &str = "do_exit do_group_exit kthread_complete_and_exit make_task_dead __module_put_and_kthread_exit __x64_sys_exit __x64_sys_exit_group __ia32_sys_exit __ia32_sys_exit_group";
+
+/// For each release, an enumerator that it added to include/uapi/linux/bpf.h, or else a struct.
+#[rustfmt::skip]
+const LADDER: &[(u64, u64, &str)] = &[
+    (4, 4, "BPF_FUNC_perf_event_output"), (4, 6, "BPF_FUNC_get_stackid"), (4, 8, "BPF_FUNC_get_current_task"),
+    (4, 9, "BPF_FUNC_set_hash_invalid"), (4, 10, "BPF_FUNC_xdp_adjust_head"), (4, 11, "BPF_FUNC_probe_read_str"),
+    (4, 12, "BPF_FUNC_get_socket_cookie"), (4, 13, "BPF_FUNC_setsockopt"), (4, 14, "BPF_FUNC_redirect_map"),
+    (4, 15, "BPF_FUNC_getsockopt"), (4, 16, "BPF_FUNC_override_return"), (4, 17, "BPF_FUNC_bind"),
+    (4, 18, "BPF_FUNC_get_stack"), (4, 19, "BPF_FUNC_get_local_storage"), (4, 20, "BPF_FUNC_map_push_elem"),
+    (5, 0, "BPF_FUNC_msg_pop_data"), (5, 1, "BPF_FUNC_spin_lock"), (5, 2, "BPF_FUNC_strtol"),
+    (5, 3, "BPF_FUNC_send_signal"), (5, 4, "BPF_FUNC_tcp_gen_syncookie"), (5, 5, "BPF_FUNC_skb_output"),
+    (5, 6, "BPF_FUNC_send_signal_thread"), (5, 7, "BPF_FUNC_get_netns_cookie"), (5, 8, "BPF_FUNC_ringbuf_output"),
+    (5, 9, "BPF_FUNC_get_task_stack"), (5, 10, "BPF_FUNC_d_path"), (5, 11, "BPF_FUNC_task_storage_get"),
+    (5, 12, "BPF_FUNC_check_mtu"), (5, 13, "BPF_FUNC_for_each_map_elem"), (5, 14, "BPF_FUNC_sys_bpf"),
+    (5, 15, "BPF_FUNC_timer_init"), (5, 16, "BPF_FUNC_get_branch_snapshot"), (5, 17, "BPF_FUNC_loop"),
+    (5, 18, "BPF_FUNC_xdp_load_bytes"), (5, 19, "BPF_FUNC_kptr_xchg"), (6, 0, "BPF_LSM_CGROUP"),
+    (6, 1, "BPF_FUNC_user_ringbuf_drain"), (6, 2, "BPF_FUNC_cgrp_storage_get"), (6, 3, "struct bpf_rb_root"),
+    (6, 4, "BPF_PROG_TYPE_NETFILTER"), (6, 6, "BPF_TCX_INGRESS"), (6, 7, "BPF_NETKIT_PRIMARY"),
+    (6, 9, "BPF_MAP_TYPE_ARENA"), (6, 10, "BPF_TRACE_KPROBE_SESSION"), (6, 13, "BPF_TRACE_UPROBE_SESSION"),
+    (6, 17, "struct bpf_stream"), (6, 19, "BPF_MAP_TYPE_INSN_ARRAY"), (7, 0, "BPF_TRACE_FSESSION"),
+    (7, 2, "BPF_MAP_TYPE_RHASH"),
+];
+
+/// The releases that a kernel's eBPF may be that of.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub struct Level {
+    pub lowest: Release,
+    pub highest: Release,
+}
+
+impl Level {
+    /// `has` says whether one of the kernel's eBPF enums has a name.
+    pub fn of(btf: &Btf, release: Option<Release>, has: impl Fn(&str) -> bool) -> Self {
+        let is_present = |name: &str| match name.strip_prefix("struct ") {
+            Some(name) => btf.find(Kind::Struct, name).next().is_some(),
+            None => has(name),
+        };
+        let rungs = LADDER
+            .iter()
+            .map(|&(major, minor, name)| (Release(major, minor), name));
+        let above = rungs.filter(|&(rung, _)| Some(rung) > release);
+        let above: Vec<_> = above.map(|(rung, name)| (rung, is_present(name))).collect();
+        let climbed = above
+            .iter()
+            .take_while(|(_, is_present)| *is_present)
+            .last();
+        let lowest = climbed
+            .map(|&(rung, _)| rung)
+            .or(release)
+            .unwrap_or(Release(0, 0));
+        let before = |Release(major, minor)| {
+            minor
+                .checked_sub(1)
+                .map_or(Release(major - 1, u64::MAX), |minor| Release(major, minor))
+        };
+        let top = above.iter().rposition(|(_, is_present)| *is_present);
+        let highest = match (top, release) {
+            (None, Some(release)) => Some(release),
+            (None, None) => None,
+            (Some(top), _) => above.get(top + 1).map(|&(rung, _)| before(rung)),
+        };
+        Self {
+            lowest,
+            highest: highest.unwrap_or(Release(u64::MAX, 0)),
+        }
+    }
+
+    /// `None` if some of the releases that it may be have it, and others not.
+    pub fn has(self, ability: Ability) -> Option<bool> {
+        match (self.lowest >= ability.since, self.highest >= ability.since) {
+            (false, true) => None,
+            (has, _) => Some(has),
+        }
+    }
+}

@@ -1,0 +1,194 @@
+//! Whether the kernel has what a program is attached to, and what it then passes.
+
+mod kprobe;
+mod struct_ops;
+mod tracepoint;
+mod trampoline;
+
+use super::Load;
+use crate::{
+    btf::{Btf, Type, TypeId},
+    check::{Finding, facts::options},
+    layout,
+    plan::feature,
+    program::{
+        Program,
+        flow::Slot,
+        section::{Hook, Section},
+    },
+};
+
+/// What a program's first argument points to.
+pub(super) enum Context<'k> {
+    /// Nothing is known of it.
+    Opaque,
+    /// Numbers, with no more known.
+    Numbers,
+    /// The registers on entry to a function.
+    Registers(Signature<'k>),
+    /// A tracepoint's record.
+    Record {
+        event: String,
+        btf: &'k Btf,
+        id: TypeId,
+    },
+    /// A tracepoint's arguments as numbers.
+    Words(Signature<'k>),
+    /// Arguments with their types, and perhaps the result after them.
+    Typed {
+        signature: Signature<'k>,
+        has_result: bool,
+    },
+}
+
+/// The arguments of a function or a tracepoint.
+pub(super) struct Signature<'k> {
+    pub name: String,
+    pub btf: &'k Btf,
+    pub parameters: Vec<(&'k str, TypeId)>,
+    pub returns: TypeId,
+    pub is_variadic: bool,
+}
+
+impl<'k> Signature<'k> {
+    fn new(name: &str, btf: &'k Btf, prototype: TypeId) -> Option<Self> {
+        let prototype = match btf.get(btf.resolve(prototype).ok()?).ok()? {
+            Type::Pointer(function) => btf.get(btf.resolve(function).ok()?).ok()?,
+            other => other,
+        };
+        let Type::Prototype {
+            returns,
+            parameters,
+            variadic,
+        } = prototype
+        else {
+            return None;
+        };
+        Some(Self {
+            name: name.to_owned(),
+            btf,
+            parameters,
+            returns,
+            is_variadic: variadic,
+        })
+    }
+
+    /// The index of the parameter in each 8-byte word. A struct can take two.
+    pub fn words(&self) -> Vec<usize> {
+        let count = |ty| {
+            self.btf
+                .size_of(ty)
+                .map_or(1, |size| size.0.div_ceil(8).clamp(1, 2) as usize)
+        };
+        let each = self.parameters.iter().enumerate();
+        each.flat_map(|(index, &(_, ty))| std::iter::repeat_n(index, count(ty)))
+            .collect()
+    }
+
+    /// What a value of `ty` points to, if it is a pointer.
+    pub fn pointee(&self, ty: TypeId) -> Option<(TypeId, Type<'k>)> {
+        let Type::Pointer(target) = self.btf.get(self.btf.resolve(ty).ok()?).ok()? else {
+            return None;
+        };
+        let target = self.btf.resolve(target).ok()?;
+        Some((target, self.btf.get(target).ok()?))
+    }
+
+    pub fn describe(&self) -> String {
+        let declared = self
+            .parameters
+            .iter()
+            .map(|&(name, ty)| layout::declare(self.btf, ty, name));
+        format!(
+            "the kernel has `{}({})`",
+            self.name,
+            declared.collect::<Vec<_>>().join(", ")
+        )
+    }
+}
+
+impl Context<'_> {
+    pub fn slot(&self, offset: i32) -> Slot {
+        match self {
+            Self::Opaque => Slot::Unknown,
+            Self::Typed {
+                signature,
+                has_result,
+            } => {
+                let (words, word) = (signature.words(), (offset / 8) as usize);
+                let ty = match words.get(word) {
+                    Some(&index) => signature.parameters[index].1,
+                    None if *has_result && word == words.len() => signature.returns,
+                    None => return Slot::Unknown,
+                };
+                match signature.pointee(ty) {
+                    Some((_, Type::Record { .. })) => Slot::Pointer,
+                    _ => Slot::Scalar,
+                }
+            }
+            _ => Slot::Scalar,
+        }
+    }
+}
+
+pub(super) fn check<'k>(
+    load: &Load<'k>,
+    program: &Program,
+    section: &Section,
+) -> (Context<'k>, Vec<Finding>) {
+    let (target, hook) = (load.target, section.hook());
+    let features: &[_] = match hook {
+        Hook::Kprobe | Hook::Syscall => &[feature::KPROBES],
+        Hook::Kretprobe => &[feature::KPROBES, options::KRETPROBES],
+        Hook::Uprobe => &[options::UPROBES],
+        Hook::Fentry | Hook::Fexit | Hook::ModifyReturn | Hook::Lsm => &[
+            feature::OWN_BTF,
+            feature::TRAMPOLINES,
+            feature::DIRECT_CALLS,
+        ],
+        Hook::BtfTracepoint | Hook::Iterator | Hook::StructOps => &[feature::OWN_BTF],
+        _ => &[],
+    };
+    let mut findings: Vec<_> = features
+        .iter()
+        .filter_map(|&one| target.require_option(one))
+        .collect();
+    let found = &mut findings;
+    let context = match (hook, section.target.as_deref()) {
+        (Hook::StructOps, _) => struct_ops::check(load, program, found),
+        (Hook::Kprobe | Hook::Kretprobe, Some(name)) => {
+            kprobe::check(target, name, hook == Hook::Kprobe, found)
+        }
+        (Hook::Syscall, Some(name)) => kprobe::check_syscall(target, name, found),
+        (Hook::Functions, Some(pattern)) => kprobe::check_many(target, pattern, found),
+        (Hook::Tracepoint, Some(name)) => tracepoint::check_event(target, name, found),
+        (Hook::RawTracepoint | Hook::BtfTracepoint, Some(name)) => {
+            tracepoint::check_raw(target, name, section, found)
+        }
+        (Hook::Fentry | Hook::Fexit | Hook::ModifyReturn, Some(name)) => {
+            trampoline::check(target, name, section, found)
+        }
+        (Hook::Lsm | Hook::Iterator, Some(name)) => {
+            trampoline::check_named(target, name, section, found)
+        }
+        _ => None,
+    };
+    let is_numbers = matches!(
+        section.program_type(),
+        "KPROBE" | "TRACEPOINT" | "RAW_TRACEPOINT" | "PERF_EVENT"
+    );
+    let start = load
+        .object
+        .location(load.object.functions[program.function].code.start);
+    let findings = findings
+        .into_iter()
+        .map(|finding| finding.at(start.clone()));
+    (
+        context.unwrap_or(if is_numbers {
+            Context::Numbers
+        } else {
+            Context::Opaque
+        }),
+        findings.collect(),
+    )
+}

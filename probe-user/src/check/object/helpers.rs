@@ -1,0 +1,161 @@
+//! Whether a program may call a helper.
+
+use super::{Attempt, Target};
+use crate::{
+    check::{
+        Code, Finding,
+        facts::helpers::{self, Caller, Permission},
+    },
+    program::section::Hook,
+};
+
+/// `license_is_gpl_compatible` in include/linux/license.h.
+const GPL: [&str; 6] = [
+    "GPL",
+    "GPL v2",
+    "GPL and additional rights",
+    "Dual BSD/GPL",
+    "Dual MIT/GPL",
+    "Dual MPL/GPL",
+];
+
+pub(super) fn if_called(attempt: &Attempt<'_>, number: i32) -> Option<Finding> {
+    let (target, object) = (attempt.load.target, attempt.load.object);
+    let missing = |name: &str| {
+        let help = "test for it with bpf_core_enum_value_exists(enum bpf_func_id, ...) first";
+        Finding::fail(
+            Code::HelperMissing,
+            format!("the kernel has no helper {name}"),
+            help,
+        )
+    };
+    let Some(mut name) = helpers::name(number).filter(|_| number != 0) else {
+        return Some(missing(&format!("number {number}")));
+    };
+    // libbpf falls back on the helpers that these two pairs replaced.
+    if !object.is_rust
+        && name.starts_with("probe_read_")
+        && target.lacks("BPF_FUNC_", "probe_read_kernel")
+    {
+        name = if name.ends_with("_str") {
+            "probe_read_str"
+        } else {
+            "probe_read"
+        };
+    }
+    if target.lacks("BPF_FUNC_", name) {
+        return Some(missing(&format!("bpf_{name}")));
+    }
+    let barred = |why: &str, help: &str| {
+        Finding::fail(Code::HelperBarred, format!("bpf_{name} is {why}"), help)
+    };
+    if !GPL.contains(&object.licence.as_str()) && helpers::needs_gpl(name) {
+        return Some(barred(
+            "only for programs under a GPL-compatible licence",
+            "state such a licence in the section `license`",
+        ));
+    }
+    if let Some(why) = special_case(attempt, name) {
+        return Some(barred(why, "use another kind of program"));
+    }
+    let caller = caller(attempt)?;
+    let not_for_it = || {
+        let why = format!("not for {} programs", attempt.section.prefix);
+        barred(
+            &why,
+            "do without it, or use a kind of program that may call it",
+        )
+    };
+    match target.permission(caller, name) {
+        Permission::Allowed(options) => {
+            let config = target.kernel.config()?;
+            // An option that is off is still named in the config, unless it is newer than the kernel.
+            let option = options.iter().find(|option| config.is_off(option))?;
+            Some(barred(
+                &format!("left out, as the kernel is built without CONFIG_{option}"),
+                "do without it on this kernel",
+            ))
+        }
+        Permission::Barred
+            if attempt.section.hook() != Hook::StructOps || caller.program_type == TCP =>
+        {
+            Some(not_for_it())
+        }
+        // Each iterator and each kind of struct_ops adds helpers of its own.
+        Permission::Barred | Permission::Unknown => Some(undecided(not_for_it())),
+    }
+    .map(|finding| {
+        if is_added_by_iterators(attempt, name) {
+            undecided(finding)
+        } else {
+            finding
+        }
+    })
+}
+
+const TCP: &str = "tcp_congestion_ops";
+
+fn is_added_by_iterators(attempt: &Attempt<'_>, name: &str) -> bool {
+    attempt.section.hook() == Hook::Iterator && name.ends_with("etsockopt")
+}
+
+fn undecided(finding: Finding) -> Finding {
+    let mut doubt = Target::level_doubt();
+    doubt.why = "kcompat's table of helpers does not decide it for this kernel".to_owned();
+    doubt.help = "load the program there, and accept this finding if it works";
+    doubt.soften(Finding {
+        message: finding.message.replacen(" is not", " may not be", 1),
+        ..finding
+    })
+}
+
+/// `None` if it takes the helpers of a program that is chosen at run time.
+fn caller(attempt: &Attempt<'_>) -> Option<Caller> {
+    let kind = attempt.section.kind?;
+    let program_type = match kind.program_type {
+        "EXT" => return None,
+        "STRUCT_OPS" => {
+            let mut owners = attempt.load.object.operations.iter();
+            let is_tcp = owners.any(|one| {
+                one.kind == TCP
+                    && one
+                        .members
+                        .iter()
+                        .any(|(_, set)| *set == Some(attempt.program.function))
+            });
+            // Every subsystem allows at least the base set.
+            if is_tcp { TCP } else { "bpf_base_func_proto" }
+        }
+        other => other,
+    };
+    Some(Caller {
+        program_type,
+        attach_type: kind.attach_type(),
+    })
+}
+
+/// The conditions in the kernel's switches and in `check_helper_call` that the table does not have.
+fn special_case(attempt: &Attempt<'_>, name: &str) -> Option<&'static str> {
+    let section = &attempt.section;
+    let is_tracing = matches!(
+        section.program_type(),
+        "KPROBE" | "TRACEPOINT" | "PERF_EVENT" | "RAW_TRACEPOINT"
+    );
+    match name {
+        "copy_from_user" | "copy_from_user_task" | "ima_inode_hash" | "ima_file_hash"
+            if !section.is_sleepable() && !matches!(section.program_type(), "EXT" | "") =>
+        {
+            Some("only for sleepable programs")
+        }
+        "spin_lock" if is_tracing => Some("not for tracing programs"),
+        "get_func_ret"
+            if matches!(
+                section.hook(),
+                Hook::Fentry | Hook::BtfTracepoint | Hook::Iterator
+            ) =>
+        {
+            Some("only for programs that see a function return")
+        }
+        _ => None,
+    }
+}

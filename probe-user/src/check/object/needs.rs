@@ -1,0 +1,270 @@
+//! What an object and its programs need of a kernel, whichever of their code runs.
+
+use std::ops::Range;
+
+use super::{Attempt, Load, Target, externs::Value, instructions};
+use crate::{
+    check::{
+        Code, Finding,
+        facts::{
+            helpers, options,
+            releases::{self, Ability},
+        },
+    },
+    plan::feature,
+    program::{ExternKind, Link, Map, Object, section::Hook},
+};
+
+const NO_PREALLOCATION: u32 = 1;
+const OLD_SIZE_LIMIT: usize = 4096;
+
+/// Every map is created, whichever programs are loaded.
+pub(super) fn of_object(load: &Load<'_>) -> Vec<Finding> {
+    let (target, object) = (load.target, load.object);
+    let mut findings = Vec::new();
+    if !target.lists_names() {
+        findings.push(
+            target
+                .require_option(options::SYSCALL)
+                .filter(|found| found.code == Code::ConfigMissing)
+                .unwrap_or_else(|| {
+                    let message =
+                        "the BTF does not list the kernel's types of programs, maps and helpers";
+                    Finding::unknown(
+                        Code::MapTypesUnknown,
+                        message,
+                        "give the kernel's whole BTF",
+                    )
+                }),
+        );
+    }
+    for map in &object.maps {
+        findings.extend(
+            [map.kind]
+                .into_iter()
+                .chain(map.inner_kind)
+                .filter_map(|kind| map_type(target, map, kind)),
+        );
+        let flags = releases::MAP_FLAGS
+            .iter()
+            .filter(|(bits, _)| map.flags & bits != 0);
+        let help = format!("create the map {} without it on this kernel", map.name);
+        findings.extend(
+            flags.filter_map(|&(_, flag)| target.require(flag, Code::FeatureMissing, &help)),
+        );
+    }
+    let has_no_btf = feature::OWN_BTF.is_in(target.kernel) == Some(false)
+        || target.level.has(releases::OWN_BTF) == Some(false);
+    if has_no_btf && !object.relocations.is_empty() {
+        let help = "give the loader this BTF, as libbpf's btf_custom_path does";
+        findings.push(Finding::warn(
+            Code::BtfExternal,
+            "CO-RE needs BTF, and the running kernel has none of its own",
+            help,
+        ));
+    }
+    findings
+}
+
+fn map_type(target: &Target<'_>, map: &Map, kind: u32) -> Option<Finding> {
+    let help = "use another type of map, or have the loader leave this one out on this kernel";
+    let Some(name) = helpers::map_name(kind) else {
+        let message = format!(
+            "the map {} is of type {kind}, which is newer than this kcompat",
+            map.name
+        );
+        return Some(Finding::unknown(
+            Code::MapTypeMissing,
+            message,
+            "upgrade kcompat",
+        ));
+    };
+    if target.lacks("BPF_MAP_TYPE_", name) {
+        let message = format!(
+            "the kernel has no BPF_MAP_TYPE_{name}, which the map {} is",
+            map.name
+        );
+        return Some(Finding::fail(Code::MapTypeMissing, message, help));
+    }
+    target.require_option(options::of_map_type(name)?)
+}
+
+pub(super) fn of_program(attempt: &Attempt<'_>) -> Vec<Finding> {
+    let (load, mut findings) = (attempt.load, of_section(attempt));
+    let (target, object) = (load.target, load.object);
+    let require = |ability, help| target.require(ability, Code::FeatureMissing, help);
+    let functions = object.functions_of(attempt.program);
+    for at in functions.iter().flat_map(|function| function.code.clone()) {
+        let insn = object.code[at];
+        let finding = match object.links[at] {
+            Link::Function(_) if insn.is_call() => {
+                require(releases::SUBPROGRAMS, "mark the function __always_inline")
+            }
+            Link::Function(_) => require(
+                releases::CALLBACKS,
+                "keep the callback to a program that only newer kernels load",
+            ),
+            Link::Data { .. } => require(
+                releases::GLOBAL_DATA,
+                "keep the value in a map, or build with BPF_NO_GLOBAL_DATA",
+            ),
+            Link::Map(index) => map_use(attempt, &object.maps[index]),
+            Link::Extern(index) => match (object.externs[index].kind, &load.externs[index].value) {
+                (ExternKind::Kconfig(_), _) => {
+                    require(releases::GLOBAL_DATA, "pass the value in a map")
+                }
+                (ExternKind::Variable(_), Value::Found(_)) => {
+                    require(releases::TYPED_KSYMS, "declare it as `const void`")
+                }
+                _ => None,
+            },
+            _ => instructions::if_present(target, insn),
+        };
+        findings.extend(finding.map(|found| found.at(object.location(at))));
+    }
+    if functions
+        .iter()
+        .map(|function| function.code.len())
+        .sum::<usize>()
+        > OLD_SIZE_LIMIT
+    {
+        findings.extend(require(
+            releases::LARGE_PROGRAMS,
+            "split it with tail calls",
+        ));
+    }
+    if let Some(finding) = require(releases::LOOPS, "unroll the loop")
+        && let Some(at) = functions
+            .iter()
+            .find_map(|function| find_loop(object, function.code.clone()))
+    {
+        findings.push(finding.at(object.location(at)));
+    }
+    findings
+}
+
+fn of_section(attempt: &Attempt<'_>) -> Vec<Finding> {
+    let (target, section) = (attempt.load.target, &attempt.section);
+    let Some(kind) = section.kind else {
+        let message = format!(
+            "the section {} does not say what type of program it holds",
+            section.name
+        );
+        return vec![Finding::unknown(
+            Code::SectionUnknown,
+            message,
+            "name the section as libbpf does, such as `xdp` or `kprobe/vfs_read`",
+        )];
+    };
+    if target.lacks("BPF_PROG_TYPE_", kind.program_type) {
+        let message = format!("the kernel has no BPF_PROG_TYPE_{}", kind.program_type);
+        return vec![Finding::fail(
+            Code::ProgramTypeMissing,
+            message,
+            "fall back on another type of program for this kernel",
+        )];
+    }
+    let attach_type = kind.needed_attach_type();
+    if let Some(name) = attach_type.filter(|name| target.lacks("BPF_", name)) {
+        let message = format!(
+            "the kernel has no BPF_{name}, which {} programs need",
+            section.prefix
+        );
+        return vec![Finding::fail(
+            Code::AttachTypeMissing,
+            message,
+            "fall back on another way of attaching for this kernel",
+        )];
+    }
+    let features = options::of_program_type(kind.program_type)
+        .into_iter()
+        .chain(attach_type.and_then(options::of_attach_type));
+    let mut findings: Vec<_> = features
+        .filter_map(|feature| target.require_option(feature))
+        .collect();
+    findings.extend(section_ability(attempt).and_then(|ability| {
+        target.require(
+            ability,
+            Code::FeatureMissing,
+            "use the plain kind of section for this kernel",
+        )
+    }));
+    if section.is_legacy && !attempt.load.object.is_rust {
+        let message = format!(
+            "libbpf 1.0 and later do not know the section {}; it is taken for {}",
+            section.name, section.prefix
+        );
+        findings.push(Finding::warn(
+            Code::SectionUnknown,
+            message,
+            format!(
+                "name the section {}, or set the type in the loader",
+                section.prefix
+            ),
+        ));
+    }
+    findings
+}
+
+fn section_ability(attempt: &Attempt<'_>) -> Option<Ability> {
+    let section = &attempt.section;
+    Some(match section.hook() {
+        _ if section.prefix.starts_with("xdp.frags") => releases::XDP_FRAGMENTS,
+        _ if !section.is_sleepable() => return None,
+        Hook::Uprobe => releases::SLEEPABLE_UPROBES,
+        Hook::Iterator => releases::SLEEPABLE_ITERATORS,
+        Hook::StructOps => releases::SLEEPABLE_STRUCT_OPS,
+        Hook::Tracepoint | Hook::RawTracepoint | Hook::BtfTracepoint => {
+            releases::SLEEPABLE_TRACEPOINTS
+        }
+        _ => releases::SLEEPABLE,
+    })
+}
+
+/// `check_map_prog_compatibility` in kernel/bpf/verifier.c.
+fn map_use(attempt: &Attempt<'_>, map: &Map) -> Option<Finding> {
+    let (section, kind) = (&attempt.section, helpers::map_name(map.kind)?);
+    let is_hash = matches!(kind, "HASH" | "PERCPU_HASH" | "HASH_OF_MAPS");
+    let (ability, help) = if is_hash
+        && map.flags & NO_PREALLOCATION != 0
+        && (section.program_type() == "PERF_EVENT" || section.is_sleepable())
+    {
+        (releases::LAZY_MAPS, "leave out the flag")
+    } else if section.is_sleepable() && !matches!(kind, "HASH" | "LRU_HASH" | "ARRAY") {
+        (
+            releases::SLEEPABLE_RINGS,
+            "use the plain kind of section for this kernel",
+        )
+    } else {
+        return None;
+    };
+    attempt
+        .load
+        .target
+        .require(ability, Code::FeatureMissing, help)
+}
+
+/// A jump that closes a loop. One that merely goes backwards is none.
+fn find_loop(object: &Object, code: Range<usize>) -> Option<usize> {
+    // `Some(true)` for the instructions on the current path, `Some(false)` for those that are done.
+    let mut marks = vec![None; code.len()];
+    let mut path = vec![code.start];
+    while let Some(&at) = path.last() {
+        marks[at - code.start] = Some(true);
+        let insn = object.code[at];
+        let onward = Some(at + 1).filter(|next| !insn.ends_block() && code.contains(next));
+        let next = onward
+            .into_iter()
+            .chain(insn.target(at))
+            .find(|next| marks[next - code.start] != Some(false));
+        match next {
+            Some(next) if marks[next - code.start].is_some() => return Some(at),
+            Some(next) => path.push(next),
+            None => {
+                marks[at - code.start] = Some(false);
+                path.pop();
+            }
+        }
+    }
+    None
+}

@@ -1,0 +1,181 @@
+//! The findings that count only where the program can get to them.
+
+use std::collections::BTreeSet;
+
+use super::{
+    Attempt, arguments, compiled,
+    externs::{self, Value},
+    helpers, instructions, record, relocations,
+    target::Doubt,
+    world::{Guess, World},
+};
+use crate::{
+    check::{Code, Finding, Verdict},
+    program::{
+        Link,
+        flow::{self, Facts as _, Reach},
+    },
+};
+
+/// How many paths are kept apart at first, and how many to make sure of a failure.
+const BREADTHS: [usize; 2] = [4, 64];
+
+/// What following the program under one guess gave.
+struct Run {
+    findings: Vec<Finding>,
+    reached: Vec<usize>,
+    doubts: Vec<Doubt>,
+    globals: BTreeSet<usize>,
+}
+
+pub(super) fn check(attempt: &Attempt<'_>) -> Vec<Finding> {
+    let first = run(attempt, Guess::Open, &[]);
+    let mut findings = if first.doubts.is_empty() {
+        first.findings.clone()
+    } else {
+        under_every_guess(attempt, &first)
+    };
+    if Verdict::of(&findings) < Verdict::Fail {
+        findings.extend(with_other_globals(attempt, &first));
+    }
+    findings
+}
+
+fn run(attempt: &Attempt<'_>, guess: Guess, free: &[usize]) -> Run {
+    let world = World::new(attempt, guess, free);
+    let follow = |breadth| {
+        let reach = flow::follow(attempt.load.object, attempt.program, &world, breadth);
+        (findings(attempt, &world, &reach), reach)
+    };
+    let (mut findings, mut reach) = follow(BREADTHS[0]);
+    if Verdict::of(&findings) == Verdict::Fail
+        && let closer = follow(BREADTHS[1])
+        && !closer.1.is_cut_short
+    {
+        (findings, reach) = closer;
+    }
+    Run {
+        findings,
+        reached: reach.instructions,
+        doubts: world.doubts.take(),
+        globals: world.globals.take(),
+    }
+}
+
+fn findings(attempt: &Attempt<'_>, world: &World<'_>, reach: &Reach) -> Vec<Finding> {
+    let mut findings: Vec<_> = (reach.instructions.iter())
+        .filter_map(|&at| if_reached(attempt, world, at))
+        .collect();
+    findings.extend(arguments::check(attempt, reach));
+    findings.extend(record::check(attempt, reach));
+    findings.extend(compiled::check(attempt, reach));
+    if reach.is_cut_short {
+        let message = "the program has too many paths or nested calls to follow them all";
+        findings.push(Finding::unknown(
+            Code::AnalysisIncomplete,
+            message,
+            "load it on this kernel; its verifier may give up too",
+        ));
+    }
+    findings
+}
+
+fn if_reached(attempt: &Attempt<'_>, world: &World<'_>, at: usize) -> Option<Finding> {
+    let load = attempt.load;
+    let insn = load.object.code[at];
+    let finding = match load.object.links[at] {
+        Link::Relocation(index) if world.assumes_type(index) => None,
+        Link::Relocation(index) => relocations::if_reached(load, at, index),
+        Link::Extern(index) if insn.is_call() => match load.externs[index].value {
+            Value::Found(module) => {
+                externs::if_kfunc_is_called(load.target, &load.object.externs[index].name, module)
+            }
+            _ if world.has_extern(index) => None,
+            _ => load.externs[index].if_called(),
+        },
+        Link::Extern(index) => match load.externs[index].value {
+            Value::Found(module) => load
+                .target
+                .needs_module(&load.object.externs[index].name, module),
+            _ => None,
+        },
+        _ => match insn.helper() {
+            Some(number) => helpers::if_called(attempt, number),
+            None => instructions::if_reached(load.target, insn),
+        },
+    };
+    Some(finding?.at(load.object.location(at)))
+}
+
+fn under_every_guess(attempt: &Attempt<'_>, open: &Run) -> Vec<Finding> {
+    let others = [Guess::Least, Guess::Most].map(|guess| run(attempt, guess, &[]));
+    let runs = [open, &others[0], &others[1]];
+    let weigh = |finding: &Finding| {
+        let is_certain = runs
+            .iter()
+            .all(|run| run.findings.iter().any(|other| other.is_like(finding)));
+        let doubts = open
+            .doubts
+            .iter()
+            .take(3)
+            .filter(|_| !is_certain && finding.verdict == Verdict::Fail);
+        doubts.fold(finding.clone(), |finding, doubt| doubt.soften(finding))
+    };
+    runs.iter()
+        .flat_map(|run| &run.findings)
+        .map(weigh)
+        .collect()
+}
+
+/// Warns of each failure that only the values of the globals keep the program from.
+fn with_other_globals(attempt: &Attempt<'_>, usual: &Run) -> Vec<Finding> {
+    let (object, world) = (attempt.load.object, World::new(attempt, Guess::Most, &[]));
+    let code = object
+        .functions_of(attempt.program)
+        .into_iter()
+        .flat_map(|function| function.code.clone());
+    let mut unreached = code.filter(|at| usual.reached.binary_search(at).is_err());
+    let fails = |finding: &Finding| finding.verdict == Verdict::Fail;
+    if usual.globals.is_empty()
+        || !unreached.any(|at| if_reached(attempt, &world, at).is_some_and(|found| fails(&found)))
+    {
+        return Vec::new();
+    }
+    let failures = |free: &[usize]| {
+        let mut findings = run(attempt, Guess::Most, free).findings;
+        findings.retain(|finding| {
+            fails(finding) && !usual.findings.iter().any(|known| known.is_like(finding))
+        });
+        findings
+    };
+    let all = failures(&(0..object.globals.len()).collect::<Vec<_>>());
+    if all.is_empty() {
+        return all;
+    }
+    let alone: Vec<_> = usual
+        .globals
+        .iter()
+        .map(|&index| (index, failures(&[index])))
+        .collect();
+    let warn = |failure: Finding| {
+        let causes = alone
+            .iter()
+            .filter(|(_, found)| found.iter().any(|other| other.is_like(&failure)));
+        let names: Vec<_> = causes
+            .map(|&(index, _)| object.globals[index].name.as_str())
+            .collect();
+        let which = if names.is_empty() {
+            "other values of several globals".to_owned()
+        } else {
+            format!("another value of {}", names.join(" or "))
+        };
+        Finding {
+            code: Code::GlobalFails,
+            verdict: Verdict::Warn,
+            message: format!("with {which} it would not load: {}", failure.message),
+            help: "set the values that your loader uses under [globals] in kcompat.toml".to_owned(),
+            ..failure
+        }
+    };
+    all.into_iter().map(warn).collect()
+}

@@ -1,0 +1,219 @@
+//! Comparing all that two kernels define.
+
+use std::collections::BTreeSet;
+
+use anyhow::{Context as _, Result};
+use foldhash::HashMap;
+use rayon::prelude::*;
+
+use super::{
+    Diff, Entry, EntryKind, Unknown,
+    catalogue::{self, Listed},
+};
+use crate::{
+    btf::Kind,
+    kernel::{Kernel, tracepoint::CALLBACK},
+    layout::{self, Builder, Definition, ItemKind, Limits, What},
+};
+
+/// The definitions of one name and kind, in each kernel.
+type Pair<'a, 'k> = [&'a [Listed<'k>]; 2];
+
+pub fn compare(kernels: &[Kernel; 2], limits: Limits) -> Result<Diff> {
+    let (old, new) = rayon::join(
+        || catalogue::list(&kernels[0]),
+        || catalogue::list(&kernels[1]),
+    );
+    let (mut both, mut lonely) = (Vec::new(), Vec::new());
+    for pair in pairs(&old, &new) {
+        let digests =
+            |side: &[Listed<'_>]| side.iter().map(|one| one.digest).collect::<BTreeSet<_>>();
+        match pair {
+            [[old], [new]] if old.digest == new.digest => {}
+            [[], [first, ..]] => lonely.push((1, first, pair[1])),
+            [[first, ..], []] => lonely.push((0, first, pair[0])),
+            [old, new] if digests(old) == digests(new) => {}
+            _ => both.push(pair),
+        }
+    }
+    let (changed, came_or_went) = rayon::join(
+        || changed(kernels, &both, limits),
+        || came_or_went(kernels, &lonely),
+    );
+    let mut diff = came_or_went;
+    diff.entries.splice(..0, changed?);
+    Ok(diff)
+}
+
+fn pairs<'a, 'k>(
+    old: &'a [Listed<'k>],
+    new: &'a [Listed<'k>],
+) -> impl Iterator<Item = Pair<'a, 'k>> {
+    let mut rest = [old, new];
+    std::iter::from_fn(move || {
+        let key = rest
+            .iter()
+            .filter_map(|side| Some(side.first()?.key()))
+            .min()?;
+        Some(rest.each_mut().map(|side| {
+            let count = side.iter().take_while(|one| one.key() == key).count();
+            side.split_off(..count).unwrap_or_default()
+        }))
+    })
+}
+
+fn changed(kernels: &[Kernel; 2], pairs: &[Pair<'_, '_>], limits: Limits) -> Result<Vec<Entry>> {
+    let build = |side: usize| definitions(&kernels[side], &kernels[1 - side], pairs, side);
+    let (old, new) = rayon::join(|| build(0), || build(1));
+    let all = pairs.par_iter().zip(old?).zip(new?);
+    let entries = all
+        .filter(|((_, old), new)| !old.is_empty() && !new.is_empty())
+        .flat_map_iter(|((pair, old), new)| {
+            Entry::between(pair[0][0].name, pair[0][0].kind, &old, &new, limits)
+        });
+    Ok(entries.collect())
+}
+
+/// One side of each pair, decoded.
+fn definitions(
+    kernel: &Kernel,
+    other: &Kernel,
+    pairs: &[Pair<'_, '_>],
+    side: usize,
+) -> Result<Vec<Vec<Definition>>> {
+    let mut builders = HashMap::default();
+    let mut decode = |pair: &Pair<'_, '_>| {
+        let (mut found, mut seen) = (Vec::new(), BTreeSet::new());
+        let is_in_vmlinux = pair[1 - side][0].unit.module.is_none();
+        for one in pair[side] {
+            // Its counterpart may be in the same module, where it cannot be seen.
+            let is_unmatched = one.unit.module.is_some_and(|module| {
+                other.module(module).is_none()
+                    && (other.may_hide_module(module)
+                        || other.files().left_out.modules.contains(module))
+            });
+            if (is_unmatched
+                && !(is_in_vmlinux
+                    && pair[side].len() == 1
+                    && one.kind != ItemKind::Named(Kind::Function)))
+                || !seen.insert(one.digest)
+            {
+                continue;
+            }
+            let member = match one.kind {
+                ItemKind::Tracepoint => layout::tracepoint_arguments(one.unit, one.name, one.id),
+                _ => builders
+                    .entry(one.unit.module.map(str::to_owned))
+                    .or_insert_with(|| {
+                        Builder::new(
+                            kernel
+                                .module(one.unit.module.unwrap_or_default())
+                                .unwrap_or(kernel.vmlinux())
+                                .btf,
+                        )
+                    })
+                    .definition(one.name, one.id),
+            };
+            found.push(Definition::of(
+                one.unit,
+                member.with_context(|| format!("{}: {}", kernel.files().source, one.name))?,
+            ));
+        }
+        Ok(found)
+    };
+    pairs.iter().map(&mut decode).collect()
+}
+
+/// A name that only one side has: that side, its first definition, and all of them.
+type Lonely<'a, 'k> = (usize, &'a Listed<'k>, &'a [Listed<'k>]);
+
+fn came_or_went(kernels: &[Kernel; 2], lonely: &[Lonely<'_, '_>]) -> Diff {
+    let (mut diff, mut certain) = (Diff::default(), Vec::new());
+    for &(side, first, all) in lonely {
+        match doubt(&kernels[1 - side], all) {
+            Some(why) => diff.unknown.push(Unknown {
+                name: first.name.to_owned(),
+                kind: EntryKind::Item(first.kind),
+                why: format!("{}: {why}", kernels[1 - side].label()),
+            }),
+            None => certain.push((side, first)),
+        }
+    }
+    let renamed = renamings(&certain);
+    let new_names: BTreeSet<_> = renamed.iter().map(|(&(_, kind), &to)| (to, kind)).collect();
+    for (side, one) in certain {
+        let what = match (side, renamed.get(&one.key())) {
+            (0, Some(&to)) => What::Renamed { to: to.to_owned() },
+            (0, None) => What::Removed,
+            _ if new_names.contains(&one.key()) => continue,
+            _ => What::Added { instead_of: None },
+        };
+        diff.entries.push(Entry::whole(
+            one.name,
+            EntryKind::Item(one.kind),
+            one.unit.module,
+            what,
+        ));
+    }
+    diff
+}
+
+/// Why `kernel` may have what the other one defines as `all`.
+fn doubt(kernel: &Kernel, all: &[Listed<'_>]) -> Option<String> {
+    let (name, kind) = all.first()?.key();
+    let type_name = if kind == ItemKind::Tracepoint {
+        &format!("{CALLBACK}{name}")
+    } else {
+        name
+    };
+    if kernel.files().left_out.names.may_contain(type_name) {
+        return Some("the fixture left it out".to_owned());
+    }
+    let mut homes = all.iter().filter_map(|one| one.unit.module);
+    if let Some(module) = homes.find(|module| kernel.may_hide_module(module)) {
+        return Some(format!("no BTF for the module {module}"));
+    }
+    let is_listed = match kind {
+        ItemKind::Named(Kind::Function) => kernel.symbols().is_some_and(|list| {
+            list.named(name)
+                .chain(list.clones_of(name))
+                .next()
+                .is_some()
+        }),
+        ItemKind::Tracepoint => kernel
+            .events()
+            .is_some_and(|list| list.groups_of(name).next().is_some()),
+        _ => false,
+    };
+    is_listed.then(|| "no BTF describes it".to_owned())
+}
+
+/// A name that went is one that came, renamed, if only those two have their layout and, where the
+/// layout has no names in it, they are named much alike.
+fn renamings<'k>(lonely: &[(usize, &Listed<'k>)]) -> HashMap<(&'k str, ItemKind), &'k str> {
+    let (mut by_layout, mut by_name) = (
+        HashMap::<_, [Vec<&Listed<'k>>; 2]>::default(),
+        HashMap::<_, [Vec<&Listed<'k>>; 2]>::default(),
+    );
+    for &(side, one) in lonely {
+        by_layout.entry((one.kind, one.digest)).or_default()[side].push(one);
+        by_name
+            .entry((one.kind, one.digest, one.name.trim_matches('_')))
+            .or_default()[side]
+            .push(one);
+    }
+    let pairs = by_layout
+        .values()
+        .chain(by_name.values())
+        .filter_map(|[old, new]| {
+            let ([old], [new]) = (&old[..], &new[..]) else {
+                return None;
+            };
+            let has_names = matches!(
+                old.kind,
+                ItemKind::Named(Kind::Struct | Kind::Union | Kind::Enum)
+            ) && old.unit.btf.item_count(old.id) > 1;
+            (has_names || layout::are_alike(old.name, new.name)).then_some((old.key(), new.name))
+        });
+    pairs.collect()
+}

@@ -1,0 +1,229 @@
+//! What one instruction does to a state.
+
+use super::{
+    Base, Cast, Number, Origin, Store, Walk,
+    state::{Address, State, Trust, Value},
+};
+use crate::program::{
+    ExternKind, Link,
+    insn::{Insn, alu, class, jump},
+    relocate::Ask,
+};
+
+impl Walk<'_> {
+    /// Carries out the instruction `at`, and gives the next one on this path.
+    pub(super) fn step(&mut self, at: usize, state: &mut State) -> Option<usize> {
+        let insn = self.object.code[at];
+        let relocated = match self.object.links[at] {
+            // The verifier stops at an invalid instruction. Going on finds the program's others.
+            Link::Relocation(index) => Some(self.facts.relocated(at, index).map_or(
+                Number::ANY.from(Origin::Load),
+                |value| {
+                    let is_offset = self.object.relocations[index].ask == Ask::Offset;
+                    let origin = if is_offset {
+                        Origin::Offset(index as u32)
+                    } else {
+                        Origin::Load
+                    };
+                    Number::exactly(value.cast_signed()).from(origin)
+                },
+            )),
+            _ => None,
+        };
+        match insn.class() {
+            class::JMP | class::JMP32 => return self.jump(at, insn, state),
+            class::ALU | class::ALU64 => {
+                state.registers[usize::from(insn.dst)] =
+                    self.arithmetic(at, insn, relocated, state);
+            }
+            class::LD if insn.is_wide() => {
+                state.registers[usize::from(insn.dst)] =
+                    relocated.map_or_else(|| self.wide(at), Value::Number);
+                return Some(at + 2);
+            }
+            // The old loads from a packet are calls in disguise.
+            class::LD => state.registers[..=5].fill(Value::ANY),
+            _ => self.access(at, insn, relocated, state),
+        }
+        Some(at + 1)
+    }
+
+    fn wide(&self, at: usize) -> Value {
+        match self.object.links[at] {
+            Link::Data { section, offset } => Value::Data {
+                store: Store::Section(section as u32),
+                offset: Some(offset),
+            },
+            Link::Extern(index) => match self.object.externs[index].kind {
+                ExternKind::Kconfig(_) => Value::Data {
+                    store: Store::Kconfig(index as u32),
+                    offset: Some(0),
+                },
+                _ if !self.facts.has_extern(index) => {
+                    Value::Number(Number::exactly(0).from(Origin::Load))
+                }
+                ExternKind::Address => {
+                    Value::Number(Number::between(i64::MIN, -1).from(Origin::Load))
+                }
+                _ => Value::Pointer,
+            },
+            Link::Function(index) => Value::Function(index as u32),
+            Link::Map(_) => Value::Pointer,
+            _ => {
+                let [low, high] =
+                    [at, at + 1].map(|at| self.object.code.get(at).map_or(0, |half| half.imm));
+                Value::Number(Number::exactly(
+                    i64::from(high) << 32 | i64::from(low.cast_unsigned()),
+                ))
+            }
+        }
+    }
+
+    fn arithmetic(
+        &mut self,
+        at: usize,
+        insn: Insn,
+        relocated: Option<Number>,
+        state: &State,
+    ) -> Value {
+        let left = state.registers[usize::from(insn.dst)];
+        let right = match relocated {
+            Some(number) => Value::Number(number.extended(4)),
+            None if insn.uses_src() && insn.op() != alu::END => {
+                state.registers[usize::from(insn.src)]
+            }
+            None => Value::Number(Number::exactly(insn.imm.into())),
+        };
+        let is_wide = insn.class() == class::ALU64;
+        match (insn.op(), left, right) {
+            (alu::MOV, ..) if is_wide && insn.offset == 0 => right,
+            (alu::MOV, ..) => {
+                let moved = match insn.offset {
+                    0 => right.number(),
+                    bits @ (8 | 16 | 32) => right.number().extended(bits as u8 / 8),
+                    _ => Number::ANY,
+                };
+                Value::Number(moved.truncated(if is_wide { 8 } else { 4 }))
+            }
+            (_, Value::Number(left), Value::Number(right)) => {
+                Value::Number(left.compute(insn, right, self.object.is_big_endian))
+            }
+            (alu::ADD, pointer, Value::Number(by)) | (alu::ADD, Value::Number(by), pointer)
+                if is_wide =>
+            {
+                self.moved(at, pointer, by)
+            }
+            (alu::SUB, pointer, Value::Number(by)) if is_wide => {
+                self.moved(at, pointer, Number::exactly(0).compute(insn, by, false))
+            }
+            (alu::ADD, Value::Stack { frame, .. }, _)
+            | (alu::ADD, _, Value::Stack { frame, .. }) => Value::Stack {
+                frame,
+                offset: None,
+            },
+            _ => Value::Number(left.number().compute(
+                insn,
+                right.number(),
+                self.object.is_big_endian,
+            )),
+        }
+    }
+
+    /// `pointer`, `by` bytes further on.
+    pub(super) fn moved(&mut self, at: usize, pointer: Value, by: Number) -> Value {
+        let shift = |offset: Option<i32>| offset?.checked_add(by.value()?.try_into().ok()?);
+        let is_relocated = by.origin != Origin::Code;
+        match pointer {
+            Value::Stack { frame, offset } => Value::Stack {
+                frame,
+                offset: shift(offset),
+            },
+            Value::Data { store, offset } => Value::Data {
+                store,
+                offset: shift(offset),
+            },
+            Value::Context {
+                offset,
+                is_relocated: was,
+            } => shift(Some(offset)).map_or(Value::ANY, |offset| Value::Context {
+                offset,
+                is_relocated: was || is_relocated,
+            }),
+            Value::Address(address) => {
+                if let (Base::Context(context_offset), Some(0), Origin::Offset(relocation)) =
+                    (address.base, address.offset, by.origin)
+                {
+                    self.reach.casts.insert(Cast {
+                        at,
+                        context_offset,
+                        relocation: relocation as usize,
+                    });
+                }
+                Value::Address(Address {
+                    offset: shift(address.offset).filter(|_| !is_relocated),
+                    // What is added may be the pointer, and this the distance.
+                    trust: if by.value().is_some() {
+                        address.trust
+                    } else {
+                        Trust::Pointer
+                    },
+                    ..address
+                })
+            }
+            Value::Pointer => Value::Pointer,
+            _ => Value::ANY,
+        }
+    }
+
+    fn jump(&mut self, at: usize, insn: Insn, state: &mut State) -> Option<usize> {
+        match (insn.op(), insn.target(at)) {
+            (jump::CALL, _) => self.call(at, insn, state),
+            (jump::EXIT, _) => self.exit(state),
+            (jump::JA, Some(target)) => Some(target),
+            (_, Some(target)) => self.branch(at, target, insn, state),
+            (_, None) => {
+                // A jump table's cases are the blocks that nothing runs into.
+                let code = self
+                    .object
+                    .functions
+                    .get(self.object.function_at(at))?
+                    .code
+                    .clone();
+                let cases = code
+                    .skip(1)
+                    .filter(|&case| self.object.code[case - 1].ends_block());
+                self.open.extend(cases.map(|case| (case, state.clone())));
+                None
+            }
+        }
+    }
+
+    fn branch(&mut self, at: usize, target: usize, insn: Insn, state: &mut State) -> Option<usize> {
+        let dst = usize::from(insn.dst);
+        let left = state.registers[dst];
+        let right = if insn.uses_src() {
+            state.registers[usize::from(insn.src)].number()
+        } else {
+            Number::exactly(insn.imm.into())
+        };
+        let is_null_test = insn.class() == class::JMP
+            && matches!(insn.op(), jump::JEQ | jump::JNE)
+            && right.value() == Some(0);
+        let outcome = |is_taken: bool| match left {
+            _ if insn.op() == jump::MAY_GOTO => Some(left),
+            Value::Number(number) => number.given(insn, right, is_taken).map(Value::Number),
+            _ if is_null_test && left.is_never_null() => {
+                (is_taken == (insn.op() == jump::JNE)).then_some(left)
+            }
+            _ => Number::ANY.given(insn, right, is_taken).map(|_| left),
+        };
+        let (taken, passed) = (outcome(true), outcome(false));
+        if let (Some(taken), Some(_)) = (taken, passed) {
+            let mut other = state.clone();
+            other.registers[dst] = taken;
+            self.open.push((target, other));
+        }
+        state.registers[dst] = passed.or(taken)?;
+        Some(if passed.is_some() { at + 1 } else { target })
+    }
+}

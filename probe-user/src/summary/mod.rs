@@ -1,0 +1,270 @@
+//! What recordings come to. They are read line by line, in bounded memory.
+
+mod callers;
+mod counters;
+mod latency;
+mod line;
+mod series;
+mod stream;
+mod timeline;
+
+use std::{collections::BTreeMap, io::Read};
+
+use anyhow::Result;
+use foldhash::HashMap;
+use schemars::JsonSchema;
+use serde::Serialize;
+
+pub use self::{
+    callers::{Calls, Who},
+    line::Line,
+    series::{Bank, Series},
+    timeline::Timeline,
+};
+use crate::layout::phrase::count;
+
+#[derive(Debug, Default)]
+pub struct Summary {
+    pub recordings: Vec<Recording>,
+    pub readers: Callers,
+    pub resetters: Callers,
+    /// By host, probe and cause.
+    pub losses: BTreeMap<[String; 3], u64>,
+    pub timeline: Timeline,
+    counters: counters::Counters,
+    warnings: Vec<String>,
+    /// What could not be read.
+    pub errors: Vec<String>,
+}
+
+/// From one `start` line to the next.
+#[derive(Debug, Default, JsonSchema, Serialize)]
+pub struct Recording {
+    pub file: String,
+    /// The file's name, if the recording names no host.
+    pub host: String,
+    pub boot_id: Option<String>,
+    pub release: Option<String>,
+    pub start_ns: Option<u64>,
+    pub end_ns: Option<u64>,
+    /// Failed calls count too.
+    pub reads: u64,
+    pub resets: u64,
+    pub failed: u64,
+    pub lost: u64,
+    /// Whether it has its `end` line.
+    pub complete: bool,
+}
+
+#[derive(Debug)]
+pub struct Callers {
+    all: HashMap<Who, Calls>,
+    room: Budget,
+    left_out: u64,
+}
+
+/// How many more bytes a table may take, its share of the output included.
+#[derive(Debug)]
+struct Budget(usize);
+
+impl Budget {
+    fn take(&mut self, bytes: usize) -> bool {
+        self.0
+            .checked_sub(bytes)
+            .map(|left| self.0 = left)
+            .is_some()
+    }
+}
+
+impl Default for Callers {
+    fn default() -> Self {
+        Self {
+            all: HashMap::default(),
+            room: Budget(12 << 20),
+            left_out: 0,
+        }
+    }
+}
+
+impl Callers {
+    fn add<'a>(&mut self, who: Who, line: &Line<'_>, names: impl Iterator<Item = &'a str>) {
+        if self.all.contains_key(&who)
+            || self
+                .room
+                .take(3_000 + 2 * (who.host.len() + who.caller.len() + who.owner.len()))
+        {
+            let names = names.take(if self.room.0 == 0 { 0 } else { usize::MAX });
+            let grown = self.all.entry(who).or_default().add(line, names);
+            self.room.0 = self.room.0.saturating_sub(grown);
+        } else {
+            self.left_out += 1;
+        }
+    }
+
+    /// The busiest first.
+    pub fn sorted(&self) -> Vec<(&Who, &Calls)> {
+        let mut all: Vec<_> = self.all.iter().collect();
+        all.sort_by_key(|&(who, calls)| (std::cmp::Reverse(calls.calls), who));
+        all
+    }
+}
+
+impl Summary {
+    /// Takes in one file, and shows `observe` each read and reset with its host. What is wrong with
+    /// the file goes to the warnings and errors; only an error of `observe` is returned.
+    pub fn add(
+        &mut self,
+        file: &str,
+        input: impl Read,
+        mut observe: impl FnMut(&str, &Line<'_>) -> Result<()>,
+    ) -> Result<()> {
+        let (first, mut is_repeat, mut failure) = (self.recordings.len(), false, Ok(()));
+        let flaws = stream::for_each_line(input, |line| {
+            if &*line.kind == "start" || (self.recordings.len() == first && !is_repeat) {
+                is_repeat = !self.begin(file, line);
+            }
+            if let Some(host) = (!is_repeat).then(|| self.take_in(line)).flatten() {
+                failure = observe(host, line);
+            }
+            anyhow::ensure!(failure.is_ok(), "stopped");
+            Ok(())
+        });
+        failure?;
+        match flaws {
+            Err(error) => self.errors.push(format!("{file}: {error:#}")),
+            Ok(flaws) => {
+                let damage = flaws.damage.map(|(error, lines)| {
+                    format!("{file}: {error}; left out {}", count(lines, "damaged line"))
+                });
+                self.errors.extend(damage);
+                if let Some(line) = flaws.cut {
+                    self.warnings.push(format!(
+                        "{file} is cut in line {line}, and is reported up to there"
+                    ));
+                } else if self.recordings[first..].iter().any(|one| !one.complete) {
+                    self.warnings.push(format!(
+                        "{file} has no end line: its recorder was killed, or is still running"
+                    ));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Says whether the recording is a new one.
+    fn begin(&mut self, file: &str, line: &Line<'_>) -> bool {
+        let owned = |word: Option<&str>| word.map(str::to_owned);
+        let new = Recording {
+            file: file.to_owned(),
+            host: line.host.as_deref().unwrap_or(file).to_owned(),
+            boot_id: owned(line.boot_id.as_deref()),
+            release: owned(line.release.as_deref()),
+            start_ns: line.time_ns,
+            ..Recording::default()
+        };
+        let is_same = |old: &&Recording| {
+            new.boot_id.is_some()
+                && new.start_ns.is_some()
+                && (&old.host, &old.boot_id, old.start_ns)
+                    == (&new.host, &new.boot_id, new.start_ns)
+        };
+        if let Some(old) = self.recordings.iter().find(is_same) {
+            self.warnings.push(format!(
+                "{file} repeats the recording in {}, which counts once",
+                old.file
+            ));
+            return false;
+        }
+        self.recordings.push(new);
+        self.counters.interrupt();
+        true
+    }
+
+    /// Gives the host, if the line is a read or a reset.
+    fn take_in(&mut self, line: &Line<'_>) -> Option<&str> {
+        let recording = self.recordings.last_mut()?;
+        let host = &recording.host;
+        recording.end_ns = recording.end_ns.max(line.time_ns);
+        recording.start_ns = recording.start_ns.or(line.time_ns);
+        let mut lose = |probe: &str, cause: &str, count: u64| {
+            let known = self
+                .losses
+                .entry([host, probe, cause].map(str::to_owned))
+                .or_default();
+            *known = known.saturating_add(count);
+        };
+        match &*line.kind {
+            "read" => {
+                recording.reads += 1;
+                self.readers.add(
+                    Who::new(host, line),
+                    line,
+                    line.counters.iter().map(|value| &*value.name),
+                );
+                self.counters.read(host, line);
+            }
+            "reset" => {
+                recording.resets += 1;
+                self.resetters.add(
+                    Who::new(host, line),
+                    line,
+                    line.cleared.iter().flatten().map(|name| &**name),
+                );
+                self.counters.reset(host, line);
+            }
+            "lost" => {
+                lose(
+                    &line.probe,
+                    line.cause.as_deref().unwrap_or("unknown"),
+                    line.count?,
+                );
+                recording.lost = recording.lost.saturating_add(line.count?);
+                // Only this path has resets.
+                if matches!(&*line.probe, "mad" | "") {
+                    self.counters.interrupt();
+                }
+            }
+            "end" => {
+                recording.complete = true;
+                if let Some(more) = line
+                    .lost?
+                    .checked_sub(recording.lost)
+                    .filter(|&more| more > 0)
+                {
+                    lose("", "unknown", more);
+                    recording.lost += more;
+                }
+            }
+            _ => {}
+        }
+        line.is_call().then(|| {
+            recording.failed += u64::from(line.error.is_some());
+            line.time_ns
+                .into_iter()
+                .for_each(|time| self.timeline.add(time));
+            host.as_str()
+        })
+    }
+
+    /// By host and owner, and those of one owner in the order in which they were first read.
+    pub fn counters(&self) -> Vec<(&Bank, &Series)> {
+        let mut banks: Vec<_> = self.counters.banks.iter().collect();
+        banks.sort_by_key(|&(bank, _)| (bank.pid.is_some(), bank));
+        banks
+            .into_iter()
+            .flat_map(|(bank, all)| all.iter().map(move |series| (bank, series)))
+            .collect()
+    }
+
+    pub fn warnings(&self) -> Vec<String> {
+        let full = [
+            (self.readers.left_out, "read", "readers"),
+            (self.resetters.left_out, "reset", "callers"),
+            (self.counters.left_out, "value", "counters"),
+        ];
+        let full = full.into_iter().filter(|&(left_out, ..)| left_out > 0).map(|(left_out, what, table)| {
+            format!("there are too many {table} to list, which leaves out {}; the totals and CSV have all", count(left_out, what))
+        });
+        self.warnings.iter().cloned().chain(full).collect()
+    }
+}
