@@ -4,11 +4,14 @@ use std::sync::Arc;
 
 use crate::{
     btf::Btf,
-    check::{self, Selection},
+    check::{self, Job, Selection},
     kernel::{self, Config, Keep, Kernel, Symbols, tracepoint::Events},
     layout::{Builder, Page, Query},
-    report::{Format, show::View},
+    lock::Lock,
+    program::Object,
+    report::{self, Format, show::View},
     source::{self, Identity, NameSet},
+    summary::Summary,
 };
 
 /// Gives `bytes` to the parsers that `target` names, and says whether they accepted them.
@@ -21,6 +24,9 @@ pub fn run(target: &str, bytes: &[u8]) -> bool {
         }),
         "module" => module(bytes).is_some(),
         "text" => text(bytes),
+        "object" => object(bytes),
+        "lock" => Lock::parse("input", bytes).is_ok(),
+        "recording" => recording(bytes),
         #[cfg(target_os = "linux")]
         "ring" => crate::trace::decodes(bytes),
         _ => false,
@@ -65,15 +71,40 @@ fn module(bytes: &[u8]) -> Option<()> {
     definitions.try_for_each(|found| builder.definition("", found.id).ok().map(drop))
 }
 
+/// The object's own BTF, if it has any, stands in for a kernel's.
+fn object(bytes: &[u8]) -> bool {
+    let Ok(object) = Object::parse("input".to_owned(), bytes.to_vec().into()) else {
+        return false;
+    };
+    let own = object
+        .btf
+        .as_ref()
+        .map(|btf| kernels(btf.bytes()))
+        .unwrap_or_default();
+    let job = Job {
+        objects: vec![object],
+        ..Job::default()
+    };
+    own.iter().all(|kernel| job.run(kernel).is_ok())
+}
+
+fn recording(bytes: &[u8]) -> bool {
+    let mut summary = Summary::default();
+    let _ = summary.add("input", bytes, |_, _| Ok(()));
+    let _ = [Format::Json, Format::Html].map(|format| report::summary::render(&summary, format));
+    summary.errors.is_empty()
+}
+
 fn text(bytes: &[u8]) -> bool {
     let word = String::from_utf8_lossy(bytes);
     let _ = (Query::parse(&word), Identity::from_name(&word).label());
     let _ = NameSet::from_bytes(bytes).map(|set| set.may_contain("a"));
+    let blob = || bytes.to_vec().into();
     let lists = [
-        Symbols::parse_kallsyms(bytes, false),
-        Symbols::parse_functions(bytes, false),
+        Symbols::parse_kallsyms(blob(), false),
+        Symbols::parse_functions(blob(), false),
     ];
     let search = |list: &Symbols| list.named("a").chain(list.clones_of("a")).count();
     let found: Vec<_> = lists.iter().flatten().map(search).collect();
-    !found.is_empty() | Config::parse(bytes).is_ok() | Events::parse(bytes, false).is_ok()
+    !found.is_empty() | Config::parse(blob()).is_ok() | Events::parse(blob()).is_ok()
 }

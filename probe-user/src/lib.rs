@@ -18,6 +18,8 @@ mod sys;
 
 mod blob;
 
+mod index;
+
 #[doc(hidden)]
 pub mod btf;
 

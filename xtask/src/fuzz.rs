@@ -9,7 +9,18 @@ use crate::process::{LONG, Run};
 use crate::{cache, files, system, test, workspace};
 
 /// As `kcompat::fuzz::run` names them.
-const TARGETS: [&str; 7] = ["archive", "btf", "elf", "image", "module", "ring", "text"];
+const TARGETS: [&str; 10] = [
+    "archive",
+    "btf",
+    "elf",
+    "image",
+    "lock",
+    "module",
+    "object",
+    "recording",
+    "ring",
+    "text",
+];
 
 /// With a target named, these reach the crates and not their build scripts.
 const HOST: &str = "x86_64-unknown-linux-gnu";

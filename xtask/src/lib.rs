@@ -5,9 +5,11 @@
 
 #![warn(missing_docs)]
 
+pub mod bench;
 pub mod cache;
 pub mod debian;
 pub mod demo;
+pub mod dist;
 mod dwarf;
 pub mod ebpf;
 mod files;
@@ -17,7 +19,9 @@ pub mod helpers;
 pub mod lab;
 pub mod lint;
 mod process;
+pub mod programs;
 pub mod reads;
+pub mod relocations;
 pub mod system;
 pub mod test;
 pub mod vm;

@@ -7,7 +7,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::Parser;
 use xtask::lab::Guest;
-use xtask::{demo, ebpf, fixtures, fuzz, helpers, lint, test, vm};
+use xtask::{bench, demo, dist, ebpf, fixtures, fuzz, helpers, lint, test, vm, workspace};
 
 /// The status of `vm` when the lab fails and not the command, as `env` has it.
 const LAB_FAILED: u8 = 125;
@@ -32,6 +32,10 @@ enum Task {
         #[arg(long)]
         check: bool,
     },
+    /// Build a tarball with a static binary, and a .deb, in target/dist
+    Dist,
+    /// Measure kcompat beside pahole, bpftool, dpkg and bpftrace
+    Bench(bench::Options),
     /// Make fixtures/ from Debian's kernel packages
     Fixtures,
     /// Derive the table of helpers by program type from the kernel's source
@@ -78,6 +82,12 @@ fn run(task: Task) -> Result<ExitCode> {
         Task::Lint => lint::run()?,
         Task::BuildEbpf { check: false } => ebpf::build()?,
         Task::BuildEbpf { check: true } => ebpf::check()?,
+        Task::Dist => {
+            for package in dist::pack(&dist::binary()?, &workspace::dist_folder()?)? {
+                writeln!(io::stdout(), "{}", package.display())?;
+            }
+        }
+        Task::Bench(options) => bench::run(options, &mut io::stdout())?,
         Task::Fixtures => fixtures::make()?,
         Task::Helpers { trees } => helpers::write(&trees)?,
         Task::Fuzz(options) => fuzz::run(&options)?,

@@ -5,18 +5,23 @@ use std::time::Duration;
 use anyhow::Result;
 
 use crate::process::Run;
-use crate::{debian, lab, system, workspace};
+use crate::{debian, lab, programs, system, workspace};
 
-/// The oracles, compressors and packagers that the tests call.
+/// The oracles, consumers, compressors and packagers that the tests call.
 pub(crate) const PACKAGES: &[&str] = &[
+    "bindgen",
     "binutils",
     "bpftool",
     "bzip2",
+    "chromium",
     "fakeroot",
+    "fonts-dejavu-core",
     "libarchive-tools",
     "lz4",
     "makepkg",
     "pahole",
+    "prometheus",
+    "python3-junitparser",
     "rpm",
     "xz-utils",
     "zstd",
@@ -26,7 +31,7 @@ const TIME_LIMIT: Duration = Duration::from_secs(3 * 60 * 60);
 
 /// Runs the workspace's tests; with `full`, the ignored ones too.
 pub fn run(full: bool) -> Result<()> {
-    system::require(&[PACKAGES, lab::PACKAGES].concat())?;
+    system::require(&[PACKAGES, lab::PACKAGES, programs::PACKAGES].concat())?;
     // The tests would do this themselves, but with its progress hidden.
     lab::prepare(&lab::MAIN_SERIES)?;
     debian::kernel("newest")?;

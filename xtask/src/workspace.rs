@@ -43,6 +43,66 @@ pub(crate) fn cargo_at(program: impl AsRef<OsStr>) -> Command {
     command
 }
 
+/// A package in `Cargo.lock`.
+#[derive(Deserialize)]
+pub(crate) struct Package {
+    pub name: String,
+    pub version: String,
+    pub license: Option<String>,
+    /// Absent for the workspace's own.
+    pub source: Option<String>,
+    manifest_path: PathBuf,
+}
+
+impl Package {
+    pub fn folder(&self) -> &Path {
+        self.manifest_path.parent().unwrap_or(&self.manifest_path)
+    }
+}
+
+/// What `cargo metadata` prints.
+#[derive(Deserialize)]
+pub(crate) struct Metadata {
+    pub packages: Vec<Package>,
+    pub target_directory: PathBuf,
+}
+
+/// Downloads each package that is not at hand.
+pub(crate) fn metadata() -> Result<Metadata> {
+    let text = cargo()
+        .args(["metadata", "--format-version=1", "--locked"])
+        .capture(LONG)?;
+    Ok(serde_json::from_str(&text)?)
+}
+
+/// The source of a package in `Cargo.lock`.
+pub fn package_folder(name: &str) -> Result<PathBuf> {
+    let packages = metadata()?.packages;
+    let found = packages.iter().find(|package| package.name == name);
+    Ok(found
+        .with_context(|| format!("no package is called {name}"))?
+        .folder()
+        .to_owned())
+}
+
+/// Where `cargo xtask dist` puts the packages.
+pub fn dist_folder() -> Result<PathBuf> {
+    Ok(metadata()?.target_directory.join("dist"))
+}
+
+/// The first bundled amd64 kernel of a series.
+pub(crate) fn fixture(series: &str) -> Result<PathBuf> {
+    let is_wanted = |file: &PathBuf| {
+        files::name(file).is_ok_and(|name| {
+            name.starts_with(&format!("debian-{series}.")) && name.contains("-amd64.")
+        })
+    };
+    files::list(&root().join("fixtures"))?
+        .into_iter()
+        .find(is_wanted)
+        .with_context(|| format!("no fixture is of {series}"))
+}
+
 /// Builds `kcompat` in the dev profile and returns the binary's path.
 pub fn build_kcompat() -> Result<PathBuf> {
     eprintln!("xtask: building kcompat");
@@ -51,6 +111,11 @@ pub fn build_kcompat() -> Result<PathBuf> {
 
 /// Runs a `cargo build` of one binary, and returns where cargo says that it put it.
 pub(crate) fn build(command: &mut Command) -> Result<PathBuf> {
+    build_with(command, &[])
+}
+
+/// The same for `cargo rustc`, with flags for the binary alone.
+pub(crate) fn build_with(command: &mut Command, flags: &[&str]) -> Result<PathBuf> {
     #[derive(Deserialize)]
     struct Artifact {
         executable: PathBuf,
@@ -60,6 +125,8 @@ pub(crate) fn build(command: &mut Command) -> Result<PathBuf> {
     command
         .args(["--locked", "--quiet"])
         .arg("--message-format=json-render-diagnostics")
+        .args(flags.first().map(|_| "--"))
+        .args(flags)
         .stdout(messages.reopen()?)
         .run(LONG)?;
     files::read_text(messages.path())?

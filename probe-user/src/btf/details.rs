@@ -107,9 +107,13 @@ impl Btf {
         let is_indexed = [kind::STRUCT, kind::UNION, kind::ENUM, kind::TYPEDEF].contains(&family);
         let is_namesake =
             |&id: &TypeId| self.family(id) == family && essential_name(self.name_of(id)) == name;
-        match self.indexed(name).filter(|_| is_indexed) {
-            Some(candidates) => candidates.filter(is_namesake).collect(),
-            None => self.ids().filter(is_namesake).collect(),
+        if is_indexed {
+            self.kin(name).filter(is_namesake).collect()
+        } else {
+            self.beginning_with(name)
+                .into_iter()
+                .filter(is_namesake)
+                .collect()
         }
     }
 
@@ -134,8 +138,7 @@ impl Btf {
 
     /// How many members or values it has.
     pub fn item_count(&self, id: TypeId) -> usize {
-        self.raw_record(id)
-            .map_or(0, |record| record.items() as usize)
+        self.raw_record(id).map_or(0, |record| record.items())
     }
 
     /// This file's enums, named or not.

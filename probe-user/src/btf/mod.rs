@@ -6,7 +6,6 @@ mod decode;
 mod details;
 mod digest;
 mod distilled;
-mod index;
 mod raw;
 mod subset;
 mod types;
@@ -29,7 +28,7 @@ pub use self::{
     raw::{Header, has_magic},
     types::{Bits, Bytes, Field, Kind, Type, TypeId},
 };
-use crate::blob::Blob;
+use crate::{blob::Blob, index::Index};
 
 /// How deep types may nest before they are taken for a cycle. The kernel's own limit is 32.
 pub const MAX_DEPTH: usize = 64;
@@ -40,7 +39,7 @@ pub struct Btf {
     base: Option<Arc<Self>>,
     decoder: OnceLock<Result<btf_rs::Btf, String>>,
     pointer_size: OnceLock<Bytes>,
-    index: index::Index,
+    index: Index,
 }
 
 /// A definition that can be looked up by name.
@@ -59,11 +58,8 @@ impl Btf {
             !btf.section.header.is_split(),
             "this is a module's BTF, not a vmlinux's"
         );
-        let strings = btf.section.strings().len();
         ensure!(
-            btf.section
-                .records()
-                .all(|record| (record.name_offset() as usize) < strings),
+            btf.section.names_end <= btf.section.strings().len(),
             "the BTF is damaged: a name lies outside its string table"
         );
         Ok(btf)
@@ -98,8 +94,19 @@ impl Btf {
             base,
             decoder: OnceLock::new(),
             pointer_size: OnceLock::new(),
-            index: index::Index::default(),
+            index: Index::default(),
         })
+    }
+
+    /// A copy that has none of the tables which this has built.
+    pub fn fresh(&self) -> Self {
+        Self {
+            section: self.section.fresh(),
+            base: self.base.clone(),
+            decoder: OnceLock::new(),
+            pointer_size: self.pointer_size.clone(),
+            index: Index::default(),
+        }
     }
 
     /// The file's bytes.
@@ -144,19 +151,70 @@ impl Btf {
 
     /// This file's definitions of `name` as a `kind`.
     pub fn find<'a>(&'a self, kind: Kind, name: &'a str) -> impl Iterator<Item = TypeId> + 'a {
-        let candidates = self.indexed(name);
-        let scanned = candidates.is_none().then(|| self.named_records());
-        let indexed = candidates.into_iter().flatten();
-        let indexed = indexed.filter_map(|id| named(self.raw_record(id)?, id));
-        let all = indexed.chain(scanned.into_iter().flatten());
-        all.filter_map(move |(offset, found, id)| {
-            (found == kind && self.string(offset) == Some(name.as_bytes())).then_some(id)
+        self.called(name)
+            .filter(move |found| found.kind == kind)
+            .map(|found| found.id)
+    }
+
+    /// This file's definitions of `name`, of every kind.
+    pub fn called<'a>(&'a self, name: &'a str) -> impl Iterator<Item = Named<'a>> + 'a {
+        self.kin(name).filter_map(move |id| {
+            let (offset, kind, id) = named(self.raw_record(id)?, id)?;
+            let found = self
+                .string(offset)
+                .filter(|&found| found == name.as_bytes())?;
+            Some(Named {
+                name: found,
+                kind,
+                id,
+            })
         })
     }
 
-    /// The definitions that may be called `name` or a flavour of it; `None` while a scan is cheaper.
-    fn indexed(&self, name: &str) -> Option<impl Iterator<Item = TypeId>> {
-        self.index.candidates(name, || self.definitions())
+    /// The definitions that may be called `name` or a flavour of it.
+    fn kin<'a>(&'a self, name: &'a str) -> impl Iterator<Item = TypeId> + 'a {
+        let all = || {
+            self.definitions()
+                .map(|one| (without_flavours(one.name), one.id.0))
+        };
+        let indexed = self
+            .index
+            .candidates(without_flavours(name.as_bytes()), all);
+        let scanned = indexed.is_none().then(|| self.beginning_with(name));
+        indexed
+            .into_iter()
+            .flatten()
+            .map(TypeId)
+            .chain(scanned.into_iter().flatten())
+    }
+
+    /// The types whose names begin with `start`.
+    fn beginning_with(&self, start: &str) -> Vec<TypeId> {
+        let (own, base) = (
+            self.section.strings(),
+            self.base
+                .as_ref()
+                .map_or(&[][..], |base| base.section.strings()),
+        );
+        let start = start.as_bytes();
+        let mut found = Vec::new();
+        for (record, id) in self.section.records().zip(self.first_id()..) {
+            let offset = record.name_offset() as usize;
+            let rest = if offset < base.len() {
+                base.get(offset..)
+            } else {
+                own.get(offset - base.len()..)
+            };
+            // One comparison of four bytes rules out nearly all.
+            let rest = rest.unwrap_or_default();
+            let is_possible = start
+                .first_chunk::<4>()
+                .is_none_or(|four| rest.first_chunk() == Some(four));
+            if is_possible && rest.starts_with(start) {
+                found.push(TypeId(id));
+            }
+        }
+        found
     }
 
     fn named_records(&self) -> impl Iterator<Item = (u32, Kind, TypeId)> {
@@ -218,6 +276,24 @@ impl Btf {
             .as_ref()
             .map_err(|error| anyhow!("the BTF is damaged: {error}"))
     }
+}
+
+/// What every flavour of a name begins with.
+fn without_flavours(name: &[u8]) -> &[u8] {
+    // With no early way out, this test is done for many bytes at once.
+    let triples = name
+        .iter()
+        .zip(name.iter().skip(1))
+        .zip(name.iter().skip(2));
+    if !triples.fold(false, |any, ((&one, &two), &three)| {
+        any | ((one == b'_') & (two == b'_') & (three == b'_'))
+    }) {
+        return name;
+    }
+    &name[..name
+        .windows(3)
+        .position(|three| three == b"___")
+        .unwrap_or(name.len())]
 }
 
 /// The offset of a definition's name, with its kind and its number.

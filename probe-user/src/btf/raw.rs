@@ -1,9 +1,9 @@
 //! The BTF file format, as far as it is needed without decoding: the header, where each record
 //! starts, and the strings. See `Documentation/bpf/btf.rst` in the kernel.
 
-use std::ops::Range;
+use std::{ops::Range, sync::OnceLock};
 
-use anyhow::{Context as _, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
 
 use crate::blob::Blob;
 
@@ -40,7 +40,7 @@ pub fn has_magic(start: &[u8]) -> bool {
 }
 
 /// Where a BTF file's sections are.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Header {
     pub big_endian: bool,
     types: Range<usize>,
@@ -112,49 +112,83 @@ fn word(file: &[u8], at: usize, big_endian: bool) -> u32 {
 pub(super) struct Section {
     pub header: Header,
     pub bytes: Blob,
-    starts: Vec<u32>,
+    len: usize,
+    /// One more than the greatest offset of a type's name.
+    pub names_end: usize,
+    starts: OnceLock<Vec<u32>>,
+}
+
+/// Where each record starts, and the greatest offset of a type's name.
+fn find_records(file: &[u8], header: &Header) -> Result<(Vec<u32>, Option<u32>)> {
+    let (mut at, end) = (header.types.start, header.types.end);
+    ensure!(u32::try_from(end).is_ok(), "the BTF is larger than 4 GiB");
+    let (mut starts, mut last_name) = (
+        Vec::with_capacity(MAX_TYPES.min(header.types.len() / 16)),
+        0,
+    );
+    while at < end {
+        ensure!(
+            starts.len() < MAX_TYPES,
+            "the BTF has more than {MAX_TYPES} types"
+        );
+        starts.push(at as u32);
+        let record = Record {
+            bytes: &file[at..],
+            big_endian: header.big_endian,
+        };
+        last_name = record.name_offset().max(last_name);
+        at += 4 * record.word_count()?;
+    }
+    ensure!(at == end, "the BTF is damaged: its last type is incomplete");
+    let last_name = starts.first().map(|_| last_name);
+    Ok((starts, last_name))
 }
 
 impl Section {
     pub fn scan(bytes: Blob) -> Result<Self> {
         let header = Header::parse(&bytes)?;
-        let mut starts = Vec::with_capacity(MAX_TYPES.min(header.types.len() / 24));
-        let (mut at, end) = (header.types.start, header.types.end);
-        let file: &[u8] = &bytes;
-        while at < end {
-            ensure!(
-                starts.len() < MAX_TYPES,
-                "the BTF has more than {MAX_TYPES} types"
-            );
-            starts.push(u32::try_from(at).context("the BTF is larger than 4 GiB")?);
-            let record = Record {
-                bytes: &file[at..],
-                big_endian: header.big_endian,
-            };
-            at += 4 * record.word_count()?;
-        }
-        ensure!(at == end, "the BTF is damaged: its last type is incomplete");
+        let (starts, last_name) = find_records(&bytes, &header)?;
         Ok(Self {
             header,
             bytes,
-            starts,
+            len: starts.len(),
+            names_end: last_name.map_or(0, |last| last as usize + 1),
+            starts: starts.into(),
+        })
+    }
+
+    /// A copy that finds its records again when they are needed.
+    pub fn fresh(&self) -> Self {
+        Self {
+            header: self.header.clone(),
+            bytes: self.bytes.clone(),
+            starts: OnceLock::new(),
+            ..*self
+        }
+    }
+
+    fn starts(&self) -> &[u32] {
+        self.starts.get_or_init(|| {
+            find_records(&self.bytes, &self.header)
+                .unwrap_or_default()
+                .0
         })
     }
 
     pub fn len(&self) -> usize {
-        self.starts.len()
+        self.len
     }
 
     pub fn record(&self, index: usize) -> Option<Record<'_>> {
         Some(Record {
-            bytes: &self.bytes[*self.starts.get(index)? as usize..],
+            bytes: &self.bytes[*self.starts().get(index)? as usize..],
             big_endian: self.header.big_endian,
         })
     }
 
     pub fn records(&self) -> impl Iterator<Item = Record<'_>> {
         let (file, big_endian): (&[u8], _) = (&self.bytes, self.header.big_endian);
-        self.starts.iter().map(move |&start| Record {
+        self.starts().iter().map(move |&start| Record {
             bytes: &file[start as usize..],
             big_endian,
         })
@@ -202,17 +236,30 @@ impl Record<'_> {
     }
 
     pub fn word_count(&self) -> Result<usize> {
-        use kind::*;
-        Ok(3 + match self.kind() {
-            PTR | FWD | TYPEDEF | VOLATILE | CONST | RESTRICT | FUNC | FLOAT | TYPE_TAG => 0,
-            INT | VAR | DECL_TAG => 1,
-            ARRAY => 3,
-            ENUM | FUNC_PROTO => 2 * self.items(),
-            STRUCT | UNION | DATASEC | ENUM64 => 3 * self.items(),
-            other => bail!(
-                "the BTF has a type of unknown kind {other}: it is damaged, or newer than this kcompat"
-            ),
-        })
+        /// For each kind, the words that follow once and those that follow for each item.
+        const TAILS: [Option<(u8, u8)>; 20] = {
+            use kind::*;
+            let (mut tails, mut kind) = ([None; 20], INT);
+            while kind <= ENUM64 {
+                tails[kind as usize] = Some(match kind {
+                    INT | VAR | DECL_TAG => (1, 0),
+                    ARRAY => (3, 0),
+                    ENUM | FUNC_PROTO => (0, 2),
+                    STRUCT | UNION | DATASEC | ENUM64 => (0, 3),
+                    _ => (0, 0),
+                });
+                kind += 1;
+            }
+            tails
+        };
+        // A table, as a branch on the kind is mispredicted for every other record.
+        let Some(&Some((once, each))) = TAILS.get(self.kind() as usize) else {
+            bail!(
+                "the BTF has a type of unknown kind {}: it is damaged, or newer than this kcompat",
+                self.kind()
+            );
+        };
+        Ok(3 + usize::from(once) + usize::from(each) * self.items())
     }
 
     /// The indices of the words that are offsets of strings.

@@ -1,67 +1,66 @@
 //! A kernel's build configuration.
 
-use std::collections::{HashMap, HashSet};
-
 use anyhow::{Result, ensure};
 
-use super::text;
-use crate::source::Version;
+use super::text::{self, Lines};
+use crate::{blob::Blob, source::Version};
 
 /// The options that a kernel was built with.
 #[derive(Debug)]
 pub struct Config {
-    values: HashMap<String, String>,
-    unset: HashSet<String>,
+    lines: Lines,
     version: Option<Version>,
 }
 
+/// The option that a line is about, if it is about any.
+fn key(line: &[u8]) -> &[u8] {
+    let line = line.strip_prefix(b"# ").unwrap_or(line);
+    let name = line
+        .strip_prefix(b"CONFIG_")
+        .unwrap_or_default()
+        .trim_ascii_start();
+    name.split(|&byte| byte == b'=' || byte.is_ascii_whitespace())
+        .next()
+        .unwrap_or(name)
+}
+
+fn setting(line: &str) -> Option<(&str, &str)> {
+    let (name, value) = line.strip_prefix("CONFIG_")?.split_once('=')?;
+    // Hand-edited files have comments after the value, and quotes around it.
+    let value = if value.trim_start().starts_with('"') {
+        value
+    } else {
+        value.split('#').next()?
+    };
+    Some((name.trim(), value.trim().trim_matches('"')))
+}
+
 impl Config {
-    pub fn parse(bytes: &[u8]) -> Result<Self> {
-        let mut config = Self {
-            values: HashMap::new(),
-            unset: HashSet::new(),
-            version: None,
-        };
+    pub fn parse(bytes: Blob) -> Result<Self> {
+        let (mut version, mut sets_any) = (None, false);
         text::for_each_line(
-            text::decode(bytes)?,
+            text::decode(&bytes)?,
             "CONFIG_NAME=VALUE or a comment",
             |line| {
                 if let Some(title) = line.strip_prefix("# Linux/") {
-                    config.version = title.split_whitespace().nth(1).and_then(Version::parse);
-                } else if let Some(name) = line
-                    .strip_prefix("# CONFIG_")
-                    .and_then(|rest| rest.strip_suffix(" is not set"))
-                {
-                    config.unset.insert(name.to_owned());
-                } else if let Some((name, value)) = line.split_once('=')
-                    && let Some(name) = name.strip_prefix("CONFIG_")
-                {
-                    // Hand-edited files have comments after the value, and quotes around it.
-                    let value = if value.trim_start().starts_with('"') {
-                        value
-                    } else {
-                        value.split('#').next().unwrap_or(value)
-                    };
-                    config.values.insert(
-                        name.trim().to_owned(),
-                        value.trim().trim_matches('"').to_owned(),
-                    );
-                } else {
-                    return line.starts_with('#');
+                    version = title.split_whitespace().nth(1).and_then(Version::parse);
                 }
-                true
+                let is_setting = line.starts_with("CONFIG_") && line.contains('=');
+                sets_any |= is_setting;
+                is_setting || line.starts_with('#')
             },
         )?;
-        ensure!(
-            !config.values.is_empty(),
-            "it sets no option; save it again, or remove it"
-        );
-        Ok(config)
+        ensure!(sets_any, "it sets no option; save it again, or remove it");
+        Ok(Self {
+            lines: Lines::new(bytes, key),
+            version,
+        })
     }
 
     /// The value of `CONFIG_{option}`, if it is set.
     pub fn value(&self, option: &str) -> Option<&str> {
-        self.values.get(option).map(String::as_str)
+        let settings = self.lines.keyed(option).filter_map(setting);
+        Some(settings.filter(|&(name, _)| name == option).last()?.1)
     }
 
     /// Whether `CONFIG_{option}` is built in or a module.
@@ -72,7 +71,12 @@ impl Config {
     /// Whether the file says that `CONFIG_{option}` is not set. One that it does not name may be
     /// newer than the kernel.
     pub fn is_off(&self, option: &str) -> bool {
-        self.unset.contains(option)
+        let unset = |line: &str| {
+            line.strip_prefix("# CONFIG_")
+                .and_then(|rest| rest.strip_suffix(" is not set"))
+                == Some(option)
+        };
+        self.lines.keyed(option).any(unset)
     }
 
     /// The upstream version in the file's title.

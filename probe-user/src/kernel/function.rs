@@ -69,6 +69,12 @@ impl Kernel {
             || is_in(self.kallsyms())
     }
 
+    /// Whether `kallsyms` is at hand, and has `name`.
+    pub fn has_symbol(&self, name: &str) -> bool {
+        self.kallsyms()
+            .is_some_and(|list| list.named(name).next().is_some())
+    }
+
     /// See `within_notrace_func` in the kernel's `kernel/trace/trace_kprobe.c`.
     pub fn allows_notrace_kprobes(&self) -> bool {
         self.config().is_some_and(|config| {

@@ -58,7 +58,7 @@ pub fn excerpt(kernel: &Kernel, keep: &Keep) -> Result<KernelFiles> {
     if let Some(problem) = kernel.problems().into_iter().next() {
         return Err(problem.context(format!("{} was not imported", kernel.label())));
     }
-    let mut files = kernel.files.clone();
+    let mut files = KernelFiles::clone(&kernel.files);
     let dropped = files
         .modules
         .extract_if(.., |name, _| !keep.has_module(name));

@@ -13,11 +13,11 @@ pub mod text;
 pub mod tracepoint;
 
 use std::{
-    collections::BTreeMap,
-    sync::{Arc, OnceLock},
+    collections::{BTreeMap, BTreeSet},
+    sync::{Arc, Mutex, OnceLock},
 };
 
-use anyhow::{Context as _, Result, anyhow};
+use anyhow::{Context as _, Result};
 use rayon::prelude::*;
 
 use self::tracepoint::Events;
@@ -26,9 +26,11 @@ pub use self::{
     function::{Reach, Status},
     import::{Keep, excerpt, to_fixture},
     set::KernelSet,
-    symbols::{Symbol, Symbols},
+    symbols::Symbols,
 };
+pub use crate::source::Symbol;
 use crate::{
+    blob::Blob,
     btf::Btf,
     source::{Data, Evidence, Extent, Identity, KernelFiles, Version},
 };
@@ -38,7 +40,11 @@ type Lazy<T> = OnceLock<Result<T>>;
 /// A kernel, ready for questions.
 pub struct Kernel {
     label: String,
-    files: KernelFiles,
+    files: Arc<KernelFiles>,
+    /// Whether it keeps no tables between visits.
+    is_frugal: bool,
+    /// What those visits could not read.
+    past_problems: Mutex<BTreeSet<String>>,
     vmlinux: Arc<Btf>,
     modules: BTreeMap<String, Lazy<Btf>>,
     config: Lazy<Config>,
@@ -74,8 +80,16 @@ impl Kernel {
                 .filter(|_| files.left_out.is_excerpt || !has_registers())
         });
         let label = files.label.clone().or_else(|| files.identity.label());
-        Ok(Self {
-            label: label.unwrap_or_else(|| files.name.clone()),
+        Ok(Self::new(
+            label.unwrap_or_else(|| files.name.clone()),
+            Arc::new(files),
+            vmlinux,
+        ))
+    }
+
+    fn new(label: String, files: Arc<KernelFiles>, vmlinux: Btf) -> Self {
+        Self {
+            label,
             vmlinux: Arc::new(vmlinux),
             modules: files
                 .modules
@@ -83,12 +97,45 @@ impl Kernel {
                 .map(|name| (name.clone(), Lazy::new()))
                 .collect(),
             files,
+            is_frugal: false,
+            past_problems: Mutex::default(),
             config: Lazy::new(),
             kallsyms: Lazy::new(),
             traceable: Lazy::new(),
             events: Lazy::new(),
             event_classes: Lazy::new(),
-        })
+        }
+    }
+
+    /// The same kernel, with nothing opened.
+    fn fresh(&self) -> Self {
+        Self::new(
+            self.label.clone(),
+            Arc::clone(&self.files),
+            self.vmlinux.fresh(),
+        )
+    }
+
+    /// Gives up its tables, which take megabytes, as one of a great many kernels must.
+    fn into_frugal(self) -> Self {
+        Self {
+            is_frugal: true,
+            past_problems: Mutex::new(self.own_problems().collect()),
+            ..self.fresh()
+        }
+    }
+
+    /// Does `work` on it. A frugal kernel lends a copy, whose tables go when the work is done.
+    pub fn visit<T>(&self, work: impl FnOnce(&Self) -> T) -> T {
+        if !self.is_frugal {
+            return work(self);
+        }
+        let copy = self.fresh();
+        let result = work(&copy);
+        if let Ok(mut known) = self.past_problems.lock() {
+            known.extend(copy.own_problems());
+        }
+        result
     }
 
     pub fn label(&self) -> &str {
@@ -175,12 +222,16 @@ impl Kernel {
 
     /// The events that can be enabled, by system.
     pub fn events(&self) -> Option<&Events> {
-        self.evidence(Evidence::AvailableEvents, &self.events, Events::parse)
+        self.evidence(Evidence::AvailableEvents, &self.events, |bytes, _| {
+            Events::parse(bytes)
+        })
     }
 
     /// The same events, by class.
     pub fn event_classes(&self) -> Option<&Events> {
-        self.evidence(Evidence::EventClasses, &self.event_classes, Events::parse)
+        self.evidence(Evidence::EventClasses, &self.event_classes, |bytes, _| {
+            Events::parse(bytes)
+        })
     }
 
     /// Opens all that is opened on first use, so that [`Self::problems`] is complete.
@@ -197,6 +248,21 @@ impl Kernel {
 
     /// What has turned out to be unreadable so far.
     pub fn problems(&self) -> Vec<anyhow::Error> {
+        let mut all: Vec<_> = self.own_problems().collect();
+        let past = self
+            .past_problems
+            .lock()
+            .map(|past| past.clone())
+            .unwrap_or_default();
+        let past: Vec<_> = past
+            .into_iter()
+            .filter(|problem| !all.contains(problem))
+            .collect();
+        all.extend(past);
+        all.into_iter().map(anyhow::Error::msg).collect()
+    }
+
+    fn own_problems(&self) -> impl Iterator<Item = String> {
         fn failure<T>(lazy: &Lazy<T>) -> Option<&anyhow::Error> {
             lazy.get()?.as_ref().err()
         }
@@ -215,8 +281,7 @@ impl Kernel {
             .into_iter()
             .map(|(evidence, error)| (evidence.file_name().to_owned(), error)))
         .chain(modules)
-        .filter_map(|(what, error)| Some(anyhow!("{}: {what}: {:#}", self.files.source, error?)))
-        .collect()
+        .filter_map(|(what, error)| Some(format!("{}: {what}: {:#}", self.files.source, error?)))
     }
 
     fn open_module(&self, data: &Data) -> Result<Btf> {
@@ -227,10 +292,10 @@ impl Kernel {
         &self,
         evidence: Evidence,
         lazy: &'a Lazy<T>,
-        parse: fn(&[u8], bool) -> Result<T>,
+        parse: fn(Blob, bool) -> Result<T>,
     ) -> Option<&'a T> {
         let data = self.files.evidence.get(&evidence)?;
-        lazy.get_or_init(|| parse(&data.load()?, !matches!(data, Data::Ready(_))))
+        lazy.get_or_init(|| parse(data.load()?, !matches!(data, Data::Ready(_))))
             .as_ref()
             .ok()
     }

@@ -1,12 +1,21 @@
 //! The kernels of one run, each under a label of its own.
 
-use std::{collections::HashSet, path::PathBuf};
+use std::{
+    collections::{HashMap, HashSet},
+    path::PathBuf,
+};
 
 use anyhow::{Result, anyhow, ensure};
 use rayon::prelude::*;
 
 use super::Kernel;
-use crate::source::{self, Cache, KernelFiles, Overlay, Spec};
+use crate::{
+    blob::Blob,
+    source::{self, Cache, KernelFiles, Overlay, Spec},
+};
+
+/// With more kernels than this, none keeps its tables.
+const MOST_AT_EASE: usize = 48;
 
 /// The kernels that could be opened, and why the others could not.
 #[derive(Default)]
@@ -16,7 +25,7 @@ pub struct KernelSet {
     pub problems: Vec<anyhow::Error>,
     /// Laid over each kernel that is added.
     pub overlay: Overlay,
-    seen: HashSet<(Option<String>, PathBuf, u32)>,
+    seen: HashMap<(Option<String>, PathBuf), Vec<Blob>>,
     labels: HashSet<String>,
 }
 
@@ -38,17 +47,25 @@ impl KernelSet {
 
     /// Adds the kernels of `specs`. One that is given twice, under the same label, counts once.
     pub fn add(&mut self, specs: &[Spec], cache: &Cache) {
+        let found = source::read(specs, cache);
+        let is_crowd = found.iter().map(|one| one.kernels.len()).sum::<usize>() > MOST_AT_EASE;
         let open = |found: source::Found| {
             let kernels = found
                 .kernels
                 .into_par_iter()
-                .map(|files| open_with(files?, &self.overlay));
+                .map(|files| open_with(files?, &self.overlay))
+                .map(|opened| {
+                    opened.map(|kernel| {
+                        if is_crowd {
+                            kernel.into_frugal()
+                        } else {
+                            kernel
+                        }
+                    })
+                });
             (found.label, kernels.collect::<Vec<_>>())
         };
-        let opened: Vec<_> = source::read(specs, cache)
-            .into_par_iter()
-            .map(open)
-            .collect();
+        let opened: Vec<_> = found.into_par_iter().map(open).collect();
         let chosen: HashSet<_> = opened
             .iter()
             .filter_map(|(label, _)| label.clone())
@@ -58,13 +75,14 @@ impl KernelSet {
             let is_alone = results.len() == 1;
             for mut kernel in self.keep_readable(results) {
                 let source = PathBuf::from(&kernel.files.source);
-                if !self.seen.insert((
-                    label.clone(),
-                    source.canonicalize().unwrap_or(source),
-                    crc32fast::hash(&kernel.files.vmlinux),
-                )) {
+                let known = self
+                    .seen
+                    .entry((label.clone(), source.canonicalize().unwrap_or(source)))
+                    .or_default();
+                if known.iter().any(|btf| **btf == *kernel.files.vmlinux) {
                     continue;
                 }
+                known.push(kernel.files.vmlinux.clone());
                 kernel.label = match &label {
                     Some(label) if is_alone => self.claim(label, &kernel),
                     Some(label) => self.unique(&format!("{label}/{}", kernel.label), &chosen),

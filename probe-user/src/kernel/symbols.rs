@@ -1,109 +1,66 @@
 //! Lists of symbols: `kallsyms` and `available_filter_functions`.
 
 use anyhow::Result;
-use memchr::memmem;
 
-use super::text;
+use super::text::{self, Lines};
+use crate::{
+    blob::Blob,
+    source::{Symbol, Syntax},
+};
 
-/// One symbol.
-#[derive(Clone, Copy, Debug, Eq, PartialEq)]
-pub struct Symbol<'a> {
-    pub name: &'a str,
-    /// `None` for vmlinux.
-    pub module: Option<&'a str>,
-    /// The letter that `nm` would show.
-    class: &'a str,
-}
-
-impl<'a> Symbol<'a> {
-    /// Its name without a compiler's suffix.
-    pub fn stem(&self) -> &'a str {
-        self.name.split('.').next().unwrap_or(self.name)
-    }
-
-    pub fn is_function(&self) -> bool {
-        matches!(self.class, "t" | "T" | "w" | "W")
-    }
-}
-
-#[derive(Clone, Copy, Debug)]
-enum Syntax {
-    /// `ADDRESS CLASS NAME [MODULE]`
-    Kallsyms,
-    /// `NAME [MODULE]`
-    Functions,
-}
-
-impl Syntax {
-    fn parse(self, line: &str) -> Option<Symbol<'_>> {
-        let mut words = line.split_ascii_whitespace();
-        let class = match self {
-            Self::Functions => "t",
-            Self::Kallsyms => {
-                words
-                    .next()
-                    .filter(|address| address.bytes().all(|digit| digit.is_ascii_hexdigit()))?;
-                words.next().filter(|class| class.len() == 1)?
-            }
-        };
-        let name = words
-            .next()
-            .filter(|name| !name.contains(['[', ',', ';', '"']))?;
-        let module = match words.next() {
-            Some(word) => Some(word.strip_prefix('[')?.strip_suffix(']')?),
-            None => None,
-        };
-        words.next().is_none().then_some(Symbol {
-            name,
-            module,
-            class,
-        })
-    }
-}
-
-/// A list of symbols. It is searched as text, which is quicker than indexing it for a few names.
+/// A list of symbols.
 #[derive(Debug)]
 pub struct Symbols {
-    text: String,
+    lines: Lines,
     syntax: Syntax,
 }
 
+/// The start of `rest`, up to a compiler's suffix or the end of the name.
+fn stem(rest: &[u8]) -> &[u8] {
+    &rest[..memchr::memchr3(b'.', b' ', b'\t', rest).unwrap_or(rest.len())]
+}
+
+fn after_word(line: &[u8]) -> &[u8] {
+    line[memchr::memchr2(b' ', b'\t', line).unwrap_or(line.len())..].trim_ascii_start()
+}
+
 impl Symbols {
-    pub fn parse_kallsyms(bytes: &[u8], is_sound: bool) -> Result<Self> {
-        Self::parse(
-            bytes,
+    pub fn parse_kallsyms(bytes: Blob, is_sound: bool) -> Result<Self> {
+        check(
+            &bytes,
             is_sound,
             Syntax::Kallsyms,
             "ADDRESS TYPE NAME [MODULE]",
-        )
-    }
-
-    pub fn parse_functions(bytes: &[u8], is_sound: bool) -> Result<Self> {
-        Self::parse(bytes, is_sound, Syntax::Functions, "NAME [MODULE]")
-    }
-
-    /// Every line is checked, unless the list `is_sound`: no person has had a hand in it.
-    fn parse(bytes: &[u8], is_sound: bool, syntax: Syntax, expected: &str) -> Result<Self> {
-        let text = text::decode(bytes)?;
-        if !is_sound || text.is_empty() {
-            text::for_each_line(text, expected, |line| syntax.parse(line).is_some())?;
-        }
+        )?;
         Ok(Self {
-            text: text.to_owned(),
-            syntax,
+            lines: Lines::new(bytes, |line| stem(after_word(after_word(line)))),
+            syntax: Syntax::Kallsyms,
         })
+    }
+
+    pub fn parse_functions(bytes: Blob, is_sound: bool) -> Result<Self> {
+        check(&bytes, is_sound, Syntax::Functions, "NAME [MODULE]")?;
+        Ok(Self {
+            lines: Lines::new(bytes, stem),
+            syntax: Syntax::Functions,
+        })
+    }
+
+    /// Those that may have the same stem as `name`.
+    fn kin<'a>(&'a self, name: &str) -> impl Iterator<Item = Symbol<'a>> {
+        let lines = self.lines.keyed(name.split('.').next().unwrap_or(name));
+        lines.filter_map(|line| self.syntax.parse(line))
     }
 
     /// The symbols called `name`.
     pub fn named<'a>(&'a self, name: &str) -> impl Iterator<Item = Symbol<'a>> {
-        self.mentioning(name)
-            .filter(move |symbol| symbol.name == name)
+        self.kin(name).filter(move |symbol| symbol.name == name)
     }
 
     /// The copies of the function `name` that a compiler made, such as `name.isra.0`. A `.cold`
     /// part is no copy: it is a piece of the function, and is never called.
     pub fn clones_of<'a>(&'a self, name: &str) -> impl Iterator<Item = Symbol<'a>> {
-        self.mentioning(name).filter(move |symbol| {
+        self.kin(name).filter(move |symbol| {
             let suffix = symbol.name.strip_prefix(name);
             suffix.is_some_and(|suffix| suffix.starts_with('.') && !suffix.contains(".cold"))
         })
@@ -111,11 +68,11 @@ impl Symbols {
 
     /// Whether any symbol is from `module`.
     pub fn has_module(&self, module: &str) -> bool {
-        memmem::find(self.text.as_bytes(), format!("[{module}]").as_bytes()).is_some()
+        self.lines.has(&format!("[{module}]"))
     }
 
     pub fn all(&self) -> impl Iterator<Item = Symbol<'_>> {
-        self.text.lines().filter_map(|line| self.syntax.parse(line))
+        self.lines.all().filter_map(|line| self.syntax.parse(line))
     }
 
     /// `symbols` as a list of this kind. Every address is zero, as an unprivileged user sees it.
@@ -143,8 +100,20 @@ impl Symbols {
 
     /// The symbols whose lines hold `needle`, each once.
     pub fn mentioning<'a>(&'a self, needle: &str) -> impl Iterator<Item = Symbol<'a>> {
-        text::lines_with(&self.text, needle).filter_map(|line| self.syntax.parse(line))
+        self.lines
+            .holding(needle)
+            .filter_map(|line| self.syntax.parse(line))
     }
+}
+
+/// Every line is checked, unless the list `is_sound`: it was checked before, or no person has had a hand in it.
+fn check(bytes: &[u8], is_sound: bool, syntax: Syntax, expected: &str) -> Result<()> {
+    if is_sound && !bytes.is_empty() {
+        return Ok(());
+    }
+    text::for_each_line(text::decode(bytes)?, expected, |line| {
+        syntax.parse(line).is_some()
+    })
 }
 
 #[cfg(test)]
@@ -156,9 +125,12 @@ mod tests {
 
     #[test]
     fn finds_whole_names_whatever_the_line_ends() {
-        let symbols = Symbols::parse_kallsyms(LIST.as_bytes(), false).unwrap();
-        let modules: Vec<_> = symbols.named("read").map(|symbol| symbol.module).collect();
-        assert_eq!(modules, [None, Some("read")]);
+        let symbols = Symbols::parse_kallsyms(LIST.as_bytes().to_vec().into(), false).unwrap();
+        // By scans at first, and then by the index.
+        for _ in 0..20 {
+            let modules: Vec<_> = symbols.named("read").map(|symbol| symbol.module).collect();
+            assert_eq!(modules, [None, Some("read")]);
+        }
         let clones: Vec<_> = symbols
             .clones_of("read")
             .map(|symbol| symbol.name)
@@ -175,7 +147,9 @@ mod tests {
 
     #[test]
     fn a_bad_line_is_named() {
-        let error = Symbols::parse_kallsyms(b"0 T one\n\nPermission denied\n", false).unwrap_err();
+        let error =
+            Symbols::parse_kallsyms(b"0 T one\n\nPermission denied\n".to_vec().into(), false)
+                .unwrap_err();
         assert!(error.to_string().starts_with("line 3:"), "{error}");
     }
 }

@@ -2,7 +2,11 @@
 
 use anyhow::Result;
 
-use super::{Kernel, text};
+use super::{
+    Kernel,
+    text::{self, Lines},
+};
+use crate::blob::Blob;
 
 /// The typedef of a tracepoint's callback. Its first argument is not the tracepoint's.
 pub const CALLBACK: &str = "btf_trace_";
@@ -38,26 +42,29 @@ pub fn record_name(kernel: &Kernel, event: &str) -> String {
 
 /// Lines of `GROUP:EVENT`, where the group is a system or a class.
 #[derive(Debug)]
-pub struct Events(String);
+pub struct Events(Lines);
 
 impl Events {
-    pub fn parse(bytes: &[u8], _is_sound: bool) -> Result<Self> {
-        let text = text::decode(bytes)?;
+    pub fn parse(bytes: Blob) -> Result<Self> {
+        let text = text::decode(&bytes)?;
         let is_event = |line: &str| line.contains(':') && !line.contains(char::is_whitespace);
         text::for_each_line(text, "SYSTEM:EVENT", is_event)?;
-        Ok(Self(text.to_owned()))
+        Ok(Self(Lines::new(bytes, |line| {
+            &line[memchr::memchr(b':', line).map_or(0, |colon| colon + 1)..]
+        })))
     }
 
     /// Each group and event.
     pub fn all(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.0
-            .lines()
-            .filter_map(|line| line.trim().split_once(':'))
+        self.0.all().filter_map(|line| line.trim().split_once(':'))
     }
 
     /// The groups that have `event`.
     pub fn groups_of<'a>(&'a self, event: &str) -> impl Iterator<Item = &'a str> {
-        let lines = text::lines_with(&self.0, event).filter_map(|line| line.trim().split_once(':'));
+        let lines = self
+            .0
+            .keyed(event)
+            .filter_map(|line| line.trim().split_once(':'));
         lines.filter_map(move |(group, name)| (name == event).then_some(group))
     }
 }

@@ -70,7 +70,7 @@ impl Page {
     pub fn new(kernels: &[Kernel], queries: &[Query]) -> Self {
         let searched: Vec<_> = kernels
             .par_iter()
-            .map(|kernel| search(kernel, queries))
+            .map(|kernel| kernel.visit(|kernel| search(kernel, queries)))
             .collect();
         let positions: Vec<_> = kernels.iter().map(Position::of).collect();
         let lines = axes::lines(kernels, &positions);

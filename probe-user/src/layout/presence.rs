@@ -103,8 +103,12 @@ impl Sought<'_> {
                     |kernel: &Kernel| kernel.reach(self.name, homes.iter().map(String::as_str));
                 kernels.iter().map(each).collect()
             };
-            homes.extend(ask(&homes).into_iter().flat_map(|found| found.modules));
             reach = ask(&homes);
+            let known = homes.len();
+            homes.extend(reach.iter().flat_map(|found| found.modules.clone()));
+            if homes.len() > known {
+                reach = ask(&homes);
+            }
         }
         let judge = |(index, (kernel, hits)): (usize, (&Kernel, &Result<Hits>))| match hits {
             Ok(hits) => {

@@ -15,7 +15,7 @@ use crate::{
 };
 
 /// What an item on a page is.
-#[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd)]
+#[derive(Clone, Copy, Debug, Eq, Hash, Ord, PartialEq, PartialOrd)]
 pub enum ItemKind {
     Named(Kind),
     /// What a member path leads to.
@@ -106,7 +106,7 @@ impl Hits {
     }
 }
 
-/// Searches the vmlinux and every module, each in one pass however many queries there are.
+/// Searches the vmlinux and every module: for a few names one by one, and for more in one pass.
 pub(super) fn search(kernel: &Kernel, queries: &[Query]) -> Result<Hits> {
     let mut plain = HashMap::<_, Vec<_>>::new();
     let mut globs = Vec::new();
@@ -116,9 +116,19 @@ pub(super) fn search(kernel: &Kernel, queries: &[Query]) -> Result<Hits> {
             None => globs.push(index),
         }
     }
+    let roots = queries.iter().filter_map(Query::plain_root);
+    let names: BTreeSet<_> = roots
+        .flat_map(|root| [root.to_owned(), format!("{CALLBACK}{root}")])
+        .collect();
+    let is_few = globs.is_empty() && plain.len() <= 2;
     let search_unit = |unit: Unit<'_>| {
         let (mut hits, mut builder) = (Hits::default(), Builder::new(unit.btf));
-        for found in unit.btf.definitions() {
+        let everything = (!is_few).then(|| unit.btf.definitions());
+        let few = names
+            .iter()
+            .filter(|_| is_few)
+            .flat_map(|name| unit.btf.called(name));
+        for found in everything.into_iter().flatten().chain(few) {
             if found.kind == Kind::Typedef
                 && let Some(name) = found.name.strip_prefix(CALLBACK.as_bytes())
             {
@@ -184,8 +194,16 @@ fn add_records(kernel: &Kernel, queries: &[Query], hits: &mut Hits) -> Result<()
             );
         }
     }
-    let classes = kernel
-        .event_classes()
+    let may_be_call = |query: &Query| {
+        query
+            .plain_root()
+            .is_none_or(|name| name.starts_with("sys_e"))
+    };
+    let classes = queries
+        .iter()
+        .any(may_be_call)
+        .then(|| kernel.event_classes())
+        .flatten()
         .into_iter()
         .flat_map(|list| list.all());
     for (_, name) in classes.filter(|(class, _)| class.starts_with("syscall_e")) {

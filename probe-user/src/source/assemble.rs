@@ -131,7 +131,12 @@ impl<'a> Pieces<'a> {
                     if piece.part.installed.is_some()
                         || names::unpacked(&piece.name()) == evidence.file_name() =>
                 {
-                    (kernel.evidence).insert(*evidence, Data::Ready(bytes.clone()));
+                    let data = if piece.part.is_checked {
+                        Data::Checked
+                    } else {
+                        Data::Ready
+                    };
+                    (kernel.evidence).insert(*evidence, data(bytes.clone()));
                 }
                 // Distributions spread the modules over several packages.
                 Content::ModuleOrder => {

@@ -3,6 +3,9 @@
 //! An entry is one file: the parts' bytes, an index in JSON, the index's length, and a checksum
 //! of all that. A vmlinux comes first, so that btf-rs can map the entry as it is. Entries appear
 //! by renaming and are used through maps, so any process may delete any of them at any time.
+//!
+//! An entry's modification time is when its checksum was last verified, which is done again after an
+//! hour, and whenever anything has written to it.
 
 use std::{
     env,
@@ -19,7 +22,7 @@ use super::part::{Content, Part};
 use crate::blob::Blob;
 
 /// Changes whenever an entry's format does, or what unpacking makes of a file.
-const GENERATION: &str = concat!("2/", env!("CARGO_PKG_VERSION"));
+const GENERATION: &str = concat!("3/", env!("CARGO_PKG_VERSION"));
 const DEFAULT_LIMIT_MIB: u64 = 2048;
 const ENTRY_ENDING: &str = ".kcache";
 const SCRATCH_ENDING: &str = ".kcache-new";
@@ -72,10 +75,9 @@ impl Cache {
             .finalize();
         let path = folder.join(format!("{}{ENTRY_ENDING}", &hash.to_hex()[..32]));
         if let Some(parts) = read(&path) {
-            note_use(&path);
             return Ok(parts);
         }
-        let parts = unpack()?;
+        let mut parts = unpack()?;
         if parts
             .iter()
             .all(|part| matches!(part.content, Content::Other { .. }))
@@ -84,6 +86,7 @@ impl Cache {
         {
             return Ok(parts);
         }
+        parts.iter_mut().for_each(Part::check);
         if let Err(error) = write(folder, &path, &parts) {
             log::debug!("not caching in {}: {error}", folder.display());
         }
@@ -96,8 +99,16 @@ impl Cache {
 fn read(path: &Path) -> Option<Vec<Part>> {
     let entry = Blob::open(path).ok()?;
     let (body, checksum) = entry.split_last_chunk()?;
-    if crc32fast::hash(body) != u32::from_le_bytes(*checksum) {
-        return None;
+    let (checksum, modified) = (
+        u32::from_le_bytes(*checksum),
+        fs::metadata(path).ok()?.modified().ok()?,
+    );
+    if age(modified) > HOUR || modified != sealed(modified, checksum) {
+        if crc32fast::hash(body) != checksum {
+            return None;
+        }
+        let _ = File::open(path)
+            .and_then(|entry| entry.set_modified(sealed(SystemTime::now(), checksum)));
     }
     let (rest, index_len) = body.split_last_chunk()?;
     let index_at = rest
@@ -152,14 +163,13 @@ fn age(modified: SystemTime) -> Duration {
     modified.elapsed().unwrap_or_default()
 }
 
-/// An entry's modification time is its time of last use, to within an hour.
-fn note_use(path: &Path) {
-    if fs::metadata(path)
-        .and_then(|entry| entry.modified())
-        .is_ok_and(|used| age(used) > HOUR)
-    {
-        let _ = File::open(path).and_then(|entry| entry.set_modified(SystemTime::now()));
-    }
+/// The second of `time`, with nanoseconds that are taken from `checksum`. A write would change them.
+fn sealed(time: SystemTime, checksum: u32) -> SystemTime {
+    let seconds = time
+        .duration_since(SystemTime::UNIX_EPOCH)
+        .unwrap_or_default()
+        .as_secs();
+    SystemTime::UNIX_EPOCH + Duration::new(seconds, 1 + checksum % 999_999_999)
 }
 
 /// Deletes the entries that were used longest ago, down to `limit` bytes, and no other file.

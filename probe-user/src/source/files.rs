@@ -28,6 +28,8 @@ pub enum Extent {
 #[derive(Clone, Debug)]
 pub enum Data {
     Ready(Blob),
+    /// A list whose every line is known to be well formed.
+    Checked(Blob),
     /// A file of the running kernel, which is slow to read and often not needed.
     OnDemand(PathBuf),
     /// A list that was recovered, in pieces from the image and from each module.
@@ -37,7 +39,7 @@ pub enum Data {
 impl Data {
     pub fn load(&self) -> Result<Blob> {
         match self {
-            Self::Ready(bytes) => Ok(bytes.clone()),
+            Self::Ready(bytes) | Self::Checked(bytes) => Ok(bytes.clone()),
             Self::Joined(pieces) => {
                 let pieces: Vec<&[u8]> = pieces.iter().map(|piece| &**piece).collect();
                 Ok(pieces.concat().into())

@@ -1,7 +1,7 @@
 //! From any file, folder or the host to a kernel's raw BTF, symbols and config.
 //!
 //! `file` finds files and has `form` unpack them into parts, through `cache`. `assemble` puts the
-//! parts together. Nothing here knows what the types or the symbols say.
+//! parts together. Nothing here answers questions about them.
 
 mod arch;
 mod assemble;
@@ -23,6 +23,7 @@ mod piece;
 mod recover;
 mod root;
 mod spec;
+mod symbol;
 
 use anyhow::{Context as _, Result, anyhow};
 use rayon::prelude::*;
@@ -37,6 +38,7 @@ pub use self::{
     overlay::Overlay,
     part::Evidence,
     spec::Spec,
+    symbol::{Symbol, Syntax},
 };
 use self::{assemble::Pieces, file::Unpacked, part::Content, spec::Target};
 

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::installed::Installed;
+use super::{Syntax, installed::Installed};
 use crate::blob::Blob;
 
 /// A text file that says something about a kernel beyond its types.
@@ -48,6 +48,9 @@ pub struct Part {
     pub installed: Option<Installed>,
     /// The lists that were recovered from it, and their lengths. Their texts end `bytes`.
     pub lists: Vec<(Evidence, usize)>,
+    /// Whether it is a list of symbols whose every line is well formed.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_checked: bool,
     #[serde(skip, default = "no_bytes")]
     pub bytes: Blob,
 }
@@ -92,6 +95,7 @@ impl Part {
             content,
             installed: None,
             lists: Vec::new(),
+            is_checked: false,
             bytes: bytes.into(),
         }
     }
@@ -107,6 +111,13 @@ impl Part {
                 .collect(),
             bytes: bytes.into(),
             ..self
+        }
+    }
+
+    /// Checks it once, so that those who take it from the cache need not.
+    pub fn check(&mut self) {
+        if let Content::Evidence(evidence) = self.content {
+            self.is_checked = Syntax::of(evidence).is_some_and(|syntax| syntax.fits(&self.bytes));
         }
     }
 

@@ -11,17 +11,17 @@ use aya::{
     maps::HashMap,
     programs::{FEntry, FExit, KProbe, Program, RawTracePoint},
 };
-use kcompat_ebpf::{COMM_LEN, DEVICE_NAME_LEN, LATE_OFFSETS, filter};
+use kcompat_ebpf::{COMM_LEN, DEVICE_NAME_LEN, LATE_OFFSETS, MAX_CALLS, filter};
 use nix::sys::resource::{RLIM_INFINITY, Resource, setrlimit};
 
-use super::{Filter, Settings};
+use super::{Filter, Settings, globals::with_globals};
 use crate::plan::{Hook, HookKind, Plan, Probe};
 
-/// The maps that only one probe fills.
-const PRIVATE_MAPS: [(&str, Probe); 3] = [
-    ("REQUESTS", Probe::Mad),
-    ("SENT", Probe::Mad),
-    ("TIMESTAMPS", Probe::Hwstats),
+/// The maps that only one probe fills, and their sizes for that one.
+const PRIVATE_MAPS: [(&str, Probe, u32); 3] = [
+    ("REQUESTS", Probe::Mad, MAX_CALLS),
+    ("SENT", Probe::Mad, MAX_CALLS),
+    ("TIMESTAMPS", Probe::Hwstats, 4096),
 ];
 
 /// `cargo xtask build-ebpf` makes these.
@@ -40,14 +40,19 @@ fn object() -> Result<&'static [u8]> {
 }
 
 /// Creates the maps, with the plan's offsets and the filter in them. No program is loaded yet.
-pub fn load(plan: &Plan, settings: &Settings) -> Result<Ebpf> {
+pub fn load(plan: &Plan, settings: &Settings, loader: &mut Loader) -> Result<Ebpf> {
     // Before Linux 5.11, maps count against this limit. If it cannot be raised, they may still fit.
     let _ = setrlimit(Resource::RLIMIT_MEMLOCK, RLIM_INFINITY, RLIM_INFINITY);
 
     let offsets = plan.offsets.iter();
     let offsets = offsets.filter(|found| !LATE_OFFSETS.contains(&found.global));
-    let offsets = offsets.map(|found| Ok((found.global, u32::try_from(found.offset.0)?)));
-    let offsets = offsets.collect::<Result<Vec<_>>>()?;
+    let offsets = offsets.map(|found| {
+        Ok((
+            found.global,
+            u32::try_from(found.offset.0)?.to_ne_bytes().to_vec(),
+        ))
+    });
+    let mut globals = offsets.collect::<Result<Vec<_>>>()?;
     let log_level = if log::log_enabled!(log::Level::Debug) {
         aya_log::Level::Debug as u8
     } else {
@@ -69,25 +74,20 @@ pub fn load(plan: &Plan, settings: &Settings) -> Result<Ebpf> {
         .map(|&(_, bit, _)| bit)
         .sum();
 
-    let mut loader = EbpfLoader::new();
-    loader
-        .btf(None)
-        .override_global(aya_log::LEVEL, &log_level, true)
-        .override_global("FILTERS", &filters, true)
-        .map_max_entries("EVENTS", settings.ring_bytes);
-    for (global, offset) in &offsets {
-        loader.override_global(global, offset, true);
-    }
+    globals.extend([
+        (aya_log::LEVEL, vec![log_level]),
+        ("FILTERS", filters.to_ne_bytes().to_vec()),
+    ]);
+    let loader = loader.objects.get_or_insert_with(EbpfLoader::new).btf(None);
+    loader.map_max_entries("EVENTS", settings.ring_bytes);
     for (map, _, len) in sets {
         loader.map_max_entries(map, u32::try_from(len.max(1))?);
     }
-    for (map, user) in PRIVATE_MAPS {
-        if user != plan.probe {
-            loader.map_max_entries(map, 1);
-        }
+    for (map, user, size) in PRIVATE_MAPS {
+        loader.map_max_entries(map, if user == plan.probe { size } else { 1 });
     }
     let mut ebpf = loader
-        .load(object()?)
+        .load(&with_globals(object()?, &globals)?)
         .context("cannot create the eBPF maps")?;
 
     fill(&mut ebpf, "WANTED_PIDS", pids.iter().copied())?;
@@ -125,20 +125,23 @@ pub fn missing(name: &str) -> String {
     format!("the eBPF object has no {name}; rebuild it with `cargo xtask build-ebpf`")
 }
 
-/// The running kernel's BTF as aya wants it, which is slow to parse and so is shared.
+/// What aya parses the running kernel's BTF for, which is slow and so is shared by the probes.
 #[derive(Default)]
-pub struct KernelBtf(Option<Btf>);
+pub struct Loader {
+    objects: Option<EbpfLoader<'static>>,
+    btf: Option<Btf>,
+}
 
-impl KernelBtf {
-    fn get(&mut self) -> Result<&Btf> {
-        let btf = self.0.take().map_or_else(Btf::from_sys_fs, Ok)?;
-        Ok(self.0.insert(btf))
+impl Loader {
+    fn btf(&mut self) -> Result<&Btf> {
+        let btf = self.btf.take().map_or_else(Btf::from_sys_fs, Ok)?;
+        Ok(self.btf.insert(btf))
     }
 }
 
 /// Loads and attaches a hook's program. It stays attached for as long as `ebpf` lives, and no longer.
-pub fn attach(ebpf: &mut Ebpf, hook: &Hook, btf: &mut KernelBtf) -> Result<()> {
-    let attached = attach_program(program(ebpf, hook)?, hook, btf);
+pub fn attach(ebpf: &mut Ebpf, hook: &Hook, loader: &mut Loader) -> Result<()> {
+    let attached = attach_program(program(ebpf, hook)?, hook, loader);
     match attached {
         Ok(()) => log::info!("attached {hook}"),
         Err(_) => detach(ebpf, hook),
@@ -146,7 +149,7 @@ pub fn attach(ebpf: &mut Ebpf, hook: &Hook, btf: &mut KernelBtf) -> Result<()> {
     attached.with_context(|| format!("cannot attach {hook}"))
 }
 
-fn attach_program(program: &mut Program, hook: &Hook, btf: &mut KernelBtf) -> Result<()> {
+fn attach_program(program: &mut Program, hook: &Hook, loader: &mut Loader) -> Result<()> {
     match hook.kind {
         HookKind::Kprobe => {
             let program: &mut KProbe = program.try_into()?;
@@ -155,12 +158,12 @@ fn attach_program(program: &mut Program, hook: &Hook, btf: &mut KernelBtf) -> Re
         }
         HookKind::Fentry => {
             let program: &mut FEntry = program.try_into()?;
-            program.load(&hook.target, btf.get()?)?;
+            program.load(&hook.target, loader.btf()?)?;
             program.attach()?;
         }
         HookKind::Fexit => {
             let program: &mut FExit = program.try_into()?;
-            program.load(&hook.target, btf.get()?)?;
+            program.load(&hook.target, loader.btf()?)?;
             program.attach()?;
         }
         HookKind::RawTracepoint => {

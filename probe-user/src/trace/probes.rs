@@ -7,7 +7,7 @@ use anyhow::{Result, bail, ensure};
 use super::{
     Attach, Detach, Filter, Record, Settings, Skip,
     clock::Clock,
-    load::KernelBtf,
+    load::Loader,
     privilege,
     session::Session,
     watch::{Modules, Survey},
@@ -112,14 +112,14 @@ impl Probes {
 
     /// Attaches what the survey's plans have and the sessions lack. New sessions are unarmed.
     pub fn attach(&mut self, survey: &Survey) -> Vec<Record> {
-        let (mut records, mut btf) = (Vec::new(), KernelBtf::default());
+        let (mut records, mut loader) = (Vec::new(), Loader::default());
         for outcome in &survey.outcomes {
             let (plan, probe) = (&outcome.plan, outcome.plan.probe);
             if !self.wants(probe) {
                 continue;
             }
             let (hooks, mut findings) = match self.position(probe) {
-                _ if outcome.loads() => self.attach_plan(plan, &mut btf),
+                _ if outcome.loads() => self.attach_plan(plan, &mut loader),
                 Some(_) => continue,
                 None => (Vec::new(), outcome.findings.clone()),
             };
@@ -151,10 +151,10 @@ impl Probes {
     }
 
     /// Gives the hooks that are newly attached, and why the others are not.
-    fn attach_plan(&mut self, plan: &Plan, btf: &mut KernelBtf) -> (Vec<Hook>, Vec<Finding>) {
+    fn attach_plan(&mut self, plan: &Plan, loader: &mut Loader) -> (Vec<Hook>, Vec<Finding>) {
         let (index, before) = match self.position(plan.probe) {
             Some(index) => (index, self.sessions[index].hooks().count()),
-            None => match Session::open(plan, &self.settings, self.clock, btf) {
+            None => match Session::open(plan, &self.settings, self.clock, loader) {
                 Ok(session) => {
                     self.sessions.push(session);
                     (self.sessions.len() - 1, 0)
@@ -163,7 +163,7 @@ impl Probes {
             },
         };
         let session = &mut self.sessions[index];
-        let failures = attach_parts(session, plan, btf);
+        let failures = attach_parts(session, plan, loader);
         let hooks = session.hooks().skip(before).cloned().collect();
         (hooks, failures.into_iter().map(refusal).collect())
     }
@@ -179,7 +179,7 @@ impl Probes {
 }
 
 /// Attaches each optional part that `session` lacks, and gives the errors of those that fail.
-fn attach_parts(session: &mut Session, plan: &Plan, btf: &mut KernelBtf) -> Vec<anyhow::Error> {
+fn attach_parts(session: &mut Session, plan: &Plan, loader: &mut Loader) -> Vec<anyhow::Error> {
     let mut parts = BTreeMap::<_, Vec<_>>::new();
     for hook in &plan.hooks {
         if let Some(part) = hook.part
@@ -189,7 +189,7 @@ fn attach_parts(session: &mut Session, plan: &Plan, btf: &mut KernelBtf) -> Vec<
         }
     }
     let attach = |(part, hooks): (&'static str, Vec<Hook>)| {
-        let error = session.attach(&hooks, &plan.offsets, btf).err()?;
+        let error = session.attach(&hooks, &plan.offsets, loader).err()?;
         Some(error.context(part))
     };
     parts.into_iter().filter_map(attach).collect()
@@ -209,10 +209,10 @@ pub fn try_to_attach(plans: &[&Plan]) -> Vec<Result<()>> {
         count: None,
     };
     // All at once, as a trace has them: a limit on locked memory counts their sum.
-    let (mut btf, mut sessions) = (KernelBtf::default(), Vec::new());
+    let (mut loader, mut sessions) = (Loader::default(), Vec::new());
     let mut attempt = |plan: &Plan| {
-        let mut session = Session::open(plan, &settings, Clock::default(), &mut btf)?;
-        let failure = attach_parts(&mut session, plan, &mut btf).pop();
+        let mut session = Session::open(plan, &settings, Clock::default(), &mut loader)?;
+        let failure = attach_parts(&mut session, plan, &mut loader).pop();
         sessions.push(session);
         failure.map_or(Ok(()), Err)
     };

@@ -19,7 +19,7 @@ use super::{
     Cause, Read, Settings,
     clock::Clock,
     decode::{Decoded, Decoder},
-    load::{self, KernelBtf},
+    load::{self, Loader},
 };
 use crate::{
     plan::{Hook, Offset, Plan, Probe},
@@ -62,9 +62,9 @@ impl Session {
         plan: &Plan,
         settings: &Settings,
         clock: Clock,
-        btf: &mut KernelBtf,
+        loader: &mut Loader,
     ) -> Result<Self> {
-        let mut ebpf = load::load(plan, settings)?;
+        let mut ebpf = load::load(plan, settings, loader)?;
         let log = EbpfLogger::init(&mut ebpf)?;
         // A program that is loaded later needs these, so they stay open for the whole session.
         let mut take = |name| ebpf.take_map(name).with_context(|| load::missing(name));
@@ -85,7 +85,7 @@ impl Session {
             reported: Default::default(),
         };
         let required = plan.hooks.iter().filter(|hook| hook.part.is_none());
-        session.attach(&required.cloned().collect::<Vec<_>>(), &[], btf)?;
+        session.attach(&required.cloned().collect::<Vec<_>>(), &[], loader)?;
         Ok(session)
     }
 
@@ -98,7 +98,7 @@ impl Session {
         &mut self,
         hooks: &[Hook],
         offsets: &[Offset],
-        btf: &mut KernelBtf,
+        loader: &mut Loader,
     ) -> Result<()> {
         for Offset { global, offset, .. } in offsets {
             if let Some(index) = LATE_OFFSETS.iter().position(|late| late == global) {
@@ -107,7 +107,7 @@ impl Session {
             }
         }
         for hook in hooks {
-            if let Err(error) = load::attach(&mut self.ebpf, hook, btf) {
+            if let Err(error) = load::attach(&mut self.ebpf, hook, loader) {
                 self.detach(|attached| hooks.contains(attached));
                 return Err(error);
             }

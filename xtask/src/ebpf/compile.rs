@@ -5,26 +5,14 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::Result;
-use serde::Deserialize;
 
 use super::toolchain::{self, Toolchain};
 use crate::process::{LONG, Run, SHORT};
-use crate::{cache, files, workspace};
+use crate::workspace::{self, Metadata};
+use crate::{cache, files};
 
+const PROBE: [&str; 4] = ["--package", "kcompat-ebpf", "--bin", "kcompat-probe"];
 const TARGET: &str = "bpfel-unknown-none";
-
-#[derive(Deserialize)]
-struct Metadata {
-    packages: Vec<Package>,
-    target_directory: PathBuf,
-}
-
-#[derive(Deserialize)]
-struct Package {
-    manifest_path: PathBuf,
-    /// Absent for the workspace's own.
-    source: Option<String>,
-}
 
 pub(super) struct Compiler {
     toolchain: Toolchain,
@@ -47,12 +35,7 @@ impl Compiler {
 
     /// The object for kernels of one architecture, by rustc's name for it.
     pub(super) fn object(&self, arch: &str) -> Result<Vec<u8>> {
-        let mut cargo = self.cargo("build", arch)?;
-        cargo.env(
-            "CARGO_TARGET_BPFEL_UNKNOWN_NONE_LINKER",
-            self.toolchain.linker()?,
-        );
-        let linked = workspace::build(&mut cargo)?;
+        let linked = self.link(self.cargo("build", arch)?.args(PROBE))?;
 
         // The linker makes .BTF and .BTF.ext from the DWARF, which has no further use.
         let scratch = cache::scratch()?;
@@ -64,8 +47,17 @@ impl Compiler {
         files::read(&stripped)
     }
 
+    /// Runs a build of one binary, and gives its path.
+    pub(super) fn link(&self, build: &mut Command) -> Result<PathBuf> {
+        workspace::build(build.env(
+            "CARGO_TARGET_BPFEL_UNKNOWN_NONE_LINKER",
+            self.toolchain.linker()?,
+        ))
+    }
+
     pub(super) fn clippy(&self, arch: &str) -> Result<()> {
         self.cargo("clippy", arch)?
+            .args(PROBE)
             .args(["--locked", "--", "--deny", "warnings"])
             .run(LONG)
     }
@@ -74,7 +66,7 @@ impl Compiler {
     fn builder_paths(&self) -> Vec<(&Path, &'static str)> {
         let registries: BTreeSet<_> = (self.metadata.packages.iter())
             .filter(|package| package.source.is_some())
-            .filter_map(|package| package.manifest_path.parent()?.parent())
+            .filter_map(|package| package.folder().parent())
             .collect();
         // Where one holds another, rustc takes the last that matches.
         let mut paths = vec![(workspace::root(), "kcompat")];
@@ -84,7 +76,7 @@ impl Compiler {
         paths
     }
 
-    fn cargo(&self, subcommand: &str, arch: &str) -> Result<Command> {
+    pub(super) fn cargo(&self, subcommand: &str, arch: &str) -> Result<Command> {
         let mut flags = vec![
             "-Clink-arg=--btf".to_owned(),
             // v3 would bring atomic fetch instructions, which 5.10 refuses.
@@ -97,7 +89,6 @@ impl Compiler {
         let mut command = self.toolchain.cargo_with_source()?;
         command
             .arg(subcommand)
-            .args(["--package", "kcompat-ebpf", "--bin", "kcompat-probe"])
             .args(["--features", "program", "--profile", "ebpf"])
             .args(["--target", TARGET, "-Zbuild-std=core", "--target-dir"])
             .arg(self.metadata.target_directory.join("ebpf"))

@@ -1,6 +1,7 @@
 //! The eBPF objects that are committed in `probe-ebpf/objects`.
 
 mod compile;
+mod samples;
 pub(crate) mod toolchain;
 
 use std::fs;
@@ -8,6 +9,7 @@ use std::fs;
 use anyhow::{Result, ensure};
 
 use self::compile::Compiler;
+pub use self::samples::samples;
 use crate::{files, system, workspace};
 
 /// The system packages that linking the program needs.
@@ -49,7 +51,8 @@ pub(crate) fn clippy() -> Result<()> {
     let compiler = Compiler::new()?;
     ARCHES
         .iter()
-        .try_for_each(|(_, arch)| compiler.clippy(arch))
+        .try_for_each(|(_, arch)| compiler.clippy(arch))?;
+    samples::clippy(&compiler)
 }
 
 fn changed_objects() -> Result<Vec<(&'static str, Vec<u8>)>> {

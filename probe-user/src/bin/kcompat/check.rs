@@ -38,7 +38,7 @@ pub fn run(args: &Check) -> Result<Status> {
     let judged: Vec<_> = set
         .kernels
         .par_iter()
-        .map(|kernel| progress.after(job.run(kernel)))
+        .map(|kernel| progress.after(kernel.visit(|kernel| job.run(kernel))))
         .collect();
     drop(progress);
     for judgements in judged {

@@ -31,7 +31,7 @@ pub fn run(args: &Import) -> Result<Status> {
     let fixtures: Vec<_> = set
         .kernels
         .par_iter()
-        .map(|kernel| kernel::to_fixture(kernel, &keep))
+        .map(|kernel| kernel.visit(|kernel| kernel::to_fixture(kernel, &keep)))
         .collect();
 
     let (mut problems, mut written) = (set.problems, Vec::new());

@@ -14,7 +14,9 @@ use crate::{
 pub fn run(args: &Kernels) -> Result<Status> {
     sources::refuse_misplaced(args.misplaced.first().map(AsRef::as_ref))?;
     let set = sources::open(&args.sources, Otherwise::BundledAndHost)?;
-    set.kernels.par_iter().for_each(Kernel::open_all);
+    set.kernels
+        .par_iter()
+        .for_each(|kernel| kernel.visit(Kernel::open_all));
     let errors = sources::report_problems(&set, &[]);
     let render = |format| report::kernels::render(&set.kernels, &errors, format);
     Ok(output::deliver(

@@ -3,10 +3,7 @@
 use std::fs;
 
 use anyhow::{Result, bail, ensure};
-use kcompat::{
-    layout::{Page, Query},
-    lock,
-};
+use kcompat::{layout::Page, lock};
 
 use crate::{
     args::Lock,

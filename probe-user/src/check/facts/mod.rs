@@ -1,5 +1,6 @@
 //! What a kernel's own files cannot tell. Every table by version is in this folder.
 
 pub mod helpers;
+pub mod hooks;
 pub mod options;
 pub mod releases;

@@ -41,6 +41,8 @@ pub const SIGNED_MOVE: Ability = since(6, 6, "sign-extending moves");
 pub const SIGNED_DIVISION: Ability = since(6, 6, "signed division");
 pub const BYTE_SWAP: Ability = since(6, 6, "unconditional byte swaps");
 pub const LONG_JUMP: Ability = since(6, 6, "long jumps");
+/// The stable series 6.1 has them by this update.
+pub const LONG_JUMP_IN_6_1: u64 = 176;
 pub const MAY_GOTO: Ability = since(6, 9, "may_goto");
 pub const ARENA_CAST: Ability = since(6, 9, "casts between address spaces");
 pub const ACQUIRE_RELEASE: Ability = since(6, 15, "load-acquire and store-release");
@@ -78,13 +80,18 @@ pub const SLEEPABLE_TRACEPOINTS: Ability = since(7, 2, "sleepable tracepoints");
 pub const OWN_BTF: Ability = since(5, 4, "/sys/kernel/btf/vmlinux");
 pub const TRACEPOINT_TYPES: Ability = since(5, 5, "types for tracepoints");
 pub const DENY_LIST: Ability = since(5, 13, "refusing hooks on what a trampoline calls");
+pub const INTEGER_POINTER_ARGUMENT: Ability =
+    since(5, 17, "reading an argument that points to an integer");
+pub const CONST_VOID_ARGUMENT: Ability =
+    since(6, 16, "reading an argument that points to const void");
+pub const PATHS_IN_SECURITY_HOOKS: Ability = since(5, 11, "bpf_d_path in security hooks");
 pub const XDP_FRAGMENTS: Ability = since(5, 18, "XDP programs for packets in fragments");
 pub const STRUCT_ARGUMENTS: Ability = since(6, 1, "hooks on functions that take a struct by value");
 pub const LINKED_STRUCT_OPS: Ability = since(6, 4, "links for struct_ops");
 pub const MANY_ARGUMENTS: Ability = since(6, 6, "hooks on functions of more than six arguments");
 /// In 7.1 and not in 6.18.
 pub const ANY_POINTER_ARGUMENT: Ability =
-    since(6, 19, "reading an argument that points to a pointer");
+    since(6, 19, "reading an argument that points to any type");
 /// In 7.1 and not in 6.18.
 pub const VMLINUX_WINS: Ability = since(6, 19, "preferring vmlinux's symbol to a module's");
 
@@ -109,11 +116,6 @@ pub const SLEEPABLE_RINGS: Ability = since(
     12,
     "maps other than arrays and hashes in sleepable programs",
 );
-
-/// `btf_id_deny` in kernel/bpf/verifier.c.
-pub const USED_BY_TRAMPOLINES: &str = "migrate_disable migrate_enable ___migrate_enable rcu_read_unlock_strict preempt_count_add preempt_count_sub";
-/// `noreturn_deny`, likewise. Only a kernel that has that symbol refuses them.
-pub const NEVER_RETURN: &str = "do_exit do_group_exit kthread_complete_and_exit make_task_dead __module_put_and_kthread_exit __x64_sys_exit __x64_sys_exit_group __ia32_sys_exit __ia32_sys_exit_group";
 
 /// For each release, an enumerator that it added to include/uapi/linux/bpf.h, or else a struct.
 #[rustfmt::skip]

@@ -124,16 +124,32 @@ fn unpassed(attempt: &Attempt<'_>, read: &ContextRead) -> Option<Finding> {
 fn unreadable(attempt: &Attempt<'_>, read: &ContextRead) -> Option<Finding> {
     let (signature, index) = parameter_at(attempt, read.offset)?;
     let is_checked = read.is_direct && matches!(attempt.context, Context::Typed { .. });
-    let (_, pointee) = signature
-        .pointee(signature.parameters[index].1)
-        .filter(|_| is_checked)?;
+    let (btf, ty) = (signature.btf, signature.parameters[index].1);
+    let (_, pointee) = signature.pointee(ty).filter(|_| is_checked)?;
+    let declared = btf.pointee(ty)?;
+    let is_character = || {
+        let unqualified = match btf.get(declared) {
+            Ok(Type::Qualified {
+                word: Some("const"),
+                target,
+            }) => btf.get(target),
+            other => other,
+        };
+        matches!(unqualified, Ok(Type::Int { size, .. }) if size.0 == 1)
+    };
+    let ability = match pointee {
+        Type::Record { .. } => return None,
+        Type::Void if declared.number() == 0 => return None,
+        Type::Void => releases::CONST_VOID_ARGUMENT,
+        Type::Int { .. } if is_character() => return None,
+        Type::Int { .. } => releases::INTEGER_POINTER_ARGUMENT,
+        _ => releases::ANY_POINTER_ARGUMENT,
+    };
     let help = "copy the argument with bpf_probe_read_kernel(&value, 8, &ctx[N])";
-    matches!(pointee, Type::Pointer(_)).then(|| {
-        attempt
-            .load
-            .target
-            .require(releases::ANY_POINTER_ARGUMENT, Code::ArgumentChanged, help)
-    })?
+    attempt
+        .load
+        .target
+        .require(ability, Code::ArgumentChanged, help)
 }
 
 /// Warns if the argument at `offset` cannot be a pointer to the struct `expected`.

@@ -4,7 +4,10 @@ use super::{Attempt, Target};
 use crate::{
     check::{
         Code, Finding,
-        facts::helpers::{self, Caller, Permission},
+        facts::{
+            helpers::{self, Caller, Permission},
+            hooks, releases,
+        },
     },
     program::section::Hook,
 };
@@ -58,6 +61,16 @@ pub(super) fn if_called(attempt: &Attempt<'_>, number: i32) -> Option<Finding> {
     if let Some(why) = special_case(attempt, name) {
         return Some(barred(why, "use another kind of program"));
     }
+    if name == "d_path"
+        && let may = may_ask_for_paths(attempt)
+        && may != Some(true)
+    {
+        let failure = barred(
+            "not for programs on this hook",
+            "hook security_file_open, or another that may ask for a path",
+        );
+        return Some(failure.unless(may.is_none().then(Target::table_doubt)));
+    }
     let caller = caller(attempt)?;
     let not_for_it = || {
         let why = format!("not for {} programs", attempt.section.prefix);
@@ -100,13 +113,22 @@ fn is_added_by_iterators(attempt: &Attempt<'_>, name: &str) -> bool {
 }
 
 fn undecided(finding: Finding) -> Finding {
-    let mut doubt = Target::level_doubt();
-    doubt.why = "kcompat's table of helpers does not decide it for this kernel".to_owned();
-    doubt.help = "load the program there, and accept this finding if it works";
-    doubt.soften(Finding {
-        message: finding.message.replacen(" is not", " may not be", 1),
-        ..finding
-    })
+    Target::table_doubt().soften(finding)
+}
+
+/// `bpf_d_path_allowed` in kernel/trace/bpf_trace.c; `None` if that is not known.
+fn may_ask_for_paths(attempt: &Attempt<'_>) -> Option<bool> {
+    let (section, level) = (&attempt.section, attempt.load.target.level);
+    match (section.hook(), section.target.as_deref()) {
+        (Hook::Lsm, _) if level.has(releases::PATHS_IN_SECURITY_HOOKS) == Some(false) => {
+            Some(false)
+        }
+        (Hook::Lsm, Some(hook)) => hooks::may_sleep(level, hook),
+        (Hook::Fentry | Hook::Fexit | Hook::ModifyReturn | Hook::BtfTracepoint, Some(function)) => {
+            Some(hooks::is_in(hooks::MAY_ASK_FOR_PATHS, function))
+        }
+        _ => Some(true),
+    }
 }
 
 /// `None` if it takes the helpers of a program that is chosen at run time.

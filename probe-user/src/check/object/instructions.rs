@@ -2,10 +2,7 @@
 
 use super::Target;
 use crate::{
-    check::{
-        Code, Finding,
-        facts::releases::{self, Ability},
-    },
+    check::{Code, Finding, facts::releases},
     program::insn::{Insn, alu, class, jump, mode},
 };
 
@@ -24,7 +21,7 @@ pub(super) fn if_present(target: &Target<'_>, insn: Insn) -> Option<Finding> {
         _ if insn.is_indirect_jump() => (INDIRECT_JUMP, "build with -fno-jump-tables"),
         (class::LDX, _) if insn.mode() == mode::MEMSX => (SIGNED_LOAD, OLDER_CPU),
         (class::ALU64, alu::END) => (BYTE_SWAP, OLDER_CPU),
-        (class::JMP32, jump::JA) => (LONG_JUMP, OLDER_CPU),
+        (class::JMP32, jump::JA) => return long_jump(target),
         (class::JMP32, _) => (JUMP_32, OLDER_CPU),
         (class::JMP, jump::MAY_GOTO) => {
             (MAY_GOTO, "bound the loop with a counter, or use bpf_loop")
@@ -33,6 +30,26 @@ pub(super) fn if_present(target: &Target<'_>, insn: Insn) -> Option<Finding> {
         _ => return None,
     };
     target.require(ability, Code::InstructionMissing, help)
+}
+
+fn long_jump(target: &Target<'_>) -> Option<Finding> {
+    let failure = target.require(releases::LONG_JUMP, Code::InstructionMissing, OLDER_CPU)?;
+    let versions = [
+        target.kernel.version(),
+        target
+            .kernel
+            .config()
+            .and_then(|config| config.version().cloned()),
+    ];
+    let updates = versions
+        .iter()
+        .flatten()
+        .filter(|version| version.series() == (6, 1));
+    match updates.map(|version| version.patch()).max() {
+        Some(releases::LONG_JUMP_IN_6_1..) => None,
+        Some(_) => Some(Target::table_doubt().soften(failure)),
+        None => Some(failure),
+    }
 }
 
 /// These have the code of an older instruction, and only the verifier's walk tells them apart.

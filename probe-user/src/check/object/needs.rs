@@ -170,11 +170,25 @@ fn of_section(attempt: &Attempt<'_>) -> Vec<Finding> {
             "the kernel has no BPF_{name}, which {} programs need",
             section.prefix
         );
-        return vec![Finding::fail(
-            Code::AttachTypeMissing,
-            message,
-            "fall back on another way of attaching for this kernel",
-        )];
+        // The kernel looks at a program's attach type only for some types of program.
+        let loads = match kind.program_type {
+            "SCHED_CLS" | "SK_REUSEPORT" | "SK_SKB" => true,
+            "KPROBE" => section.target.is_none(),
+            _ => false,
+        };
+        return vec![if loads {
+            Finding::warn(
+                Code::AttachTypeMissing,
+                message + "; it still loads",
+                "attach it in the older way on this kernel",
+            )
+        } else {
+            Finding::fail(
+                Code::AttachTypeMissing,
+                message,
+                "fall back on another way of attaching for this kernel",
+            )
+        }];
     }
     let features = options::of_program_type(kind.program_type)
         .into_iter()

@@ -22,10 +22,11 @@ struct Field<'a> {
 }
 
 pub(super) fn check(attempt: &Attempt<'_>, reach: &Reach) -> Vec<Finding> {
-    let Context::Record { event, btf, id } = &attempt.context else {
-        return Vec::new();
+    let (event, fields) = match &attempt.context {
+        Context::Record { event, btf, id } => (event.as_str(), fields(btf, *id)),
+        _ if attempt.section.program_type() == "TRACEPOINT" => ("", Vec::new()),
+        _ => return Vec::new(),
     };
-    let fields = fields(btf, *id);
     let judge = |read: &ContextRead| {
         Some(judge(event, &fields, read)?.at(attempt.load.object.location(read.at)))
     };
@@ -62,6 +63,16 @@ fn fields(btf: &Btf, record: TypeId) -> Vec<Field<'_>> {
 }
 
 fn judge(event: &str, fields: &[Field<'_>], read: &ContextRead) -> Option<Finding> {
+    // `tp_prog_is_valid_access` in kernel/trace/bpf_trace.c.
+    if read.is_direct && i64::from(read.offset) < HEADER as i64 {
+        let message =
+            "the program reads the first 8 bytes of a tracepoint's record, which it is not given";
+        return Some(Finding::fail(
+            Code::RecordChanged,
+            message,
+            "take the pid from bpf_get_current_pid_tgid",
+        ));
+    }
     let start = u64::try_from(read.offset)
         .ok()
         .filter(|&start| start >= HEADER)?;

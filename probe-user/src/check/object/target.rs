@@ -47,7 +47,18 @@ pub(super) const GIVE_MORE: &str =
 impl Doubt {
     /// What is left of a failure that may not be one.
     pub fn soften(&self, finding: Finding) -> Finding {
+        let hedges = [
+            ("the kernel has no ", "the kernel may have no "),
+            ("the kernel lacks ", "the kernel may lack "),
+            (": it is inlined or removed", ""),
+            (" is not ", " may not be "),
+        ];
         Finding {
+            message: hedges
+                .iter()
+                .fold(finding.message, |message, (sure, unsure)| {
+                    message.replacen(sure, unsure, 1)
+                }),
             verdict: Verdict::Unknown,
             help: self.help.to_owned(),
             ..finding
@@ -128,6 +139,13 @@ impl<'k> Target<'k> {
         Doubt {
             why: "nothing shows exactly which release this kernel's eBPF is from".to_owned(),
             help: "give the kernel's release in its file's name; for a vendor's backports, load the program there",
+        }
+    }
+
+    pub(super) fn table_doubt() -> Doubt {
+        Doubt {
+            why: "kcompat's tables do not decide it for this kernel".to_owned(),
+            help: "load the program there, and accept this finding if it works",
         }
     }
 

@@ -122,6 +122,12 @@ pub(super) fn symbol_finding(
         .collect();
     let ambiguity = (rivals.len() > 1).then(|| ambiguous(target, &rivals, is_kprobe));
     let refusal = match kernel.traceability(symbol) {
+        // NOKPROBE_SYMBOL leaves this symbol.
+        _ if is_kprobe && kernel.has_symbol(&format!("_kbl_addr_{name}")) => Some(Finding::fail(
+            Code::FunctionRefused,
+            format!("{name} is barred from kprobes"),
+            OTHER_HOOK,
+        )),
         _ if is_kprobe && kernel.allows_notrace_kprobes() => None,
         // A kprobe on a compiler's copy is let through if the function itself is traceable.
         Status::Notrace

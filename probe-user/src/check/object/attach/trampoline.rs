@@ -5,7 +5,7 @@ use crate::{
     btf::Type,
     check::{
         Code, Finding,
-        facts::releases,
+        facts::{hooks, releases},
         object::{
             Target,
             target::{Doubt, GIVE_MORE},
@@ -125,18 +125,13 @@ fn refusal(target: &Target<'_>, name: &str, section: &Section) -> Option<Finding
             "hook another function, or use a plain fentry or a kprobe",
         )
     };
-    let is_in = |list: &str| list.split(' ').any(|other| other == name);
-    let has_symbol = |name: &str| {
-        kernel
-            .kallsyms()
-            .is_some_and(|list| list.named(name).next().is_some())
-    };
-    if is_in(releases::USED_BY_TRAMPOLINES) && target.level.has(releases::DENY_LIST) == Some(true) {
+    let is_in = |list| hooks::is_in(list, name);
+    if is_in(hooks::USED_BY_TRAMPOLINES) && target.level.has(releases::DENY_LIST) == Some(true) {
         return Some(refuse("is called by trampolines, so none can go on it"));
     }
     if section.hook() != Hook::Fentry
-        && is_in(releases::NEVER_RETURN)
-        && has_symbol("noreturn_deny")
+        && is_in(hooks::NEVER_RETURN)
+        && kernel.has_symbol("noreturn_deny")
     {
         return Some(refuse(
             "never returns, so the kernel refuses a hook on its return",
@@ -146,7 +141,7 @@ fn refusal(target: &Target<'_>, name: &str, section: &Section) -> Option<Finding
         || (section.hook() == Hook::ModifyReturn && !name.starts_with("security_"));
     // ALLOW_ERROR_INJECTION leaves this symbol.
     const MARK: &str = "_eil_addr_";
-    if !is_restricted || has_symbol(&format!("{MARK}{name}")) {
+    if !is_restricted || kernel.has_symbol(&format!("{MARK}{name}")) {
         return None;
     }
     let is_off = kernel
@@ -165,6 +160,31 @@ fn refusal(target: &Target<'_>, name: &str, section: &Section) -> Option<Finding
         section.prefix
     );
     Some(refuse(&why).unless((!would_show).then_some(doubt)))
+}
+
+fn security_refusal(target: &Target<'_>, name: &str, section: &Section) -> Option<Finding> {
+    let refuse = |why: &str, help| {
+        Finding::fail(
+            Code::FunctionRefused,
+            format!("the security hook {name} {why}"),
+            help,
+        )
+    };
+    if hooks::is_in(hooks::DISABLED_SECURITY_HOOKS, name)
+        && target.kernel.has_symbol("bpf_lsm_disabled_hooks")
+    {
+        return Some(refuse(
+            "takes no eBPF program on this kernel",
+            "use another hook",
+        ));
+    }
+    let may_sleep = hooks::may_sleep(target.level, name);
+    let failure = refuse(
+        "is not one on which a program may sleep",
+        "name the section lsm/, and not lsm.s/",
+    );
+    (section.is_sleepable() && may_sleep != Some(true))
+        .then(|| failure.unless(may_sleep.is_none().then(Target::table_doubt)))
 }
 
 /// A security hook or an iterator, each of which has a function of its own to be found by.
@@ -192,6 +212,7 @@ pub(super) fn check_named<'k>(
     if !is_lsm {
         return None;
     }
+    findings.extend(security_refusal(target, name, section));
     let modules = target
         .kernel
         .config()

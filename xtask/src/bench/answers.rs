@@ -1,0 +1,90 @@
+//! Whether kcompat and a peer gave the same answer.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+use serde_json::Value;
+
+use crate::process::{Run, SHORT};
+
+pub(super) fn json(mut kcompat: Command) -> Result<Value> {
+    let output = kcompat.arg("--format=json").output()?;
+    serde_json::from_slice(&output.stdout)
+        .with_context(|| String::from_utf8_lossy(&output.stderr).into_owned())
+}
+
+fn items(list: &Value) -> impl Iterator<Item = &Value> {
+    list.as_array().into_iter().flatten()
+}
+
+pub(super) fn pahole(name: &str, vmlinux: &Path) -> Command {
+    let mut command = Command::new("pahole");
+    command.args(["-F", "btf", "-C", name]).arg(vmlinux);
+    command
+}
+
+/// The size, and the offset and size of each member that is no bitfield, on the kernel `index` of `page`.
+pub(super) fn same_layout(page: &Value, index: usize, vmlinux: &Path) -> Result<()> {
+    let item = &page["items"][0];
+    let text = pahole(item["name"].as_str().context("no item")?, vmlinux).capture(SHORT)?;
+    let text = text.split_whitespace().collect::<Vec<_>>().join(" ");
+    let ours = &item["kernels"][index]["definitions"][0];
+    ensure!(
+        text.contains(&format!("/* size: {},", ours["size"])),
+        "pahole has another size than {}",
+        ours["size"]
+    );
+    for member in items(&ours["members"]) {
+        let [offset, size] =
+            ["bit_offset", "bit_size"].map(|field| member[field].as_u64().unwrap_or(1));
+        if let Some(name) = member["name"]
+            .as_str()
+            .filter(|name| !text.contains(&format!(" {name}:")))
+        {
+            let comment = format!("; /* {} {} */", offset / 8, size / 8);
+            let mut before = text
+                .match_indices(&comment)
+                .filter_map(|(at, _)| text[..at].rsplit("*/").next());
+            ensure!(
+                before.any(|declaration| declaration.contains(name)),
+                "pahole does not have {member}"
+            );
+        }
+    }
+    Ok(())
+}
+
+/// Which structs came and went.
+pub(super) fn same_changes(diff: &Value, headers: [&str; 2]) -> Result<()> {
+    let names = |header: &str| -> BTreeSet<String> {
+        let defined = header
+            .lines()
+            .filter_map(|line| line.strip_prefix("struct ")?.strip_suffix(" {"));
+        // bpftool numbers the types that share a name.
+        let plain = |name: &str| {
+            name.rsplit_once("___")
+                .filter(|(_, number)| number.parse::<u32>().is_ok())
+                .map_or(name, |(stem, _)| stem)
+                .to_owned()
+        };
+        defined.map(plain).collect()
+    };
+    let theirs: BTreeSet<_> = names(headers[0])
+        .symmetric_difference(&names(headers[1]))
+        .cloned()
+        .collect();
+    let structs =
+        items(&diff["items"]).filter(|item| item["kind"] == "struct" && item["sizes"].is_null());
+    let ours = structs
+        .flat_map(|item| [&item["name"], &item["changes"][0]["to"]])
+        .filter_map(Value::as_str);
+    let ours: BTreeSet<_> = ours.map(str::to_owned).collect();
+    ensure!(
+        !ours.is_empty() && ours == theirs,
+        "only one has {:?}",
+        ours.symmetric_difference(&theirs).collect::<Vec<_>>()
+    );
+    Ok(())
+}

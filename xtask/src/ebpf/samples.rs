@@ -1,0 +1,94 @@
+//! The aya programs in `xtask/programs/aya`.
+
+use std::path::PathBuf;
+use std::process::Command;
+
+use anyhow::Result;
+
+use super::compile::Compiler;
+use super::toolchain;
+use crate::process::{LONG, Run, SHORT};
+use crate::{cache, files, programs, system, workspace};
+
+/// The series whose layouts are compiled in.
+const SERIES: &str = "6.1";
+
+/// Makes bindings of a bundled kernel with bpftool and bindgen, as aya-tool does.
+fn bindings() -> Result<PathBuf> {
+    system::require(&["bindgen", "bpftool", "zstd"])?;
+    let fixture = workspace::fixture(SERIES)?;
+    let name = format!("programs/bindings-{}", files::name(&fixture)?);
+    let folder = cache::entry(&name, |folder| {
+        Command::new("tar")
+            .arg("-xf")
+            .arg(&fixture)
+            .arg("vmlinux")
+            .current_dir(folder)
+            .capture(SHORT)?;
+        let vmlinux = folder.join("vmlinux");
+        let header = Command::new(system::program("bpftool")?)
+            .args(["btf", "dump", "file"])
+            .arg(vmlinux)
+            .args(["format", "c"])
+            .capture(SHORT)?;
+        files::write(&folder.join("vmlinux.h"), header)?;
+        Command::new("bindgen")
+            .args([
+                "--use-core",
+                "--ctypes-prefix=core::ffi",
+                "--no-layout-tests",
+                "--no-derive-debug",
+                "--no-rustfmt-bindings",
+            ])
+            .args([
+                "--allowlist-type=file|sock|task_struct",
+                "--output=vmlinux.rs",
+                "vmlinux.h",
+                "--",
+                "-DBPF_NO_PRESERVE_ACCESS_INDEX",
+            ])
+            .current_dir(folder)
+            .capture(LONG)
+            .map(drop)
+    })?;
+    Ok(folder.join("vmlinux.rs"))
+}
+
+fn cargo(compiler: &Compiler, subcommand: &str) -> Result<Command> {
+    let mut cargo = compiler.cargo(subcommand, "x86_64")?;
+    cargo
+        .args(["--package", "kcompat-aya-samples"])
+        .env("KCOMPAT_BINDINGS", bindings()?);
+    Ok(cargo)
+}
+
+/// The folder with `fixed-layout` and `read-format`, and with `stripped`, which is the first less its types.
+pub fn samples() -> Result<PathBuf> {
+    system::require(super::PACKAGES)?;
+    let key = cache::key(&files::list(&programs::source("aya"))?)?;
+    cache::entry(&format!("programs/aya-{key}"), |folder| {
+        let compiler = Compiler::new()?;
+        for name in ["fixed-layout", "read-format"] {
+            files::copy(
+                &compiler.link(cargo(&compiler, "build")?.args(["--bin", name]))?,
+                &folder.join(name),
+            )?;
+        }
+        toolchain::objcopy()
+            .args([
+                "--strip-debug",
+                "--remove-section=*.BTF*",
+                "fixed-layout",
+                "stripped",
+            ])
+            .current_dir(folder)
+            .capture(SHORT)
+            .map(drop)
+    })
+}
+
+pub(super) fn clippy(compiler: &Compiler) -> Result<()> {
+    cargo(compiler, "clippy")?
+        .args(["--locked", "--", "--deny", "warnings"])
+        .run(LONG)
+}

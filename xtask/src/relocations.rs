@@ -1,0 +1,81 @@
+//! Holding kcompat's CO-RE relocations against bpftool's.
+
+use std::path::Path;
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+use serde_json::Value;
+
+use crate::system;
+
+/// The command that relocates `object` against `vmlinux`, and so writes the types that it needs.
+pub fn bpftool(vmlinux: &Path, object: &Path) -> Result<Command> {
+    let mut command = Command::new(system::program("bpftool")?);
+    command
+        .args(["gen", "min_core_btf"])
+        .args([vmlinux, Path::new("/dev/null"), object]);
+    Ok(command)
+}
+
+/// Fails unless `report`, from `check --relocations`, has what bpftool logs for an object whose
+/// programs share a section and call nothing. Gives the kind of each relocation.
+pub fn compare(vmlinux: &Path, object: &Path, report: &Value) -> Result<Vec<String>> {
+    let log = String::from_utf8(bpftool(vmlinux, object)?.arg("--debug").output()?.stderr)?;
+    let results = report["results"].as_array().context("no results")?;
+    let ours: Vec<_> = results
+        .iter()
+        .filter_map(|result| result["relocations"].as_array())
+        .flatten()
+        .collect();
+    let lines_of = |index: usize| {
+        let mark = format!("relo #{index}: ");
+        log.lines()
+            .filter_map(move |line| Some(line.split_once(&mark)?.1))
+    };
+    ensure!(
+        !ours.is_empty() && lines_of(ours.len()).count() == 0,
+        "bpftool has more than {} relocations",
+        ours.len()
+    );
+    let mut kinds = Vec::new();
+    for (index, relocation) in ours.iter().enumerate() {
+        let kind = relocation["kind"].as_str().context("no kind")?;
+        let lines: Vec<_> = lines_of(index).collect();
+        let matching = lines.iter().find(|line| line.starts_with("matching"));
+        let between = |line: &str, start: &str, end: char| {
+            line.split_once(start)?
+                .1
+                .split(end)
+                .next()?
+                .parse::<u64>()
+                .ok()
+        };
+        let theirs = match kind {
+            "byte_off" => matching.and_then(|line| between(line, "@ offset ", ')')),
+            "target_type_id" => matching.and_then(|line| between(line, "> [", ']')),
+            "local_type_id" => lines.first().and_then(|line| between(line, "> [", ']')),
+            "enumval_value" => matching.and_then(|line| between(line, " = ", ' ')),
+            "field_exists" | "type_exists" | "type_matches" | "enumval_exists" => {
+                Some(matching.is_some().into())
+            }
+            _ => None,
+        };
+        // A bitfield is read from where its integer begins, which the log does not have.
+        let is_bitfield = kind == "byte_off"
+            && ours[index..].iter().take(6).any(|other| {
+                other["path"] == relocation["path"]
+                    && other["kind"] == "rshift_u64"
+                    && other["value"].as_u64().is_some_and(|shift| shift % 8 != 0)
+            });
+        ensure!(
+            lines
+                .first()
+                .is_some_and(|line| line.starts_with(&format!("<{kind}>")))
+                && relocation["found"] == (matching.is_some() || kind == "local_type_id")
+                && (is_bitfield || theirs.is_none_or(|value| relocation["value"] == value)),
+            "kcompat has {relocation}, and bpftool {lines:#?}"
+        );
+        kinds.push(kind.to_owned());
+    }
+    Ok(kinds)
+}
