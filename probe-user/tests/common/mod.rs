@@ -4,6 +4,8 @@
 
 pub mod btf;
 pub mod image;
+pub mod manual;
+pub mod programs;
 pub mod schema;
 
 use std::{

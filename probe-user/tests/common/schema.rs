@@ -11,7 +11,12 @@ pub fn path(name: &str) -> PathBuf {
 /// Demands that each of `documents` fits the schema `name`.
 #[track_caller]
 pub fn check(name: &str, documents: &[Value]) {
-    let schema = serde_json::from_slice(&fs::read(path(name)).unwrap()).unwrap();
+    check_against(&fs::read(path(name)).unwrap(), documents);
+}
+
+#[track_caller]
+pub fn check_against(schema: &[u8], documents: &[Value]) {
+    let schema = serde_json::from_slice(schema).unwrap();
     let (mut schemas, mut compiler) = (boon::Schemas::new(), boon::Compiler::new());
     compiler.add_resource("urn:schema", schema).unwrap();
     let index = compiler.compile("urn:schema", &mut schemas).unwrap();

@@ -104,6 +104,23 @@ fn seeds() -> Vec<(&'static str, Vec<Vec<u8>>)> {
           head -c $((1024 - 0x24e)) /dev/zero; cat payload; } >bzimage";
     shell(&sandbox, script);
     let read = |names: &[&str]| names.iter().map(|name| sandbox.read(name)).collect();
+    let sample = |name| {
+        fs::read(
+            crate::common::root()
+                .join("probe-user/tests/samples")
+                .join(name),
+        )
+        .unwrap()
+    };
+    let built = xtask::programs::objects("bpfel").unwrap();
+    let objects = [
+        "probe.o",
+        "operations.o",
+        "whole-typed_symbol.o",
+        "whole-task_storage.o",
+        "features.o",
+    ]
+    .map(|name| fs::read(built.join(name)).unwrap());
     let texts = [
         "0 T a\n0 t a.isra.0\t[m]\n",
         "a [m]\n",
@@ -115,7 +132,10 @@ fn seeds() -> Vec<(&'static str, Vec<Vec<u8>>)> {
         ("btf", vec![base.bytes(), base.big_endian()]),
         ("elf", read(&["elf", "with-module"])),
         ("image", read(&["flat", "zboot", "bzimage"])),
+        ("lock", vec![sample("lock-1.lock")]),
         ("module", module_seeds()),
+        ("object", objects.into()),
+        ("recording", vec![sample("recording-1.jsonl")]),
         ("ring", ring_seeds()),
         ("text", texts.map(Vec::from).into()),
     ]

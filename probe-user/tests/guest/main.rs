@@ -1,4 +1,4 @@
-//! `trace` and `doctor` on real kernels. Each test boots a guest, runs a script of `scripts/` in
+//! `trace`, `doctor` and the verdicts of `check` on real kernels. Each test boots a guest, runs a script of `scripts/` in
 //! it, and judges the files that it leaves.
 
 #![cfg(test)]
@@ -7,8 +7,10 @@
 mod common;
 
 mod command;
+mod fleet;
 mod hwstats;
 mod lab;
+mod loads;
 mod loss;
 mod mad;
 mod modules;
@@ -39,5 +41,8 @@ scenarios! {
     losses = crate::loss::run: [v6_1] v5_10 v6_12 newest v6_12_arm64;
     changing_modules = crate::modules::run: [v6_12] v5_10 v6_1 newest v6_12_arm64;
     the_command = crate::command::run: [v6_1] v5_10 v6_12 newest v6_12_arm64;
+    real_loads = crate::loads::run: [v6_12] v5_10 v6_1 newest;
+    prometheus = crate::fleet::run: [] v6_12;
+    the_manual = crate::fleet::documented_commands: [] v6_12;
     a_million_reads = crate::loss::soak: [] v6_12;
 }

@@ -1,0 +1,40 @@
+//! The docs' pages, and the commands in them.
+
+use std::{fs, path::PathBuf};
+
+pub fn pages() -> Vec<(PathBuf, String)> {
+    let folder = glob::Pattern::escape(&super::root().to_string_lossy());
+    let paths = ["README.md", "docs/**/*.md"].iter().flat_map(|pattern| {
+        glob::glob(&format!("{folder}/{pattern}"))
+            .unwrap()
+            .flatten()
+    });
+    paths
+        .map(|path| (path.clone(), fs::read_to_string(path).unwrap()))
+        .collect()
+}
+
+pub fn blocks<'a>(text: &'a str, language: &str) -> Vec<&'a str> {
+    let fenced = text.split("```").skip(1).step_by(2);
+    fenced
+        .filter_map(|block| block.strip_prefix(language)?.strip_prefix('\n'))
+        .collect()
+}
+
+/// The lines of shell blocks, of prompts, and of CI recipes.
+pub fn commands(text: &str) -> Vec<String> {
+    let lines = |language| {
+        blocks(text, language)
+            .into_iter()
+            .flat_map(str::lines)
+            .map(str::trim)
+    };
+    let prompts = lines("console").filter_map(|line| line.strip_prefix("$ "));
+    let steps =
+        lines("yaml").filter_map(|line| Some(line.strip_prefix("- ")?.trim_start_matches("run: ")));
+    lines("sh")
+        .chain(prompts)
+        .chain(steps)
+        .map(str::to_owned)
+        .collect()
+}

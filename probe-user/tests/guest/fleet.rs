@@ -1,0 +1,67 @@
+//! The service under systemd, scraped by Prometheus; and the docs' commands that need privileges.
+
+use serde_json::json;
+
+use crate::{
+    common::{manual, programs::list},
+    lab::{self, Left},
+};
+
+pub fn run(test: &str) {
+    let left = Left::by("fleet", &lab::guest(test));
+    assert_eq!(
+        left.text("capabilities.txt").split_whitespace().last(),
+        Some("000000c000000000")
+    );
+    left.run("lint").exits(0);
+    let one = |name: &str| {
+        let answer = left.json(&format!("{name}.json"));
+        let [series] = list(&answer["data"]["result"]) else {
+            panic!("{name}: {answer}")
+        };
+        (
+            series["metric"].clone(),
+            series["value"][1].as_str().unwrap().to_owned(),
+        )
+    };
+    assert_eq!(one("reads").1, "3");
+    assert_eq!(one("value").1, left.text("cat.txt").trim());
+    let (reset, count) = one("resets");
+    assert_eq!(
+        json!([reset["comm"], reset["counter"], reset["target_lid"], count]),
+        json!(["perfquery", "PortXmitWait", "2001", "1"])
+    );
+    assert_eq!(one("alerts").0["alertname"], "KcompatCounterReset");
+}
+
+pub fn documented_commands(test: &str) {
+    let all = manual::pages()
+        .into_iter()
+        .flat_map(|(_, text)| manual::commands(&text));
+    let lines: Vec<_> = all
+        .filter_map(|line| {
+            Some(
+                line.strip_prefix("sudo kcompat ")?
+                    .split(" #")
+                    .next()?
+                    .to_owned(),
+            )
+        })
+        .collect();
+    assert!(lines.len() > 5);
+    // One that runs until Ctrl-C gets that once it is tracing.
+    let run = |line: &String| {
+        format!(
+            "cd $(mktemp -d -p /run); kcompat {line} >out 2>err & until grep -qs ^tracing err || ! kill -0 $! 2>/dev/null; do sleep 1; done
+             sleep 5; kill -INT $! 2>/dev/null; wait $! || {{ cat err >&2; exit 1; }}\n"
+        )
+    };
+    let script = format!(
+        "export KCOMPAT_CACHE=/run/cache\n{}",
+        lines.iter().map(run).collect::<String>()
+    );
+    let outcome = lab::guest(test)
+        .run(&script)
+        .unwrap_or_else(|error| panic!("{error:#}"));
+    assert_eq!(outcome.status, 0, "{}", outcome.stderr);
+}

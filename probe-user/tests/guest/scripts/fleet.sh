@@ -1,0 +1,47 @@
+#!/bin/bash
+# The shipped unit under a real systemd, and a real Prometheus with the shipped rules.
+# shellcheck source-path=SCRIPTDIR
+packaging=$(realpath "$(dirname "$0")/../../../packaging")
+source "$(dirname "$0")/lib.sh"
+
+ip link set lo up
+echo 2 >/proc/sys/kernel/perf_event_paranoid
+install "$(command -v kcompat)" /usr/local/bin/kcompat
+mkdir -p /etc/systemd/system
+sed '/^\[Unit\]/a DefaultDependencies=no' "$packaging/kcompat.service" >/etc/systemd/system/kcompat.service
+printf '[Unit]\nDefaultDependencies=no\nWants=kcompat.service\n' >/etc/systemd/system/lab.target
+# As in a container, systemd is the first process of a namespace.
+container=lab unshare --pid --fork --mount-proc /lib/systemd/systemd --unit=lab.target --log-target=null &>systemd.txt &
+
+scrape() {
+    busybox wget -qO- http://127.0.0.1:9879/metrics >metrics.txt 2>/dev/null
+}
+await scrape
+grep CapEff "/proc/$(pgrep -x kcompat)/status" >capabilities.txt
+
+cat >prometheus.yml <<END
+global: {scrape_interval: 3s, evaluation_interval: 3s}
+rule_files: [$packaging/alerts.yml]
+scrape_configs: [{job_name: kcompat, static_configs: [{targets: ["127.0.0.1:9879"]}]}]
+END
+prometheus --config.file=prometheus.yml --storage.tsdb.path=/run/lab/tsdb --web.listen-address=127.0.0.1:9090 &>prometheus.txt &
+
+# A client that never finishes its request, all along.
+exec 3<>/dev/tcp/127.0.0.1/9879
+printf 'GET /met' >&3
+
+for _ in 1 2 3; do
+    cat /sys/class/infiniband/kctest0/ports/1/counters/symbol_error >cat.txt
+done
+perfquery --Ca kctest0 --Port 1 --timeout 5000 -R 2001 1 0x10000
+
+# query NAME EXPRESSION: succeeds once there is a result.
+query() {
+    busybox wget -qO "$1.json" --post-data "query=$2" http://127.0.0.1:9090/api/v1/query 2>/dev/null && grep -q '"metric"' "$1.json"
+}
+await query resets kcompat_resets_total
+await query reads 'kcompat_reads_total{comm="cat"}'
+await query value 'kcompat_last_value{counter="SymbolErrorCounter",target_lid=""}'
+await query alerts 'ALERTS{alertstate="firing"}'
+scrape
+attempt lint promtool check metrics <metrics.txt

@@ -1,0 +1,37 @@
+//! Files that are no usable object.
+
+use std::process::Command;
+
+use crate::common::{KCOMPAT, Run, Sandbox};
+
+#[test]
+fn each_gets_status_2_and_its_cause_and_the_others_are_still_checked() {
+    let sandbox = Sandbox::with_programs();
+    let whole = sandbox.read("probe.o");
+    sandbox.write("cut.o", &whole[..whole.len() / 2]);
+    sandbox.write("empty.o", "");
+    sandbox.write("text.o", "int main;");
+    sandbox.write("data.c", "int data = 1;");
+    Run::of(
+        Command::new("clang-22")
+            .args(["-target", "bpf", "-g", "-c", "data.c"])
+            .current_dir(sandbox.path("")),
+    )
+    .exits(0);
+    for (file, cause) in [
+        ("cut.o", "cut short"),
+        ("empty.o", "the file is empty"),
+        ("text.o", "not an eBPF object"),
+        (KCOMPAT, "eBPF"),
+        ("data.o", "no program"),
+        ("absent.o", "No such file"),
+        (".", "it is a folder"),
+        ("6.12", "put -k before"),
+    ] {
+        sandbox
+            .run(["check", file, "probe.o", "-k", "5.10"])
+            .exits(2)
+            .complains(cause)
+            .prints("3 ok");
+    }
+}

@@ -1,0 +1,82 @@
+//! The reports for CI, each against its schema or a consumer that others wrote.
+
+use std::{fs, process::Command};
+
+use serde_json::{Value, json};
+
+use crate::{
+    THREE,
+    common::{Run, Sandbox, programs::list, schema},
+};
+
+const READ_JUNIT: &str = "
+import junitparser, json
+cases = [case for suite in junitparser.JUnitXml.fromfile('junit') for case in suite]
+print(json.dumps([[case.name, [type(one).__name__ for one in case.result]] for case in cases]))";
+
+#[test]
+fn one_run_writes_them_all_and_they_agree() {
+    let sandbox = Sandbox::with_programs();
+    sandbox.kcompat("lock rdma_port_counter -k 6.1").exits(0);
+    let reports = ["json", "junit", "sarif", "markdown"]
+        .map(|format| format!("--report {format}={format}"))
+        .join(" ");
+    let line = format!(
+        "check probe.o branches.o --builtin --lock kcompat.lock --relocations {THREE} {reports}"
+    );
+    sandbox
+        .kcompat(&line)
+        .exits(1)
+        .prints("fail[field-missing]");
+    let parsed = |name: &str| serde_json::from_slice::<Value>(&sandbox.read(name)).unwrap();
+
+    let document = parsed("json");
+    schema::check("check", std::slice::from_ref(&document));
+    let results = list(&document["results"]);
+    let failed = results
+        .iter()
+        .filter(|result| result["verdict"] == "fail")
+        .count();
+
+    let cases = Run::of(
+        Command::new("/usr/bin/python3")
+            .args(["-c", READ_JUNIT])
+            .current_dir(sandbox.path("")),
+    )
+    .exits(0)
+    .json();
+    assert_eq!(list(&cases).len(), results.len());
+    assert_eq!(
+        list(&cases)
+            .iter()
+            .filter(|case| case[1] == json!(["Failure"]))
+            .count(),
+        failed
+    );
+
+    let official = xtask::workspace::package_folder("serde-sarif")
+        .unwrap()
+        .join("src/schema.json");
+    schema::check_against(&fs::read(official).unwrap(), &[parsed("sarif")]);
+    let sarif = parsed("sarif");
+    let place = |result: &Value| result["locations"][0]["physicalLocation"].clone();
+    let is_ours = |result: &&Value| place(result)["artifactLocation"]["uri"] == "probe.bpf.c";
+    let found = list(&sarif["runs"][0]["results"])
+        .iter()
+        .find(is_ours)
+        .unwrap();
+    assert_eq!(
+        json!([
+            found["ruleId"],
+            found["level"],
+            place(found)["region"]["startLine"]
+        ]),
+        json!(["field-missing", "error", 19])
+    );
+
+    let summary = String::from_utf8(sandbox.read("markdown")).unwrap();
+    assert!(
+        summary.contains(&format!("{failed} fail")) && summary.contains("task_struct.state"),
+        "{summary}"
+    );
+}

@@ -1,0 +1,105 @@
+//! `lock`, and `check --lock`.
+
+use std::fs;
+
+use crate::common::{Sandbox, fixtures, root};
+
+fn pinned(names: &str) -> Sandbox {
+    let sandbox = Sandbox::new();
+    sandbox
+        .kcompat(&format!("lock {names} -k 6.12-amd64-generic"))
+        .exits(0);
+    sandbox
+}
+
+#[test]
+fn the_same_layout_passes_whatever_its_release_and_another_shows_its_change() {
+    let sandbox = pinned("rdma_port_counter");
+    let check = |rest: &str| sandbox.kcompat(&format!("check --lock kcompat.lock {rest}"));
+    check("-k 6.12-cloud -k 6.1").exits(0);
+    check("-k 6.18")
+        .exits(1)
+        .prints("mode grew 12 -> 16")
+        .prints("added mode.bind_opcnt")
+        .prints("kcompat.lock:");
+    check("-k 7.3")
+        .exits(1)
+        .prints("it has 56 bytes, and the lock 64 bytes");
+    check("-k 6.12-rt").exits(1).prints("lock.rtmutex");
+    check("-k 6.12-rt --depth 0").exits(0);
+    pinned("rdma_port_counter --depth 0")
+        .kcompat("check --lock kcompat.lock -k 6.12-rt")
+        .exits(0);
+}
+
+#[test]
+fn every_kernel_keeps_what_was_pinned_on_it() {
+    let sandbox = Sandbox::new();
+    for fixture in fixtures() {
+        let names = "task_struct sk_buff ib_device* ib_wc* pid_t vfs_read sched_switch perf_event.attr.read_format";
+        sandbox.write("k.kcompat.tar.zst", fs::read(fixture).unwrap());
+        sandbox
+            .kcompat(&format!("lock {names} --force -k k.kcompat.tar.zst"))
+            .exits(0);
+        sandbox
+            .kcompat("check --lock kcompat.lock -k k.kcompat.tar.zst")
+            .exits(0);
+    }
+}
+
+#[test]
+fn a_lock_of_version_1_opens_whole() {
+    let sandbox = Sandbox::new();
+    sandbox.write(
+        "sample",
+        fs::read(root().join("probe-user/tests/samples/lock-1.lock")).unwrap(),
+    );
+    sandbox
+        .kcompat("check --lock sample -k 5.10 -k 6.1 -k 7.3 --format json")
+        .exits(1)
+        .judges(
+            "rdma_port_counter: ok | ok | fail lock-changed
+         perf_event.attr: ok | ok | fail lock-changed
+         vfs_unlink: ok | ok | fail lock-changed
+         pid_type: ok | ok | ok",
+        );
+}
+
+#[test]
+fn a_lock_that_is_cut_or_of_a_later_version_is_refused() {
+    let sandbox = pinned("rdma_port_counter");
+    let text = String::from_utf8(sandbox.read("kcompat.lock")).unwrap();
+    let check = |text: &str| {
+        sandbox.write("other", text);
+        sandbox.kcompat("check --lock other -k 6.12-cloud")
+    };
+    check(&format!("\u{feff}{}", text.replace('\n', "\r\n"))).exits(0);
+    check(&text.replace("version 1", "version 2"))
+        .exits(2)
+        .complains("upgrade kcompat");
+    check(&text.replace("  .hstats", " x .hstats"))
+        .exits(2)
+        .complains("line");
+    for (end, _) in text.trim_end().match_indices('\n') {
+        check(&text[..=end]).exits(2).complains("other");
+    }
+}
+
+#[test]
+fn pinning_loses_nothing_unasked() {
+    let sandbox = pinned("rdma_port_counter");
+    let before = sandbox.read("kcompat.lock");
+    sandbox
+        .kcompat("lock file -k 6.1")
+        .exits(2)
+        .complains("also pins rdma_port_counter");
+    sandbox
+        .kcompat("lock rdma_port_countr -k 6.1")
+        .exits(2)
+        .complains("did you mean rdma_port_counter");
+    sandbox
+        .kcompat("check --lock kcompat.lock -k 6.1 -o kcompat.lock")
+        .exits(2)
+        .complains("is an input");
+    assert_eq!(sandbox.read("kcompat.lock"), before);
+}

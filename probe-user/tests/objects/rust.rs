@@ -1,0 +1,64 @@
+//! aya programs that were built against the bindings of Debian's 6.1.
+
+use std::fs;
+
+use crate::common::Sandbox;
+
+fn sandbox() -> Sandbox {
+    let (sandbox, built) = (Sandbox::new(), xtask::ebpf::samples().unwrap());
+    for name in ["fixed-layout", "stripped", "read-format"] {
+        sandbox.write(name, fs::read(built.join(name)).unwrap());
+    }
+    sandbox
+}
+
+#[test]
+fn a_layout_that_is_relied_on_must_be_the_same() {
+    let sandbox = sandbox();
+    sandbox
+        .kcompat("check fixed-layout -k 6.1 --deny-warnings")
+        .exits(0);
+    sandbox
+        .kcompat("check fixed-layout -k 6.12-amd64-generic --format json")
+        .exits(1)
+        .judges(
+            "through_pointers: fail layout-changed
+         of_the_task: fail layout-changed
+         loads_directly: fail layout-changed
+         unmoved: ok",
+        );
+    let offset = |kernel: &str| {
+        kcompat::Layouts::open(kernel)
+            .unwrap()
+            .offset_of("file.f_inode")
+            .unwrap()
+    };
+    sandbox
+        .kcompat("check fixed-layout -k 6.12-amd64-generic")
+        .prints("file.f_inode is not where")
+        .prints(&format!(
+            "the program has 8 bytes at offset {}",
+            offset("6.1")
+        ))
+        .prints(&format!(
+            "the kernel has 8 bytes at offset {}",
+            offset("6.12-amd64-generic")
+        ));
+}
+
+#[test]
+fn an_object_without_types_says_how_to_build_it() {
+    sandbox()
+        .kcompat("check stripped -k 6.1")
+        .exits(3)
+        .prints("unknown[layout-unknown]")
+        .prints("-C debuginfo=2");
+}
+
+#[test]
+fn an_offset_that_the_loader_passes_relies_on_no_layout() {
+    sandbox()
+        .kcompat("check read-format -k 6.1 -k 6.12-amd64-generic --format json")
+        .exits(0)
+        .judges("on_read: ok | ok");
+}

@@ -1,0 +1,179 @@
+//! `diff`.
+
+use serde_json::{Value, json};
+
+use crate::common::{Sandbox, btf::Btf, programs::list, schema};
+
+/// Each change as `KIND NAME: CHANGE PATH`, with the new name of what was renamed.
+fn changes(document: &Value) -> Vec<String> {
+    let of_item = |item: &Value| -> Vec<_> {
+        let words = |change: &Value| {
+            let to = if change["change"] == "renamed" {
+                &change["to"]
+            } else {
+                &Value::Null
+            };
+            let words = [
+                &item["kind"],
+                &item["name"],
+                &change["change"],
+                &change["path"],
+                to,
+            ]
+            .map(|word| word.as_str().unwrap_or_default());
+            words
+                .iter()
+                .copied()
+                .filter(|word| !word.is_empty())
+                .collect::<Vec<_>>()
+                .join(" ")
+        };
+        list(&item["changes"]).iter().map(words).collect()
+    };
+    list(&document["items"]).iter().flat_map(of_item).collect()
+}
+
+#[test]
+fn every_kind_of_change_is_found_in_a_whole_kernel() {
+    let sandbox = Sandbox::new();
+    for (name, is_new) in [("old", false), ("new", true)] {
+        let pick = |old: &'static str, new: &'static str| if is_new { new } else { old };
+        let mut btf = Btf::new();
+        let (int, long) = (btf.int("int", 4), btf.int("long", 8));
+        let (word, bytes) = if is_new { (long, 8) } else { (int, 4) };
+        let inner = btf.structure("inner", bytes, &[("count", word, 0)]);
+        btf.structure(
+            "outer",
+            bytes + 4,
+            &[("held", inner, 0), ("after", int, bytes * 8)],
+        );
+        let pointer = btf.pointer(inner);
+        btf.structure("pointing", 8, &[("to", pointer, 0)]);
+        btf.structure(
+            "retyped",
+            8,
+            &[("data", if is_new { pointer } else { long }, 0)],
+        );
+        btf.structure(
+            pick("before", "afterwards"),
+            12,
+            &[("one", long, 0), ("two", int, 64)],
+        );
+        btf.structure(pick("went", "came"), 4, &[(pick("a", "b"), int, 0)]);
+        btf.enumeration("named", &[("FIRST", 0), ("SECOND", 1 + i32::from(is_new))]);
+        btf.enumeration("", &[("CONSTANT", 7 + i32::from(is_new))]);
+        btf.function(
+            "call",
+            int,
+            &[("added", long), ("kept", int)][usize::from(!is_new)..],
+        );
+        sandbox.write(name, btf.bytes());
+    }
+    let document = sandbox
+        .kcompat("diff old new --format json")
+        .exits(1)
+        .json();
+    schema::check("diff", std::slice::from_ref(&document));
+    let mut found = changes(&document);
+    found.sort();
+    assert_eq!(
+        found,
+        [
+            "constant CONSTANT renumbered",
+            "enum named renumbered SECOND",
+            "function call added added",
+            "function call moved kept",
+            "struct before renamed afterwards",
+            "struct came added",
+            "struct inner resized count",
+            "struct outer moved after",
+            "struct outer resized held",
+            "struct outer resized held.count",
+            "struct retyped retyped data",
+            "struct went removed",
+        ]
+    );
+    assert_eq!(document["causes"][0]["name"], "struct inner");
+}
+
+#[test]
+fn a_cause_is_told_once_with_what_it_moved_underneath() {
+    let sandbox = Sandbox::new();
+    let text = sandbox.kcompat("diff 6.18 7.3").exits(1).stdout;
+    assert_eq!(
+        text.lines()
+            .filter(|line| line.starts_with("struct mutex "))
+            .count(),
+        1
+    );
+    let story = text
+        .split("\n\n")
+        .find(|story| story.starts_with("struct mutex "))
+        .unwrap();
+    assert!(
+        story.contains("32 -> 24 bytes") && story.contains("    struct rdma_port_counter "),
+        "{story}"
+    );
+    assert!(!text.contains("\nstruct rdma_port_counter "));
+    sandbox
+        .kcompat("diff 6.18 7.3 rdma_port_counter --format markdown")
+        .exits(1)
+        .prints("### struct mutex 32 -> 24 bytes");
+}
+
+#[test]
+fn a_rename_is_found_from_the_evidence_and_tracepoints_are_compared() {
+    let document = Sandbox::new()
+        .kcompat("diff 5.10 6.1 task_struct block_rq_issue --depth 0 --format json")
+        .exits(1)
+        .json();
+    let found = changes(&document);
+    for change in [
+        "struct task_struct renamed state __state",
+        "struct task_struct resized state",
+        "tracepoint block_rq_issue removed q",
+    ] {
+        assert!(
+            found.iter().any(|one| one == change),
+            "{change}: {found:#?}"
+        );
+    }
+    assert!(found.iter().all(|change| !change.contains('.')));
+}
+
+#[test]
+fn a_kernel_against_itself_shows_nothing() {
+    let sandbox = Sandbox::new();
+    sandbox.unpack("6.1", "copy");
+    assert_eq!(sandbox.kcompat("diff 6.1 6.1").exits(0).stdout, "");
+    assert_eq!(sandbox.kcompat("diff 6.1 copy").exits(0).stdout, "");
+    sandbox
+        .kcompat("diff 6.12-amd64-generic 6.12-rt rdma_port_counter --depth 0")
+        .exits(0);
+    sandbox
+        .kcompat("diff 6.12-amd64-generic 6.12-rt rdma_port_counter")
+        .exits(1);
+    sandbox
+        .kcompat("diff 6.12 6.1")
+        .exits(2)
+        .complains("choose one of");
+    sandbox
+        .kcompat("diff 6.1 6.18 no_such_name")
+        .exits(2)
+        .complains("is in no kernel");
+}
+
+#[test]
+fn modules_are_compared_and_one_that_cannot_be_seen_is_not_removed() {
+    let sandbox = Sandbox::new();
+    sandbox.unpack("6.1", "k");
+    let is_it = |item: &&Value| item["name"] == "ib_uverbs_file";
+    let changed = sandbox.kcompat("diff 6.1 6.18 --format json").json();
+    assert!(list(&changed["items"]).iter().find(is_it).unwrap()["module"].is_string());
+    let unseen = sandbox
+        .kcompat("diff 6.1 k/vmlinux --format json")
+        .exits(0)
+        .json();
+    assert_eq!(unseen["items"], json!([]));
+    assert!(list(&unseen["unknown"]).iter().any(|item| is_it(&item)));
+}

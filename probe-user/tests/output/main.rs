@@ -1,0 +1,14 @@
+//! What people and other programs get: diffs, summaries, pages, metrics, packages and the manual.
+#![cfg(test)]
+
+#[path = "../common/mod.rs"]
+mod common;
+
+mod diff;
+mod imports;
+mod manual;
+mod metrics;
+mod names;
+mod packages;
+mod pages;
+mod report;

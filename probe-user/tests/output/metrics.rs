@@ -1,0 +1,110 @@
+//! The metrics and the alert rules, as promtool reads them. `guest/fleet.rs` has the real server.
+
+use std::{
+    fs::{self, File},
+    process::Command,
+};
+
+use kcompat::{
+    plan::Probe,
+    report::metrics::Metrics,
+    trace::{Counter, Read, Record},
+};
+
+use crate::common::{Run, Sandbox, root};
+
+fn promtool(sandbox: &Sandbox, words: &[&str], input: &str) {
+    let input = File::open(sandbox.write("input", input)).unwrap();
+    Run::of(
+        Command::new("promtool")
+            .args(words)
+            .stdin(input)
+            .current_dir(sandbox.path("")),
+    )
+    .exits(0);
+}
+
+fn call(name: &str) -> Read {
+    Read {
+        comm: Some(name.to_owned()),
+        device: Some(name.to_owned()),
+        error: Some(name.to_owned()),
+        duration_ns: Some(3000),
+        counters: vec![Counter {
+            saturated: true,
+            ..Counter::new(name, 255)
+        }],
+        cleared: Some(vec!["PortXmitWait"]),
+        ..Read::new(Probe::Mad, 5_000_000_000)
+    }
+}
+
+#[test]
+fn labels_stay_text() {
+    let mut metrics = Metrics::new().unwrap();
+    let call = call("\"} 1\nkcompat_forged{a=\"\\");
+    metrics.add(&Record::Read(call.clone()));
+    metrics.add(&Record::Reset(call));
+    let text = metrics.exposition().render().unwrap();
+    promtool(&Sandbox::new(), &["check", "metrics"], &text);
+    assert!(!text.contains("\nkcompat_forged"));
+    let documented = fs::read_to_string(root().join("docs/fleet.md")).unwrap();
+    let names: Vec<_> = text
+        .lines()
+        .filter_map(|line| line.strip_prefix("# TYPE ")?.split(' ').next())
+        .collect();
+    assert_eq!(names.len(), documented.matches("| `kcompat_").count());
+    assert!(
+        names
+            .iter()
+            .all(|name| documented.contains(&format!("| `{name}`"))),
+        "{names:?}"
+    );
+}
+
+#[test]
+fn the_series_are_bounded_and_every_read_is_still_counted() {
+    let mut metrics = Metrics::new().unwrap();
+    let mut after = |range: std::ops::Range<u32>| {
+        for index in range {
+            metrics.add(&Record::Read(call(&index.to_string())));
+            metrics.add(&Record::Reset(call(&index.to_string())));
+        }
+        metrics.exposition().render().unwrap()
+    };
+    let (half, all) = (after(0..5_000), after(5_000..10_000));
+    assert_eq!(half.lines().count(), all.lines().count());
+    let reads = all
+        .lines()
+        .filter(|line| line.starts_with("kcompat_reads_total"));
+    assert_eq!(
+        reads
+            .map(|line| line.rsplit(' ').next().unwrap().parse::<u32>().unwrap())
+            .sum::<u32>(),
+        10_000
+    );
+    assert!(!all.contains("kcompat_series_overflows_total 0"));
+}
+
+#[test]
+fn each_alert_fires_and_ends() {
+    let sandbox = Sandbox::new();
+    sandbox.write(
+        "alerts.yml",
+        fs::read(root().join("probe-user/packaging/alerts.yml")).unwrap(),
+    );
+    let cases = r#"
+rule_files: [alerts.yml]
+tests:
+  - interval: 1m
+    input_series:
+      - {series: 'kcompat_last_reset_timestamp_seconds{counter="PortXmitWait"}', values: _ _ 100x30}
+      - {series: 'kcompat_saturated{counter="LinkDownedCounter"}', values: 0 0 1x5 0x30}
+      - {series: 'kcompat_lost_total{probe="mad"}', values: 0 0 4x30}
+    promql_expr_test:
+      - {expr: count(ALERTS), eval_time: 1m, exp_samples: []}
+      - {expr: count(ALERTS), eval_time: 4m, exp_samples: [{labels: '{}', value: 3}]}
+      - {expr: count(ALERTS), eval_time: 25m, exp_samples: []}
+"#;
+    promtool(&sandbox, &["test", "rules", "input"], cases);
+}
