@@ -10,7 +10,7 @@ use crate::{
     lock::Lock,
     program::Object,
     report::{self, Format, show::View},
-    source::{self, Identity, NameSet},
+    source::{self, Data, Identity, NameSet, Syntax},
     summary::Summary,
 };
 
@@ -100,10 +100,8 @@ fn text(bytes: &[u8]) -> bool {
     let _ = (Query::parse(&word), Identity::from_name(&word).label());
     let _ = NameSet::from_bytes(bytes).map(|set| set.may_contain("a"));
     let blob = || bytes.to_vec().into();
-    let lists = [
-        Symbols::parse_kallsyms(blob(), false),
-        Symbols::parse_functions(blob(), false),
-    ];
+    let lists = [Syntax::Kallsyms, Syntax::Functions]
+        .map(|syntax| Symbols::open(&Data::Ready(blob()), syntax));
     let search = |list: &Symbols| list.named("a").chain(list.clones_of("a")).count();
     let found: Vec<_> = lists.iter().flatten().map(search).collect();
     !found.is_empty() | Config::parse(blob()).is_ok() | Events::parse(blob()).is_ok()

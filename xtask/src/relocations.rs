@@ -54,7 +54,10 @@ pub fn compare(vmlinux: &Path, object: &Path, report: &Value) -> Result<Vec<Stri
             "byte_off" => matching.and_then(|line| between(line, "@ offset ", ')')),
             "target_type_id" => matching.and_then(|line| between(line, "> [", ']')),
             "local_type_id" => lines.first().and_then(|line| between(line, "> [", ']')),
-            "enumval_value" => matching.and_then(|line| between(line, " = ", ' ')),
+            // A value of 32 bits is logged as that, and patched in with its sign extended.
+            "enumval_value" => matching
+                .and_then(|line| Some((line.contains("enum64"), between(line, " = ", ' ')?)))
+                .map(|(is_wide, value)| if is_wide { value } else { value as i32 as u64 }),
             "field_exists" | "type_exists" | "type_matches" | "enumval_exists" => {
                 Some(matching.is_some().into())
             }

@@ -76,6 +76,68 @@ impl Btf {
         })
     }
 
+    /// The members of a struct or a union that are anonymous or called `name`, and whether each is its last.
+    pub fn fields_called<'a>(
+        &'a self,
+        id: TypeId,
+        name: &'a str,
+    ) -> impl Iterator<Item = Result<(Field<'a>, bool)>> {
+        let record = self.raw_record(id).filter(|record| record.has_members());
+        let members = record
+            .into_iter()
+            .flat_map(|record| (1..=record.items()).map(move |number| (record, number)));
+        members.filter_map(move |(record, number)| {
+            let (table, at) = self.string_table(record.word(3 * number));
+            let found = match table.get(at..)? {
+                [0, ..] => "",
+                rest => rest
+                    .strip_prefix(name.as_bytes())?
+                    .starts_with(&[0])
+                    .then_some(name)?,
+            };
+            let (ty, place) = (
+                TypeId(record.word(3 * number + 1)),
+                record.word(3 * number + 2),
+            );
+            let (offset, width) = if record.flag() {
+                (place & 0xff_ffff, Some(place >> 24))
+            } else {
+                (place, None)
+            };
+            Some(
+                self.placed(found, ty, offset, width)
+                    .map(|field| (field, number == record.items())),
+            )
+        })
+    }
+
+    /// As [`Self::get`], but a struct, union or enum comes without its members or values.
+    pub fn outline(&self, id: TypeId) -> Result<Type<'_>> {
+        let named = self
+            .raw_record(id)
+            .and_then(|record| Some((record, self.text(record.name_offset())?)));
+        let Some((record, name)) = named else {
+            return self.get(id);
+        };
+        let size = Bytes(record.word(2).into());
+        let record_of = |kind| Type::Record {
+            kind,
+            name,
+            size,
+            fields: Vec::new(),
+        };
+        Ok(match record.kind() {
+            kind::STRUCT => record_of(Kind::Struct),
+            kind::UNION => record_of(Kind::Union),
+            kind::ENUM | kind::ENUM64 => Type::Enum {
+                name,
+                size,
+                values: Vec::new(),
+            },
+            _ => return self.get(id),
+        })
+    }
+
     /// The type that `id` stands for once typedefs, qualifiers and tags are looked through.
     pub fn resolve(&self, mut id: TypeId) -> Result<TypeId> {
         for _ in 0..MAX_DEPTH {
@@ -117,15 +179,28 @@ impl Btf {
     }
 
     fn field(&self, member: &btf_rs::Member) -> Result<Field<'_>> {
-        let ty = target(member);
-        let (shift, width) = match member.bitfield_size() {
-            Some(width) => (0, width),
-            None => self.legacy_bitfield(ty)?,
-        };
+        self.placed(
+            self.name(member)?,
+            target(member),
+            member.bit_offset(),
+            member.bitfield_size(),
+        )
+    }
+
+    /// `width` is `None` if the struct has no `kind_flag`.
+    fn placed<'a>(
+        &self,
+        name: &'a str,
+        ty: TypeId,
+        offset: u32,
+        width: Option<u32>,
+    ) -> Result<Field<'a>> {
+        let (shift, width) =
+            width.map_or_else(|| self.legacy_bitfield(ty), |width| Ok((0, width)))?;
         Ok(Field {
-            name: self.name(member)?,
+            name,
             ty,
-            offset: Bits(u64::from(member.bit_offset()) + u64::from(shift)),
+            offset: Bits(u64::from(offset) + u64::from(shift)),
             width: (width != 0).then_some(Bits(width.into())),
         })
     }

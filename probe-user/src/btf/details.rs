@@ -104,17 +104,9 @@ impl Btf {
     /// This file's types of the same kind and name as `local` has for `id`, whatever their flavours.
     pub fn namesakes(&self, local: &Self, id: TypeId) -> Vec<TypeId> {
         let (name, family) = (essential_name(local.name_of(id)), local.family(id));
-        let is_indexed = [kind::STRUCT, kind::UNION, kind::ENUM, kind::TYPEDEF].contains(&family);
-        let is_namesake =
-            |&id: &TypeId| self.family(id) == family && essential_name(self.name_of(id)) == name;
-        if is_indexed {
-            self.kin(name).filter(is_namesake).collect()
-        } else {
-            self.beginning_with(name)
-                .into_iter()
-                .filter(is_namesake)
-                .collect()
-        }
+        let mut found = self.kin(name);
+        found.retain(|&id| self.family(id) == family && essential_name(self.name_of(id)) == name);
+        found
     }
 
     /// What `id` points to, if it is a pointer or a typedef of one.
@@ -175,8 +167,13 @@ impl Btf {
 
     /// The type of this file's variable `name`.
     pub fn variable(&self, name: &str) -> Option<TypeId> {
-        let mut variables = (self.section.records()).filter(|record| record.kind() == kind::VAR);
-        let found = variables.find(|one| self.string(one.name_offset()) == Some(name.as_bytes()));
+        let mut records = self
+            .kin(name)
+            .into_iter()
+            .filter_map(|id| self.raw_record(id));
+        let found = records.find(|one| {
+            one.kind() == kind::VAR && self.string(one.name_offset()) == Some(name.as_bytes())
+        });
         found.map(|variable| TypeId(variable.word(2)))
     }
 

@@ -6,6 +6,7 @@ mod decode;
 mod details;
 mod digest;
 mod distilled;
+mod lookup;
 mod raw;
 mod subset;
 mod types;
@@ -28,7 +29,7 @@ pub use self::{
     raw::{Header, has_magic},
     types::{Bits, Bytes, Field, Kind, Type, TypeId},
 };
-use crate::{blob::Blob, index::Index};
+use crate::blob::Blob;
 
 /// How deep types may nest before they are taken for a cycle. The kernel's own limit is 32.
 pub const MAX_DEPTH: usize = 64;
@@ -39,7 +40,7 @@ pub struct Btf {
     base: Option<Arc<Self>>,
     decoder: OnceLock<Result<btf_rs::Btf, String>>,
     pointer_size: OnceLock<Bytes>,
-    index: Index,
+    tables: lookup::Tables,
 }
 
 /// A definition that can be looked up by name.
@@ -63,6 +64,18 @@ impl Btf {
             "the BTF is damaged: a name lies outside its string table"
         );
         Ok(btf)
+    }
+
+    /// As [`Self::open`], while another thread makes btf-rs's own pass over the file. The caller
+    /// must hold no lock, as it may be given other work meanwhile.
+    pub fn open_in_parallel(bytes: Blob) -> Result<Self> {
+        Header::parse(&bytes)?;
+        let decoder = || bytes.file().and_then(|_| map_decoder(&bytes).ok());
+        let (btf, decoder) = rayon::join(|| Self::open(bytes.clone()), decoder);
+        Ok(Self {
+            decoder: decoder.map_or_else(OnceLock::new, |ready| Ok(ready).into()),
+            ..btf?
+        })
     }
 
     /// Opens a module's BTF on top of `vmlinux`. It was made against that very vmlinux, or is
@@ -89,12 +102,20 @@ impl Btf {
     }
 
     fn new(bytes: Blob, base: Option<Arc<Self>>) -> Result<Self> {
+        let strings = [
+            base.as_ref().map_or(&[][..], |base| base.section.strings()),
+            Header::parse(&bytes)?.strings(&bytes),
+        ];
+        let mut initials = Vec::with_capacity(bytes.len().min(1 << 25) / 32);
+        let section = Section::scan(bytes.clone(), |name| {
+            initials.push(lookup::initials_at(strings, name))
+        })?;
         Ok(Self {
-            section: Section::scan(bytes)?,
+            section,
             base,
             decoder: OnceLock::new(),
             pointer_size: OnceLock::new(),
-            index: Index::default(),
+            tables: lookup::Tables::with(initials),
         })
     }
 
@@ -105,7 +126,7 @@ impl Btf {
             base: self.base.clone(),
             decoder: OnceLock::new(),
             pointer_size: self.pointer_size.clone(),
-            index: Index::default(),
+            tables: lookup::Tables::default(),
         }
     }
 
@@ -147,74 +168,6 @@ impl Btf {
             let name = self.string(offset)?;
             Some(Named { name, kind, id })
         })
-    }
-
-    /// This file's definitions of `name` as a `kind`.
-    pub fn find<'a>(&'a self, kind: Kind, name: &'a str) -> impl Iterator<Item = TypeId> + 'a {
-        self.called(name)
-            .filter(move |found| found.kind == kind)
-            .map(|found| found.id)
-    }
-
-    /// This file's definitions of `name`, of every kind.
-    pub fn called<'a>(&'a self, name: &'a str) -> impl Iterator<Item = Named<'a>> + 'a {
-        self.kin(name).filter_map(move |id| {
-            let (offset, kind, id) = named(self.raw_record(id)?, id)?;
-            let found = self
-                .string(offset)
-                .filter(|&found| found == name.as_bytes())?;
-            Some(Named {
-                name: found,
-                kind,
-                id,
-            })
-        })
-    }
-
-    /// The definitions that may be called `name` or a flavour of it.
-    fn kin<'a>(&'a self, name: &'a str) -> impl Iterator<Item = TypeId> + 'a {
-        let all = || {
-            self.definitions()
-                .map(|one| (without_flavours(one.name), one.id.0))
-        };
-        let indexed = self
-            .index
-            .candidates(without_flavours(name.as_bytes()), all);
-        let scanned = indexed.is_none().then(|| self.beginning_with(name));
-        indexed
-            .into_iter()
-            .flatten()
-            .map(TypeId)
-            .chain(scanned.into_iter().flatten())
-    }
-
-    /// The types whose names begin with `start`.
-    fn beginning_with(&self, start: &str) -> Vec<TypeId> {
-        let (own, base) = (
-            self.section.strings(),
-            self.base
-                .as_ref()
-                .map_or(&[][..], |base| base.section.strings()),
-        );
-        let start = start.as_bytes();
-        let mut found = Vec::new();
-        for (record, id) in self.section.records().zip(self.first_id()..) {
-            let offset = record.name_offset() as usize;
-            let rest = if offset < base.len() {
-                base.get(offset..)
-            } else {
-                own.get(offset - base.len()..)
-            };
-            // One comparison of four bytes rules out nearly all.
-            let rest = rest.unwrap_or_default();
-            let is_possible = start
-                .first_chunk::<4>()
-                .is_none_or(|four| rest.first_chunk() == Some(four));
-            if is_possible && rest.starts_with(start) {
-                found.push(TypeId(id));
-            }
-        }
-        found
     }
 
     fn named_records(&self) -> impl Iterator<Item = (u32, Kind, TypeId)> {
@@ -276,24 +229,6 @@ impl Btf {
             .as_ref()
             .map_err(|error| anyhow!("the BTF is damaged: {error}"))
     }
-}
-
-/// What every flavour of a name begins with.
-fn without_flavours(name: &[u8]) -> &[u8] {
-    // With no early way out, this test is done for many bytes at once.
-    let triples = name
-        .iter()
-        .zip(name.iter().skip(1))
-        .zip(name.iter().skip(2));
-    if !triples.fold(false, |any, ((&one, &two), &three)| {
-        any | ((one == b'_') & (two == b'_') & (three == b'_'))
-    }) {
-        return name;
-    }
-    &name[..name
-        .windows(3)
-        .position(|three| three == b"___")
-        .unwrap_or(name.len())]
 }
 
 /// The offset of a definition's name, with its kind and its number.

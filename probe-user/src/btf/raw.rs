@@ -93,6 +93,10 @@ impl Header {
         self.split
     }
 
+    pub(super) fn strings<'a>(&self, file: &'a [u8]) -> &'a [u8] {
+        &file[self.strings.clone()]
+    }
+
     /// Where the last section ends.
     pub fn file_len(&self) -> usize {
         self.types.end.max(self.strings.end)
@@ -119,7 +123,11 @@ pub(super) struct Section {
 }
 
 /// Where each record starts, and the greatest offset of a type's name.
-fn find_records(file: &[u8], header: &Header) -> Result<(Vec<u32>, Option<u32>)> {
+fn find_records(
+    file: &[u8],
+    header: &Header,
+    mut see_name: impl FnMut(u32),
+) -> Result<(Vec<u32>, Option<u32>)> {
     let (mut at, end) = (header.types.start, header.types.end);
     ensure!(u32::try_from(end).is_ok(), "the BTF is larger than 4 GiB");
     let (mut starts, mut last_name) = (
@@ -136,6 +144,7 @@ fn find_records(file: &[u8], header: &Header) -> Result<(Vec<u32>, Option<u32>)>
             bytes: &file[at..],
             big_endian: header.big_endian,
         };
+        see_name(record.name_offset());
         last_name = record.name_offset().max(last_name);
         at += 4 * record.word_count()?;
     }
@@ -145,9 +154,10 @@ fn find_records(file: &[u8], header: &Header) -> Result<(Vec<u32>, Option<u32>)>
 }
 
 impl Section {
-    pub fn scan(bytes: Blob) -> Result<Self> {
+    /// `see_name` gets the offset of each type's name. It has time to spare, as each record waits for the last.
+    pub fn scan(bytes: Blob, see_name: impl FnMut(u32)) -> Result<Self> {
         let header = Header::parse(&bytes)?;
-        let (starts, last_name) = find_records(&bytes, &header)?;
+        let (starts, last_name) = find_records(&bytes, &header, see_name)?;
         Ok(Self {
             header,
             bytes,
@@ -169,7 +179,7 @@ impl Section {
 
     fn starts(&self) -> &[u32] {
         self.starts.get_or_init(|| {
-            find_records(&self.bytes, &self.header)
+            find_records(&self.bytes, &self.header, drop)
                 .unwrap_or_default()
                 .0
         })
@@ -195,7 +205,7 @@ impl Section {
     }
 
     pub fn strings(&self) -> &[u8] {
-        &self.bytes[self.header.strings.clone()]
+        self.header.strings(&self.bytes)
     }
 }
 

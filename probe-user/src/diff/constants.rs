@@ -1,6 +1,6 @@
 //! The values of enums that have no name, which is how the kernel declares most constants.
 
-use std::collections::BTreeMap;
+use foldhash::HashMap;
 
 use super::{Entry, EntryKind};
 use crate::{
@@ -31,8 +31,8 @@ struct Constant<'k> {
     is_anonymous: bool,
 }
 
-fn list<'k>(kernel: &'k Kernel, queries: &[Query]) -> BTreeMap<&'k str, Constant<'k>> {
-    let mut all = foldhash::HashMap::<_, Constant<'k>>::default();
+fn list<'k>(kernel: &'k Kernel, queries: &[Query]) -> HashMap<&'k str, Constant<'k>> {
+    let mut all = HashMap::<_, Constant<'k>>::default();
     for unit in kernel.units() {
         for id in unit.btf.enums() {
             let Ok(Type::Enum {
@@ -64,7 +64,7 @@ fn list<'k>(kernel: &'k Kernel, queries: &[Query]) -> BTreeMap<&'k str, Constant
             }
         }
     }
-    all.into_iter().collect()
+    all
 }
 
 pub fn compare<'a>(kernels: &[Kernel; 2], queries: &'a [Query]) -> Constants<'a> {
@@ -102,6 +102,9 @@ pub fn compare<'a>(kernels: &[Kernel; 2], queries: &'a [Query]) -> Constants<'a>
             ));
         }
     }
+    found
+        .entries
+        .sort_unstable_by(|one, other| one.name.cmp(&other.name));
     let answered = queries.iter().filter(|query| {
         old.keys()
             .chain(new.keys())

@@ -30,9 +30,8 @@ pub use self::{
 };
 pub use crate::source::Symbol;
 use crate::{
-    blob::Blob,
     btf::Btf,
-    source::{Data, Evidence, Extent, Identity, KernelFiles, Version},
+    source::{Data, Evidence, Extent, Identity, KernelFiles, Syntax, Version},
 };
 
 type Lazy<T> = OnceLock<Result<T>>;
@@ -64,7 +63,8 @@ pub struct Unit<'a> {
 
 impl Kernel {
     pub fn open(mut files: KernelFiles) -> Result<Self> {
-        let vmlinux = Btf::open(files.vmlinux.clone()).with_context(|| files.source.clone())?;
+        let vmlinux =
+            Btf::open_in_parallel(files.vmlinux.clone()).with_context(|| files.source.clone())?;
         // The types outrank a file's name. If they are of a machine that we do not know, the name
         // is no guide either, unless the BTF is too small to have registers at all.
         let has_registers = || {
@@ -197,13 +197,15 @@ impl Kernel {
     }
 
     pub fn config(&self) -> Option<&Config> {
-        self.evidence(Evidence::Config, &self.config, |bytes, _| {
-            Config::parse(bytes)
+        self.evidence(Evidence::Config, &self.config, |data| {
+            Config::parse(data.load()?)
         })
     }
 
     pub fn kallsyms(&self) -> Option<&Symbols> {
-        self.evidence(Evidence::Kallsyms, &self.kallsyms, Symbols::parse_kallsyms)
+        self.evidence(Evidence::Kallsyms, &self.kallsyms, |data| {
+            Symbols::open(data, Syntax::Kallsyms)
+        })
     }
 
     /// The fullest list of its symbols that is at hand.
@@ -216,21 +218,21 @@ impl Kernel {
         self.evidence(
             Evidence::AvailableFilterFunctions,
             &self.traceable,
-            Symbols::parse_functions,
+            |data| Symbols::open(data, Syntax::Functions),
         )
     }
 
     /// The events that can be enabled, by system.
     pub fn events(&self) -> Option<&Events> {
-        self.evidence(Evidence::AvailableEvents, &self.events, |bytes, _| {
-            Events::parse(bytes)
+        self.evidence(Evidence::AvailableEvents, &self.events, |data| {
+            Events::parse(data.load()?)
         })
     }
 
     /// The same events, by class.
     pub fn event_classes(&self) -> Option<&Events> {
-        self.evidence(Evidence::EventClasses, &self.event_classes, |bytes, _| {
-            Events::parse(bytes)
+        self.evidence(Evidence::EventClasses, &self.event_classes, |data| {
+            Events::parse(data.load()?)
         })
     }
 
@@ -292,11 +294,9 @@ impl Kernel {
         &self,
         evidence: Evidence,
         lazy: &'a Lazy<T>,
-        parse: fn(Blob, bool) -> Result<T>,
+        parse: fn(&Data) -> Result<T>,
     ) -> Option<&'a T> {
         let data = self.files.evidence.get(&evidence)?;
-        lazy.get_or_init(|| parse(data.load()?, !matches!(data, Data::Ready(_))))
-            .as_ref()
-            .ok()
+        lazy.get_or_init(|| parse(data)).as_ref().ok()
     }
 }

@@ -3,10 +3,7 @@
 use anyhow::Result;
 
 use super::text::{self, Lines};
-use crate::{
-    blob::Blob,
-    source::{Symbol, Syntax},
-};
+use crate::source::{Data, Symbol, Syntax};
 
 /// A list of symbols.
 #[derive(Debug)]
@@ -15,34 +12,26 @@ pub struct Symbols {
     syntax: Syntax,
 }
 
-/// The start of `rest`, up to a compiler's suffix or the end of the name.
-fn stem(rest: &[u8]) -> &[u8] {
-    &rest[..memchr::memchr3(b'.', b' ', b'\t', rest).unwrap_or(rest.len())]
-}
-
-fn after_word(line: &[u8]) -> &[u8] {
-    line[memchr::memchr2(b' ', b'\t', line).unwrap_or(line.len())..].trim_ascii_start()
-}
-
 impl Symbols {
-    pub fn parse_kallsyms(bytes: Blob, is_sound: bool) -> Result<Self> {
-        check(
-            &bytes,
-            is_sound,
-            Syntax::Kallsyms,
-            "ADDRESS TYPE NAME [MODULE]",
-        )?;
+    /// Every line is checked, unless that was done before or no person has had a hand in the list.
+    pub fn open(data: &Data, syntax: Syntax) -> Result<Self> {
+        let bytes = data.load()?;
+        if matches!(data, Data::Ready(_)) || bytes.is_empty() {
+            let expected = match syntax {
+                Syntax::Kallsyms => "ADDRESS TYPE NAME [MODULE]",
+                Syntax::Functions => "NAME [MODULE]",
+            };
+            text::for_each_line(text::decode(&bytes)?, expected, |line| {
+                syntax.parse(line).is_some()
+            })?;
+        }
+        let table = match data {
+            Data::Indexed { table, .. } => Some(table.clone()),
+            _ => None,
+        };
         Ok(Self {
-            lines: Lines::new(bytes, |line| stem(after_word(after_word(line)))),
-            syntax: Syntax::Kallsyms,
-        })
-    }
-
-    pub fn parse_functions(bytes: Blob, is_sound: bool) -> Result<Self> {
-        check(&bytes, is_sound, Syntax::Functions, "NAME [MODULE]")?;
-        Ok(Self {
-            lines: Lines::new(bytes, stem),
-            syntax: Syntax::Functions,
+            lines: Lines::new(bytes, syntax.key()).indexed_by(table),
+            syntax,
         })
     }
 
@@ -106,16 +95,6 @@ impl Symbols {
     }
 }
 
-/// Every line is checked, unless the list `is_sound`: it was checked before, or no person has had a hand in it.
-fn check(bytes: &[u8], is_sound: bool, syntax: Syntax, expected: &str) -> Result<()> {
-    if is_sound && !bytes.is_empty() {
-        return Ok(());
-    }
-    text::for_each_line(text::decode(bytes)?, expected, |line| {
-        syntax.parse(line).is_some()
-    })
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -125,7 +104,11 @@ mod tests {
 
     #[test]
     fn finds_whole_names_whatever_the_line_ends() {
-        let symbols = Symbols::parse_kallsyms(LIST.as_bytes().to_vec().into(), false).unwrap();
+        let symbols = Symbols::open(
+            &Data::Ready(LIST.as_bytes().to_vec().into()),
+            Syntax::Kallsyms,
+        )
+        .unwrap();
         // By scans at first, and then by the index.
         for _ in 0..20 {
             let modules: Vec<_> = symbols.named("read").map(|symbol| symbol.module).collect();
@@ -147,9 +130,11 @@ mod tests {
 
     #[test]
     fn a_bad_line_is_named() {
-        let error =
-            Symbols::parse_kallsyms(b"0 T one\n\nPermission denied\n".to_vec().into(), false)
-                .unwrap_err();
+        let error = Symbols::open(
+            &Data::Ready(b"0 T one\n\nPermission denied\n".to_vec().into()),
+            Syntax::Kallsyms,
+        )
+        .unwrap_err();
         assert!(error.to_string().starts_with("line 3:"), "{error}");
     }
 }

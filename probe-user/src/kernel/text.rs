@@ -3,7 +3,10 @@
 use anyhow::{Context as _, Result, bail, ensure};
 use memchr::memmem;
 
-use crate::{blob::Blob, index::Index};
+use crate::{
+    blob::Blob,
+    index::{self, Index},
+};
 
 const BOM: &str = "\u{feff}";
 
@@ -60,28 +63,25 @@ impl Lines {
         Self {
             bytes: bytes.slice(start, bytes.len() - start).unwrap_or(bytes),
             key,
-            index: Index::default(),
+            index: Index::after(8),
         }
     }
 
-    /// Each line and where it starts.
-    fn raw(&self) -> impl Iterator<Item = (&[u8], usize)> {
-        let (bytes, mut next): (&[u8], _) = (&self.bytes, 0);
-        memchr::memchr_iter(b'\n', bytes)
-            .chain([bytes.len()])
-            .map(move |end| {
-                let start = std::mem::replace(&mut next, end + 1);
-                (&bytes[start..end], start)
-            })
+    /// For lines that the cache has a table of.
+    pub fn indexed_by(self, table: Option<Blob>) -> Self {
+        Self {
+            index: table.map_or(self.index, Index::with),
+            ..self
+        }
     }
 
     fn line_at(&self, start: usize) -> &[u8] {
-        let rest = &self.bytes[start..];
+        let rest = self.bytes.get(start..).unwrap_or_default();
         &rest[..memchr::memchr(b'\n', rest).unwrap_or(rest.len())]
     }
 
     pub fn all(&self) -> impl Iterator<Item = &str> {
-        self.raw().filter_map(|(line, _)| as_text(line))
+        index::lines(&self.bytes).filter_map(|(line, _)| as_text(line))
     }
 
     /// Those that hold `needle`, each once.
@@ -100,7 +100,7 @@ impl Lines {
     /// Those whose key is `key`, and perhaps others.
     pub fn keyed<'a>(&'a self, key: &str) -> impl Iterator<Item = &'a str> {
         let all = || {
-            self.raw()
+            index::lines(&self.bytes)
                 .map(|(line, start)| ((self.key)(line.trim_ascii()), start as u32))
         };
         let indexed = (u32::try_from(self.bytes.len()).is_ok())

@@ -69,8 +69,13 @@ pub fn by_name(old: &[&str], new: &[&str]) -> Vec<Pair> {
 /// Whether one name looks like a respelling of the other, as `state` and `__state` do.
 pub fn are_alike(old: &str, new: &str) -> bool {
     let (old, new) = (old.trim_matches('_'), new.trim_matches('_'));
-    let has_words = |long: &str, short: &str| format!("_{long}_").contains(&format!("_{short}_"));
-    has_words(old, new) || has_words(new, old) || strsim::normalized_levenshtein(old, new) >= 0.7
+    let has_words = |long: &str, short: &str| {
+        long.contains(short) && format!("_{long}_").contains(&format!("_{short}_"))
+    };
+    let is_near = 10 * old.len().abs_diff(new.len()) <= 3 * old.len().max(new.len());
+    has_words(old, new)
+        || has_words(new, old)
+        || (is_near && strsim::normalized_levenshtein(old, new) >= 0.7)
 }
 
 #[cfg(test)]

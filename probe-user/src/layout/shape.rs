@@ -1,9 +1,11 @@
 //! A type with everything that it holds by value, free of the BTF that it came from.
 
 use std::{
-    hash::{DefaultHasher, Hash, Hasher as _},
+    hash::{BuildHasher as _, Hash, Hasher},
     sync::Arc,
 };
+
+use foldhash::quality::FixedState;
 
 use crate::btf::{Bits, Bytes, Kind};
 
@@ -144,7 +146,7 @@ impl Shape {
             body,
             digest: 0,
         };
-        let mut hasher = DefaultHasher::new();
+        let mut hasher = FixedState::default().build_hasher();
         shape.hash_outer(&mut hasher);
         for inner in shape.contents() {
             inner.digest.hash(&mut hasher);
@@ -223,12 +225,12 @@ impl Shape {
 
     /// A hash of the outer layout: the size, and each member's name, offset, size and kind.
     pub(super) fn outer_digest(&self) -> u64 {
-        let mut hasher = DefaultHasher::new();
+        let mut hasher = FixedState::default().build_hasher();
         self.hash_outer(&mut hasher);
         hasher.finish()
     }
 
-    fn hash_outer(&self, hasher: &mut DefaultHasher) {
+    fn hash_outer(&self, hasher: &mut impl Hasher) {
         let outline = |shape: &Self| (shape.size, shape.kind(), shape.dimensions());
         outline(self).hash(hasher);
         match &self.body {

@@ -22,7 +22,7 @@ pub fn declare(btf: &Btf, id: TypeId, name: &str) -> String {
 pub fn pointee(btf: &Btf, mut id: TypeId) -> Result<String> {
     let mut name = String::new();
     for _ in 0..MAX_DEPTH {
-        let last = match btf.get(btf.resolve(id)?)? {
+        let last = match btf.outline(btf.resolve(id)?)? {
             Type::Pointer(target) => {
                 name.push_str("pointer to ");
                 id = target;
@@ -73,7 +73,7 @@ impl Speller<'_> {
             "the BTF is damaged: a type is defined in terms of itself"
         );
         let depth = depth + 1;
-        Ok(match self.btf.get(id)? {
+        Ok(match self.btf.outline(id)? {
             Type::Pointer(target) => {
                 let mut spelling = self.spell(target, depth)?;
                 // `[]` and `()` bind more tightly than `*`.

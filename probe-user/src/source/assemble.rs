@@ -11,7 +11,7 @@ use std::{
 use anyhow::{Result, anyhow};
 
 use super::{
-    Arch, Data, Evidence, Extent, Identity, KernelFiles,
+    Arch, Evidence, Extent, Identity, KernelFiles,
     file::Unpacked,
     fixture, form, modules, names,
     part::Content,
@@ -131,12 +131,7 @@ impl<'a> Pieces<'a> {
                     if piece.part.installed.is_some()
                         || names::unpacked(&piece.name()) == evidence.file_name() =>
                 {
-                    let data = if piece.part.is_checked {
-                        Data::Checked
-                    } else {
-                        Data::Ready
-                    };
-                    (kernel.evidence).insert(*evidence, data(bytes.clone()));
+                    kernel.evidence.insert(*evidence, piece.part.data());
                 }
                 // Distributions spread the modules over several packages.
                 Content::ModuleOrder => {

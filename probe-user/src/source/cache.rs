@@ -22,7 +22,7 @@ use super::part::{Content, Part};
 use crate::blob::Blob;
 
 /// Changes whenever an entry's format does, or what unpacking makes of a file.
-const GENERATION: &str = concat!("3/", env!("CARGO_PKG_VERSION"));
+const GENERATION: &str = concat!("4/", env!("CARGO_PKG_VERSION"));
 const DEFAULT_LIMIT_MIB: u64 = 2048;
 const ENTRY_ENDING: &str = ".kcache";
 const SCRATCH_ENDING: &str = ".kcache-new";
@@ -86,7 +86,7 @@ impl Cache {
         {
             return Ok(parts);
         }
-        parts.iter_mut().for_each(Part::check);
+        parts.iter_mut().for_each(Part::index);
         if let Err(error) = write(folder, &path, &parts) {
             log::debug!("not caching in {}: {error}", folder.display());
         }

@@ -28,8 +28,11 @@ pub enum Extent {
 #[derive(Clone, Debug)]
 pub enum Data {
     Ready(Blob),
-    /// A list whose every line is known to be well formed.
-    Checked(Blob),
+    /// A list whose every line is known to be well formed, and the table of those.
+    Indexed {
+        list: Blob,
+        table: Blob,
+    },
     /// A file of the running kernel, which is slow to read and often not needed.
     OnDemand(PathBuf),
     /// A list that was recovered, in pieces from the image and from each module.
@@ -39,7 +42,7 @@ pub enum Data {
 impl Data {
     pub fn load(&self) -> Result<Blob> {
         match self {
-            Self::Ready(bytes) | Self::Checked(bytes) => Ok(bytes.clone()),
+            Self::Ready(bytes) | Self::Indexed { list: bytes, .. } => Ok(bytes.clone()),
             Self::Joined(pieces) => {
                 let pieces: Vec<&[u8]> = pieces.iter().map(|piece| &**piece).collect();
                 Ok(pieces.concat().into())

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Syntax, installed::Installed};
+use super::{Data, Syntax, installed::Installed};
 use crate::blob::Blob;
 
 /// A text file that says something about a kernel beyond its types.
@@ -48,9 +48,9 @@ pub struct Part {
     pub installed: Option<Installed>,
     /// The lists that were recovered from it, and their lengths. Their texts end `bytes`.
     pub lists: Vec<(Evidence, usize)>,
-    /// Whether it is a list of symbols whose every line is well formed.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub is_checked: bool,
+    /// For a list of symbols that has been checked, its length. A table of its lines follows it in `bytes`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub list_len: Option<usize>,
     #[serde(skip, default = "no_bytes")]
     pub bytes: Blob,
 }
@@ -95,7 +95,7 @@ impl Part {
             content,
             installed: None,
             lists: Vec::new(),
-            is_checked: false,
+            list_len: None,
             bytes: bytes.into(),
         }
     }
@@ -114,11 +114,26 @@ impl Part {
         }
     }
 
-    /// Checks it once, so that those who take it from the cache need not.
-    pub fn check(&mut self) {
-        if let Content::Evidence(evidence) = self.content {
-            self.is_checked = Syntax::of(evidence).is_some_and(|syntax| syntax.fits(&self.bytes));
+    /// Checks and indexes a list of symbols once, so that those who take it from the cache need not.
+    pub fn index(&mut self) {
+        if let Content::Evidence(evidence) = self.content
+            && let Some(table) = Syntax::of(evidence).and_then(|syntax| syntax.index(&self.bytes))
+        {
+            self.list_len = Some(self.bytes.len());
+            self.bytes = [&self.bytes[..], &table].concat().into();
         }
+    }
+
+    pub fn data(&self) -> Data {
+        let split = |len| {
+            Some(Data::Indexed {
+                list: self.bytes.slice(0, len)?,
+                table: self.bytes.slice(len, self.bytes.len() - len)?,
+            })
+        };
+        self.list_len
+            .and_then(split)
+            .unwrap_or_else(|| Data::Ready(self.bytes.clone()))
     }
 
     /// Its bytes without those lists.

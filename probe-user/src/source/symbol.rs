@@ -1,6 +1,7 @@
 //! A line of `kallsyms` or of `available_filter_functions`.
 
 use super::Evidence;
+use crate::index;
 
 /// One symbol.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
@@ -65,11 +66,32 @@ impl Syntax {
         })
     }
 
-    /// Whether `list` is all plain lines of this kind, and so need not be checked again.
-    pub(super) fn fits(self, list: &[u8]) -> bool {
-        let text = str::from_utf8(list)
-            .ok()
-            .filter(|text| text.is_ascii() && !text.contains('\0'));
-        text.is_some_and(|text| text.lines().all(|line| self.parse(line).is_some()))
+    /// Gives the part of a line that it is looked up by: the symbol's stem.
+    pub fn key(self) -> fn(&[u8]) -> &[u8] {
+        match self {
+            Self::Kallsyms => |line| stem(after_word(after_word(line))),
+            Self::Functions => stem,
+        }
     }
+
+    /// The table of the lines by their keys, if all are plain lines of this kind.
+    pub(super) fn index(self, list: &[u8]) -> Option<Vec<u8>> {
+        let text = str::from_utf8(list).ok().filter(|text| {
+            text.is_ascii() && !text.contains('\0') && u32::try_from(text.len()).is_ok()
+        })?;
+        let keys =
+            index::lines(list).map(|(line, start)| (self.key()(line.trim_ascii()), start as u32));
+        text.lines()
+            .all(|line| self.parse(line).is_some())
+            .then(|| index::table(keys))
+    }
+}
+
+/// The start of `rest`, up to a compiler's suffix or the end of the name.
+fn stem(rest: &[u8]) -> &[u8] {
+    &rest[..memchr::memchr3(b'.', b' ', b'\t', rest).unwrap_or(rest.len())]
+}
+
+fn after_word(line: &[u8]) -> &[u8] {
+    line[memchr::memchr2(b' ', b'\t', line).unwrap_or(line.len())..].trim_ascii_start()
 }

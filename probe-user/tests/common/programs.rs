@@ -1,6 +1,9 @@
 //! The project's own eBPF objects, and what `check` says of them.
 
-use std::{collections::BTreeMap, fs};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fs,
+};
 
 use serde_json::Value;
 
@@ -41,7 +44,8 @@ impl Run {
                 .chain(codes)
                 .filter_map(Value::as_str)
                 .collect();
-            words.dedup();
+            let mut seen = BTreeSet::new();
+            words.retain(|&word| seen.insert(word));
             all.entry(result["program"].as_str().unwrap().to_owned())
                 .or_default()
                 .push(words.join(" "));

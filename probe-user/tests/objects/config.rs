@@ -42,8 +42,7 @@ fn a_config_of_version_1_is_read_whole_from_its_own_folder() {
 
 #[test]
 fn flags_beat_the_file() {
-    let sandbox =
-        with("objects = ['probe.o']\nkernels = ['6.1']\n[globals]\nswitched_off = true\n");
+    let sandbox = with("objects = ['probe.o']\nkernels = ['6.1']\n[globals]\nonly_pid = 1\n");
     sandbox.kcompat("check").exits(1);
     sandbox.kcompat("check -k 5.10").exits(0);
     sandbox.kcompat("check whole.o").exits(0);
@@ -51,7 +50,7 @@ fn flags_beat_the_file() {
         .kcompat("check whole.o --no-config")
         .exits(2)
         .complains("say which kernels");
-    sandbox
+    with("kernels = ['6.1']\n[globals]\nswitched_off = true\n")
         .kcompat("check branches.o --global switched_off=0 --format json")
         .judges("by_global: ok");
     sandbox

@@ -38,7 +38,7 @@ fn an_object_of_the_other_byte_order_is_skipped_and_a_kernel_with_none_fails() {
         .exits(1)
         .judges(
             "either_state: skipped arch-other | ok
-         by_arithmetic: skipped arch-other | ok
+         by_arithmetic: skipped arch-other | warn global-fails
          by_member_that_is_set: skipped arch-other | fail field-missing
          *: fail nothing-applies",
         );

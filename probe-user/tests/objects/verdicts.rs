@@ -44,8 +44,9 @@ fn hooks_and_their_arguments() {
          kprobe_notrace: fail function-notrace | ok | ok
          kprobe_ambiguous: warn function-ambiguous | fail function-ambiguous | fail function-ambiguous
          kprobe_in_a_module: warn module-not-loaded | warn module-not-loaded | warn module-not-loaded
-         multi: fail attach-type-missing | ok | ok
-         btf_lost_an_argument: ok | fail argument-missing | fail argument-missing
+         multi: fail attach-type-missing | fail config-missing | ok
+         btf_lost_an_argument: fail argument-missing | fail argument-missing | fail argument-missing
+         raw_gained_an_argument: fail argument-missing | ok | ok
          pointer_to_an_integer: fail argument-changed | ok | ok
          tracepoint_new: fail tracepoint-missing | ok | ok
          iterator_new: fail hook-missing | ok | ok
@@ -80,7 +81,7 @@ fn a_finding_has_its_line_what_the_kernel_has_instead_and_each_kernel_once() {
     let run = sandbox.kcompat(&format!("check probe.o {THREE}")).exits(1);
     let run = run
         .prints("fail[field-missing]  the kernel has no task_struct.state")
-        .prints("probe.bpf.c:19:")
+        .prints("probe.bpf.c:17:")
         .prints("it has `unsigned int __state`, of 4 bytes where the program has 8")
         .prints("on_switch of probe.o on debian-6.1.0-50-amd64, debian-6.12");
     assert_eq!(run.stdout.matches("fail[").count(), 1);
@@ -105,9 +106,9 @@ fn missing_evidence_is_unknown_and_never_ok() {
     sandbox
         .kcompat("check hooks.o -k k/vmlinux --format json")
         .judges(
-            "kprobe: unknown traceable-unknown
-         kprobe_in_a_module: unknown function-missing
-         tracepoint: unknown events-unknown",
+            "kprobe: unknown config-unknown traceable-unknown
+         kprobe_in_a_module: unknown config-unknown function-missing
+         tracepoint: unknown events-unknown config-unknown",
         );
     sandbox
         .kcompat("check probe.o -k k/vmlinux")

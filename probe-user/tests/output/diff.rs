@@ -124,14 +124,14 @@ fn a_cause_is_told_once_with_what_it_moved_underneath() {
 #[test]
 fn a_rename_is_found_from_the_evidence_and_tracepoints_are_compared() {
     let document = Sandbox::new()
-        .kcompat("diff 5.10 6.1 task_struct block_rq_issue --depth 0 --format json")
+        .kcompat("diff 5.10 6.1 task_struct sched_switch --depth 0 --format json")
         .exits(1)
         .json();
     let found = changes(&document);
     for change in [
         "struct task_struct renamed state __state",
         "struct task_struct resized state",
-        "tracepoint block_rq_issue removed q",
+        "tracepoint sched_switch added prev_state",
     ] {
         assert!(
             found.iter().any(|one| one == change),

@@ -8,7 +8,7 @@ const OWNERS: [(&str, &str); 3] = [("btf_rs", "btf"), ("aya", "trace"), ("clap",
 
 /// Each file's top module, and its code without comments.
 fn sources() -> Vec<(String, String)> {
-    let folder = root().join("probe-user/src");
+    let folder = root().join("probe-user/src").canonicalize().unwrap();
     let files = glob::glob(&format!(
         "{}/**/*.rs",
         glob::Pattern::escape(&folder.to_string_lossy())
@@ -17,9 +17,10 @@ fn sources() -> Vec<(String, String)> {
     .flatten();
     let read = |path: std::path::PathBuf| {
         let top = path
+            .strip_prefix(&folder)
+            .unwrap()
             .iter()
-            .skip_while(|&part| part != "probe-user")
-            .nth(2)
+            .next()
             .unwrap()
             .to_string_lossy()
             .replace(".rs", "");

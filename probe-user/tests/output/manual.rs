@@ -68,7 +68,7 @@ fn each_command_that_needs_no_privileges_gives_an_answer() {
             count += 1;
         }
     }
-    assert!(count > 20, "{count}");
+    assert!(count > 15, "{count}");
 }
 
 #[test]

@@ -54,7 +54,7 @@ fn on_a_terminal_in_markdown_and_in_a_browser() {
     for line in &lines {
         assert!(!run(&sandbox, line, "text").contains(['\u{1b}', '\u{202e}']));
         let rendered = Command::new("cmark-gfm")
-            .args(["--unsafe", "--extension=table"])
+            .args(["--unsafe", "--extension", "table"])
             .arg(sandbox.write("page.md", run(&sandbox, line, "markdown")))
             .output();
         let rendered = String::from_utf8(rendered.unwrap().stdout).unwrap();

@@ -259,7 +259,7 @@ fn fits_in_100_mib(records: u64) {
         let (probe, lid) = (["mad", "perf"][at as usize % 2], at / 2 % 48_000);
         writeln!(
             input,
-            r#"{{"type":"read","probe":"{probe}","time_ns":{at}000,"duration_ns":{},"pid":{at},"comm":"c{}","target_lid":{lid},"counters":[{{"name":"n{}","value":{at}}}]}}"#,
+            r#"{{"type":"read","probe":"{probe}","time_ns":1{at:09},"duration_ns":{},"pid":{at},"comm":"c{}","target_lid":{lid},"counters":[{{"name":"n{}","value":{at}}}]}}"#,
             at.wrapping_mul(2_654_435_761) % (1 << (at % 30)),
             at % 1000,
             at % 7,

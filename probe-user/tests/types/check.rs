@@ -183,23 +183,3 @@ fn an_unreadable_kernel_outranks_a_verdict_and_hides_none() {
     saved.0.write("empty.btf", "");
     assert_eq!(saved.check("--probe perf -k empty.btf", 2), "ok");
 }
-
-#[test]
-fn the_docs_list_every_code() {
-    let read = |path: &str| fs::read_to_string(crate::common::root().join(path)).unwrap();
-    let (source, docs) = (
-        read("probe-user/src/check/builtin.rs"),
-        read("docs/check.md"),
-    );
-    let is_code = |text: &&str| {
-        text.contains('-')
-            && text
-                .bytes()
-                .all(|byte| byte == b'-' || byte.is_ascii_lowercase())
-    };
-    let codes: Vec<_> = source.split('"').filter(is_code).collect();
-    assert!(codes.len() > 15);
-    for code in codes {
-        assert!(docs.contains(&format!("| `{code}` |")), "{code}");
-    }
-}

@@ -61,7 +61,7 @@ pub(super) fn same_changes(diff: &Value, headers: [&str; 2]) -> Result<()> {
     let names = |header: &str| -> BTreeSet<String> {
         let defined = header
             .lines()
-            .filter_map(|line| line.strip_prefix("struct ")?.strip_suffix(" {"));
+            .filter_map(|line| Some(line.strip_prefix("struct ")?.split_once(" {")?.0));
         // bpftool numbers the types that share a name.
         let plain = |name: &str| {
             name.rsplit_once("___")

@@ -1,6 +1,6 @@
 //! The aya programs in `xtask/programs/aya`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::Result;
@@ -12,6 +12,8 @@ use crate::{cache, files, programs, system, workspace};
 
 /// The series whose layouts are compiled in.
 const SERIES: &str = "6.1";
+
+const OLD_CLANG: &str = "/usr/lib/llvm-14/lib";
 
 /// Makes bindings of a bundled kernel with bpftool and bindgen, as aya-tool does.
 fn bindings() -> Result<PathBuf> {
@@ -47,6 +49,12 @@ fn bindings() -> Result<PathBuf> {
                 "--",
                 "-DBPF_NO_PRESERVE_ACCESS_INDEX",
             ])
+            // Debian 12's bindgen cannot read what a newer libclang gives it.
+            .envs(
+                Path::new(OLD_CLANG)
+                    .exists()
+                    .then_some(("LIBCLANG_PATH", OLD_CLANG)),
+            )
             .current_dir(folder)
             .capture(LONG)
             .map(drop)

@@ -69,7 +69,8 @@ fn has_word(words: &str, word: &str) -> bool {
 
 /// The name of a helper, without `bpf_`.
 pub fn name(number: i32) -> Option<&'static str> {
-    list(&TABLE.0, "helpers").nth(number.try_into().ok()?)
+    static NAMES: LazyLock<Vec<&str>> = LazyLock::new(|| list(&TABLE.0, "helpers").collect());
+    NAMES.get(usize::try_from(number).ok()?).copied()
 }
 
 /// The name of a type of map, without `BPF_MAP_TYPE_`.

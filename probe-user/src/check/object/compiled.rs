@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use super::{Attempt, arguments, relocations, target::Doubt};
+use super::{Attempt, arguments, target::Doubt};
 use crate::{
     btf::{Btf, Kind, TypeId},
     check::{Code, Finding, Verdict},
@@ -236,8 +236,12 @@ impl<'a> Reads<'a> {
         Some(match place(btf, root, leaf) {
             Ok(found) => finding.note(format!("the kernel has {}", describe(&found))),
             Err((within, member)) => {
-                let instead =
-                    relocations::instead(btf, within, member, leaf.bytes.end - leaf.bytes.start);
+                let instead = self.attempt.load.target.instead(
+                    btf,
+                    within,
+                    member,
+                    leaf.bytes.end - leaf.bytes.start,
+                );
                 finding
                     .note(format!("the kernel has no {member}"))
                     .notes(instead)

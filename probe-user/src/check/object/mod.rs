@@ -9,6 +9,7 @@ mod compiled;
 mod externs;
 mod helpers;
 mod instructions;
+mod near;
 mod needs;
 mod paths;
 mod record;

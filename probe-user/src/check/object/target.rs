@@ -1,11 +1,11 @@
 //! A kernel as eBPF sees it. It is looked into once for all objects.
 
-use std::sync::Mutex;
+use std::{hash::Hash, sync::Mutex};
 
 use foldhash::{HashMap, HashSet};
 
 use crate::{
-    btf::{Btf, Kind, Type},
+    btf::{Btf, Kind, Type, TypeId},
     check::{
         Code, Finding, Verdict, builtin,
         facts::{
@@ -30,8 +30,23 @@ pub struct Target<'k> {
     pub(super) level: Level,
     /// The names in its eBPF enums.
     names: HashSet<&'k str>,
-    loaded: Mutex<HashMap<String, bool>>,
-    permissions: Mutex<HashMap<(Caller, &'static str), Permission>>,
+    loaded: Memo<String, bool>,
+    permissions: Memo<(Caller, &'static str), Permission>,
+    /// By the BTF's address, the struct, and the name and size of the member.
+    hints: Memo<(usize, TypeId, String, u64), Vec<String>>,
+}
+
+type Memo<Key, Value> = Mutex<HashMap<Key, Value>>;
+
+fn recall<Key: Eq + Hash, Value: Clone>(
+    memo: &Memo<Key, Value>,
+    key: Key,
+    ask: impl FnOnce() -> Value,
+) -> Value {
+    match memo.lock() {
+        Ok(mut known) => known.entry(key).or_insert_with(ask).clone(),
+        Err(_) => ask(),
+    }
 }
 
 /// Evidence that is missing, and how to get it.
@@ -93,6 +108,7 @@ impl<'k> Target<'k> {
             names,
             loaded: Mutex::default(),
             permissions: Mutex::default(),
+            hints: Mutex::default(),
         }
     }
 
@@ -112,10 +128,20 @@ impl<'k> Target<'k> {
 
     pub(super) fn permission(&self, caller: Caller, helper: &'static str) -> Permission {
         let ask = || helpers::permission(self.level, caller, helper);
-        match self.permissions.lock() {
-            Ok(mut known) => known.entry((caller, helper)).or_insert_with(ask).clone(),
-            Err(_) => ask(),
-        }
+        recall(&self.permissions, (caller, helper), ask)
+    }
+
+    /// Notes on what `within` has instead of the member `name`, which has `size` bytes in the program.
+    pub(super) fn instead(&self, btf: &Btf, within: TypeId, name: &str, size: u64) -> Vec<String> {
+        let key = (
+            std::ptr::from_ref(btf).addr(),
+            within,
+            name.to_owned(),
+            size,
+        );
+        recall(&self.hints, key, || {
+            super::near::members(btf, within, name, size)
+        })
     }
 
     /// What follows if the object uses `ability`.
@@ -176,10 +202,7 @@ impl<'k> Target<'k> {
                 .is_none_or(|list| list.has_module(module))
         };
         self.kernel.files().extent == Extent::Running
-            && match self.loaded.lock() {
-                Ok(mut known) => *known.entry(module.to_owned()).or_insert_with(ask),
-                Err(_) => ask(),
-            }
+            && recall(&self.loaded, module.to_owned(), ask)
     }
 
     /// A warning, if `what` is in a module that has yet to be loaded.

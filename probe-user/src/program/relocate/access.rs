@@ -90,7 +90,7 @@ impl Place {
 
     /// The element `index`, if this is an array that has it.
     fn index(self, btf: &Btf, index: u32) -> Result<Option<Self>> {
-        match btf.get(self.ty)? {
+        match btf.outline(self.ty)? {
             Type::Array { element, len }
                 if u64::from(index) < len || (len == 0 && self.is_last) =>
             {
@@ -209,12 +209,9 @@ fn search(
         depth < MAX_DEPTH && *opened < MAX_OPENED,
         "the BTF is damaged: a type contains itself"
     );
-    let Type::Record { fields, .. } = btf.get(btf.resolve(within)?)? else {
-        return Ok(None);
-    };
-    for (index, field) in fields.iter().enumerate() {
+    for found in btf.fields_called(btf.resolve(within)?, name) {
+        let (field, is_last) = found?;
         if field.name == name {
-            let is_last = index + 1 == fields.len();
             return Ok(Some(Member {
                 offset: field.offset,
                 ty: field.ty,

@@ -56,7 +56,7 @@ pub(super) fn of_field(btf: &Btf, ask: Ask, place: &Place) -> Result<Answer> {
 fn operand(btf: &Btf, field: TypeId) -> Result<Operand> {
     let mut ty = field;
     for _ in 0..MAX_DEPTH {
-        let class = match btf.get(ty)? {
+        let class = match btf.outline(ty)? {
             Type::Array { element, .. } => {
                 ty = btf.resolve(element)?;
                 continue;

@@ -4,6 +4,8 @@ use std::io::{self, BufRead, Read};
 
 use liblzma::stream::{CONCATENATED, Stream};
 
+use super::xz;
+
 /// The most memory that an xz or lzma stream may ask for. `xz -9` needs 65 MiB.
 const LZMA_MEMORY: u64 = 1 << 30;
 
@@ -57,13 +59,15 @@ impl Compression {
         })
     }
 
-    pub fn decoder<'a>(self, input: impl BufRead + 'a) -> io::Result<impl Read + 'a> {
+    pub fn decoder<'a>(self, mut input: impl BufRead + 'a) -> io::Result<impl Read + 'a> {
         let lzma = |input, stream| Box::new(liblzma::bufread::XzDecoder::new_stream(input, stream));
+        let is_large = self == Self::Xz && xz::has_large_blocks(input.fill_buf()?);
         let inner: Box<dyn Read + 'a> = match self {
             Self::Bzip2 => Box::new(bzip2::bufread::MultiBzDecoder::new(input)),
             Self::Gzip => Box::new(flate2::bufread::MultiGzDecoder::new(input)),
             Self::Lz4 => Box::new(lz4_flex::frame::FrameDecoder::new(input)),
             Self::Lzma => lzma(input, Stream::new_lzma_decoder(LZMA_MEMORY)?),
+            Self::Xz if is_large => Box::new(xz::Threaded::new(input, LZMA_MEMORY)?),
             Self::Xz => lzma(
                 input,
                 Stream::new_stream_decoder(LZMA_MEMORY, CONCATENATED)?,

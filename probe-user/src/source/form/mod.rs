@@ -10,6 +10,7 @@ mod image;
 mod members;
 mod rpm;
 mod tar;
+mod xz;
 
 use std::io::{BufReader, Cursor, Read};
 

@@ -85,13 +85,13 @@ impl<'k> Signature<'k> {
             .collect()
     }
 
-    /// What a value of `ty` points to, if it is a pointer.
+    /// The outline of what a value of `ty` points to, if it is a pointer.
     pub fn pointee(&self, ty: TypeId) -> Option<(TypeId, Type<'k>)> {
         let Type::Pointer(target) = self.btf.get(self.btf.resolve(ty).ok()?).ok()? else {
             return None;
         };
         let target = self.btf.resolve(target).ok()?;
-        Some((target, self.btf.get(target).ok()?))
+        Some((target, self.btf.outline(target).ok()?))
     }
 
     pub fn describe(&self) -> String {

@@ -3,11 +3,7 @@
 use super::{Context, Signature};
 use crate::{
     btf::Kind,
-    check::{
-        Code, Finding,
-        facts::releases,
-        object::{Load, relocations},
-    },
+    check::{Code, Finding, facts::releases, object::Load},
     program::{Program, relocate},
 };
 
@@ -69,7 +65,7 @@ pub(super) fn check<'k>(
                     format!("the kernel has no {kind}.{name}"),
                     "have the loader clear the member on this kernel",
                 );
-                findings.push(failure.notes(relocations::instead(unit.btf, operations, name, 8)));
+                findings.push(failure.notes(load.target.instead(unit.btf, operations, name, 8)));
             }
         }
     }
