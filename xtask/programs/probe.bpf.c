@@ -16,6 +16,7 @@ SEC("kprobe/vfs_read") int on_read_kprobe(void *ctx) { return count(); }
 
 SEC("tp_btf/sched_switch") int on_switch(__u64 *ctx)
 {
-	out = BPF_CORE_READ((struct task_struct___old *)ctx[1], state);
+	if (!ctx[0])
+		out = BPF_CORE_READ((struct task_struct___old *)ctx[1], state);
 	return 0;
 }

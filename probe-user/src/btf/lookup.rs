@@ -16,7 +16,7 @@ impl Default for Tables {
     fn default() -> Self {
         Self {
             initials: OnceLock::new(),
-            index: Index::after(200),
+            index: Index::after(1000),
         }
     }
 }

@@ -98,14 +98,26 @@ fn contents(file: &Blob, section: &object::Section<'_, '_>) -> Result<Blob> {
     (file.slice(offset.try_into()?, len.try_into()?)).context(DAMAGED)
 }
 
-/// rustc and bpf-linker name the file after the crate, with a hash or a codegen unit.
+/// bpf-linker has its own names for the file. Once that is stripped, Rust's mangled names and the
+/// memory functions that come with each of its programs are left.
 fn is_of_rust(symbol: &Symbol<'_, '_>) -> bool {
     let name = symbol.name().unwrap_or_default();
-    let has_hash = |separator| {
-        let tail = name.rsplit_once(separator).map(|(_, tail)| tail);
-        tail.is_some_and(|tail| tail.len() == 16 && tail.bytes().all(|one| one.is_ascii_hexdigit()))
-    };
-    symbol.kind() == SymbolKind::File && (name.contains("-cgu.") || has_hash('-'))
+    let has_hash = |end: &str| end.len() == 16 && end.bytes().all(|one| one.is_ascii_hexdigit());
+    match symbol.kind() {
+        SymbolKind::File => {
+            name == "linked_module"
+                || name.contains("-cgu.")
+                || name.rsplit('-').next().is_some_and(has_hash)
+        }
+        SymbolKind::Text if ["bcmp", "memmove"].contains(&name) => symbol.is_global(),
+        _ => {
+            name.starts_with("_R") && name.contains("Cs")
+                || name
+                    .strip_suffix('E')
+                    .and_then(|name| name.rsplit_once("17h"))
+                    .is_some_and(|(_, end)| has_hash(end))
+        }
+    }
 }
 
 impl Reader<'_> {

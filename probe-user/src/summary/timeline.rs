@@ -4,17 +4,21 @@ use std::collections::BTreeMap;
 
 const MOST_STRETCHES: u64 = 160;
 
+/// Doubled nine times it is a second, so a reader that polls each second gives an even line.
+const SHORTEST_NS: u64 = 1_953_125;
+
 /// The stretches grow so that there are never many.
 #[derive(Debug, Default)]
 pub struct Timeline {
-    /// A stretch has two to the power of this nanoseconds.
+    /// How often the shortest stretch has been doubled.
     scale: u32,
     counts: BTreeMap<u64, u64>,
 }
 
 impl Timeline {
     pub fn add(&mut self, time_ns: u64) {
-        *self.counts.entry(time_ns >> self.scale).or_default() += 1;
+        let stretch = time_ns / self.stretch_ns();
+        *self.counts.entry(stretch).or_default() += 1;
         while self
             .span()
             .is_some_and(|(first, last)| last - first >= MOST_STRETCHES)
@@ -34,7 +38,7 @@ impl Timeline {
     }
 
     pub fn stretch_ns(&self) -> u64 {
-        1 << self.scale
+        SHORTEST_NS << self.scale
     }
 
     /// The start of each stretch, and its calls.
@@ -44,7 +48,12 @@ impl Timeline {
             .into_iter()
             .flat_map(|(first, last)| first..=last);
         stretches
-            .map(|at| (at << self.scale, self.counts.get(&at).copied().unwrap_or(0)))
+            .map(|at| {
+                (
+                    at * self.stretch_ns(),
+                    self.counts.get(&at).copied().unwrap_or(0),
+                )
+            })
             .collect()
     }
 }

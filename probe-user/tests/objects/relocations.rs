@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::common::{Sandbox, fixtures};
+use crate::common::{Sandbox, fixtures, programs::list};
 
 #[test]
 fn every_kind_comes_out_as_with_bpftool() {
@@ -21,7 +21,11 @@ fn every_kind_comes_out_as_with_bpftool() {
         let report = sandbox
             .kcompat("check relocations.o -k k/vmlinux --relocations --format json")
             .json();
-        let kinds = xtask::relocations::compare(&vmlinux, &sandbox.path("relocations.o"), &report);
+        // Debian's bpftool reads a kernel of either byte order, and objects of its own alone.
+        let twin = xtask::programs::objects("bpfel")
+            .unwrap()
+            .join("relocations.o");
+        let kinds = xtask::relocations::compare(&vmlinux, &twin, &report);
         let kinds: BTreeSet<_> = kinds
             .unwrap_or_else(|error| panic!("{kernel}: {error}"))
             .into_iter()
@@ -42,4 +46,47 @@ fn an_object_of_the_other_byte_order_is_skipped_and_a_kernel_with_none_fails() {
          by_member_that_is_set: skipped arch-other | fail field-missing
          *: fail nothing-applies",
         );
+}
+
+/// bpftool does not log the shifts, so this reads the bitfield with them, as a program would.
+#[test]
+fn the_shifts_pick_out_a_bitfield_in_either_byte_order() {
+    for (target, kernel) in [("bpfel", "6.1"), ("bpfeb", "s390x")] {
+        let (sandbox, _) = Sandbox::with_objects(target);
+        let report = sandbox
+            .kcompat(&format!(
+                "check relocations.o -k {kernel} --relocations --format json"
+            ))
+            .json();
+        let page = sandbox
+            .kcompat(&format!("show task_struct -k {kernel} --format json"))
+            .json();
+        let members = list(&page["items"][0]["kernels"][0]["definitions"][0]["members"]);
+        let bit = members
+            .iter()
+            .find(|member| member["name"] == "in_execve")
+            .unwrap()["bit_offset"]
+            .as_u64()
+            .unwrap();
+        let [offset, size, left, right] =
+            ["byte_off", "byte_sz", "lshift_u64", "rshift_u64"].map(|kind| {
+                let mut all = list(&report["results"])
+                    .iter()
+                    .flat_map(|result| list(&result["relocations"]));
+                all.find(|one| one["path"] == "task_struct.in_execve" && one["kind"] == kind)
+                    .unwrap()["value"]
+                    .as_u64()
+                    .unwrap()
+            });
+        let loaded: u64 = if target == "bpfeb" {
+            1 << (8 * (offset + size) - 1 - bit)
+        } else {
+            1 << (bit - 8 * offset)
+        };
+        assert_eq!(
+            [loaded, !loaded].map(|word| word << left >> right),
+            [1, 0],
+            "{target}"
+        );
+    }
 }

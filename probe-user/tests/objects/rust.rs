@@ -36,6 +36,7 @@ fn a_layout_that_is_relied_on_must_be_the_same() {
     sandbox
         .kcompat("check fixed-layout -k 6.12-amd64-generic")
         .prints("file.f_inode is not where")
+        .prints("fixed_layout.rs:")
         .prints(&format!(
             "the program has 8 bytes at offset {}",
             offset("6.1")

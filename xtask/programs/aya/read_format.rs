@@ -5,11 +5,11 @@
 #![expect(unsafe_code, reason = "a probe reads kernel memory")]
 
 use aya_ebpf::{
-    Global,
     helpers::bpf_probe_read_kernel,
     macros::{kprobe, map},
     maps::Array,
     programs::ProbeContext,
+    Global,
 };
 
 #[unsafe(no_mangle)]

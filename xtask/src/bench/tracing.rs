@@ -10,23 +10,19 @@ use anyhow::{Context, Result, ensure};
 use super::measure::{median, ratio};
 use crate::lab::Guest;
 use crate::process::shell_line;
-use crate::{files, programs, reads, workspace};
+use crate::{files, reads, workspace};
 
 /// The series that Debian's bpftrace goes with.
 const SERIES: &str = "6.1";
 const ROUNDS: usize = 7;
 
 pub(super) fn run(kcompat: &Path, output: &mut dyn Write) -> Result<()> {
-    let (script, idle) = (
-        workspace::root().join("xtask/guest/bench/run"),
-        programs::objects("bpfel")?.join("idle.o"),
-    );
+    let script = workspace::root().join("xtask/guest/bench/run");
     let guest = Guest::new(SERIES)?
         .program(kcompat)
         .time_limit(Duration::from_secs(3600));
     let outcome = guest.run(&shell_line([
         script.to_string_lossy(),
-        idle.to_string_lossy(),
         ROUNDS.to_string().into(),
     ]))?;
     ensure!(outcome.status == 0, "{}", outcome.stderr);

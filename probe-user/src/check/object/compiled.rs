@@ -10,6 +10,7 @@ use crate::{
     btf::{Btf, Kind, TypeId},
     check::{Code, Finding, Verdict},
     program::{
+        Location,
         compiled::{Compiled, Leaf, Reliance},
         flow::{Base, FixedRead, Reach},
         relocate,
@@ -44,7 +45,7 @@ pub(super) fn check(attempt: &Attempt<'_>, reach: &Reach) -> Vec<Finding> {
                 compiled,
                 reach,
             };
-            let judge = |read: &FixedRead| Some(reads.judge(read)?.at(object.location(read.at)));
+            let judge = |read: &FixedRead| Some(reads.judge(read)?.at(own_line(attempt, read.at)));
             reach.fixed_reads.iter().filter_map(judge).collect()
         }
         Err(error) => vec![Finding::unknown(
@@ -58,6 +59,21 @@ pub(super) fn check(attempt: &Attempt<'_>, reach: &Reach) -> Vec<Finding> {
         finding.verdict = Verdict::Warn;
     }
     findings
+}
+
+/// A read is inlined from aya's helpers, so the last line before it in the program's own file says more.
+fn own_line(attempt: &Attempt<'_>, at: usize) -> Option<Location> {
+    let object = attempt.load.object;
+    let code = &object
+        .functions
+        .iter()
+        .find(|function| function.code.contains(&at))?
+        .code;
+    let file = object.location(code.start)?.file;
+    (code.start..=at)
+        .rev()
+        .filter_map(|at| object.location(at))
+        .find(|line| line.file == file)
 }
 
 fn bytes(read: &FixedRead) -> Option<Range<u64>> {
