@@ -37,6 +37,9 @@ static __noinline long has_never(void) { return HAS_NEVER; }
 static __noinline long read_if(long wanted) { return wanted ? NEVER : 0; }
 __noinline long global_read_if(long wanted) { return wanted ? NEVER : 0; }
 
+static __noinline long read_if_flagged(long flags) { return flags & 2 ? NEVER : flags; }
+
+PLAIN(through_a_bit) { out = read_if_flagged((HAS_NEVER ? 2 : 0) | (bpf_get_prandom_u32() & 5)); return 0; }
 PLAIN(through_a_result) { if (has_never()) out = NEVER; return 0; }
 PLAIN(through_an_argument) { out = read_if(HAS_NEVER); return 0; }
 PLAIN(through_a_true_argument) { out = read_if(!HAS_NEVER); return 0; }

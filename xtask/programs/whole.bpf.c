@@ -11,6 +11,14 @@ MAP(29, 1, 0);
 #ifdef VARIANT_cgroup_storage
 MAP(32, 1, 0);
 #endif
+#ifdef VARIANT_preallocated_storage
+MAP(29, 0, 0);
+#endif
+#ifdef VARIANT_timer
+struct bpf_timer { __u64 opaque[2]; } __attribute__((aligned(8)));
+struct timed { struct bpf_timer timer; };
+struct { __uint(type, 2); __uint(max_entries, 1); __type(key, int); __type(value, struct timed); } timers SEC(".maps");
+#endif
 
 PLAIN(uses_it)
 {
@@ -20,6 +28,16 @@ PLAIN(uses_it)
 #ifdef VARIANT_absent_option
 	extern int CONFIG_NO_SUCH_OPTION __kconfig;
 	out = CONFIG_NO_SUCH_OPTION;
+#endif
+#ifdef VARIANT_narrow_option
+	extern unsigned char CONFIG_NR_CPUS __kconfig;
+	out = CONFIG_NR_CPUS;
+#endif
+#ifdef VARIANT_timer
+	int key = 0;
+	struct timed *timed = bpf_map_lookup_elem(&timers, &key);
+	if (timed)
+		bpf_timer_init(&timed->timer, &timers, 1);
 #endif
 #ifdef VARIANT_symbol
 	extern const void jiffies __ksym;

@@ -3,6 +3,7 @@
 //! The kernel answers that in functions named `*_func_proto`: each is a switch over the helpers
 //! that falls back on others of its kind. The table keeps that structure.
 
+use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write as _;
 use std::path::{Path, PathBuf};
@@ -71,12 +72,12 @@ fn rules(tree: &Path) -> Result<String> {
     }
     let mut functions = BTreeMap::new();
     while let Some(function) = wanted.pop() {
-        if !functions.contains_key(&function) {
-            let body = body(&source, &function).with_context(|| format!("no {function}"))?;
+        if let Entry::Vacant(entry) = functions.entry(function) {
+            let body = body(&source, entry.key()).with_context(|| format!("no {}", entry.key()))?;
             let fallbacks = fallbacks(body);
             let words = [cases(body), fallbacks.clone()].concat();
             wanted.extend(fallbacks);
-            functions.insert(function, words.join(" "));
+            entry.insert(words.join(" "));
         }
     }
     for (function, words) in functions {

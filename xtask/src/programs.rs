@@ -10,7 +10,7 @@ use crate::process::{LONG, Run, SHORT};
 use crate::{cache, files, system, workspace};
 
 /// The system packages that building them needs.
-pub const PACKAGES: &[&str] = &["clang-22", "gcc", "libelf-dev", "zlib1g-dev"];
+pub const PACKAGES: &[&str] = &["clang-22", "gcc", "libelf-dev", "llvm-22", "zlib1g-dev"];
 
 /// A source is also built once for each macro of this name that it tests.
 const VARIANT: &str = "#ifdef VARIANT_";

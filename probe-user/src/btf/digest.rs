@@ -66,6 +66,9 @@ impl<'a> Digests<'a> {
                     self.work_out(TypeId(record.word(word)), depth + 1)
                         .hash(&mut hasher);
                 }
+                for word in record.name_words() {
+                    btf.string(record.word(word)).hash(&mut hasher);
+                }
                 hash(hasher.finish())
             }
             kind::STRUCT | kind::UNION | kind::ENUM | kind::ENUM64 => {

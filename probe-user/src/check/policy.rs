@@ -5,6 +5,7 @@ use glob::Pattern;
 
 use super::{Code, Finding, Judgement, Verdict};
 use crate::{
+    btf::Type,
     kernel::Kernel,
     program::{Global, Object, Program},
     source::{Version, selects},
@@ -61,6 +62,10 @@ impl KernelFilter {
         let (major, minor) = Version::parse(series)
             .context("write a series after the sign, as in <5.15")?
             .series();
+        ensure!(
+            series.matches('.').count() == 1,
+            "write a series such as {major}.{minor}; an update is not compared, so name its kernel by its label"
+        );
         Ok(match sign {
             "<" => Self::Before((major, minor)),
             "<=" => Self::Before((major, minor.saturating_add(1))),
@@ -177,6 +182,17 @@ impl Policy {
                 .filter(|object| rule.covers_object(&object.name))
             {
                 for global in object.globals.iter().filter(|global| global.name == *name) {
+                    let declared = object
+                        .btf
+                        .as_ref()
+                        .and_then(|btf| btf.outline(btf.resolve(btf.variable(name)?).ok()?).ok());
+                    let is_number = matches!(declared, Some(Type::Int { .. } | Type::Enum { .. }));
+                    ensure!(
+                        !(is_number && matches!(value, Setting::Text(_))),
+                        "{}: {name} in {} takes a number, and not text",
+                        rule.place,
+                        object.name
+                    );
                     let bytes = value.bytes(global.bytes.len(), object.is_big_endian);
                     bytes.with_context(|| format!("{}: {name} in {}", rule.place, object.name))?;
                 }

@@ -63,7 +63,20 @@ pub fn trace(entries: &mut [Entry]) -> Vec<Cause> {
         {
             tracer.causes[own].entry = Some(index);
         }
-        origins.causes.sort_by_key(|&(_, resizes)| !resizes);
+        let growth = |[old, new]: [&Shape; 2]| i128::from(new.size.0) - i128::from(old.size.0);
+        let direction = growth([&old.shape, &new.shape]).signum();
+        origins.causes.sort_by_key(|&(cause, resizes)| {
+            (
+                !resizes,
+                -direction
+                    * growth(
+                        tracer.causes[cause]
+                            .sides
+                            .each_ref()
+                            .map(|side| &*side.shape),
+                    ),
+            )
+        });
         for (cause, _) in origins.causes {
             if !entry.because.contains(&cause) {
                 entry.because.push(cause);
@@ -139,7 +152,7 @@ impl Tracer {
                     is_brief: true,
                 },
             );
-            causes.push((self.causes.len(), resizes));
+            causes.extend((!changes.is_empty()).then_some((self.causes.len(), resizes)));
             self.causes.push(Cause {
                 title: new.name.clone(),
                 sides,
@@ -201,7 +214,15 @@ impl Tracer {
                 let follows = |change: &Change| {
                     is_resized && matches!(change.what, What::Moved { .. } | What::Resized { .. })
                 };
-                is_own = !outer.iter().all(follows);
+                let order = |shape: &Shape| {
+                    shape
+                        .opened()
+                        .iter()
+                        .map(|one| one.member.name.clone())
+                        .collect::<Vec<_>>()
+                };
+                is_own = !outer.iter().all(follows)
+                    || (is_resized && order(shapes[0]) != order(shapes[1]));
             }
             (
                 Body::Function {

@@ -6,7 +6,7 @@ use super::{Entry, EntryKind};
 use crate::{
     btf::Type,
     kernel::Kernel,
-    layout::{Query, What},
+    layout::{self, Query, What},
 };
 
 #[derive(Default)]
@@ -29,6 +29,7 @@ struct Constant<'k> {
     value: Option<i128>,
     /// An enum that gains or loses its name keeps its values.
     is_anonymous: bool,
+    is_clipped: bool,
 }
 
 fn list<'k>(kernel: &'k Kernel, queries: &[Query]) -> HashMap<&'k str, Constant<'k>> {
@@ -43,23 +44,21 @@ fn list<'k>(kernel: &'k Kernel, queries: &[Query]) -> HashMap<&'k str, Constant<
             else {
                 continue;
             };
+            let is_clipped = layout::is_clipped(size, values.iter().map(|value| value.1));
             let is_wanted = |name: &str| {
                 queries.is_empty() || queries.iter().any(|query| query.matches_constant(name))
             };
             for (name, value) in values.into_iter().filter(|(name, _)| is_wanted(name)) {
-                // Older BTF has no signed enums.
-                let value = if size.0 <= 4 {
-                    (value as u32).into()
-                } else {
-                    i128::from(value as u64)
-                };
                 let known = all.entry(name).or_insert(Constant {
                     module: unit.module,
                     value: Some(value),
                     is_anonymous: owner.is_empty(),
+                    is_clipped,
                 });
                 if known.module.is_some() || unit.module.is_none() {
-                    known.value = known.value.filter(|&known| known == value);
+                    known.value = known
+                        .value
+                        .filter(|&known| layout::is_same_value(known, value, is_clipped));
                 }
             }
         }
@@ -84,7 +83,14 @@ pub fn compare<'a>(kernels: &[Kernel; 2], queries: &'a [Query]) -> Constants<'a>
     for &name in names {
         let (constant, what) = match (old.get(name), new.get(name)) {
             (Some(old), Some(new)) => match old.value.zip(new.value) {
-                Some((from, to)) if from != to => (new, What::Renumbered { from, to }),
+                Some((from, to))
+                    if !layout::is_same_value(from, to, old.is_clipped || new.is_clipped) =>
+                {
+                    (
+                        if old.is_anonymous { old } else { new },
+                        What::Renumbered { from, to },
+                    )
+                }
                 _ => continue,
             },
             (Some(old), None) if is_absent(&kernels[1], old) => (old, What::Removed),

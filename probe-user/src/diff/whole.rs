@@ -188,8 +188,8 @@ fn doubt(kernel: &Kernel, all: &[Listed<'_>]) -> Option<String> {
     is_listed.then(|| "no BTF describes it".to_owned())
 }
 
-/// A name that went is one that came, renamed, if only those two have their layout and, where the
-/// layout has no names in it, they are named much alike.
+/// A name that went is one that came, renamed, if only those two have their layout, and their
+/// names are the more alike the fewer names that layout has in it.
 fn renamings<'k>(lonely: &[(usize, &Listed<'k>)]) -> HashMap<(&'k str, ItemKind), &'k str> {
     let (mut by_layout, mut by_name) = (
         HashMap::<_, [Vec<&Listed<'k>>; 2]>::default(),
@@ -209,11 +209,24 @@ fn renamings<'k>(lonely: &[(usize, &Listed<'k>)]) -> HashMap<(&'k str, ItemKind)
             let ([old], [new]) = (&old[..], &new[..]) else {
                 return None;
             };
-            let has_names = matches!(
+            let is_record = matches!(
                 old.kind,
                 ItemKind::Named(Kind::Struct | Kind::Union | Kind::Enum)
-            ) && old.unit.btf.item_count(old.id) > 1;
-            (has_names || layout::are_alike(old.name, new.name)).then_some((old.key(), new.name))
+            );
+            let members = if is_record {
+                old.unit.btf.item_count(old.id)
+            } else {
+                0
+            };
+            let [from, to] = [old.name, new.name].map(|name| name.trim_matches('_'));
+            let shares_a_word = || {
+                from.split('_')
+                    .any(|word| word.len() > 2 && to.split('_').any(|other| other == word))
+            };
+            let is_renamed = members > 3
+                || (members > 1 && shares_a_word())
+                || strsim::normalized_levenshtein(from, to) >= 0.7;
+            is_renamed.then_some((old.key(), new.name))
         });
     pairs.collect()
 }

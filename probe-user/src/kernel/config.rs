@@ -14,7 +14,6 @@ pub struct Config {
 
 /// The option that a line is about, if it is about any.
 fn key(line: &[u8]) -> &[u8] {
-    let line = line.strip_prefix(b"# ").unwrap_or(line);
     let name = line
         .strip_prefix(b"CONFIG_")
         .unwrap_or_default()
@@ -66,17 +65,6 @@ impl Config {
     /// Whether `CONFIG_{option}` is built in or a module.
     pub fn is_enabled(&self, option: &str) -> bool {
         matches!(self.value(option), Some("y" | "m"))
-    }
-
-    /// Whether the file says that `CONFIG_{option}` is not set. One that it does not name may be
-    /// newer than the kernel.
-    pub fn is_off(&self, option: &str) -> bool {
-        let unset = |line: &str| {
-            line.strip_prefix("# CONFIG_")
-                .and_then(|rest| rest.strip_suffix(" is not set"))
-                == Some(option)
-        };
-        self.lines.keyed(option).any(unset)
     }
 
     /// The upstream version in the file's title.

@@ -15,6 +15,7 @@ pub struct Symbols {
 impl Symbols {
     /// Every line is checked, unless that was done before or no person has had a hand in the list.
     pub fn open(data: &Data, syntax: Syntax) -> Result<Self> {
+        let data = &data.settled()?;
         let bytes = data.load()?;
         if matches!(data, Data::Ready(_)) || bytes.is_empty() {
             let expected = match syntax {

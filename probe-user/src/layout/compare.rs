@@ -34,6 +34,7 @@ pub fn compare_within(old: &Member, new: &Member, limits: Limits) -> Vec<Change>
         most: usize::MAX,
     };
     changes.inside(&old.shape, &new.shape, "", 0);
+    changes.swaps(&old.shape, &new.shape);
     // A type's size follows from its members, so it is a change only if none of them is.
     let is_explained = changes.found.iter().any(|change| change.depth == 0);
     let inner = std::mem::take(&mut changes.found);
@@ -70,6 +71,22 @@ impl Changes {
     fn place(&mut self, from: Bits, to: Bits, path: &str, depth: usize) {
         if from != to {
             self.push(path, depth, What::Moved { from, to });
+        }
+    }
+
+    /// Parameters' names make no difference to a layout, unless they show that two have changed places.
+    fn swaps(&mut self, old: &Shape, new: &Shape) {
+        if old.digest != new.digest || !matches!(old.body, Body::Function { .. }) {
+            return;
+        }
+        for (from, name) in old.names().enumerate().filter(|(_, name)| !name.is_empty()) {
+            if let Some(to) = new
+                .names()
+                .position(|other| other == name)
+                .filter(|&to| to != from)
+            {
+                self.push(name, 0, What::Reordered { from, to });
+            }
         }
     }
 
@@ -226,9 +243,10 @@ impl Changes {
                 .map(|(name, _)| name.as_str())
                 .collect::<Vec<_>>()
         });
+        let is_clipped = old.0.is_clipped() || new.0.is_clipped();
         let is_same = |from: usize, to: usize| {
             let (from, to) = (old.1[from].1, new.1[to].1);
-            from == to || old.0.truncate(from) == new.0.truncate(to)
+            super::is_same_value(from, to, is_clipped) || old.0.truncate(from) == new.0.truncate(to)
         };
         for pair in pair::by_name(&old_names, &new_names) {
             let pair = match pair {

@@ -27,7 +27,7 @@ pub use self::{
     presence::{Presence, look_up},
     query::Query,
     search::{Definition, ItemKind},
-    shape::{Body, Member, Placed, Shape, Spelling},
+    shape::{Body, Member, Placed, Shape, Spelling, is_clipped, is_same_value},
     spell::declare,
     suggest::Suggestions,
     tracepoint::arguments as tracepoint_arguments,

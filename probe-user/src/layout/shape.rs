@@ -296,9 +296,33 @@ impl Shape {
         }
     }
 
+    /// Whether it is an enum of 8 bytes from before Linux 6.0, whose BTF has only the low half of each value.
+    pub(super) fn is_clipped(&self) -> bool {
+        matches!(&self.body, Body::Enum { values } if is_clipped(self.size, values.iter().map(|value| value.1)))
+    }
+
     /// An enum's value as the bits that are stored. BTF before Linux 6.0 has no signed enums, so
     /// -1 and 4294967295 are the same value.
     pub(super) fn truncate(&self, value: i128) -> i128 {
         value & ((1 << (self.size.0.min(8) * 8)) - 1)
+    }
+}
+
+/// Whether an enum has 8 bytes, though none of its values needs them.
+pub fn is_clipped(size: Bytes, mut values: impl Iterator<Item = i128>) -> bool {
+    size.0 == 8 && values.all(fits_32_bits)
+}
+
+fn fits_32_bits(value: i128) -> bool {
+    i32::try_from(value).is_ok() || u32::try_from(value).is_ok()
+}
+
+/// Whether two values of an enum are the same, as far as BTF with no signs and no upper halves can tell.
+pub fn is_same_value(old: i128, new: i128, is_either_clipped: bool) -> bool {
+    let is_narrow = is_either_clipped || (fits_32_bits(old) && fits_32_bits(new));
+    if is_narrow {
+        old as u32 == new as u32
+    } else {
+        old as u64 == new as u64
     }
 }

@@ -54,6 +54,26 @@ pub enum Probe {
 impl Probe {
     pub const ALL: [Self; 4] = [Self::Uverbs, Self::Hwstats, Self::Mad, Self::Perf];
 
+    pub fn named(name: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|probe| probe.name() == name)
+    }
+
+    /// Whether its counters are a process's own, and not a device's.
+    pub fn is_per_process(self) -> bool {
+        match self {
+            Self::Uverbs | Self::Perf => true,
+            Self::Hwstats | Self::Mad => false,
+        }
+    }
+
+    /// Whether its counters can saturate and be reset.
+    pub fn has_resets(self) -> bool {
+        match self {
+            Self::Mad => true,
+            Self::Uverbs | Self::Hwstats | Self::Perf => false,
+        }
+    }
+
     pub fn name(self) -> &'static str {
         match self {
             Self::Uverbs => "uverbs",

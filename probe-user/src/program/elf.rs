@@ -79,6 +79,14 @@ pub fn parse(name: String, bytes: Blob) -> Result<Object> {
         externs: HashMap::new(),
     };
     let btf = btf.transpose()?;
+    ensure!(
+        elf.symbols().any(|symbol| symbol.is_definition()),
+        "the object has no symbols, which loaders need; strip it only with `llvm-strip -g`"
+    );
+    ensure!(
+        btf.is_some() || elf.section_by_name(".maps").is_none(),
+        "the object has maps and no BTF, so libbpf cannot open it; build it with -g"
+    );
     reader.read(btf.as_ref()).context(DAMAGED)?;
     if let Some((btf, extension)) = btf.as_ref().zip(section(".BTF.ext")) {
         ext::read(&mut reader, btf, &extension?).context(".BTF.ext")?;
@@ -196,6 +204,7 @@ impl Reader<'_> {
             }
             let is_hidden = matches!(symbol.flags(), SymbolFlags::Elf { st_other, .. } if matches!(st_other & 3, 1 | 2));
             object.functions.push(Function {
+                name: name.to_owned(),
                 code: *at..end,
                 is_program,
                 is_global: !is_hidden && btf.is_some_and(|btf| btf.is_global_function(name)),

@@ -13,6 +13,8 @@ pub struct Map {
     pub flags: u32,
     /// The kind of the maps that it holds, if it holds any.
     pub inner_kind: Option<u32>,
+    /// The names of the structs that are direct members of its value.
+    pub holds: Vec<String>,
 }
 
 pub(super) fn is_section(name: &str) -> bool {
@@ -39,6 +41,7 @@ pub(super) fn from_bytes(name: &str, definition: &[u8], is_big_endian: bool) -> 
         kind: word(0),
         flags: word(4),
         inner_kind: None,
+        holds: Vec::new(),
     }
 }
 
@@ -56,7 +59,21 @@ pub(super) fn from_type(name: &str, btf: &Btf, ty: TypeId) -> Result<Map> {
         kind: number(btf, &fields, "type")?.unwrap_or(0),
         flags: number(btf, &fields, "map_flags")?.unwrap_or(0),
         inner_kind,
+        holds: held(btf, &fields).unwrap_or_default(),
     })
+}
+
+fn held(btf: &Btf, definition: &[Field<'_>]) -> Option<Vec<String>> {
+    let value = btf.pointee(definition.iter().find(|field| field.name == "value")?.ty)?;
+    let Type::Record { fields, .. } = btf.get(btf.resolve(value).ok()?).ok()? else {
+        return None;
+    };
+    Some(
+        fields
+            .iter()
+            .filter_map(|field| Some(btf.name_of(btf.resolve(field.ty).ok()?).to_owned()))
+            .collect(),
+    )
 }
 
 /// Rust wraps a definition in structs of one member.

@@ -62,6 +62,7 @@ pub struct Program {
 }
 
 pub struct Function {
+    pub name: String,
     pub code: Range<usize>,
     /// Whether it is a program's entry, and not a subprogram.
     pub is_program: bool,

@@ -203,6 +203,13 @@ impl Section {
         self.kind.map_or("", |kind| kind.program_type)
     }
 
+    pub fn is_tracing(&self) -> bool {
+        matches!(
+            self.program_type(),
+            "KPROBE" | "TRACEPOINT" | "PERF_EVENT" | "RAW_TRACEPOINT" | "RAW_TRACEPOINT_WRITABLE"
+        )
+    }
+
     pub fn is_sleepable(&self) -> bool {
         self.prefix.ends_with(".s") || self.prefix == "syscall"
     }

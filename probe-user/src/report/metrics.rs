@@ -12,7 +12,7 @@ use prometheus::{
 use super::{clean, trace::word};
 use crate::{
     plan::{Hook, Probe},
-    trace::{Cause, Read, Record},
+    trace::{self, Cause, Read, Record},
 };
 
 pub const CONTENT_TYPE: &str = prometheus::TEXT_FORMAT;
@@ -55,6 +55,8 @@ pub struct Metrics {
     calls_seen: Limit,
     errors_seen: Limit,
     resets_seen: Limit,
+    /// One caller that sweeps a fabric must not hide the others.
+    resetters_seen: Limit,
     /// Processes come and go without end, and must not take the room of the ports.
     port_values_seen: Limit,
     process_values_seen: Limit,
@@ -164,6 +166,7 @@ impl Metrics {
             calls_seen: limit(1_000),
             errors_seen: limit(200),
             resets_seen: limit(1_000),
+            resetters_seen: limit(500),
             port_values_seen: limit(4_000),
             process_values_seen: limit(500),
             registry,
@@ -214,18 +217,18 @@ impl Metrics {
                 .with_label_values(&self.errors_seen.or_other([probe, &via, error]))
                 .inc();
         }
-        let port = call
-            .port_select
-            .map(u32::from)
-            .filter(|&port| port != 0 || call.target_lid.is_some())
-            .or(call.port);
+        let port = trace::counted_port(
+            call.port,
+            call.port_select.map(u32::from),
+            call.target_lid.is_some(),
+        );
         let (port, lid, id) = (
             number(port),
             number(call.target_lid),
             number(call.counter_id),
         );
         let attribute = call.attribute.map(word).unwrap_or_default();
-        let is_of_process = matches!(call.probe, Probe::Perf | Probe::Uverbs);
+        let is_of_process = call.probe.is_per_process();
         let owner = if is_of_process { &*comm } else { "" };
         let mut set = |name: &str, value: u64, is_saturated: bool| {
             let labels = [
@@ -245,7 +248,7 @@ impl Metrics {
             };
             if limit.admits(&labels) {
                 self.values.with_label_values(&labels).set(value as f64);
-                if call.probe == Probe::Mad {
+                if call.probe.has_resets() {
                     self.saturated
                         .with_label_values(&labels)
                         .set(u8::from(is_saturated).into());
@@ -255,9 +258,12 @@ impl Metrics {
         if is_reset {
             let source = number(call.source_lid);
             for name in call.cleared.iter().flatten() {
-                let labels = self
-                    .resets_seen
-                    .or_other([&device, &port, &lid, name, &comm, &source]);
+                let mut labels = [&*device, &port, &lid, name, &comm, &source];
+                if !self.resets_seen.admits(&labels) {
+                    labels = self
+                        .resetters_seen
+                        .or_other([OTHER, OTHER, OTHER, name, &comm, &source]);
+                }
                 self.resets.with_label_values(&labels).inc();
                 self.reset_times
                     .with_label_values(&labels)

@@ -25,11 +25,12 @@ const HEADER: [&str; 7] = [
 /// How many values a row shows. A recording has them all.
 const SHOWN_VALUES: usize = 4;
 
-/// A record as one line of a recording.
-pub fn json_line(record: &Record) -> Result<Vec<u8>> {
-    let mut line = serde_json::to_vec(record)?;
+/// Replaces `line` with a record as one line of a recording.
+pub fn json_line(record: &Record, line: &mut Vec<u8>) -> Result<()> {
+    line.clear();
+    serde_json::to_writer(&mut *line, record)?;
     line.push(b'\n');
-    Ok(line)
+    Ok(())
 }
 
 /// A record as one line of the table; the start of a trace is its header.

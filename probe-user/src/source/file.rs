@@ -112,6 +112,17 @@ pub fn stamp(file: &Metadata) -> String {
     format!("{} {} {} {times:?}", file.dev(), file.ino(), file.len())
 }
 
+/// Differs for each file that is made, whatever its times.
+#[cfg(unix)]
+pub fn identity(file: &Metadata) -> u64 {
+    std::os::unix::fs::MetadataExt::ino(file)
+}
+
+#[cfg(not(unix))]
+pub fn identity(_: &Metadata) -> u64 {
+    0
+}
+
 #[cfg(not(unix))]
 pub fn stamp(file: &Metadata) -> String {
     format!(

@@ -9,7 +9,7 @@ use anyhow::{Context as _, Result};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Evidence, Identity, NameSet};
+use super::{Evidence, Identity, NameSet, running::RunningList};
 use crate::blob::Blob;
 
 /// How much of a kernel its files cover.
@@ -35,14 +35,24 @@ pub enum Data {
     },
     /// A file of the running kernel, which is slow to read and often not needed.
     OnDemand(PathBuf),
-    /// A list that was recovered, in pieces from the image and from each module.
+    Running(RunningList),
+    /// A list that no person has had a hand in, in pieces such as from the image and from each module.
     Joined(Vec<Blob>),
 }
 
 impl Data {
+    /// The same, with a list of the running kernel's read.
+    pub fn settled(&self) -> Result<Self> {
+        match self {
+            Self::Running(list) => list.read(),
+            other => Ok(other.clone()),
+        }
+    }
+
     pub fn load(&self) -> Result<Blob> {
         match self {
             Self::Ready(bytes) | Self::Indexed { list: bytes, .. } => Ok(bytes.clone()),
+            Self::Running(list) => list.read()?.load(),
             Self::Joined(pieces) => {
                 let pieces: Vec<&[u8]> = pieces.iter().map(|piece| &**piece).collect();
                 Ok(pieces.concat().into())

@@ -11,6 +11,7 @@ use anyhow::{Context as _, Result, bail, ensure};
 use super::{
     Cache, Data, Evidence, Extent, Identity, KernelFiles, form,
     part::{Content, Part},
+    running::RunningList,
 };
 
 const BTF: &str = "/sys/kernel/btf";
@@ -71,9 +72,18 @@ pub fn files(cache: &Cache) -> Result<KernelFiles> {
         ),
     ] {
         let readable = places.into_iter().find(|path| File::open(path).is_ok());
+        let data = |path| match evidence {
+            // Events also come and go with no module.
+            Evidence::AvailableEvents => Data::OnDemand(path),
+            _ => Data::Running(RunningList {
+                path,
+                evidence,
+                cache: cache.clone(),
+            }),
+        };
         files
             .evidence
-            .extend(readable.map(|path| (evidence, Data::OnDemand(path))));
+            .extend(readable.map(|path| (evidence, data(path))));
     }
     Ok(files)
 }

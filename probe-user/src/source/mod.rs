@@ -22,6 +22,7 @@ mod part;
 mod piece;
 mod recover;
 mod root;
+mod running;
 mod spec;
 mod symbol;
 

@@ -21,7 +21,8 @@ pub struct Who {
     pub caller: String,
     pub probe: String,
     pub via: Option<String>,
-    /// Whose counters they are, such as `mlx5_0/1` or `LID 7 port 1`; empty for perf.
+    /// Whose counters they are, such as `mlx5_0/1` or `LID 7 port 1 via mlx5_0/1`; empty for perf, and
+    /// `(others)` for those that found no room.
     pub owner: String,
 }
 

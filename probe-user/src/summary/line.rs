@@ -6,6 +6,8 @@ use std::borrow::Cow;
 
 use serde::Deserialize;
 
+use crate::{plan::Probe, trace};
+
 /// A string that is borrowed from the line unless it has escapes.
 #[derive(Debug, Default, Deserialize)]
 pub struct Word<'a>(#[serde(borrow)] Cow<'a, str>);
@@ -74,17 +76,32 @@ impl Line<'_> {
         Some(self.time_ns?.saturating_add(self.duration_ns.unwrap_or(0)))
     }
 
-    /// Whose counters the call is about, such as `mlx5_0/1` or `LID 7 port 1`.
+    pub fn is_per_process(&self) -> bool {
+        Probe::named(&self.probe).is_some_and(Probe::is_per_process)
+    }
+
+    pub fn counted_port(&self) -> Option<u32> {
+        trace::counted_port(self.port, self.port_select, self.target_lid.is_some())
+    }
+
+    /// Whose counters the call is about, such as `mlx5_0/1`. A LID is unique only on one fabric, so
+    /// it comes with the local port: `LID 7 port 1 via mlx5_0/1`.
     pub fn owner(&self) -> String {
-        let named_port = self.port_select.filter(|&port| port != 0);
-        let mut owner = match (
-            self.target_lid,
-            self.device.as_deref(),
-            named_port.or(self.port),
-        ) {
-            (Some(lid), ..) => format!("LID {lid} port {}", self.port_select.unwrap_or(0)),
-            (None, Some(device), Some(port)) => format!("{device}/{port}"),
-            (None, device, _) => device.unwrap_or_default().to_owned(),
+        let local = |port: Option<u32>| {
+            self.device.as_deref().map(|device| {
+                port.map_or_else(|| device.to_owned(), |port| format!("{device}/{port}"))
+            })
+        };
+        let mut owner = match self.target_lid {
+            Some(lid) => {
+                let way = local(self.port).map(|port| format!(" via {port}"));
+                format!(
+                    "LID {lid} port {}{}",
+                    self.counted_port().unwrap_or(0),
+                    way.unwrap_or_default()
+                )
+            }
+            None => local(self.counted_port()).unwrap_or_default(),
         };
         if let Some(id) = self.counter_id {
             owner += &format!(" counter {id}");

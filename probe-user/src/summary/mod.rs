@@ -21,7 +21,7 @@ pub use self::{
     series::{Bank, Series},
     timeline::Timeline,
 };
-use crate::layout::phrase::count;
+use crate::{layout::phrase::count, plan::Probe};
 
 #[derive(Debug, Default)]
 pub struct Summary {
@@ -54,12 +54,16 @@ pub struct Recording {
     pub lost: u64,
     /// Whether it has its `end` line.
     pub complete: bool,
+    /// How many of its records have been taken in.
+    #[serde(skip)]
+    taken: u64,
 }
 
 #[derive(Debug)]
 pub struct Callers {
     all: HashMap<Who, Calls>,
     room: Budget,
+    spare: Budget,
     left_out: u64,
 }
 
@@ -80,25 +84,33 @@ impl Default for Callers {
     fn default() -> Self {
         Self {
             all: HashMap::default(),
-            room: Budget(12 << 20),
+            room: Budget(9 << 20),
+            spare: Budget(3 << 20),
             left_out: 0,
         }
     }
 }
 
 impl Callers {
-    fn add<'a>(&mut self, who: Who, line: &Line<'_>, names: impl Iterator<Item = &'a str>) {
-        if self.all.contains_key(&who)
-            || self
-                .room
-                .take(3_000 + 2 * (who.host.len() + who.caller.len() + who.owner.len()))
-        {
-            let names = names.take(if self.room.0 == 0 { 0 } else { usize::MAX });
-            let grown = self.all.entry(who).or_default().add(line, names);
-            self.room.0 = self.room.0.saturating_sub(grown);
-        } else {
-            self.left_out += 1;
+    fn add<'a>(&mut self, mut who: Who, line: &Line<'_>, names: impl Iterator<Item = &'a str>) {
+        let cost = 3_000 + 2 * (who.host.len() + who.caller.len() + who.owner.len());
+        if !self.all.contains_key(&who) && !self.room.take(cost) {
+            // One caller that sweeps a fabric must not hide the others.
+            who.owner = "(others)".to_owned();
+            if !self.all.contains_key(&who) && !self.spare.take(cost) {
+                self.left_out += 1;
+                return;
+            }
         }
+        let room = if who.owner == "(others)" {
+            &mut self.spare
+        } else {
+            &mut self.room
+        };
+        let names = names.take(if room.0 == 0 { 0 } else { usize::MAX });
+        room.0 = room
+            .0
+            .saturating_sub(self.all.entry(who).or_default().add(line, names));
     }
 
     /// The busiest first.
@@ -118,12 +130,21 @@ impl Summary {
         input: impl Read,
         mut observe: impl FnMut(&str, &Line<'_>) -> Result<()>,
     ) -> Result<()> {
-        let (first, mut is_repeat, mut failure) = (self.recordings.len(), false, Ok(()));
+        // The recording at hand, and how many of its records this file has had.
+        let (first, mut place, mut failure) = (self.recordings.len(), None, Ok(()));
         let flaws = stream::for_each_line(input, |line| {
-            if &*line.kind == "start" || (self.recordings.len() == first && !is_repeat) {
-                is_repeat = !self.begin(file, line);
-            }
-            if let Some(host) = (!is_repeat).then(|| self.take_in(line)).flatten() {
+            let Some(line) = line else {
+                self.counters.interrupt();
+                return Ok(());
+            };
+            let (index, seen) = place
+                .filter(|_| &*line.kind != "start")
+                .unwrap_or_else(|| (self.begin(file, line), 0));
+            place = Some((index, seen + 1));
+            if let Some(host) = (seen == self.recordings[index].taken)
+                .then(|| self.take_in(index, line))
+                .flatten()
+            {
                 failure = observe(host, line);
             }
             anyhow::ensure!(failure.is_ok(), "stopped");
@@ -139,7 +160,7 @@ impl Summary {
                 self.errors.extend(damage);
                 if let Some(line) = flaws.cut {
                     self.warnings.push(format!(
-                        "{file} is cut in line {line}, and is reported up to there"
+                        "{file} is cut in line {line}, and that recording is reported up to there"
                     ));
                 } else if self.recordings[first..].iter().any(|one| !one.complete) {
                     self.warnings.push(format!(
@@ -151,8 +172,8 @@ impl Summary {
         Ok(())
     }
 
-    /// Says whether the recording is a new one.
-    fn begin(&mut self, file: &str, line: &Line<'_>) -> bool {
+    /// Gives the index of the recording, of which an earlier copy may have been taken in.
+    fn begin(&mut self, file: &str, line: &Line<'_>) -> usize {
         let owned = |word: Option<&str>| word.map(str::to_owned);
         let new = Recording {
             file: file.to_owned(),
@@ -162,27 +183,29 @@ impl Summary {
             start_ns: line.time_ns,
             ..Recording::default()
         };
-        let is_same = |old: &&Recording| {
+        let is_same = |old: &Recording| {
             new.boot_id.is_some()
                 && new.start_ns.is_some()
                 && (&old.host, &old.boot_id, old.start_ns)
                     == (&new.host, &new.boot_id, new.start_ns)
         };
-        if let Some(old) = self.recordings.iter().find(is_same) {
+        self.counters.interrupt();
+        if let Some(index) = self.recordings.iter().position(is_same) {
+            let old = &self.recordings[index];
             self.warnings.push(format!(
                 "{file} repeats the recording in {}, which counts once",
                 old.file
             ));
-            return false;
+            return index;
         }
         self.recordings.push(new);
-        self.counters.interrupt();
-        true
+        self.recordings.len() - 1
     }
 
     /// Gives the host, if the line is a read or a reset.
-    fn take_in(&mut self, line: &Line<'_>) -> Option<&str> {
-        let recording = self.recordings.last_mut()?;
+    fn take_in(&mut self, index: usize, line: &Line<'_>) -> Option<&str> {
+        let recording = &mut self.recordings[index];
+        recording.taken += 1;
         let host = &recording.host;
         recording.end_ns = recording.end_ns.max(line.time_ns);
         recording.start_ns = recording.start_ns.or(line.time_ns);
@@ -219,8 +242,7 @@ impl Summary {
                     line.count?,
                 );
                 recording.lost = recording.lost.saturating_add(line.count?);
-                // Only this path has resets.
-                if matches!(&*line.probe, "mad" | "") {
+                if Probe::named(&line.probe).is_none_or(Probe::has_resets) {
                     self.counters.interrupt();
                 }
             }
@@ -248,7 +270,7 @@ impl Summary {
 
     /// By host and owner, and those of one owner in the order in which they were first read.
     pub fn counters(&self) -> Vec<(&Bank, &Series)> {
-        let mut banks: Vec<_> = self.counters.banks.iter().collect();
+        let mut banks: Vec<_> = self.counters.banks.values().flatten().collect();
         banks.sort_by_key(|&(bank, _)| (bank.pid.is_some(), bank));
         banks
             .into_iter()

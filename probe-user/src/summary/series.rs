@@ -15,12 +15,16 @@ const MOST_POINTS: usize = 160;
 pub struct Bank {
     pub host: String,
     pub probe: String,
-    /// Such as `mlx5_0/1` or `LID 7 port 1`; empty for perf.
+    /// Such as `mlx5_0/1` or `LID 7 port 1 via mlx5_0/1`; empty for perf.
     pub owner: String,
     /// For perf and uverbs, whose counters are a process's own.
     pub pid: Option<u32>,
     /// `PortCounters` or `PortCountersExtended`, which count apart.
     pub attribute: Option<String>,
+    #[serde(skip)]
+    pub(super) device: Option<String>,
+    #[serde(skip)]
+    pub(super) port: Option<u32>,
 }
 
 impl Bank {
@@ -29,9 +33,9 @@ impl Bank {
             host: host.to_owned(),
             probe: line.probe.to_owned(),
             owner: line.owner(),
-            pid: line
-                .pid
-                .filter(|_| matches!(&*line.probe, "perf" | "uverbs")),
+            pid: line.pid.filter(|_| line.is_per_process()),
+            device: line.device.as_deref().map(str::to_owned),
+            port: line.counted_port(),
             attribute: line.attribute.as_deref().map(str::to_owned),
         }
     }

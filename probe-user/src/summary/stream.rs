@@ -10,6 +10,7 @@ use crate::trace::SCHEMA;
 
 /// A perf group of the largest size takes about a hundredth of this.
 const LONGEST_LINE: u64 = 16 << 20;
+const START: &[u8] = br#"{"type":"start""#;
 const BOM: &[u8] = b"\xef\xbb\xbf";
 
 /// What was wrong with a recording that could be read all the same.
@@ -33,10 +34,10 @@ fn decompressed<'a>(mut input: impl Read + 'a) -> Result<Box<dyn Read + 'a>> {
     })
 }
 
-/// Hands `accept` each record of a known type.
+/// Hands `accept` each record of a known type, and `None` for a line that is damaged.
 pub fn for_each_line(
     input: impl Read,
-    mut accept: impl FnMut(&Line<'_>) -> Result<()>,
+    mut accept: impl FnMut(Option<&Line<'_>>) -> Result<()>,
 ) -> Result<Flaws> {
     let mut input = BufReader::with_capacity(1 << 16, decompressed(input)?);
     let (mut flaws, mut bytes, mut has_records) = (Flaws::default(), Vec::new(), false);
@@ -56,7 +57,14 @@ pub fn for_each_line(
             Err(error) => return Err(error).with_context(|| format!("line {number}")),
         };
         let text = bytes.strip_prefix(BOM).unwrap_or(&bytes).trim_ascii();
-        match (!text.is_empty()).then(|| parse(text)) {
+        let mut parsed = (!text.is_empty()).then(|| parse(text));
+        // `cat` puts the next recording on the line in which one was cut.
+        if matches!(parsed, Some(Err(_)))
+            && let Some(at) = memchr::memmem::rfind(text, START).filter(|&at| at > 0)
+        {
+            (parsed, flaws.cut) = (Some(parse(&text[at..])), Some(number));
+        }
+        match parsed {
             None => {}
             Some(Ok(line)) => {
                 has_records = true;
@@ -69,7 +77,7 @@ pub fn for_each_line(
                         "line {number}: this kcompat reads version {SCHEMA}, and not {schema}; upgrade kcompat"
                     );
                 }
-                line.iter().try_for_each(&mut accept)?;
+                line.iter().try_for_each(|line| accept(Some(line)))?;
             }
             Some(Err(Unread::Short))
                 if !bytes.ends_with(b"\n") || input.fill_buf().is_ok_and(<[u8]>::is_empty) =>
@@ -81,6 +89,7 @@ pub fn for_each_line(
             }
             Some(Err(why)) => {
                 ensure!(has_records, "it is no recording: line {number}: {why}");
+                accept(None)?;
                 flaws
                     .damage
                     .get_or_insert_with(|| (anyhow!("line {number}: {why}"), 0))

@@ -25,7 +25,7 @@ mod watch;
 
 pub use self::record::{
     Attach, Attribute, Cause, Counter, Detach, End, Filter, Lost, Read, Record, SCHEMA, Skip,
-    Start, Via,
+    Start, Via, counted_port,
 };
 #[cfg(target_os = "linux")]
 pub use self::{

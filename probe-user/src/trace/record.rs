@@ -130,6 +130,15 @@ pub struct Read {
     pub time_running: Option<u64>,
 }
 
+/// The port whose counters a call is about. The local one may only have carried the request.
+pub fn counted_port(local: Option<u32>, selected: Option<u32>, is_remote: bool) -> Option<u32> {
+    if is_remote {
+        selected
+    } else {
+        selected.filter(|&port| port != 0).or(local)
+    }
+}
+
 impl Read {
     /// A read of which nothing more is known.
     pub fn new(probe: Probe, time_ns: u64) -> Self {

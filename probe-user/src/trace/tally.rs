@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use super::{
-    Cause, Lost, Record,
+    Cause, Lost, Read, Record,
     clock::Clock,
     session::{Batch, Session},
 };
@@ -59,7 +59,10 @@ impl Tally {
         if self.is_done() {
             return Ok(());
         }
-        (batch.reads).sort_by_key(|read| read.time_ns + read.duration_ns.unwrap_or(0));
+        let end = |read: &Read| read.time_ns + read.duration_ns.unwrap_or(0);
+        if !batch.reads.is_sorted_by_key(end) {
+            batch.reads.sort_by_key(end);
+        }
         let room = usize::try_from(self.limit - self.events).unwrap_or(usize::MAX);
         for read in batch.reads.into_iter().take(room) {
             self.events += 1;

@@ -18,7 +18,20 @@ fn each_gets_status_2_and_its_cause_and_the_others_are_still_checked() {
             .current_dir(sandbox.path("")),
     )
     .exits(0);
+    for (flag, name) in [
+        ("--strip-all", "nameless.o"),
+        ("--remove-section=*.BTF*", "typeless.o"),
+    ] {
+        Run::of(
+            Command::new("llvm-objcopy-22")
+                .args([flag, "usage.o", name])
+                .current_dir(sandbox.path("")),
+        )
+        .exits(0);
+    }
     for (file, cause) in [
+        ("nameless.o", "has no symbols"),
+        ("typeless.o", "build it with -g"),
         ("cut.o", "cut short"),
         ("empty.o", "the file is empty"),
         ("text.o", "not an eBPF object"),

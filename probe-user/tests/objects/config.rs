@@ -104,6 +104,10 @@ fn a_mistake_is_an_error_with_its_line() {
         .kcompat("check branches.o -k 6.1 --global switched_off=256")
         .exits(2)
         .complains("does not fit");
+    with("")
+        .kcompat("check branches.o -k 6.1 --global level=O")
+        .exits(2)
+        .complains("takes a number");
 }
 
 #[test]

@@ -56,8 +56,13 @@ fn every_kind_of_change_is_found_in_a_whole_kernel() {
         );
         btf.structure(
             pick("before", "afterwards"),
-            12,
-            &[("one", long, 0), ("two", int, 64)],
+            20,
+            &[
+                ("one", long, 0),
+                ("two", int, 64),
+                ("three", int, 96),
+                ("four", int, 128),
+            ],
         );
         btf.structure(pick("went", "came"), 4, &[(pick("a", "b"), int, 0)]);
         btf.enumeration("named", &[("FIRST", 0), ("SECOND", 1 + i32::from(is_new))]);
@@ -67,6 +72,18 @@ fn every_kind_of_change_is_found_in_a_whole_kernel() {
             int,
             &[("added", long), ("kept", int)][usize::from(!is_new)..],
         );
+        btf.structure(
+            pick("ram_region", "freeable_range"),
+            16,
+            &[("start", long, 0), ("end", long, 64)],
+        );
+        btf.function(
+            "swapped",
+            int,
+            &[(pick("fd", "flags"), int), (pick("flags", "fd"), int)],
+        );
+        btf.function("respelled", int, &[(pick("fd", "file"), int)]);
+        btf.enumeration(pick("", "christened"), &[("MOVES", 3 + i32::from(is_new))]);
         sandbox.write(name, btf.bytes());
     }
     let document = sandbox
@@ -80,15 +97,21 @@ fn every_kind_of_change_is_found_in_a_whole_kernel() {
         found,
         [
             "constant CONSTANT renumbered",
+            "constant MOVES renumbered",
+            "enum christened added",
             "enum named renumbered SECOND",
             "function call added added",
             "function call moved kept",
+            "function swapped moved fd",
+            "function swapped moved flags",
             "struct before renamed afterwards",
             "struct came added",
+            "struct freeable_range added",
             "struct inner resized count",
             "struct outer moved after",
             "struct outer resized held",
             "struct outer resized held.count",
+            "struct ram_region removed",
             "struct retyped retyped data",
             "struct went removed",
         ]
@@ -113,6 +136,10 @@ fn a_cause_is_told_once_with_what_it_moved_underneath() {
     assert!(
         story.contains("32 -> 24 bytes") && story.contains("    struct rdma_port_counter "),
         "{story}"
+    );
+    assert!(
+        !story.contains("    struct backlight_device "),
+        "it grew, because of struct device"
     );
     assert!(!text.contains("\nstruct rdma_port_counter "));
     sandbox
@@ -176,4 +203,33 @@ fn modules_are_compared_and_one_that_cannot_be_seen_is_not_removed() {
         .json();
     assert_eq!(unseen["items"], json!([]));
     assert!(list(&unseen["unknown"]).iter().any(|item| is_it(&item)));
+}
+
+#[test]
+fn values_that_old_btf_clipped_are_not_renumbered() {
+    let sandbox = Sandbox::new();
+    sandbox
+        .kcompat("diff 5.10 6.1 perf_callchain_context BPF_F_CTXLEN_MASK")
+        .exits(0);
+    sandbox
+        .kcompat("lock perf_callchain_context -k 5.10")
+        .exits(0);
+    sandbox.kcompat("check --lock kcompat.lock -k 6.1").exits(0);
+}
+
+#[test]
+fn a_kernel_is_never_overwritten_with_the_result() {
+    let sandbox = Sandbox::new();
+    sandbox.write("k", Btf::new().bytes());
+    for line in [
+        "diff k k",
+        "show s -k k",
+        "kernels -k k",
+        "check --builtin -k k",
+    ] {
+        sandbox
+            .kcompat(&format!("{line} -o k"))
+            .exits(2)
+            .complains("is an input");
+    }
 }

@@ -288,3 +288,51 @@ fn memory_is_bounded() {
 fn ten_million_records_fit_in_100_mib() {
     fits_in_100_mib(10_000_000);
 }
+
+#[test]
+fn joined_and_repeated_copies_lose_and_mix_nothing() {
+    let early: String = sample().split_inclusive('\n').take(3).collect();
+    assert_eq!(
+        summary(early + &sample()).json()["readers"],
+        summary(sample()).json()["readers"]
+    );
+    let cut = recording("one", &[read(1, "A", 1), read(2, "A", 2)]);
+    let joined = cut[..cut.len() - 40].to_owned() + &recording("two", &[reset(3, "A")]);
+    let document = summary(joined).exits(0).complains("is cut").json();
+    assert_eq!(
+        json!([
+            document["readers"][0]["host"],
+            document["resets"][0]["host"]
+        ]),
+        json!(["one", "two"])
+    );
+}
+
+#[test]
+fn fabrics_are_kept_apart_and_a_sweeper_hides_nobody() {
+    let remote = |mut line: Value, device: &str, lid: u64| {
+        (line["device"], line["target_lid"]) = (device.into(), lid.into());
+        line
+    };
+    let reads = (1..5).map(|second| {
+        remote(
+            read(second, "A", second % 2 * 900),
+            ["mlx5_0", "mlx5_1"][second as usize % 2],
+            7,
+        )
+    });
+    let document = summary(recording("node", &reads.collect::<Vec<_>>())).json();
+    assert_eq!(
+        list(&document["counters"])
+            .iter()
+            .map(|one| &one["per_second"])
+            .collect::<Vec<_>>(),
+        [0.0, 0.0]
+    );
+
+    let mut resets: Vec<_> = (0..5_000)
+        .map(|lid| remote(reset(lid, "A"), "mlx5_0", lid))
+        .collect();
+    resets[4_999]["comm"] = "culprit".into();
+    summary(recording("node", &resets)).prints("culprit");
+}

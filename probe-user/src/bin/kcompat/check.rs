@@ -33,6 +33,7 @@ pub fn run(args: &Check) -> Result<Status> {
         return Ok(Status::Trouble);
     }
     let set = sources::open(&sources, Otherwise::Host)?;
+    output::refuse_to_overwrite(&args.output, &sources::paths(&set))?;
 
     let (progress, mut results) = (Progress::of("checking", set.kernels.len()), Vec::new());
     let judged: Vec<_> = set

@@ -12,6 +12,7 @@ pub fn run(args: &args::Diff) -> Result<Status> {
         .map(|name| Query::parse(name))
         .collect::<Result<Vec<_>>>()?;
     let mut set = sources::open_pair([&args.old, &args.new])?;
+    output::refuse_to_overwrite(&args.output, &sources::paths(&set))?;
     let kernels: &[Kernel; 2] = set.kernels[..]
         .try_into()
         .map_err(|_| anyhow!("diff takes two kernels"))?;

@@ -14,6 +14,7 @@ use crate::{
 pub fn run(args: &Kernels) -> Result<Status> {
     sources::refuse_misplaced(args.misplaced.first().map(AsRef::as_ref))?;
     let set = sources::open(&args.sources, Otherwise::BundledAndHost)?;
+    output::refuse_to_overwrite(&args.output, &sources::paths(&set))?;
     set.kernels
         .par_iter()
         .for_each(|kernel| kernel.visit(Kernel::open_all));

@@ -18,6 +18,7 @@ use crate::{
 pub fn run(args: &Show) -> Result<Status> {
     let queries = queries(&args.names)?;
     let set = sources::open(&args.sources, Otherwise::BundledAndHost)?;
+    output::refuse_to_overwrite(&args.output, &sources::paths(&set))?;
     let page = Page::new(&set.kernels, &queries);
 
     let errors = sources::report_problems(&set, &page.problems);

@@ -1,6 +1,9 @@
 //! From `-k` to the kernels of a run.
 
-use std::ffi::{OsStr, OsString};
+use std::{
+    ffi::{OsStr, OsString},
+    path::PathBuf,
+};
 
 use anyhow::{Result, bail, ensure};
 use kcompat::{
@@ -74,6 +77,14 @@ pub fn open_pair(values: [&OsString; 2]) -> Result<KernelSet> {
     let mut set = old?;
     set.append(new?);
     Ok(set)
+}
+
+/// The files and folders that the kernels were read from.
+pub fn paths(set: &KernelSet) -> Vec<PathBuf> {
+    set.kernels
+        .iter()
+        .map(|kernel| PathBuf::from(&kernel.files().source))
+        .collect()
 }
 
 /// Reports all that could not be read, and gives the messages. Call it once the work is done,

@@ -21,12 +21,23 @@ impl fmt::Display for Release {
 #[derive(Clone, Copy, Debug)]
 pub struct Ability {
     pub since: Release,
+    /// Where the exact release is not known: the last that is known to lack it.
+    pub lacking: Option<Release>,
     pub what: &'static str,
 }
 
 const fn since(major: u64, minor: u64, what: &'static str) -> Ability {
     Ability {
         since: Release(major, minor),
+        lacking: None,
+        what,
+    }
+}
+
+const fn between(lacking: (u64, u64), since: (u64, u64), what: &'static str) -> Ability {
+    Ability {
+        since: Release(since.0, since.1),
+        lacking: Some(Release(lacking.0, lacking.1)),
         what,
     }
 }
@@ -56,6 +67,9 @@ pub const LOOPS: Ability = since(5, 3, "loops");
 pub const TYPED_KSYMS: Ability = since(5, 10, "typed __ksym variables");
 pub const MODULE_BTF: Ability = since(5, 11, "BTF for modules");
 pub const CALLBACKS: Ability = since(5, 13, "pointers to functions");
+pub const POINTERS_TO_GLOBALS: Ability = since(5, 12, "global functions that take a pointer");
+pub const VOID_GLOBALS: Ability = between((6, 12), (7, 3), "global functions that return nothing");
+pub const KFUNC_ADDRESSES: Ability = since(6, 4, "bpf_ksym_exists on a kfunc that it has");
 pub const KFUNCS: Ability = since(5, 13, "calls of kfuncs");
 
 // What the verifier knows: `check_mem_access`, `check_stack_write_fixed_off`,
@@ -85,6 +99,11 @@ pub const INTEGER_POINTER_ARGUMENT: Ability =
 pub const CONST_VOID_ARGUMENT: Ability =
     since(6, 16, "reading an argument that points to const void");
 pub const PATHS_IN_SECURITY_HOOKS: Ability = since(5, 11, "bpf_d_path in security hooks");
+pub const TRACEPOINT_COOKIES: Ability = between((6, 1), (6, 12), "cookies for tp_btf programs");
+pub const TRACEPOINT_ARGUMENTS: Ability =
+    between((6, 12), (7, 3), "bpf_get_func_arg for tp_btf programs");
+/// The option `ARCH_HAS_NON_OVERLAPPING_ADDRESS_SPACE`.
+pub const SEPARATE_ADDRESS_SPACES: Ability = since(5, 8, "leaving out bpf_probe_read");
 pub const XDP_FRAGMENTS: Ability = since(5, 18, "XDP programs for packets in fragments");
 pub const STRUCT_ARGUMENTS: Ability = since(6, 1, "hooks on functions that take a struct by value");
 pub const LINKED_STRUCT_OPS: Ability = since(6, 4, "links for struct_ops");
@@ -111,11 +130,40 @@ pub const LAZY_MAPS: Ability = since(
     1,
     "hash maps with BPF_F_NO_PREALLOC in perf_event and sleepable programs",
 );
-pub const SLEEPABLE_RINGS: Ability = since(
-    5,
-    12,
-    "maps other than arrays and hashes in sleepable programs",
-);
+pub const SLEEPABLE_LOCKS: Ability = between((6, 1), (6, 12), "spin locks in sleepable programs");
+pub const TRACING_TIMERS: Ability =
+    between((6, 12), (7, 3), "timers in the maps of tracing programs");
+/// A sleepable program may use no other.
+pub const SLEEPABLE_MAPS: [(&str, Ability); 5] = [
+    (
+        "HASH LRU_HASH ARRAY USER_RINGBUF CGRP_STORAGE ARENA INSN_ARRAY RHASH",
+        SLEEPABLE,
+    ),
+    (
+        "PERCPU_HASH PERCPU_ARRAY LRU_PERCPU_HASH ARRAY_OF_MAPS HASH_OF_MAPS RINGBUF",
+        since(
+            5,
+            12,
+            "rings, per-CPU and nested maps in sleepable programs",
+        ),
+    ),
+    (
+        "INODE_STORAGE SK_STORAGE TASK_STORAGE",
+        between((5, 10), (6, 1), "local storage in sleepable programs"),
+    ),
+    (
+        "QUEUE STACK",
+        between((6, 1), (6, 12), "queues and stacks in sleepable programs"),
+    ),
+    (
+        "LPM_TRIE PROG_ARRAY",
+        between(
+            (6, 12),
+            (7, 3),
+            "tries and tail calls in sleepable programs",
+        ),
+    ),
+];
 
 /// For each release, an enumerator that it added to include/uapi/linux/bpf.h, or else a struct.
 #[rustfmt::skip]
@@ -185,7 +233,10 @@ impl Level {
 
     /// `None` if some of the releases that it may be have it, and others not.
     pub fn has(self, ability: Ability) -> Option<bool> {
-        match (self.lowest >= ability.since, self.highest >= ability.since) {
+        let may_have = ability
+            .lacking
+            .map_or(self.highest >= ability.since, |last| self.highest > last);
+        match (self.lowest >= ability.since, may_have) {
             (false, true) => None,
             (has, _) => Some(has),
         }

@@ -250,15 +250,23 @@ fn option_value<'k>(text: &'k str, local: &Btf, ty: TypeId) -> Option<Value<'k>>
     let number = match (local.get(local.resolve(ty).ok()?).ok()?, text) {
         (Type::Array { .. }, _) => return Some(Value::Text(text)),
         (Type::Enum { .. }, _) => ["n", "y", "m"].iter().position(|word| *word == text)? as i64,
-        (Type::Int { name: "_Bool", .. }, "m") => return None,
         (Type::Int { name: "_Bool", .. }, "y" | "n") => (text == "y").into(),
+        (Type::Int { name: "_Bool", .. }, _) => return None,
         (Type::Int { size, .. }, "y" | "m" | "n") if size.0 == 1 => text.as_bytes()[0].into(),
         _ => match text.strip_prefix("0x") {
             Some(digits) => u64::from_str_radix(digits, 16).ok()?.cast_signed(),
             None => text.parse().ok()?,
         },
     };
-    Some(Value::Number(number, number))
+    let (size, id) = (local.size_of(ty).ok()?.0, local.resolve(ty).ok()?);
+    let bits = 8 * size.clamp(1, 8);
+    let range = if local.encoding(id).is_signed {
+        -(1i128 << (bits - 1))..1 << (bits - 1)
+    } else {
+        0..1 << bits
+    };
+    let fits = size >= 8 || range.contains(&number.into());
+    fits.then_some(Value::Number(number, number))
 }
 
 /// The upstream version, which a distribution's release often hides behind `.0`.

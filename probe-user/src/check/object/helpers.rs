@@ -71,6 +71,14 @@ pub(super) fn if_called(attempt: &Attempt<'_>, number: i32) -> Option<Finding> {
         );
         return Some(failure.unless(may.is_none().then(Target::table_doubt)));
     }
+    let ability = match name {
+        "get_attach_cookie" => Some(releases::TRACEPOINT_COOKIES),
+        "get_func_arg" | "get_func_arg_cnt" => Some(releases::TRACEPOINT_ARGUMENTS),
+        _ => None,
+    };
+    if let Some(ability) = ability.filter(|_| attempt.section.hook() == Hook::BtfTracepoint) {
+        return target.require(ability, Code::HelperBarred, "do without it on this kernel");
+    }
     let caller = caller(attempt)?;
     let not_for_it = || {
         let why = format!("not for {} programs", attempt.section.prefix);
@@ -82,8 +90,13 @@ pub(super) fn if_called(attempt: &Attempt<'_>, number: i32) -> Option<Finding> {
     match target.permission(caller, name) {
         Permission::Allowed(options) => {
             let config = target.kernel.config()?;
-            // An option that is off is still named in the config, unless it is newer than the kernel.
-            let option = options.iter().find(|option| config.is_off(option))?;
+            let is_known = |option: &str| {
+                !option.starts_with("ARCH_HAS_")
+                    || target.level.has(releases::SEPARATE_ADDRESS_SPACES) == Some(true)
+            };
+            let option = options
+                .iter()
+                .find(|option| is_known(option) && !config.is_enabled(option))?;
             Some(barred(
                 &format!("left out, as the kernel is built without CONFIG_{option}"),
                 "do without it on this kernel",
@@ -156,20 +169,45 @@ fn caller(attempt: &Attempt<'_>) -> Option<Caller> {
     })
 }
 
+fn forbids_injection(attempt: &Attempt<'_>) -> Option<bool> {
+    let function = attempt
+        .section
+        .target
+        .as_deref()
+        .filter(|_| attempt.section.hook() == Hook::Kprobe)?;
+    attempt
+        .load
+        .target
+        .allows_injection(function)
+        .map(|allows| !allows)
+}
+
 /// The conditions in the kernel's switches and in `check_helper_call` that the table does not have.
 fn special_case(attempt: &Attempt<'_>, name: &str) -> Option<&'static str> {
     let section = &attempt.section;
-    let is_tracing = matches!(
-        section.program_type(),
-        "KPROBE" | "TRACEPOINT" | "PERF_EVENT" | "RAW_TRACEPOINT"
+    let has_trampoline = matches!(
+        section.hook(),
+        Hook::Fentry | Hook::Fexit | Hook::ModifyReturn | Hook::Lsm
     );
+    let is_typed = matches!(section.program_type(), "TRACING" | "LSM");
     match name {
         "copy_from_user" | "copy_from_user_task" | "ima_inode_hash" | "ima_file_hash"
             if !section.is_sleepable() && !matches!(section.program_type(), "EXT" | "") =>
         {
             Some("only for sleepable programs")
         }
-        "spin_lock" if is_tracing => Some("not for tracing programs"),
+        "spin_lock" if section.is_tracing() => Some("not for tracing programs"),
+        "get_func_ip" if is_typed && (!has_trampoline || section.hook() == Hook::Lsm) => {
+            Some("only for programs on a function")
+        }
+        "get_func_arg" | "get_func_arg_cnt" | "get_attach_cookie"
+            if section.hook() == Hook::Iterator =>
+        {
+            Some("not for iterators")
+        }
+        "override_return" if forbids_injection(attempt) == Some(true) => {
+            Some("only for functions that allow error injection")
+        }
         "get_func_ret"
             if matches!(
                 section.hook(),

@@ -2,20 +2,19 @@
 
 use std::ops::Range;
 
-use super::{Attempt, Load, Target, externs::Value, instructions};
+use super::{Attempt, Load, externs::Value, instructions, maps};
 use crate::{
     check::{
         Code, Finding,
         facts::{
-            helpers, options,
+            options,
             releases::{self, Ability},
         },
     },
     plan::feature,
-    program::{ExternKind, Link, Map, Object, section::Hook},
+    program::{ExternKind, Link, Object, section::Hook},
 };
 
-const NO_PREALLOCATION: u32 = 1;
 const OLD_SIZE_LIMIT: usize = 4096;
 
 /// Every map is created, whichever programs are loaded.
@@ -38,21 +37,12 @@ pub(super) fn of_object(load: &Load<'_>) -> Vec<Finding> {
                 }),
         );
     }
-    for map in &object.maps {
-        findings.extend(
-            [map.kind]
-                .into_iter()
-                .chain(map.inner_kind)
-                .filter_map(|kind| map_type(target, map, kind)),
-        );
-        let flags = releases::MAP_FLAGS
+    findings.extend(
+        object
+            .maps
             .iter()
-            .filter(|(bits, _)| map.flags & bits != 0);
-        let help = format!("create the map {} without it on this kernel", map.name);
-        findings.extend(
-            flags.filter_map(|&(_, flag)| target.require(flag, Code::FeatureMissing, &help)),
-        );
-    }
+            .flat_map(|map| maps::if_created(target, map)),
+    );
     let has_no_btf = feature::OWN_BTF.is_in(target.kernel) == Some(false)
         || target.level.has(releases::OWN_BTF) == Some(false);
     if has_no_btf && !object.relocations.is_empty() {
@@ -64,29 +54,6 @@ pub(super) fn of_object(load: &Load<'_>) -> Vec<Finding> {
         ));
     }
     findings
-}
-
-fn map_type(target: &Target<'_>, map: &Map, kind: u32) -> Option<Finding> {
-    let help = "use another type of map, or have the loader leave this one out on this kernel";
-    let Some(name) = helpers::map_name(kind) else {
-        let message = format!(
-            "the map {} is of type {kind}, which is newer than this kcompat",
-            map.name
-        );
-        return Some(Finding::unknown(
-            Code::MapTypeMissing,
-            message,
-            "upgrade kcompat",
-        ));
-    };
-    if target.lacks("BPF_MAP_TYPE_", name) {
-        let message = format!(
-            "the kernel has no BPF_MAP_TYPE_{name}, which the map {} is",
-            map.name
-        );
-        return Some(Finding::fail(Code::MapTypeMissing, message, help));
-    }
-    target.require_option(options::of_map_type(name)?)
 }
 
 pub(super) fn of_program(attempt: &Attempt<'_>) -> Vec<Finding> {
@@ -108,11 +75,15 @@ pub(super) fn of_program(attempt: &Attempt<'_>) -> Vec<Finding> {
                 releases::GLOBAL_DATA,
                 "keep the value in a map, or build with BPF_NO_GLOBAL_DATA",
             ),
-            Link::Map(index) => map_use(attempt, &object.maps[index]),
+            Link::Map(index) => maps::if_used(attempt, &object.maps[index]),
             Link::Extern(index) => match (object.externs[index].kind, &load.externs[index].value) {
                 (ExternKind::Kconfig(_), _) => {
                     require(releases::GLOBAL_DATA, "pass the value in a map")
                 }
+                (ExternKind::Kfunc(_), Value::Found(_)) if !insn.is_call() => require(
+                    releases::KFUNC_ADDRESSES,
+                    "on this kernel, have the loader look for the kfunc and set a read-only global",
+                ),
                 (ExternKind::Variable(_), Value::Found(_)) => {
                     require(releases::TYPED_KSYMS, "declare it as `const void`")
                 }
@@ -233,29 +204,6 @@ fn section_ability(attempt: &Attempt<'_>) -> Option<Ability> {
         }
         _ => releases::SLEEPABLE,
     })
-}
-
-/// `check_map_prog_compatibility` in kernel/bpf/verifier.c.
-fn map_use(attempt: &Attempt<'_>, map: &Map) -> Option<Finding> {
-    let (section, kind) = (&attempt.section, helpers::map_name(map.kind)?);
-    let is_hash = matches!(kind, "HASH" | "PERCPU_HASH" | "HASH_OF_MAPS");
-    let (ability, help) = if is_hash
-        && map.flags & NO_PREALLOCATION != 0
-        && (section.program_type() == "PERF_EVENT" || section.is_sleepable())
-    {
-        (releases::LAZY_MAPS, "leave out the flag")
-    } else if section.is_sleepable() && !matches!(kind, "HASH" | "LRU_HASH" | "ARRAY") {
-        (
-            releases::SLEEPABLE_RINGS,
-            "use the plain kind of section for this kernel",
-        )
-    } else {
-        return None;
-    };
-    attempt
-        .load
-        .target
-        .require(ability, Code::FeatureMissing, help)
 }
 
 /// A jump that closes a loop. One that merely goes backwards is none.

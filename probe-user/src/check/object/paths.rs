@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::{
     Attempt, arguments, compiled,
     externs::{self, Value},
-    helpers, instructions, record, relocations,
+    functions, helpers, instructions, record, relocations,
     target::Doubt,
     world::{Guess, World},
 };
@@ -67,6 +67,7 @@ fn findings(attempt: &Attempt<'_>, world: &World<'_>, reach: &Reach) -> Vec<Find
         .filter_map(|&at| if_reached(attempt, world, at))
         .collect();
     findings.extend(arguments::check(attempt, reach));
+    findings.extend(functions::check(attempt, reach));
     findings.extend(record::check(attempt, reach));
     findings.extend(compiled::check(attempt, reach));
     if reach.is_cut_short {

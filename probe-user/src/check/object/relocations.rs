@@ -33,7 +33,7 @@ pub(super) fn resolve<'k>(target: &Target<'k>, object: &Object) -> Vec<Resolved<
         return Vec::new();
     };
     let mut known = foldhash::HashMap::default();
-    let mut one = |relocation: &Relocation| {
+    let one = |relocation: &Relocation| {
         if relocation.ask == Ask::LocalId {
             return Ok(Resolved::Found {
                 answer: relocation.own,
@@ -47,7 +47,7 @@ pub(super) fn resolve<'k>(target: &Target<'k>, object: &Object) -> Vec<Resolved<
             .or_insert_with(|| candidates(target, local, root));
         choose(target, local, relocation, found)
     };
-    let all = object.relocations.iter().map(|relocation| one(relocation));
+    let all = object.relocations.iter().map(one);
     all.map(|result| result.unwrap_or_else(|error| Resolved::Invalid(format!("{error:#}"))))
         .collect()
 }

@@ -146,17 +146,23 @@ impl<'k> Target<'k> {
 
     /// What follows if the object uses `ability`.
     pub(super) fn require(&self, ability: Ability, code: Code, help: &str) -> Option<Finding> {
-        let Ability { what, since } = ability;
+        let Ability {
+            what,
+            since,
+            lacking,
+        } = ability;
+        let when = if lacking.is_some() { "by" } else { "with" };
         let failure = || {
             Finding::fail(
                 code,
-                format!("the kernel lacks {what}, which came with Linux {since}"),
+                format!("the kernel lacks {what}, which came {when} Linux {since}"),
                 help,
             )
         };
         match self.level.has(ability) {
             Some(true) => None,
             Some(false) => Some(failure()),
+            None if lacking.is_some() => Some(Self::table_doubt().soften(failure())),
             None => Some(Self::level_doubt().soften(failure())),
         }
     }
@@ -241,6 +247,20 @@ impl<'k> Target<'k> {
             why: format!("{name} {why}"),
             help: GIVE_MORE,
         })
+    }
+
+    /// Whether `function` may be made to return an error; `None` if nothing shows that.
+    pub(super) fn allows_injection(&self, function: &str) -> Option<bool> {
+        // ALLOW_ERROR_INJECTION leaves this symbol.
+        const MARK: &str = "_eil_addr_";
+        let kernel = self.kernel;
+        if kernel.has_symbol(&format!("{MARK}{function}")) {
+            return Some(true);
+        }
+        let is_off = kernel
+            .config()
+            .is_some_and(|config| !config.is_enabled("FUNCTION_ERROR_INJECTION"));
+        (is_off || kernel.kallsyms()?.mentioning(MARK).next().is_some()).then_some(false)
     }
 
     /// How the names of system calls' entries begin, as libbpf finds it.

@@ -118,6 +118,8 @@ pub struct Reach {
     pub context_reads: BTreeSet<ContextRead>,
     pub fixed_reads: BTreeSet<FixedRead>,
     pub casts: BTreeSet<Cast>,
+    /// Each exit at which the result is one known number, and that number.
+    pub results: BTreeSet<(usize, i64)>,
     pub faults: BTreeSet<(usize, Fault)>,
     /// Whether the work ran out before the paths did.
     pub is_cut_short: bool,

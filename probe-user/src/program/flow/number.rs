@@ -8,6 +8,9 @@ pub struct Number {
     pub min: i64,
     pub max: i64,
     pub origin: Origin,
+    /// Bits that are known to be clear and to be set, beyond what the range says.
+    zeros: u64,
+    ones: u64,
 }
 
 /// Where a number came from.
@@ -29,6 +32,8 @@ impl Number {
             min,
             max,
             origin: Origin::Code,
+            zeros: 0,
+            ones: 0,
         }
     }
 
@@ -54,7 +59,46 @@ impl Number {
     }
 
     pub(super) fn contains(self, other: Self) -> bool {
-        self.min <= other.min && other.max <= self.max
+        let (zeros, ones) = other.bits();
+        self.min <= other.min
+            && other.max <= self.max
+            && self.zeros & !zeros == 0
+            && self.ones & !ones == 0
+    }
+
+    /// All the bits that are known to be clear, and to be set.
+    fn bits(self) -> (u64, u64) {
+        let shared = !u64::MAX
+            .checked_shr((self.min ^ self.max).leading_zeros())
+            .unwrap_or(0);
+        (
+            self.zeros | (shared & !self.min.cast_unsigned()),
+            self.ones | (shared & self.min.cast_unsigned()),
+        )
+    }
+
+    fn with_bits(self, (zeros, ones): (u64, u64)) -> Self {
+        let (min, max) = if zeros >> 63 == 1 {
+            (
+                self.min.max(ones.cast_signed()),
+                self.max.min((!zeros).cast_signed()),
+            )
+        } else {
+            (self.min, self.max)
+        };
+        if zeros | ones == u64::MAX {
+            Self::exactly(ones.cast_signed()).from(self.origin)
+        } else if min < max {
+            Self {
+                min,
+                max,
+                zeros,
+                ones,
+                ..self
+            }
+        } else {
+            self
+        }
     }
 
     pub(super) fn hull(self, other: Self) -> Self {
@@ -76,7 +120,10 @@ impl Number {
         match self.value() {
             _ if all.contains(self) => self,
             Some(value) => Self::exactly(value & all.max).from(self.origin),
-            None => all.from(self.origin),
+            None => all.from(self.origin).with_bits((
+                self.zeros | !all.max.cast_unsigned(),
+                self.ones & all.max.cast_unsigned(),
+            )),
         }
     }
 
@@ -153,7 +200,19 @@ impl Number {
             (alu::RSH | alu::ARSH, _) => shift.and_then(|by| ends(&|end| Some(end >> by))),
             _ => None,
         };
-        result.unwrap_or(Self::ANY).from(origin).truncated(size)
+        let ((zeros, ones), (other_zeros, other_ones)) = (left.bits(), right.bits());
+        let bits = match (insn.op(), shift) {
+            (alu::AND, _) => (zeros | other_zeros, ones & other_ones),
+            (alu::OR, _) => (zeros & other_zeros, ones | other_ones),
+            (alu::LSH, Some(by)) => (!(!zeros << by), ones << by),
+            (alu::RSH, Some(by)) => (!(!zeros >> by), ones >> by),
+            _ => (0, 0),
+        };
+        result
+            .unwrap_or(Self::ANY)
+            .with_bits(bits)
+            .from(origin)
+            .truncated(size)
     }
 
     fn swapped(self, insn: Insn, is_big_endian: bool) -> Self {
@@ -189,10 +248,12 @@ impl Number {
             _ => (0, u64::MAX.into()),
         };
         let ((mut min, mut max), (low, high)) = (bounds(self), bounds(other));
-        let is_exact = min == max && low == high;
+        let ((zeros, ones), (other_zeros, other_ones)) = (view(self).bits(), view(other).bits());
         match (insn.op(), is_taken) {
             (JEQ, true) | (JNE, false)
-                if view(self).max < view(other).min || view(other).max < view(self).min =>
+                if (zeros & other_ones) | (ones & other_zeros) != 0
+                    || view(self).max < view(other).min
+                    || view(other).max < view(self).min =>
             {
                 return None;
             }
@@ -204,9 +265,8 @@ impl Number {
             (JGE | JSGE, true) | (JLT | JSLT, false) => min = min.max(low),
             (JLT | JSLT, true) | (JGE | JSGE, false) => max = max.min(high - 1),
             (JLE | JSLE, true) | (JGT | JSGT, false) => max = max.min(high),
-            (JSET, _) if (is_exact || max == 0 || high == 0) && (max & high != 0) != is_taken => {
-                return None;
-            }
+            (JSET, true) if !zeros & !other_zeros == 0 => return None,
+            (JSET, false) if ones & other_ones != 0 => return None,
             _ => {}
         }
         if min > max {
@@ -264,7 +324,11 @@ mod tests {
         } else {
             Number::exactly(three[1])
         };
-        (range, three[1])
+        let (value, known) = (
+            three[1].cast_unsigned(),
+            [0, random.u64(..)][random.usize(..2)],
+        );
+        (range.with_bits((!value & known, value & known)), three[1])
     }
 
     fn insn(code: u8) -> Insn {

@@ -178,7 +178,16 @@ impl Walk<'_> {
     fn jump(&mut self, at: usize, insn: Insn, state: &mut State) -> Option<usize> {
         match (insn.op(), insn.target(at)) {
             (jump::CALL, _) => self.call(at, insn, state),
-            (jump::EXIT, _) => self.exit(state),
+            (jump::EXIT, _) => {
+                self.reach.results.extend(
+                    state.registers[0]
+                        .number()
+                        .value()
+                        .filter(|_| state.callers.is_empty())
+                        .map(|value| (at, value)),
+                );
+                self.exit(state)
+            }
             (jump::JA, Some(target)) => Some(target),
             (_, Some(target)) => self.branch(at, target, insn, state),
             (_, None) => {

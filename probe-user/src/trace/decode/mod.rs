@@ -126,7 +126,7 @@ impl Decoder {
     fn common_fields(&mut self, call: &Call) -> Read {
         let mut read = Read::new(self.probe, self.clock.unix_ns(call.start_ns));
         read.error = (call.result < 0).then(|| errno_name(call.result.saturating_neg()));
-        read.device = Some(text(&call.device)).filter(|name| !name.is_empty());
+        read.device = (call.device[0] != 0).then(|| text(&call.device));
         read.port = u32::try_from(call.port).ok().filter(|&port| port != 0);
         if call.tag == tag::MAD_WIRE {
             return read;
@@ -136,14 +136,10 @@ impl Decoder {
         {
             (read.device, read.port) = (Some(file.device.clone()), file.port);
         }
-        Read {
-            duration_ns: Some(call.end_ns.saturating_sub(call.start_ns)),
-            pid: Some((call.thread >> 32) as u32),
-            tid: Some(call.thread as u32),
-            cgroup_id: Some(call.cgroup_id),
-            comm: Some(text(&call.comm)),
-            ..read
-        }
+        read.duration_ns = Some(call.end_ns.saturating_sub(call.start_ns));
+        (read.pid, read.tid) = (Some((call.thread >> 32) as u32), Some(call.thread as u32));
+        (read.cgroup_id, read.comm) = (Some(call.cgroup_id), Some(text(&call.comm)));
+        read
     }
 
     /// Whether this request from the wire is one that a client here sent, and gets a record for.

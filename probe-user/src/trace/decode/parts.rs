@@ -36,14 +36,19 @@ impl Parts {
         {
             self.weight -= oldest.weight();
         }
-        let key = (part.start_ns, part.thread);
-        let mut held = self.take(key);
+        let held = self
+            .held
+            .entry((part.start_ns, part.thread))
+            .or_insert_with(|| {
+                self.weight += ENTRY_BYTES;
+                Held::default()
+            });
+        self.weight -= held.weight();
         match part.tag {
             tag::VALUES => held.values = Some(bytes.to_vec()),
-            _ => held.names.extend(bytes),
+            _ => held.names.extend_from_slice(bytes),
         }
         self.weight += held.weight();
-        self.held.insert(key, held);
     }
 
     pub fn claim(&mut self, call: &Call) -> Held {

@@ -35,6 +35,8 @@ pub fn decode(mut read: Read, format: u64, bytes: &[u8], names: Vec<String>) -> 
         .then_some(names)
         .into_iter()
         .flatten();
+    read.counters
+        .reserve_exact(count.min(bytes.len() as u64 / 8) as usize);
     for index in 0..count {
         let value = next_if(has(GROUP))?.unwrap_or(first);
         let times = read.time_enabled.zip(read.time_running);

@@ -353,12 +353,8 @@ pub enum TraceFormat {
 }
 
 fn probe() -> impl TypedValueParser<Value = Probe> {
-    PossibleValuesParser::new(Probe::ALL.map(Probe::name)).try_map(|name| {
-        Probe::ALL
-            .into_iter()
-            .find(|probe| probe.name() == name)
-            .ok_or("no such probe")
-    })
+    PossibleValuesParser::new(Probe::ALL.map(Probe::name))
+        .try_map(|name| Probe::named(&name).ok_or("no such probe"))
 }
 
 fn duration(text: &str) -> Result<Duration, String> {

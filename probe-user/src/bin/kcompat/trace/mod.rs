@@ -27,7 +27,7 @@ use crate::{
 pub fn run(args: &Trace) -> Result<u8> {
     trace::require_privileges()?;
     trace::require_no_lockdown()?;
-    sink::refuse_to_overwrite(args)?;
+    sink::ensure_file_is_free(args)?;
 
     let listener = args.metrics.as_deref().map(server::listen).transpose()?;
     let signals = Signals::catch()?;

@@ -28,6 +28,8 @@ pub struct Sink {
     recording: Option<(PathBuf, BufWriter<File>)>,
     stdout: Option<(TraceFormat, BufWriter<io::Stdout>)>,
     metrics: Option<Metrics>,
+    /// Its room is used again for each record.
+    line: Vec<u8>,
 }
 
 /// What goes to standard output.
@@ -44,7 +46,7 @@ fn recording_path(args: &Trace) -> Option<&Path> {
 }
 
 /// Fails if the recording would overwrite data unasked. An empty file, a pipe or a device holds none.
-pub fn refuse_to_overwrite(args: &Trace) -> Result<()> {
+pub fn ensure_file_is_free(args: &Trace) -> Result<()> {
     let Some(path) = recording_path(args) else {
         return Ok(());
     };
@@ -59,7 +61,7 @@ pub fn refuse_to_overwrite(args: &Trace) -> Result<()> {
 
 impl Sink {
     pub fn open(args: &Trace) -> Result<Self> {
-        refuse_to_overwrite(args)?;
+        ensure_file_is_free(args)?;
         let create = |path: &Path| {
             let file = File::create(path).with_context(|| cannot_write(path))?;
             anyhow::Ok((path.to_owned(), BufWriter::with_capacity(1 << 16, file)))
@@ -67,6 +69,7 @@ impl Sink {
         Ok(Self {
             recording: recording_path(args).map(create).transpose()?,
             stdout: printed_format(args).map(|format| (format, BufWriter::new(io::stdout()))),
+            line: Vec::new(),
             metrics: args.metrics.is_some().then(Metrics::new).transpose()?,
         })
     }
@@ -87,18 +90,24 @@ impl Sink {
         if let Some(metrics) = &mut self.metrics {
             metrics.add(record);
         }
-        if let Some((path, file)) = &mut self.recording {
-            file.write_all(&report::trace::json_line(record)?)
-                .with_context(|| cannot_write(path))?;
+        let (mut line, printed) = (
+            std::mem::take(&mut self.line),
+            self.stdout.as_ref().map(|(format, _)| *format),
+        );
+        if self.recording.is_some() || printed == Some(TraceFormat::Jsonl) {
+            report::trace::json_line(record, &mut line)?;
         }
-        let line = match self.stdout {
-            Some((TraceFormat::Jsonl, _)) => report::trace::json_line(record)?,
-            Some((TraceFormat::Text, _)) => report::trace::table_line(record)
+        if let Some((path, file)) = &mut self.recording {
+            file.write_all(&line).with_context(|| cannot_write(path))?;
+        }
+        if printed == Some(TraceFormat::Text) {
+            line = report::trace::table_line(record)
                 .unwrap_or_default()
-                .into_bytes(),
-            None => return Ok(()),
-        };
-        self.on_stdout(|stdout| stdout.write_all(&line))
+                .into_bytes();
+        }
+        let written = self.on_stdout(|stdout| stdout.write_all(&line));
+        self.line = line;
+        written
     }
 
     pub fn flush(&mut self) -> Result<()> {

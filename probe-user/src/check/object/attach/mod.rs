@@ -8,7 +8,7 @@ mod trampoline;
 use super::Load;
 use crate::{
     btf::{Btf, Type, TypeId},
-    check::{Finding, facts::options},
+    check::{Code, Finding, facts::options},
     layout,
     plan::feature,
     program::{
@@ -94,6 +94,12 @@ impl<'k> Signature<'k> {
         Some((target, self.btf.outline(target).ok()?))
     }
 
+    fn has_result(&self) -> bool {
+        self.btf
+            .resolve(self.returns)
+            .is_ok_and(|id| id.number() != 0)
+    }
+
     pub fn describe(&self) -> String {
         let declared = self
             .parameters
@@ -153,6 +159,21 @@ pub(super) fn check<'k>(
         .iter()
         .filter_map(|&one| target.require_option(one))
         .collect();
+    let is_malformed = |place: &&str| match hook {
+        Hook::Kretprobe => place
+            .split_once('+')
+            .is_some_and(|(_, offset)| !matches!(offset, "0" | "0x0")),
+        Hook::Tracepoint => !place.contains('/') && !load.object.is_rust,
+        _ => false,
+    };
+    if let Some(place) = section.target.as_deref().filter(is_malformed) {
+        let help = "write a tracepoint as SYSTEM/EVENT, and a return probe with no offset";
+        findings.push(Finding::fail(
+            Code::SectionUnknown,
+            format!("libbpf cannot attach to {place}"),
+            help,
+        ));
+    }
     let found = &mut findings;
     let context = match (hook, section.target.as_deref()) {
         (Hook::StructOps, _) => struct_ops::check(load, program, found),

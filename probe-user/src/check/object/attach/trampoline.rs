@@ -47,8 +47,8 @@ pub(super) fn check<'k>(
     );
     findings.extend(refusal(target, name, section));
     Some(Context::Typed {
+        has_result: section.hook() != Hook::Fentry && signature.has_result(),
         signature,
-        has_result: section.hook() != Hook::Fentry,
     })
 }
 
@@ -139,18 +139,9 @@ fn refusal(target: &Target<'_>, name: &str, section: &Section) -> Option<Finding
     }
     let is_restricted = section.is_sleepable()
         || (section.hook() == Hook::ModifyReturn && !name.starts_with("security_"));
-    // ALLOW_ERROR_INJECTION leaves this symbol.
-    const MARK: &str = "_eil_addr_";
-    if !is_restricted || kernel.has_symbol(&format!("{MARK}{name}")) {
-        return None;
-    }
-    let is_off = kernel
-        .config()
-        .is_some_and(|config| !config.is_enabled("FUNCTION_ERROR_INJECTION"));
-    let would_show = is_off
-        || kernel
-            .kallsyms()
-            .is_some_and(|list| list.mentioning(MARK).next().is_some());
+    let allows = is_restricted
+        .then(|| target.allows_injection(name))
+        .filter(|&allows| allows != Some(true))?;
     let doubt = Doubt {
         why: "the symbols that would tell are not at hand".to_owned(),
         help: GIVE_MORE,
@@ -159,7 +150,7 @@ fn refusal(target: &Target<'_>, name: &str, section: &Section) -> Option<Finding
         "does not allow error injection, which {} needs",
         section.prefix
     );
-    Some(refuse(&why).unless((!would_show).then_some(doubt)))
+    Some(refuse(&why).unless(allows.is_none().then_some(doubt)))
 }
 
 fn security_refusal(target: &Target<'_>, name: &str, section: &Section) -> Option<Finding> {
@@ -225,8 +216,9 @@ pub(super) fn check_named<'k>(
             "boot with bpf in the lsm= parameter",
         ));
     }
+    let signature = Signature::new(name, unit.btf, prototype)?;
     Some(Context::Typed {
-        signature: Signature::new(name, unit.btf, prototype)?,
-        has_result: true,
+        has_result: signature.has_result(),
+        signature,
     })
 }
