@@ -10,7 +10,7 @@ use crate::trace::SCHEMA;
 
 /// A perf group of the largest size takes about a hundredth of this.
 const LONGEST_LINE: u64 = 16 << 20;
-const START: &[u8] = br#"{"type":"start""#;
+const START: &[u8] = br#""type":"start""#;
 const BOM: &[u8] = b"\xef\xbb\xbf";
 
 /// What was wrong with a recording that could be read all the same.
@@ -60,7 +60,9 @@ pub fn for_each_line(
         let mut parsed = (!text.is_empty()).then(|| parse(text));
         // `cat` puts the next recording on the line in which one was cut.
         if matches!(parsed, Some(Err(_)))
-            && let Some(at) = memchr::memmem::rfind(text, START).filter(|&at| at > 0)
+            && let Some(at) = memchr::memmem::rfind(text, START)
+                .and_then(|at| memchr::memrchr(b'{', &text[..at]))
+                .filter(|&at| at > 0)
         {
             (parsed, flaws.cut) = (Some(parse(&text[at..])), Some(number));
         }

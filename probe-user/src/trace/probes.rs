@@ -147,6 +147,8 @@ impl Probes {
                 }));
             }
         }
+        // Freeing a kernel's types would hold up the start.
+        let _ = std::thread::Builder::new().spawn(|| drop(loader));
         records
     }
 

@@ -74,6 +74,10 @@ fn alternatives_fail_when_none_works() {
 #[test]
 fn a_mistake_is_an_error_with_its_line() {
     for (rest, message) in [
+        (
+            "[[skip]]\nkernels = '>=5.10.300'\nreason = 'b'",
+            "an update is not compared",
+        ),
         ("kernals = []", "line 3: unknown field `kernals`"),
         ("version = 2", "line 3: this kcompat reads version 1"),
         (

@@ -26,6 +26,7 @@ fn a_missing_member_counts_only_where_it_is_reached() {
          by_weak_symbol: ok | ok | ok
          through_the_stack: ok | ok | ok
          through_an_argument: ok | ok | ok
+         through_a_bit: fail field-missing | fail field-missing | ok
          after_a_loop: ok | ok | ok
          by_writable_global: fail field-missing | fail field-missing | fail field-missing
          late_in_a_loop: fail field-missing | fail field-missing | fail field-missing

@@ -80,6 +80,12 @@ pub const FORGETS_POINTERS: Ability =
     since(6, 1, "forgetting a spilled pointer that a helper reads");
 pub const STORED_IMMEDIATES: Ability = since(6, 3, "constants stored on the stack");
 pub const LAZY_GLOBALS: Ability = since(6, 8, "leaving out global functions that are not called");
+/// `is_safe_to_compute_dst_reg_range`.
+pub const UNKNOWN_OPERANDS: Ability = since(
+    6,
+    10,
+    "following OR, XOR and MUL by a number that is not known",
+);
 pub const READ_ONLY_ARGUMENTS: Ability = since(6, 14, "keeping what a helper only reads");
 
 // Sleepable programs: `can_be_sleepable` in kernel/bpf/verifier.c.

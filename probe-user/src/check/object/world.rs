@@ -148,6 +148,7 @@ impl Facts for World<'_> {
         Verifier {
             keeps_narrow_spills: self.has(releases::NARROW_SPILLS),
             keeps_immediates: self.has(releases::STORED_IMMEDIATES),
+            follows_unknown_operands: self.has(releases::UNKNOWN_OPERANDS),
             forgets_read_numbers: forgets,
             forgets_read_pointers: forgets && self.has(releases::FORGETS_POINTERS),
             verifies_every_global: !self.has(releases::LAZY_GLOBALS),

@@ -58,6 +58,8 @@ pub enum Slot {
 /// The ways in which verifiers differ in what they know.
 #[derive(Clone, Copy, Debug)]
 pub struct Verifier {
+    /// Whether anything is known after an OR, XOR or MUL by a number that is no constant.
+    pub follows_unknown_operands: bool,
     /// It remembers a number of under 8 bytes on the stack, and not only a zero.
     pub keeps_narrow_spills: bool,
     /// It remembers a number that is stored on the stack with no register.

@@ -105,6 +105,15 @@ impl Walk<'_> {
                 };
                 Value::Number(moved.truncated(if is_wide { 8 } else { 4 }))
             }
+            (alu::OR | alu::XOR | alu::MUL, Value::Number(_), Value::Number(right))
+                if right.value().is_none() && !self.verifier.follows_unknown_operands =>
+            {
+                Value::Number(
+                    Number::ANY
+                        .from(right.origin)
+                        .truncated(if is_wide { 8 } else { 4 }),
+                )
+            }
             (_, Value::Number(left), Value::Number(right)) => {
                 Value::Number(left.compute(insn, right, self.object.is_big_endian))
             }
