@@ -48,7 +48,7 @@ pub fn parse(name: &str, text: &str) -> Result<Lock> {
         .peekable();
     let first = lines
         .next()
-        .with_context(|| format!("it is empty; {AGAIN}"))?;
+        .with_context(|| format!("it is empty, or all one comment; {AGAIN}"))?;
     match first.words[..] {
         ["version", version] if version.parse() == Ok(VERSION) => {}
         ["version", version] if version.parse::<u32>().is_ok() => {

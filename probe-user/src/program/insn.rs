@@ -59,7 +59,6 @@ pub mod jump {
 }
 
 pub mod mode {
-    pub const MEM: u8 = 0x60;
     pub const MEMSX: u8 = 0x80;
     pub const ATOMIC: u8 = 0xc0;
 }
