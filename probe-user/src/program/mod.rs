@@ -181,6 +181,24 @@ impl Object {
         own.find_map(|line| line.location(self.btf.as_ref()?))
     }
 
+    /// As [`Self::location`], but a line that names `word` is preferred if one comes soon after. A
+    /// compiler often gives no line of its own to the instruction that holds an offset.
+    pub fn location_of(&self, at: usize, word: &str) -> Option<Location> {
+        let end = self.functions.get(self.function_at(at))?.code.end;
+        let after = &self.lines[self.lines.partition_point(|line| line.at <= at)..];
+        let next = after
+            .iter()
+            .take_while(|line| line.at < end)
+            .take(3)
+            .filter_map(|line| line.location(self.btf.as_ref()?));
+        let own = self.location(at);
+        own.clone()
+            .into_iter()
+            .chain(next)
+            .find(|line| line.text.contains(word))
+            .or(own)
+    }
+
     /// The structs that it was compiled with.
     pub fn compiled(&self) -> Result<&Compiled, &anyhow::Error> {
         let read = || Compiled::read(&self.bytes, self.btf.as_ref());

@@ -71,7 +71,7 @@ fn one_run_writes_them_all_and_they_agree() {
             found["level"],
             place(found)["region"]["startLine"]
         ]),
-        json!(["field-missing", "error", 19])
+        json!(["field-missing", "error", 20])
     );
 
     let summary = String::from_utf8(sandbox.read("markdown")).unwrap();

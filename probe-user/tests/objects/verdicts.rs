@@ -82,7 +82,7 @@ fn a_finding_has_its_line_what_the_kernel_has_instead_and_each_kernel_once() {
     let run = sandbox.kcompat(&format!("check probe.o {THREE}")).exits(1);
     let run = run
         .prints("fail[field-missing]  the kernel has no task_struct.state")
-        .prints("probe.bpf.c:19:")
+        .prints("probe.bpf.c:20:")
         .prints("it has `unsigned int __state`, of 4 bytes where the program has 8")
         .prints("on_switch of probe.o on debian-6.1.0-50-amd64, debian-6.12");
     assert_eq!(run.stdout.matches("fail[").count(), 1);

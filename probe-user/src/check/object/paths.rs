@@ -105,7 +105,15 @@ fn if_reached(attempt: &Attempt<'_>, world: &World<'_>, at: usize) -> Option<Fin
             None => instructions::if_reached(load.target, insn),
         },
     };
-    Some(finding?.at(load.object.location(at)))
+    let finding = finding?;
+    let word = match load.object.links[at] {
+        Link::Relocation(index) => load.object.relocations[index]
+            .path
+            .rsplit(['.', ':'])
+            .next(),
+        _ => None,
+    };
+    Some(finding.at(load.object.location_of(at, word.unwrap_or_default())))
 }
 
 fn under_every_guess(attempt: &Attempt<'_>, open: &Run) -> Vec<Finding> {

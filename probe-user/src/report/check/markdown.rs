@@ -15,7 +15,7 @@ pub fn render(view: View<'_>) -> String {
         .iter()
         .filter(|one| one.subject == BUILTIN)
         .collect();
-    let title = if probes.len() == view.results.len() {
+    let title = if !probes.is_empty() && probes.len() == view.results.len() {
         "kcompat's probes"
     } else {
         "kcompat"
