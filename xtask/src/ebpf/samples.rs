@@ -17,7 +17,7 @@ const OLD_CLANG: &str = "/usr/lib/llvm-14/lib";
 
 /// Makes bindings of a bundled kernel with bpftool and bindgen, as aya-tool does.
 fn bindings() -> Result<PathBuf> {
-    system::require(&["bindgen", "bpftool", "zstd"])?;
+    system::require(&["bindgen", "bpftool", "libclang1", "zstd"])?;
     let fixture = workspace::fixture(SERIES)?;
     let name = format!("programs/bindings-{}", files::name(&fixture)?);
     let folder = cache::entry(&name, |folder| {
