@@ -2,7 +2,7 @@
 
 use std::sync::OnceLock;
 
-use super::{Btf, Kind, Named, TypeId, named};
+use super::{Btf, Kind, Named, TypeId, locate_string, named};
 use crate::index::Index;
 
 /// What is worked out for that, as it is needed.
@@ -32,11 +32,9 @@ impl Tables {
 
 /// The [`initials`] of the name at `offset` of the base's strings and then the file's own.
 #[inline]
-pub(super) fn initials_at([base, own]: [&[u8]; 2], offset: u32) -> u16 {
-    let rest = (offset as usize)
-        .checked_sub(base.len())
-        .map_or(base.get(offset as usize..), |at| own.get(at..));
-    initials(padded(rest.unwrap_or_default()))
+pub(super) fn initials_at(tables: [&[u8]; 2], offset: u32) -> u16 {
+    let (table, at) = locate_string(tables, offset);
+    initials(padded(table.get(at..).unwrap_or_default()))
 }
 
 /// A hash of a name's first eight bytes, up to its end or to three underscores.
@@ -113,12 +111,7 @@ impl Btf {
 
     fn scan_for(&self, name: &str) -> Vec<TypeId> {
         let all = self.tables.initials.get_or_init(|| {
-            let strings = [
-                self.base
-                    .as_ref()
-                    .map_or(&[][..], |base| base.section.strings()),
-                self.section.strings(),
-            ];
+            let strings = self.string_tables();
             self.section
                 .records()
                 .map(|record| initials_at(strings, record.name_offset()))

@@ -103,7 +103,7 @@ impl Btf {
 
     fn new(bytes: Blob, base: Option<Arc<Self>>) -> Result<Self> {
         let strings = [
-            base.as_ref().map_or(&[][..], |base| base.section.strings()),
+            base_strings(base.as_deref()),
             Header::parse(&bytes)?.strings(&bytes),
         ];
         let mut initials = Vec::with_capacity(bytes.len().min(1 << 25) / 32);
@@ -194,16 +194,13 @@ impl Btf {
         }
     }
 
-    /// The table that holds the string at `offset`, and the offset within it.
+    /// The base's strings, and then this file's own.
+    fn string_tables(&self) -> [&[u8]; 2] {
+        [base_strings(self.base.as_deref()), self.section.strings()]
+    }
+
     fn string_table(&self, offset: u32) -> (&[u8], usize) {
-        let base = self
-            .base
-            .as_ref()
-            .map_or(&[][..], |base| base.section.strings());
-        match (offset as usize).checked_sub(base.len()) {
-            Some(own) => (self.section.strings(), own),
-            None => (base, offset as usize),
-        }
+        locate_string(self.string_tables(), offset)
     }
 
     fn string(&self, offset: u32) -> Option<&[u8]> {
@@ -228,6 +225,19 @@ impl Btf {
         decoder
             .as_ref()
             .map_err(|error| anyhow!("the BTF is damaged: {error}"))
+    }
+}
+
+fn base_strings(base: Option<&Btf>) -> &[u8] {
+    base.map_or(&[], |base| base.section.strings())
+}
+
+/// Which of the base's strings and the file's own holds the one at `offset`, and the offset within it.
+#[inline]
+fn locate_string([base, own]: [&[u8]; 2], offset: u32) -> (&[u8], usize) {
+    match (offset as usize).checked_sub(base.len()) {
+        Some(at) => (own, at),
+        None => (base, offset as usize),
     }
 }
 

@@ -2,7 +2,7 @@
 
 use foldhash::HashMap;
 
-use super::{Entry, EntryKind};
+use super::{Entry, EntryKind, is_unseen};
 use crate::{
     btf::Type,
     kernel::Kernel,
@@ -70,11 +70,10 @@ pub fn compare<'a>(kernels: &[Kernel; 2], queries: &'a [Query]) -> Constants<'a>
     let (old, new) = rayon::join(|| list(&kernels[0], queries), || list(&kernels[1], queries));
     // A fixture keeps no record of the constants of the modules that it left out.
     let is_absent = |kernel: &Kernel, constant: &Constant<'_>| {
-        let left_out = &kernel.files().left_out;
-        !left_out.is_excerpt
-            && constant.module.is_none_or(|module| {
-                !kernel.may_hide_module(module) && !left_out.modules.contains(module)
-            })
+        !kernel.files().left_out.is_excerpt
+            && constant
+                .module
+                .is_none_or(|module| !is_unseen(kernel, module))
     };
     let mut found = Constants::default();
     let names = old

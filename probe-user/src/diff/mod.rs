@@ -66,6 +66,11 @@ pub struct Unknown {
     pub why: String,
 }
 
+/// Whether `kernel` may have `module`, with types that are not at hand.
+fn is_unseen(kernel: &Kernel, module: &str) -> bool {
+    kernel.may_hide_module(module) || kernel.files().left_out.modules.contains(module)
+}
+
 impl Entry {
     /// One that came, went, or changed as a whole.
     fn whole(name: &str, kind: EntryKind, module: Option<&str>, what: What) -> Self {

@@ -9,6 +9,7 @@ use rayon::prelude::*;
 use super::{
     Diff, Entry, EntryKind, Unknown,
     catalogue::{self, Listed},
+    is_unseen,
 };
 use crate::{
     btf::Kind,
@@ -75,23 +76,22 @@ fn changed(kernels: &[Kernel; 2], pairs: &[Pair<'_, '_>], limits: Limits) -> Res
 }
 
 /// One side of each pair, decoded.
-fn definitions(
+fn definitions<'k>(
     kernel: &Kernel,
     other: &Kernel,
-    pairs: &[Pair<'_, '_>],
+    pairs: &[Pair<'_, 'k>],
     side: usize,
 ) -> Result<Vec<Vec<Definition>>> {
     let mut builders = HashMap::default();
-    let mut decode = |pair: &Pair<'_, '_>| {
+    let mut decode = |pair: &Pair<'_, 'k>| {
         let (mut found, mut seen) = (Vec::new(), BTreeSet::new());
         let is_in_vmlinux = pair[1 - side][0].unit.module.is_none();
         for one in pair[side] {
             // Its counterpart may be in the same module, where it cannot be seen.
-            let is_unmatched = one.unit.module.is_some_and(|module| {
-                other.module(module).is_none()
-                    && (other.may_hide_module(module)
-                        || other.files().left_out.modules.contains(module))
-            });
+            let is_unmatched = one
+                .unit
+                .module
+                .is_some_and(|module| other.module(module).is_none() && is_unseen(other, module));
             if (is_unmatched
                 && !(is_in_vmlinux
                     && pair[side].len() == 1
@@ -103,15 +103,8 @@ fn definitions(
             let member = match one.kind {
                 ItemKind::Tracepoint => layout::tracepoint_arguments(one.unit, one.name, one.id),
                 _ => builders
-                    .entry(one.unit.module.map(str::to_owned))
-                    .or_insert_with(|| {
-                        Builder::new(
-                            kernel
-                                .module(one.unit.module.unwrap_or_default())
-                                .unwrap_or(kernel.vmlinux())
-                                .btf,
-                        )
-                    })
+                    .entry(one.unit.module)
+                    .or_insert_with(|| Builder::new(one.unit.btf))
                     .definition(one.name, one.id),
             };
             found.push(Definition::of(

@@ -62,11 +62,11 @@ impl Kernel {
 
     /// Whether vmlinux's BTF or either list has a function `name`.
     pub fn has_function(&self, name: &str) -> bool {
-        let is_in =
-            |list: Option<&Symbols>| list.is_some_and(|list| list.named(name).next().is_some());
         self.vmlinux.find(Kind::Function, name).next().is_some()
-            || is_in(self.traceable())
-            || is_in(self.kallsyms())
+            || self
+                .traceable()
+                .is_some_and(|list| list.named(name).next().is_some())
+            || self.has_symbol(name)
     }
 
     /// Whether `kallsyms` is at hand, and has `name`.

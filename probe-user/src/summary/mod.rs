@@ -23,6 +23,9 @@ pub use self::{
 };
 use crate::{layout::phrase::count, plan::Probe};
 
+/// The owner in the one row that a caller gets for all that found no room.
+const OTHERS: &str = "(others)";
+
 #[derive(Debug, Default)]
 pub struct Summary {
     pub recordings: Vec<Recording>,
@@ -96,13 +99,13 @@ impl Callers {
         let cost = 3_000 + 2 * (who.host.len() + who.caller.len() + who.owner.len());
         if !self.all.contains_key(&who) && !self.room.take(cost) {
             // One caller that sweeps a fabric must not hide the others.
-            who.owner = "(others)".to_owned();
+            who.owner = OTHERS.to_owned();
             if !self.all.contains_key(&who) && !self.spare.take(cost) {
                 self.left_out += 1;
                 return;
             }
         }
-        let room = if who.owner == "(others)" {
+        let room = if who.owner == OTHERS {
             &mut self.spare
         } else {
             &mut self.room

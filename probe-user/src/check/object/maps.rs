@@ -4,7 +4,7 @@ use super::{Attempt, Target};
 use crate::{
     check::{
         Code, Finding,
-        facts::{helpers, options, releases},
+        facts::{helpers, hooks, options, releases},
     },
     program::Map,
 };
@@ -89,7 +89,7 @@ pub(super) fn if_used(attempt: &Attempt<'_>, map: &Map) -> Option<Finding> {
         && map.flags & NO_PREALLOCATION != 0;
     let allowed = releases::SLEEPABLE_MAPS
         .iter()
-        .find(|(kinds, _)| kinds.split(' ').any(|one| one == kind));
+        .find(|(kinds, _)| hooks::is_in(kinds, kind));
     let all = [
         (holds("bpf_spin_lock") && (is_tracing || section.program_type() == "SOCKET_FILTER"))
             .then(|| Some(refuse("holds a spin lock"))),
