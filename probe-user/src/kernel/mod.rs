@@ -5,6 +5,7 @@
 
 pub(crate) mod arch;
 mod config;
+mod coverage;
 mod function;
 mod import;
 mod set;
@@ -23,6 +24,7 @@ use rayon::prelude::*;
 use self::tracepoint::Events;
 pub use self::{
     config::Config,
+    coverage::Coverage,
     function::{Reach, Status},
     import::{Keep, excerpt, to_fixture},
     set::KernelSet,

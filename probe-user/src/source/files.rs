@@ -24,6 +24,19 @@ pub enum Extent {
     Part,
 }
 
+/// Where a kernel's vmlinux BTF comes from.
+#[derive(Clone, Copy, Debug, Default, Deserialize, Eq, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum BtfOrigin {
+    /// From the kernel itself, as far as its files show.
+    #[default]
+    Own,
+    /// From an archive such as BTFHub, for a kernel that was built without BTF.
+    External,
+    /// There is none. The vmlinux is an empty BTF, and only the other evidence is at hand.
+    Missing,
+}
+
 /// Bytes that may still have to be read.
 #[derive(Clone, Debug)]
 pub enum Data {
@@ -86,6 +99,7 @@ pub struct KernelFiles {
     /// Whether this is the kernel that we are running on.
     pub is_host: bool,
     pub vmlinux: Blob,
+    pub btf_origin: BtfOrigin,
     pub modules: BTreeMap<String, Data>,
     /// Modules that the kernel has, and that have no BTF which can be read.
     pub modules_without_btf: BTreeSet<String>,
@@ -106,6 +120,7 @@ impl KernelFiles {
             extent: Extent::Part,
             is_host: false,
             vmlinux,
+            btf_origin: BtfOrigin::Own,
             modules: BTreeMap::new(),
             modules_without_btf: BTreeSet::new(),
             out_of_tree: BTreeSet::new(),

@@ -33,7 +33,7 @@ pub use self::{
     arch::Arch,
     bundled::selects,
     cache::Cache,
-    files::{Data, Extent, KernelFiles},
+    files::{BtfOrigin, Data, Extent, KernelFiles},
     identity::{Identity, Version},
     name_set::NameSet,
     overlay::Overlay,

@@ -7,13 +7,16 @@ mod common;
 
 mod bad_input;
 mod cache;
+mod copies;
 mod forms;
 mod images;
+mod interrupted;
 mod labels;
 mod limits;
 mod modules;
 mod packages;
 mod properties;
+mod ranges;
 mod roots;
 mod symbols;
 mod tools;

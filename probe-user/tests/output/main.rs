@@ -5,6 +5,7 @@
 mod common;
 
 mod diff;
+mod files;
 mod imports;
 mod manual;
 mod metrics;
@@ -12,3 +13,4 @@ mod names;
 mod packages;
 mod pages;
 mod report;
+mod whole_diff;

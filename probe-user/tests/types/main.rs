@@ -13,3 +13,5 @@ mod import;
 mod oracle;
 mod properties;
 mod show;
+mod unseen;
+mod words;

@@ -11,7 +11,7 @@ pub fn run(args: &args::Diff) -> Result<Status> {
         .iter()
         .map(|name| Query::parse(name))
         .collect::<Result<Vec<_>>>()?;
-    let mut set = sources::open_pair([&args.old, &args.new])?;
+    let mut set = sources::open_pair([&args.old, &args.new], &args.overlay)?;
     output::refuse_to_overwrite(&args.output, &sources::paths(&set))?;
     let kernels: &[Kernel; 2] = set.kernels[..]
         .try_into()

@@ -50,11 +50,12 @@ pub fn open(sources: &Sources, otherwise: Otherwise) -> Result<KernelSet> {
     Ok(set)
 }
 
-/// The one kernel of each of two sources, which may be the same.
-pub fn open_pair(values: [&OsString; 2]) -> Result<KernelSet> {
+/// The one kernel of each of two sources, which may be the same. `overlay` is for the second.
+pub fn open_pair(values: [&OsString; 2], overlay: &[PathBuf]) -> Result<KernelSet> {
     let _progress = Progress::unmeasured("reading kernels");
-    let only = |value: &OsString| -> Result<_> {
+    let only = |value: &OsString, overlay: &[PathBuf]| -> Result<_> {
         let mut set = KernelSet::default();
+        set.overlay = Overlay::read(overlay, &Cache::from_env())?;
         set.add(&[Spec::parse(value)?], &Cache::from_env());
         if !set.problems.is_empty() {
             return Err(set.problems.remove(0));
@@ -73,7 +74,7 @@ pub fn open_pair(values: [&OsString; 2]) -> Result<KernelSet> {
         );
         Ok(set)
     };
-    let (old, new) = rayon::join(|| only(values[0]), || only(values[1]));
+    let (old, new) = rayon::join(|| only(values[0], &[]), || only(values[1], overlay));
     let mut set = old?;
     set.append(new?);
     Ok(set)

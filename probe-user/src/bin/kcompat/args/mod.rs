@@ -124,6 +124,10 @@ pub struct Diff {
     #[arg(long)]
     pub all_changes: bool,
 
+    /// Lay these out-of-tree modules over the new kernel, as updates/ does; may repeat
+    #[arg(long, value_name = "PATH")]
+    pub overlay: Vec<PathBuf>,
+
     #[command(flatten)]
     pub output: Output<PAGE>,
 }

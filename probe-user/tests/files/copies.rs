@@ -1,0 +1,1 @@
+//! Kernels as people copy them.

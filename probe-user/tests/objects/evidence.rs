@@ -1,0 +1,1 @@
+//! Verdicts where evidence is missing.

@@ -1,0 +1,1 @@
+//! Tracepoints' records, with and without their evidence.

@@ -1,0 +1,1 @@
+//! Where results are written, and what they never replace.

@@ -1,0 +1,1 @@
+//! A whole-kernel `diff` against bpftool's dumps.

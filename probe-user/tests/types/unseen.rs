@@ -1,0 +1,1 @@
+//! Types whose BTF is not at hand.
