@@ -22,7 +22,7 @@ use super::part::{Content, Part};
 use crate::blob::Blob;
 
 /// Changes whenever an entry's format does, or what unpacking makes of a file.
-const GENERATION: &str = concat!("4/", env!("CARGO_PKG_VERSION"));
+const GENERATION: &str = concat!("5/", env!("CARGO_PKG_VERSION"));
 const DEFAULT_LIMIT_MIB: u64 = 2048;
 const ENTRY_ENDING: &str = ".kcache";
 const SCRATCH_ENDING: &str = ".kcache-new";

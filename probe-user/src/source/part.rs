@@ -15,15 +15,18 @@ pub enum Evidence {
     AvailableEvents,
     /// Which class each event is of. Only an image tells.
     EventClasses,
+    /// The fields of each event's record, from tracefs's `format` files.
+    EventFormats,
 }
 
 impl Evidence {
-    pub const ALL: [Self; 5] = [
+    pub const ALL: [Self; 6] = [
         Self::Config,
         Self::Kallsyms,
         Self::AvailableFilterFunctions,
         Self::AvailableEvents,
         Self::EventClasses,
+        Self::EventFormats,
     ];
 
     /// Its name in a kernel folder.
@@ -34,6 +37,7 @@ impl Evidence {
             Self::AvailableFilterFunctions => "available_filter_functions",
             Self::AvailableEvents => "available_events",
             Self::EventClasses => "event_classes",
+            Self::EventFormats => "event_formats",
         }
     }
 }
