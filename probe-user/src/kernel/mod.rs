@@ -8,6 +8,7 @@ mod config;
 mod coverage;
 mod function;
 mod import;
+pub mod record;
 mod set;
 mod symbols;
 pub mod text;
@@ -21,7 +22,6 @@ use std::{
 use anyhow::{Context as _, Result};
 use rayon::prelude::*;
 
-use self::tracepoint::Events;
 pub use self::{
     config::Config,
     coverage::Coverage,
@@ -30,10 +30,14 @@ pub use self::{
     set::KernelSet,
     symbols::Symbols,
 };
+use self::{
+    record::{Formats, Record},
+    tracepoint::Events,
+};
 pub use crate::source::Symbol;
 use crate::{
     btf::Btf,
-    source::{Data, Evidence, Extent, Identity, KernelFiles, Syntax, Version},
+    source::{BtfOrigin, Data, Evidence, Extent, Identity, KernelFiles, Syntax, Version},
 };
 
 type Lazy<T> = OnceLock<Result<T>>;
@@ -53,6 +57,7 @@ pub struct Kernel {
     traceable: Lazy<Symbols>,
     events: Lazy<Events>,
     event_classes: Lazy<Events>,
+    event_formats: Lazy<Formats>,
 }
 
 /// The types of a vmlinux or of one module. They travel with their owner, as modules' ids overlap.
@@ -106,6 +111,7 @@ impl Kernel {
             traceable: Lazy::new(),
             events: Lazy::new(),
             event_classes: Lazy::new(),
+            event_formats: Lazy::new(),
         }
     }
 
@@ -144,9 +150,19 @@ impl Kernel {
         &self.label
     }
 
-    /// A hash of the vmlinux's BTF: the first 128 bits of its BLAKE3.
+    /// A hash of the vmlinux's BTF: the first 128 bits of its BLAKE3. A kernel without BTF is told
+    /// from others by its release and its config.
     pub fn id(&self) -> String {
-        blake3::hash(self.vmlinux.bytes()).to_hex()[..32].to_owned()
+        let mut hash = blake3::Hasher::new();
+        hash.update(self.vmlinux.bytes());
+        if self.files.btf_origin == BtfOrigin::Missing {
+            let config = self.files.evidence.get(&Evidence::Config);
+            hash.update(self.identity().release.as_deref().unwrap_or("").as_bytes());
+            if let Some(Ok(config)) = config.map(Data::load) {
+                hash.update(&config);
+            }
+        }
+        hash.finalize().to_hex()[..32].to_owned()
     }
 
     pub fn identity(&self) -> &Identity {
@@ -238,6 +254,28 @@ impl Kernel {
         })
     }
 
+    /// The layouts of the events' records. On the host, this reads a file for each event.
+    pub fn event_formats(&self) -> Option<&Formats> {
+        self.evidence(Evidence::EventFormats, &self.event_formats, |data| {
+            Formats::parse(data.load()?)
+        })
+    }
+
+    /// The layout of one event's record, if its format is at hand.
+    pub fn event_format(&self, system: &str, event: &str) -> Option<Record> {
+        let data = self.files.evidence.get(&Evidence::EventFormats)?;
+        if !matches!(data, Data::Tracefs(_)) {
+            return self.event_formats()?.get(system, event);
+        }
+        match data.live_format(system, event) {
+            Ok(line) => Some(Record::parse(&line?)?.1),
+            Err(error) => {
+                let _ = self.event_formats.set(Err(error));
+                None
+            }
+        }
+    }
+
     /// Opens all that is opened on first use, so that [`Self::problems`] is complete.
     pub fn open_all(&self) {
         let _ = (
@@ -247,6 +285,7 @@ impl Kernel {
             self.traceable(),
             self.events(),
             self.event_classes(),
+            self.event_formats(),
         );
     }
 
@@ -280,6 +319,7 @@ impl Kernel {
             (Evidence::AvailableFilterFunctions, failure(&self.traceable)),
             (Evidence::AvailableEvents, failure(&self.events)),
             (Evidence::EventClasses, failure(&self.event_classes)),
+            (Evidence::EventFormats, failure(&self.event_formats)),
         ];
         (evidence
             .into_iter()

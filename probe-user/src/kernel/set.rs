@@ -3,16 +3,14 @@
 use std::{
     collections::{HashMap, HashSet},
     path::PathBuf,
+    sync::Arc,
 };
 
 use anyhow::{Result, anyhow, ensure};
 use rayon::prelude::*;
 
 use super::Kernel;
-use crate::{
-    blob::Blob,
-    source::{self, Cache, KernelFiles, Overlay, Spec},
-};
+use crate::source::{self, BtfOrigin, Cache, KernelFiles, Overlay, Spec};
 
 /// With more kernels than this, none keeps its tables.
 const MOST_AT_EASE: usize = 48;
@@ -25,7 +23,7 @@ pub struct KernelSet {
     pub problems: Vec<anyhow::Error>,
     /// Laid over each kernel that is added.
     pub overlay: Overlay,
-    seen: HashMap<(Option<String>, PathBuf), Vec<Blob>>,
+    seen: HashMap<(Option<String>, PathBuf), Vec<Arc<KernelFiles>>>,
     labels: HashSet<String>,
 }
 
@@ -79,10 +77,10 @@ impl KernelSet {
                     .seen
                     .entry((label.clone(), source.canonicalize().unwrap_or(source)))
                     .or_default();
-                if known.iter().any(|btf| **btf == *kernel.files.vmlinux) {
+                if known.iter().any(|files| is_same(files, &kernel.files)) {
                     continue;
                 }
-                known.push(kernel.files.vmlinux.clone());
+                known.push(Arc::clone(&kernel.files));
                 kernel.label = match &label {
                     Some(label) if is_alone => self.claim(label, &kernel),
                     Some(label) => self.unique(&format!("{label}/{}", kernel.label), &chosen),
@@ -128,6 +126,13 @@ impl KernelSet {
         }
         candidate
     }
+}
+
+/// Whether two kernels of one source are the same. All kernels without BTF have the same vmlinux.
+fn is_same(one: &KernelFiles, other: &KernelFiles) -> bool {
+    *one.vmlinux == *other.vmlinux
+        && (one.btf_origin != BtfOrigin::Missing
+            || (one.name == other.name && one.identity == other.identity))
 }
 
 fn open_with(mut files: KernelFiles, overlay: &Overlay) -> Result<Kernel> {

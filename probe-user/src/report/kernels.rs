@@ -10,7 +10,10 @@ use super::{
     markdown::Markdown,
     text::{PLAIN, STRONG, Text, count},
 };
-use crate::{kernel::Kernel, source::Extent};
+use crate::{
+    kernel::Kernel,
+    source::{BtfOrigin, Extent},
+};
 
 const HEADER: [&str; 6] = [
     "Kernel",
@@ -29,6 +32,7 @@ pub(super) struct Entry<'a> {
     #[serde(flatten)]
     kernel: KernelEntry<'a>,
     extent: Extent,
+    btf_origin: BtfOrigin,
     /// Whether it is a fixture that was cut down to some names.
     excerpt: bool,
     evidence: Held<'a>,
@@ -41,6 +45,8 @@ struct Held<'a> {
     kallsyms: bool,
     available_filter_functions: bool,
     available_events: bool,
+    event_classes: bool,
+    event_formats: bool,
     /// The modules whose BTF is at hand.
     modules: Vec<&'a str>,
     /// How many modules are known to have no BTF.
@@ -57,6 +63,8 @@ impl<'a> Held<'a> {
             kallsyms: kernel.kallsyms().is_some(),
             available_filter_functions: kernel.traceable().is_some(),
             available_events: kernel.events().is_some(),
+            event_classes: kernel.event_classes().is_some(),
+            event_formats: kernel.event_formats().is_some(),
             modules: kernel
                 .units()
                 .iter()
@@ -73,6 +81,7 @@ impl<'a> From<&'a Kernel> for Entry<'a> {
         Self {
             kernel: kernel.into(),
             extent: kernel.files().extent,
+            btf_origin: kernel.files().btf_origin,
             excerpt: kernel.files().left_out.is_excerpt,
             evidence: Held::by(kernel),
         }
@@ -112,6 +121,11 @@ fn row(kernel: &Kernel) -> Vec<String> {
         Extent::Package => "package",
         Extent::Part => "part",
     };
+    let origin = match files.btf_origin {
+        BtfOrigin::Own => "",
+        BtfOrigin::External => ", external BTF",
+        BtfOrigin::Missing => ", no BTF",
+    };
     let modules = match (
         held.modules.len(),
         held.modules_left_out + held.modules_without_btf,
@@ -125,6 +139,7 @@ fn row(kernel: &Kernel) -> Vec<String> {
         (held.kallsyms, "symbols"),
         (held.available_filter_functions, "traceable functions"),
         (held.available_events, "events"),
+        (held.event_formats, "event formats"),
     ];
     let others: Vec<_> = others
         .iter()
@@ -135,7 +150,7 @@ fn row(kernel: &Kernel) -> Vec<String> {
         kernel.label().to_owned(),
         identity.arch.map_or("?", |arch| arch.name()).to_owned(),
         identity.flavour.as_deref().unwrap_or("?").to_owned(),
-        extent.to_owned(),
+        format!("{extent}{origin}"),
         modules,
         if others.is_empty() {
             "none".to_owned()

@@ -9,7 +9,7 @@ use anyhow::{Context as _, Result};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Evidence, Identity, NameSet, running::RunningList};
+use super::{Evidence, Identity, NameSet, recover::formats, running::RunningList};
 use crate::blob::Blob;
 
 /// How much of a kernel its files cover.
@@ -25,7 +25,7 @@ pub enum Extent {
 }
 
 /// Where a kernel's vmlinux BTF comes from.
-#[derive(Clone, Copy, Debug, Default, Deserialize, Eq, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, Deserialize, Eq, JsonSchema, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum BtfOrigin {
     /// From the kernel itself, as far as its files show.
@@ -49,6 +49,8 @@ pub enum Data {
     /// A file of the running kernel, which is slow to read and often not needed.
     OnDemand(PathBuf),
     Running(RunningList),
+    /// The `events` folder of the running kernel's tracefs, which has a `format` file for each event.
+    Tracefs(PathBuf),
     /// A list that no person has had a hand in, in pieces such as from the image and from each module.
     Joined(Vec<Blob>),
 }
@@ -62,10 +64,19 @@ impl Data {
         }
     }
 
+    /// One event's line of `event_formats`, if this is tracefs and it has that event.
+    pub fn live_format(&self, system: &str, event: &str) -> Result<Option<String>> {
+        match self {
+            Self::Tracefs(events) => formats::of_event(events, system, event),
+            _ => Ok(None),
+        }
+    }
+
     pub fn load(&self) -> Result<Blob> {
         match self {
             Self::Ready(bytes) | Self::Indexed { list: bytes, .. } => Ok(bytes.clone()),
             Self::Running(list) => list.read()?.load(),
+            Self::Tracefs(events) => Ok(formats::of_all(events)?.into_bytes().into()),
             Self::Joined(pieces) => {
                 let pieces: Vec<&[u8]> = pieces.iter().map(|piece| &**piece).collect();
                 Ok(pieces.concat().into())

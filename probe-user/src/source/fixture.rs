@@ -1,28 +1,35 @@
 //! The fixture format: one kernel in one small file. `docs/formats.md` describes it.
 
-use std::collections::BTreeSet;
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    io::{self, Read},
+    path::PathBuf,
+};
 
 use anyhow::{Context as _, Result, ensure};
 use serde::{Deserialize, Serialize};
 
-use super::{Evidence, Extent, Identity, KernelFiles, NameSet};
+use super::{BtfOrigin, Evidence, Extent, Identity, KernelFiles, NameSet};
 
 /// How a fixture's file name ends.
 pub const SUFFIX: &str = ".kcompat.tar.zst";
 pub(super) const MANIFEST: &str = "kcompat-fixture.json";
 pub(super) const LEFT_OUT: &str = "kcompat-left-out.bin";
 
-const VERSION: u32 = 1;
+/// Version 2 added `btf_origin` and `event_formats`.
+const VERSION: u32 = 2;
 /// Above this many bytes, the strongest compression would take minutes to save a tenth.
 const SMALL: usize = 32 << 20;
 
-#[derive(Deserialize, Serialize)]
+#[derive(Deserialize, PartialEq, Serialize)]
 struct Manifest {
     schema: u32,
     label: String,
     #[serde(flatten)]
     identity: Identity,
     extent: Extent,
+    #[serde(default)]
+    btf_origin: BtfOrigin,
     evidence: BTreeSet<Evidence>,
     modules: BTreeSet<String>,
     modules_without_btf: BTreeSet<String>,
@@ -40,6 +47,7 @@ pub fn encode(files: &KernelFiles, label: &str) -> Result<Vec<u8>> {
         label: label.to_owned(),
         identity: files.identity.clone(),
         extent: files.extent,
+        btf_origin: files.btf_origin,
         evidence: files.evidence.keys().copied().collect(),
         modules: files.modules.keys().cloned().collect(),
         modules_without_btf: files.modules_without_btf.clone(),
@@ -76,6 +84,41 @@ pub fn encode(files: &KernelFiles, label: &str) -> Result<Vec<u8>> {
     Ok(compressor.compress(&archive)?)
 }
 
+/// Whether `file` begins as a fixture of any version does.
+pub fn is_fixture(file: impl Read) -> bool {
+    let first_member = || {
+        let mut archive = tar::Archive::new(zstd::Decoder::new(file).ok()?);
+        let first = archive.entries().ok()?.next()?.ok()?;
+        Some(first.path_bytes().into_owned())
+    };
+    first_member().is_some_and(|name| name == MANIFEST.as_bytes())
+}
+
+/// Whether the fixture `old`, of any version that can be read, holds just what `new` does.
+pub fn has_same_content(old: impl Read, new: &[u8]) -> bool {
+    content(old).is_some_and(|old| Some(old) == content(new))
+}
+
+/// A fixture's manifest as the current version would have it, and a hash of each other member.
+fn content(fixture: impl Read) -> Option<(Manifest, BTreeMap<PathBuf, blake3::Hash>)> {
+    let mut archive = tar::Archive::new(zstd::Decoder::new(fixture).ok()?);
+    let mut entries = archive.entries().ok()?;
+    let mut manifest: Manifest = serde_json::from_reader(entries.next()?.ok()?).ok()?;
+    manifest.schema = manifest.schema.max(VERSION);
+    let mut members = BTreeMap::new();
+    for entry in entries {
+        let entry = entry.ok()?;
+        let name = entry.path().ok()?.into_owned();
+        members.insert(
+            name,
+            blake3::Hasher::new().update_reader(entry).ok()?.finalize(),
+        );
+    }
+    // The checksum is verified at the end of the stream.
+    io::copy(&mut archive.into_inner(), &mut io::sink()).ok()?;
+    Some((manifest, members))
+}
+
 /// Completes `files`, which were gathered as from any kernel folder, with what the manifest says.
 pub(super) fn apply(
     files: &mut KernelFiles,
@@ -89,8 +132,8 @@ pub(super) fn apply(
     const DAMAGED: &str = "the fixture's manifest is damaged; import the kernel again";
     let Versioned { schema } = serde_json::from_slice(manifest).context(DAMAGED)?;
     ensure!(
-        schema == VERSION,
-        "the fixture has format version {schema}, and this kcompat reads version {VERSION}; upgrade kcompat"
+        (1..=VERSION).contains(&schema),
+        "the fixture has format version {schema}, and this kcompat reads up to version {VERSION}; upgrade kcompat"
     );
     let manifest: Manifest = serde_json::from_slice(manifest).context(DAMAGED)?;
     ensure!(
@@ -108,6 +151,7 @@ pub(super) fn apply(
     files.label = Some(manifest.label);
     files.identity = manifest.identity;
     files.extent = manifest.extent;
+    files.btf_origin = manifest.btf_origin;
     files.modules_without_btf = manifest.modules_without_btf;
     files.out_of_tree = manifest.modules_out_of_tree;
     files.left_out.is_excerpt = manifest.excerpt;

@@ -85,6 +85,12 @@ pub fn files(cache: &Cache) -> Result<KernelFiles> {
             .evidence
             .extend(readable.map(|path| (evidence, data(path))));
     }
+    // Anyone may be able to list the folders, where only root can read the files.
+    let mut events = TRACEFS.iter().map(|root| Path::new(root).join("events"));
+    let events = events.find(|folder| File::open(folder.join("header_page")).is_ok());
+    files
+        .evidence
+        .extend(events.map(|folder| (Evidence::EventFormats, Data::Tracefs(folder))));
     Ok(files)
 }
 

@@ -3,6 +3,7 @@
 //! Each list is whole or missing: whatever does not check out leaves it out, and nothing is guessed.
 
 mod events;
+pub mod formats;
 mod functions;
 mod kallsyms;
 mod memory;
