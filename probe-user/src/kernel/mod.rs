@@ -58,6 +58,8 @@ pub struct Kernel {
     events: Lazy<Events>,
     event_classes: Lazy<Events>,
     event_formats: Lazy<Formats>,
+    /// Each type that a module without BTF may define differently, with that module.
+    replaced_types: OnceLock<BTreeMap<String, String>>,
 }
 
 /// The types of a vmlinux or of one module. They travel with their owner, as modules' ids overlap.
@@ -112,6 +114,7 @@ impl Kernel {
             events: Lazy::new(),
             event_classes: Lazy::new(),
             event_formats: Lazy::new(),
+            replaced_types: OnceLock::new(),
         }
     }
 
