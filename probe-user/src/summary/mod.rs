@@ -35,6 +35,8 @@ pub struct Summary {
     pub losses: BTreeMap<[String; 3], u64>,
     pub timeline: Timeline,
     counters: counters::Counters,
+    /// The index of each recording that can be told from others, by host, boot and start.
+    identified: HashMap<(String, String, u64), usize>,
     warnings: Vec<String>,
     /// What could not be read.
     pub errors: Vec<String>,
@@ -186,14 +188,10 @@ impl Summary {
             start_ns: line.time_ns,
             ..Recording::default()
         };
-        let is_same = |old: &Recording| {
-            new.boot_id.is_some()
-                && new.start_ns.is_some()
-                && (&old.host, &old.boot_id, old.start_ns)
-                    == (&new.host, &new.boot_id, new.start_ns)
-        };
+        let identity = (new.boot_id.clone().zip(new.start_ns))
+            .map(|(boot, start)| (new.host.clone(), boot, start));
         self.counters.interrupt();
-        if let Some(index) = self.recordings.iter().position(is_same) {
+        if let Some(&index) = identity.as_ref().and_then(|key| self.identified.get(key)) {
             let old = &self.recordings[index];
             self.warnings.push(format!(
                 "{file} repeats the recording in {}, which counts once",
@@ -201,6 +199,8 @@ impl Summary {
             ));
             return index;
         }
+        self.identified
+            .extend(identity.map(|key| (key, self.recordings.len())));
         self.recordings.push(new);
         self.recordings.len() - 1
     }
@@ -273,12 +273,7 @@ impl Summary {
 
     /// By host and owner, and those of one owner in the order in which they were first read.
     pub fn counters(&self) -> Vec<(&Bank, &Series)> {
-        let mut banks: Vec<_> = self.counters.banks.values().flatten().collect();
-        banks.sort_by_key(|&(bank, _)| (bank.pid.is_some(), bank));
-        banks
-            .into_iter()
-            .flat_map(|(bank, all)| all.iter().map(move |series| (bank, series)))
-            .collect()
+        self.counters.sorted()
     }
 
     pub fn warnings(&self) -> Vec<String> {

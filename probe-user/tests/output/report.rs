@@ -336,3 +336,52 @@ fn fabrics_are_kept_apart_and_a_sweeper_hides_nobody() {
     resets[4_999]["comm"] = "culprit".into();
     summary(recording("node", &resets)).prints("culprit");
 }
+
+/// The CPU time of a summary of `lines`, in seconds.
+fn cpu_seconds(lines: &[Value]) -> f64 {
+    let sandbox = Sandbox::new();
+    let input = sandbox.write("in", recording("node", lines));
+    let timed = [
+        "-c",
+        "\"$0\" report \"$1\" --format json >/dev/null && times",
+        KCOMPAT,
+    ];
+    let times = Run::of(Command::new("bash").args(timed).arg(input))
+        .exits(0)
+        .stdout;
+    let children = times.lines().last().unwrap().split_whitespace();
+    let seconds = children.map(|time| {
+        let (minutes, seconds) = time.trim_end_matches('s').split_once('m').unwrap();
+        minutes.parse::<f64>().unwrap() * 60.0 + seconds.parse::<f64>().unwrap()
+    });
+    seconds.sum()
+}
+
+#[test]
+fn time_is_linear_in_counters_perf_ids_ports_and_resets() {
+    let shapes: [(&str, fn(u64) -> Vec<Value>); 4] = [
+        ("counters", |at| vec![read(at, &format!("c{at}"), 1)]),
+        ("resets", |at| {
+            vec![read(at, &format!("c{at}"), 1), reset(at, "c0")]
+        }),
+        ("ports", |at| {
+            let mut line = read(at, "c", 1);
+            line["device"] = json!(format!("mlx5_{at}"));
+            vec![line, reset(at, "c")]
+        }),
+        ("perf ids", |at| {
+            vec![
+                json!({"type": "read", "probe": "perf", "time_ns": at, "pid": 7,
+                "counters": [{"name": "cycles", "value": 1, "id": at}]}),
+            ]
+        }),
+    ];
+    for (name, lines) in shapes {
+        let [few, many] = [4_000, 40_000]
+            .map(|count| cpu_seconds(&(0..count).flat_map(lines).collect::<Vec<_>>()));
+        assert!(
+            many < 25.0 * few,
+            "{name}: {few} s, and {many} s for ten times as many"
+        );
+    }
+}
