@@ -51,6 +51,9 @@ pub struct Finding {
     /// A stable name for this kind of finding.
     #[schemars(with = "String")]
     pub code: Code,
+    /// What it is about, such as a member's path or a function's name. `[[accept]]` can name it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub subject: Option<String>,
     /// The verdict that it alone would give.
     pub verdict: Verdict,
     /// What was found.
@@ -77,6 +80,7 @@ impl Finding {
     ) -> Self {
         Self {
             code,
+            subject: None,
             verdict,
             message: message.into(),
             help: help.into(),
@@ -96,6 +100,13 @@ impl Finding {
 
     pub fn unknown(code: Code, message: impl Into<String>, help: impl Into<String>) -> Self {
         Self::new(Verdict::Unknown, code, message, help)
+    }
+
+    pub fn about(self, subject: impl Into<String>) -> Self {
+        Self {
+            subject: Some(subject.into()),
+            ..self
+        }
     }
 
     pub(super) fn at(self, location: Option<Location>) -> Self {

@@ -18,7 +18,7 @@ pub use self::{
     code::Code,
     finding::{Finding, Verdict},
     judgement::{BUILTIN, Judgement, Relocated},
-    policy::{KernelFilter, Policy, Rule, Setting},
+    policy::{Accept, Inputs, KernelFilter, ObjectFilter, Policy, Rule, Setting, Unmatched},
 };
 use crate::{
     kernel::Kernel,
@@ -58,6 +58,18 @@ impl Job {
                 .retain(|finding| finding.verdict != Verdict::Unknown);
         }
         Ok(all)
+    }
+
+    /// The subject and the program of each result that it would give.
+    fn rows(&self) -> impl Iterator<Item = (&str, String)> {
+        let programs = self.objects.iter().flat_map(|object| {
+            (object.programs.iter()).map(|program| (object.name.as_str(), program.name.clone()))
+        });
+        let pins = (self.lock.iter())
+            .flat_map(|lock| (lock.pins.iter()).map(|pin| (lock.name.as_str(), pin.name.clone())));
+        let probes = (self.builtin.iter())
+            .flat_map(|_| Probe::ALL.map(|probe| (BUILTIN, probe.name().to_owned())));
+        programs.chain(pins).chain(probes)
     }
 
     fn objects(&self, kernel: &Kernel) -> Vec<Judgement> {

@@ -44,9 +44,19 @@ pub fn selects(query: &str, label: &str) -> bool {
             .strip_prefix(word)
             .is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '+']))
     };
+    let query = query.trim();
     query.split('-').all(|word| {
+        // As tags and people write a version: `v6.1`, `6.1.y`.
+        let version = word.trim_start_matches(['v', 'V']);
+        let word = if version.starts_with(|first: char| first.is_ascii_digit()) {
+            version.trim_end_matches(".y").trim_end_matches(".x")
+        } else {
+            word
+        };
         !word.is_empty()
-            && (label.split('-').any(|whole| is_part(word, whole))
+            && (label
+                .split('-')
+                .any(|whole| is_part(word, whole.trim_start_matches('v')) || is_part(word, whole))
                 || identity.flavour.as_deref() == Some(word)
                 || Arch::parse(word).is_some_and(|arch| identity.arch == Some(arch)))
     })

@@ -20,6 +20,7 @@ mod names;
 mod overlay;
 mod part;
 mod piece;
+mod range;
 mod recover;
 mod root;
 mod running;
@@ -38,6 +39,7 @@ pub use self::{
     name_set::NameSet,
     overlay::Overlay,
     part::Evidence,
+    range::VersionRange,
     spec::Spec,
     symbol::{Symbol, Syntax},
 };

@@ -7,7 +7,10 @@ use std::{
 
 use anyhow::{Context as _, Result, bail, ensure};
 
-use super::bundled::{self, Bundled};
+use super::{
+    Identity, VersionRange,
+    bundled::{self, Bundled},
+};
 
 /// Where to get kernels from.
 #[derive(Debug)]
@@ -26,15 +29,15 @@ pub(super) enum Target {
 }
 
 impl Spec {
-    /// Reads a path, a glob, `host`, `bundled` or parts of a bundled label, with or without
-    /// `LABEL=` in front. An existing path wins.
+    /// Reads a path, a glob, `host`, `bundled`, parts of a bundled label or a range of versions,
+    /// with or without `LABEL=` in front. An existing path wins.
     pub fn parse(value: &OsStr) -> Result<Self> {
         let text = value.to_string_lossy();
         if exists(Path::new(value)) {
             return Ok(Self::unlabelled(&text, Target::Paths(vec![value.into()])));
         }
-        match text.split_once('=') {
-            Some((label, rest)) if !label.contains(['/', '*', '?', '[']) => {
+        match Self::split_label(&text) {
+            Some((label, rest)) => {
                 ensure!(
                     !label.is_empty() && !rest.is_empty(),
                     "{text}: write LABEL=PATH, with both"
@@ -44,8 +47,41 @@ impl Spec {
                     ..Self::unlabelled(rest, target(rest)?)
                 })
             }
-            _ => Ok(Self::unlabelled(&text, target(&text)?)),
+            None => Ok(Self::unlabelled(&text, target(&text)?)),
         }
+    }
+
+    /// The same, where `value` may also be a list with commas: `6.1,6.12`.
+    pub fn parse_list(value: &OsStr) -> Result<Vec<Self>> {
+        let error = match Self::parse(value) {
+            Ok(spec) => return Ok(vec![spec]),
+            Err(error) => error,
+        };
+        // In a range a comma means "and", so a list of ranges would be ambiguous.
+        let list = value
+            .to_str()
+            .filter(|text| text.contains(',') && !VersionRange::is_meant(text));
+        let items = list
+            .into_iter()
+            .flat_map(|list| list.split(','))
+            .map(str::trim);
+        let specs = items
+            .filter(|item| !item.is_empty())
+            .map(|item| Self::parse(item.as_ref()));
+        match specs.collect::<Result<Vec<_>>>()? {
+            none if none.is_empty() => Err(error),
+            specs => Ok(specs),
+        }
+    }
+
+    /// The two sides of `LABEL=SOURCE`. The `=` of a comparison, or in a path or a glob, is none.
+    pub fn split_label(text: &str) -> Option<(&str, &str)> {
+        let (label, source) = text.split_once('=')?;
+        let is_comparison = label.ends_with(['<', '>', '!'])
+            || label.starts_with(['<', '>'])
+            || (label.is_empty()
+                && source.starts_with(|next: char| next.is_ascii_digit() || "=<>".contains(next)));
+        (!is_comparison && !label.contains(['/', '*', '?', '['])).then_some((label, source))
     }
 
     /// The running kernel, even if there is a file called `host`.
@@ -86,9 +122,8 @@ fn target(text: &str) -> Result<Target> {
     let selected: Vec<_> = match text {
         "host" => return Ok(Target::Host),
         "bundled" => Bundled::all().collect(),
-        _ => Bundled::all()
-            .filter(|kernel| bundled::selects(text, kernel.label()))
-            .collect(),
+        _ if VersionRange::is_meant(text) => in_range(text).with_context(|| text.to_owned())?,
+        _ => by_label(text),
     };
     if !selected.is_empty() {
         return Ok(Target::Bundled(selected));
@@ -105,7 +140,15 @@ fn target(text: &str) -> Result<Target> {
         && text
             .chars()
             .all(|letter| letter.is_alphanumeric() || "_.".contains(letter));
-    let hint = if is_name {
+    let is_range = text.starts_with(|first: char| first.is_ascii_digit())
+        && (text.contains("..")
+            || text.ends_with('+')
+            || text.matches('.').count() == 2
+                && text.split('-').all(|end| end.contains('.'))
+                && text.contains('-'));
+    let hint = if is_range {
+        ". Write a range as '>=5.10 <=6.12'".to_owned()
+    } else if is_name {
         format!(". To see a type, give it without -k: `kcompat show {text}`")
     } else {
         String::new()
@@ -114,6 +157,34 @@ fn target(text: &str) -> Result<Target> {
         "{text}: no such file, and no bundled kernel matches; give a path, `host`, `bundled` or a part of {}{hint}",
         labels.join(", ")
     )
+}
+
+fn by_label(text: &str) -> Vec<Bundled> {
+    let select = |query: &str| -> Vec<_> {
+        Bundled::all()
+            .filter(|kernel| bundled::selects(query, kernel.label()))
+            .collect()
+    };
+    let exact = select(text);
+    if !exact.is_empty() {
+        return exact;
+    }
+    // Ubuntu, RHEL and `make kernelversion` write the series 6.12 as 6.12.0.
+    let words = text.split('-').map(|word| {
+        word.strip_suffix(".0")
+            .filter(|series| series.contains('.'))
+            .unwrap_or(word)
+    });
+    select(&words.collect::<Vec<_>>().join("-"))
+}
+
+fn in_range(text: &str) -> Result<Vec<Bundled>> {
+    let range = VersionRange::parse(text)?;
+    let is_inside = |kernel: &Bundled| {
+        let release = Identity::from_name(kernel.label()).release;
+        range.contains(kernel.label(), release.as_deref()) == Some(true)
+    };
+    Ok(Bundled::all().filter(is_inside).collect())
 }
 
 fn expand(pattern: &str) -> Result<Target> {

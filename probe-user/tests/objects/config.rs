@@ -75,8 +75,8 @@ fn alternatives_fail_when_none_works() {
 fn a_mistake_is_an_error_with_its_line() {
     for (rest, message) in [
         (
-            "[[skip]]\nkernels = '>=5.10.300'\nreason = 'b'",
-            "an update is not compared",
+            "[[skip]]\nkernels = '>=5.4 6'\nreason = 'b'",
+            "line 3: >=5.4 6: 6 has no sign",
         ),
         ("kernals = []", "line 3: unknown field `kernals`"),
         ("version = 2", "line 3: this kcompat reads version 1"),
@@ -123,4 +123,140 @@ fn a_byte_order_mark_and_crlf_make_no_difference() {
             .stdout,
         plain
     );
+}
+
+/// `on_switch` of this object works on 5.10 and fails on 6.1.
+const PROBE: &str = "objects = ['probe.o']\nkernels = ['5.10', '6.1']\n";
+
+fn skip_on(kernels: &str) -> String {
+    format!("{PROBE}[[skip]]\nprogram = 'on_switch'\nkernels = {kernels}\nreason = 'r'\n")
+}
+
+#[test]
+fn a_range_holds_with_both_bounds_and_with_full_releases() {
+    let (old, new) = (
+        "skipped skipped-by-config | fail field-missing",
+        "ok | skipped skipped-by-config",
+    );
+    for (range, verdicts) in [
+        ("'>=5.4 <6'", old),
+        ("'>=5.4, <6.1'", old),
+        ("'<=5.10.0-32'", old),
+        ("'>5.10.0-32-amd64'", new),
+        ("'>=6.1.0-50 <6.1.0-51'", new),
+        ("'v6.1'", new),
+    ] {
+        with(&skip_on(range))
+            .kcompat("check --format json")
+            .judges(&format!("on_switch: {verdicts}"));
+    }
+    with("objects = ['probe.o']\nkernels = ['>=5.4 <6.2']")
+        .kcompat("check --format json")
+        .judges("on_switch: ok | fail field-missing");
+}
+
+#[test]
+fn a_range_is_not_applied_to_a_kernel_of_unknown_release() {
+    let sandbox = with(&skip_on("'>=6'"));
+    sandbox.write(
+        "node7.btf",
+        fs::read(sandbox.unpack("6.1", "k").join("vmlinux")).unwrap(),
+    );
+    sandbox
+        .kcompat("check -k node7.btf")
+        .exits(1)
+        .complains("`>=6` is not applied to node7");
+}
+
+#[test]
+fn an_entry_or_a_pattern_that_matches_nothing_is_reported_and_can_be_denied() {
+    let clean = skip_on("'6.1'");
+    assert_eq!(
+        with(&clean)
+            .kcompat("check --deny-warnings")
+            .exits(0)
+            .stderr,
+        ""
+    );
+    for (entry, warning) in [
+        (
+            "[[skip]]\nprogram = 'on_swtich'",
+            "`on_swtich` matches no program",
+        ),
+        (
+            "[[skip]]\nprogram = ['on_read', 'typo']",
+            "`typo` matches no program",
+        ),
+        ("[[skip]]\nobject = 'prbe.o'", "`prbe.o` matches no object"),
+        ("[[skip]]\nkernels = '6.12'", "`6.12` matches no kernel"),
+        ("[[skip]]\nkernels = '<4'", "`<4` matches no kernel"),
+        (
+            "[[accept]]\ncode = 'helper-missing'",
+            "there is no helper-missing finding",
+        ),
+        (
+            "[[accept]]\ncode = 'field-missing'\nprogram = 'x'",
+            "`x` matches no program",
+        ),
+    ] {
+        let sandbox = with(&format!("{clean}{entry}\nreason = 'r'\n"));
+        let warning = format!("kcompat.toml: line 7: {warning}");
+        sandbox.kcompat("check").exits(0).complains(&warning);
+        let denied = "check --deny-warnings --format json --report junit=j.xml";
+        let document = sandbox.kcompat(denied).exits(1).json();
+        assert!(
+            document["warnings"][0]
+                .as_str()
+                .unwrap()
+                .starts_with(&warning)
+        );
+        assert!(
+            String::from_utf8(sandbox.read("j.xml"))
+                .unwrap()
+                .contains("<failure")
+        );
+    }
+}
+
+#[test]
+fn a_mistyped_target_is_reported_with_the_object_on_the_command_line() {
+    with("[[target]]\nprogram = 'on_raed'\nattach = 'vfs_write'\n")
+        .kcompat("check probe.o -k 5.10 --deny-warnings")
+        .exits(1)
+        .complains("line 1: `on_raed` matches no program");
+}
+
+#[test]
+fn entries_about_what_flags_left_out_of_the_run_are_no_mistake() {
+    let config = format!(
+        "{PROBE}[[target]]\nprogram = 'on_read'\nattach = 'vfs_write'\n\
+         [[accept]]\ncode = 'field-missing'\nprogram = 'on_switch'\nkernels = '6.1'\nreason = 'r'\n"
+    );
+    let sandbox = with(&config);
+    for narrowed in ["", "-k 5.10", "whole.o"] {
+        let run = sandbox.kcompat(&format!("check {narrowed} --deny-warnings"));
+        assert_eq!(run.exits(0).stderr, "", "{narrowed}");
+    }
+}
+
+#[test]
+fn an_object_is_matched_however_its_path_is_written() {
+    let sandbox = Sandbox::with_programs();
+    let absolute = sandbox.path("probe.o").display().to_string();
+    for (config, pattern) in [
+        ("kcompat.toml", "./probe.o"),
+        ("kcompat.toml", "./*.o"),
+        ("kcompat.toml", &absolute),
+        ("ci/kcompat.toml", "../probe.o"),
+    ] {
+        let skip = format!("[[skip]]\nobject = '{pattern}'\nprogram = 'on_switch'\nreason = 'r'");
+        sandbox.write(config, skip);
+        for object in ["probe.o", "./probe.o", &absolute] {
+            sandbox
+                .kcompat(&format!(
+                    "check {object} -k 6.1 --config {config} --deny-warnings"
+                ))
+                .exits(0);
+        }
+    }
 }

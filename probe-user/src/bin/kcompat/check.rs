@@ -4,7 +4,8 @@ use std::{env, path::PathBuf};
 
 use anyhow::{Result, anyhow, ensure};
 use kcompat::{
-    check::{Job, Rule, Verdict},
+    check::{Inputs, Job, Judgement, Rule, Selection, Verdict},
+    kernel::Kernel,
     lock::Lock,
     program::Object,
     report::check::View,
@@ -12,7 +13,7 @@ use kcompat::{
 use rayon::prelude::*;
 
 use crate::{
-    args::Check,
+    args::{Check, Sources},
     config::Config,
     console, output,
     progress::Progress,
@@ -50,10 +51,20 @@ pub fn run(args: &Check) -> Result<Status> {
     }
 
     let errors = sources::report_problems(&set, &problems);
+    // An entry may be about whatever could not be read.
+    let warnings = if errors.is_empty() {
+        unmatched_entries(args, &config, &job, &set.kernels, &results)
+    } else {
+        Vec::new()
+    };
+    warnings
+        .iter()
+        .for_each(|warning| console::warning(warning));
     let view = View {
         kernels: &set.kernels,
         results: &results,
         errors: &errors,
+        warnings: &warnings,
         root: &env::current_dir().unwrap_or_default(),
         denies_warnings: args.deny_warnings || config.deny_warnings,
         allows_unknown: args.allow_unknown || config.allow_unknown,
@@ -69,14 +80,56 @@ pub fn run(args: &Check) -> Result<Status> {
         Verdict::Unknown if !view.allows_unknown => Status::Unknown,
         _ => Status::Done,
     });
-    Ok(statuses.fold(delivered, Status::max))
+    let denied = (view.denies_warnings && !warnings.is_empty()).then_some(Status::No);
+    Ok(statuses.chain(denied).fold(delivered, Status::max))
+}
+
+/// Flags that name anything to check replace all that the config names.
+fn replaces_config(args: &Check) -> bool {
+    !args.objects.is_empty() || args.lock.is_some() || args.builtin || args.probes.are_named()
+}
+
+/// The entries of the config that had no effect.
+///
+/// A run that flags narrow is no reason to report an entry about the rest, so what the config
+/// lists is opened too, but only if some entry is in doubt.
+fn unmatched_entries(
+    args: &Check,
+    config: &Config,
+    job: &Job,
+    kernels: &[Kernel],
+    results: &[Judgement],
+) -> Vec<String> {
+    let beside = |listed: &Job, listed_kernels: &[Kernel]| {
+        let listed = Inputs {
+            job: listed,
+            kernels: listed_kernels,
+        };
+        job.policy
+            .unmatched(Inputs { job, kernels }, results, listed)
+    };
+    if beside(&Job::default(), &[]).is_empty() {
+        return Vec::new();
+    }
+    let mut listed = Job::default();
+    if replaces_config(args) {
+        listed.objects = open_objects(&config.objects().unwrap_or_default()).0;
+        listed.lock = config.lock.as_ref().and_then(|path| Lock::open(path).ok());
+        listed.builtin = config.builtin.then(Selection::default);
+    }
+    let replaced =
+        (!args.sources.kernels.is_empty() && !config.kernels.is_empty()).then(|| Sources {
+            kernels: config.kernels.clone(),
+            overlay: Vec::new(),
+        });
+    let set = replaced.and_then(|sources| sources::open(&sources, Otherwise::Host).ok());
+    let unmatched = beside(&listed, &set.unwrap_or_default().kernels);
+    unmatched.iter().map(ToString::to_string).collect()
 }
 
 /// What to check, and why some of it cannot be read.
 fn job(args: &Check, config: &mut Config) -> Result<(Job, Vec<anyhow::Error>)> {
-    // Flags that name anything replace all that the file names.
-    let is_bare =
-        args.objects.is_empty() && args.lock.is_none() && !args.builtin && !args.probes.are_named();
+    let is_bare = !replaces_config(args);
     let (paths, lock, builtin) = if is_bare {
         let is_listed = !config.objects.is_empty() || config.lock.is_some() || config.builtin;
         ensure!(
@@ -96,7 +149,9 @@ fn job(args: &Check, config: &mut Config) -> Result<(Job, Vec<anyhow::Error>)> {
             args.builtin || args.probes.are_named(),
         )
     };
-    output::refuse_to_overwrite(&args.output, &[&paths[..], lock.as_slice()].concat())?;
+    let config_file = config.name.as_ref().map(PathBuf::from);
+    let inputs = [&paths[..], lock.as_slice(), config_file.as_slice()].concat();
+    output::refuse_to_overwrite(&args.output, &inputs)?;
     let (objects, mut problems) = open_objects(&paths);
     let lock = lock.and_then(|path| {
         Lock::open(&path)
@@ -112,15 +167,13 @@ fn job(args: &Check, config: &mut Config) -> Result<(Job, Vec<anyhow::Error>)> {
             .map(|setting| Rule::everywhere(FLAG.to_owned(), setting.clone())),
     );
     policy.ensure_values_fit(&objects)?;
-    // The file's rules are about its own objects, so with others they may well match nothing.
-    let strays = policy
-        .strays(&objects)
-        .into_iter()
-        .filter(|&(place, _)| (is_bare || place == FLAG) && problems.is_empty());
-    let strays: Vec<_> = strays
-        .map(|(place, why)| format!("{place}: {why}"))
+    // Against the file's own objects these are errors, since programs would be judged without them.
+    let unmatched = policy.unmatched_in(&objects.iter().collect::<Vec<_>>());
+    let unmatched: Vec<_> = (unmatched.iter())
+        .filter(|entry| (is_bare || entry.place == FLAG) && problems.is_empty())
+        .map(ToString::to_string)
         .collect();
-    ensure!(strays.is_empty(), "{}", strays.join("\n"));
+    ensure!(unmatched.is_empty(), "{}", unmatched.join("\n"));
     let builtin = builtin.then(|| args.probes.selection());
     Ok((
         Job {

@@ -39,11 +39,11 @@ pub fn open(sources: &Sources, otherwise: Otherwise) -> Result<KernelSet> {
         }
         _ => {
             let parse = |value: &OsString| {
-                Spec::parse(value)
+                Spec::parse_list(value)
                     .map_err(|error| set.problems.push(error))
                     .ok()
             };
-            let specs: Vec<_> = values.iter().filter_map(parse).collect();
+            let specs: Vec<_> = values.iter().filter_map(parse).flatten().collect();
             set.add(&specs, &cache);
         }
     }
@@ -56,7 +56,7 @@ pub fn open_pair(values: [&OsString; 2], overlay: &[PathBuf]) -> Result<KernelSe
     let only = |value: &OsString, overlay: &[PathBuf]| -> Result<_> {
         let mut set = KernelSet::default();
         set.overlay = Overlay::read(overlay, &Cache::from_env())?;
-        set.add(&[Spec::parse(value)?], &Cache::from_env());
+        set.add(&Spec::parse_list(value)?, &Cache::from_env());
         if !set.problems.is_empty() {
             return Err(set.problems.remove(0));
         }

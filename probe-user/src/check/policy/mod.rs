@@ -1,14 +1,20 @@
 //! What a team says about its programs, beyond what the objects do.
 
-use anyhow::{Context as _, Result, bail, ensure};
+mod scope;
+mod unmatched;
+
+use anyhow::{Context as _, Result, ensure};
 use glob::Pattern;
 
+pub use self::{
+    scope::{KernelFilter, ObjectFilter, Rule},
+    unmatched::{Inputs, Unmatched},
+};
 use super::{Code, Finding, Judgement, Verdict};
 use crate::{
     btf::Type,
     kernel::Kernel,
     program::{Global, Object, Program},
-    source::{Version, selects},
 };
 
 #[derive(Debug, Default)]
@@ -21,105 +27,37 @@ pub struct Policy {
     pub skips: Vec<Rule<String>>,
     /// Each choice is the names of the programs that make it up.
     pub alternatives: Vec<Rule<Vec<Vec<String>>>>,
-    /// The code and the reason.
-    pub accepted: Vec<Rule<(Code, String)>>,
+    pub accepted: Vec<Rule<Accept>>,
     /// Whether each judgement lists the results of the program's relocations.
     pub lists_relocations: bool,
 }
 
-/// One entry, and what it applies to. An empty list stands for all.
+/// Findings that do not count.
 #[derive(Debug)]
-pub struct Rule<T> {
-    /// Where it was written, for messages.
-    pub place: String,
-    pub objects: Vec<Pattern>,
-    pub programs: Vec<Pattern>,
-    pub kernels: Vec<KernelFilter>,
-    pub what: T,
+pub struct Accept {
+    pub code: Code,
+    /// Globs of [`Finding::subject`]. None stands for all.
+    pub subjects: Vec<Pattern>,
+    pub reason: String,
+}
+
+impl Accept {
+    fn takes(&self, finding: &Finding) -> bool {
+        let is_named = |name| self.subjects.iter().any(|glob| Self::names(glob, name));
+        finding.code == self.code
+            && (self.subjects.is_empty() || finding.subject.as_deref().is_some_and(is_named))
+    }
+
+    /// A subject such as `pt_regs.regs[1]` is meant as it stands, though it is a glob too.
+    fn names(glob: &Pattern, subject: &str) -> bool {
+        glob.as_str() == subject || glob.matches(subject)
+    }
 }
 
 #[derive(Clone, Debug)]
 pub enum Setting {
     Number(i128),
     Text(String),
-}
-
-/// A glob or a part of a label, or a comparison with a series such as `<5.15`.
-#[derive(Debug)]
-pub enum KernelFilter {
-    Label(Pattern),
-    Before((u64, u64)),
-    From((u64, u64)),
-}
-
-impl KernelFilter {
-    pub fn parse(text: &str) -> Result<Self> {
-        let series = text.trim_start_matches(['<', '>', '=', ' ']);
-        let sign = text[..text.len() - series.len()].trim();
-        if sign.is_empty() {
-            return Ok(Self::Label(Pattern::new(text)?));
-        }
-        let (major, minor) = Version::parse(series)
-            .context("write a series after the sign, as in <5.15")?
-            .series();
-        ensure!(
-            series.matches('.').count() == 1,
-            "write a series such as {major}.{minor}; an update is not compared, so name its kernel by its label"
-        );
-        Ok(match sign {
-            "<" => Self::Before((major, minor)),
-            "<=" => Self::Before((major, minor.saturating_add(1))),
-            ">=" => Self::From((major, minor)),
-            ">" => Self::From((major, minor.saturating_add(1))),
-            _ => bail!("{sign} is no comparison; write <, <=, >= or >"),
-        })
-    }
-
-    fn matches(&self, kernel: &Kernel) -> bool {
-        let series = || kernel.version().map(|version| version.series());
-        match self {
-            Self::Label(pattern) => {
-                pattern.matches(kernel.label()) || selects(pattern.as_str(), kernel.label())
-            }
-            Self::Before(limit) => series().is_some_and(|series| series < *limit),
-            Self::From(limit) => series().is_some_and(|series| series >= *limit),
-        }
-    }
-}
-
-impl<T> Rule<T> {
-    /// One that applies to everything.
-    pub fn everywhere(place: String, what: T) -> Self {
-        Self {
-            place,
-            objects: Vec::new(),
-            programs: Vec::new(),
-            kernels: Vec::new(),
-            what,
-        }
-    }
-
-    /// A pattern may leave out the folders that lead to an object.
-    fn covers_object(&self, path: &str) -> bool {
-        let tails = path
-            .match_indices('/')
-            .map(|(at, _)| &path[at + 1..])
-            .chain([path]);
-        self.objects.is_empty()
-            || tails
-                .into_iter()
-                .any(|tail| self.objects.iter().any(|glob| glob.matches(tail)))
-    }
-
-    fn covers(&self, object: &str, program: &str) -> bool {
-        self.covers_object(object)
-            && (self.programs.is_empty() || self.programs.iter().any(|glob| glob.matches(program)))
-    }
-
-    fn applies(&self, judgement: &Judgement, kernel: &Kernel) -> bool {
-        self.covers(&judgement.subject, &judgement.program)
-            && (self.kernels.is_empty() || self.kernels.iter().any(|filter| filter.matches(kernel)))
-    }
 }
 
 impl Setting {
@@ -201,53 +139,6 @@ impl Policy {
         Ok(())
     }
 
-    /// Each rule that names something which is in none of `objects`, and so does nothing.
-    pub fn strays(&self, objects: &[Object]) -> Vec<(&str, String)> {
-        fn has<T>(objects: &[Object], rule: &Rule<T>, name: Option<&str>) -> bool {
-            let fits = |object: &Object, program: &Program| {
-                rule.covers(&object.name, &program.name)
-                    && name.is_none_or(|name| name == program.name)
-            };
-            objects
-                .iter()
-                .any(|object| object.programs.iter().any(|program| fits(object, program)))
-        }
-        let mut strays = Vec::new();
-        for rule in &self.globals {
-            let mut covered = objects
-                .iter()
-                .filter(|object| rule.covers_object(&object.name));
-            if !covered.any(|object| {
-                object
-                    .globals
-                    .iter()
-                    .any(|global| global.name == rule.what.0)
-            }) {
-                strays.push((
-                    rule.place.as_str(),
-                    format!("no object has a read-only global {}", rule.what.0),
-                ));
-            }
-        }
-        for rule in self.targets.iter().filter(|rule| !has(objects, rule, None)) {
-            strays.push((&rule.place, "it matches no program".to_owned()));
-        }
-        for rule in &self.alternatives {
-            let absent = rule
-                .what
-                .iter()
-                .flatten()
-                .filter(|name| !has(objects, rule, Some(name)));
-            strays.extend(absent.map(|name| {
-                (
-                    rule.place.as_str(),
-                    format!("no object has a program {name}"),
-                )
-            }));
-        }
-        strays
-    }
-
     /// Skips, accepts and chooses among all that was judged on `kernel`.
     pub(super) fn apply(&self, kernel: &Kernel, judgements: &mut [Judgement]) {
         for judgement in judgements
@@ -303,8 +194,9 @@ impl Policy {
             .collect();
         let before = judgement.verdict;
         for finding in &mut judgement.findings {
-            if let Some(rule) = rules.iter().find(|rule| rule.what.0 == finding.code) {
-                (finding.verdict, finding.accepted) = (Verdict::Skipped, Some(rule.what.1.clone()));
+            if let Some(rule) = rules.iter().find(|rule| rule.what.takes(finding)) {
+                (finding.verdict, finding.accepted) =
+                    (Verdict::Skipped, Some(rule.what.reason.clone()));
             }
         }
         let worst = Verdict::of(&judgement.findings).max(Verdict::Ok);

@@ -28,6 +28,12 @@ pub fn render(view: View<'_>) -> String {
     let mut page = Html::new("kcompat check", &view.totals());
     page.filter("Filter by object, program, finding or verdict");
     page.problems(view.errors);
+    for warning in view.warnings {
+        page.open("p", "card")
+            .element("b", "warn", "! ")
+            .text(warning)
+            .close();
+    }
     let mut matrix = Matrix::new(view.results.iter());
     if matrix.columns.len() > MOST_COLUMNS {
         matrix.fold(|one, other| one.verdict == other.verdict && one.findings == other.findings);

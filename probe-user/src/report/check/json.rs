@@ -11,6 +11,8 @@ use crate::{
 #[derive(JsonSchema, Serialize)]
 pub struct Body<'a> {
     results: Vec<Entry<'a>>,
+    /// Entries of the config that match nothing. `--deny-warnings` fails the run for them.
+    warnings: &'a [String],
 }
 
 /// The verdict on one program on one kernel.
@@ -37,7 +39,7 @@ pub struct Entry<'a> {
 }
 
 impl<'a> Body<'a> {
-    pub fn new(results: &'a [Judgement]) -> Self {
+    pub fn new(results: &'a [Judgement], warnings: &'a [String]) -> Self {
         let entry = |result: &'a Judgement| Entry {
             subject: &result.subject,
             program: &result.program,
@@ -51,6 +53,7 @@ impl<'a> Body<'a> {
         };
         Self {
             results: results.iter().map(entry).collect(),
+            warnings,
         }
     }
 }

@@ -37,6 +37,19 @@ pub fn render(view: View<'_>) -> Result<String> {
         }
         report.add_test_suite(suite);
     }
+    if !view.warnings.is_empty() {
+        let mut suite = TestSuite::new("config");
+        for (warning, number) in view.warnings.iter().zip(1..) {
+            let mut status = if view.denies_warnings {
+                TestCaseStatus::non_success(NonSuccessKind::Failure)
+            } else {
+                TestCaseStatus::skipped()
+            };
+            status.set_message(text(warning));
+            suite.add_test_case(TestCase::new(format!("unmatched entry {number}"), status));
+        }
+        report.add_test_suite(suite);
+    }
     Ok(report.to_string()?)
 }
 

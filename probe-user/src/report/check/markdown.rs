@@ -58,6 +58,9 @@ pub fn render(view: View<'_>) -> String {
             document.code("", &[name, location.text.trim().replace('\t', " ")]);
         }
     }
+    for warning in view.warnings {
+        document.paragraph(&format!("Warning: {warning}"));
+    }
     document.problems(view.errors);
     document.finish()
 }

@@ -28,6 +28,8 @@ pub struct View<'a> {
     pub results: &'a [Judgement],
     /// What could not be read.
     pub errors: &'a [String],
+    /// Entries of the config that match nothing.
+    pub warnings: &'a [String],
     /// The folder that SARIF gives its paths from.
     pub root: &'a Path,
     /// Whether a warning fails the run.
@@ -42,7 +44,7 @@ impl View<'_> {
             Format::Text { colour } => text::render(self, colour),
             Format::Json => super::json::render::<KernelEntry<'_>>(
                 self.kernels,
-                json::Body::new(self.results),
+                json::Body::new(self.results, self.warnings),
                 self.errors,
             )?,
             Format::Markdown => markdown::render(self),

@@ -24,6 +24,13 @@ pub fn render(view: View<'_>) -> Result<String> {
         .errors
         .iter()
         .map(|error| json!({"level": "error", "message": message(error)}));
+    let level = if view.denies_warnings {
+        "error"
+    } else {
+        "warning"
+    };
+    let unmatched =
+        (view.warnings.iter()).map(|text| json!({"level": level, "message": message(text)}));
     let log = json!({
         "version": "2.1.0",
         "runs": [{
@@ -31,6 +38,7 @@ pub fn render(view: View<'_>) -> Result<String> {
             "invocations": [{
                 "executionSuccessful": view.errors.is_empty(),
                 "toolExecutionNotifications": notifications.collect::<Value>(),
+                "toolConfigurationNotifications": unmatched.collect::<Value>(),
             }],
             "results": groups.iter().map(|group| result(view, group)).collect::<Value>(),
         }],

@@ -306,7 +306,7 @@ pub struct Doctor {
 
 #[derive(Args, Clone, Debug)]
 pub struct Sources {
-    /// A path, a quoted glob, LABEL=PATH, host, bundled, or part of a bundled label; may repeat
+    /// A path, a quoted glob, LABEL=PATH, host, bundled, part of a bundled label, or a range of those such as '>=5.10 <6.12'; may repeat
     #[arg(short = 'k', long = "kernel", value_name = "SOURCE")]
     pub kernels: Vec<OsString>,
     /// Lay these out-of-tree modules over each kernel, as updates/ does; may repeat

@@ -65,6 +65,8 @@ pub struct Alternatives {
 pub struct Accept {
     pub code: Spanned<String>,
     #[serde(default)]
+    pub subject: Names,
+    #[serde(default)]
     pub object: Names,
     #[serde(default)]
     pub program: Names,

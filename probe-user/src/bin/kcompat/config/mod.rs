@@ -12,8 +12,9 @@ use std::{
 use anyhow::{Context as _, Result, anyhow, bail, ensure};
 use glob::Pattern;
 use kcompat::{
-    check::{Code, KernelFilter, Policy, Rule, Setting},
+    check::{Accept, Code, KernelFilter, ObjectFilter, Policy, Rule, Setting},
     kernel::text,
+    source::Spec,
 };
 use toml::{Spanned, Value};
 
@@ -30,7 +31,7 @@ pub struct Config {
     pub name: Option<String>,
     /// Each path or glob, and where it was written.
     pub objects: Vec<(PathBuf, String)>,
-    kernels: Vec<OsString>,
+    pub kernels: Vec<OsString>,
     pub lock: Option<PathBuf>,
     pub builtin: bool,
     pub depth: Option<usize>,
@@ -158,9 +159,7 @@ impl Reader<'_> {
 
     /// A source that is a path is from the file's own folder.
     fn source(&self, text: &str) -> OsString {
-        let labelled = text.split_once('=').filter(|(label, _)| {
-            !label.contains(['/', '*', '?', '[']) && !self.folder.join(text).exists()
-        });
+        let labelled = Spec::split_label(text).filter(|_| !self.folder.join(text).exists());
         let (start, source) = labelled.map_or((String::new(), text), |(label, rest)| {
             (format!("{label}="), rest)
         });
@@ -209,7 +208,11 @@ impl Reader<'_> {
         }
         for entry in &file.accept {
             let (span, one) = (entry.span(), entry.get_ref());
-            let what = (self.code(&one.code)?, self.reason(&one.reason)?);
+            let what = Accept {
+                code: self.code(&one.code)?,
+                subjects: self.filters(&span, &one.subject, |text| Ok(Pattern::new(text)?))?,
+                reason: self.reason(&one.reason)?,
+            };
             policy.accepted.push(self.rule(
                 &span,
                 [&one.object, &one.program, &one.kernels],
@@ -264,26 +267,24 @@ impl Reader<'_> {
         [objects, programs, kernels]: [&Names; 3],
         what: T,
     ) -> Result<Rule<T>> {
-        let place = self.place(span);
-        let wrong = |text: &str| format!("{place}: {text}");
-        let globs = |names: &Names| -> Result<Vec<_>> {
-            names
-                .0
-                .iter()
-                .map(|text| Pattern::new(text).with_context(|| wrong(text)))
-                .collect()
-        };
         Ok(Rule {
-            objects: globs(objects)?,
-            programs: globs(programs)?,
-            kernels: kernels
-                .0
-                .iter()
-                .map(|text| KernelFilter::parse(text).with_context(|| wrong(text)))
-                .collect::<Result<_>>()?,
-            place: place.clone(),
+            place: self.place(span),
+            objects: self.filters(span, objects, |text| ObjectFilter::parse(text, self.folder))?,
+            programs: self.filters(span, programs, |text| Ok(Pattern::new(text)?))?,
+            kernels: self.filters(span, kernels, KernelFilter::parse)?,
             what,
         })
+    }
+
+    fn filters<T>(
+        &self,
+        span: &Range<usize>,
+        names: &Names,
+        parse: impl Fn(&str) -> Result<T>,
+    ) -> Result<Vec<T>> {
+        let parse =
+            |text: &String| parse(text).with_context(|| format!("{}: {text}", self.place(span)));
+        names.0.iter().map(parse).collect()
     }
 
     fn reason(&self, reason: &Spanned<String>) -> Result<String> {
