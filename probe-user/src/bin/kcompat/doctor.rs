@@ -1,16 +1,18 @@
 //! `kcompat doctor`.
 
+use anyhow::Result;
 use kcompat::{doctor, report};
 
 use crate::{args::Doctor, output, status::Status};
 
-pub fn run(args: &Doctor) -> Status {
+pub fn run(args: &Doctor) -> Result<Status> {
+    output::refuse_to_overwrite(&args.output, &[])?;
     let diagnosis = doctor::examine(&args.probes.selection());
     let render = |format| report::doctor::render(&diagnosis, format);
     let delivered = output::deliver(&args.output, true, &[], render);
-    if diagnosis.is_traceable {
+    Ok(if diagnosis.is_traceable {
         delivered
     } else {
         delivered.max(Status::No)
-    }
+    })
 }

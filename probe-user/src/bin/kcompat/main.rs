@@ -20,7 +20,12 @@ mod status;
 #[cfg(target_os = "linux")]
 mod trace;
 
-use std::{env, ffi::OsString, process::ExitCode};
+use std::{
+    env,
+    ffi::OsString,
+    process::ExitCode,
+    sync::{Arc, atomic::AtomicBool},
+};
 
 use anyhow::Result;
 use clap::Parser as _;
@@ -51,6 +56,12 @@ fn main() -> ExitCode {
 }
 
 fn run(cli: &Cli) -> Result<u8> {
+    // With a handler, a write past `ulimit -f` fails with EFBIG and does not kill the process.
+    #[cfg(target_os = "linux")]
+    signal_hook::flag::register(
+        signal_hook::consts::SIGXFSZ,
+        Arc::new(AtomicBool::default()),
+    )?;
     if cli.verbose {
         console::be_verbose();
     }
@@ -67,7 +78,7 @@ fn run(cli: &Cli) -> Result<u8> {
         #[cfg(target_os = "linux")]
         Command::Trace(args) => return trace::run(args),
         #[cfg(target_os = "linux")]
-        Command::Doctor(args) => Ok(doctor::run(args)),
+        Command::Doctor(args) => doctor::run(args),
         #[cfg(not(target_os = "linux"))]
         Command::Trace(_) | Command::Doctor(_) => anyhow::bail!("tracing needs Linux"),
     };

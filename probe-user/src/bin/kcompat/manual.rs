@@ -1,8 +1,8 @@
 //! Shell completions and man pages, from the flags themselves.
 
-use std::{fs, path::Path};
+use std::path::Path;
 
-use anyhow::{Context as _, Result};
+use anyhow::Result;
 use clap::CommandFactory as _;
 use clap_complete::Shell;
 
@@ -15,9 +15,13 @@ pub fn completions(shell: Shell) -> Result<Status> {
 }
 
 pub fn pages(folder: &Path) -> Result<Status> {
-    let written =
-        fs::create_dir_all(folder).and_then(|()| clap_mangen::generate_to(Cli::command(), folder));
-    written
-        .with_context(|| format!("cannot write to {}", folder.display()))
-        .map(|()| Status::Done)
+    let mut top = Cli::command().disable_help_subcommand(true);
+    top.build();
+    let subcommands = top.get_subcommands().filter(|one| !one.is_hide_set());
+    for command in subcommands.chain([&top]) {
+        let (page, mut text) = (clap_mangen::Man::new(command.clone()), Vec::new());
+        page.render(&mut text)?;
+        output::save(&folder.join(page.get_filename()), &text)?;
+    }
+    Ok(Status::Done)
 }

@@ -14,23 +14,37 @@ use kcompat::{
 
 use crate::{
     args::{Format, Report},
-    console, output,
+    console,
+    output::{self, AtomicFile},
     progress::Progress,
     status::Status,
 };
 
-/// CSV that is being written, and where to.
-type Sheet = (String, Rows<Box<dyn Write>>);
+/// CSV that is being written.
+struct Sheet<'a> {
+    name: String,
+    rows: Rows<Box<dyn Write + 'a>>,
+}
 
 pub fn run(args: &Report) -> Result<Status> {
     output::refuse_to_overwrite(&args.output, &args.files)?;
-    let sheets = args
-        .output
-        .targets()
-        .filter(|&(format, _)| format == Format::Csv);
-    let mut sheets = sheets
-        .map(|(_, path)| open_sheet(path))
-        .collect::<Result<Vec<_>>>()?;
+    let csv: Vec<_> = (args.output.targets())
+        .filter_map(|(format, path)| (format == Format::Csv).then_some(path))
+        .collect();
+    let mut files = Vec::new();
+    for &path in csv.iter().flatten() {
+        files.push((
+            path,
+            AtomicFile::create(path).with_context(|| cannot_write(path))?,
+        ));
+    }
+    let mut sheets = Vec::new();
+    for (path, file) in &mut files {
+        sheets.push(Sheet::new(path.display().to_string(), file)?);
+    }
+    if csv.contains(&None) {
+        sheets.push(Sheet::new("to standard output".to_owned(), io::stdout())?);
+    }
     let sizes = args.files.iter().filter_map(|path| fs::metadata(path).ok());
     let (mut summary, progress) = (
         Summary::default(),
@@ -47,6 +61,11 @@ pub fn run(args: &Report) -> Result<Status> {
     }
     drop(progress);
     on_sheets(&mut sheets, Rows::flush)?;
+    drop(sheets);
+    let has_result = !summary.recordings.is_empty();
+    for (path, file) in files.into_iter().filter(|_| has_result) {
+        file.commit().with_context(|| cannot_write(path))?;
+    }
     summary
         .warnings()
         .iter()
@@ -57,7 +76,7 @@ pub fn run(args: &Report) -> Result<Status> {
         .for_each(|error| console::error(error));
     Ok(output::deliver(
         &args.output,
-        !summary.recordings.is_empty(),
+        has_result,
         &summary.errors,
         |format| summary::render(&summary, format),
     ))
@@ -71,25 +90,24 @@ fn open(path: &Path) -> io::Result<Box<dyn Read>> {
     })
 }
 
-fn open_sheet(path: Option<&Path>) -> Result<Sheet> {
-    let name = path.map_or_else(
-        || "to standard output".to_owned(),
-        |path| path.display().to_string(),
-    );
-    let output: Box<dyn Write> = match path {
-        Some(path) => Box::new(File::create(path).with_context(|| format!("cannot write {name}"))?),
-        None => Box::new(io::stdout()),
-    };
-    Ok((name, Rows::new(output)?))
+fn cannot_write(path: &Path) -> String {
+    format!("cannot write {}", path.display())
+}
+
+impl<'a> Sheet<'a> {
+    fn new(name: String, output: impl Write + 'a) -> io::Result<Self> {
+        let rows = Rows::new(Box::new(output) as Box<dyn Write>)?;
+        Ok(Self { name, rows })
+    }
 }
 
 /// A reader that has seen enough and closed the pipe is no error.
-fn on_sheets(
-    sheets: &mut Vec<Sheet>,
-    act: impl Fn(&mut Rows<Box<dyn Write>>) -> io::Result<()>,
+fn on_sheets<'a>(
+    sheets: &mut Vec<Sheet<'a>>,
+    act: impl Fn(&mut Rows<Box<dyn Write + 'a>>) -> io::Result<()>,
 ) -> Result<()> {
     let mut result = Ok(());
-    sheets.retain_mut(|(name, rows)| match act(rows) {
+    sheets.retain_mut(|Sheet { name, rows }| match act(rows) {
         Ok(()) => true,
         Err(error) if error.kind() == ErrorKind::BrokenPipe => false,
         Err(error) => {

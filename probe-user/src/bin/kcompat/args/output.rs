@@ -28,9 +28,9 @@ pub const SUMMARY: u8 = PAGE | Format::Csv.bit();
 /// `FORMATS` has a bit for each form that the command has.
 #[derive(Args, Debug)]
 pub struct Output<const FORMATS: u8> {
-    /// The form of the result
-    #[arg(long, default_value = "text", value_parser = format(FORMATS))]
-    pub format: Format,
+    /// The form of the result [default: by the ending of the file that -o names, else text]
+    #[arg(long, value_parser = format(FORMATS))]
+    format: Option<Format>,
 
     /// Write the result to a file, not to standard output
     #[arg(short, long, value_name = "FILE")]
@@ -42,18 +42,53 @@ pub struct Output<const FORMATS: u8> {
 }
 
 impl<const FORMATS: u8> Output<FORMATS> {
+    fn format(&self) -> Format {
+        let by_ending = || Format::of_file(self.output.as_deref()?);
+        self.format.or_else(by_ending).unwrap_or(Format::Text)
+    }
+
+    /// Fails if the file's ending asks for a format that the command does not have.
+    pub fn ensure_format_exists(&self) -> anyhow::Result<()> {
+        let choices: Vec<_> = names(FORMATS)
+            .map(|one| one.get_name().to_owned())
+            .collect();
+        anyhow::ensure!(
+            FORMATS & self.format().bit() != 0,
+            "{}: this command has no format for that ending; use another, or give --format with one of {}",
+            self.output.as_deref().unwrap_or(Path::new("")).display(),
+            choices.join(", ")
+        );
+        Ok(())
+    }
+
     /// Each form that was asked for, and its file unless it goes to standard output.
     pub fn targets(&self) -> impl Iterator<Item = (Format, Option<&Path>)> {
         let reports = self
             .report
             .iter()
             .map(|(format, path)| (*format, Some(path.as_path())));
-        let all = std::iter::once((self.format, self.output.as_deref())).chain(reports);
+        let all = std::iter::once((self.format(), self.output.as_deref())).chain(reports);
         all.map(|(format, path)| (format, path.filter(|&path| path != "-")))
     }
 }
 
 impl Format {
+    /// The format that a file's ending stands for.
+    pub fn of_file(path: &Path) -> Option<Self> {
+        let name = path.file_name()?.to_string_lossy().to_lowercase();
+        Some(match name.rsplit_once('.')? {
+            (stem, "json") if stem.ends_with(".sarif") => Self::Sarif,
+            (_, "txt") => Self::Text,
+            (_, "json") => Self::Json,
+            (_, "md" | "markdown") => Self::Markdown,
+            (_, "html" | "htm") => Self::Html,
+            (_, "xml" | "junit") => Self::Junit,
+            (_, "sarif") => Self::Sarif,
+            (_, "csv") => Self::Csv,
+            _ => return None,
+        })
+    }
+
     const fn bit(self) -> u8 {
         1 << self as u8
     }

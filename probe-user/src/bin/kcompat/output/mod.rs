@@ -1,5 +1,8 @@
 //! Where results go.
 
+mod atomic;
+mod protect;
+
 use std::{
     fs,
     io::{self, ErrorKind, Write as _},
@@ -9,19 +12,23 @@ use std::{
 use anyhow::{Context as _, Result, ensure};
 use kcompat::report;
 
+pub use self::{
+    atomic::{AtomicFile, save},
+    protect::{Protected, ensure_replaceable},
+};
 use crate::{
     args::{Format, Output},
     console,
     status::Status,
 };
 
-/// Writes the result in each form that was asked for, and says how the command ends.
+/// Writes the result in each format that was asked for, and says how the command ends.
 ///
-/// One file that cannot be written does not stop the others. With no kernel at all there is
-/// nothing for a person to read, but a program still gets its JSON.
+/// One file that cannot be written does not stop the others. A run with no result replaces no
+/// file and prints no text, but a program that reads its JSON still gets the errors.
 pub fn deliver<const FORMATS: u8>(
     output: &Output<FORMATS>,
-    has_kernels: bool,
+    has_result: bool,
     errors: &[String],
     render: impl Fn(report::Format) -> Result<String>,
 ) -> Status {
@@ -31,19 +38,31 @@ pub fn deliver<const FORMATS: u8>(
         Status::Trouble
     };
     for (format, path) in output.targets() {
-        let colour = path.is_none() && console::wants_colour(&io::stdout());
-        let rendered = match format {
-            Format::Text if !has_kernels => Ok(String::new()),
-            Format::Text => render(report::Format::Text { colour }),
-            Format::Json => render(report::Format::Json),
-            Format::Markdown => render(report::Format::Markdown),
-            Format::Html => render(report::Format::Html),
-            Format::Junit => render(report::Format::Junit),
-            Format::Sarif => render(report::Format::Sarif),
+        if !has_result && let Some(path) = path.filter(|path| holds_data(path)) {
+            console::note(&format!(
+                "there is no result, so {} is left as it was",
+                path.display()
+            ));
+            continue;
+        }
+        let format = match format {
+            Format::Text if !has_result => continue,
+            Format::Text => report::Format::Text {
+                colour: path.is_none() && console::wants_colour(&io::stdout()),
+            },
+            Format::Json => report::Format::Json,
+            Format::Markdown => report::Format::Markdown,
+            Format::Html => report::Format::Html,
+            Format::Junit => report::Format::Junit,
+            Format::Sarif => report::Format::Sarif,
             // It is written as the input is read.
             Format::Csv => continue,
         };
-        if let Err(error) = rendered.and_then(|text| write(path, &text)) {
+        let written = render(format).and_then(|text| match path {
+            Some(path) => save(path, text.as_bytes()),
+            None => print(&text),
+        });
+        if let Err(error) = written {
             console::error(&format!("{error:#}"));
             status = Status::Trouble;
         }
@@ -51,59 +70,29 @@ pub fn deliver<const FORMATS: u8>(
     status
 }
 
-/// Refuses to write a result over one of the files that it is made from.
+fn holds_data(path: &Path) -> bool {
+    let file = atomic::regular_file(path).ok().flatten();
+    file.is_some_and(|file| fs::metadata(file).is_ok_and(|file| file.len() > 0))
+}
+
+/// Fails if a result would replace one of `inputs`, a file that is no report, or another result.
 pub fn refuse_to_overwrite<const FORMATS: u8>(
     output: &Output<FORMATS>,
     inputs: &[PathBuf],
 ) -> Result<()> {
-    for path in output
-        .targets()
-        .filter_map(|(_, path)| path)
-        .filter(|path| path.is_file())
-    {
-        let real = path.canonicalize()?;
-        ensure!(
-            !inputs
-                .iter()
-                .any(|input| input.canonicalize().is_ok_and(|input| input == real)),
-            "{} is an input; write the result to another file",
-            path.display()
-        );
-    }
-    Ok(())
-}
-
-fn write(path: Option<&Path>, text: &str) -> Result<()> {
-    match path {
-        Some(path) => {
-            fs::write(path, text).with_context(|| format!("cannot write {}", path.display()))
+    let mut taken = Vec::new();
+    for path in output.targets().filter_map(|(_, path)| path) {
+        ensure_replaceable(path, inputs, None)?;
+        if let Ok(Some(file)) = atomic::regular_file(path) {
+            ensure!(
+                !taken.contains(&file),
+                "{} is named for two results; give each its own file",
+                path.display()
+            );
+            taken.push(file);
         }
-        None => print(text),
     }
-}
-
-/// Writes a file that appears whole or not at all.
-pub fn save(path: &Path, bytes: &[u8]) -> Result<()> {
-    let write = || -> Result<()> {
-        // A link stays a link, and a device is written to.
-        let path = path.canonicalize().unwrap_or_else(|_| path.to_owned());
-        if path.exists() && !path.is_file() {
-            return Ok(fs::write(path, bytes)?);
-        }
-        let folder = path
-            .parent()
-            .filter(|folder| !folder.as_os_str().is_empty())
-            .unwrap_or(Path::new("."));
-        fs::create_dir_all(folder)?;
-        // Not `tempfile_in`, whose files only their owner can read.
-        let mut scratch =
-            tempfile::Builder::new().make_in(folder, |path| fs::File::create_new(path))?;
-        scratch.write_all(bytes)?;
-        scratch.as_file().sync_all()?;
-        scratch.persist(&path)?;
-        Ok(())
-    };
-    write().with_context(|| format!("cannot write {}", path.display()))
+    output.ensure_format_exists()
 }
 
 /// Prints to standard output. A reader that has seen enough and closed the pipe is no error.
