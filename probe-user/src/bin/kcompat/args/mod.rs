@@ -238,6 +238,10 @@ pub struct Import {
     /// Keep only these types, functions and tracepoints, and what they hold; the rest read as unknown
     #[arg(long, value_name = "GLOB", value_delimiter = ',')]
     pub names: Option<Vec<glob::Pattern>>,
+    /// Write nothing if a pattern matches nothing
+    #[arg(long)]
+    pub deny_warnings: bool,
+
     /// Replace a different fixture that has the same label
     #[arg(long)]
     pub force: bool,
