@@ -28,6 +28,12 @@ pub fn finding(obstacle: &Obstacle) -> Finding {
             "the fixture has only some of the kernel's names".to_owned(),
             "import the kernel without --names".to_owned(),
         ),
+        Obstacle::TypesUnknown => (
+            Unknown,
+            Code::TypesUnknown,
+            "the probe needs the kernel's whole BTF, which is not at hand".to_owned(),
+            "put a copy of /sys/kernel/btf beside the kernel's other files".to_owned(),
+        ),
         Obstacle::RingBufferMissing => (
             Fail,
             Code::MapTypeMissing,
@@ -77,6 +83,18 @@ pub fn finding(obstacle: &Obstacle) -> Finding {
             "give the kernel's package or boot image; or, on a machine that runs it, check as root \
              with tracefs mounted at /sys/kernel/tracing"
                 .to_owned(),
+        ),
+        Obstacle::SymbolsUnknown => (
+            Unknown,
+            Code::SymbolsUnknown,
+            "the kernel's symbols (kallsyms) are not at hand, and only they show that each hook's function exists once".to_owned(),
+            "put a copy of /proc/kallsyms beside the kernel's vmlinux, or give the kernel's packages".to_owned(),
+        ),
+        Obstacle::NotraceUnknown { function } => (
+            Unknown,
+            Code::FunctionNotrace,
+            format!("{function} is not traceable, and nothing shows whether this kernel allows a kprobe on it"),
+            "put the kernel's config beside its vmlinux, as `config`".to_owned(),
         ),
         Obstacle::FunctionMissing { function } => (
             Fail,
@@ -148,7 +166,7 @@ pub fn finding(obstacle: &Obstacle) -> Finding {
         Obstacle::NoFexit => (
             Warn,
             Code::FexitMissing,
-            "nothing shows that fexit works here, so every system call pays for the probe while it runs".to_owned(),
+            "the probe cannot use fexit here, so every system call pays for the probe while it runs".to_owned(),
             "use a kernel with CONFIG_DYNAMIC_FTRACE_WITH_DIRECT_CALLS, or accept the cost with --no-fexit".to_owned(),
         ),
     };

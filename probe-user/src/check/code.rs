@@ -36,7 +36,7 @@ codes! {
     AttachTypeMissing "attach-type-missing" "The kernel lacks this way of attaching."
     BtfExternal "btf-external" "The kernel has no BTF of its own, so the loader has to bring it."
     ConfigMissing "config-missing" "A build option that is needed is off."
-    ConfigUnknown "config-unknown" "There is no config, and no function gives the option away."
+    ConfigUnknown "config-unknown" "The kernel config is missing, and the option cannot be inferred from symbols."
     EnumValueMissing "enum-value-missing" "An enum lacks a value that the program uses."
     EventsUnknown "events-unknown" "No list of events is at hand."
     FeatureMissing "feature-missing" "The kernel's eBPF is too old for something that the object uses."
@@ -47,7 +47,7 @@ codes! {
     FieldUnreadable "field-unreadable" "Definitions of a struct disagree on a member, or are damaged."
     FixturePartial "fixture-partial" "The fixture was imported with `--names`."
     FunctionAmbiguous "function-ambiguous" "Several symbols have the function's name."
-    FunctionMissing "function-missing" "The function is inlined or removed."
+    FunctionMissing "function-missing" "The function is inlined, removed, or in a module that is not loaded."
     FunctionNotrace "function-notrace" "The function is not traceable."
     FunctionRefused "function-refused" "The kernel allows no hook of this kind on the function."
     FunctionSuffixed "function-suffixed" "The function exists only under a compiler's suffix, so its arguments may differ."
@@ -84,9 +84,11 @@ codes! {
     ResultInvalid "result-invalid" "The program returns a value that its kind may not."
     SectionUnknown "section-unknown" "libbpf does not know the section's name, or refuses the target in it."
     SkippedByConfig "skipped-by-config" "The config skips the program on this kernel."
+    SymbolsUnknown "symbols-unknown" "The kernel's symbols (kallsyms) are not at hand, or include no variables."
     TraceableUnknown "traceable-unknown" "No list of traceable functions covers the hook."
     TracepointMissing "tracepoint-missing" "The kernel lacks the tracepoint."
     TypeMissing "type-missing" "The kernel lacks a type that the program reads."
+    TypesUnknown "types-unknown" "The BTF that has a type or a prototype is not at hand."
 }
 
 impl Serialize for Code {

@@ -1,6 +1,6 @@
 //! Build options that the probes need.
 
-use crate::kernel::Kernel;
+use crate::{kernel::Kernel, source::BtfOrigin};
 
 /// A build option, and how to see it in a kernel whose config is not at hand.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
@@ -10,12 +10,18 @@ pub struct Feature {
     /// What the probe needs it for.
     pub purpose: &'static str,
     /// A function that is built only with the option.
-    witness: &'static str,
+    witness: Option<&'static str>,
 }
 
 // Each witness is beside the kernel's source file that builds it.
 /// `kernel/bpf/sysfs_btf.c`
 pub const OWN_BTF: Feature = Feature::new("DEBUG_INFO_BTF", "its own BTF", "btf_vmlinux_init");
+/// `kernel/bpf/btf.c`
+pub const MODULE_BTF: Feature = Feature::new(
+    "DEBUG_INFO_BTF_MODULES",
+    "BTF for modules",
+    "btf_module_notify",
+);
 /// `kernel/trace/bpf_trace.c`
 pub const BPF_TRACING: Feature =
     Feature::new("BPF_EVENTS", "eBPF tracing", "perf_event_attach_bpf_prog");
@@ -52,7 +58,16 @@ impl Feature {
         Self {
             option,
             purpose,
-            witness,
+            witness: Some(witness),
+        }
+    }
+
+    /// One that only the config shows.
+    pub const fn without_witness(option: &'static str, purpose: &'static str) -> Self {
+        Self {
+            option,
+            purpose,
+            witness: None,
         }
     }
 
@@ -64,8 +79,31 @@ impl Feature {
     /// Whether `kernel` has it. A missing witness proves nothing, as it may have been inlined.
     pub fn is_in(self, kernel: &Kernel) -> Option<bool> {
         if let Some(config) = kernel.config() {
-            return Some(config.is_enabled(self.option));
+            let old_name = match self.option {
+                // They were renamed in Linux 4.11.
+                "KPROBE_EVENTS" => "KPROBE_EVENT",
+                "UPROBE_EVENTS" => "UPROBE_EVENT",
+                other => other,
+            };
+            return Some(config.is_enabled(self.option) || config.is_enabled(old_name));
         }
-        kernel.has_function(self.witness).then_some(true)
+        if self == OWN_BTF && kernel.files().btf_origin == BtfOrigin::External {
+            return Some(false);
+        }
+        kernel.has_function(self.witness?).then_some(true)
     }
+}
+
+/// Whether `kernel` refuses a kprobe on a function that ftrace cannot hook.
+pub fn refuses_notrace_kprobes(kernel: &Kernel) -> Option<bool> {
+    match kernel.config() {
+        Some(_) => Some(!kernel.allows_notrace_kprobes()),
+        None => has_notrace_check(kernel).then_some(true),
+    }
+}
+
+/// Whether the function of `kernel/trace/trace_kprobe.c` that refuses them is seen.
+pub fn has_notrace_check(kernel: &Kernel) -> bool {
+    let names = ["within_notrace_func", "__within_notrace_func"];
+    names.iter().any(|name| kernel.has_function(name))
 }

@@ -7,6 +7,7 @@ use crate::{
     btf::Kind,
     kernel::{Kernel, Status, Symbol, Symbols, Unit},
     layout::{Body, Builder},
+    source::Extent,
 };
 
 /// The arguments of a file's `read` and `write`.
@@ -119,10 +120,16 @@ impl Function {
         if count > 1 {
             return Some(Obstacle::FunctionAmbiguous { function, count });
         }
-        match kernel.traceability(&symbol) {
-            _ if kernel.allows_notrace_kprobes() => None,
-            Status::Traceable => None,
-            Status::Notrace => Some(Obstacle::FunctionNotrace { function }),
+        match (
+            kernel.traceability(&symbol),
+            feature::refuses_notrace_kprobes(kernel),
+        ) {
+            (Status::Traceable, _) | (_, Some(false)) => kernel
+                .kallsyms()
+                .is_none()
+                .then_some(Obstacle::SymbolsUnknown),
+            (Status::Notrace, Some(true)) => Some(Obstacle::FunctionNotrace { function }),
+            (Status::Notrace, None) => Some(Obstacle::NotraceUnknown { function }),
             _ => Some(Obstacle::TraceableUnknown),
         }
     }
@@ -143,12 +150,17 @@ impl Function {
         let mut clones = lists.iter().flat_map(|list| list.clones_of(function));
         match (clones.next(), unloaded) {
             _ if lists.is_empty() => Obstacle::TraceableUnknown,
+            (Some(_), _) | (None, None) if kernel.kallsyms().is_none() => Obstacle::SymbolsUnknown,
             (Some(clone), _) => Obstacle::FunctionCloned {
                 function,
                 clone: clone.name.to_owned(),
             },
             (None, None) => Obstacle::FunctionMissing { function },
             (None, Some(module)) if kernel.files().is_host => Obstacle::ModuleNotLoaded { module },
+            // Only a running system's lists show that a module was not loaded.
+            (None, Some(_)) if described.is_some() && kernel.files().extent != Extent::Running => {
+                Obstacle::TraceableUnknown
+            }
             (None, Some(module)) if described.is_some() => Obstacle::ModuleWasNotLoaded { module },
             (None, Some(module)) => Obstacle::ModuleUnseen { module, function },
         }
@@ -187,8 +199,8 @@ pub fn undescribed(kernel: &Kernel, module: &str) -> Option<Obstacle> {
     if kernel.module(module).is_some() {
         return None;
     }
-    let gives_modules_btf = !files.modules.is_empty()
-        || (kernel.config()).is_some_and(|config| config.is_enabled("DEBUG_INFO_BTF_MODULES"));
+    let gives_modules_btf =
+        !files.modules.is_empty() || feature::MODULE_BTF.is_in(kernel) == Some(true);
     let mut lists = kernel.traceable().into_iter().chain(kernel.kallsyms());
     let is_there =
         files.modules_without_btf.contains(module) || lists.any(|list| list.has_module(module));

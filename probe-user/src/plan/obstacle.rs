@@ -10,6 +10,8 @@ pub enum Obstacle {
     ArchUnknown,
     /// The kernel is a fixture that was cut down to some names.
     Excerpt,
+    /// The kernel's BTF is missing or trimmed.
+    TypesUnknown,
     RingBufferMissing,
     /// The BTF does not list the map types.
     RingBufferUnknown,
@@ -30,6 +32,12 @@ pub enum Obstacle {
     },
     /// There is no list of traceable functions that covers the hooks.
     TraceableUnknown,
+    /// Without kallsyms, neither a function's namesakes nor notrace functions are seen.
+    SymbolsUnknown,
+    /// The function is not traceable, and nothing shows whether the kernel allows a kprobe on it.
+    NotraceUnknown {
+        function: &'static str,
+    },
     FunctionMissing {
         function: &'static str,
     },
@@ -104,6 +112,8 @@ impl Obstacle {
         matches!(
             self,
             Self::TraceableUnknown
+                | Self::SymbolsUnknown
+                | Self::NotraceUnknown { .. }
                 | Self::FeatureUnknown(_)
                 | Self::ModuleTypesUnknown { .. }
                 | Self::ModuleWasNotLoaded { .. }

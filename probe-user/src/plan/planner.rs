@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     btf::{Kind, Type},
-    kernel::{Kernel, Unit},
+    kernel::{Coverage, Kernel, Unit},
     source::Arch,
 };
 
@@ -57,8 +57,10 @@ impl<'a> Planner<'a> {
 
     /// Asks for what every probe needs. `None` means that there is no point in going on.
     pub fn basics(&mut self) -> Option<Target> {
+        let coverage = self.kernel.coverage();
+        let lacks_types = matches!(coverage, Coverage::Trimmed | Coverage::Missing);
         let target = match self.kernel.identity().arch {
-            _ if self.kernel.files().left_out.is_excerpt => Err(Obstacle::Excerpt),
+            _ if coverage == Coverage::Excerpt => Err(Obstacle::Excerpt),
             Some(Arch::Amd64) => Ok(Target::Amd64),
             Some(Arch::Arm64) => Ok(Target::Arm64),
             Some(other) => Err(Obstacle::ArchUnsupported(other)),
@@ -67,13 +69,21 @@ impl<'a> Planner<'a> {
         let target = target.and_then(|target| match has_ring_buffers(self.kernel) {
             Some(true) => Ok(target),
             Some(false) => Err(Obstacle::RingBufferMissing),
+            None if lacks_types => Ok(target),
             None => Err(Obstacle::RingBufferUnknown),
         });
-        let target = target.map_err(|obstacle| self.note(obstacle)).ok()?;
-        for feature in [feature::OWN_BTF, feature::BPF_TRACING, feature::CGROUP_IDS] {
-            self.feature(feature);
+        let target = target.map_err(|obstacle| self.note(obstacle)).ok();
+        // The config can rule the probe out even where no type is at hand.
+        if target.is_some() || lacks_types {
+            for feature in [feature::OWN_BTF, feature::BPF_TRACING, feature::CGROUP_IDS] {
+                self.feature(feature);
+            }
         }
-        Some(target)
+        if lacks_types {
+            self.note(Obstacle::TypesUnknown);
+            return None;
+        }
+        target
     }
 
     pub fn feature(&mut self, feature: Feature) {
@@ -107,6 +117,8 @@ impl<'a> Planner<'a> {
         // A module can be built out of tree, so a config without it matters only if it is not there.
         let is_not_built = |feature: &Feature| {
             !obstacles.is_empty()
+                && !(obstacles.iter().all(Obstacle::is_only_doubt)
+                    && self.kernel.has_function(function.name))
                 && feature.is_in(self.kernel) == Some(false)
                 && module.is_none_or(|module| self.kernel.module(module).is_none())
         };
@@ -156,8 +168,12 @@ impl<'a> Planner<'a> {
     /// Completes calls at the return of every system call.
     pub fn sys_exit(&mut self) {
         sys_exit::instead_of_fexit(self);
-        if !self.options.no_fexit {
-            self.note(Obstacle::NoFexit);
+        match has_fexit(self.kernel) {
+            _ if self.options.no_fexit => {}
+            None => [feature::DIRECT_CALLS, feature::TRAMPOLINES]
+                .into_iter()
+                .for_each(|one| self.feature(one)),
+            Some(_) => self.note(Obstacle::NoFexit),
         }
     }
 

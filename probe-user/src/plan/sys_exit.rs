@@ -25,10 +25,15 @@ pub fn instead_of_fexit(planner: &mut Planner<'_>) {
 
 /// Completes the calls that fexit skipped, on a kernel that is built to preempt its own code.
 pub fn behind_fexit(planner: &mut Planner<'_>) {
-    let preempts = planner.kernel.config().is_some_and(|config| {
-        let models = ["PREEMPT", "PREEMPT_LAZY", "PREEMPT_RT"];
-        models.iter().any(|model| config.is_enabled(model))
-    });
+    let kernel = planner.kernel;
+    let preempts = match kernel.config() {
+        Some(config) => {
+            let models = ["PREEMPT", "PREEMPT_LAZY", "PREEMPT_RT"];
+            models.iter().any(|model| config.is_enabled(model))
+        }
+        // Every kernel that can preempt has this function. A needless hook only costs time.
+        None => kernel.kallsyms().is_none() || kernel.has_symbol("preempt_schedule"),
+    };
     let programs = match planner.probe() {
         Probe::Uverbs => ["uverbs_rescue", "uverbs_rescue_iterator"],
         other => programs(other),

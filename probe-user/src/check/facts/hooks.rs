@@ -52,6 +52,14 @@ const SLEEPABLE_IN_6_1: &str = "bpf bpf_map bpf_map_alloc_security bpf_map_free_
     socket_shutdown socket_socketpair syslog task_alloc task_getsecid_obj task_prctl \
     task_setscheduler userns_create";
 
+/// Whether some kernel is known to bar kprobes from `function`.
+pub fn may_be_nokprobe(function: &str) -> bool {
+    let lines = include_str!("nokprobe.txt").lines();
+    lines
+        .filter(|line| !line.starts_with('#'))
+        .any(|line| is_in(line, function))
+}
+
 pub fn is_in(list: &str, name: &str) -> bool {
     list.split(' ').any(|other| other == name)
 }

@@ -4,3 +4,4 @@ pub mod helpers;
 pub mod hooks;
 pub mod options;
 pub mod releases;
+pub mod uapi;

@@ -16,6 +16,26 @@ pub const UPROBES: Feature = Feature::new("UPROBE_EVENTS", "uprobes", "uprobe_di
 pub const FPROBE: Feature =
     Feature::new("FPROBE", "probes on many functions", "register_fprobe_ips");
 
+/// The options that `helpers.txt` names.
+#[rustfmt::skip]
+const OF_HELPERS: [Feature; 9] = [
+    NET,
+    INET,
+    feature::CGROUP_IDS,
+    Feature::new("ARCH_HAS_NON_OVERLAPPING_ADDRESS_SPACE", "bpf_probe_read", "bpf_probe_read_compat"),
+    Feature::new("BPF_KPROBE_OVERRIDE", "bpf_override_return", "bpf_override_return"),
+    Feature::new("CGROUP_NET_CLASSID", "cgroups' class ids", "task_cls_state"),
+    Feature::new("SOCK_CGROUP_DATA", "sockets' cgroups", "cgroup_sk_alloc"),
+    Feature::new("SYN_COOKIES", "SYN cookies", "cookie_v4_check"),
+    Feature::new("XFRM", "IPsec transforms", "xfrm_state_alloc"),
+];
+
+/// The option that a helper depends on. Only the config shows one that is not listed here.
+pub fn of_helper(option: &'static str) -> Feature {
+    let known = OF_HELPERS.into_iter().find(|one| one.option == option);
+    known.unwrap_or(Feature::without_witness(option, "a helper"))
+}
+
 pub fn of_program_type(name: &str) -> Option<Feature> {
     Some(match name {
         "KPROBE"

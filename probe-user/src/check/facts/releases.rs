@@ -26,7 +26,7 @@ pub struct Ability {
     pub what: &'static str,
 }
 
-const fn since(major: u64, minor: u64, what: &'static str) -> Ability {
+pub const fn since(major: u64, minor: u64, what: &'static str) -> Ability {
     Ability {
         since: Release(major, minor),
         lacking: None,
@@ -98,6 +98,7 @@ pub const SLEEPABLE_TRACEPOINTS: Ability = since(7, 2, "sleepable tracepoints");
 // Hooks: `btf_distill_func_proto` and `btf_ctx_access` in kernel/bpf/btf.c, each architecture's
 // trampoline in arch/*/net, and `number_of_same_symbols` in kernel/trace/trace_kprobe.c.
 pub const OWN_BTF: Ability = since(5, 4, "/sys/kernel/btf/vmlinux");
+pub const NOTRACE_CHECK: Ability = since(4, 19, "refusing kprobes on notrace functions");
 pub const TRACEPOINT_TYPES: Ability = since(5, 5, "types for tracepoints");
 pub const DENY_LIST: Ability = since(5, 13, "refusing hooks on what a trampoline calls");
 pub const INTEGER_POINTER_ARGUMENT: Ability =
@@ -193,6 +194,28 @@ const LADDER: &[(u64, u64, &str)] = &[
     (7, 2, "BPF_MAP_TYPE_RHASH"),
 ];
 
+/// For a kernel without BTF: functions that these releases added under kernel/bpf. Every kernel
+/// with eBPF builds them, and a table points to each, so none is inlined away.
+#[rustfmt::skip]
+const SYMBOL_LADDER: &[(u64, u64, &str)] = &[
+    (4, 20, "bpf_map_push_elem"), (5, 1, "bpf_spin_lock"), (5, 6, "bpf_jiffies64"), (5, 8, "bpf_ringbuf_output"),
+    (5, 10, "bpf_this_cpu_ptr"), (5, 13, "bpf_for_each_map_elem"), (5, 15, "bpf_timer_init"), (5, 17, "bpf_loop"),
+    (5, 19, "bpf_kptr_xchg"), (6, 1, "bpf_user_ringbuf_drain"), (6, 2, "bpf_list_pop_front"),
+    (6, 4, "bpf_iter_num_new"), (6, 10, "bpf_wq_init"), (6, 14, "bpf_local_irq_save"), (6, 17, "bpf_strcmp"),
+];
+
+impl Release {
+    const OLDEST: Self = Self(0, 0);
+    const NEWEST: Self = Self(u64::MAX, 0);
+
+    fn previous(self) -> Self {
+        let Self(major, minor) = self;
+        minor
+            .checked_sub(1)
+            .map_or(Self(major - 1, u64::MAX), |minor| Self(major, minor))
+    }
+}
+
 /// The releases that a kernel's eBPF may be that of.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub struct Level {
@@ -207,7 +230,41 @@ impl Level {
             Some(name) => btf.find(Kind::Struct, name).next().is_some(),
             None => has(name),
         };
-        let rungs = LADDER
+        let (level, has_backports) = Self::climb(LADDER, release, is_present);
+        if has_backports {
+            return level;
+        }
+        Self::only(release)
+    }
+
+    /// That of a kernel without backports.
+    pub fn only(release: Option<Release>) -> Self {
+        Self {
+            lowest: release.unwrap_or(Release::OLDEST),
+            highest: release.unwrap_or(Release::NEWEST),
+        }
+    }
+
+    /// That of a kernel that may have any backport.
+    pub fn at_least(release: Option<Release>) -> Self {
+        Self {
+            highest: Release::NEWEST,
+            ..Self::only(release)
+        }
+    }
+
+    /// `has` says whether the kernel's kallsyms has a function.
+    pub fn of_symbols(release: Option<Release>, has: impl Fn(&str) -> bool) -> Self {
+        Self::climb(SYMBOL_LADDER, release, has).0
+    }
+
+    /// What the names that are newer than `release` show, and whether the kernel has any of them.
+    fn climb(
+        ladder: &[(u64, u64, &str)],
+        release: Option<Release>,
+        is_present: impl Fn(&str) -> bool,
+    ) -> (Self, bool) {
+        let rungs = ladder
             .iter()
             .map(|&(major, minor, name)| (Release(major, minor), name));
         let above = rungs.filter(|&(rung, _)| Some(rung) > release);
@@ -216,25 +273,13 @@ impl Level {
             .iter()
             .take_while(|(_, is_present)| *is_present)
             .last();
-        let lowest = climbed
-            .map(|&(rung, _)| rung)
-            .or(release)
-            .unwrap_or(Release(0, 0));
-        let before = |Release(major, minor)| {
-            minor
-                .checked_sub(1)
-                .map_or(Release(major - 1, u64::MAX), |minor| Release(major, minor))
-        };
         let top = above.iter().rposition(|(_, is_present)| *is_present);
-        let highest = match (top, release) {
-            (None, Some(release)) => Some(release),
-            (None, None) => None,
-            (Some(top), _) => above.get(top + 1).map(|&(rung, _)| before(rung)),
+        let next = above.get(top.map_or(0, |top| top + 1));
+        let level = Self {
+            lowest: (climbed.map(|&(rung, _)| rung).or(release)).unwrap_or(Release::OLDEST),
+            highest: next.map_or(Release::NEWEST, |&(rung, _)| rung.previous()),
         };
-        Self {
-            lowest,
-            highest: highest.unwrap_or(Release(u64::MAX, 0)),
-        }
+        (level, top.is_some())
     }
 
     /// `None` if some of the releases that it may be have it, and others not.

@@ -3,6 +3,7 @@
 use super::{
     Attempt,
     attach::{Context, Signature},
+    target::Doubt,
 };
 use crate::{
     btf::{Btf, Kind, Type, TypeId, essential_name},
@@ -20,10 +21,12 @@ const CHOOSE: &str =
 
 pub(super) fn check(attempt: &Attempt<'_>, reach: &Reach) -> Vec<Finding> {
     let object = attempt.load.object;
-    let reads = reach
-        .context_reads
-        .iter()
-        .map(|read| (read.at, unpassed(attempt, read)));
+    let reads = reach.context_reads.iter().map(|read| {
+        (
+            read.at,
+            undecided(attempt, read).or_else(|| unpassed(attempt, read)),
+        )
+    });
     let casts = reach.casts.iter().map(|cast| {
         let root = object.relocations[cast.relocation].root;
         let name = object
@@ -42,6 +45,27 @@ pub(super) fn check(attempt: &Attempt<'_>, reach: &Reach) -> Vec<Finding> {
     let all = reads.chain(casts).chain(faults);
     all.filter_map(|(at, finding)| Some(finding?.at(object.location(at))))
         .collect()
+}
+
+/// What follows if `read` may be of an argument, and the evidence to check it by is missing.
+fn undecided(attempt: &Attempt<'_>, read: &ContextRead) -> Option<Finding> {
+    let target = attempt.load.target;
+    let no_registers = || {
+        let no_arch = || target.kernel.identity().arch.is_none().then(Doubt::no_arch);
+        target.vmlinux_gap().or_else(no_arch)
+    };
+    let is_argument = || {
+        attempt.section.program_type() != "KPROBE"
+            || no_registers().is_some()
+            || register_at(attempt, read.offset).is_some()
+    };
+    let (name, doubt) = match &attempt.context {
+        Context::Undescribed { name, doubt } if is_argument() => (name, doubt.clone()),
+        Context::Registers(signature) => (&signature.name, no_registers()?),
+        _ => return None,
+    };
+    let message = format!("the program reads arguments of {name}, which cannot be checked");
+    Some(doubt.finding(Code::TypesUnknown, message))
 }
 
 /// The function, and which of its words the context has at `offset`.

@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use super::{Attempt, arguments, target::Doubt};
+use super::{Attempt, arguments, attach::Context, target::Doubt};
 use crate::{
     btf::{Btf, Kind, TypeId},
     check::{Code, Finding, Verdict},
@@ -38,27 +38,45 @@ pub(super) fn check(attempt: &Attempt<'_>, reach: &Reach) -> Vec<Finding> {
     if !object.relocations.is_empty() || reach.fixed_reads.is_empty() {
         return Vec::new();
     }
-    let mut findings = match object.compiled() {
-        Ok(compiled) => {
-            let reads = Reads {
-                attempt,
-                compiled,
-                reach,
-            };
-            let judge = |read: &FixedRead| Some(reads.judge(read)?.at(own_line(attempt, read.at)));
-            reach.fixed_reads.iter().filter_map(judge).collect()
-        }
-        Err(error) => vec![Finding::unknown(
-            Code::LayoutUnknown,
-            format!("the object's structs cannot be read: {error:#}"),
-            "build it again",
-        )],
-    };
     // C can have CO-RE, so an object without it may well be built for each kernel.
-    for finding in findings.iter_mut().filter(|_| !object.is_rust) {
-        finding.verdict = Verdict::Warn;
-    }
-    findings
+    let graded = |finding: Finding| Finding {
+        verdict: if object.is_rust {
+            finding.verdict
+        } else {
+            Verdict::Warn
+        },
+        ..finding
+    };
+    let reads = match object.compiled() {
+        Ok(compiled) => Reads {
+            attempt,
+            compiled,
+            reach,
+        },
+        Err(error) => {
+            let message = format!("the object's structs cannot be read: {error:#}");
+            return vec![graded(Finding::unknown(
+                Code::LayoutUnknown,
+                message,
+                "build it again",
+            ))];
+        }
+    };
+    let judge = |read: &FixedRead| {
+        let finding = match reads.missing_types(read) {
+            Some(doubt) => {
+                let message = "the layouts that the program was compiled with cannot be compared with the kernel's";
+                doubt.finding(Code::TypesUnknown, message)
+            }
+            None => graded(reads.judge(read)?),
+        };
+        Some(finding.at(own_line(attempt, read.at)))
+    };
+    let checked = reach
+        .fixed_reads
+        .iter()
+        .filter(|read| !reads.needs_no_layout(read));
+    checked.filter_map(judge).collect()
 }
 
 /// A read is inlined from aya's helpers, so the last line before it in the program's own file says more.
@@ -82,14 +100,44 @@ fn bytes(read: &FixedRead) -> Option<Range<u64>> {
 }
 
 impl<'a> Reads<'a> {
-    fn judge(&self, read: &FixedRead) -> Option<Finding> {
+    fn needs_no_layout(&self, read: &FixedRead) -> bool {
         let expected = self.expected(read.base, 0);
         // A string, or a plain value, at the address itself.
         let is_plain = read.offset == 0
             && (read.size == 0 || (expected.is_none() && matches!(read.base, Base::Read(_))));
-        if is_plain || expected.is_some_and(|name| REGISTERS.contains(&name)) {
-            return None;
+        is_plain || expected.is_some_and(|name| REGISTERS.contains(&name))
+    }
+
+    /// Why the kernel's side of `read` is not at hand, if it is not.
+    fn missing_types(&self, read: &FixedRead) -> Option<Doubt> {
+        let target = self.attempt.load.target;
+        if let (Context::Undescribed { doubt, .. }, Base::Context(_)) =
+            (&self.attempt.context, read.base)
+        {
+            return Some(doubt.clone());
         }
+        let readings = self.readings(read, 0);
+        let doubt = |reading: &Reading<'_>| match self.definition(reading.name) {
+            _ if REGISTERS.contains(&reading.name) => None,
+            None => target
+                .unseen(reading.name)
+                .or_else(|| target.unseen_type(reading.name)),
+            // Trimmed BTF decides only if it has every member that is read.
+            Some((btf, root)) => {
+                let mut leaves = reading.reliance.leaves().into_iter();
+                target
+                    .vmlinux_gap()
+                    .filter(|_| leaves.any(|leaf| place(btf, root, leaf).is_err()))
+            }
+        };
+        if readings.is_empty() {
+            return target.vmlinux_gap();
+        }
+        readings.iter().find_map(doubt)
+    }
+
+    fn judge(&self, read: &FixedRead) -> Option<Finding> {
+        let expected = self.expected(read.base, 0);
         let readings = self.readings(read, 0);
         let mut differences = readings.iter().map(|reading| self.difference(reading));
         let Some(first) = differences.next() else {
@@ -225,12 +273,8 @@ impl<'a> Reads<'a> {
         let name = Some(reading.name).filter(|name| !REGISTERS.contains(name))?;
         let help = "build against this kernel's bindings, or pass the offset in a global with kcompat::offset_of";
         let Some((btf, root)) = self.definition(name) else {
-            let failure = Finding::fail(
-                Code::TypeMissing,
-                format!("the kernel has no type {name}"),
-                help,
-            );
-            return Some(failure.unless(self.attempt.load.target.unseen(name)));
+            let message = format!("the kernel has no type {name}");
+            return Some(Finding::fail(Code::TypeMissing, message, help));
         };
         let leaf = reading
             .reliance

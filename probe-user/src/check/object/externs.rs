@@ -1,12 +1,12 @@
 //! Kconfig values, kfuncs and ksyms, as libbpf's `bpf_object__resolve_externs` finds them.
 
-use super::{
-    Target,
-    target::{Doubt, GIVE_MORE},
-};
+use super::{Target, target::Doubt};
 use crate::{
     btf::{Btf, Type, TypeId, essential_name},
-    check::{Code, Finding, facts::releases},
+    check::{
+        Code, Finding,
+        facts::{releases, uapi::Uapi},
+    },
     layout,
     program::{Extern, ExternKind, Object, relocate::are_compatible},
 };
@@ -31,6 +31,8 @@ pub(super) enum Value<'k> {
     Missing(Finding),
     /// The loader gives up, even on a weak symbol.
     Unfit(Finding),
+    /// It may be [`Self::Unfit`], so even a weak symbol leaves the verdict open.
+    Unknown(Finding),
 }
 
 impl Linked<'_> {
@@ -41,6 +43,7 @@ impl Linked<'_> {
             Value::Missing(finding) | Value::Unfit(finding) => {
                 Some(finding.clone().unless(self.doubt.clone()))
             }
+            Value::Unknown(finding) => Some(finding.clone()),
             _ => None,
         }
     }
@@ -60,7 +63,7 @@ impl Linked<'_> {
 pub(super) fn link<'k>(target: &Target<'k>, object: &Object, symbol: &Extern) -> Linked<'k> {
     let name = symbol.name.as_str();
     let (value, doubt) = match (symbol.kind, &object.btf) {
-        (ExternKind::Kconfig(ty), Some(local)) => kconfig(target, name, local, ty),
+        (ExternKind::Kconfig(ty), Some(local)) => kconfig(target, symbol, local, ty),
         (ExternKind::Kfunc(ty), Some(local)) => kfunc(target, essential_name(name), (local, ty)),
         (ExternKind::Variable(ty), Some(local)) => variable(target, name, (local, ty)),
         (ExternKind::Address, _) => address(target, name),
@@ -85,13 +88,27 @@ pub(super) fn link<'k>(target: &Target<'k>, object: &Object, symbol: &Extern) ->
 
 type Found<'k> = (Value<'k>, Option<Doubt>);
 
+/// A typed symbol that no BTF at hand has. Where it is likely to exist, its type is the question.
+fn undescribed<'k>(
+    target: &Target<'k>,
+    name: &str,
+    missing: Finding,
+    doubt: Option<Doubt>,
+) -> Found<'k> {
+    let value = match &doubt {
+        Some(doubt) if target.vmlinux_gap().is_some() || target.kernel.has_symbol(name) => {
+            Value::Unknown(doubt.finding(missing.code, format!("no BTF at hand describes {name}")))
+        }
+        _ => Value::Missing(missing),
+    };
+    (value, doubt)
+}
+
 fn kfunc<'k>(target: &Target<'k>, name: &str, own: (&Btf, TypeId)) -> Found<'k> {
     let failure = |message| Finding::fail(Code::KfuncMissing, message, WEAKEN);
     let Some((unit, prototype)) = target.find(|btf| btf.prototype(name)) else {
-        return (
-            Value::Missing(failure(format!("the kernel has no kfunc {name}"))),
-            target.unseen_type(name),
-        );
+        let missing = failure(format!("the kernel has no kfunc {name}"));
+        return undescribed(target, name, missing, target.unseen_prototype(name));
     };
     if !are_compatible(own, (unit.btf, prototype)).unwrap_or(false) {
         let finding = failure(format!(
@@ -142,9 +159,13 @@ pub(super) fn if_kfunc_is_called(
 fn variable<'k>(target: &Target<'k>, name: &str, own: (&Btf, TypeId)) -> Found<'k> {
     let failure = |message| Finding::fail(Code::KsymMissing, message, WEAKEN);
     let Some((unit, ty)) = target.find(|btf| btf.resolve(btf.variable(name)?).ok()) else {
-        return (
-            Value::Missing(failure(format!("the kernel's BTF has no variable {name}"))),
-            target.unseen_type(name),
+        let missing = failure(format!("the kernel has no variable {name} in its BTF"));
+        let unlisted = || target.unseen_data().and_then(|_| target.unseen_type(name));
+        return undescribed(
+            target,
+            name,
+            missing,
+            target.unseen_prototype(name).or_else(unlisted),
         );
     };
     if !are_compatible(own, (unit.btf, ty)).unwrap_or(false) {
@@ -171,15 +192,15 @@ fn address<'k>(target: &Target<'k>, name: &str) -> Found<'k> {
         ))
     };
     let Some(list) = target.kernel.kallsyms() else {
-        return (
-            missing(),
-            Some(Doubt {
-                why: "its kallsyms is not at hand".to_owned(),
-                help: GIVE_MORE,
-            }),
-        );
+        return (missing(), Some(Doubt::no_kallsyms()));
     };
-    let symbols: Vec<_> = list.named(name).collect();
+    // A System.map has the variables that /proc/kallsyms has only with this option.
+    let hides_data =
+        (target.kernel.config()).is_some_and(|config| !config.is_enabled("KALLSYMS_ALL"));
+    let symbols = list
+        .named(name)
+        .filter(|symbol| !hides_data || symbol.is_function() || symbol.module.is_some());
+    let symbols: Vec<_> = symbols.collect();
     match symbols
         .iter()
         .min_by_key(|symbol| !target.is_there(symbol.module))
@@ -206,8 +227,12 @@ fn address<'k>(target: &Target<'k>, name: &str) -> Found<'k> {
     }
 }
 
-fn kconfig<'k>(target: &Target<'k>, name: &str, local: &Btf, ty: TypeId) -> Found<'k> {
-    let flag = |is_set: bool| (Value::Number(is_set.into(), is_set.into()), None);
+fn kconfig<'k>(target: &Target<'k>, symbol: &Extern, local: &Btf, ty: TypeId) -> Found<'k> {
+    let name = symbol.name.as_str();
+    let flag = |answer: Result<bool, Doubt>| match answer {
+        Ok(is_set) => (Value::Number(is_set.into(), is_set.into()), None),
+        Err(doubt) => (Value::Number(0, 1), Some(doubt)),
+    };
     let failure = |message: String| {
         Finding::fail(
             Code::KconfigMissing,
@@ -218,18 +243,33 @@ fn kconfig<'k>(target: &Target<'k>, name: &str, local: &Btf, ty: TypeId) -> Foun
     let missing = || Value::Missing(failure(format!("the kernel's config does not set {name}")));
     match (name, name.strip_prefix("CONFIG_"), target.kernel.config()) {
         ("LINUX_KERNEL_VERSION", ..) => version(target),
-        ("LINUX_HAS_BPF_COOKIE", ..) => flag(!target.lacks("BPF_FUNC_", "get_attach_cookie")),
-        ("LINUX_HAS_SYSCALL_WRAPPER", ..) => flag(target.syscall_wrapper().is_some()),
-        (_, None, _) => (missing(), None),
+        ("LINUX_HAS_BPF_COOKIE", ..) => flag(
+            target
+                .has(Uapi::Helper, "get_attach_cookie")
+                .ok_or_else(Target::level_doubt),
+        ),
+        ("LINUX_HAS_SYSCALL_WRAPPER", ..) => {
+            flag(target.syscall_wrapper().map(|start| start.is_some()))
+        }
+        (_, None, _) => {
+            let message =
+                format!("{name} is no option of the kernel, and no value that libbpf knows");
+            (Value::Missing(failure(message)), None)
+        }
         (_, Some(_), None) => {
-            let why = format!("the kernel's config, which has {name}, is not at hand");
-            (
-                missing(),
-                Some(Doubt {
-                    why,
-                    help: "put the kernel's config beside its vmlinux, as `config`",
-                }),
-            )
+            let doubt = Doubt::no_config();
+            let finding = doubt.finding(
+                Code::KconfigMissing,
+                format!("the value of {name} is not known"),
+            );
+            // A bool cannot hold `m`, nor a narrow integer every number.
+            let may_not_fit = local.resolve(ty).and_then(|id| local.get(id));
+            let may_not_fit = matches!(may_not_fit, Ok(Type::Int { size, .. }) if size.0 < 4);
+            if symbol.is_weak && !may_not_fit {
+                (Value::Missing(finding), Some(doubt))
+            } else {
+                (Value::Unknown(finding), Some(doubt))
+            }
         }
         (_, Some(option), Some(config)) => {
             let Some(text) = config.value(option) else {
@@ -276,11 +316,10 @@ fn version<'k>(target: &Target<'k>) -> Found<'k> {
         (major.min(255) << 16 | minor.min(255) << 8 | patch.min(255)) as i64
     };
     let stated = kernel.config().and_then(|config| config.version().cloned());
-    let hides_patch = stated.is_none()
-        && matches!(
-            kernel.identity().distro.as_deref(),
-            Some("debian" | "ubuntu")
-        );
+    let hides_patch = matches!(
+        kernel.identity().distro.as_deref(),
+        Some("debian" | "ubuntu")
+    );
     let (least, most) = match stated.or_else(|| kernel.version()) {
         Some(version) => {
             let ((major, minor), patch) = (version.series(), version.patch());

@@ -1,12 +1,13 @@
 //! Whether a program may call a helper.
 
-use super::{Attempt, Target};
+use super::{Attempt, Target, target::Doubt};
 use crate::{
     check::{
         Code, Finding,
         facts::{
             helpers::{self, Caller, Permission},
-            hooks, releases,
+            hooks, options, releases,
+            uapi::Uapi,
         },
     },
     program::section::Hook,
@@ -36,18 +37,22 @@ pub(super) fn if_called(attempt: &Attempt<'_>, number: i32) -> Option<Finding> {
         return Some(missing(&format!("number {number}")));
     };
     // libbpf falls back on the helpers that these two pairs replaced.
-    if !object.is_rust
-        && name.starts_with("probe_read_")
-        && target.lacks("BPF_FUNC_", "probe_read_kernel")
-    {
+    let falls_back = || match target.has(Uapi::Helper, "probe_read_kernel") {
+        Some(has) => !has,
+        // Tracing programs may call whichever the kernel has.
+        None => attempt.section.is_tracing(),
+    };
+    if !object.is_rust && name.starts_with("probe_read_") && falls_back() {
         name = if name.ends_with("_str") {
             "probe_read_str"
         } else {
             "probe_read"
         };
     }
-    if target.lacks("BPF_FUNC_", name) {
-        return Some(missing(&format!("bpf_{name}")));
+    if let Some(finding) =
+        target.require_name(Uapi::Helper, name, || missing(&format!("bpf_{name}")))
+    {
+        return Some(finding);
     }
     let barred = |why: &str, help: &str| {
         Finding::fail(Code::HelperBarred, format!("bpf_{name} is {why}"), help)
@@ -60,6 +65,17 @@ pub(super) fn if_called(attempt: &Attempt<'_>, number: i32) -> Option<Finding> {
     }
     if let Some(why) = special_case(attempt, name) {
         return Some(barred(why, "use another kind of program"));
+    }
+    // The verifier looks their results' types up in the kernel's own BTF.
+    if (name == "get_current_task_btf" || name.starts_with("skc_to_"))
+        && let Some(finding) = target.require_own_btf()
+    {
+        return Some(finding.note(format!("bpf_{name} needs the kernel's own BTF")));
+    }
+    if name == "override_return"
+        && let Some(finding) = injection_refusal(attempt)
+    {
+        return Some(finding);
     }
     if name == "d_path"
         && let may = may_ask_for_paths(attempt)
@@ -88,20 +104,9 @@ pub(super) fn if_called(attempt: &Attempt<'_>, number: i32) -> Option<Finding> {
         )
     };
     match target.permission(caller, name) {
-        Permission::Allowed(options) => {
-            let config = target.kernel.config()?;
-            let is_known = |option: &str| {
-                !option.starts_with("ARCH_HAS_")
-                    || target.level.has(releases::SEPARATE_ADDRESS_SPACES) == Some(true)
-            };
-            let option = options
-                .iter()
-                .find(|option| is_known(option) && !config.is_enabled(option))?;
-            Some(barred(
-                &format!("left out, as the kernel is built without CONFIG_{option}"),
-                "do without it on this kernel",
-            ))
-        }
+        Permission::Allowed(options) => (options.iter())
+            .filter_map(|option| left_out(target, name, option))
+            .max_by_key(|finding| finding.verdict),
         Permission::Barred
             if attempt.section.hook() != Hook::StructOps || caller.program_type == TCP =>
         {
@@ -117,6 +122,30 @@ pub(super) fn if_called(attempt: &Attempt<'_>, number: i32) -> Option<Finding> {
             finding
         }
     })
+}
+
+/// What follows from a helper's being built only with `option`.
+fn left_out(target: &Target<'_>, helper: &str, option: &'static str) -> Option<Finding> {
+    let applies = match option {
+        "ARCH_HAS_NON_OVERLAPPING_ADDRESS_SPACE" => {
+            target.level.has(releases::SEPARATE_ADDRESS_SPACES)
+        }
+        _ => Some(true),
+    };
+    let undecided = |doubt: Doubt, code| {
+        let message = format!("bpf_{helper} may be left out, as it needs CONFIG_{option}");
+        Some(doubt.finding(code, message))
+    };
+    match (applies, options::of_helper(option).is_in(target.kernel)) {
+        (Some(false), _) | (_, Some(true)) => None,
+        (_, None) => undecided(Doubt::no_config(), Code::ConfigUnknown),
+        (None, _) => undecided(Target::level_doubt(), Code::HelperBarred),
+        (Some(true), Some(false)) => Some(Finding::fail(
+            Code::HelperBarred,
+            format!("bpf_{helper} is left out, as the kernel is built without CONFIG_{option}"),
+            "do without it on this kernel",
+        )),
+    }
 }
 
 const TCP: &str = "tcp_congestion_ops";
@@ -169,17 +198,19 @@ fn caller(attempt: &Attempt<'_>) -> Option<Caller> {
     })
 }
 
-fn forbids_injection(attempt: &Attempt<'_>) -> Option<bool> {
+fn injection_refusal(attempt: &Attempt<'_>) -> Option<Finding> {
     let function = attempt
         .section
         .target
         .as_deref()
         .filter(|_| attempt.section.hook() == Hook::Kprobe)?;
-    attempt
-        .load
-        .target
-        .allows_injection(function)
-        .map(|allows| !allows)
+    let allows = attempt.load.target.allows_injection(function);
+    let failure = Finding::fail(
+        Code::HelperBarred,
+        "bpf_override_return is only for functions that allow error injection",
+        "use another kind of program",
+    );
+    (allows != Ok(true)).then(|| failure.unless(allows.err()))
 }
 
 /// The conditions in the kernel's switches and in `check_helper_call` that the table does not have.
@@ -204,9 +235,6 @@ fn special_case(attempt: &Attempt<'_>, name: &str) -> Option<&'static str> {
             if section.hook() == Hook::Iterator =>
         {
             Some("not for iterators")
-        }
-        "override_return" if forbids_injection(attempt) == Some(true) => {
-            Some("only for functions that allow error injection")
         }
         "get_func_ret"
             if matches!(

@@ -48,6 +48,10 @@ fn long_jump(target: &Target<'_>) -> Option<Finding> {
     match updates.map(|version| version.patch()).max() {
         Some(releases::LONG_JUMP_IN_6_1..) => None,
         Some(_) => Some(Target::table_doubt().soften(failure)),
+        // Without a release, nothing shows which update of 6.1 it is.
+        None if versions == [None, None] && target.level.highest >= releases::Release(6, 1) => {
+            Some(Target::level_doubt().finding(failure.code, "the kernel may lack long jumps"))
+        }
         None => Some(failure),
     }
 }

@@ -4,7 +4,7 @@ use super::{Attempt, Target};
 use crate::{
     check::{
         Code, Finding,
-        facts::{helpers, hooks, options, releases},
+        facts::{helpers, hooks, options, releases, uapi::Uapi},
     },
     program::Map,
 };
@@ -54,14 +54,16 @@ fn map_type(target: &Target<'_>, map: &Map, kind: u32) -> Option<Finding> {
             "upgrade kcompat",
         ));
     };
-    if target.lacks("BPF_MAP_TYPE_", name) {
+    let missing = || {
         let message = format!(
             "the kernel has no BPF_MAP_TYPE_{name}, which the map {} is",
             map.name
         );
-        return Some(Finding::fail(Code::MapTypeMissing, message, help));
-    }
-    target.require_option(options::of_map_type(name)?)
+        Finding::fail(Code::MapTypeMissing, message, help)
+    };
+    target
+        .require_name(Uapi::MapType, name, missing)
+        .or_else(|| target.require_option(options::of_map_type(name)?))
 }
 
 /// `check_map_prog_compatibility` in kernel/bpf/verifier.c.

@@ -2,16 +2,17 @@
 
 use std::ops::Range;
 
-use super::{Attempt, Load, externs::Value, instructions, maps};
+use super::{Attempt, Load, externs::Value, instructions, maps, target::Doubt};
 use crate::{
     check::{
         Code, Finding,
         facts::{
             options,
             releases::{self, Ability},
+            uapi::Uapi,
         },
     },
-    plan::feature,
+    kernel::Coverage,
     program::{ExternKind, Link, Object, section::Hook},
 };
 
@@ -21,7 +22,16 @@ const OLD_SIZE_LIMIT: usize = 4096;
 pub(super) fn of_object(load: &Load<'_>) -> Vec<Finding> {
     let (target, object) = (load.target, load.object);
     let mut findings = Vec::new();
-    if !target.lists_names() {
+    let coverage = target.kernel.coverage();
+    if target.kernel.identity().arch.is_none()
+        && (object.arch().is_some() || coverage == Coverage::Missing)
+    {
+        let message = "the object may be built for another architecture or byte order";
+        findings.push(Doubt::no_arch().finding(Code::ArchUnknown, message));
+    }
+    if coverage != Coverage::Whole {
+        findings.extend(target.require_option(options::SYSCALL));
+    } else if !target.lists_names() {
         findings.push(
             target
                 .require_option(options::SYSCALL)
@@ -43,17 +53,32 @@ pub(super) fn of_object(load: &Load<'_>) -> Vec<Finding> {
             .iter()
             .flat_map(|map| maps::if_created(target, map)),
     );
-    let has_no_btf = feature::OWN_BTF.is_in(target.kernel) == Some(false)
-        || target.level.has(releases::OWN_BTF) == Some(false);
-    if has_no_btf && !object.relocations.is_empty() {
-        let help = "give the loader this BTF, as libbpf's btf_custom_path does";
-        findings.push(Finding::warn(
+    findings.extend(kernel_btf(load));
+    findings
+}
+
+/// `obj_needs_vmlinux_btf` in libbpf. A loader can bring BTF for CO-RE, and for nothing else.
+fn kernel_btf(load: &Load<'_>) -> Option<Finding> {
+    let (target, object) = (load.target, load.object);
+    let is_typed = |kind| matches!(kind, ExternKind::Kfunc(_) | ExternKind::Variable(_));
+    if let Some(symbol) = object.externs.iter().find(|one| is_typed(one.kind)) {
+        let note = format!(
+            "{} is a typed __ksym, which needs the kernel's own BTF even if it is weak",
+            symbol.name
+        );
+        return Some(target.require_own_btf()?.note(note));
+    }
+    if object.relocations.is_empty() {
+        return None;
+    }
+    match target.has_own_btf() {
+        Some(false) => Some(Finding::warn(
             Code::BtfExternal,
             "CO-RE needs BTF, and the running kernel has none of its own",
-            help,
-        ));
+            "have the loader bring this kernel's BTF, as libbpf's btf_custom_path does",
+        )),
+        _ => target.require_own_btf(),
     }
-    findings
 }
 
 pub(super) fn of_program(attempt: &Attempt<'_>) -> Vec<Finding> {
@@ -84,6 +109,13 @@ pub(super) fn of_program(attempt: &Attempt<'_>) -> Vec<Finding> {
                     releases::KFUNC_ADDRESSES,
                     "on this kernel, have the loader look for the kfunc and set a read-only global",
                 ),
+                (ExternKind::Kfunc(_), Value::Missing(_)) if !insn.is_call() => {
+                    let doubt = load.externs[index].doubt.as_ref();
+                    let failure = require(releases::KFUNC_ADDRESSES, "");
+                    doubt
+                        .zip(failure)
+                        .map(|(doubt, failure)| doubt.soften(failure))
+                }
                 (ExternKind::Variable(_), Value::Found(_)) => {
                     require(releases::TYPED_KSYMS, "declare it as `const void`")
                 }
@@ -127,16 +159,20 @@ fn of_section(attempt: &Attempt<'_>) -> Vec<Finding> {
             "name the section as libbpf does, such as `xdp` or `kprobe/vfs_read`",
         )];
     };
-    if target.lacks("BPF_PROG_TYPE_", kind.program_type) {
-        let message = format!("the kernel has no BPF_PROG_TYPE_{}", kind.program_type);
-        return vec![Finding::fail(
+    let no_program_type = || {
+        Finding::fail(
             Code::ProgramTypeMissing,
-            message,
+            format!("the kernel has no BPF_PROG_TYPE_{}", kind.program_type),
             "fall back on another type of program for this kernel",
-        )];
+        )
+    };
+    if let Some(finding) =
+        target.require_name(Uapi::ProgramType, kind.program_type, no_program_type)
+    {
+        return vec![finding];
     }
     let attach_type = kind.needed_attach_type();
-    if let Some(name) = attach_type.filter(|name| target.lacks("BPF_", name)) {
+    let no_attach_type = |name| {
         let message = format!(
             "the kernel has no BPF_{name}, which {} programs need",
             section.prefix
@@ -147,7 +183,7 @@ fn of_section(attempt: &Attempt<'_>) -> Vec<Finding> {
             "KPROBE" => section.target.is_none(),
             _ => false,
         };
-        return vec![if loads {
+        if loads {
             Finding::warn(
                 Code::AttachTypeMissing,
                 message + "; it still loads",
@@ -159,7 +195,11 @@ fn of_section(attempt: &Attempt<'_>) -> Vec<Finding> {
                 message,
                 "fall back on another way of attaching for this kernel",
             )
-        }];
+        }
+    };
+    let lack = |name| target.require_name(Uapi::AttachType, name, || no_attach_type(name));
+    if let Some(finding) = attach_type.and_then(lack) {
+        return vec![finding];
     }
     let features = options::of_program_type(kind.program_type)
         .into_iter()

@@ -25,7 +25,20 @@ pub(super) enum Resolved<'k> {
     Unfit(&'k Btf, Miss),
     /// There is no type of that name, as far as can be seen.
     NoType(Option<Doubt>),
+    /// The kernel's own definition is not at hand, so any result is possible.
+    Unknown(Doubt),
     Invalid(String),
+}
+
+impl Resolved<'_> {
+    /// Why the result is not known, if it is not.
+    pub fn doubt(&self) -> Option<&Doubt> {
+        match self {
+            Self::NoType(doubt) => doubt.as_ref(),
+            Self::Unknown(doubt) => Some(doubt),
+            _ => None,
+        }
+    }
 }
 
 pub(super) fn resolve<'k>(target: &Target<'k>, object: &Object) -> Vec<Resolved<'k>> {
@@ -94,10 +107,14 @@ fn choose<'k>(
         }
     }
     let name = essential_name(local.name_of(relocation.root));
-    Ok(chosen.unwrap_or_else(|| Resolved::NoType(target.unseen_type(name))))
+    Ok(match (chosen, target.vmlinux_gap()) {
+        (Some(found @ Resolved::Found { .. }), _) | (Some(found), None) => found,
+        (_, Some(doubt)) => Resolved::Unknown(doubt),
+        (None, None) => Resolved::NoType(target.unseen_type(name)),
+    })
 }
 
-/// The value that the instruction `at` gets, or `None` if it is made invalid.
+/// The value that the instruction `at` gets, or `None` if it is poisoned or not known.
 pub(super) fn patched(load: &Load<'_>, at: usize, index: usize) -> Option<u64> {
     let relocation = &load.object.relocations[index];
     match &load.relocations[index] {
@@ -108,7 +125,7 @@ pub(super) fn patched(load: &Load<'_>, at: usize, index: usize) -> Option<u64> {
             (!(is_unsafe && load.object.code[at].is_memory())).then_some(answer.value)
         }
         Resolved::Invalid(_) => Some(relocation.own.value),
-        _ => relocation.ask.has_default().then_some(0),
+        other => (relocation.ask.has_default() && other.doubt().is_none()).then_some(0),
     }
 }
 
@@ -120,6 +137,18 @@ pub(super) fn errors(load: &Load<'_>, function: &Function) -> Vec<Finding> {
             return None;
         };
         let (why, help) = match &load.relocations[index] {
+            Resolved::Unknown(doubt) => {
+                let root = object.btf.as_ref()?.name_of(object.relocations[index].root);
+                let message = format!(
+                    "the CO-RE relocations of {} cannot be worked out",
+                    essential_name(root)
+                );
+                return Some(
+                    doubt
+                        .finding(Code::TypesUnknown, message)
+                        .at(object.location(at)),
+                );
+            }
             Resolved::Invalid(why) => (
                 why.as_str(),
                 "ask about a type or a member that only one definition has",
@@ -155,7 +184,7 @@ pub(super) fn if_reached(load: &Load<'_>, at: usize, index: usize) -> Option<Fin
             let is_needed = !relocation.ask.has_default();
             load.target.needs_module(root, module.filter(|_| is_needed))
         }),
-        Resolved::Invalid(_) => None,
+        Resolved::Invalid(_) | Resolved::Unknown(_) => None,
         _ if relocation.ask.has_default() => None,
         Resolved::Unfit(btf, miss) => Some(explain(
             load.target,
@@ -164,11 +193,14 @@ pub(super) fn if_reached(load: &Load<'_>, at: usize, index: usize) -> Option<Fin
             btf,
             miss,
         )),
-        Resolved::NoType(_) => Some(Finding::fail(
-            Code::TypeMissing,
-            format!("the kernel has no type {root}"),
-            "test for it with bpf_core_type_exists first",
-        )),
+        Resolved::NoType(doubt) => Some(
+            Finding::fail(
+                Code::TypeMissing,
+                format!("the kernel has no type {root}"),
+                "test for it with bpf_core_type_exists first",
+            )
+            .unless(doubt.clone()),
+        ),
     }
 }
 

@@ -2,15 +2,13 @@
 
 use std::{cell::RefCell, collections::BTreeSet};
 
-use super::{
-    Attempt, Target,
-    externs::Value,
-    relocations::{self, Resolved},
-    target::Doubt,
-};
+use super::{Attempt, Target, externs::Value, relocations, target::Doubt};
 use crate::{
     check::facts::releases::{self, Ability},
-    program::flow::{Facts, Number, Slot, Store, Verifier},
+    program::{
+        flow::{Facts, Number, Slot, Store, Verifier},
+        relocate::Ask,
+    },
 };
 
 /// How missing evidence is filled in. A failure is certain only if it comes under every guess.
@@ -61,9 +59,11 @@ impl<'a> World<'a> {
         known.unwrap_or_else(|| self.is_favoured(Some(&Target::level_doubt())))
     }
 
-    /// Whether a relocation whose type cannot be seen is taken to be as the object has it.
+    /// Whether a test of a type that cannot be seen is taken to come out as the object has it.
     pub fn assumes_type(&self, index: usize) -> bool {
-        matches!(&self.attempt.load.relocations[index], Resolved::NoType(doubt) if self.is_favoured(doubt.as_ref()))
+        let load = self.attempt.load;
+        load.object.relocations[index].ask.has_default()
+            && self.is_favoured(load.relocations[index].doubt())
     }
 
     fn number(&self, bytes: &[u8]) -> Number {
@@ -120,10 +120,13 @@ impl<'a> World<'a> {
 impl Facts for World<'_> {
     fn relocated(&self, at: usize, index: usize) -> Option<u64> {
         let load = self.attempt.load;
-        if self.assumes_type(index) {
-            return Some(load.object.relocations[index].own.value);
-        }
-        relocations::patched(load, at, index)
+        let relocation = &load.object.relocations[index];
+        let Some(doubt) = load.relocations[index].doubt() else {
+            return relocations::patched(load, at, index);
+        };
+        // An offset is not poisoned, so that what follows the read is checked too.
+        let is_own = relocation.ask == Ask::Offset || self.is_favoured(Some(doubt));
+        Some(if is_own { relocation.own.value } else { 0 })
     }
 
     fn has_extern(&self, index: usize) -> bool {

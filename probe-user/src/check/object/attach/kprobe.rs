@@ -2,16 +2,19 @@
 
 use super::{Context, Signature};
 use crate::{
+    btf::{Btf, Kind},
     check::{
         Code, Finding,
-        facts::releases,
+        facts::{hooks, releases},
         object::{
             Target,
             target::{Doubt, GIVE_MORE},
         },
     },
-    kernel::{Status, Symbol},
+    kernel::{Status, Symbol, Symbols},
     layout,
+    plan::feature,
+    source::Extent,
 };
 
 const OTHER_HOOK: &str =
@@ -28,8 +31,16 @@ pub(super) fn check<'k>(
         .split_once(':')
         .map_or((None, function), |(module, name)| (Some(module), name));
     findings.extend(symbol_finding(target, name, module, true));
-    let is_start = is_entry && matches!(offset, "0" | "0x0");
-    let (unit, prototype) = target.find(|btf| btf.prototype(name).filter(|_| is_start))?;
+    if !is_entry || !matches!(offset, "0" | "0x0") {
+        return None;
+    }
+    let Some((unit, prototype)) = target.find(|btf| btf.prototype(name)) else {
+        return Some(Context::undescribed(
+            target,
+            name,
+            target.unseen_prototype(name),
+        ));
+    };
     Signature::new(name, unit.btf, prototype).map(Context::Registers)
 }
 
@@ -38,9 +49,14 @@ pub(super) fn check_syscall<'k>(
     name: &str,
     findings: &mut Vec<Finding>,
 ) -> Option<Context<'k>> {
-    let start = target
-        .syscall_wrapper()
-        .unwrap_or_else(|| "__se_sys_".to_owned());
+    let start = match target.syscall_wrapper() {
+        Ok(start) => start.unwrap_or_else(|| "__se_sys_".to_owned()),
+        Err(doubt) => {
+            let message = format!("the function of the system call {name} is not known");
+            findings.push(doubt.finding(Code::SymbolsUnknown, message));
+            return None;
+        }
+    };
     findings.extend(symbol_finding(
         target,
         &format!("{start}{name}"),
@@ -68,16 +84,36 @@ pub(super) fn check_many<'k>(
         .max_by_key(|part| part.len())
         .unwrap_or_default();
     let found = list.mentioning(fixed).filter(|symbol| matches(symbol.name));
+    let unloaded = || {
+        let has_match = |btf: &Btf| {
+            let mut functions = btf.definitions().filter(|one| one.kind == Kind::Function);
+            functions.any(|one| matches(&String::from_utf8_lossy(one.name)))
+        };
+        let mut modules = target.modules().into_iter();
+        modules.find(|unit| {
+            unit.module.is_some_and(|one| !list.has_module(one)) && has_match(unit.btf)
+        })
+    };
+    // A fixture records the names that it left out by their hashes, which no glob can search.
+    let left_out = || {
+        let may_match = fixed != pattern && !target.kernel.files().left_out.modules.is_empty();
+        may_match.then(|| Doubt {
+            why: "it may match in a module that the fixture left out".to_owned(),
+            help: GIVE_MORE,
+        })
+    };
+    let home = found.min_by_key(|symbol| !target.is_there(symbol.module));
     findings.extend(
-        match found.min_by_key(|symbol| !target.is_there(symbol.module)) {
-            Some(symbol) => target.needs_module(pattern, symbol.module),
+        match home
+            .map(|symbol| symbol.module)
+            .or_else(|| Some(unloaded()?.module))
+        {
+            Some(module) => target.needs_module(pattern, module),
             None => {
-                let failure = Finding::fail(
-                    Code::FunctionMissing,
-                    format!("no traceable function matches {pattern}"),
-                    OTHER_HOOK,
-                );
-                Some(failure.unless(target.unseen(pattern)))
+                let message =
+                    format!("the kernel has no traceable function that matches {pattern}");
+                let failure = Finding::fail(Code::FunctionMissing, message, OTHER_HOOK);
+                Some(failure.unless(target.unseen(pattern).or_else(left_out)))
             }
         },
     );
@@ -108,49 +144,96 @@ pub(super) fn symbol_finding(
     let Some(symbol) =
         functions.min_by_key(|symbol| (!target.is_there(symbol.module), symbol.module.is_some()))
     else {
-        return Some(match target.find(|btf| btf.prototype(name)) {
-            Some(_) if kernel.symbols().is_none() => unlisted(name),
-            Some((unit, _)) if !target.is_there(unit.module) => {
-                target.needs_module(name, unit.module)?
-            }
-            _ => missing(target, name, target.unseen(name)),
-        });
+        return without_symbol(target, name);
     };
     let rivals: Vec<_> = namesakes
         .iter()
         .filter(|other| other.module == symbol.module || target.is_there(other.module))
         .collect();
     let ambiguity = (rivals.len() > 1).then(|| ambiguous(target, &rivals, is_kprobe));
-    let refusal = match kernel.traceability(symbol) {
-        // NOKPROBE_SYMBOL leaves this symbol.
-        _ if is_kprobe && kernel.has_symbol(&format!("_kbl_addr_{name}")) => Some(Finding::fail(
+    // The list of traceable functions shows neither every namesake nor the kprobe blacklist.
+    let unchecked = kernel.kallsyms().is_none().then(|| {
+        let message = format!("nothing shows that {name} is unique, and not barred from hooks");
+        Doubt::no_kallsyms().finding(Code::SymbolsUnknown, message)
+    });
+    let all = [
+        target.needs_module(name, symbol.module),
+        is_kprobe.then(|| blacklisted(target, name)).flatten(),
+        unchecked,
+        untraceable(target, symbol, is_kprobe),
+        ambiguity,
+    ];
+    // Of equal verdicts the last wins, and the blacklist says more than the lack of a call site.
+    let rank = |finding: &Finding| (finding.verdict, finding.code == Code::FunctionRefused);
+    all.into_iter().flatten().max_by_key(rank)
+}
+
+/// What follows if no list at hand has the function `name`.
+fn without_symbol(target: &Target<'_>, name: &str) -> Option<Finding> {
+    let kernel = target.kernel;
+    let Some((unit, _)) = target.find(|btf| btf.prototype(name)) else {
+        return Some(missing(target, name, target.unseen_function(name)));
+    };
+    match target.unseen_function(name) {
+        _ if kernel.symbols().is_none() => Some(unlisted(name)),
+        // A running system lists nothing of a module that it has not loaded.
+        _ if kernel.files().extent == Extent::Running && !target.is_there(unit.module) => {
+            target.needs_module(name, unit.module)
+        }
+        Some(doubt) => {
+            let message = format!("{name} is in the BTF, and in no list of symbols at hand");
+            Some(doubt.finding(Code::SymbolsUnknown, message))
+        }
+        None => {
+            (target.needs_module(name, unit.module)).or_else(|| Some(missing(target, name, None)))
+        }
+    }
+}
+
+fn blacklisted(target: &Target<'_>, name: &str) -> Option<Finding> {
+    // NOKPROBE_SYMBOL leaves this symbol.
+    match target.has_variable(&format!("_kbl_addr_{name}")) {
+        Ok(true) => Some(Finding::fail(
             Code::FunctionRefused,
             format!("{name} is barred from kprobes"),
             OTHER_HOOK,
         )),
-        _ if is_kprobe && kernel.allows_notrace_kprobes() => None,
-        // A kprobe on a compiler's copy is let through if the function itself is traceable.
-        Status::Notrace
-            if is_kprobe
-                && name != symbol.stem()
-                && kernel
-                    .traceable()
-                    .is_some_and(|list| list.named(symbol.stem()).next().is_some()) =>
-        {
-            None
+        Err(doubt) if hooks::may_be_nokprobe(name) => {
+            let message = format!("{name} may be barred from kprobes, as it is on other kernels");
+            Some(doubt.finding(Code::FunctionRefused, message))
+        }
+        _ => None,
+    }
+}
+
+fn untraceable(target: &Target<'_>, symbol: &Symbol<'_>, is_kprobe: bool) -> Option<Finding> {
+    let (kernel, name) = (target.kernel, symbol.name);
+    let is_refused = match target.level.has(releases::NOTRACE_CHECK) {
+        _ if !is_kprobe => Some(true),
+        Some(false) if !feature::has_notrace_check(kernel) => Some(false),
+        _ => feature::refuses_notrace_kprobes(kernel),
+    };
+    // A kprobe on a compiler's copy is let through if the function itself is traceable.
+    let is_let_through = || {
+        let has_stem = |list: &Symbols| list.named(symbol.stem()).next().is_some();
+        is_kprobe && name != symbol.stem() && kernel.traceable().is_some_and(has_stem)
+    };
+    match kernel.traceability(symbol) {
+        _ if is_refused == Some(false) => None,
+        Status::Traceable => None,
+        Status::Notrace if is_let_through() => None,
+        Status::Notrace if is_refused.is_none() => {
+            let message =
+                format!("{name} is not traceable, and the kernel may refuse a kprobe on it");
+            Some(Doubt::no_config().finding(Code::FunctionNotrace, message))
         }
         Status::Notrace => Some(Finding::fail(
             Code::FunctionNotrace,
             format!("{name} exists, and is not traceable"),
             OTHER_HOOK,
         )),
-        Status::Traceable => None,
         _ => Some(unlisted(name)),
-    };
-    let all = [target.needs_module(name, symbol.module), refusal, ambiguity];
-    all.into_iter()
-        .flatten()
-        .max_by_key(|finding| finding.verdict)
+    }
 }
 
 fn ambiguous(target: &Target<'_>, rivals: &[&Symbol<'_>], is_kprobe: bool) -> Finding {
@@ -161,15 +244,18 @@ fn ambiguous(target: &Target<'_>, rivals: &[&Symbol<'_>], is_kprobe: bool) -> Fi
         .filter(|symbol| symbol.module.is_none())
         .count()
         == 1;
-    let is_preferred =
-        is_alone_in_vmlinux && target.level.has(releases::VMLINUX_WINS) != Some(false);
+    let is_preferred = match is_alone_in_vmlinux {
+        true => target.level.has(releases::VMLINUX_WINS),
+        false => Some(false),
+    };
     // The check was backported widely, and this is the function that it counts with.
-    if is_kprobe && !is_preferred && target.kernel.has_function("count_symbols") {
+    if is_kprobe && is_preferred != Some(true) && target.kernel.has_function("count_symbols") {
         Finding::fail(
             Code::FunctionAmbiguous,
             format!("{start}, and this kernel refuses a kprobe on such a name"),
             help,
         )
+        .unless(is_preferred.is_none().then(Target::level_doubt))
     } else {
         Finding::warn(
             Code::FunctionAmbiguous,
@@ -179,7 +265,7 @@ fn ambiguous(target: &Target<'_>, rivals: &[&Symbol<'_>], is_kprobe: bool) -> Fi
     }
 }
 
-/// The kernel has no function of that name, or none that its BTF describes.
+/// No list has a function of that name. `doubt` says why the kernel may have one all the same.
 pub(super) fn missing(target: &Target<'_>, name: &str, doubt: Option<Doubt>) -> Finding {
     let list = target.kernel.symbols();
     let mut clones = list.into_iter().flat_map(|list| list.clones_of(name));
@@ -189,18 +275,28 @@ pub(super) fn missing(target: &Target<'_>, name: &str, doubt: Option<Doubt>) -> 
             .map(|module| format!(" in the module {module}"))
             .unwrap_or_default();
         let message = format!(
-            "{name} exists only as {}{home}, whose arguments may differ",
+            "{name} {} only as {}{home}, whose arguments may differ",
+            if doubt.is_some() {
+                "is listed"
+            } else {
+                "exists"
+            },
             clone.name
         );
         return Finding::fail(
             Code::FunctionSuffixed,
             message,
             "find the suffixed name in the loader and attach a kprobe to that, or use kprobe.multi with a glob",
-        );
+        ).unless(doubt);
     }
+    let cause = match target.kernel.files().extent {
+        _ if doubt.is_some() => "",
+        Extent::Running => ": it is inlined, removed, or in a module that is not loaded",
+        _ => ": it is inlined or removed",
+    };
     let finding = Finding::fail(
         Code::FunctionMissing,
-        format!("the kernel has no function {name}: it is inlined or removed"),
+        format!("the kernel has no function {name}{cause}"),
         OTHER_HOOK,
     );
     let core = name.trim_start_matches('_');
@@ -217,13 +313,5 @@ pub(super) fn missing(target: &Target<'_>, name: &str, doubt: Option<Doubt>) -> 
     near.dedup();
     near.truncate(3);
     let note = (!near.is_empty()).then(|| format!("it has {}", near.join(", ")));
-    let no_list = || {
-        list.is_none().then(|| Doubt {
-            why: "its symbols are not at hand, and BTF does not have every function".to_owned(),
-            help: GIVE_MORE,
-        })
-    };
-    finding
-        .notes(note)
-        .unless(doubt.map(|doubt| no_list().unwrap_or(doubt)))
+    finding.notes(note).unless(doubt)
 }

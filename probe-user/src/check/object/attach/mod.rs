@@ -5,7 +5,7 @@ mod struct_ops;
 mod tracepoint;
 mod trampoline;
 
-use super::Load;
+use super::{Load, Target, target::Doubt};
 use crate::{
     btf::{Btf, Type, TypeId},
     check::{Code, Finding, facts::options},
@@ -24,6 +24,8 @@ pub(super) enum Context<'k> {
     Opaque,
     /// Numbers, with no more known.
     Numbers,
+    /// The arguments of a function or a tracepoint whose prototype is not at hand.
+    Undescribed { name: String, doubt: Doubt },
     /// The registers on entry to a function.
     Registers(Signature<'k>),
     /// A tracepoint's record.
@@ -114,6 +116,18 @@ impl<'k> Signature<'k> {
 }
 
 impl Context<'_> {
+    /// `doubt` says which BTF is missing, if any may have the prototype of `name`.
+    fn undescribed(target: &Target<'_>, name: &str, doubt: Option<Doubt>) -> Self {
+        let doubt = target.vmlinux_gap().or(doubt).unwrap_or_else(|| Doubt {
+            why: format!("neither the kernel's BTF nor any module's describes {name}"),
+            help: "compare the arguments with the kernel's source, and accept this finding if they agree",
+        });
+        Self::Undescribed {
+            name: name.to_owned(),
+            doubt,
+        }
+    }
+
     pub fn slot(&self, offset: i32) -> Slot {
         match self {
             Self::Opaque => Slot::Unknown,
@@ -147,18 +161,18 @@ pub(super) fn check<'k>(
         Hook::Kprobe | Hook::Syscall => &[feature::KPROBES],
         Hook::Kretprobe => &[feature::KPROBES, options::KRETPROBES],
         Hook::Uprobe => &[options::UPROBES],
-        Hook::Fentry | Hook::Fexit | Hook::ModifyReturn | Hook::Lsm => &[
-            feature::OWN_BTF,
-            feature::TRAMPOLINES,
-            feature::DIRECT_CALLS,
-        ],
-        Hook::BtfTracepoint | Hook::Iterator | Hook::StructOps => &[feature::OWN_BTF],
+        Hook::Fentry | Hook::Fexit | Hook::ModifyReturn | Hook::Lsm => {
+            &[feature::TRAMPOLINES, feature::DIRECT_CALLS]
+        }
         _ => &[],
     };
-    let mut findings: Vec<_> = features
-        .iter()
-        .filter_map(|&one| target.require_option(one))
-        .collect();
+    let needs_btf = matches!(section.program_type(), "TRACING" | "LSM" | "STRUCT_OPS");
+    let mut findings = Vec::from_iter(needs_btf.then(|| target.require_own_btf()).flatten());
+    findings.extend(
+        features
+            .iter()
+            .filter_map(|&one| target.require_option(one)),
+    );
     let is_malformed = |place: &&str| match hook {
         Hook::Kretprobe => place
             .split_once('+')
@@ -184,7 +198,10 @@ pub(super) fn check<'k>(
         (Hook::Functions, Some(pattern)) => kprobe::check_many(target, pattern, found),
         (Hook::Tracepoint, Some(name)) => tracepoint::check_event(target, name, found),
         (Hook::RawTracepoint | Hook::BtfTracepoint, Some(name)) => {
-            tracepoint::check_raw(target, name, section, found)
+            tracepoint::check_raw(target, name, section, found).or_else(|| {
+                let is_untyped = section.program_type() == "RAW_TRACEPOINT";
+                is_untyped.then(|| Context::undescribed(target, name, target.unseen_type(name)))
+            })
         }
         (Hook::Fentry | Hook::Fexit | Hook::ModifyReturn, Some(name)) => {
             trampoline::check(target, name, section, found)

@@ -65,7 +65,8 @@ pub(super) fn check<'k>(
                     format!("the kernel has no {kind}.{name}"),
                     "have the loader clear the member on this kernel",
                 );
-                findings.push(failure.notes(load.target.instead(unit.btf, operations, name, 8)));
+                let failure = failure.notes(target.instead(unit.btf, operations, name, 8));
+                findings.push(failure.unless(target.vmlinux_gap()));
             }
         }
     }

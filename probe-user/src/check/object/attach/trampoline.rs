@@ -6,10 +6,7 @@ use crate::{
     check::{
         Code, Finding,
         facts::{hooks, releases},
-        object::{
-            Target,
-            target::{Doubt, GIVE_MORE},
-        },
+        object::{Target, target::Doubt},
     },
     program::section::{Hook, Section},
     source::Arch,
@@ -53,28 +50,30 @@ pub(super) fn check<'k>(
 }
 
 fn undescribed(target: &Target<'_>, name: &str) -> Finding {
-    let symbol = target
+    let mut symbols = target
         .kernel
         .symbols()
-        .and_then(|list| list.named(name).find(|one| one.is_function()));
-    let Some(symbol) = symbol else {
-        return kprobe::missing(target, name, target.unseen_type(name));
-    };
-    let hidden = symbol.module.filter(|&module| {
-        target.kernel.module(module).is_none()
-            && !target.kernel.files().modules_without_btf.contains(module)
-            && target.modules_have_btf()
-    });
-    let doubt = hidden.map(|module| Doubt {
-        why: format!("the BTF of the module {module} is not at hand"),
-        help: GIVE_MORE,
-    });
-    Finding::fail(
-        Code::FunctionRefused,
-        format!("{name} exists, and no BTF describes it"),
-        USE_KPROBE,
-    )
-    .unless(doubt)
+        .into_iter()
+        .flat_map(|list| list.named(name));
+    let exists = symbols.any(|symbol| symbol.is_function());
+    match (exists, target.unseen_prototype(name)) {
+        (true, Some(doubt)) => doubt.finding(
+            Code::FunctionRefused,
+            format!("{name} exists, and no BTF at hand describes it"),
+        ),
+        (true, None) => Finding::fail(
+            Code::FunctionRefused,
+            format!("{name} exists, and no BTF describes it"),
+            USE_KPROBE,
+        ),
+        // No trampoline can go on it, though it may be in a module without BTF.
+        (false, None) if target.unseen_function(name).is_some() => Finding::fail(
+            Code::FunctionMissing,
+            format!("the kernel has no function {name} in its BTF"),
+            USE_KPROBE,
+        ),
+        (false, doubt) => kprobe::missing(target, name, doubt),
+    }
 }
 
 /// `btf_distill_func_proto` in kernel/bpf/btf.c.
@@ -105,6 +104,10 @@ fn unfit_prototype(target: &Target<'_>, signature: &Signature<'_>) -> Option<Fin
         refuse("takes more than 12 arguments")
     } else if words > 6 && target.kernel.identity().arch == Some(Arch::Amd64) {
         target.require(releases::MANY_ARGUMENTS, Code::FunctionRefused, USE_KPROBE)
+    } else if words > 6 && target.kernel.identity().arch.is_none() {
+        let failure =
+            target.require(releases::MANY_ARGUMENTS, Code::FunctionRefused, USE_KPROBE)?;
+        Some(Doubt::no_arch().soften(failure))
     } else if types().any(is_struct) {
         target.require(
             releases::STRUCT_ARGUMENTS,
@@ -117,7 +120,6 @@ fn unfit_prototype(target: &Target<'_>, signature: &Signature<'_>) -> Option<Fin
 }
 
 fn refusal(target: &Target<'_>, name: &str, section: &Section) -> Option<Finding> {
-    let kernel = target.kernel;
     let refuse = |why: &str| {
         Finding::fail(
             Code::FunctionRefused,
@@ -126,31 +128,38 @@ fn refusal(target: &Target<'_>, name: &str, section: &Section) -> Option<Finding
         )
     };
     let is_in = |list| hooks::is_in(list, name);
-    if is_in(hooks::USED_BY_TRAMPOLINES) && target.level.has(releases::DENY_LIST) == Some(true) {
-        return Some(refuse("is called by trampolines, so none can go on it"));
-    }
-    if section.hook() != Hook::Fentry
-        && is_in(hooks::NEVER_RETURN)
-        && kernel.has_symbol("noreturn_deny")
+    if is_in(hooks::USED_BY_TRAMPOLINES)
+        && let denies = target.level.has(releases::DENY_LIST)
+        && denies != Some(false)
     {
-        return Some(refuse(
-            "never returns, so the kernel refuses a hook on its return",
-        ));
+        let failure = refuse("is called by trampolines, so none can go on it");
+        return Some(failure.unless(denies.is_none().then(Target::level_doubt)));
+    }
+    if section.hook() != Hook::Fentry && is_in(hooks::NEVER_RETURN) {
+        match target.has_variable("noreturn_deny") {
+            Ok(true) => {
+                return Some(refuse(
+                    "never returns, so the kernel refuses a hook on its return",
+                ));
+            }
+            Ok(false) => {}
+            Err(doubt) => {
+                let message =
+                    format!("{name} never returns, so the kernel may refuse a hook on its return");
+                return Some(doubt.finding(Code::FunctionRefused, message));
+            }
+        }
     }
     let is_restricted = section.is_sleepable()
         || (section.hook() == Hook::ModifyReturn && !name.starts_with("security_"));
-    let allows = is_restricted
-        .then(|| target.allows_injection(name))
-        .filter(|&allows| allows != Some(true))?;
-    let doubt = Doubt {
-        why: "the symbols that would tell are not at hand".to_owned(),
-        help: GIVE_MORE,
-    };
-    let why = format!(
-        "does not allow error injection, which {} needs",
-        section.prefix
-    );
-    Some(refuse(&why).unless(allows.is_none().then_some(doubt)))
+    let needed = format!("allow error injection, which {} needs", section.prefix);
+    match is_restricted.then(|| target.allows_injection(name))? {
+        Ok(true) => None,
+        Ok(false) => Some(refuse(&format!("does not {needed}"))),
+        Err(doubt) => {
+            Some(doubt.finding(Code::FunctionRefused, format!("{name} may not {needed}")))
+        }
+    }
 }
 
 fn security_refusal(target: &Target<'_>, name: &str, section: &Section) -> Option<Finding> {
@@ -161,13 +170,21 @@ fn security_refusal(target: &Target<'_>, name: &str, section: &Section) -> Optio
             help,
         )
     };
-    if hooks::is_in(hooks::DISABLED_SECURITY_HOOKS, name)
-        && target.kernel.has_symbol("bpf_lsm_disabled_hooks")
-    {
-        return Some(refuse(
-            "takes no eBPF program on this kernel",
-            "use another hook",
-        ));
+    if hooks::is_in(hooks::DISABLED_SECURITY_HOOKS, name) {
+        match target.has_variable("bpf_lsm_disabled_hooks") {
+            Ok(true) => {
+                return Some(refuse(
+                    "takes no eBPF program on this kernel",
+                    "use another hook",
+                ));
+            }
+            Ok(false) => {}
+            Err(doubt) => {
+                let message =
+                    format!("the security hook {name} may take no eBPF program on this kernel");
+                return Some(doubt.finding(Code::FunctionRefused, message));
+            }
+        }
     }
     let may_sleep = hooks::may_sleep(target.level, name);
     let failure = refuse(
@@ -193,11 +210,14 @@ pub(super) fn check_named<'k>(
     };
     let function = format!("{start}{name}");
     let Some((unit, prototype)) = target.find(|btf| btf.prototype(&function)) else {
-        findings.push(Finding::fail(
+        // Both kinds are in vmlinux, so its symbols can stand in for its BTF.
+        let may_exist = target.kernel.kallsyms().is_none() || target.kernel.has_symbol(&function);
+        let failure = Finding::fail(
             Code::HookMissing,
             format!("the kernel has no {what} {name}"),
             "skip the program on this kernel",
-        ));
+        );
+        findings.push(failure.unless(target.vmlinux_gap().filter(|_| may_exist)));
         return None;
     };
     if !is_lsm {
@@ -215,6 +235,9 @@ pub(super) fn check_named<'k>(
             message,
             "boot with bpf in the lsm= parameter",
         ));
+    } else if target.kernel.config().is_none() {
+        let message = "bpf may not be in CONFIG_LSM, and the program then never runs";
+        findings.push(Doubt::no_config().finding(Code::ConfigUnknown, message));
     }
     let signature = Signature::new(name, unit.btf, prototype)?;
     Some(Context::Typed {

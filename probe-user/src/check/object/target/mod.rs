@@ -1,6 +1,11 @@
 //! A kernel as eBPF sees it. It is looked into once for all objects.
 
-use std::{hash::Hash, sync::Mutex};
+mod evidence;
+
+use std::{
+    hash::Hash,
+    sync::{Mutex, OnceLock},
+};
 
 use foldhash::{HashMap, HashSet};
 
@@ -11,25 +16,24 @@ use crate::{
         facts::{
             helpers::{self, Caller, Permission},
             releases::{self, Ability, Level, Release},
+            uapi::Uapi,
         },
     },
-    kernel::{Kernel, Unit},
-    plan::Feature,
-    source::{Arch, Extent},
+    kernel::{Coverage, Kernel, Unit},
+    plan::{Feature, feature},
+    source::Extent,
 };
 
-const ENUMS: [&str; 4] = [
-    "bpf_func_id",
-    "bpf_map_type",
-    "bpf_prog_type",
-    "bpf_attach_type",
-];
+/// Distributions whose kernels have the eBPF of the upstream release that they are named for.
+const WITHOUT_BACKPORTS: [&str; 4] = ["arch", "debian", "fedora", "ubuntu"];
 
 pub struct Target<'k> {
     pub kernel: &'k Kernel,
     pub(super) level: Level,
-    /// The names in its eBPF enums.
-    names: HashSet<&'k str>,
+    /// The names in those of its eBPF enums that its BTF has.
+    enums: HashMap<Uapi, HashSet<&'k str>>,
+    /// Which module's BTF is missing, if any is.
+    hidden_btf: OnceLock<Option<Doubt>>,
     loaded: Memo<String, bool>,
     permissions: Memo<(Caller, &'static str), Permission>,
     /// By the BTF's address, the struct, and the name and size of the member.
@@ -60,12 +64,16 @@ pub(super) const GIVE_MORE: &str =
     "give the kernel's packages, or a fixture made with `kcompat import host` where it runs";
 
 impl Doubt {
-    /// What is left of a failure that may not be one.
+    /// The finding that `message` cannot be decided, for this reason.
+    pub fn finding(&self, code: Code, message: impl Into<String>) -> Finding {
+        Finding::unknown(code, message, self.help).note(self.why.clone())
+    }
+
+    /// Downgrades a failure to `unknown`, because evidence is missing.
     pub fn soften(&self, finding: Finding) -> Finding {
         let hedges = [
             ("the kernel has no ", "the kernel may have no "),
             ("the kernel lacks ", "the kernel may lack "),
-            (": it is inlined or removed", ""),
             (" is not ", " may not be "),
         ];
         Finding {
@@ -83,7 +91,7 @@ impl Doubt {
 }
 
 impl Finding {
-    /// This failure, or what is left of it if there is a doubt.
+    /// This failure, downgraded to `unknown` if there is a doubt.
     pub(super) fn unless(self, doubt: Option<Doubt>) -> Self {
         doubt
             .iter()
@@ -94,18 +102,34 @@ impl Finding {
 impl<'k> Target<'k> {
     pub fn new(kernel: &'k Kernel) -> Self {
         let btf = kernel.vmlinux().btf;
-        let mut names = HashSet::default();
-        for id in ENUMS.iter().flat_map(|name| btf.find(Kind::Enum, name)) {
-            if let Ok(Type::Enum { values, .. }) = btf.get(id) {
-                names.extend(values.into_iter().map(|(name, _)| name));
+        let mut enums = HashMap::<_, HashSet<_>>::default();
+        for uapi in Uapi::ALL {
+            for id in btf.find(Kind::Enum, uapi.enum_name()) {
+                if let Ok(Type::Enum { values, .. }) = btf.get(id) {
+                    let names = values.into_iter().map(|(name, _)| name);
+                    enums.entry(uapi).or_default().extend(names);
+                }
             }
         }
         let release = kernel.version().map(|version| version.series());
         let release = release.map(|(major, minor)| Release(major, minor));
+        let distro = kernel.identity().distro.as_deref();
+        let level = if kernel.coverage() == Coverage::Whole && !enums.is_empty() {
+            Level::of(btf, release, |name| {
+                enums.values().any(|names| names.contains(name))
+            })
+        } else if release.is_some() && distro.is_some_and(|one| WITHOUT_BACKPORTS.contains(&one)) {
+            Level::only(release)
+        } else if kernel.has_symbol("bpf_map_lookup_elem") {
+            Level::of_symbols(release, |name| kernel.has_symbol(name))
+        } else {
+            Level::at_least(release)
+        };
         Self {
             kernel,
-            level: Level::of(btf, release, |name| names.contains(name)),
-            names,
+            level,
+            enums,
+            hidden_btf: OnceLock::new(),
             loaded: Mutex::default(),
             permissions: Mutex::default(),
             hints: Mutex::default(),
@@ -118,12 +142,32 @@ impl<'k> Target<'k> {
 
     /// Whether its BTF has the eBPF enums at all.
     pub(super) fn lists_names(&self) -> bool {
-        !self.names.is_empty()
+        !self.enums.is_empty()
     }
 
-    /// Whether its eBPF enums are known to lack the name made of these parts.
-    pub(super) fn lacks(&self, start: &str, name: &str) -> bool {
-        self.lists_names() && !self.names.contains(format!("{start}{name}").as_str())
+    /// Whether its `uapi` has `name`: by its BTF, or else by the release that added the name.
+    pub(super) fn has(&self, uapi: Uapi, name: &str) -> Option<bool> {
+        if let Some(names) = self.enums.get(&uapi) {
+            return Some(names.contains(format!("{}{name}", uapi.prefix()).as_str()));
+        }
+        let Release(major, minor) = uapi.added_in(name)?;
+        self.level.has(releases::since(major, minor, ""))
+    }
+
+    /// `finding`, if its `uapi` lacks `name`; as `unknown`, if it may.
+    pub(super) fn require_name(
+        &self,
+        uapi: Uapi,
+        name: &str,
+        finding: impl FnOnce() -> Finding,
+    ) -> Option<Finding> {
+        match self.has(uapi, name) {
+            Some(true) => None,
+            Some(false) => Some(finding()),
+            None => {
+                Some(finding().unless(self.vmlinux_gap().or_else(|| Some(Self::level_doubt()))))
+            }
+        }
     }
 
     pub(super) fn permission(&self, caller: Caller, helper: &'static str) -> Permission {
@@ -185,6 +229,11 @@ impl<'k> Target<'k> {
         builtin::feature_finding(feature, feature.is_in(self.kernel))
     }
 
+    /// What follows if the kernel itself has to have BTF, and no loader can bring it.
+    pub(super) fn require_own_btf(&self) -> Option<Finding> {
+        builtin::feature_finding(feature::OWN_BTF, self.has_own_btf())
+    }
+
     /// The first of vmlinux, the loaded modules and the others where `search` finds something.
     pub(super) fn find<T>(&self, search: impl Fn(&'k Btf) -> Option<T>) -> Option<(Unit<'k>, T)> {
         let look = |unit: Unit<'k>| Some((unit, search(unit.btf)?));
@@ -204,7 +253,7 @@ impl<'k> Target<'k> {
         let Some(module) = module else { return true };
         let ask = || {
             self.kernel
-                .kallsyms()
+                .symbols()
                 .is_none_or(|list| list.has_module(module))
         };
         self.kernel.files().extent == Extent::Running
@@ -219,62 +268,5 @@ impl<'k> Target<'k> {
             format!("{what} is in the module {module}, which has to be loaded first"),
             format!("run `modprobe {module}` before the program is loaded"),
         ))
-    }
-
-    /// Why `name` may be in the BTF of a module that is not at hand.
-    pub(super) fn unseen_type(&self, name: &str) -> Option<Doubt> {
-        self.unseen(name).filter(|_| self.modules_have_btf())
-    }
-
-    /// Whether its modules may have BTF, at hand or not.
-    pub(super) fn modules_have_btf(&self) -> bool {
-        self.level.has(releases::MODULE_BTF) != Some(false)
-            && (self.kernel.config())
-                .is_none_or(|config| config.is_enabled("DEBUG_INFO_BTF_MODULES"))
-    }
-
-    /// Why `name` may be in a module that is not at hand.
-    pub(super) fn unseen(&self, name: &str) -> Option<Doubt> {
-        let files = self.kernel.files();
-        let why = if files.left_out.names.may_contain(name) {
-            "is in a module that the fixture left out"
-        } else if files.extent == Extent::Part {
-            "may be in a module, and not all modules' BTF and symbols are at hand"
-        } else {
-            return None;
-        };
-        Some(Doubt {
-            why: format!("{name} {why}"),
-            help: GIVE_MORE,
-        })
-    }
-
-    /// Whether `function` may be made to return an error; `None` if nothing shows that.
-    pub(super) fn allows_injection(&self, function: &str) -> Option<bool> {
-        // ALLOW_ERROR_INJECTION leaves this symbol.
-        const MARK: &str = "_eil_addr_";
-        let kernel = self.kernel;
-        if kernel.has_symbol(&format!("{MARK}{function}")) {
-            return Some(true);
-        }
-        let is_off = kernel
-            .config()
-            .is_some_and(|config| !config.is_enabled("FUNCTION_ERROR_INJECTION"));
-        (is_off || kernel.kallsyms()?.mentioning(MARK).next().is_some()).then_some(false)
-    }
-
-    /// How the names of system calls' entries begin, as libbpf finds it.
-    pub(super) fn syscall_wrapper(&self) -> Option<String> {
-        let machine = match self.kernel.identity().arch? {
-            Arch::Amd64 => "x64",
-            Arch::I386 => "ia32",
-            Arch::Riscv64 => "riscv",
-            Arch::Armhf | Arch::Ppc64el => return None,
-            other => other.name(),
-        };
-        let start = format!("__{machine}_sys_");
-        self.kernel
-            .has_function(&format!("{start}bpf"))
-            .then_some(start)
     }
 }
