@@ -2,7 +2,7 @@
 
 use std::ffi::OsStr;
 
-use anyhow::{Context as _, Result, ensure};
+use anyhow::{Context as _, Result};
 
 use crate::{
     kernel::{Kernel, KernelSet},
@@ -51,28 +51,16 @@ impl Layouts {
     /// The offset in bytes of the member at `path` from the start of its type.
     ///
     /// A path is a type's name, then members and indices: `perf_event.attr.read_format`,
-    /// `task_struct.comm[1]`. Anonymous members need no mention, and pointers are not followed.
-    /// Modules are searched if vmlinux has no such member.
+    /// `task_struct.comm[1]`, or as in C, `task_struct->pid`. Anonymous members need no
+    /// mention, and pointers are not followed. Modules are searched if vmlinux has no such member.
     ///
     /// # Errors
     ///
     /// If there is no such member, if it is a bitfield, or if types of that name disagree on it.
+    /// Also if the type belongs to a module that has no BTF, such as a vendor's: the offset in the
+    /// stock kernel's copy of the type may then be wrong.
     pub fn offset_of(&self, path: &str) -> Result<u64> {
-        let mut found: Vec<_> = layout::locate(self.0.vmlinux(), path)?
-            .into_iter()
-            .collect();
-        if found.is_empty() {
-            for unit in self.0.units() {
-                found.extend(layout::locate(unit, path)?);
-            }
-        }
-        let member = found
-            .first()
-            .with_context(|| format!("{} has no {path}", self.0.label()))?;
-        ensure!(
-            found.iter().all(|other| other.offset == member.offset),
-            "{path} is ambiguous: modules have it at different offsets"
-        );
+        let member = layout::find_member(&self.0, path)?;
         let offset = member
             .offset
             .whole_bytes()

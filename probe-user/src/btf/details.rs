@@ -138,6 +138,28 @@ impl Btf {
         self.ids().filter(|&id| self.family(id) == kind::ENUM)
     }
 
+    /// The names of the values of `id`, if it is an enum.
+    pub fn enumerator_names(&self, id: TypeId) -> impl Iterator<Item = &str> {
+        let record = self
+            .raw_record(id)
+            .filter(|_| self.family(id) == kind::ENUM);
+        record.into_iter().flat_map(move |record| {
+            let names = record.name_words().skip(1);
+            names.filter_map(move |at| self.text(record.word(at)))
+        })
+    }
+
+    /// The types that `id` refers to directly, `void` among them.
+    pub fn referenced(&self, id: TypeId) -> impl Iterator<Item = TypeId> {
+        let record = self.raw_record(id).into_iter();
+        record.flat_map(|record| record.type_words().map(move |at| TypeId(record.word(at))))
+    }
+
+    /// Whether it is a struct or a union.
+    pub fn has_members(&self, id: TypeId) -> bool {
+        self.raw_record(id).is_some_and(|one| one.has_members())
+    }
+
     /// Whether it is a struct, a union or an enum that has no name.
     pub fn is_anonymous(&self, id: TypeId) -> bool {
         [kind::STRUCT, kind::UNION, kind::ENUM].contains(&self.family(id))

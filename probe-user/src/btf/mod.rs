@@ -9,6 +9,7 @@ mod distilled;
 mod lookup;
 mod raw;
 mod subset;
+mod trimmed;
 mod types;
 mod verify;
 mod write;
@@ -40,6 +41,7 @@ pub struct Btf {
     base: Option<Arc<Self>>,
     decoder: OnceLock<Result<btf_rs::Btf, String>>,
     pointer_size: OnceLock<Bytes>,
+    is_trimmed: OnceLock<bool>,
     tables: lookup::Tables,
 }
 
@@ -115,6 +117,7 @@ impl Btf {
             base,
             decoder: OnceLock::new(),
             pointer_size: OnceLock::new(),
+            is_trimmed: OnceLock::new(),
             tables: lookup::Tables::with(initials),
         })
     }
@@ -126,6 +129,7 @@ impl Btf {
             base: self.base.clone(),
             decoder: OnceLock::new(),
             pointer_size: self.pointer_size.clone(),
+            is_trimmed: self.is_trimmed.clone(),
             tables: lookup::Tables::default(),
         }
     }

@@ -4,6 +4,7 @@ mod axes;
 mod build;
 mod change;
 mod compare;
+mod member;
 mod page;
 mod pair;
 mod path;
@@ -14,6 +15,7 @@ mod search;
 mod shape;
 mod spell;
 mod suggest;
+mod syntax;
 mod tracepoint;
 
 pub use self::{
@@ -21,6 +23,7 @@ pub use self::{
     build::Builder,
     change::{Change, What},
     compare::{Limits, compare, compare_within},
+    member::find_member,
     page::{Difference, Item, Layout, Page, partners},
     pair::are_alike,
     path::locate,

@@ -6,13 +6,16 @@ use anyhow::Result;
 
 use super::{
     Definition, ItemKind, Query,
-    search::{Hits, search},
+    search::{Hits, is_of_another_system, search},
+    syntax::Wanted,
 };
 use crate::{
     btf::Kind,
     kernel::{Kernel, Reach, tracepoint::CALLBACK},
     source::Extent,
 };
+
+const IN_MISSING_MODULE: &str = "it may be in a module whose BTF is not at hand";
 
 #[derive(Debug)]
 pub enum Presence {
@@ -59,12 +62,13 @@ pub fn look_up<'a>(
             // With no other kernel to say where it lives, it may be in any module.
             Some(Presence::Absent)
                 if kernel.files().extent == Extent::Part
+                    && !(kind == ItemKind::Constant && has_kin(kernel, name))
                     && !searched
                         .iter()
                         .flatten()
                         .any(|hits| hits.roots.contains(&queries[index].root)) =>
             {
-                unknown("it may be in a module whose BTF is not at hand")
+                unknown(IN_MISSING_MODULE)
             }
             found => found.unwrap_or(Presence::Absent),
         }
@@ -92,6 +96,7 @@ impl Sought<'_> {
             .iter()
             .flatten()
             .filter_map(|hits| self.find(hits, self.kind));
+        let is_placed = everywhere.clone().next().is_some();
         let mut homes: BTreeSet<_> = everywhere
             .flatten()
             .flat_map(|one| one.modules.clone())
@@ -115,7 +120,8 @@ impl Sought<'_> {
                 let has_symbol = reach
                     .get(index)
                     .is_some_and(|found| !found.symbols.is_empty());
-                self.presence(kernel, hits, &homes, has_symbol)
+                let is_placed = is_placed || reach.iter().any(|found| !found.symbols.is_empty());
+                self.presence(kernel, hits, is_placed.then_some(&homes), has_symbol)
             }
             Err(_) => unknown("its BTF is damaged"),
         };
@@ -134,50 +140,133 @@ impl Sought<'_> {
         hits.items.get(&(self.index, self.name.to_owned(), kind?))
     }
 
+    /// `homes` are the modules that have the name in other kernels; `None` if no kernel has it.
     fn presence(
         self,
         kernel: &Kernel,
         hits: &Hits,
-        homes: &BTreeSet<String>,
+        homes: Option<&BTreeSet<String>>,
         has_symbol: bool,
     ) -> Presence {
-        let root = self.name.split(['.', '[']).next().unwrap_or(self.name);
-        let left_out = &kernel.files().left_out.names;
-        let mut modules = kernel.files().modules.keys();
-        // A pattern that matched nothing may match what was left out.
-        let is_open = self.kind.is_none() && self.query.plain_root().is_none();
-        if self.is_of_another_system(kernel) {
+        if is_of_another_system(self.query, kernel, self.name) {
             Presence::Absent
+        } else if let Some(why) = self.why_replaced(kernel) {
+            unknown(&why)
         } else if let Some(definitions) = self.find(hits, self.kind) {
-            Presence::Present(definitions.clone())
+            let is_partial = definitions.iter().any(|one| one.is_partial);
+            match kernel.coverage().why_incomplete() {
+                Some(why) if is_partial && !self.query.takes_partial => unknown(why),
+                _ => Presence::Present(definitions.clone()),
+            }
         } else if has_symbol {
             Presence::Present(Vec::new())
         } else if let Some(presence) = self.as_event(kernel, hits) {
             presence
-        } else if root != self.name && hits.roots.contains(root) {
-            Presence::Absent
-        } else if left_out.may_contain(root) || left_out.may_contain(&format!("{CALLBACK}{root}")) {
-            unknown("the fixture left it out")
-        } else if is_open && !left_out.as_bytes().is_empty() {
-            unknown("the fixture left names out")
-        } else if let Some(why) = hidden_homes(kernel, homes) {
-            unknown(&why)
-        } else if let Some(module) = modules.find(|module| kernel.module(module).is_none()) {
-            unknown(&format!("the module {module} is unreadable"))
         } else {
-            Presence::Absent
+            (self.why_unseen(kernel, hits, homes)).map_or(Presence::Absent, |why| unknown(&why))
         }
     }
 
-    fn is_of_another_system(self, kernel: &Kernel) -> bool {
-        self.query
-            .system
-            .as_ref()
-            .zip(kernel.events())
-            .is_some_and(|(wanted, events)| {
-                let systems: Vec<_> = events.groups_of(self.name).collect();
-                !systems.is_empty() && !systems.contains(&wanted.as_str())
+    /// The name of the type, for a member path.
+    fn root(&self) -> &str {
+        self.name.split(['.', '[']).next().unwrap_or(self.name)
+    }
+
+    fn is_function(self) -> bool {
+        self.kind == Some(ItemKind::Named(Kind::Function))
+            || self.query.wanted == Wanted::Named(Kind::Function)
+    }
+
+    fn is_event(self) -> bool {
+        matches!(self.kind, Some(ItemKind::Tracepoint | ItemKind::Record))
+            || (self.kind.is_none() && self.query.is_for_tracepoint())
+    }
+
+    fn is_constant(self) -> bool {
+        self.kind == Some(ItemKind::Constant)
+            || (self.kind.is_none() && self.query.suggests_constant())
+    }
+
+    fn why_replaced(self, kernel: &Kernel) -> Option<String> {
+        let is_type = !self.is_function() && !self.is_event();
+        is_type.then(|| why_replaced(kernel, self.root()))?
+    }
+
+    /// Why `kernel` may have the name, though none of the BTF at hand does.
+    fn why_unseen(
+        self,
+        kernel: &Kernel,
+        hits: &Hits,
+        homes: Option<&BTreeSet<String>>,
+    ) -> Option<String> {
+        let (root, left_out) = (self.root(), &kernel.files().left_out);
+        let has_list = self.is_event() && kernel.events().is_some();
+        if let Some(why) = kernel.coverage().why_incomplete().filter(|_| !has_list) {
+            return Some(why.to_owned());
+        }
+        if root != self.name && hits.roots.contains(root) {
+            return None;
+        }
+        if left_out.names.may_contain(root)
+            || left_out.names.may_contain(&format!("{CALLBACK}{root}"))
+        {
+            return Some("the fixture left it out".to_owned());
+        }
+        // A fixture records neither enumerators nor what a pattern would have matched.
+        let is_pattern = self.kind.is_none() && self.query.plain_root().is_none();
+        let extends_vmlinux = self.is_constant() && !is_pattern && has_kin(kernel, root);
+        let may_be_left_out = match homes {
+            _ if left_out.is_excerpt => true,
+            Some(homes) => !homes.is_disjoint(&left_out.modules),
+            None => !extends_vmlinux && !left_out.modules.is_empty(),
+        };
+        if (is_pattern && !left_out.names.as_bytes().is_empty())
+            || (self.is_constant() && may_be_left_out)
+        {
+            return Some("the fixture left names out".to_owned());
+        }
+        let mut modules = kernel.files().modules.keys();
+        let is_anywhere = homes.is_none() && !has_list && !extends_vmlinux;
+        (homes.and_then(|homes| hidden_homes(kernel, homes)))
+            .or_else(|| {
+                let module = modules.find(|module| kernel.module(module).is_none())?;
+                Some(format!("the module {module} is unreadable"))
             })
+            .or_else(|| is_anywhere.then(|| self.why_in_any_module(kernel))?)
+            .or_else(|| {
+                self.why_in_likely_module(kernel)
+                    .filter(|_| !extends_vmlinux)
+            })
+    }
+
+    /// A type that one kernel has in vmlinux or a stock module, another may have in a vendor's
+    /// module, or in the modules of the subsystem that it is named after.
+    fn why_in_likely_module(self, kernel: &Kernel) -> Option<String> {
+        if self.is_function() || self.is_event() {
+            return None;
+        }
+        let first_word = |name: &str| name.split('_').next().map(str::to_ascii_lowercase);
+        let word = first_word(self.root());
+        let without_btf = kernel.files().modules_without_btf.iter();
+        let namesakes = without_btf.filter(|module| first_word(module) == word);
+        let mut modules = BTreeSet::from_iter(kernel.foreign_modules());
+        modules.extend(namesakes.map(String::as_str));
+        Some(no_btf_for(modules.first()?, modules.len() - 1))
+    }
+
+    /// With no other kernel to say where the name lives, any module that is not described may have it.
+    fn why_in_any_module(self, kernel: &Kernel) -> Option<String> {
+        let symbols = self.is_function().then(|| kernel.kallsyms()).flatten();
+        let mut modules = kernel.files().modules_without_btf.iter();
+        // kallsyms has every function of the modules that were loaded, or came with the image.
+        if symbols.is_some() && kernel.files().extent == Extent::Package {
+            return None;
+        }
+        let first = modules.next();
+        match first.map(|first| (first, modules.count())) {
+            Some((first, more)) if symbols.is_none() => Some(no_btf_for(first, more)),
+            _ => (kernel.may_have_unlisted_modules()).then(|| IN_MISSING_MODULE.to_owned()),
+        }
     }
 
     /// What the lists of events add to the BTF, which does not have every tracepoint.
@@ -219,9 +308,34 @@ fn unknown(why: &str) -> Presence {
 /// Says which of `homes` the kernel may have without our seeing their types.
 fn hidden_homes(kernel: &Kernel, homes: &BTreeSet<String>) -> Option<String> {
     let mut hidden = homes.iter().filter(|module| kernel.may_hide_module(module));
-    let first = hidden.next()?;
-    Some(match hidden.count() {
-        0 => format!("no BTF for the module {first}"),
-        more => format!("no BTF for the module {first}, nor for {more} more that can define it"),
+    Some(no_btf_for(hidden.next()?, hidden.count()))
+}
+
+fn no_btf_for(module: &str, more: usize) -> String {
+    match more {
+        0 => format!("no BTF for the module {module}"),
+        more => format!("no BTF for the module {module}, nor for {more} more that can define it"),
+    }
+}
+
+/// Why the kernel's definitions of the type or enumerator `name` cannot be trusted.
+pub fn why_replaced(kernel: &Kernel, name: &str) -> Option<String> {
+    let module = kernel.replacing_module(name)?;
+    Some(format!(
+        "the module {module} has no BTF, and may define it differently"
+    ))
+}
+
+/// Whether an enum of vmlinux is where the enumerator `name` would be: it has several that begin
+/// with the same two words, as `bpf_map_type` does for `BPF_MAP_TYPE_ARENA`.
+fn has_kin(kernel: &Kernel, name: &str) -> bool {
+    let indent = name.len() - name.trim_start_matches('_').len();
+    let Some((end, _)) = name.match_indices('_').nth(indent + 1) else {
+        return false;
+    };
+    let btf = kernel.vmlinux().btf;
+    btf.enums().any(|id| {
+        let mut kin = (btf.enumerator_names(id)).filter(|other| other.starts_with(&name[..=end]));
+        kin.nth(1).is_some()
     })
 }

@@ -2,55 +2,53 @@
 
 use anyhow::Result;
 
-use super::path::{self, Step};
+use super::{
+    path::{self, Step},
+    syntax::{self, Wanted},
+};
 use crate::btf::Kind;
 
 /// A name, a glob or a member path, perhaps after a keyword: `struct file.f_op`.
 #[derive(Clone, Debug)]
 pub struct Query {
-    /// As the user wrote it, less the keyword.
+    /// In its plain form, less the keyword.
     pub text: String,
     /// The part that names the type.
     pub(super) root: String,
     pub(super) steps: Vec<Step>,
-    kind: Option<Kind>,
-    /// Whether it asks for tracepoints alone, as `tracepoint NAME` and `SYSTEM:NAME` do.
-    is_tracepoint: bool,
-    pub(super) system: Option<String>,
+    pub(super) wanted: Wanted,
+    /// The system of a tracepoint.
+    system: Option<glob::Pattern>,
     /// `None` if the root is a plain name.
     pattern: Option<glob::Pattern>,
+    pub(super) takes_partial: bool,
 }
 
 impl Query {
     pub fn parse(text: &str) -> Result<Self> {
-        let keyed = text.trim().split_once(' ').and_then(|(word, rest)| {
-            Some((
-                Kind::ALL.into_iter().find(|kind| kind.keyword() == word)?,
-                rest,
-            ))
-        });
-        let text = keyed.map_or(text, |(_, rest)| rest).trim();
-        let system = text
-            .split_once(':')
-            .and_then(|(start, _)| start.rsplit(' ').next());
-        let system = system.map(str::to_owned);
-        let event = (text.strip_prefix("tracepoint ")).or_else(|| Some(text.split_once(':')?.1));
-        let text = event.map_or(text, |event| {
-            event.rsplit(':').next().unwrap_or(event).trim()
-        });
-        let (root, steps) = path::parse(text)?;
+        let name = syntax::parse(text)?;
+        let (root, steps) = path::parse(&name.text)?;
         Ok(Self {
-            text: text.to_owned(),
             root: root.to_owned(),
             steps,
-            is_tracepoint: event.is_some(),
-            system,
-            kind: keyed.map(|(kind, _)| kind),
+            wanted: name.wanted,
+            system: name.system.as_deref().map(path::pattern).transpose()?,
             pattern: root
                 .contains(['*', '?', '['])
                 .then(|| path::pattern(root))
                 .transpose()?,
+            takes_partial: false,
+            text: name.text,
         })
+    }
+
+    /// Asks for what is left of a type in trimmed BTF too. That can be shown, but not compared or
+    /// pinned, so otherwise it is unknown.
+    pub fn with_partial(self) -> Self {
+        Self {
+            takes_partial: true,
+            ..self
+        }
     }
 
     /// The type's name, unless it is a glob.
@@ -63,18 +61,49 @@ impl Query {
     }
 
     pub(super) fn allows(&self, kind: Kind) -> bool {
-        !self.is_tracepoint
-            && self.kind.is_none_or(|wanted| wanted == kind)
+        [Wanted::Any, Wanted::Named(kind)].contains(&self.wanted)
             && (self.steps.is_empty() || kind != Kind::Function)
     }
 
+    fn allows_bare(&self, wanted: Wanted) -> bool {
+        [Wanted::Any, wanted].contains(&self.wanted) && self.steps.is_empty()
+    }
+
+    /// Whether it asks for the tracepoint `name`, in whichever system that is.
     pub(super) fn matches_tracepoint(&self, name: &str) -> bool {
-        self.kind.is_none() && self.steps.is_empty() && self.matches_name(name)
+        self.allows_bare(Wanted::Tracepoint) && self.matches_name(name)
+    }
+
+    pub(super) fn matches_event(&self, system: &str, name: &str) -> bool {
+        self.matches_tracepoint(name) && self.matches_system(system)
+    }
+
+    pub(super) fn matches_system(&self, system: &str) -> bool {
+        (self.system.as_ref()).is_none_or(|pattern| pattern.matches(system))
+    }
+
+    pub(super) fn has_system(&self) -> bool {
+        self.system.is_some()
     }
 
     /// Whether it asks for `name` as a value of an enum.
     pub fn matches_constant(&self, name: &str) -> bool {
-        !self.is_tracepoint && self.matches_tracepoint(name)
+        self.allows_bare(Wanted::Constant) && self.matches_name(name)
+    }
+
+    /// Whether the enumerators that it matches are items of their own. Those of a glob in lower
+    /// case are not, or `*` would list every enum's values twice.
+    pub(super) fn lists_constants(&self) -> bool {
+        self.allows_bare(Wanted::Constant) && (self.pattern.is_none() || self.suggests_constant())
+    }
+
+    /// Whether it is written as enumerators are.
+    pub(super) fn suggests_constant(&self) -> bool {
+        self.wanted == Wanted::Constant
+            || (self.allows_bare(Wanted::Constant)
+                && self
+                    .root
+                    .contains(|letter: char| letter.is_ascii_uppercase()))
     }
 
     /// Whether it can only be after a tracepoint.
@@ -82,7 +111,7 @@ impl Query {
         let is_system_call = ["sys_enter_", "sys_exit_"]
             .iter()
             .any(|start| self.root.starts_with(start));
-        self.is_tracepoint || (is_system_call && self.kind.is_none())
+        self.wanted == Wanted::Tracepoint || (is_system_call && self.wanted == Wanted::Any)
     }
 
     pub(super) fn matches_name(&self, name: &str) -> bool {

@@ -1,15 +1,18 @@
 //! Finding what queries ask for in one kernel.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap},
+    sync::Arc,
+};
 
 use anyhow::{Context as _, Result};
 use rayon::prelude::*;
 
-use super::{Builder, Member, Query, path, tracepoint};
+use super::{Body, Builder, Member, Query, Shape, path, tracepoint};
 use crate::{
     btf::Kind,
     kernel::{
-        Kernel, Unit,
+        Coverage, Kernel, Unit,
         tracepoint::{CALLBACK, record_name},
     },
 };
@@ -24,6 +27,8 @@ pub enum ItemKind {
     Tracepoint,
     /// What a tracepoint writes to the trace buffer.
     Record,
+    /// An enumerator. Its definition is its enum, with that value alone.
+    Constant,
 }
 
 impl ItemKind {
@@ -31,7 +36,7 @@ impl ItemKind {
     pub fn parse(word: &str) -> Option<Self> {
         let named = Kind::ALL.map(Self::Named).into_iter();
         named
-            .chain([Self::Member, Self::Tracepoint, Self::Record])
+            .chain([Self::Member, Self::Tracepoint, Self::Record, Self::Constant])
             .find(|kind| kind.word() == word)
     }
 
@@ -41,6 +46,7 @@ impl ItemKind {
             Self::Member => "member",
             Self::Tracepoint => "tracepoint",
             Self::Record => "record",
+            Self::Constant => "constant",
         }
     }
 }
@@ -52,12 +58,18 @@ pub struct Definition {
     pub modules: Vec<String>,
     /// The thing itself. For a member path, its offset is from the start of the type.
     pub member: Member,
+    /// Whether it is from trimmed BTF, and may have lost members or what its pointers point to.
+    pub is_partial: bool,
 }
 
 impl Definition {
     pub fn of(unit: Unit<'_>, member: Member) -> Self {
         let modules = unit.module.into_iter().map(str::to_owned).collect();
-        Self { modules, member }
+        Self {
+            modules,
+            member,
+            is_partial: false,
+        }
     }
 
     /// Equal for definitions that have the same outer layout.
@@ -65,7 +77,7 @@ impl Definition {
         (
             self.member.offset.0,
             self.member.size().0,
-            self.member.shape.outer_digest(),
+            self.member.shape.outer_digest() ^ u64::from(self.is_partial),
         )
     }
 
@@ -74,7 +86,7 @@ impl Definition {
         (
             self.member.offset.0,
             self.member.size().0,
-            self.member.shape.digest,
+            self.member.shape.digest ^ u64::from(self.is_partial),
         )
     }
 }
@@ -133,7 +145,7 @@ pub(super) fn search(kernel: &Kernel, queries: &[Query]) -> Result<Hits> {
                 && let Some(name) = found.name.strip_prefix(CALLBACK.as_bytes())
             {
                 let name = String::from_utf8_lossy(name);
-                for index in (0..queries.len()).filter(|&at| queries[at].matches_tracepoint(&name))
+                for index in (0..queries.len()).filter(|&at| asks_for(&queries[at], kernel, &name))
                 {
                     let member = tracepoint::arguments(unit, &name, found.id);
                     let member = member.with_context(|| place(kernel, unit, &name))?;
@@ -163,6 +175,7 @@ pub(super) fn search(kernel: &Kernel, queries: &[Query]) -> Result<Hits> {
                 hits.roots.insert(name.into_owned());
             }
         }
+        add_constants(kernel, unit, queries, &mut hits)?;
         Ok(hits)
     };
     let mut all = Hits::default();
@@ -180,7 +193,81 @@ pub(super) fn search(kernel: &Kernel, queries: &[Query]) -> Result<Hits> {
         }
     }
     add_records(kernel, queries, &mut all)?;
+    if kernel.coverage() == Coverage::Trimmed {
+        for definition in all.items.values_mut().flatten() {
+            definition.is_partial = can_be_trimmed(&definition.member.shape);
+        }
+    }
     Ok(all)
+}
+
+fn can_be_trimmed(shape: &Shape) -> bool {
+    match &shape.body {
+        Body::Array { element, .. } => can_be_trimmed(element),
+        body => matches!(
+            body,
+            Body::Record { .. } | Body::Pointer { .. } | Body::Function { .. }
+        ),
+    }
+}
+
+/// Whether `query` asks for the tracepoint `name`. Without a list of events, any system will do.
+fn asks_for(query: &Query, kernel: &Kernel, name: &str) -> bool {
+    query.matches_tracepoint(name) && !is_of_another_system(query, kernel, name)
+}
+
+pub(super) fn is_of_another_system(query: &Query, kernel: &Kernel, name: &str) -> bool {
+    query.has_system()
+        && kernel.events().is_some_and(|events| {
+            let mut systems = events.groups_of(name).peekable();
+            systems.peek().is_some() && !systems.any(|system| query.matches_system(system))
+        })
+}
+
+/// Adds the enumerators of `unit` that are asked for, those of anonymous enums too.
+fn add_constants(
+    kernel: &Kernel,
+    unit: Unit<'_>,
+    queries: &[Query],
+    hits: &mut Hits,
+) -> Result<()> {
+    let asking = (queries.iter().enumerate()).filter(|(_, query)| query.lists_constants());
+    let (mut plain, mut globs) = (foldhash::HashMap::<_, Vec<_>>::default(), Vec::new());
+    for (index, query) in asking {
+        match query.plain_root() {
+            Some(name) => plain.entry(name).or_default().push(index),
+            None => globs.push(index),
+        }
+    }
+    if plain.is_empty() && globs.is_empty() {
+        return Ok(());
+    }
+    let mut builder = Builder::new(unit.btf);
+    for id in unit.btf.enums() {
+        for name in unit.btf.enumerator_names(id) {
+            let matching = globs.iter().filter(|&&at| queries[at].matches_name(name));
+            for &index in plain.get(name).into_iter().flatten().chain(matching) {
+                let whole = builder.definition(name, id);
+                let whole = whole.with_context(|| place(kernel, unit, name))?;
+                let item = (index, name.to_owned(), ItemKind::Constant);
+                hits.add(item, Definition::of(unit, only_own_value(whole)));
+            }
+        }
+    }
+    Ok(())
+}
+
+/// An enum that is named after one of its values, less the others.
+fn only_own_value(whole: Member) -> Member {
+    let Body::Enum { values } = &whole.shape.body else {
+        return whole;
+    };
+    let own = values.iter().find(|(name, _)| *name == whole.name);
+    let values = own.cloned().into_iter().collect();
+    Member {
+        shape: Arc::new(Shape::new(whole.shape.size, Body::Enum { values })),
+        ..whole
+    }
 }
 
 /// Adds the record of each tracepoint that was found. A system call's has no callback to be found by.
@@ -207,7 +294,7 @@ fn add_records(kernel: &Kernel, queries: &[Query], hits: &mut Hits) -> Result<()
         .into_iter()
         .flat_map(|list| list.all());
     for (_, name) in classes.filter(|(class, _)| class.starts_with("syscall_e")) {
-        let asking = (0..queries.len()).filter(|&at| queries[at].matches_tracepoint(name));
+        let asking = (0..queries.len()).filter(|&at| asks_for(&queries[at], kernel, name));
         events.extend(asking.map(|index| ((index, name.to_owned()), None)));
     }
     for ((index, name), module) in events {

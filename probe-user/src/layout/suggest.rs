@@ -36,7 +36,11 @@ pub(super) fn suggest(kernels: &[Kernel], query: &Query) -> Suggestions {
                 .btf
                 .definitions()
                 .filter_map(|found| str::from_utf8(found.name).ok());
+            let enums = query.suggests_constant().then(|| unit.btf.enums());
+            let constants =
+                (enums.into_iter().flatten()).flat_map(|id| unit.btf.enumerator_names(id));
             names
+                .chain(constants)
                 .filter_map(|name| Some((distance(root, name)?, name.to_owned())))
                 .collect::<Vec<_>>()
         };
@@ -78,6 +82,10 @@ fn among_members(parents: &[Member], rest: &str) -> Suggestions {
                 ))
             }
             Body::Array { .. } => _ = near.insert((0, format!("{path}[0].{rest}"))),
+            Body::Enum { values } => near.extend(
+                (values.iter())
+                    .filter_map(|(name, _)| Some((distance(wanted, name)?, name.clone()))),
+            ),
             _ => {}
         }
         for placed in parent.shape.opened() {

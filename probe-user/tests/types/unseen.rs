@@ -1,1 +1,234 @@
-//! Types whose BTF is not at hand.
+//! Types that the BTF at hand does not describe: those of modules without BTF, and trimmed ones.
+
+use std::process::Command;
+
+use kcompat::Layouts;
+use serde_json::Value;
+
+use crate::common::{Run, Sandbox, btf::Btf};
+
+/// The status of each name on the last kernel.
+#[track_caller]
+fn statuses(sandbox: &Sandbox, line: &str) -> String {
+    let page = (sandbox.kcompat(&format!("show {line} --format json"))).json();
+    let status = |item: &Value| {
+        let last = item["kernels"].as_array().unwrap().last().unwrap();
+        last["status"].as_str().unwrap().to_owned()
+    };
+    let all: Vec<_> = page["items"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(status)
+        .collect();
+    all.join(" ")
+}
+
+/// Builds an out-of-tree module that has these functions and no BTF.
+fn module_without_btf(sandbox: &Sandbox, path: &str, name: &str, functions: &[&str]) {
+    let info =
+        format!(r#"const char info[] __attribute__((section(".modinfo"))) = "name={name}";"#);
+    let bodies = functions
+        .iter()
+        .map(|name| format!("void {name}(void) {{}}"));
+    sandbox.write("module.c", info + &bodies.collect::<String>());
+    let mut gcc = Command::new("gcc");
+    gcc.arg("-c").arg(sandbox.path("module.c"));
+    Run::of(gcc.arg("-o").arg(sandbox.write(path, ""))).exits(0);
+}
+
+const REPLACED: &str = "the module ib_core has no BTF";
+
+#[test]
+fn a_module_without_btf_makes_its_own_types_unknown_and_no_others() {
+    let sandbox = Sandbox::new();
+    module_without_btf(&sandbox, "ib_core.ko", "ib_core", &[]);
+    let owned = "ib_device.name rdma_port_counter ib_mad_agent IB_QPT_RC";
+    let others = "task_struct.pid net_device list_head rdma_cgroup ib_umad_file vfs_read";
+    let kernel = "-k 6.1 --overlay ib_core.ko";
+    assert_eq!(
+        statuses(&sandbox, &format!("{owned} {kernel}")),
+        ["unknown"; 4].join(" ")
+    );
+    assert_eq!(
+        statuses(&sandbox, &format!("{others} {kernel}")),
+        ["present"; 6].join(" ")
+    );
+}
+
+#[test]
+fn a_lock_is_unknown_where_the_module_of_its_type_has_no_btf() {
+    let sandbox = Sandbox::new();
+    for name in ["ib_core", "ib_umad"] {
+        module_without_btf(&sandbox, &format!("{name}.ko"), name, &[]);
+    }
+    (sandbox.kcompat("lock ib_device.name ib_umad_file task_struct.pid -k 6.1")).exits(0);
+    let check = |rest| sandbox.kcompat(&format!("check --lock kcompat.lock --format json {rest}"));
+    check("-k 6.1 --overlay ib_core.ko")
+        .prints(REPLACED)
+        .judges(
+            "ib_device.name: unknown lock-missing
+         ib_umad_file: ok
+         task_struct.pid: ok",
+        );
+    check("-k 6.1 --overlay ib_umad.ko").judges(
+        "ib_device.name: ok
+         ib_umad_file: unknown lock-missing",
+    );
+    check("-k 5.10").judges("ib_umad_file: unknown lock-missing");
+}
+
+/// A root with the stock module `acme`, whose `acme_device` is in vmlinux too.
+fn root(sandbox: &Sandbox) {
+    let mut btf = Btf::new();
+    let task = btf.structure("task", 4, &[("pid", Btf::INT, 0)]);
+    let task = btf.pointer(task);
+    let stats = btf.structure("port_stats", 8, &[("sent", Btf::LONG, 0)]);
+    let device = btf.structure(
+        "acme_device",
+        16,
+        &[("owner", task, 0), ("stats", stats, 64)],
+    );
+    let device = btf.pointer(device);
+    let hint = btf.structure("acme_hint", 4, &[("level", Btf::INT, 0)]);
+    let socket = btf.structure("socket", 16, &[("device", device, 0), ("hint", hint, 64)]);
+    let socket = btf.pointer(socket);
+    btf.function("bind", 0, &[("task", task), ("socket", socket)]);
+    btf.function("map_queues", 0, &[("device", device)]);
+    sandbox.write("root/lib/modules/6.1.0/vmlinux", btf.bytes());
+    module_without_btf(sandbox, "acme.ko", "acme", &["acme_register"]);
+    sandbox.write("stock.btf", btf.bytes());
+}
+
+#[test]
+fn every_way_of_replacing_a_module_gives_the_same_answers() {
+    let sandbox = Sandbox::new();
+    root(&sandbox);
+    let names = "acme_device.stats port_stats acme_private task socket acme_hint";
+    assert_eq!(
+        statuses(&sandbox, &format!("{names} -k root")),
+        "present present absent present present present"
+    );
+    sandbox.kcompat("lock acme_device -k root").exits(0);
+    sandbox.write(
+        "root/lib/modules/6.1.0/updates/acme.ko",
+        sandbox.read("acme.ko"),
+    );
+    sandbox.kcompat("import root --into a").exits(0);
+    (sandbox.kcompat("import stock.btf --overlay acme.ko --into b")).exits(0);
+    let cause = "the module acme has no BTF";
+    for kernel in ["root", "stock.btf --overlay acme.ko", "a", "b"] {
+        assert_eq!(
+            statuses(&sandbox, &format!("{names} -k {kernel}")),
+            "unknown unknown unknown present present present",
+            "{kernel}"
+        );
+        (sandbox.kcompat(&format!(
+            "check --lock kcompat.lock -k {kernel} --format json"
+        )))
+        .prints(cause)
+        .judges("acme_device: unknown lock-missing");
+        let lock = sandbox.kcompat(&format!("lock acme_device -o - -k {kernel}"));
+        lock.exits(2).complains(cause);
+        let diff = sandbox.kcompat(&format!(
+            "diff stock.btf {kernel} acme_device --format json"
+        ));
+        diff.prints(cause);
+    }
+    for source in ["root", "a", "b"] {
+        let kernel = Layouts::open(sandbox.path(source)).unwrap();
+        let error = kernel.offset_of("acme_device.stats").unwrap_err();
+        assert!(error.to_string().contains(cause), "{error}");
+        assert_eq!(kernel.offset_of("socket.hint").unwrap(), 8);
+    }
+}
+
+#[test]
+fn a_module_s_symbols_tell_its_types_whatever_it_is_called() {
+    let sandbox = Sandbox::new();
+    root(&sandbox);
+    sandbox.write("k/vmlinux", sandbox.read("stock.btf"));
+    sandbox.write("k/kallsyms", "0 T bind\n");
+    let line = "acme_device task -k k --overlay vendor.ko";
+    module_without_btf(
+        &sandbox,
+        "vendor.ko",
+        "vendor",
+        &["acme_add", "acme_remove"],
+    );
+    assert_eq!(statuses(&sandbox, line), "unknown present");
+    module_without_btf(&sandbox, "vendor.ko", "vendor", &["gpu_add", "task_helper"]);
+    assert_eq!(statuses(&sandbox, line), "present present");
+}
+
+#[test]
+fn a_name_is_absent_only_if_no_module_can_hide_it() {
+    let sandbox = Sandbox::new();
+    sandbox.unpack("6.1", "whole");
+    sandbox.write("bare.btf", sandbox.read("whole/vmlinux"));
+    for (line, expected) in [
+        ("no_such_type -k 6.1", "absent"),
+        ("no_such_type -k 5.10", "unknown"),
+        ("no_such_type -k bare.btf", "unknown"),
+        (
+            "task_struct.none BPF_MAP_TYPE_NONE -k bare.btf",
+            "absent absent",
+        ),
+        ("EXT4_MOUNT_NONE -k 6.1", "unknown"),
+        ("maple_tree -k 6.1 -k 5.10", "absent"),
+    ] {
+        assert_eq!(statuses(&sandbox, line), expected, "{line}");
+    }
+}
+
+/// `min.btf`: what bpftool keeps of `full.btf` for an object that reads `task_struct.pid`.
+fn trimmed() -> Sandbox {
+    let sandbox = Sandbox::with_programs();
+    sandbox.unpack("6.1", "whole");
+    sandbox.write("full.btf", sandbox.read("whole/vmlinux"));
+    let mut bpftool = Command::new(xtask::system::program("bpftool").unwrap());
+    bpftool.args(["gen", "min_core_btf", "full.btf", "min.btf", "probe.bpf.o"]);
+    Run::of(bpftool.current_dir(sandbox.path(""))).exits(0);
+    sandbox
+}
+
+#[test]
+fn what_min_core_btf_dropped_is_unknown() {
+    let sandbox = trimmed();
+    sandbox.kcompat("import min.btf --into fleet").exits(0);
+    let names = "task_struct task_struct.pid task_struct.comm file vfs_read BPF_MAP_TYPE_HASH";
+    for kernel in ["min.btf", "fleet"] {
+        assert_eq!(
+            statuses(&sandbox, &format!("{names} -k full.btf -k {kernel}")),
+            "present present unknown unknown unknown unknown"
+        );
+    }
+    (sandbox.kcompat("lock task_struct task_struct.pid file -k full.btf")).exits(0);
+    (sandbox.kcompat("check --lock kcompat.lock -k min.btf --format json")).judges(
+        "task_struct: unknown lock-missing
+         task_struct.pid: ok
+         file: unknown lock-missing",
+    );
+    let lock = sandbox.kcompat("lock task_struct -k min.btf -o -");
+    lock.exits(2).complains("trimmed");
+    let diff = sandbox.kcompat("diff full.btf min.btf task_struct file --format json");
+    assert_eq!(diff.json()["unknown"].as_array().unwrap().len(), 2);
+
+    let [full, min] =
+        ["full.btf", "min.btf"].map(|file| Layouts::open(sandbox.path(file)).unwrap());
+    assert_eq!(
+        min.offset_of("task_struct.pid").unwrap(),
+        full.offset_of("task_struct.pid").unwrap()
+    );
+    let error = min.offset_of("task_struct.comm").unwrap_err();
+    assert!(error.to_string().contains("trimmed"), "{error}");
+}
+
+#[test]
+fn a_small_btf_with_gaps_and_no_functions_is_not_taken_for_trimmed() {
+    let (sandbox, mut btf) = (Sandbox::new(), Btf::new());
+    btf.structure("s", 96, &[("a", Btf::INT, 32), ("b", Btf::LONG, 192)]);
+    sandbox.write("k.btf", btf.bytes());
+    assert_eq!(statuses(&sandbox, "s.c t -k k.btf"), "absent absent");
+    sandbox.kcompat("show s -k k.btf").prints("hole");
+}

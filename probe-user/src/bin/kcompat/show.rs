@@ -1,6 +1,6 @@
 //! `kcompat show`.
 
-use std::ffi::OsStr;
+use std::{ffi::OsStr, path::Path};
 
 use anyhow::Result;
 use kcompat::{
@@ -16,7 +16,8 @@ use crate::{
 };
 
 pub fn run(args: &Show) -> Result<Status> {
-    let queries = queries(&args.names)?;
+    let queries = queries(&args.names)?.into_iter().map(Query::with_partial);
+    let queries: Vec<_> = queries.collect();
     let set = sources::open(&args.sources, Otherwise::BundledAndHost)?;
     output::refuse_to_overwrite(&args.output, &sources::paths(&set))?;
     let page = Page::new(&set.kernels, &queries);
@@ -28,7 +29,8 @@ pub fn run(args: &Show) -> Result<Status> {
         all_changes: args.all_changes,
     };
     let has_kernels = !set.kernels.is_empty();
-    let mut status = output::deliver(&args.output, has_kernels, &errors, |format| {
+    let has_result = page.items.iter().any(|item| item.kind.is_some());
+    let mut status = output::deliver(&args.output, has_result, &errors, |format| {
         view.render(&errors, format)
     });
     for item in page
@@ -37,11 +39,15 @@ pub fn run(args: &Show) -> Result<Status> {
         .filter(|item| item.kind.is_none() && has_kernels)
     {
         console::error(&not_found(item));
-        // A file's name can pass for a member path, so this is a hint and no refusal.
-        if std::path::Path::new(&item.name).exists()
-            || matches!(item.name.as_str(), "host" | "bundled")
-        {
-            console::note(&format!("if {0} is a kernel, write `-k {0}`", item.name));
+        // A file's name can pass for a member path or an event, so this is a hint and no refusal.
+        let typed = args.names.iter().zip(&queries);
+        for (name, _) in typed.filter(|(_, query)| query.text == item.name) {
+            if Path::new(name).exists()
+                || matches!(name.as_str(), "host" | "bundled")
+                || (name.contains('/') && !name.contains(':'))
+            {
+                console::note(&format!("if {name} is a kernel, write `-k {name}`"));
+            }
         }
         status = status.max(Status::No);
     }
@@ -53,21 +59,30 @@ pub fn queries(names: &[String]) -> Result<Vec<Query>> {
     names.iter().map(|name| Query::parse(name)).collect()
 }
 
-/// Whether `name` cannot be a C name or a glob of them, and looks like a kernel.
+/// Whether `name` looks like a kernel, and cannot be a name or a glob of them.
 fn is_kernel(name: &str) -> bool {
-    let outside_classes = name.split('[').next().unwrap_or(name);
-    outside_classes.contains(['/', '-', '=', '+'])
-        || name.starts_with(|first: char| first.is_ascii_digit())
+    let is_in_tracefs = name.contains("events/");
+    if name.contains('/') && !is_in_tracefs && Path::new(name).exists() {
+        return true;
+    }
+    let Ok(Query { text, .. }) = Query::parse(name) else {
+        return name.starts_with(['/', '.']) && name.contains('/');
+    };
+    let outside_classes = text.split('[').next().unwrap_or(&text);
+    // Some events begin with a digit, as `9p_client_req` does.
+    outside_classes.contains(['-', '=', '+'])
+        || (text.starts_with(|first: char| first.is_ascii_digit())
+            && (text.contains('.') || !text.contains('_')))
 }
 
 pub fn not_found(item: &Item) -> String {
     let mut message = format!("{} is in no kernel", item.name);
-    if item
-        .presence
-        .iter()
-        .any(|presence| matches!(presence, Presence::Unknown { .. }))
-    {
-        message += ", as far as their types are known";
+    let why = item.presence.iter().find_map(|presence| match presence {
+        Presence::Unknown { why } => Some(why),
+        _ => None,
+    });
+    if let Some(why) = why.filter(|_| item.suggestions.note.is_none()) {
+        message += &format!(", as far as their types are known ({why})");
     }
     if let Some(note) = &item.suggestions.note {
         message += &format!("; {note}");
