@@ -1,185 +1,154 @@
 //! From the parts of many files to kernels.
 //!
 //! A package's parts belong together by the release that they are installed for, whichever
-//! package and whichever `-k` they came from. All others belong together by their folder.
+//! package and whichever `-k` they came from. All others belong together by their folder, within
+//! which `group` decides whose each is.
 
 use std::{
     collections::{HashMap, HashSet},
-    path::Path,
+    path::{Path, PathBuf},
+    ptr,
 };
 
 use anyhow::{Result, anyhow};
 
 use super::{
-    Arch, Evidence, Extent, Identity, KernelFiles,
+    Evidence, KernelFiles, combine,
     file::Unpacked,
-    fixture, form, modules, names,
-    part::Content,
+    group::{Group, Groups},
+    part::{Content, Part},
     piece::{Home, Piece},
+    tree,
 };
+
+/// What became of a piece.
+enum Use {
+    /// It is an image of the kernel with this index, or the config of one that has none.
+    Kernel(usize),
+    /// It adds to a kernel.
+    Addition,
+    Stray(String),
+}
 
 /// The pieces of every source of a run.
 pub struct Pieces<'a> {
-    by_home: HashMap<Home, Vec<Piece<'a>>>,
+    /// A file that several sources hold counts once.
+    files: HashMap<&'a Path, &'a Unpacked>,
+    kernels: Vec<Group<'a>>,
+    /// Every piece that is not ignored has an entry in `homes`.
+    homes: HashMap<*const Part, usize>,
+    uses: HashMap<*const Part, Use>,
 }
 
 impl<'a> Pieces<'a> {
     pub fn new(files: impl Iterator<Item = &'a Unpacked>) -> Self {
+        let mut all = Self {
+            files: HashMap::new(),
+            kernels: Vec::new(),
+            homes: HashMap::new(),
+            uses: HashMap::new(),
+        };
+        let files =
+            files.filter(|file| ptr::eq(*all.files.entry(&file.path).or_insert(file), *file));
+        let pieces: Vec<_> = files.flat_map(Piece::all).collect();
+        let build_trees = build_trees(&pieces);
         let mut by_home = HashMap::<_, Vec<_>>::new();
-        for piece in files.flat_map(Piece::all) {
-            by_home.entry(piece.home()).or_default().push(piece);
+        for piece in pieces {
+            if let Some(home) = home(piece, &build_trees) {
+                by_home.entry(home).or_default().push(piece);
+            }
         }
-        Self { by_home }
+        for (home, pieces) in by_home.values().enumerate() {
+            (all.homes).extend(pieces.iter().map(|piece| (key(*piece), home)));
+            all.add(Groups::new(pieces));
+        }
+        all
+    }
+
+    fn add(&mut self, groups: Groups<'a>) {
+        for kernel in groups.kernels {
+            let index = self.kernels.len();
+            for &piece in &kernel.files {
+                let is_config = piece.part.content == Content::Evidence(Evidence::Config);
+                let role = match is_config && kernel.images.is_empty() {
+                    true => Use::Kernel(index),
+                    false => Use::Addition,
+                };
+                self.uses.insert(key(piece), role);
+            }
+            let images = kernel.images.iter();
+            (self.uses).extend(images.map(|&image| (key(image), Use::Kernel(index))));
+            self.kernels.push(kernel);
+        }
+        let strays = groups.strays.into_iter();
+        (self.uses).extend(strays.map(|(piece, why)| (key(piece), Use::Stray(why))));
+    }
+
+    fn pieces(&self, files: &[Unpacked]) -> impl Iterator<Item = Piece<'a>> {
+        let files = files.iter().filter_map(|file| self.files.get(&*file.path));
+        files.copied().flat_map(Piece::all)
     }
 
     /// The kernels in `files`, and an error for each thing in them that should have been part of one.
-    pub fn kernels(&self, files: &'a [Unpacked]) -> Vec<Result<KernelFiles>> {
-        let mut seen_homes = HashSet::new();
+    pub fn kernels(&self, files: &[Unpacked]) -> Vec<Result<KernelFiles>> {
+        let (mut seen_kernels, mut seen_errors) = (HashSet::new(), HashSet::new());
         let assemble = |piece: Piece<'a>| {
-            let why = match &piece.part.content {
-                Content::Vmlinux { .. } if self.is_copy(piece) => return None,
-                Content::Vmlinux { release } => {
-                    return Some(self.kernel(piece, release.as_deref()));
+            let home = self.homes.get(&key(piece))?;
+            if let Some(why) = piece.problem() {
+                return Some(Err(anyhow!("{}: {why}", piece.place())));
+            }
+            match self.uses.get(&key(piece))? {
+                Use::Kernel(index) => {
+                    let is_new = seen_kernels.insert(index);
+                    is_new.then(|| combine::kernel(&self.kernels[*index], piece))
                 }
-                Content::Unreadable { why } => why.clone(),
-                Content::Other { what } if piece.promises_kernel() => what.clone(),
-                _ => piece
-                    .why_stranded()
-                    .filter(|_| seen_homes.insert(piece.home()) && !self.has_image(piece))?,
-            };
-            let place = match piece.part.content {
-                Content::Unreadable { .. } | Content::Other { .. } => piece.place(),
-                _ => piece.file.path.display().to_string(),
-            };
-            Some(Err(anyhow!("{place}: {why}")))
+                Use::Addition => None,
+                Use::Stray(why) => {
+                    let place = match piece.part.installed {
+                        Some(_) if !piece.is_in_root() => piece.file.path.display().to_string(),
+                        _ => piece.place(),
+                    };
+                    let is_new = seen_errors.insert((home, why));
+                    is_new.then(|| Err(anyhow!("{place}: {why}")))
+                }
+            }
         };
-        files
-            .iter()
-            .flat_map(Piece::all)
-            .filter_map(assemble)
-            .collect()
+        self.pieces(files).filter_map(assemble).collect()
     }
 
     /// Whether `files` add something to a kernel, or are why one has an error.
-    pub fn any_used(&self, files: &'a [Unpacked]) -> bool {
-        let mut pieces = files.iter().flat_map(Piece::all);
-        pieces.any(|piece| {
-            !matches!(piece.part.content, Content::Other { .. }) && self.has_image(piece)
-        })
-    }
-
-    fn neighbours(&self, piece: Piece<'_>) -> &[Piece<'a>] {
-        self.by_home.get(&piece.home()).map_or(&[], Vec::as_slice)
-    }
-
-    /// Whether there is an image for `piece` to belong to, if only one with an error of its own.
-    fn has_image(&self, piece: Piece<'_>) -> bool {
-        self.neighbours(piece)
-            .iter()
-            .any(|other| match other.part.content {
-                Content::Vmlinux { .. } => other.takes_neighbours(),
-                Content::Unreadable { .. } | Content::Other { .. } => {
-                    other.name().starts_with("vmlinu")
-                }
-                _ => false,
-            })
-    }
-
-    fn kernel(&self, image: Piece<'_>, stated_release: Option<&str>) -> Result<KernelFiles> {
-        let candidates = image.names();
-        let name = candidates.first().cloned().unwrap_or_else(|| image.name());
-        let mut kernel = KernelFiles::new(image.source(), name, image.part.own_bytes());
-
-        let installed = image.part.installed.as_ref();
-        let mut named = candidates.iter().map(|name| Identity::from_name(name));
-        let named = named
-            .find(|identity| identity.release.is_some())
-            .unwrap_or_default();
-        kernel.identity = match installed
-            .map(|installed| installed.release.as_str())
-            .or(stated_release)
-        {
-            Some(release) if named.release.as_deref() != Some(release) => {
-                Identity::from_release(release)
-            }
-            _ => named,
-        };
-        if let Some(distro) = btfhub_distro(&image.file.path) {
-            kernel.identity.distro = Some(distro);
-        }
-
-        self.add_neighbours(&mut kernel, image)
-            .map_err(|error| error.context(image.source()))?;
-        Ok(kernel)
-    }
-
-    fn add_neighbours(&self, kernel: &mut KernelFiles, image: Piece<'_>) -> Result<()> {
-        let neighbours = if image.takes_neighbours() {
-            self.neighbours(image)
-        } else {
-            &[]
-        };
-        let modules = modules::choose(neighbours.iter().copied());
-        modules::add_types(kernel, &modules);
-
-        let (mut manifest, mut left_out, mut is_whole) = (None, None, !modules.is_empty());
-        for piece in neighbours {
-            let bytes = &piece.part.bytes;
-            match &piece.part.content {
-                // A `config-RELEASE` in a plain folder may be that of another image there.
-                Content::Evidence(evidence)
-                    if piece.part.installed.is_some()
-                        || names::unpacked(&piece.name()) == evidence.file_name() =>
-                {
-                    kernel.evidence.insert(*evidence, piece.part.data());
-                }
-                // Distributions spread the modules over several packages.
-                Content::ModuleOrder => {
-                    let is_here =
-                        |path| modules.contains_key(&*form::module_name(names::base(path)));
-                    is_whole &= String::from_utf8_lossy(bytes).lines().all(is_here);
-                }
-                Content::FixtureManifest => manifest = Some(bytes),
-                Content::FixtureLeftOut => left_out = Some(&**bytes),
-                Content::Unreadable { .. } => is_whole = false,
-                _ => {}
-            }
-        }
-        let was_running = [Evidence::Kallsyms, Evidence::AvailableFilterFunctions]
-            .iter()
-            .any(|evidence| kernel.evidence.contains_key(evidence));
-        if image.part.installed.is_some() && is_whole {
-            kernel.extent = Extent::Package;
-        } else if was_running {
-            kernel.extent = Extent::Running;
-        }
-        modules::add_recovered(kernel, image.part, &modules);
-        manifest.map_or(Ok(()), |manifest| {
-            fixture::apply(kernel, manifest, left_out)
-        })
-    }
-
-    /// Whether an installed kernel has this image already, in `/boot` or beside its modules.
-    fn is_copy(&self, image: Piece<'_>) -> bool {
-        let is_alike = |other: &&Piece<'_>| {
-            matches!(other.part.content, Content::Vmlinux { .. })
-                && *other.part.own_bytes() == *image.part.own_bytes()
-        };
-        image.part.installed.is_some()
-            && (self.neighbours(image).iter().find(is_alike)).is_some_and(|first| {
-                first.file.path == image.file.path && first.part.member != image.part.member
-            })
+    pub fn any_used(&self, files: &[Unpacked]) -> bool {
+        (self.pieces(files)).any(|piece| self.uses.contains_key(&key(piece)))
     }
 }
 
-/// BTFHub files its archives as `DISTRO/VERSION/ARCH/RELEASE.btf.tar.xz`.
-fn btfhub_distro(file: &Path) -> Option<String> {
-    let file = std::path::absolute(file).ok()?;
-    let mut upwards = file.iter().rev().map(|name| name.to_str());
-    let [name, arch, version, distro] = [(); 4].map(|()| upwards.next().flatten());
-    let is_version = version?.starts_with(|first: char| first.is_ascii_digit());
-    let is_distro = distro?.starts_with(|first: char| first.is_ascii_lowercase());
-    let fits =
-        name?.ends_with(".btf.tar.xz") && Arch::parse(arch?).is_some() && is_version && is_distro;
-    fits.then_some(distro?.to_owned())
+fn key(piece: Piece<'_>) -> *const Part {
+    ptr::from_ref(piece.part)
+}
+
+/// The tops of the build trees among `pieces`.
+fn build_trees(pieces: &[Piece<'_>]) -> Vec<PathBuf> {
+    let is_mark = |piece: &&Piece<'_>| tree::BUILD_TREE.contains(&&*piece.name());
+    let marks: HashSet<_> = pieces
+        .iter()
+        .filter(is_mark)
+        .map(|one| one.path())
+        .collect();
+    let tops = marks
+        .iter()
+        .filter(|path| path.ends_with(tree::BUILD_TREE[0]));
+    tops.filter_map(|path| path.parent())
+        .filter(|top| (tree::BUILD_TREE.iter()).all(|name| marks.contains(&top.join(name))))
+        .map(Path::to_owned)
+        .collect()
+}
+
+/// `None` for the files of a build tree that are not the kernel.
+fn home(piece: Piece<'_>, build_trees: &[PathBuf]) -> Option<Home> {
+    for top in build_trees {
+        if let Ok(inner) = piece.path().strip_prefix(top) {
+            return tree::is_build_output(inner).then(|| Home::Folder(top.clone()));
+        }
+    }
+    Some(piece.home())
 }

@@ -1,12 +1,14 @@
 //! Where a kernel's files lie in a package or a root file system.
 
-use std::collections::HashSet;
+use std::{collections::HashSet, path::Path};
 
 use serde::{Deserialize, Serialize};
 
 use super::{
     names,
     part::{Content, Part},
+    role::Role,
+    tree,
 };
 
 /// Ties together the files of one installed kernel.
@@ -39,7 +41,7 @@ pub fn split(path: &str) -> Option<(&str, &str)> {
         let is_module = names::unpacked(rest.trim_end_matches(".debug")).ends_with(".ko");
         let is_other = matches!(
             rest,
-            "vmlinuz" | "vmlinuz.unsigned" | "vmlinux" | "config" | ORDER
+            "vmlinuz" | "vmlinuz.unsigned" | "vmlinux" | "config" | "System.map" | ORDER
         );
         let is_built_here = rest.starts_with("build/") || rest.starts_with("source/");
         (
@@ -48,7 +50,7 @@ pub fn split(path: &str) -> Option<(&str, &str)> {
         )
     } else {
         let (root, name) = inside("boot/").filter(|(_, name)| !name.contains('/'))?;
-        let mut starts = ["vmlinuz-", "vmlinux-", "Image-", "config-"].into_iter();
+        let mut starts = ["vmlinuz-", "vmlinux-", "Image-", "config-", "System.map-"].into_iter();
         let named = starts.find_map(|start| names::unpacked(name).strip_prefix(start));
         (root, named.or(names::is_main_image(name).then_some(""))?)
     };
@@ -68,26 +70,31 @@ pub const MAX_LINKS: usize = 40;
 pub fn follow(path: &str, target: &str) -> Option<String> {
     let root = split(path)?.0;
     let inner = &path[root.len()..];
-    let folder = if target.starts_with('/') {
-        ""
-    } else {
-        inner.rsplit_once('/')?.0
-    };
+    let target = resolve(inner, target);
+    // A link that lies under `usr/lib` and names `/lib` means the same folder.
+    let is_merged = inner.starts_with("usr/lib/") && target.starts_with("lib/");
+    Some(format!(
+        "{root}{}{target}",
+        if is_merged { "usr/" } else { "" }
+    ))
+}
+
+/// Where the link at `path` leads, with the start of `path` taken as `/`.
+pub fn resolve(path: &str, target: &str) -> String {
+    let folder = path.rsplit_once('/').filter(|_| !target.starts_with('/'));
     let mut steps = Vec::new();
-    for step in folder.split('/').chain(target.split('/')) {
+    for step in folder
+        .map_or("", |(folder, _)| folder)
+        .split('/')
+        .chain(target.split('/'))
+    {
         match step {
             "" | "." => {}
             ".." => drop(steps.pop()),
             name => steps.push(name),
         }
     }
-    // A link that lies under `usr/lib` and names `/lib` means the same folder.
-    let is_merged = inner.starts_with("usr/lib/") && steps.first() == Some(&"lib");
-    Some(format!(
-        "{root}{}{}",
-        if is_merged { "usr/" } else { "" },
-        steps.join("/")
-    ))
+    steps.join("/")
 }
 
 /// The list of every module that was built with a kernel.
@@ -109,42 +116,61 @@ pub fn rank(path: &str) -> usize {
     }
 }
 
-/// Ties each of an archive's `parts` that lies in such a place to its kernel. The other files of a
-/// root file system are left out. `origin` is given the root.
-pub fn place_all(mut parts: Vec<Part>, origin: impl Fn(&str) -> Origin) -> Vec<Part> {
-    let mut roots = HashSet::new();
-    for part in parts.iter_mut().filter(|part| part.installed.is_none()) {
-        let Some((root, release)) = split(&part.member) else {
-            continue;
-        };
-        let release = match &part.content {
-            // Arch calls its image `vmlinuz-linux`.
-            Content::Vmlinux {
-                release: Some(stated),
-            } if part.member.contains("boot/") => stated,
-            _ => release,
-        };
-        let (release, origin) = (release.to_owned(), origin(root));
-        part.installed = (!release.is_empty()).then_some(Installed { release, origin });
-        if part.member.contains("lib/modules/") {
-            roots.insert(root.to_owned());
-        }
-        if let Content::Other { what } = &part.content {
-            part.content = Content::Unreadable { why: what.clone() };
-        }
-    }
-    let is_in_root = |part: &Part| roots.iter().any(|root| part.member.starts_with(root));
-    let is_at_top = |part: &Part| {
-        let mut inner = roots
-            .iter()
-            .filter_map(|root| part.member.strip_prefix(root));
-        inner.any(|name| !name.contains('/') && names::promises_kernel(name))
+/// Ties each of a package's `parts` that lies in such a place to its kernel.
+pub fn place_all(mut parts: Vec<Part>, origin: &Origin) -> Vec<Part> {
+    parts.iter_mut().for_each(|part| place(part, origin));
+    parts
+}
+
+fn place(part: &mut Part, origin: &Origin) {
+    let Some((_, release)) = split(&part.member).filter(|_| part.installed.is_none()) else {
+        return;
     };
-    parts.retain(|part| {
-        part.installed.is_some()
-            || !is_in_root(part)
-            || is_at_top(part)
-            || split(&part.member).is_some()
+    let release = match &part.content {
+        // Arch calls its image `vmlinuz-linux`.
+        Content::Vmlinux {
+            release: Some(stated),
+            ..
+        } if part.member.contains("boot/") => stated,
+        _ => release,
+    };
+    let (release, origin) = (release.to_owned(), origin.clone());
+    part.installed = (!release.is_empty()).then_some(Installed { release, origin });
+    // A System.map may be a placeholder.
+    if let Content::Other { what } = &part.content
+        && Role::of(names::base(&part.member)).is_none()
+    {
+        part.content = Content::Unreadable { why: what.clone() };
+    }
+}
+
+/// Does the same in each root file system that an archive holds, and leaves out its other files.
+pub fn place_in_roots(mut parts: Vec<Part>) -> Vec<Part> {
+    let in_modules = (parts.iter())
+        .filter(|part| part.installed.is_none() && part.member.contains("lib/modules/"));
+    let roots: HashSet<_> = in_modules
+        .filter_map(|part| Some(split(&part.member)?.0.to_owned()))
+        .collect();
+    parts.retain_mut(|part| {
+        if let Some((root, _)) = split(&part.member) {
+            if let Some(root) = roots.get(root) {
+                place(part, &Origin::Root(root.clone()));
+            }
+            return true;
+        }
+        let is_kept = |inner: &str| {
+            let folder = Path::new(inner).parent().unwrap_or(Path::new(""));
+            let is_link = matches!(part.content, Content::DanglingLink { .. });
+            tree::running_folders().any(|one| folder.starts_with(one))
+                || (!inner.contains('/') && is_wanted_at_top(inner) && !is_link)
+        };
+        let mut inner = (roots.iter()).filter_map(|root| part.member.strip_prefix(root));
+        part.installed.is_some() || inner.clone().next().is_none() || inner.any(is_kept)
     });
     parts
+}
+
+/// Whether a file at the top of a root is read. A kernel that was built in place lies there.
+pub fn is_wanted_at_top(name: &str) -> bool {
+    names::promises_kernel(name) || Role::of(name).is_some()
 }

@@ -5,10 +5,11 @@ use std::collections::{BTreeMap, HashSet};
 use anyhow::Result;
 
 use super::{
-    Data, Evidence, KernelFiles, installed,
+    BtfOrigin, Data, Evidence, KernelFiles, installed,
     part::{Content, Part},
     piece::Piece,
 };
+use crate::blob::Blob;
 
 /// The modules among `pieces` by name, each from the file that `modprobe` would load.
 pub fn choose<'a>(pieces: impl Iterator<Item = Piece<'a>>) -> BTreeMap<&'a str, &'a Part> {
@@ -39,7 +40,10 @@ pub fn add_types(kernel: &mut KernelFiles, modules: &BTreeMap<&str, &Part>) {
             set.remove(name);
         }
         match part.own_bytes() {
-            types if types.is_empty() => drop(kernel.modules_without_btf.insert(name.to_owned())),
+            // A module's types refer to its vmlinux's.
+            types if types.is_empty() || kernel.btf_origin == BtfOrigin::Missing => {
+                drop(kernel.modules_without_btf.insert(name.to_owned()))
+            }
             types => drop(kernel.modules.insert(name.to_owned(), Data::Ready(types))),
         }
         if matches!(
@@ -59,9 +63,38 @@ pub fn add_types(kernel: &mut KernelFiles, modules: &BTreeMap<&str, &Part>) {
 pub fn add_recovered(kernel: &mut KernelFiles, image: &Part, modules: &BTreeMap<&str, &Part>) {
     for evidence in Evidence::ALL {
         if let Some(own) = image.recovered(evidence) {
-            let shares = modules.values().filter_map(|part| part.recovered(evidence));
-            let joined = || Data::Joined([own].into_iter().chain(shares).collect());
-            kernel.evidence.entry(evidence).or_insert_with(joined);
+            add_list(kernel, evidence, own, modules);
+        }
+    }
+}
+
+/// Adds the vmlinux's `own` list, followed by the modules' shares, unless the kernel has one.
+pub fn add_list(
+    kernel: &mut KernelFiles,
+    evidence: Evidence,
+    own: Blob,
+    modules: &BTreeMap<&str, &Part>,
+) {
+    let shares = modules.values().filter_map(|part| part.recovered(evidence));
+    let joined = || Data::Joined([own].into_iter().chain(shares).collect());
+    kernel.evidence.entry(evidence).or_insert_with(joined);
+}
+
+/// Notes which of the modules in `loaded`, a `/proc/modules`, are out of tree or lack BTF.
+pub fn add_loaded(kernel: &mut KernelFiles, loaded: &str) {
+    for line in loaded.lines() {
+        let Some(name) = line.split_whitespace().next() else {
+            continue;
+        };
+        // A module's taints come last, as in `(OE)`.
+        if line
+            .rsplit_once(" (")
+            .is_some_and(|(_, taints)| taints.contains('O'))
+        {
+            kernel.out_of_tree.insert(name.to_owned());
+        }
+        if !kernel.modules.contains_key(name) {
+            kernel.modules_without_btf.insert(name.to_owned());
         }
     }
 }
@@ -77,6 +110,7 @@ pub fn overlay(kernel: &mut KernelFiles, modules: &BTreeMap<&str, &Part>) -> Res
     if modules.keys().any(is_there) {
         kernel.evidence.remove(&Evidence::AvailableEvents);
         kernel.evidence.remove(&Evidence::EventClasses);
+        kernel.evidence.remove(&Evidence::EventFormats);
     }
     add_types(kernel, modules);
     let replaced: HashSet<_> = modules.keys().map(|name| format!("[{name}]")).collect();

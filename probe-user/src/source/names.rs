@@ -1,13 +1,30 @@
 //! What file names are used for. Forms are told by content; a name only says which role a file
 //! has in a kernel folder, what to call it, and whether junk under it deserves an error.
 
-use super::fixture;
+use super::{Identity, Version, fixture};
 
 const PACKING: &[&str] = &[".bz2", ".gz", ".lz4", ".lzma", ".xz", ".zst"];
 const CONTAINERS: &[&str] = &[
     ".btf", ".deb", ".efi", ".pkg", ".rpm", ".debug", ".elf", ".kcompat", ".ko", ".tar", ".tgz",
-    ".vmlinux",
+    ".vmlinux", ".txz", ".tzst", ".zip",
 ];
+/// Archives, and compressors that are not read.
+const ARCHIVES: &[&str] = &[
+    ".7z",
+    ".cab",
+    ".lz",
+    ".lzo",
+    ".rar",
+    ".squashfs",
+    ".tar",
+    ".tbz2",
+    ".tgz",
+    ".txz",
+    ".tzst",
+    ".Z",
+    ".zip",
+];
+const MAIN_IMAGES: [&str; 5] = ["vmlinux", "vmlinuz", "bzImage", "zImage", "Image"];
 
 /// `name` without the endings of compressors.
 pub fn unpacked(name: &str) -> &str {
@@ -33,24 +50,84 @@ pub fn base(member: &str) -> &str {
     member.rsplit('/').next().unwrap_or(member)
 }
 
+/// An archive's path, without `./` or `/` in front.
+pub fn tidy(path: &str) -> &str {
+    path.trim_start_matches("./").trim_start_matches('/')
+}
+
+/// Whether a file of this name is passed over, as macOS's `._NAME` is.
+pub fn is_hidden(name: &str) -> bool {
+    name.starts_with('.') && unpacked(name) != ".config"
+}
+
+/// Whether this is what /boot or a modules folder has beside a kernel, and is no part of one.
+pub fn is_boot_neighbour(name: &str) -> bool {
+    let starts = ["initrd", "initramfs", "symvers", "dtb"];
+    let names = [
+        "build",
+        "source",
+        "efi",
+        "grub",
+        "grub2",
+        "loader",
+        "lost+found",
+    ];
+    starts.iter().any(|start| name.starts_with(start)) || names.contains(&name)
+}
+
+/// Whether `text` holds a release of Linux, and not just any version.
+pub fn is_release(text: &str) -> bool {
+    let version = (Identity::from_name(text).release).and_then(|one| Version::parse(&one));
+    version.is_some_and(|version| ((2, 6)..(20, 0)).contains(&version.series()))
+}
+
+/// Whether this is the name of a checksum, a signature or a document.
+pub fn is_note(name: &str) -> bool {
+    let endings = [
+        ".asc", ".json", ".md", ".md5", ".sha1", ".sha256", ".sha512", ".sig", ".txt", ".h",
+        ".hmac",
+    ];
+    endings.iter().any(|ending| name.ends_with(ending))
+}
+
 /// Whether a kernel of this name makes the folder that it is in a kernel folder.
 pub fn is_main_image(name: &str) -> bool {
-    matches!(
-        stem(name),
-        "vmlinux" | "vmlinuz" | "bzImage" | "zImage" | "Image"
-    )
+    MAIN_IMAGES.contains(&stem(name))
+}
+
+/// What tells an image from others: `RELEASE` in `vmlinuz-RELEASE` and in `RELEASE.btf`.
+pub fn image_tag(name: &str) -> Option<&str> {
+    let stem = stem(name);
+    let after = |start: &&str| stem.strip_prefix(*start)?.strip_prefix(['-', '_', '.']);
+    (!is_main_image(name)).then(|| MAIN_IMAGES.iter().find_map(after).unwrap_or(stem))
+}
+
+/// Whether this is the name of a kernel's image or BTF.
+pub fn is_image(name: &str) -> bool {
+    let plain = unpacked(name);
+    let begins = |start: &&str| {
+        plain
+            .strip_prefix(*start)
+            .is_some_and(|rest| rest.starts_with('-'))
+    };
+    let is_btf = [".btf", ".btf.tar"].iter().any(|one| plain.ends_with(one));
+    is_btf || (!is_note(plain) && (is_main_image(name) || MAIN_IMAGES.iter().any(begins)))
+}
+
+/// Whether this is the name of an archive that speaks of a kernel or has a release in it.
+fn is_kernel_archive(name: &str) -> bool {
+    let plain = unpacked(name);
+    let stem = ARCHIVES.iter().find_map(|one| plain.strip_suffix(one));
+    let is_kernel_word = |word: &str| {
+        ["boot", "btf", "kernel", "kernels", "linux"].contains(&word) || MAIN_IMAGES.contains(&word)
+    };
+    stem.is_some_and(|stem| is_release(stem) || stem.split(['-', '_', '.']).any(is_kernel_word))
+        && !is_boot_neighbour(name)
 }
 
 /// Whether a file of this name was meant as a kernel, so that passing over it would hide one.
 pub fn promises_kernel(name: &str) -> bool {
     let plain = unpacked(name);
-    let is_note = [
-        ".asc", ".json", ".md", ".md5", ".sha1", ".sha256", ".sha512", ".sig", ".txt", ".h",
-    ]
-    .iter()
-    .any(|ending| plain.ends_with(ending));
-    let starts = ["vmlinuz-", "vmlinux-", "Image-", "bzImage-", "zImage-"];
-    let is_image = is_main_image(name) || starts.iter().any(|start| plain.starts_with(start));
     let is_package = plain.ends_with(".deb") || plain.ends_with(".rpm");
     // Arch names the kernel's package `linux`, and a version follows.
     let is_arch_package = plain.ends_with(".pkg.tar")
@@ -58,13 +135,12 @@ pub fn promises_kernel(name: &str) -> bool {
             .strip_prefix("linux-")
             .is_some_and(|rest| rest.starts_with(|first: char| first.is_ascii_digit()));
     is_arch_package
-        || (is_image && !is_note)
+        || is_image(name)
+        || is_kernel_archive(name)
         || (is_package
             && ["linux-image-", "linux-binary-", "linux-modules-", "kernel-"]
                 .iter()
                 .any(|start| name.starts_with(start)))
-        || [".btf", ".btf.tar", ".ko"]
-            .iter()
-            .any(|ending| plain.ends_with(ending))
+        || plain.ends_with(".ko")
         || name.ends_with(fixture::SUFFIX)
 }

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Data, Syntax, installed::Installed};
+use super::{Arch, Data, Syntax, installed::Installed};
 use crate::blob::Blob;
 
 /// A text file that says something about a kernel beyond its types.
@@ -65,6 +65,10 @@ pub enum Content {
     /// A vmlinux's BTF, and the release that the image around it states.
     Vmlinux {
         release: Option<String>,
+        /// Set for an image that was built without BTF. Its bytes are then an empty BTF.
+        lacks_btf: bool,
+        /// The architecture of such an image, which has no types to tell it.
+        arch: Option<Arch>,
     },
     /// A module's BTF, which is empty if it has none.
     Module {
@@ -76,6 +80,14 @@ pub enum Content {
     /// The list of the modules that were built with the kernel.
     ModuleOrder,
     Evidence(Evidence),
+    /// The vmlinux's symbols, as the build lists them.
+    SystemMap,
+    /// The release in `/proc/version` or the like. The bytes are the release alone.
+    Release,
+    /// `/proc/modules`.
+    LoadedModules,
+    /// One of tracefs's `events/SYSTEM/EVENT/format`.
+    EventFormat,
     FixtureManifest,
     FixtureLeftOut,
     /// A kernel package whose files are all in the packages that it depends on.
@@ -85,6 +97,10 @@ pub enum Content {
     /// Something that has to do with a kernel, and cannot be used.
     Unreadable {
         why: String,
+    },
+    /// An archive's link that is named like a kernel's file, and leads out of the archive.
+    DanglingLink {
+        target: String,
     },
     /// Anything else, which is an error only if the user named it.
     Other {
@@ -138,6 +154,28 @@ impl Part {
         self.list_len
             .and_then(split)
             .unwrap_or_else(|| Data::Ready(self.bytes.clone()))
+    }
+
+    /// A text file's bytes, without its index.
+    pub fn text(&self) -> Blob {
+        let text = self.list_len.and_then(|len| self.bytes.slice(0, len));
+        text.unwrap_or_else(|| self.bytes.clone())
+    }
+
+    /// Whether it is a vmlinux's BTF, or an image that has that.
+    pub fn has_btf(&self) -> bool {
+        matches!(self.content, Content::Vmlinux { lacks_btf, .. } if !lacks_btf)
+    }
+
+    /// Why it cannot be read, if that is so.
+    pub fn problem(&self) -> Option<String> {
+        match &self.content {
+            Content::Unreadable { why } => Some(why.clone()),
+            Content::DanglingLink { target } => Some(format!(
+                "it is a link to {target}, which is not in the archive"
+            )),
+            _ => None,
+        }
     }
 
     /// Its bytes without those lists.

@@ -1,12 +1,15 @@
-//! A part in its place: where it lies, what it is called, and what it belongs with.
+//! An extracted file with its path, which says what it is called and what it may belong with.
 
 use std::path::{Path, PathBuf};
 
 use super::{
+    Evidence, Identity,
     file::Unpacked,
-    installed::{Installed, Origin},
+    installed::{self, Installed, Origin},
     names,
     part::{Content, Part},
+    role::Role,
+    tree,
 };
 
 /// A part, and the file that it is in.
@@ -16,11 +19,12 @@ pub struct Piece<'a> {
     pub part: &'a Part,
 }
 
-/// What the parts of one kernel have in common.
+/// Where the files of one or more kernels lie together.
 #[derive(Eq, Hash, PartialEq)]
 pub enum Home {
-    /// With the file or folder that holds the root, unless it is from packages.
-    Release(Installed, Option<PathBuf>),
+    /// The packages of one release.
+    Packages(Installed),
+    /// A folder, with its `btf/`, `boot/`, `proc/` and the like, or a root file system.
     Folder(PathBuf),
 }
 
@@ -30,7 +34,7 @@ impl<'a> Piece<'a> {
     }
 
     /// Its path, as if archives were folders.
-    fn path(self) -> PathBuf {
+    pub fn path(self) -> PathBuf {
         match self.part.member.as_str() {
             "" => self.file.path.clone(),
             member => self.file.path.join(member),
@@ -49,23 +53,43 @@ impl<'a> Piece<'a> {
     }
 
     pub fn name(self) -> String {
-        self.path()
-            .file_name()
-            .unwrap_or_default()
-            .to_string_lossy()
-            .into_owned()
+        file_name(&self.path())
     }
 
-    fn folder(self) -> PathBuf {
-        self.path().parent().map(Path::to_owned).unwrap_or_default()
+    /// Whether its archive only wraps it, as `RELEASE.btf.tar.xz` does.
+    fn is_wrapped(self) -> bool {
+        matches!(&self.file.parts[..], [only] if only.has_btf() && only.installed.is_none())
+            && !self.part.member.is_empty()
+            && !self.part.member.contains('/')
+    }
+
+    pub fn folder(self) -> PathBuf {
+        let path = match self.is_wrapped() {
+            true => self.file.path.clone(),
+            false => self.path(),
+        };
+        let event = tree::event(&path).filter(|_| self.part.content == Content::EventFormat);
+        let folder = event.map_or(path.parent(), |(tracefs, _)| Some(tracefs));
+        folder.map(Path::to_owned).unwrap_or_default()
     }
 
     pub fn home(self) -> Home {
-        let Some(installed) = self.part.installed.clone() else {
-            return Home::Folder(self.folder());
-        };
-        let is_root = matches!(installed.origin, Origin::Root(_));
-        Home::Release(installed, is_root.then(|| self.file.path.clone()))
+        match &self.part.installed {
+            None => Home::Folder(tree::top(&self.folder()).to_owned()),
+            Some(_) if self.is_in_root() => {
+                let root = installed::split(&self.part.member).map_or("", |(root, _)| root);
+                Home::Folder(self.file.path.join(root))
+            }
+            Some(installed) => Home::Packages(installed.clone()),
+        }
+    }
+
+    pub fn is_in_root(self) -> bool {
+        (self.part.installed.as_ref()).is_some_and(|one| matches!(one.origin, Origin::Root(_)))
+    }
+
+    pub fn is_from_running_system(self) -> bool {
+        tree::is_running(&self.folder())
     }
 
     /// The file, and the member if it is in an archive.
@@ -76,54 +100,109 @@ impl<'a> Piece<'a> {
         }
     }
 
-    pub fn takes_neighbours(self) -> bool {
-        self.part.installed.is_some() || names::is_main_image(&self.name())
+    /// Why it cannot be used, if it was meant as a part of a kernel.
+    pub fn problem(self) -> Option<String> {
+        match &self.part.content {
+            Content::Other { what } if names::promises_kernel(&self.name()) => Some(what.clone()),
+            _ => self.part.problem(),
+        }
     }
 
-    pub fn promises_kernel(self) -> bool {
-        names::promises_kernel(&self.name())
+    /// Whether it is a kernel's image or BTF, or is named like one and cannot be read.
+    pub fn is_image(self) -> bool {
+        matches!(self.part.content, Content::Vmlinux { .. })
+            || (self.problem().is_some() && names::is_image(&self.name()))
+    }
+
+    /// Whether it is an image with a name such as `vmlinux`, which says nothing of its release.
+    pub fn is_main_image(self) -> bool {
+        self.part.installed.is_none() && !self.is_wrapped() && names::is_main_image(&self.name())
+    }
+
+    /// Whether it adds to a kernel, or would if it could be read.
+    pub fn describes_kernel(self) -> bool {
+        match self.part.content {
+            Content::Other { .. } => false,
+            Content::EventFormat => tree::event(&self.path()).is_some(),
+            _ => self.part.problem().is_none() || self.part.installed.is_some(),
+        }
+    }
+
+    pub fn lists_symbols(self) -> bool {
+        matches!(
+            self.part.content,
+            Content::SystemMap
+                | Content::Evidence(Evidence::Kallsyms | Evidence::AvailableFilterFunctions)
+        )
+    }
+
+    /// The part of its name or place that says which kernel it is of, such as the release.
+    pub fn tag(self) -> Option<String> {
+        let name = match self.is_wrapped() {
+            true => file_name(&self.file.path),
+            false => self.name(),
+        };
+        let named = match self.part.content {
+            _ if self.is_image() => names::image_tag(&name),
+            Content::Evidence(_) | Content::SystemMap => Role::of(&name).and_then(|role| role.tag),
+            _ => None,
+        };
+        let installed = self.part.installed.as_ref().map(|one| &*one.release);
+        named.or(installed).map(str::to_owned)
     }
 
     fn is_only_image_of_file(self) -> bool {
         let is_image = |part: &&Part| matches!(part.content, Content::Vmlinux { .. });
-        self.file.parts.iter().filter(is_image).count() == 1
+        !self.part.member.is_empty() && self.file.parts.iter().filter(is_image).count() <= 1
     }
 
-    pub fn source(self) -> String {
-        let folder = self.folder();
-        let path = if !self.part.member.is_empty() && self.is_only_image_of_file() {
-            self.file.path.clone()
-        } else if names::is_main_image(&self.name())
-            && !self.file.is_root
-            && folder.file_name().is_some()
-        {
-            folder
-        } else {
-            self.path()
+    /// The folder that stands for its kernel, if its own name does not. With `is_spread`, the
+    /// kernel has files outside this one's folder.
+    fn kernel_folder(self, is_spread: bool) -> Option<PathBuf> {
+        let is_anonymous = match self.is_image() {
+            true => names::is_main_image(&self.name()),
+            false => self.tag().is_none(),
+        };
+        let folder = self.path().parent()?.to_owned();
+        let top = tree::top(&folder);
+        let is_copy = tree::is_running(&folder) && top.file_name().is_some();
+        is_anonymous.then(|| match is_spread || is_copy {
+            true => top.to_owned(),
+            false => folder.clone(),
+        })
+    }
+
+    /// What the user would give to `-k` for its kernel.
+    pub fn source(self, is_spread: bool) -> String {
+        let folder = (self.kernel_folder(is_spread))
+            .filter(|folder| !self.file.is_root && folder.file_name().is_some());
+        let path = match self.is_only_image_of_file() && self.is_image() {
+            true => self.file.path.clone(),
+            false => folder.unwrap_or_else(|| self.path()),
         };
         path.display().to_string()
     }
 
     /// The names that may say which kernel this is, the most telling first.
-    pub fn names(self) -> Vec<String> {
-        let mut paths = Vec::new();
-        if !self.part.member.is_empty() && self.is_only_image_of_file() {
-            paths.push(self.file.path.clone());
-        }
-        if names::is_main_image(&self.name()) {
-            let folder = Path::new(".").join(self.folder());
-            let is_named = self.folder().file_name().is_some();
-            paths.push(if is_named {
-                folder
-            } else {
-                folder.canonicalize().unwrap_or(folder)
-            });
-        } else {
-            paths.push(self.path());
-        }
-        let stem =
-            |path: &PathBuf| Some(names::stem(&path.file_name()?.to_string_lossy()).to_owned());
-        paths.iter().filter_map(stem).collect()
+    pub fn names(self, is_spread: bool) -> Vec<String> {
+        let stem = |path: &Path| Some(names::stem(&path.file_name()?.to_string_lossy()).to_owned());
+        let is_alone = self.is_only_image_of_file() && self.is_image();
+        let archive = stem(&self.file.path).filter(|_| is_alone);
+        let own = match self.kernel_folder(is_spread) {
+            Some(folder) => {
+                stem(&folder).or_else(|| stem(&Path::new(".").join(folder).canonicalize().ok()?))
+            }
+            None if self.is_image() => stem(&self.path()),
+            None => self.tag(),
+        };
+        archive.into_iter().chain(own).collect()
+    }
+
+    /// What the first of those names that has a release says.
+    pub fn named_identity(self, is_spread: bool) -> Identity {
+        let names = self.names(is_spread);
+        let mut named = names.iter().map(|name| Identity::from_name(name));
+        named.find(|one| one.release.is_some()).unwrap_or_default()
     }
 
     /// What to say if this needs an image and there is none.
@@ -144,7 +223,6 @@ impl<'a> Piece<'a> {
                 Origin::Rpm => format!(
                     "this package has part of Linux {release} but not its image; give its kernel-core as well"
                 ),
-                // A kernel that was removed often leaves files behind.
                 Origin::Root(_) => return None,
             },
             (Content::FixtureManifest, _) => {
@@ -158,4 +236,9 @@ impl<'a> Piece<'a> {
             _ => return None,
         })
     }
+}
+
+fn file_name(path: &Path) -> String {
+    let name = path.file_name().unwrap_or_default();
+    name.to_string_lossy().into_owned()
 }

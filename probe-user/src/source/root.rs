@@ -10,10 +10,11 @@ use anyhow::{Context as _, Result, ensure};
 
 use super::{
     Cache, file,
-    form::Members,
+    form::{Limit, Members},
     installed::{self, MAX_LINKS, Origin},
     names,
-    part::Part,
+    part::{Content, Part},
+    role::Role,
 };
 
 const MODULES: [&str; 2] = ["usr/lib/modules", "lib/modules"];
@@ -44,7 +45,7 @@ pub fn unpack(root: &Path, cache: &Cache) -> Vec<Part> {
         if let Some(found) = entry
             .metadata()
             .ok()
-            .filter(|one| one.is_file() && names::promises_kernel(&name))
+            .filter(|one| one.is_file() && installed::is_wanted_at_top(&name))
         {
             by_release.insert(format!("/{name}"), vec![(name, entry.path(), found)]);
         }
@@ -55,13 +56,14 @@ pub fn unpack(root: &Path, cache: &Cache) -> Vec<Part> {
         let unpacked = cache.get_or_unpack(key.as_bytes(), || unpack_files(files));
         parts.extend(unpacked.unwrap_or_else(|error| vec![Part::unreadable(&error)]));
     }
-    installed::place_all(parts, |root| Origin::Root(root.to_owned()))
+    installed::place_all(parts, &Origin::Root(String::new()))
 }
 
 fn unpack_files(files: &[Found]) -> Result<Vec<Part>> {
     let mut members = Members::new(0);
-    for (name, path, _) in files {
-        let read = || super::form::read_all(&mut fs::File::open(path)?);
+    for (name, path, found) in files {
+        let limit = Limit::for_name(names::base(name));
+        let read = || limit.read(&mut fs::File::open(path)?, Some(found.len()));
         members.add(name.clone(), read().with_context(|| name.clone())?)?;
     }
     members.finish()
@@ -93,6 +95,13 @@ fn walk(
             }
         } else if let Some((_, release)) = installed::split(&inner) {
             let path = resolve(root, Path::new(&inner));
+            // Only root may read Fedora's System.map, and the image has the same symbols.
+            let is_map = Role::of(names::base(&inner))
+                .is_some_and(|role| role.content == Content::SystemMap);
+            let is_readable = |path: &PathBuf| path.is_file() && fs::File::open(path).is_ok();
+            if is_map && !path.as_ref().is_ok_and(is_readable) {
+                continue;
+            }
             match path.and_then(|path| Ok((fs::metadata(&path)?, path))) {
                 Ok((metadata, path)) if metadata.is_file() => {
                     let files = found.entry(release.to_owned()).or_default();

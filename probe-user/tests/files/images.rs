@@ -53,11 +53,23 @@ fn a_renamed_image_of_each_architecture_is_identified() {
 }
 
 #[test]
-fn a_kernel_without_btf_is_told_how_to_make_it() {
+fn an_image_without_btf_is_a_kernel_if_its_symbols_can_be_recovered() {
     let sandbox = Sandbox::new();
     let release = extract(&sandbox, "6.12", "armhf", "armmp");
-    (sandbox.kcompat("kernels -k renamed").exits(2))
-        .complains(&format!("renamed: Linux {release} was built without BTF"))
+    let kernel = &kernels(&sandbox, "-k renamed")[0];
+    assert_eq!(
+        json!([
+            kernel["release"],
+            kernel["arch"],
+            kernel["evidence"]["kallsyms"]
+        ]),
+        json!([release, "armhf", true])
+    );
+
+    let whole = image::kernel("6.1.0-1-arm64", None);
+    sandbox.write("stripped", &whole[..whole.len() - 4000]);
+    (sandbox.kcompat("kernels -k stripped").exits(2))
+        .complains("stripped: Linux 6.1.0-1-arm64 was built without BTF")
         .complains("pahole --btf_encode_detached");
 }
 

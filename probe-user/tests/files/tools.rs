@@ -2,7 +2,8 @@
 
 use std::process::Command;
 
-use serde_json::Value;
+use kcompat::source::{self, Cache, KernelFiles, Spec};
+use serde_json::{Value, json};
 
 use crate::common::{Run, Sandbox, btf::Btf};
 
@@ -82,4 +83,31 @@ pub fn shown(sandbox: &Sandbox, line: &str) -> Value {
         .kcompat(&format!("show {line} --format json"))
         .json();
     page["items"][0]["kernels"][0].clone()
+}
+
+/// All that is read of each kernel of `source`, less its names, in the order of their releases.
+#[track_caller]
+pub fn contents(sandbox: &Sandbox, source: &str) -> Vec<Value> {
+    let spec = Spec::parse(sandbox.path(source).as_os_str()).unwrap();
+    let found = source::read(&[spec], &Cache::default()).remove(0).kernels;
+    let mut found: Vec<_> = found.into_iter().collect::<Result<_, _>>().unwrap();
+    found.sort_by_key(|files| files.identity.release.clone());
+    let describe = |files: &KernelFiles| {
+        let hash = |bytes: &[u8]| crc32fast::hash(bytes);
+        let modules = files.modules.iter();
+        let modules = modules.map(|(name, data)| (name, hash(&data.load().unwrap())));
+        let mut all = json!({
+            "vmlinux": hash(&files.vmlinux),
+            "big_endian": files.vmlinux[0] == 0xeb,
+            "btf_origin": files.btf_origin,
+            "extent": files.extent,
+            "modules": modules.collect::<Vec<_>>(),
+            "out_of_tree": files.out_of_tree,
+        });
+        for (evidence, data) in &files.evidence {
+            all[evidence.file_name()] = String::from_utf8_lossy(&data.load().unwrap()).into();
+        }
+        all
+    };
+    found.iter().map(describe).collect()
 }

@@ -4,11 +4,12 @@ use std::io::Read as _;
 
 use anyhow::{Context as _, Result, ensure};
 
-use super::{Compression, elf, read_all};
+use super::{Compression, Limit, elf};
 use crate::source::part::Part;
 
 const SETUP_SECTORS: usize = 0x1f1;
 const MAGIC: usize = 0x202;
+const PROTOCOL: usize = 0x206;
 const PAYLOAD_OFFSET: usize = 0x248;
 const PAYLOAD_LENGTH: usize = 0x24c;
 
@@ -17,6 +18,11 @@ pub fn has_magic(start: &[u8]) -> bool {
 }
 
 pub fn unpack(image: &[u8], name: &str) -> Result<Part> {
+    // memtest86+, iPXE and GRUB boot as Linux does. The payload's fields came with protocol 2.08.
+    let is_old = matches!(image.get(PROTOCOL..PROTOCOL + 2), Some([0..8, 2]));
+    if is_old || image.get(PAYLOAD_LENGTH..PAYLOAD_LENGTH + 4) == Some(&[0; 4]) {
+        return Ok(Part::other("it is a boot image with no kernel inside"));
+    }
     let (payload, size) =
         payload(image).context("the boot image is cut short; fetch or copy it again")?;
     let compression = Compression::detect(payload).context(
@@ -30,7 +36,8 @@ pub fn unpack(image: &[u8], name: &str) -> Result<Part> {
         4
     };
     let stream = &payload[..payload.len() - trailer];
-    let vmlinux = read_all(&mut compression.decoder(stream)?.take(u64::from(size) + 1))?;
+    let mut decoder = compression.decoder(stream)?.take(u64::from(size) + 1);
+    let vmlinux = Limit::FILE.read(&mut decoder, Some(size.into()))?;
     ensure!(
         vmlinux.len() as u64 == u64::from(size),
         "the boot image is damaged: its kernel is not of the size that it states"

@@ -4,7 +4,7 @@ use std::io::Read;
 
 use anyhow::{Context as _, Result, bail};
 
-use super::{decompressed, read_up_to, tar};
+use super::{Limit, decompressed, tar};
 use crate::source::{
     Version,
     installed::{self, Installed, Origin},
@@ -25,8 +25,9 @@ pub fn unpack(input: &mut dyn Read, depth: usize) -> Result<Vec<Part>> {
         let name = String::from_utf8_lossy(entry.header().identifier()).into_owned();
         if name.starts_with("control.tar") {
             let keep = |path: &str, entry: tar::Entry<'_>| {
-                if let ("control", tar::Entry::File(file)) = (path, entry) {
-                    control.0 = String::from_utf8_lossy(&read_up_to(file, 1 << 20)?).into_owned();
+                if let ("control", tar::Entry::File(file, len)) = (path, entry) {
+                    control.0 = String::from_utf8_lossy(&Limit::CONTROL.read(file, Some(len))?)
+                        .into_owned();
                 }
                 Ok(())
             };
@@ -37,7 +38,7 @@ pub fn unpack(input: &mut dyn Read, depth: usize) -> Result<Vec<Part>> {
             return Ok(if parts.is_empty() {
                 vec![control.without_kernel()]
             } else {
-                installed::place_all(parts, |_| control.origin())
+                installed::place_all(parts, &control.origin())
             });
         }
     }

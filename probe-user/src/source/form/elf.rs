@@ -1,9 +1,9 @@
 //! ELF files: a vmlinux, a module, or a wrapper around nothing but BTF.
 
-use anyhow::{Context as _, Result, bail};
+use anyhow::{Context as _, Result};
 use object::{Architecture, File, Object as _, ObjectKind, ObjectSection as _, ObjectSegment as _};
 
-use super::{image, raw_btf};
+use super::{image, raw_btf, without_btf};
 use crate::{
     btf,
     source::{
@@ -30,26 +30,31 @@ pub fn unpack(bytes: &[u8], name: &str) -> Result<Part> {
         return module(&elf, name, info, types);
     }
     let release = section(&elf, ".rodata")?.and_then(image::banner_release);
+    let recover = |btf_len: usize| {
+        let start = elf.section_by_name(".BTF").map_or(0, |btf| btf.address());
+        let segments = elf.segments().filter_map(|segment| {
+            let (offset, len) = segment.file_range();
+            let range = offset.try_into().ok()?..offset.checked_add(len)?.try_into().ok()?;
+            Some((segment.address(), range))
+        });
+        recover::from_image(&Image {
+            bytes,
+            segments: segments.collect(),
+            btf: start..start.wrapping_add(btf_len as u64),
+            big_endian: !elf.is_little_endian(),
+            arch: arch(&elf),
+        })
+    };
     match (types, release) {
         (Some(types), None) => raw_btf(types.to_vec().into(), name, None),
         (Some(types), release) => {
-            let start = elf.section_by_name(".BTF").map_or(0, |btf| btf.address());
-            let segments = elf.segments().filter_map(|segment| {
-                let (offset, len) = segment.file_range();
-                let range = offset.try_into().ok()?..offset.checked_add(len)?.try_into().ok()?;
-                Some((segment.address(), range))
-            });
-            let image = Image {
-                bytes,
-                segments: segments.collect(),
-                btf: start..start.wrapping_add(types.len() as u64),
-                big_endian: !elf.is_little_endian(),
-                arch: arch(&elf),
-            };
-            Ok(raw_btf(types.to_vec().into(), name, release)?.with(recover::from_image(&image)))
+            Ok(raw_btf(types.to_vec().into(), name, release)?.with(recover(types.len())))
         }
-        (None, Some(release)) => bail!(image::without_btf(&release)),
-        (None, None) => Ok(Part::other("it is an ELF file with no .BTF section")),
+        (None, Some(release)) if elf.kind() != ObjectKind::Relocatable => {
+            let big_endian = !elf.is_little_endian();
+            Ok(without_btf(release, machine(&elf), big_endian, recover(0)))
+        }
+        (None, _) => Ok(Part::other("it is an ELF file with no .BTF section")),
     }
 }
 
@@ -60,11 +65,20 @@ fn section<'a>(elf: &File<'a>, name: &str) -> Result<Option<&'a [u8]>> {
 
 /// As far as recovering lists needs it.
 fn arch(elf: &File<'_>) -> Option<Arch> {
-    match elf.architecture() {
-        Architecture::X86_64 => Some(Arch::Amd64),
-        Architecture::Aarch64 if elf.is_little_endian() => Some(Arch::Arm64),
-        _ => None,
-    }
+    machine(elf).filter(|arch| matches!(arch, Arch::Amd64 | Arch::Arm64))
+}
+
+fn machine(elf: &File<'_>) -> Option<Arch> {
+    Some(match (elf.architecture(), elf.is_little_endian()) {
+        (Architecture::X86_64, _) => Arch::Amd64,
+        (Architecture::I386, _) => Arch::I386,
+        (Architecture::Aarch64, true) => Arch::Arm64,
+        (Architecture::Arm, true) => Arch::Armhf,
+        (Architecture::PowerPc64, true) => Arch::Ppc64el,
+        (Architecture::Riscv64, true) => Arch::Riscv64,
+        (Architecture::S390x, _) => Arch::S390x,
+        _ => return None,
+    })
 }
 
 fn module(elf: &File<'_>, file_name: &str, info: &[u8], types: Option<&[u8]>) -> Result<Part> {

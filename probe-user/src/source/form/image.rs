@@ -5,7 +5,7 @@ use std::io::Read as _;
 use anyhow::{Context as _, Result, bail};
 use memchr::memmem;
 
-use super::{Compression, MAX_BYTES, elf, raw_btf};
+use super::{Compression, Limit, elf, raw_btf, without_btf};
 use crate::{
     btf::Header,
     source::{
@@ -23,9 +23,22 @@ const DAMAGED: &str = "the boot image is cut short or damaged; fetch or copy it 
 /// The magic numbers are in the kernel's `booting.rst` and `boot-image-header.rst` of each
 /// architecture, and in its `zboot-header.S`.
 pub fn has_magic(start: &[u8]) -> bool {
-    let is_arm = start.get(0x24..0x28) == Some(&[0x18, 0x28, 0x6f, 0x01]);
     let is_zboot = start.starts_with(b"MZ") && start.get(4..8) == Some(b"zimg");
-    is_flat(start) || is_arm || is_s390(start) || is_zboot
+    is_flat(start) || is_arm(start) || is_s390(start) || is_zboot
+}
+
+fn is_arm(start: &[u8]) -> bool {
+    start.get(0x24..0x28) == Some(&[0x18, 0x28, 0x6f, 0x01])
+}
+
+/// The architecture that an image's header shows.
+fn arch(start: &[u8]) -> Option<Arch> {
+    match start.get(0x38..0x3c)? {
+        b"ARM\x64" => Some(Arch::Arm64),
+        b"RSC\x05" => Some(Arch::Riscv64),
+        _ if is_s390(start) => Some(Arch::S390x),
+        _ => is_arm(start).then_some(Arch::Armhf),
+    }
 }
 
 /// The initial program load begins with a status word, and a command that reads the next card.
@@ -39,31 +52,34 @@ fn is_flat(start: &[u8]) -> bool {
 
 pub fn unpack(image: &[u8], name: &str) -> Result<Part> {
     if is_flat(image) {
-        return flat(image, name);
+        return flat(image, name, arch(image));
     }
-    let mut budget = MAX_BYTES;
+    let (mut unpacked, limit) = (0, Limit::FILE);
     let found =
         (0..image.len()).filter_map(|at| Some((at, Compression::detect_among_code(&image[at..])?)));
     let kernel = found.take(MAX_TRIES).find_map(|(at, compression)| {
         let mut kernel = Vec::new();
         let decoder = compression.first_stream(&image[at..]).ok()?;
-        let ended = decoder.take(budget).read_to_end(&mut kernel);
-        budget -= kernel.len() as u64;
+        let left = (limit.bytes() + 1).saturating_sub(unpacked);
+        let mut decoder = decoder.take(left);
+        let ended = limit.read_into(&mut decoder, &mut kernel);
+        unpacked += left - decoder.limit();
         // lz4's legacy frames have no end, so what follows them reads as damage.
-        let is_whole = budget > 0 && (ended.is_ok() || compression == Compression::Lz4);
+        let is_whole = decoder.limit() > 0 && (ended.is_ok() || compression == Compression::Lz4);
         (is_whole && banner_release(&kernel).is_some()).then_some(kernel)
     });
+    limit.check(unpacked)?;
     match kernel {
         Some(kernel) if elf::has_magic(&kernel) => elf::unpack(&kernel, name),
-        Some(kernel) => flat(&kernel, name),
+        Some(kernel) => flat(&kernel, name, arch(&kernel).or(arch(image))),
         // Without compression, s390's kernel follows its loader as it is.
-        None if is_s390(image) => flat(image, name).context(DAMAGED),
+        None if is_s390(image) => flat(image, name, arch(image)).context(DAMAGED),
         None => bail!(DAMAGED),
     }
 }
 
 /// A kernel with no section table, whose BTF has to be searched for.
-fn flat(bytes: &[u8], name: &str) -> Result<Part> {
+fn flat(bytes: &[u8], name: &str, arch: Option<Arch>) -> Result<Part> {
     let is_cut = stated_len(bytes).is_some_and(|len| bytes.len() < len);
     let release = banner_release(bytes).filter(|_| !is_cut).context(DAMAGED)?;
     let magics = [b"\x9f\xeb\x01\x00", b"\xeb\x9f\x01\x00"];
@@ -78,7 +94,15 @@ fn flat(bytes: &[u8], name: &str) -> Result<Part> {
     };
     let largest = headers.max_by_key(|(_, header)| header.file_len());
     let Some((at, header)) = largest.filter(describes_kernel) else {
-        bail!(without_btf(&release));
+        let big_endian = arch == Some(Arch::S390x);
+        let lists = recover::from_image(&Image {
+            bytes,
+            segments: vec![(0, 0..bytes.len())],
+            btf: 0..0,
+            big_endian,
+            arch: None,
+        });
+        return Ok(without_btf(release, arch, big_endian, lists));
     };
     let end = at + header.file_len();
     let image = Image {
@@ -112,11 +136,4 @@ pub fn banner_release(bytes: &[u8]) -> Option<String> {
         let release = str::from_utf8(words.next()?).ok()?;
         Version::parse(release).map(|_| release.to_owned())
     })
-}
-
-pub fn without_btf(release: &str) -> String {
-    format!(
-        "Linux {release} was built without BTF; make it from the vmlinux in the kernel's debug \
-         package, with `pahole --btf_encode_detached vmlinux.btf vmlinux`"
-    )
 }

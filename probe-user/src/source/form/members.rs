@@ -5,11 +5,16 @@ use std::{
     sync::atomic::{AtomicUsize, Ordering::Relaxed},
 };
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Result, ensure};
 use rayon::prelude::*;
 
-use super::unpack_stream;
-use crate::source::{installed::MAX_LINKS, names, part::Part};
+use super::unpack;
+use crate::source::{
+    installed::{self, MAX_LINKS},
+    names,
+    part::{Content, Part},
+    role::Role,
+};
 
 /// Members are read in order and unpacked in parallel, this many bytes of them at a time.
 const BATCH_BYTES: usize = 32 << 20;
@@ -48,7 +53,7 @@ impl Members {
         self.entries += 1;
         ensure!(
             self.entries <= MAX_ENTRIES,
-            "it has more than {MAX_ENTRIES} entries"
+            "it has more than {MAX_ENTRIES} entries, the limit for one archive"
         );
         Ok(())
     }
@@ -70,6 +75,17 @@ impl Members {
         self.require_room()
     }
 
+    /// The same for a symbolic link, if it is named like a kernel or one of its files.
+    pub fn symlink(&mut self, path: &str, target: &str) -> Result<()> {
+        let name = names::base(path);
+        let is_named = names::promises_kernel(name) || Role::of(name).is_some();
+        match installed::follow(path, target) {
+            Some(target) => self.link(path.to_owned(), target),
+            None if is_named => self.link(path.to_owned(), installed::resolve(path, target)),
+            None => Ok(()),
+        }
+    }
+
     pub fn finish(mut self) -> Result<Vec<Part>> {
         self.unpack_batch();
         self.require_room()?;
@@ -89,9 +105,9 @@ impl Members {
                 .find_map(|member| by_member.get(member))
             {
                 Some(&part) => part.clone(),
-                None if names::unpacked(path).ends_with(".ko") => Part::unreadable(&anyhow!(
-                    "it is a link to {target}, which is not in the archive"
-                )),
+                None if is_needed(names::base(path)) => Part::bare(Content::DanglingLink {
+                    target: target.clone(),
+                }),
                 None => return None,
             };
             Some(Part {
@@ -108,7 +124,7 @@ impl Members {
         let (kept, limit) = (self.kept_bytes.load(Relaxed), MAX_KEPT_BYTES >> 20);
         ensure!(
             kept <= MAX_KEPT_BYTES,
-            "its kernels come to more than {limit} MiB"
+            "its kernels come to more than {limit} MiB, the limit for one archive"
         );
         Ok(())
     }
@@ -116,11 +132,17 @@ impl Members {
     /// A bad member becomes a part that says so, and does not hide the others.
     fn unpack_batch(&mut self) {
         let batch = std::mem::take(&mut self.batch);
-        let unpack = |(path, bytes): (String, Vec<u8>)| {
+        let unpack_member = |(path, bytes): (String, Vec<u8>)| {
             // A few bytes can unpack to many, so the limit is looked at for each member.
             let name = names::base(&path);
-            let parts = (self.require_room())
-                .and_then(|()| unpack_stream(&mut bytes.as_slice(), name, self.depth + 1));
+            let parts = (self.require_room()).and_then(|()| {
+                unpack(
+                    &mut bytes.as_slice(),
+                    Some(bytes.len() as u64),
+                    name,
+                    self.depth + 1,
+                )
+            });
             let parts = parts.unwrap_or_else(|error| vec![Part::unreadable(&error)]);
             let sizes = parts.iter().map(|part| path.len() + part.bytes.len());
             self.kept_bytes.fetch_add(sizes.sum(), Relaxed);
@@ -132,8 +154,15 @@ impl Members {
                 ..part
             })
         };
-        let parts: Vec<_> = batch.into_par_iter().flat_map_iter(unpack).collect();
+        let parts: Vec<_> = batch.into_par_iter().flat_map_iter(unpack_member).collect();
         self.parts.extend(parts);
         self.batch_bytes = 0;
     }
+}
+
+/// Whether a kernel would be incomplete without the file of this name.
+fn is_needed(name: &str) -> bool {
+    let is_evidence =
+        |role: Role<'_>| matches!(role.content, Content::Evidence(_)) && role.fits(b"");
+    names::promises_kernel(name) || Role::of(name).is_some_and(is_evidence)
 }

@@ -7,36 +7,53 @@ mod compression;
 mod deb;
 mod elf;
 mod image;
+mod limit;
 mod members;
 mod rpm;
 mod tar;
 mod xz;
+mod zip;
 
-use std::io::{BufReader, Cursor, Read};
+use std::{
+    fs::File,
+    io::{BufReader, Cursor, Read, Seek as _},
+};
 
 use anyhow::{Result, ensure};
 
 use self::compression::Compression;
-pub use self::members::Members;
+pub use self::{image::banner_release, limit::Limit, members::Members};
 use super::{
-    Evidence, fixture,
-    installed::{self, Origin},
-    names,
+    Arch, installed, names,
     part::{Content, Part},
+    recover::Lists,
+    role::Role,
 };
 use crate::{blob::Blob, btf};
 
 /// How much of a file's start tells its form.
 pub const SNIFF_LEN: u64 = 1024;
-/// The most that one file or member may unpack to. A vmlinux with debug information is under 1 GiB.
-const MAX_BYTES: u64 = 2 << 30;
-/// The most that a text file may hold. A kallsyms with every module loaded is under 100 MiB.
-const MAX_TEXT_BYTES: u64 = 256 << 20;
 /// How deep forms may nest. A module in a package in a compressed archive is at depth 4.
 const MAX_DEPTH: usize = 8;
 
 /// Unpacks `input`, a file called `name`, down to the pieces of kernels in it.
 pub fn unpack_stream(input: &mut dyn Read, name: &str, depth: usize) -> Result<Vec<Part>> {
+    unpack(input, None, name, depth)
+}
+
+/// The same for a regular file of `len` bytes, which is not read if that is past a limit.
+pub fn unpack_file(file: File, len: u64, name: &str) -> Result<Vec<Part>> {
+    let mut input = BufReader::new(file);
+    let is_zip = zip::has_magic(&peek(&mut input)?.0);
+    input.rewind()?;
+    match is_zip {
+        true => zip::unpack(input, 0),
+        false => unpack(&mut input, Some(len), name, 0),
+    }
+}
+
+fn unpack(input: &mut dyn Read, len: Option<u64>, name: &str, depth: usize) -> Result<Vec<Part>> {
+    let read_all = |input: &mut dyn Read| Limit::FILE.read(input, len);
     ensure!(
         depth <= MAX_DEPTH,
         "archives and compression are nested more than {MAX_DEPTH} deep"
@@ -52,11 +69,11 @@ pub fn unpack_stream(input: &mut dyn Read, name: &str, depth: usize) -> Result<V
         return deb::unpack(&mut input, depth);
     } else if tar::has_magic(&start) {
         let parts = tar::unpack(&mut input, depth, |path| {
-            !names::base(path).starts_with('.')
+            !names::is_hidden(names::base(path))
         })?;
-        return Ok(installed::place_all(parts, |root| {
-            Origin::Root(root.to_owned())
-        }));
+        return Ok(installed::place_in_roots(parts));
+    } else if zip::has_magic(&start) {
+        return zip::unpack(Cursor::new(read_all(&mut input)?), depth);
     } else if rpm::has_magic(&start) {
         return rpm::unpack(&mut input, depth);
     } else if btf::has_magic(&start) {
@@ -67,8 +84,8 @@ pub fn unpack_stream(input: &mut dyn Read, name: &str, depth: usize) -> Result<V
         bzimage::unpack(&read_all(&mut input)?, name)?
     } else if image::has_magic(&start) {
         image::unpack(&read_all(&mut input)?, name)?
-    } else if let Some(content) = content_by_name(name) {
-        Part::new(content, read_up_to(&mut input, MAX_TEXT_BYTES)?)
+    } else if let Some(role) = Role::of(name).filter(|role| role.fits(&start)) {
+        role.into_part(name, Limit::TEXT.read(&mut input, len)?)
     } else {
         unknown(&start)
     };
@@ -84,7 +101,11 @@ pub fn raw_btf(bytes: Blob, name: &str, release: Option<String>) -> Result<Part>
             built_for: None,
         }
     } else {
-        Content::Vmlinux { release }
+        Content::Vmlinux {
+            release,
+            lacks_btf: false,
+            arch: None,
+        }
     };
     Ok(Part::new(content, bytes))
 }
@@ -94,27 +115,43 @@ pub fn module_name(file_name: &str) -> String {
     names::stem(file_name).replace('-', "_")
 }
 
-fn content_by_name(name: &str) -> Option<Content> {
-    let name = names::unpacked(name);
-    let is_boot_config = name
-        .strip_prefix("config-")
-        .and_then(super::Version::parse)
-        .is_some();
-    match name {
-        fixture::MANIFEST => Some(Content::FixtureManifest),
-        installed::ORDER => Some(Content::ModuleOrder),
-        fixture::LEFT_OUT => Some(Content::FixtureLeftOut),
-        _ if is_boot_config => Some(Content::Evidence(Evidence::Config)),
-        _ => Evidence::ALL
-            .into_iter()
-            .find(|evidence| evidence.file_name() == name)
-            .map(Content::Evidence),
-    }
+/// An image that was built without BTF, with the lists that were recovered from it.
+fn without_btf(release: String, arch: Option<Arch>, big_endian: bool, lists: Lists) -> Part {
+    let content = Content::Vmlinux {
+        release: Some(release),
+        lacks_btf: true,
+        arch,
+    };
+    Part::new(content, empty_btf(big_endian)).with(lists)
+}
+
+/// A vmlinux's BTF with no types, and only the empty string.
+pub fn empty_btf(big_endian: bool) -> Vec<u8> {
+    let (start, word): (_, fn(u32) -> [u8; 4]) = match big_endian {
+        true => ([0xeb, 0x9f, 1, 0], u32::to_be_bytes),
+        false => ([0x9f, 0xeb, 1, 0], u32::to_le_bytes),
+    };
+    // The header's length, and the offset and length of the types and of the strings.
+    let header = [24, 0, 0, 0, 1].into_iter().flat_map(word);
+    start.into_iter().chain(header).chain([0]).collect()
 }
 
 /// Says what a file is, where that helps the user.
 fn unknown(start: &[u8]) -> Part {
     let text = String::from_utf8_lossy(start).trim_start().to_lowercase();
+    let unread: [(&[u8], _); 6] = [
+        (b"7z\xbc\xaf\x27\x1c", "7z"),
+        (b"Rar!\x1a\x07", "RAR"),
+        (b"\x89LZO", "LZO"),
+        (b"LZIP", "lzip"),
+        (b"hsqs", "SquashFS"),
+        (b"MSCF", "cabinet"),
+    ];
+    if let Some((_, format)) = unread.iter().find(|(magic, _)| start.starts_with(magic)) {
+        return Part::other(format!(
+            "kcompat does not read {format} files; unpack it, or pack it as tar or zip"
+        ));
+    }
     Part::other(if start.is_empty() {
         "it is empty; fetch or copy it again"
     } else if text.starts_with("version https://git-lfs") {
@@ -140,19 +177,4 @@ fn decompressed<'a>(input: &'a mut dyn Read) -> Result<Box<dyn Read + 'a>> {
         Some(compression) => Box::new(compression.decoder(BufReader::new(input))?),
         None => Box::new(input),
     })
-}
-
-pub fn read_all(input: &mut dyn Read) -> Result<Vec<u8>> {
-    read_up_to(input, MAX_BYTES)
-}
-
-fn read_up_to(input: &mut dyn Read, limit: u64) -> Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    input.take(limit + 1).read_to_end(&mut bytes)?;
-    ensure!(
-        bytes.len() as u64 <= limit,
-        "it unpacks to more than {} MiB",
-        limit >> 20
-    );
-    Ok(bytes)
 }

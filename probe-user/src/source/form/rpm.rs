@@ -4,9 +4,10 @@ use std::io::{self, Read};
 
 use anyhow::{Context as _, Result, ensure};
 
-use super::{decompressed, members::Members, read_all};
+use super::{Limit, decompressed, members::Members};
 use crate::source::{
     installed::{self, Origin},
+    names,
     part::Part,
 };
 
@@ -40,7 +41,7 @@ pub fn unpack(input: &mut dyn Read, depth: usize) -> Result<Vec<Part>> {
         true => vec![Part::other(
             "the package holds no kernel; give kernel-core and kernel-modules",
         )],
-        false => installed::place_all(parts, |_| Origin::Rpm),
+        false => installed::place_all(parts, &Origin::Rpm),
     })
 }
 
@@ -76,7 +77,9 @@ fn unpack_cpio(input: &mut dyn Read, depth: usize) -> Result<Vec<Part>> {
         members.count()?;
         // Of the names of a hard link, only the last has the data.
         if mode & KIND_MASK == REGULAR && len > 0 && installed::split(path).is_some() {
-            let bytes = read_all(&mut input.take(len)).with_context(|| path.to_owned())?;
+            let limit = Limit::for_name(names::base(path));
+            let bytes = limit.read(&mut input.take(len), Some(len));
+            let bytes = bytes.with_context(|| path.to_owned())?;
             ensure!(bytes.len() as u64 == len, DAMAGED);
             members.add(path.to_owned(), bytes)?;
             unread -= len;

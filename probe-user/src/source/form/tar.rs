@@ -5,8 +5,11 @@ use std::io::{self, Read};
 use ::tar::EntryType;
 use anyhow::{Context as _, Result, ensure};
 
-use super::{MAX_BYTES, members::Members, read_all};
-use crate::source::{installed, part::Part};
+use super::{Limit, members::Members};
+use crate::source::{
+    names::{self, tidy},
+    part::Part,
+};
 
 const DAMAGED: &str = "the tar archive is cut short or damaged";
 /// The most that an entry's headers may take. A long name is read into memory whole.
@@ -27,13 +30,12 @@ pub fn unpack(
         members.count()?;
         match entry {
             _ if !wanted(path) => Ok(()),
-            Entry::File(file) => members.add(path.to_owned(), read_all(file)?),
+            Entry::File(file, len) => {
+                let bytes = Limit::for_name(names::base(path)).read(file, Some(len))?;
+                members.add(path.to_owned(), bytes)
+            }
             Entry::HardLink(target) => members.link(path.to_owned(), tidy(&target).to_owned()),
-            // Any other is a second name for a kernel, as `/vmlinuz` is.
-            Entry::Symlink(target) => match installed::follow(path, &target) {
-                Some(target) => members.link(path.to_owned(), target),
-                None => Ok(()),
-            },
+            Entry::Symlink(target) => members.symlink(path, &target),
             Entry::Other => Ok(()),
         }
     })?;
@@ -41,14 +43,11 @@ pub fn unpack(
 }
 
 pub enum Entry<'a> {
-    File(&'a mut dyn Read),
+    /// Its contents, and their length.
+    File(&'a mut dyn Read, u64),
     HardLink(String),
     Symlink(String),
     Other,
-}
-
-fn tidy(path: &str) -> &str {
-    path.trim_start_matches("./").trim_start_matches('/')
 }
 
 /// Hands each entry to `found`, with its path.
@@ -65,16 +64,19 @@ pub fn for_each_entry(
         let (len, kind) = (entry.size(), entry.header().entry_type());
         let target =
             String::from_utf8_lossy(&entry.link_name_bytes().unwrap_or_default()).into_owned();
+        let sparse_len = pax_sparse_len(&mut entry).context(DAMAGED)?;
+        (Limit::FILE.check(sparse_len.unwrap_or(len))).with_context(|| path.to_owned())?;
         ensure!(
-            len <= MAX_BYTES,
-            "{path}: it unpacks to more than {} MiB",
-            MAX_BYTES >> 20
+            sparse_len.is_none() || !names::promises_kernel(names::base(path)),
+            "{path}: it is stored as a sparse file in the pax format; make the archive without --sparse"
         );
         allowance.set(len + MAX_HEADER_BYTES);
 
         let mut content = (&mut entry).take(len);
         let what = match kind {
-            EntryType::Regular => Entry::File(&mut content),
+            EntryType::Regular | EntryType::Continuous | EntryType::GNUSparse => {
+                Entry::File(&mut content, len)
+            }
             EntryType::Link => Entry::HardLink(target),
             EntryType::Symlink => Entry::Symlink(target),
             _ => Entry::Other,
@@ -89,6 +91,17 @@ pub fn for_each_entry(
     let rest = io::copy(&mut archive.into_inner(), &mut io::sink())?;
     ensure!(rest > 0, "{DAMAGED}: it has no end marker");
     Ok(())
+}
+
+/// The real length of a file whose holes pax headers describe. The tar crate fills only GNU's.
+fn pax_sparse_len(entry: &mut ::tar::Entry<'_, impl Read>) -> io::Result<Option<u64>> {
+    if !entry.header().entry_type().is_file() {
+        return Ok(None);
+    }
+    let mut headers = entry.pax_extensions()?.into_iter().flatten().flatten();
+    let size =
+        headers.find(|one| matches!(one.key(), Ok("GNU.sparse.realsize" | "GNU.sparse.size")));
+    Ok(size.and_then(|size| size.value().ok()?.parse().ok()))
 }
 
 /// A reader that ends once its allowance is used up.

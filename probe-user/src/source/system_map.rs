@@ -1,0 +1,29 @@
+//! A `System.map`, cut down to what `/proc/kallsyms` would list of the vmlinux.
+
+use anyhow::{Context as _, Result};
+
+use super::{Syntax, config_text};
+
+/// The rules are those of `symbol_valid` in the kernel's `scripts/kallsyms.c`. Data is listed only
+/// with `CONFIG_KALLSYMS_ALL`, so it is left out unless `config` shows that option.
+pub fn to_kallsyms(map: &[u8], config: Option<&[u8]>) -> Result<Vec<u8>> {
+    let has_data = config.is_some_and(|config| config_text::is_set(config, "KALLSYMS_ALL"));
+    let text = str::from_utf8(map).context("it is not UTF-8 text; copy it again")?;
+    let mut list = String::with_capacity(text.len());
+    for (number, line) in (1..).zip(text.trim_start_matches('\u{feff}').lines()) {
+        // `nm` gives undefined symbols no address.
+        if line.trim().is_empty() || line.starts_with(' ') {
+            continue;
+        }
+        let symbol = Syntax::Kallsyms.parse(line).with_context(|| {
+            format!("line {number}: expected ADDRESS TYPE NAME; copy the file again")
+        })?;
+        let is_bound = symbol.name.starts_with("__start_") || symbol.name.starts_with("__stop_");
+        let is_listed = !matches!(symbol.class, "A" | "a" | "N" | "U")
+            && (has_data || is_bound || symbol.is_function());
+        if is_listed {
+            list.extend(["0 ", symbol.class, " ", symbol.name, "\n"]);
+        }
+    }
+    Ok(list.into_bytes())
+}
