@@ -1,10 +1,10 @@
 //! `kcompat check`.
 
-use std::{env, path::PathBuf};
+use std::{collections::HashSet, env, path::PathBuf};
 
 use anyhow::{Result, anyhow, ensure};
 use kcompat::{
-    check::{Inputs, Job, Judgement, Rule, Selection, Verdict},
+    check::{Code, Inputs, Job, Judgement, Rule, Selection, Verdict},
     kernel::Kernel,
     lock::Lock,
     program::Object,
@@ -53,7 +53,11 @@ pub fn run(args: &Check) -> Result<Status> {
     let errors = sources::report_problems(&set, &problems);
     // An entry may be about whatever could not be read.
     let warnings = if errors.is_empty() {
-        unmatched_entries(args, &config, &job, &set.kernels, &results)
+        let entries = unmatched_entries(args, &config, &job, &set.kernels, &results);
+        entries
+            .into_iter()
+            .chain(unjudged_objects(&job, &results))
+            .collect()
     } else {
         Vec::new()
     };
@@ -82,6 +86,23 @@ pub fn run(args: &Check) -> Result<Status> {
     });
     let denied = (view.denies_warnings && !warnings.is_empty()).then_some(Status::No);
     Ok(statuses.chain(denied).fold(delivered, Status::max))
+}
+
+/// The objects that are for another architecture than every kernel of the run.
+fn unjudged_objects(job: &Job, results: &[Judgement]) -> impl Iterator<Item = String> {
+    let is_for_its_kernel =
+        |result: &&Judgement| !(result.findings.iter()).any(|one| one.code == Code::ArchOther);
+    let judged: HashSet<_> = (results.iter().filter(is_for_its_kernel))
+        .map(|result| &result.subject)
+        .collect();
+    (job.objects.iter())
+        .filter(move |object| !judged.contains(&object.name))
+        .map(|object| {
+            format!(
+                "{}: no kernel of the run is of its architecture, so it was not checked",
+                object.name
+            )
+        })
 }
 
 /// Flags that name anything to check replace all that the config names.

@@ -47,6 +47,7 @@ pub fn open(sources: &Sources, otherwise: Otherwise) -> Result<KernelSet> {
             set.add(&specs, &cache);
         }
     }
+    set.problems.extend(set.overlay.unapplied());
     Ok(set)
 }
 
@@ -57,6 +58,7 @@ pub fn open_pair(values: [&OsString; 2], overlay: &[PathBuf]) -> Result<KernelSe
         let mut set = KernelSet::default();
         set.overlay = Overlay::read(overlay, &Cache::from_env())?;
         set.add(&Spec::parse_list(value)?, &Cache::from_env());
+        set.problems.extend(set.overlay.unapplied());
         if !set.problems.is_empty() {
             return Err(set.problems.remove(0));
         }

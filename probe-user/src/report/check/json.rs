@@ -11,7 +11,7 @@ use crate::{
 #[derive(JsonSchema, Serialize)]
 pub struct Body<'a> {
     results: Vec<Entry<'a>>,
-    /// Entries of the config that match nothing. `--deny-warnings` fails the run for them.
+    /// Entries of the config that match nothing, and objects that no kernel is for. `--deny-warnings` fails the run for them.
     warnings: &'a [String],
 }
 

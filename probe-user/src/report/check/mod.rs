@@ -28,7 +28,7 @@ pub struct View<'a> {
     pub results: &'a [Judgement],
     /// What could not be read.
     pub errors: &'a [String],
-    /// Entries of the config that match nothing.
+    /// Entries of the config that match nothing, and objects that no kernel is for.
     pub warnings: &'a [String],
     /// The folder that SARIF gives its paths from.
     pub root: &'a Path,
