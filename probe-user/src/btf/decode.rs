@@ -1,9 +1,9 @@
 //! From btf-rs's types to ours, covering what it leaves out.
 
-use anyhow::{Context as _, Result, bail};
+use anyhow::{Context as _, Error, Result, anyhow, bail};
 use btf_rs::{BtfType, Type as Theirs};
 
-use super::{Bits, Btf, Bytes, Field, Kind, MAX_DEPTH, Type, TypeId, raw::kind};
+use super::{Bits, Btf, Bytes, Field, Integer, Kind, MAX_DEPTH, Scalar, Type, TypeId, raw::kind};
 
 impl Btf {
     /// Decodes the type `id`.
@@ -139,28 +139,83 @@ impl Btf {
     }
 
     /// The type that `id` stands for once typedefs, qualifiers and tags are looked through.
-    pub fn resolve(&self, mut id: TypeId) -> Result<TypeId> {
-        for _ in 0..MAX_DEPTH {
-            match self.raw_record(id) {
-                Some(record)
-                    if matches!(
-                        record.kind(),
-                        kind::TYPEDEF
-                            | kind::VOLATILE
-                            | kind::CONST
-                            | kind::RESTRICT
-                            | kind::TYPE_TAG
-                    ) =>
-                {
-                    id = TypeId(record.word(2));
-                }
-                _ => return Ok(id),
+    pub fn resolve(&self, id: TypeId) -> Result<TypeId> {
+        let mut end = id;
+        for _ in 0..=MAX_DEPTH {
+            match self.alias_target(end) {
+                Some(target) => end = target,
+                None => return Ok(end),
             }
         }
-        bail!(
-            "the BTF is damaged: type {} is defined in terms of itself",
-            id.0
-        )
+        let chain = std::iter::successors(Some(id), |&id| self.alias_target(id));
+        let chain: Vec<_> = chain.take(MAX_DEPTH + 1).collect();
+        Err(Self::nesting_error(&chain))
+    }
+
+    /// The target of a typedef, a qualifier or a type tag.
+    fn alias_target(&self, id: TypeId) -> Option<TypeId> {
+        let record = self.raw_record(id)?;
+        let is_alias = matches!(
+            record.kind(),
+            kind::TYPEDEF | kind::VOLATILE | kind::CONST | kind::RESTRICT | kind::TYPE_TAG
+        );
+        is_alias.then(|| TypeId(record.word(2)))
+    }
+
+    /// The error for a walk that passed [`MAX_DEPTH`] along `path`: a cycle, or else the limit.
+    pub fn nesting_error(path: &[TypeId]) -> Error {
+        match (0..path.len()).find(|&at| path[..at].contains(&path[at])) {
+            Some(at) => anyhow!("the BTF is damaged: type {} contains itself", path[at].0),
+            None => anyhow!("a type is nested more than {MAX_DEPTH} deep, which is the limit"),
+        }
+    }
+
+    /// What `id` holds, if it is an integer or a float.
+    ///
+    /// Older pahole marks neither `char` nor `signed char` as signed, and writes floats as
+    /// unsigned integers, so for those the base type's name is the only evidence.
+    pub fn scalar(&self, id: TypeId) -> Option<Scalar> {
+        const SIGNED: u32 = 1 << 24;
+        const BOOL: u32 = 4 << 24;
+        let record = self.raw_record(id)?;
+        if record.kind() != kind::INT {
+            return (record.kind() == kind::FLOAT).then_some(Scalar::Float);
+        }
+        Some(Scalar::Integer(match self.string(record.name_offset()) {
+            Some(b"float" | b"double" | b"long double") => return Some(Scalar::Float),
+            Some(b"char") => Integer::Char,
+            Some(b"signed char") => Integer::Signed,
+            _ if record.word(3) & BOOL != 0 => Integer::Bool,
+            _ if record.word(3) & SIGNED != 0 => Integer::Signed,
+            _ => Integer::Unsigned,
+        }))
+    }
+
+    /// Whether the enum `id` is signed, which in C it is if a value is negative.
+    ///
+    /// BTF from before Linux 6.0 has no signs, and only the low 32 bits of each value. It is `None`
+    /// where that leaves the true values open.
+    pub fn is_signed_enum(&self, id: TypeId) -> Option<bool> {
+        let record = self.raw_record(id)?;
+        let last_word = if record.kind() == kind::ENUM64 { 2 } else { 1 };
+        let mut values = record.name_words().skip(1);
+        let has_top_bit = values.any(|name| record.word(name + last_word) >> 31 == 1);
+        let is_exact = record.kind() == kind::ENUM64
+            || (record.word(2) <= 4 && (record.flag() || !has_top_bit || self.has_enum_signs()));
+        (is_exact && record.items() > 0).then_some(record.flag() && has_top_bit)
+    }
+
+    /// Whether the vmlinux's BTF was written by a tool that records the signs of enums.
+    fn has_enum_signs(&self) -> bool {
+        let scan = || {
+            let mut records = self.section.records();
+            records
+                .any(|one| one.kind() == kind::ENUM64 || (one.kind() == kind::ENUM && one.flag()))
+        };
+        match &self.base {
+            Some(base) => base.has_enum_signs(),
+            None => *self.has_enum_signs.get_or_init(scan),
+        }
     }
 
     fn name(&self, ty: &dyn BtfType) -> Result<&str> {

@@ -28,7 +28,7 @@ pub use self::{
     digest::Digests,
     distilled::with_distilled_base,
     raw::{Header, has_magic},
-    types::{Bits, Bytes, Field, Kind, Type, TypeId},
+    types::{Bits, Bytes, Field, Integer, Kind, Scalar, Type, TypeId},
 };
 use crate::blob::Blob;
 
@@ -42,6 +42,7 @@ pub struct Btf {
     decoder: OnceLock<Result<btf_rs::Btf, String>>,
     pointer_size: OnceLock<Bytes>,
     is_trimmed: OnceLock<bool>,
+    has_enum_signs: OnceLock<bool>,
     tables: lookup::Tables,
 }
 
@@ -118,6 +119,7 @@ impl Btf {
             decoder: OnceLock::new(),
             pointer_size: OnceLock::new(),
             is_trimmed: OnceLock::new(),
+            has_enum_signs: OnceLock::new(),
             tables: lookup::Tables::with(initials),
         })
     }
@@ -130,6 +132,7 @@ impl Btf {
             decoder: OnceLock::new(),
             pointer_size: self.pointer_size.clone(),
             is_trimmed: self.is_trimmed.clone(),
+            has_enum_signs: self.has_enum_signs.clone(),
             tables: lookup::Tables::default(),
         }
     }

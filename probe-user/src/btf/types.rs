@@ -82,6 +82,36 @@ impl Kind {
     }
 }
 
+/// How the bits of an integer are read.
+#[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
+pub enum Integer {
+    Signed,
+    Unsigned,
+    Bool,
+    /// Plain `char`, whose signedness follows the architecture and `-funsigned-char`.
+    Char,
+}
+
+impl Integer {
+    pub const ALL: [Self; 4] = [Self::Signed, Self::Unsigned, Self::Bool, Self::Char];
+
+    pub fn words(self) -> &'static str {
+        match self {
+            Self::Signed => "signed integer",
+            Self::Unsigned => "unsigned integer",
+            Self::Bool => "bool",
+            Self::Char => "char",
+        }
+    }
+}
+
+/// What a `BTF_KIND_INT` or a `BTF_KIND_FLOAT` holds.
+#[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
+pub enum Scalar {
+    Integer(Integer),
+    Float,
+}
+
 /// One type. An anonymous one has an empty name.
 #[derive(Debug)]
 pub enum Type<'a> {

@@ -14,7 +14,8 @@ pub struct Listed<'k> {
     pub kind: ItemKind,
     pub unit: Unit<'k>,
     pub id: TypeId,
-    pub digest: u64,
+    /// `None` if it has no hash, and so is equal to no other.
+    pub digest: Option<u64>,
 }
 
 /// In the order of their names and kinds, and vmlinux's first of each.

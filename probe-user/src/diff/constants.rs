@@ -2,16 +2,16 @@
 
 use foldhash::HashMap;
 
-use super::{Entry, EntryKind, is_unseen};
+use super::{Diff, Entry, EntryKind, Unknown, no_btf_for};
 use crate::{
     btf::Type,
-    kernel::Kernel,
-    layout::{self, Query, What},
+    kernel::{Coverage, Kernel},
+    layout::{Query, Value, What, is_unseen, why_replaced},
 };
 
 #[derive(Default)]
 pub struct Constants<'a> {
-    pub entries: Vec<Entry>,
+    pub diff: Diff,
     /// The queries that match a constant.
     answered: Vec<&'a str>,
 }
@@ -22,43 +22,37 @@ impl Constants<'_> {
     }
 }
 
+/// One value of a name. Source files can each have their own.
 #[derive(Clone, Copy)]
 struct Constant<'k> {
     module: Option<&'k str>,
-    /// `None` if several of that name disagree.
-    value: Option<i128>,
+    value: Value,
     /// An enum that gains or loses its name keeps its values.
     is_anonymous: bool,
-    is_clipped: bool,
 }
 
-fn list<'k>(kernel: &'k Kernel, queries: &[Query]) -> HashMap<&'k str, Constant<'k>> {
-    let mut all = HashMap::<_, Constant<'k>>::default();
+/// The distinct values of each name, vmlinux's first.
+fn list<'k>(kernel: &'k Kernel, queries: &[Query]) -> HashMap<&'k str, Vec<Constant<'k>>> {
+    let mut all = HashMap::<_, Vec<Constant<'k>>>::default();
+    let is_wanted =
+        |name: &str| queries.is_empty() || queries.iter().any(|query| query.matches_constant(name));
     for unit in kernel.units() {
         for id in unit.btf.enums() {
-            let Ok(Type::Enum {
-                name: owner,
-                values,
-                size,
-            }) = unit.btf.get(id)
-            else {
+            let Ok(Type::Enum { name, values, size }) = unit.btf.get(id) else {
                 continue;
             };
-            let is_clipped = layout::is_clipped(size, values.iter().map(|value| value.1));
-            let is_wanted = |name: &str| {
-                queries.is_empty() || queries.iter().any(|query| query.matches_constant(name))
-            };
-            for (name, value) in values.into_iter().filter(|(name, _)| is_wanted(name)) {
-                let known = all.entry(name).or_insert(Constant {
-                    module: unit.module,
-                    value: Some(value),
-                    is_anonymous: owner.is_empty(),
-                    is_clipped,
-                });
-                if known.module.is_some() || unit.module.is_none() {
-                    known.value = known
-                        .value
-                        .filter(|&known| layout::is_same_value(known, value, is_clipped));
+            let (is_anonymous, is_signed) = (name.is_empty(), unit.btf.is_signed_enum(id));
+            let names = values.iter().map(|&(name, _)| name);
+            let each = names.zip(Value::all(&values, size, is_signed));
+            for (name, value) in each.filter(|(name, _)| is_wanted(name)) {
+                let known = all.entry(name).or_insert_with(|| Vec::with_capacity(1));
+                match known.iter_mut().find(|one| one.value.is_same(value)) {
+                    Some(same) => same.is_anonymous |= is_anonymous,
+                    None => known.push(Constant {
+                        module: unit.module,
+                        value,
+                        is_anonymous,
+                    }),
                 }
             }
         }
@@ -68,53 +62,91 @@ fn list<'k>(kernel: &'k Kernel, queries: &[Query]) -> HashMap<&'k str, Constant<
 
 pub fn compare<'a>(kernels: &[Kernel; 2], queries: &'a [Query]) -> Constants<'a> {
     let (old, new) = rayon::join(|| list(&kernels[0], queries), || list(&kernels[1], queries));
-    // A fixture keeps no record of the constants of the modules that it left out.
-    let is_absent = |kernel: &Kernel, constant: &Constant<'_>| {
-        !kernel.files().left_out.is_excerpt
-            && constant
-                .module
-                .is_none_or(|module| !is_unseen(kernel, module))
+    let names = || {
+        old.keys()
+            .chain(new.keys().filter(|name| !old.contains_key(*name)))
     };
-    let mut found = Constants::default();
-    let names = old
-        .keys()
-        .chain(new.keys().filter(|name| !old.contains_key(*name)));
-    for &name in names {
-        let (constant, what) = match (old.get(name), new.get(name)) {
-            (Some(old), Some(new)) => match old.value.zip(new.value) {
-                Some((from, to))
-                    if !layout::is_same_value(from, to, old.is_clipped || new.is_clipped) =>
-                {
-                    (
-                        if old.is_anonymous { old } else { new },
-                        What::Renumbered { from, to },
-                    )
-                }
-                _ => continue,
-            },
-            (Some(old), None) if is_absent(&kernels[1], old) => (old, What::Removed),
-            (None, Some(new)) if is_absent(&kernels[0], new) => {
-                (new, What::Added { instead_of: None })
-            }
-            _ => continue,
+    let mut diff = Diff::default();
+    for &name in names() {
+        let sides = [&old, &new].map(|side| side.get(name).map_or(&[][..], Vec::as_slice));
+        let is_asked = queries.iter().any(|query| query.text == name);
+        compare_one(kernels, name, sides, is_asked, &mut diff);
+    }
+    diff.entries.sort_by(|one, other| one.name.cmp(&other.name));
+    diff.unknown.sort_by(|one, other| one.name.cmp(&other.name));
+    let answered =
+        (queries.iter()).filter(|query| names().any(|name| query.matches_constant(name)));
+    Constants {
+        diff,
+        answered: answered.map(|query| query.text.as_str()).collect(),
+    }
+}
+
+/// Adds what became of each value of `name`. Those of named enums count only if it `is_asked` for.
+fn compare_one(
+    kernels: &[Kernel; 2],
+    name: &str,
+    sides: [&[Constant<'_>]; 2],
+    is_asked: bool,
+    diff: &mut Diff,
+) {
+    let mut replaced = kernels
+        .iter()
+        .filter_map(|kernel| Some((kernel, why_replaced(kernel, name)?)));
+    if let Some((kernel, why)) = replaced.next() {
+        if is_asked || sides.iter().copied().flatten().any(|one| one.is_anonymous) {
+            diff.unknown
+                .push(Unknown::new(name, EntryKind::Constant, kernel, &why));
+        }
+        return;
+    }
+    let [went, mut came] = [0, 1].map(|side| -> Vec<_> {
+        let is_kept = |one: &Constant<'_>| {
+            sides[1 - side]
+                .iter()
+                .any(|other| one.value.is_same(other.value))
         };
-        if constant.is_anonymous || queries.iter().any(|query| query.text == name) {
-            found.entries.push(Entry::whole(
-                name,
-                EntryKind::Constant,
-                constant.module,
-                what,
-            ));
+        sides[side].iter().filter(|one| !is_kept(one)).collect()
+    });
+    let entry =
+        |one: &Constant<'_>, what| Entry::whole(name, EntryKind::Constant, one.module, what);
+    let is_only_pair = sides.iter().all(|side| side.len() == 1);
+    let mut alone = Vec::new();
+    for old in went {
+        let is_partner = |new: &&Constant<'_>| is_only_pair || new.module == old.module;
+        match came
+            .iter()
+            .position(is_partner)
+            .map(|index| came.remove(index))
+        {
+            Some(new) if is_asked || old.is_anonymous || new.is_anonymous => {
+                let (from, to) = (old.value.number, new.value.number);
+                diff.entries.push(entry(new, What::Renumbered { from, to }));
+            }
+            Some(_) => {}
+            None => alone.push((old, &kernels[1], What::Removed)),
         }
     }
-    found
-        .entries
-        .sort_unstable_by(|one, other| one.name.cmp(&other.name));
-    let answered = queries.iter().filter(|query| {
-        old.keys()
-            .chain(new.keys())
-            .any(|name| query.matches_constant(name))
-    });
-    found.answered = answered.map(|query| query.text.as_str()).collect();
-    found
+    let added = What::Added { instead_of: None };
+    alone.extend(
+        came.into_iter()
+            .map(|new| (new, &kernels[0], added.clone())),
+    );
+    alone.retain(|(one, ..)| is_asked || one.is_anonymous);
+    let mut unknown = None;
+    for (one, other, what) in alone {
+        // A fixture keeps no record of the constants that it left out.
+        let why = match one.module.filter(|module| is_unseen(other, module)) {
+            Some(module) => no_btf_for(module),
+            None if other.coverage() != Coverage::Whole => {
+                "only part of its BTF is at hand".to_owned()
+            }
+            None => {
+                diff.entries.push(entry(one, what));
+                continue;
+            }
+        };
+        unknown.get_or_insert_with(|| Unknown::new(name, EntryKind::Constant, other, &why));
+    }
+    diff.unknown.extend(unknown);
 }

@@ -6,12 +6,14 @@ mod constants;
 mod whole;
 
 use anyhow::Result;
+use foldhash::HashSet;
 
 pub use self::cause::Cause;
 use crate::{
     kernel::Kernel,
     layout::{
-        self, Change, Definition, Item, ItemKind, Limits, Member, Page, Presence, Query, What,
+        self, Change, Definition, Item, ItemKind, Limits, Member, Page, Partners, Presence, Query,
+        What,
     },
 };
 
@@ -41,6 +43,8 @@ pub struct Entry {
     pub because: Vec<usize>,
     /// Whether it has changes that no type inside it explains.
     pub is_own: bool,
+    /// For a definition that was added or removed while its name stayed: that definition.
+    pub definition: Option<Member>,
 }
 
 #[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd)]
@@ -48,6 +52,10 @@ pub enum EntryKind {
     Item(ItemKind),
     /// A value of an enum that has no name.
     Constant,
+    /// An out-of-tree module, none of whose types are at hand.
+    Module,
+    /// A name that was asked for, and that no BTF at hand has.
+    Name,
 }
 
 impl EntryKind {
@@ -55,6 +63,8 @@ impl EntryKind {
         match self {
             Self::Item(kind) => kind.word(),
             Self::Constant => "constant",
+            Self::Module => "module",
+            Self::Name => "name",
         }
     }
 }
@@ -66,9 +76,18 @@ pub struct Unknown {
     pub why: String,
 }
 
-/// Whether `kernel` may have `module`, with types that are not at hand.
-fn is_unseen(kernel: &Kernel, module: &str) -> bool {
-    kernel.may_hide_module(module) || kernel.files().left_out.modules.contains(module)
+impl Unknown {
+    fn new(name: &str, kind: EntryKind, kernel: &Kernel, why: &str) -> Self {
+        Self {
+            name: name.to_owned(),
+            kind,
+            why: format!("{}: {why}", kernel.label()),
+        }
+    }
+}
+
+fn no_btf_for(module: &str) -> String {
+    format!("no BTF for the module {module}")
 }
 
 impl Entry {
@@ -86,39 +105,61 @@ impl Entry {
             }],
             because: Vec::new(),
             is_own: true,
+            definition: None,
         }
-    }
-
-    /// The changes between the definitions of one name.
-    fn between(
-        name: &str,
-        kind: ItemKind,
-        old: &[Definition],
-        new: &[Definition],
-        limits: Limits,
-    ) -> Vec<Self> {
-        let entry = |(old, new): (Option<&Definition>, Option<&Definition>)| {
-            let module = new.or(old)?.modules.first().map(String::as_str);
-            let what = if old.is_none() {
-                What::Added { instead_of: None }
-            } else {
-                What::Removed
-            };
-            let mut entry = Self::whole(name, EntryKind::Item(kind), module, what);
-            if let Some((old, new)) = old.zip(new) {
-                entry.changes = layout::compare_within(&old.member, &new.member, limits);
-                entry.sides = Some([old.member.clone(), new.member.clone()]);
-            }
-            (!entry.changes.is_empty()).then_some(entry)
-        };
-        layout::partners(old, new)
-            .into_iter()
-            .filter_map(entry)
-            .collect()
     }
 }
 
 impl Diff {
+    /// The changes between the definitions of one name.
+    fn between(
+        kernels: &[Kernel; 2],
+        (name, kind): (&str, ItemKind),
+        sides: [&[Definition]; 2],
+        limits: Limits,
+    ) -> Self {
+        let (mut diff, kind) = (Self::default(), EntryKind::Item(kind));
+        let name_stays = sides.iter().all(|side| !side.is_empty());
+        let entry = |one: &Definition, what| {
+            Entry::whole(name, kind, one.modules.first().map(String::as_str), what)
+        };
+        let alone = |one: &Definition, what| Entry {
+            definition: name_stays.then(|| one.member.clone()),
+            ..entry(one, what)
+        };
+        for pair in layout::partners(kernels.each_ref(), sides) {
+            match pair {
+                Partners::Both(old, new) => {
+                    let changes = layout::compare_within(&old.member, &new.member, limits);
+                    if !changes.is_empty() {
+                        diff.entries.push(Entry {
+                            changes,
+                            sides: Some([old.member.clone(), new.member.clone()]),
+                            ..entry(new, What::Removed)
+                        });
+                    }
+                }
+                Partners::Added(new) => {
+                    diff.entries
+                        .push(alone(new, What::Added { instead_of: None }));
+                }
+                Partners::Removed(old) => diff.entries.push(alone(old, What::Removed)),
+                Partners::Unknown { side, module } if diff.unknown.is_empty() => {
+                    let why = no_btf_for(module);
+                    diff.unknown
+                        .push(Unknown::new(name, kind, &kernels[side], &why));
+                }
+                Partners::Unknown { .. } => {}
+            }
+        }
+        diff
+    }
+
+    fn append(&mut self, other: Self) {
+        self.entries.extend(other.entries);
+        self.unknown.extend(other.unknown);
+    }
+
     /// With no queries, everything is compared. `depth` is how many named members deep to look.
     pub fn new(kernels: &[Kernel; 2], queries: &[Query], depth: Option<usize>) -> Result<Self> {
         let limits = Limits {
@@ -137,7 +178,31 @@ impl Diff {
         );
         let mut diff = named?;
         diff.not_found.retain(|item| !constants.answers(&item.name));
-        diff.entries.extend(constants.entries);
+        let mut constants = constants.diff;
+        let is_constant = |one: &&Unknown| one.kind == EntryKind::Item(ItemKind::Constant);
+        let told: HashSet<_> = diff
+            .unknown
+            .iter()
+            .filter(is_constant)
+            .map(|one| &one.name)
+            .collect();
+        constants.entries.retain(|one| !told.contains(&one.name));
+        constants.unknown.retain(|one| !told.contains(&one.name));
+        diff.append(constants);
+        // A name that no BTF at hand has may still be in one that is not.
+        for item in std::mem::take(&mut diff.not_found) {
+            let mut each = kernels.iter().zip(&item.presence);
+            let unknown = each.find_map(|(kernel, presence)| match presence {
+                Presence::Unknown { why } => {
+                    Some(Unknown::new(&item.name, EntryKind::Name, kernel, why))
+                }
+                _ => None,
+            });
+            match unknown {
+                Some(unknown) => diff.unknown.push(unknown),
+                None => diff.not_found.push(item),
+            }
+        }
         diff.causes = cause::trace(&mut diff.entries);
         Ok(diff)
     }
@@ -173,6 +238,8 @@ impl Diff {
                     kind: EntryKind::Item(kind),
                     why,
                 }),
+                // Those are compared by value, apart from their enums.
+                (None, ..) if kind == ItemKind::Constant => {}
                 (None, [], []) if is_absent(old) != is_absent(new) => {
                     diff.entries.push(whole(if is_absent(old) {
                         What::Added { instead_of: None }
@@ -180,9 +247,14 @@ impl Diff {
                         What::Removed
                     }));
                 }
-                (None, old, new) => diff
-                    .entries
-                    .extend(Entry::between(&item.name, kind, old, new, limits)),
+                (None, old, new) => {
+                    diff.append(Self::between(
+                        kernels,
+                        (&item.name, kind),
+                        [old, new],
+                        limits,
+                    ));
+                }
             }
         }
         Ok(diff)

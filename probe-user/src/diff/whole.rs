@@ -9,7 +9,7 @@ use rayon::prelude::*;
 use super::{
     Diff, Entry, EntryKind, Unknown,
     catalogue::{self, Listed},
-    is_unseen,
+    no_btf_for,
 };
 use crate::{
     btf::Kind,
@@ -25,15 +25,42 @@ pub fn compare(kernels: &[Kernel; 2], limits: Limits) -> Result<Diff> {
         || catalogue::list(&kernels[0]),
         || catalogue::list(&kernels[1]),
     );
-    let (mut both, mut lonely) = (Vec::new(), Vec::new());
+    let (mut both, mut lonely, mut unknown) = (Vec::new(), Vec::new(), Vec::new());
+    for kernel in kernels {
+        let each = kernel.foreign_modules().into_iter();
+        unknown.extend(
+            each.map(|name| Unknown::new(name, EntryKind::Module, kernel, &no_btf_for(name))),
+        );
+    }
+    unknown.dedup_by(|one, other| one.name == other.name);
+    let incomplete = kernels
+        .each_ref()
+        .map(|kernel| kernel.coverage().why_incomplete());
     for pair in pairs(&old, &new) {
-        let digests =
-            |side: &[Listed<'_>]| side.iter().map(|one| one.digest).collect::<BTreeSet<_>>();
+        let Some((name, kind)) = pair.iter().find_map(|side| Some(side.first()?.key())) else {
+            continue;
+        };
+        let untrusted = (0..2).find_map(|side| {
+            // Trimming leaves an enum whole.
+            let is_whole = kind == ItemKind::Named(Kind::Enum) && !pair[side].is_empty();
+            let is_type = !matches!(kind, ItemKind::Named(Kind::Function) | ItemKind::Tracepoint);
+            let why = (incomplete[side].filter(|_| !is_whole).map(str::to_owned))
+                .or_else(|| is_type.then(|| layout::why_replaced(&kernels[side], name))?)?;
+            Some(Unknown::new(
+                name,
+                EntryKind::Item(kind),
+                &kernels[side],
+                &why,
+            ))
+        });
+        if untrusted.is_some() {
+            unknown.extend(untrusted);
+            continue;
+        }
         match pair {
-            [[old], [new]] if old.digest == new.digest => {}
             [[], [first, ..]] => lonely.push((1, first, pair[1])),
             [[first, ..], []] => lonely.push((0, first, pair[0])),
-            [old, new] if digests(old) == digests(new) => {}
+            _ if is_unchanged(pair) => {}
             _ => both.push(pair),
         }
     }
@@ -41,9 +68,22 @@ pub fn compare(kernels: &[Kernel; 2], limits: Limits) -> Result<Diff> {
         || changed(kernels, &both, limits),
         || came_or_went(kernels, &lonely),
     );
-    let mut diff = came_or_went;
-    diff.entries.splice(..0, changed?);
+    let mut diff = changed?;
+    diff.append(came_or_went);
+    diff.unknown.extend(unknown);
     Ok(diff)
+}
+
+/// Whether the digests show that both kernels have the same definitions.
+fn is_unchanged(pair: Pair<'_, '_>) -> bool {
+    if let [[old], [new]] = pair {
+        return old.digest.is_some() && old.digest == new.digest;
+    }
+    let [old, new] = pair.map(|side| {
+        let digests = side.iter().map(|one| one.digest);
+        digests.collect::<Option<BTreeSet<_>>>()
+    });
+    old.is_some() && old == new
 }
 
 fn pairs<'a, 'k>(
@@ -63,54 +103,60 @@ fn pairs<'a, 'k>(
     })
 }
 
-fn changed(kernels: &[Kernel; 2], pairs: &[Pair<'_, '_>], limits: Limits) -> Result<Vec<Entry>> {
-    let build = |side: usize| definitions(&kernels[side], &kernels[1 - side], pairs, side);
+fn changed(kernels: &[Kernel; 2], pairs: &[Pair<'_, '_>], limits: Limits) -> Result<Diff> {
+    let build = |side: usize| definitions(&kernels[side], pairs, side);
     let (old, new) = rayon::join(|| build(0), || build(1));
     let all = pairs.par_iter().zip(old?).zip(new?);
-    let entries = all
-        .filter(|((_, old), new)| !old.is_empty() && !new.is_empty())
-        .flat_map_iter(|((pair, old), new)| {
-            Entry::between(pair[0][0].name, pair[0][0].kind, &old, &new, limits)
-        });
-    Ok(entries.collect())
+    let each = all
+        .map(|((pair, old), new)| Diff::between(kernels, pair[0][0].key(), [&old, &new], limits));
+    let mut diff = Diff::default();
+    for one in each.collect::<Vec<_>>() {
+        diff.append(one);
+    }
+    Ok(diff)
 }
 
-/// One side of each pair, decoded.
+/// One side of each pair, decoded, with each distinct definition once.
 fn definitions<'k>(
     kernel: &Kernel,
-    other: &Kernel,
     pairs: &[Pair<'_, 'k>],
     side: usize,
 ) -> Result<Vec<Vec<Definition>>> {
     let mut builders = HashMap::default();
+    let mut build = |one: &Listed<'k>| {
+        let member = match one.kind {
+            ItemKind::Tracepoint => layout::tracepoint_arguments(one.unit, one.name, one.id),
+            _ => builders
+                .entry(one.unit.module)
+                .or_insert_with(|| Builder::new(one.unit.btf))
+                .definition(one.name, one.id),
+        };
+        member.with_context(|| format!("{}: {}", kernel.files().source, one.name))
+    };
     let mut decode = |pair: &Pair<'_, 'k>| {
-        let (mut found, mut seen) = (Vec::new(), BTreeSet::new());
-        let is_in_vmlinux = pair[1 - side][0].unit.module.is_none();
+        let (mut found, mut by_digest) = (Vec::<Definition>::new(), HashMap::default());
         for one in pair[side] {
-            // Its counterpart may be in the same module, where it cannot be seen.
-            let is_unmatched = one
-                .unit
-                .module
-                .is_some_and(|module| other.module(module).is_none() && is_unseen(other, module));
-            if (is_unmatched
-                && !(is_in_vmlinux
-                    && pair[side].len() == 1
-                    && one.kind != ItemKind::Named(Kind::Function)))
-                || !seen.insert(one.digest)
-            {
-                continue;
-            }
-            let member = match one.kind {
-                ItemKind::Tracepoint => layout::tracepoint_arguments(one.unit, one.name, one.id),
-                _ => builders
-                    .entry(one.unit.module)
-                    .or_insert_with(|| Builder::new(one.unit.btf))
-                    .definition(one.name, one.id),
+            let index = match one.digest.and_then(|digest| by_digest.get(&digest)) {
+                Some(&index) => index,
+                None => {
+                    let member = build(one)?;
+                    let mut known = found.iter();
+                    let same =
+                        known.position(|other| other.member.shape.digest == member.shape.digest);
+                    same.unwrap_or_else(|| {
+                        found.push(Definition::of(one.unit, member));
+                        found.len() - 1
+                    })
+                }
             };
-            found.push(Definition::of(
-                one.unit,
-                member.with_context(|| format!("{}: {}", kernel.files().source, one.name))?,
-            ));
+            by_digest.extend(one.digest.map(|digest| (digest, index)));
+            // vmlinux's come first, and a module that repeats one of those is not listed.
+            let homes = &mut found[index].modules;
+            if let Some((module, last)) = one.unit.module.zip(homes.last())
+                && module != last
+            {
+                homes.push(module.to_owned());
+            }
         }
         Ok(found)
     };
@@ -124,11 +170,11 @@ fn came_or_went(kernels: &[Kernel; 2], lonely: &[Lonely<'_, '_>]) -> Diff {
     let (mut diff, mut certain) = (Diff::default(), Vec::new());
     for &(side, first, all) in lonely {
         match doubt(&kernels[1 - side], all) {
-            Some(why) => diff.unknown.push(Unknown {
-                name: first.name.to_owned(),
-                kind: EntryKind::Item(first.kind),
-                why: format!("{}: {why}", kernels[1 - side].label()),
-            }),
+            Some(why) => {
+                let kind = EntryKind::Item(first.kind);
+                diff.unknown
+                    .push(Unknown::new(first.name, kind, &kernels[1 - side], &why));
+            }
             None => certain.push((side, first)),
         }
     }
@@ -164,7 +210,7 @@ fn doubt(kernel: &Kernel, all: &[Listed<'_>]) -> Option<String> {
     }
     let mut homes = all.iter().filter_map(|one| one.unit.module);
     if let Some(module) = homes.find(|module| kernel.may_hide_module(module)) {
-        return Some(format!("no BTF for the module {module}"));
+        return Some(no_btf_for(module));
     }
     let is_listed = match kind {
         ItemKind::Named(Kind::Function) => kernel.symbols().is_some_and(|list| {
@@ -188,7 +234,7 @@ fn renamings<'k>(lonely: &[(usize, &Listed<'k>)]) -> HashMap<(&'k str, ItemKind)
         HashMap::<_, [Vec<&Listed<'k>>; 2]>::default(),
         HashMap::<_, [Vec<&Listed<'k>>; 2]>::default(),
     );
-    for &(side, one) in lonely {
+    for &(side, one) in lonely.iter().filter(|(_, one)| one.digest.is_some()) {
         by_layout.entry((one.kind, one.digest)).or_default()[side].push(one);
         by_name
             .entry((one.kind, one.digest, one.name.trim_matches('_')))

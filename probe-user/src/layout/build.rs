@@ -5,8 +5,8 @@ use std::sync::Arc;
 use anyhow::{Context as _, Result, ensure};
 use foldhash::HashMap;
 
-use super::{Body, Member, Shape, spell};
-use crate::btf::{Bits, Btf, Bytes, MAX_DEPTH, Type, TypeId};
+use super::{Body, Member, Pointee, Shape, spell};
+use crate::btf::{Bits, Btf, Bytes, MAX_DEPTH, Scalar, Type, TypeId};
 
 /// The most members that one type may have at every depth. Nested unions can multiply them.
 const MAX_WEIGHT: u64 = 1_000_000;
@@ -15,6 +15,8 @@ const MAX_WEIGHT: u64 = 1_000_000;
 pub struct Builder<'a> {
     btf: &'a Btf,
     built: HashMap<TypeId, Arc<Shape>>,
+    /// The types that are being built, the outermost first.
+    path: Vec<TypeId>,
 }
 
 impl<'a> Builder<'a> {
@@ -22,6 +24,7 @@ impl<'a> Builder<'a> {
         Self {
             btf,
             built: HashMap::default(),
+            path: Vec::new(),
         }
     }
 
@@ -31,24 +34,21 @@ impl<'a> Builder<'a> {
             Type::Typedef { target, .. } => target,
             _ => id,
         };
-        self.member(name, id, 0)
+        self.path.clear();
+        self.member(name, id)
     }
 
-    fn member(&mut self, name: &str, id: TypeId, depth: usize) -> Result<Member> {
+    fn member(&mut self, name: &str, id: TypeId) -> Result<Member> {
         Ok(Member {
             name: name.to_owned(),
-            shape: self.shape(id, depth)?,
+            shape: self.shape(id)?,
             spelling: spell::spell(self.btf, id)?,
             offset: Bits(0),
             width: None,
         })
     }
 
-    fn shape(&mut self, id: TypeId, depth: usize) -> Result<Arc<Shape>> {
-        ensure!(
-            depth < MAX_DEPTH,
-            "the BTF is damaged: a type contains itself"
-        );
+    fn shape(&mut self, id: TypeId) -> Result<Arc<Shape>> {
         let (given, id) = (id, self.btf.resolve(id)?);
         // Anonymous types that are alike are one in BTF, and only their typedefs tell them apart.
         let alias = self
@@ -69,37 +69,47 @@ impl<'a> Builder<'a> {
             (Type::Enum { name, .. }, _) if !name.is_empty() => format!("enum {name}"),
             _ => String::new(),
         };
+        self.path.push(id);
+        if self.path.len() > MAX_DEPTH + 1 {
+            return Err(Btf::nesting_error(&self.path));
+        }
         let (size, body) = match ty {
-            Type::Function { prototype, .. } => return self.shape(prototype, depth + 1),
-            ty => self.body(ty, depth + 1)?,
+            Type::Function { prototype, .. } => {
+                let shape = self.shape(prototype);
+                self.path.pop();
+                return shape;
+            }
+            ty => self.body(id, ty)?,
         };
+        self.path.pop();
         ensure!(
             body.weight() <= MAX_WEIGHT,
-            "a type has more than {MAX_WEIGHT} members in all"
+            "a type has more than 1,000,000 members at all depths, which is the limit"
         );
         let mut shape = Shape::new(size, body);
         shape.name = name;
         let shape = Arc::new(shape);
-        ensure!(
-            shape.height <= MAX_DEPTH,
-            "types are nested more than {MAX_DEPTH} deep"
-        );
+        // What it holds may have been built before, and so was not on the path.
+        if shape.height > MAX_DEPTH + 1 {
+            return Err(Btf::nesting_error(&[]));
+        }
         self.built.insert(key, Arc::clone(&shape));
         Ok(shape)
     }
 
-    fn body(&mut self, ty: Type<'_>, depth: usize) -> Result<(Bytes, Body)> {
+    fn body(&mut self, id: TypeId, ty: Type<'_>) -> Result<(Bytes, Body)> {
         Ok(match ty {
-            Type::Int { size, .. } => (size, Body::Integer),
-            Type::Float { size, .. } => (size, Body::Float),
+            Type::Int { size, .. } => match self.btf.scalar(id) {
+                Some(Scalar::Integer(kind)) => (size, Body::Integer(Some(kind))),
+                _ => (size, Body::Float { is_int_kind: true }),
+            },
+            Type::Float { size, .. } => (size, Body::Float { is_int_kind: false }),
             Type::Pointer(target) => (
                 self.btf.pointer_size(),
-                Body::Pointer {
-                    to: spell::pointee(self.btf, target)?,
-                },
+                Body::Pointer(Pointee::of(self.btf, target)?),
             ),
             Type::Array { element, len } => {
-                let element = self.shape(element, depth)?;
+                let element = self.shape(element)?;
                 let size = element
                     .size
                     .0
@@ -115,7 +125,7 @@ impl<'a> Builder<'a> {
             } => {
                 let mut members = Vec::with_capacity(fields.len());
                 for field in fields {
-                    let member = self.member(field.name, field.ty, depth)?;
+                    let member = self.member(field.name, field.ty)?;
                     members.push(Member {
                         offset: field.offset,
                         width: field.width,
@@ -132,6 +142,7 @@ impl<'a> Builder<'a> {
                     size,
                     Body::Enum {
                         values: values.collect(),
+                        is_signed: self.btf.is_signed_enum(id),
                     },
                 )
             }
@@ -140,10 +151,10 @@ impl<'a> Builder<'a> {
                 parameters,
                 variadic,
             } => {
-                let returns = Box::new(self.member("return", returns, depth)?);
+                let returns = Box::new(self.member("return", returns)?);
                 let parameters = parameters
                     .into_iter()
-                    .map(|(name, ty)| self.member(name, ty, depth));
+                    .map(|(name, ty)| self.member(name, ty));
                 (
                     Bytes(0),
                     Body::Function {

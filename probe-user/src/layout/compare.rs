@@ -1,7 +1,7 @@
 //! Comparing two layouts.
 
 use super::{
-    Body, Change, Member, Placed, Shape, What,
+    Body, Change, Member, Placed, Shape, Value, What,
     pair::{self, Pair},
 };
 use crate::btf::Bits;
@@ -76,7 +76,16 @@ impl Changes {
 
     /// Parameters' names make no difference to a layout, unless they show that two have changed places.
     fn swaps(&mut self, old: &Shape, new: &Shape) {
-        if old.digest != new.digest || !matches!(old.body, Body::Function { .. }) {
+        let (
+            Body::Function {
+                parameters: from, ..
+            },
+            Body::Function { parameters: to, .. },
+        ) = (&old.body, &new.body)
+        else {
+            return;
+        };
+        if !take_the_same(from, to) {
             return;
         }
         for (from, name) in old.names().enumerate().filter(|(_, name)| !name.is_empty()) {
@@ -96,11 +105,18 @@ impl Changes {
         if from != to {
             self.push(path, depth, What::Resized { from, to });
         }
-        let is_reshaped = from == to && old.shape.dimensions() != new.shape.dimensions();
-        if is_reshaped || old.shape.kind() != new.shape.kind() {
+        // An array that only grew or shrank is resized, and no more.
+        let outer_lengths = usize::from(from != to);
+        let is_reshaped = old.shape.as_array().is_some()
+            && (old.shape.dimensions().iter().skip(outer_lengths)).ne(new
+                .shape
+                .dimensions()
+                .iter()
+                .skip(outer_lengths));
+        if is_reshaped || !old.shape.is_same_kind(&new.shape) {
             let (mut from, mut to) = (old.spelling.declare(""), new.spelling.declare(""));
             if from == to {
-                (from, to) = (old.shape.kind(), new.shape.kind());
+                (from, to) = (old.shape.full_kind(), new.shape.full_kind());
             }
             self.push(path, depth, What::Retyped { from, to });
         }
@@ -141,6 +157,7 @@ impl Changes {
                 let path = format!("{path}[]");
                 // With an array of length 0 or of another length, nothing else shows this.
                 if old_element.size != new_element.size
+                    && old_element.dimensions() == new_element.dimensions()
                     && (old.size == new.size || old.dimensions() != new.dimensions())
                 {
                     self.push(
@@ -154,9 +171,7 @@ impl Changes {
                 }
                 self.inside(old_element, new_element, &path, depth.max(1));
             }
-            (Body::Enum { values: from }, Body::Enum { values: to }) => {
-                self.values((old, from), (new, to), path, depth)
-            }
+            (Body::Enum { .. }, Body::Enum { .. }) => self.values(old, new, path, depth),
             (
                 Body::Function {
                     returns: old_returns,
@@ -217,6 +232,12 @@ impl Changes {
         let (old_names, new_names) = (names(old), names(new));
         let [old_names, new_names] = [&old_names, &new_names]
             .map(|list| list.iter().map(String::as_str).collect::<Vec<_>>());
+        if take_the_same(old, new) {
+            for ((old, new), name) in old.iter().zip(new).zip(old_names) {
+                self.member(old, new, &join(parent, name), depth);
+            }
+            return;
+        }
         for pair in pair::by_name(&old_names, &new_names) {
             let pair = match pair {
                 Pair::Swapped(from, to) => Pair::Same(from, to),
@@ -231,23 +252,13 @@ impl Changes {
         }
     }
 
-    fn values(
-        &mut self,
-        old: (&Shape, &[(String, i128)]),
-        new: (&Shape, &[(String, i128)]),
-        parent: &str,
-        depth: usize,
-    ) {
-        let [old_names, new_names] = [old.1, new.1].map(|list| {
-            list.iter()
-                .map(|(name, _)| name.as_str())
-                .collect::<Vec<_>>()
+    fn values(&mut self, old: &Shape, new: &Shape, parent: &str, depth: usize) {
+        let [old_names, new_names] = [old, new].map(|side| side.names().collect::<Vec<_>>());
+        let [old, new] = [old, new].map(|side| match &side.body {
+            Body::Enum { values, is_signed } => Value::all(values, side.size, *is_signed).collect(),
+            _ => Vec::new(),
         });
-        let is_clipped = old.0.is_clipped() || new.0.is_clipped();
-        let is_same = |from: usize, to: usize| {
-            let (from, to) = (old.1[from].1, new.1[to].1);
-            super::is_same_value(from, to, is_clipped) || old.0.truncate(from) == new.0.truncate(to)
-        };
+        let is_same = |from: usize, to: usize| old[from].is_same(new[to]);
         for pair in pair::by_name(&old_names, &new_names) {
             let pair = match pair {
                 Pair::Swapped(from, to)
@@ -264,8 +275,8 @@ impl Changes {
                     &path,
                     depth,
                     What::Renumbered {
-                        from: old.1[from].1,
-                        to: new.1[to].1,
+                        from: old[from].number,
+                        to: new[to].number,
                     },
                 );
             }
@@ -309,6 +320,14 @@ impl Changes {
     }
 }
 
+/// Whether two lists of parameters agree in size and kind at each position, whatever their names.
+fn take_the_same(old: &[Member], new: &[Member]) -> bool {
+    let agree = |(old, new): (&Member, &Member)| {
+        old.size() == new.size() && old.shape.is_same_kind(&new.shape)
+    };
+    old.len() == new.len() && old.iter().zip(new).all(agree)
+}
+
 fn is_unchanged(old: Placed<'_>, new: Placed<'_>) -> bool {
     let key = |one: Placed<'_>| (one.offset, one.member.width, one.member.shape.digest);
     key(old) == key(new)
@@ -318,7 +337,7 @@ fn is_unchanged(old: Placed<'_>, new: Placed<'_>) -> bool {
 /// alike, or if it has the same type and that is not just any integer.
 fn is_renaming(old: &Member, new: &Member) -> bool {
     let is_same_type =
-        old.shape.digest == new.shape.digest && !matches!(old.shape.body, Body::Integer);
+        old.shape.digest == new.shape.digest && !matches!(old.shape.body, Body::Integer(_));
     is_same_type || (old.shape.kind() == new.shape.kind() && pair::are_alike(&old.name, &new.name))
 }
 

@@ -1,4 +1,4 @@
-//! Flattening, addressing and comparing types. `docs/show.md` defines when two layouts are the same.
+//! Flattening, addressing and comparing types. `docs/layouts.md` defines when two layouts are the same.
 
 mod axes;
 mod build;
@@ -7,8 +7,10 @@ mod compare;
 mod member;
 mod page;
 mod pair;
+mod partner;
 mod path;
 pub mod phrase;
+mod pointee;
 mod presence;
 mod query;
 mod search;
@@ -24,13 +26,15 @@ pub use self::{
     change::{Change, What},
     compare::{Limits, compare, compare_within},
     member::find_member,
-    page::{Difference, Item, Layout, Page, partners},
+    page::{Difference, Item, Layout, Page, Variant},
     pair::are_alike,
+    partner::{Partners, are_related, is_unseen, partners},
     path::locate,
-    presence::{Presence, look_up},
+    pointee::Pointee,
+    presence::{Presence, look_up, why_replaced},
     query::Query,
     search::{Definition, ItemKind},
-    shape::{Body, Member, Placed, Shape, Spelling, is_clipped, is_same_value},
+    shape::{Body, Member, Placed, Shape, Spelling, Value},
     spell::declare,
     suggest::Suggestions,
     tracepoint::arguments as tracepoint_arguments,

@@ -6,9 +6,9 @@ use anyhow::Result;
 use rayon::prelude::*;
 
 use super::{
-    Axis, Change, Definition, ItemKind, Line, Presence, Query, Suggestions, What,
+    Axis, Change, Definition, ItemKind, Limits, Line, Partners, Presence, Query, Suggestions, What,
     axes::{self, Position},
-    compare,
+    compare, compare_within, partners,
     presence::Sought,
     search::search,
     suggest::suggest,
@@ -45,10 +45,17 @@ pub struct Item {
 
 #[derive(Debug)]
 pub struct Layout {
-    /// The first definition that has it.
+    /// Each way in which a kernel declares it. There is at least one.
+    pub variants: Vec<Variant>,
+    /// The outer keys that stand for it. Old BTF's enums can give one layout several.
+    keys: Vec<(u64, u64, u64)>,
+}
+
+/// A declaration, and the kernels that have it word for word.
+#[derive(Debug)]
+pub struct Variant {
     pub definition: Definition,
     pub kernels: Vec<usize>,
-    key: (u64, u64, u64),
 }
 
 /// A comparison of one definition between two kernels. It has no changes if they are the same.
@@ -59,9 +66,9 @@ pub struct Difference {
     pub axis: Axis,
     pub from: usize,
     pub to: usize,
-    /// Which of the definitions in `to` it is about; `None` if the name is absent there.
+    /// Which of the definitions in `to` it is about; `None` for one that was removed.
     pub definition: Option<usize>,
-    /// The indices of the layouts on either side; `None` where the name is absent.
+    /// The indices of the layouts on either side; `None` where the definition is absent.
     pub layouts: (Option<usize>, Option<usize>),
     pub changes: Vec<Change>,
 }
@@ -123,7 +130,7 @@ impl Page {
                 },
             };
             item.group(&lines);
-            item.compare_along(&lines, &positions);
+            item.compare_along(kernels, &lines, &positions);
             item
         };
         let items = wanted.into_par_iter().map(build).collect();
@@ -150,7 +157,7 @@ fn listed(kernels: &[Kernel], query: &Query) -> BTreeSet<(String, ItemKind)> {
         let functions = symbols.iter().filter(|symbol| symbol.is_function());
         let functions = functions.map(|symbol| (symbol.stem(), ItemKind::Named(Kind::Function)));
         let events = kernel.events().into_iter().flat_map(|list| list.all());
-        let events = events.filter(|(_, name)| query.matches_tracepoint(name));
+        let events = events.filter(|(system, name)| query.matches_event(system, name));
         let all = functions.chain(events.map(|(_, name)| (name, ItemKind::Tracepoint)));
         all.map(|(name, kind)| (name.to_owned(), kind))
             .collect::<Vec<_>>()
@@ -162,7 +169,9 @@ impl Item {
     /// The index of the layout that `definition` has.
     pub fn layout_of(&self, definition: &Definition) -> Option<usize> {
         let key = definition.outer_key();
-        self.layouts.iter().position(|layout| layout.key == key)
+        self.layouts
+            .iter()
+            .position(|layout| layout.keys.contains(&key))
     }
 
     fn group(&mut self, lines: &[Line]) {
@@ -172,24 +181,24 @@ impl Item {
             .map(|stop| stop.kernel)
         {
             for definition in self.presence[kernel].definitions() {
-                let index = self.layout_of(definition).unwrap_or(self.layouts.len());
+                let is_same = |layout: &Layout| layout.admits(definition);
+                let index = (self.layout_of(definition))
+                    .or_else(|| self.layouts.iter().position(is_same))
+                    .unwrap_or(self.layouts.len());
                 if index == self.layouts.len() {
                     self.layouts.push(Layout {
-                        definition: definition.clone(),
-                        kernels: Vec::new(),
-                        key: definition.outer_key(),
+                        variants: Vec::new(),
+                        keys: Vec::new(),
                     });
                 }
-                if !self.layouts[index].kernels.contains(&kernel) {
-                    self.layouts[index].kernels.push(kernel);
-                }
+                self.layouts[index].add(definition, kernel);
             }
         }
     }
 
-    fn compare_along(&mut self, lines: &[Line], positions: &[Position]) {
+    fn compare_along(&mut self, kernels: &[Kernel], lines: &[Line], positions: &[Position]) {
         let is_known = |kernel: usize| match &self.presence[kernel] {
-            Presence::Present(definitions) => !definitions.is_empty(),
+            Presence::Present(all) => !all.is_empty() && !all.iter().any(|one| one.is_partial),
             Presence::Absent => true,
             Presence::Unknown { .. } => false,
         };
@@ -205,10 +214,8 @@ impl Item {
                 } else {
                     *axis
                 };
-                for (old, new) in partners(
-                    self.presence[from].definitions(),
-                    self.presence[to].definitions(),
-                ) {
+                let sides = [from, to].map(|kernel| self.presence[kernel].definitions());
+                for pair in partners([&kernels[from], &kernels[to]], sides) {
                     let whole = |what| {
                         vec![Change {
                             path: String::new(),
@@ -216,10 +223,15 @@ impl Item {
                             what,
                         }]
                     };
-                    let changes = match (old, new) {
-                        (Some(old), Some(new)) => compare(&old.member, &new.member),
-                        (None, _) => whole(What::Added { instead_of: None }),
-                        (_, None) => whole(What::Removed),
+                    let (old, new, changes) = match pair {
+                        Partners::Both(old, new) => {
+                            (Some(old), Some(new), compare(&old.member, &new.member))
+                        }
+                        Partners::Added(new) => {
+                            (None, Some(new), whole(What::Added { instead_of: None }))
+                        }
+                        Partners::Removed(old) => (Some(old), None, whole(What::Removed)),
+                        Partners::Unknown { .. } => continue,
                     };
                     let definition =
                         new.and_then(|new| self.presence[to].definitions().element_offset(new));
@@ -240,38 +252,40 @@ impl Item {
     }
 }
 
-/// Which definitions to compare. Unrelated types can share a name, so where there are several,
-/// each is compared only with one that shares most of its members.
-pub fn partners<'a>(
-    old: &'a [Definition],
-    new: &'a [Definition],
-) -> Vec<(Option<&'a Definition>, Option<&'a Definition>)> {
-    match (old, new) {
-        ([], _) => new.iter().map(|new| (None, Some(new))).collect(),
-        (_, []) => old.iter().map(|old| (Some(old), None)).collect(),
-        ([old], [new]) => vec![(Some(old), Some(new))],
-        _ => {
-            let best = |new: &'a Definition| {
-                let scored = old
-                    .iter()
-                    .rev()
-                    .map(|old| (likeness(old, new), old.modules == new.modules, old));
-                let (score, _, old) =
-                    scored.max_by_key(|&(score, same_home, _)| (score, same_home))?;
-                (score >= 50).then_some((Some(old), Some(new)))
-            };
-            new.iter().filter_map(best).collect()
+impl Layout {
+    /// The first definition that has it.
+    pub fn definition(&self) -> &Definition {
+        &self.variants[0].definition
+    }
+
+    /// Whether `definition` has this outer layout as far as BTF tells, though its key differs.
+    fn admits(&self, definition: &Definition) -> bool {
+        let outer = Limits {
+            depth: 0,
+            is_brief: true,
+        };
+        self.variants.iter().all(|variant| {
+            let (known, other) = (&variant.definition.member, &definition.member);
+            variant.definition.is_partial == definition.is_partial
+                && known.size() == other.size()
+                && known.shape.members().len() == other.shape.members().len()
+                && compare_within(known, other, outer).is_empty()
+        })
+    }
+
+    fn add(&mut self, definition: &Definition, kernel: usize) {
+        let key = definition.outer_key();
+        if !self.keys.contains(&key) {
+            self.keys.push(key);
+        }
+        let mut variants = self.variants.iter_mut();
+        match variants.find(|one| one.definition.member.is_declared_as(&definition.member)) {
+            Some(variant) if variant.kernels.contains(&kernel) => {}
+            Some(variant) => variant.kernels.push(kernel),
+            None => self.variants.push(Variant {
+                definition: definition.clone(),
+                kernels: vec![kernel],
+            }),
         }
     }
-}
-
-/// The percentage of names that two definitions share; above 100 if they are the same.
-fn likeness(old: &Definition, new: &Definition) -> usize {
-    if old.key() == new.key() {
-        return 101;
-    }
-    let [old, new] = [old, new].map(|side| side.member.shape.names().collect::<HashSet<_>>());
-    (100 * old.intersection(&new).count())
-        .checked_div(old.len().max(new.len()))
-        .unwrap_or(100)
 }

@@ -1,6 +1,6 @@
 //! Changes in words.
 
-use super::{Change, What};
+use super::{Body, Change, Member, What};
 use crate::btf::Bits;
 
 /// How many changes a summary names at each level before it counts the rest.
@@ -37,6 +37,17 @@ pub fn some_of(items: &[String], most: usize, separator: &str) -> String {
         ),
         _ => items.join(separator),
     }
+}
+
+/// Tells one definition of a name from the others: `16 bytes: header, pid, tid`.
+pub fn identify(definition: &Member) -> String {
+    let names: Vec<_> = definition.shape.names().map(str::to_owned).collect();
+    let what = match definition.shape.body {
+        Body::Function { .. } => return definition.spelling.declare(""),
+        _ if names.is_empty() => definition.spelling.declare(""),
+        _ => some_of(&names, OUTER, ", "),
+    };
+    format!("{}: {what}", amount(definition.size()))
 }
 
 /// Each change by itself.

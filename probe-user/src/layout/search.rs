@@ -259,13 +259,18 @@ fn add_constants(
 
 /// An enum that is named after one of its values, less the others.
 fn only_own_value(whole: Member) -> Member {
-    let Body::Enum { values } = &whole.shape.body else {
+    let Body::Enum { values, is_signed } = &whole.shape.body else {
         return whole;
     };
     let own = values.iter().find(|(name, _)| *name == whole.name);
+    // The other values' signs say nothing of this one.
+    let is_signed = is_signed.map(|_| own.is_some_and(|&(_, value)| value < 0));
     let values = own.cloned().into_iter().collect();
     Member {
-        shape: Arc::new(Shape::new(whole.shape.size, Body::Enum { values })),
+        shape: Arc::new(Shape::new(
+            whole.shape.size,
+            Body::Enum { values, is_signed },
+        )),
         ..whole
     }
 }

@@ -2,12 +2,14 @@
 
 use std::{
     hash::{BuildHasher as _, Hash, Hasher},
+    mem::discriminant,
     sync::Arc,
 };
 
 use foldhash::quality::FixedState;
 
-use crate::btf::{Bits, Bytes, Kind};
+use super::Pointee;
+use crate::btf::{Bits, Bytes, Integer, Kind};
 
 /// What a type is once typedefs and qualifiers are looked through.
 #[derive(Debug)]
@@ -29,12 +31,13 @@ pub struct Shape {
 pub enum Body {
     /// `void`, or a type that is declared and not defined.
     Opaque,
-    Integer,
-    Float,
-    /// A pointer is not followed: all that counts is the name of what it points to.
-    Pointer {
-        to: String,
+    /// `None` in a lock of version 1, which does not say how the bits are read.
+    Integer(Option<Integer>),
+    Float {
+        /// Whether BTF has it as a `BTF_KIND_INT`, as it did before Linux 5.13.
+        is_int_kind: bool,
     },
+    Pointer(Pointee),
     Array {
         len: u64,
         element: Arc<Shape>,
@@ -46,6 +49,8 @@ pub enum Body {
     },
     Enum {
         values: Vec<(String, i128)>,
+        /// `None` if BTF may have dropped the values' signs or upper halves.
+        is_signed: Option<bool>,
     },
     /// The parameters are members whose offsets are all zero.
     Function {
@@ -93,7 +98,7 @@ pub struct Member {
 }
 
 /// How C writes a type, in the pieces around a name: `int`, `(*`, `)(void)`.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Eq, PartialEq)]
 pub struct Spelling {
     pub base: String,
     pub before: String,
@@ -125,6 +130,33 @@ impl Spelling {
 impl Member {
     pub fn size(&self) -> Bits {
         self.width.unwrap_or_else(|| self.shape.size.into())
+    }
+
+    /// Whether C declares the two alike, down to the members of their anonymous members.
+    pub(super) fn is_declared_as(&self, other: &Self) -> bool {
+        let is_same = |(one, other): (&Self, &Self)| match one.name.as_str() {
+            "" => one.is_declared_as(other),
+            _ => one.declaration() == other.declaration(),
+        };
+        let members = [self, other].map(|side| side.shape.members());
+        let is_same_inside = match (&self.shape.body, &other.shape.body) {
+            (Body::Enum { values, .. }, Body::Enum { values: others, .. }) => values == others,
+            _ => {
+                members[0].len() == members[1].len()
+                    && members[0].iter().zip(members[1]).all(is_same)
+            }
+        };
+        self.declaration() == other.declaration() && is_same_inside
+    }
+
+    fn declaration(&self) -> (&str, &Spelling, Bits, Option<Bits>, Bits) {
+        (
+            &self.name,
+            &self.spelling,
+            self.offset,
+            self.width,
+            self.size(),
+        )
     }
 }
 
@@ -183,7 +215,7 @@ impl Shape {
     /// The names of its members, values or parameters.
     pub(super) fn names(&self) -> impl Iterator<Item = &str> {
         let names: Vec<_> = match &self.body {
-            Body::Enum { values } => values.iter().map(|(name, _)| name).collect(),
+            Body::Enum { values, .. } => values.iter().map(|(name, _)| name).collect(),
             Body::Function { parameters, .. } => {
                 parameters.iter().map(|parameter| &parameter.name).collect()
             }
@@ -196,17 +228,72 @@ impl Shape {
         names.into_iter().map(String::as_str)
     }
 
-    /// What kind of thing it is, in the sense in which layouts must agree.
+    /// What kind of thing it is, with no signedness, array length or prototype.
     pub fn kind(&self) -> String {
         match &self.body {
             Body::Opaque => "void".to_owned(),
-            Body::Integer => "integer".to_owned(),
-            Body::Float => "float".to_owned(),
-            Body::Pointer { to } => format!("pointer to {to}"),
+            Body::Integer(_) => "integer".to_owned(),
+            Body::Float { .. } => "float".to_owned(),
+            Body::Pointer(to) => format!("pointer to {}", to.outline),
             Body::Array { element, .. } => format!("array of {}", element.kind()),
             Body::Record { kind, .. } => kind.keyword().to_owned(),
             Body::Enum { .. } => "enum".to_owned(),
             Body::Function { .. } => "function".to_owned(),
+        }
+    }
+
+    /// As [`Self::kind`], with all that [`Self::is_same_kind`] compares.
+    pub fn full_kind(&self) -> String {
+        match &self.body {
+            Body::Integer(Some(kind)) => kind.words().to_owned(),
+            Body::Pointer(to) => format!("pointer to {}", to.signature),
+            Body::Array { len, element } => format!("array {len} of {}", element.full_kind()),
+            Body::Enum {
+                is_signed: Some(true),
+                ..
+            } => "signed enum".to_owned(),
+            Body::Enum {
+                is_signed: Some(false),
+                ..
+            } => "unsigned enum".to_owned(),
+            _ => self.kind(),
+        }
+    }
+
+    /// Whether the two are read in the same way, whatever their sizes and members.
+    pub(super) fn is_same_kind(&self, other: &Self) -> bool {
+        match (&self.body, &other.body) {
+            (Body::Integer(one), Body::Integer(other)) => one == other,
+            (Body::Pointer(one), Body::Pointer(other)) => one.signature == other.signature,
+            (Body::Array { element, .. }, Body::Array { element: other, .. }) => {
+                element.is_same_kind(other)
+            }
+            (Body::Record { kind, .. }, Body::Record { kind: other, .. }) => kind == other,
+            (
+                Body::Enum { is_signed, .. },
+                Body::Enum {
+                    is_signed: other, ..
+                },
+            ) => is_signed
+                .zip(*other)
+                .is_none_or(|(one, other)| one == other),
+            (one, other) => discriminant(one) == discriminant(other),
+        }
+    }
+
+    /// Hashes what [`Self::is_same_kind`] compares, and an array's lengths.
+    fn hash_kind(&self, hasher: &mut impl Hasher) {
+        discriminant(&self.body).hash(hasher);
+        match &self.body {
+            Body::Integer(kind) => kind.hash(hasher),
+            Body::Pointer(to) => to.signature.hash(hasher),
+            Body::Array { len, element } => {
+                len.hash(hasher);
+                element.hash_kind(hasher);
+            }
+            Body::Record { kind, .. } => kind.hash(hasher),
+            Body::Enum { is_signed, .. } => is_signed.hash(hasher),
+            Body::Opaque | Body::Float { .. } | Body::Function { .. } => {}
         }
     }
 
@@ -231,40 +318,26 @@ impl Shape {
     }
 
     fn hash_outer(&self, hasher: &mut impl Hasher) {
-        let outline = |shape: &Self| (shape.size, shape.kind(), shape.dimensions());
-        outline(self).hash(hasher);
+        self.size.hash(hasher);
+        self.hash_kind(hasher);
         match &self.body {
             Body::Record { .. } => {
                 for Placed { member, offset } in self.opened_in_order() {
-                    let shape = &member.shape;
-                    (
-                        &member.name,
-                        offset,
-                        member.size(),
-                        shape.kind(),
-                        shape.dimensions(),
-                    )
-                        .hash(hasher);
+                    (&member.name, offset, member.size()).hash(hasher);
+                    member.shape.hash_kind(hasher);
                 }
             }
-            Body::Enum { values } => {
-                let mut values: Vec<_> = values
-                    .iter()
-                    .map(|(name, value)| (name, self.truncate(*value)))
-                    .collect();
+            Body::Enum { values, .. } => {
+                let mut values: Vec<_> = values.iter().collect();
                 values.sort_unstable();
                 values.hash(hasher);
             }
-            Body::Function {
-                returns,
-                parameters,
-                variadic,
-            } => {
-                let outlines: Vec<_> = parameters
-                    .iter()
-                    .map(|parameter| outline(&parameter.shape))
-                    .collect();
-                (outline(&returns.shape), outlines, variadic).hash(hasher);
+            Body::Function { variadic, .. } => {
+                for part in self.body.children() {
+                    part.size.hash(hasher);
+                    part.hash_kind(hasher);
+                }
+                variadic.hash(hasher);
             }
             _ => {}
         }
@@ -286,7 +359,7 @@ impl Shape {
                     .into_iter()
                     .map(|placed| placed.member);
                 // A bitfield's width is its size, whatever the size of its integer type.
-                let has_inside = |member: &&Member| !matches!(member.shape.body, Body::Integer);
+                let has_inside = |member: &&Member| !matches!(member.shape.body, Body::Integer(_));
                 members
                     .filter(has_inside)
                     .map(|member| &*member.shape)
@@ -295,34 +368,36 @@ impl Shape {
             body => body.children().collect(),
         }
     }
+}
 
-    /// Whether it is an enum of 8 bytes from before Linux 6.0, whose BTF has only the low half of each value.
-    pub(super) fn is_clipped(&self) -> bool {
-        matches!(&self.body, Body::Enum { values } if is_clipped(self.size, values.iter().map(|value| value.1)))
+/// A value of an enum, with how much of it BTF has kept.
+#[derive(Clone, Copy, Debug)]
+pub struct Value {
+    pub number: i128,
+    known_bits: u32,
+}
+
+impl Value {
+    /// The values of one enum. `is_signed` is that of [`Body::Enum`].
+    pub fn all<Name>(
+        values: &[(Name, i128)],
+        size: Bytes,
+        is_signed: Option<bool>,
+    ) -> impl Iterator<Item = Self> {
+        let numbers = values.iter().map(|&(_, number)| number);
+        let is_narrow = |number| i32::try_from(number).is_ok() || u32::try_from(number).is_ok();
+        let known_bits = match size.0 {
+            _ if is_signed.is_some() => i128::BITS,
+            size @ 1..4 => size as u32 * 8,
+            _ if numbers.clone().all(is_narrow) => 32,
+            _ => 64,
+        };
+        numbers.map(move |number| Self { number, known_bits })
     }
 
-    /// An enum's value as the bits that are stored. BTF before Linux 6.0 has no signed enums, so
-    /// -1 and 4294967295 are the same value.
-    pub(super) fn truncate(&self, value: i128) -> i128 {
-        value & ((1 << (self.size.0.min(8) * 8)) - 1)
-    }
-}
-
-/// Whether an enum has 8 bytes, though none of its values needs them.
-pub fn is_clipped(size: Bytes, mut values: impl Iterator<Item = i128>) -> bool {
-    size.0 == 8 && values.all(fits_32_bits)
-}
-
-fn fits_32_bits(value: i128) -> bool {
-    i32::try_from(value).is_ok() || u32::try_from(value).is_ok()
-}
-
-/// Whether two values of an enum are the same, as far as BTF with no signs and no upper halves can tell.
-pub fn is_same_value(old: i128, new: i128, is_either_clipped: bool) -> bool {
-    let is_narrow = is_either_clipped || (fits_32_bits(old) && fits_32_bits(new));
-    if is_narrow {
-        old as u32 == new as u32
-    } else {
-        old as u64 == new as u64
+    /// Whether the two are equal, as far as BTF tells. Before Linux 6.0 it has only the low 32 bits,
+    /// so that -1 and 4294967295 cannot be told apart.
+    pub fn is_same(self, other: Self) -> bool {
+        (self.number ^ other.number).trailing_zeros() >= self.known_bits.min(other.known_bits)
     }
 }

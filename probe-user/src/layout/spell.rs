@@ -5,12 +5,42 @@ use anyhow::{Result, ensure};
 use super::Spelling;
 use crate::btf::{Btf, MAX_DEPTH, Type, TypeId};
 
-/// The most types that one spelling may mention. Pointers to functions can multiply them.
+/// The most types that one declaration may mention. Pointers to functions can multiply them.
 const MAX_STEPS: usize = 10_000;
+
+/// Bounds the depth and the length of a walk through one declaration.
+#[derive(Default)]
+pub(super) struct Walk {
+    path: Vec<TypeId>,
+    steps: usize,
+}
+
+impl Walk {
+    pub fn enter(&mut self, id: TypeId) -> Result<()> {
+        self.path.push(id);
+        self.steps += 1;
+        if self.path.len() > MAX_DEPTH + 1 {
+            return Err(Btf::nesting_error(&self.path));
+        }
+        ensure!(
+            self.steps <= MAX_STEPS,
+            "a declaration mentions more than {MAX_STEPS} types, which is the limit"
+        );
+        Ok(())
+    }
+
+    pub fn leave(&mut self) {
+        self.path.pop();
+    }
+}
 
 /// How C writes the type `id`.
 pub fn spell(btf: &Btf, id: TypeId) -> Result<Spelling> {
-    Speller { btf, steps: 0 }.spell(id, 0)
+    Speller {
+        btf,
+        walk: Walk::default(),
+    }
+    .spell(id)
 }
 
 /// The declaration of `name` as of the type `id`, for a message.
@@ -18,33 +48,7 @@ pub fn declare(btf: &Btf, id: TypeId, name: &str) -> String {
     spell(btf, id).map_or_else(|_| name.to_owned(), |spelling| spelling.declare(name))
 }
 
-/// What a pointer to `id` points to, with no typedef or qualifier in the name.
-pub fn pointee(btf: &Btf, mut id: TypeId) -> Result<String> {
-    let mut name = String::new();
-    for _ in 0..MAX_DEPTH {
-        let last = match btf.outline(btf.resolve(id)?)? {
-            Type::Pointer(target) => {
-                name.push_str("pointer to ");
-                id = target;
-                continue;
-            }
-            Type::Array { element, .. } => {
-                name.push_str("array of ");
-                id = element;
-                continue;
-            }
-            // Compilers and architectures spell one integer type in several ways.
-            Type::Int { size, .. } => format!("{size}-byte integer"),
-            Type::Float { size, .. } => format!("{size}-byte float"),
-            Type::Prototype { .. } => "function".to_owned(),
-            named => leaf(&named),
-        };
-        return Ok(name + &last);
-    }
-    anyhow::bail!("the BTF is damaged: a pointer points to itself")
-}
-
-fn leaf(ty: &Type<'_>) -> String {
+pub(super) fn leaf(ty: &Type<'_>) -> String {
     let tagged = |keyword: &str, name: &str| {
         format!("{keyword} {}", if name.is_empty() { "{...}" } else { name })
     };
@@ -62,20 +66,15 @@ fn leaf(ty: &Type<'_>) -> String {
 
 struct Speller<'a> {
     btf: &'a Btf,
-    steps: usize,
+    walk: Walk,
 }
 
 impl Speller<'_> {
-    fn spell(&mut self, id: TypeId, depth: usize) -> Result<Spelling> {
-        self.steps += 1;
-        ensure!(
-            depth < MAX_DEPTH && self.steps < MAX_STEPS,
-            "the BTF is damaged: a type is defined in terms of itself"
-        );
-        let depth = depth + 1;
-        Ok(match self.btf.outline(id)? {
+    fn spell(&mut self, id: TypeId) -> Result<Spelling> {
+        self.walk.enter(id)?;
+        let spelling = match self.btf.outline(id)? {
             Type::Pointer(target) => {
-                let mut spelling = self.spell(target, depth)?;
+                let mut spelling = self.spell(target)?;
                 // `[]` and `()` bind more tightly than `*`.
                 if spelling.after.starts_with(['[', '(']) {
                     spelling.before.push('(');
@@ -85,18 +84,18 @@ impl Speller<'_> {
                 spelling
             }
             Type::Array { element, len } => {
-                let mut spelling = self.spell(element, depth)?;
+                let mut spelling = self.spell(element)?;
                 spelling.after.insert_str(0, &format!("[{len}]"));
                 spelling
             }
             Type::Qualified { word, target } => {
-                let spelling = self.spell(target, depth)?;
+                let spelling = self.spell(target)?;
                 match word {
                     Some(word) => qualify(spelling, word),
                     None => spelling,
                 }
             }
-            Type::Function { prototype, .. } => self.spell(prototype, depth)?,
+            Type::Function { prototype, .. } => self.spell(prototype)?,
             Type::Prototype {
                 returns,
                 parameters,
@@ -104,12 +103,12 @@ impl Speller<'_> {
             } => {
                 let mut list = Vec::new();
                 for (name, ty) in parameters {
-                    list.push(self.spell(ty, depth)?.declare(name));
+                    list.push(self.spell(ty)?.declare(name));
                 }
                 if variadic || list.is_empty() {
                     list.push(if variadic { "..." } else { "void" }.to_owned());
                 }
-                let mut spelling = self.spell(returns, depth)?;
+                let mut spelling = self.spell(returns)?;
                 spelling
                     .after
                     .insert_str(0, &format!("({})", list.join(", ")));
@@ -119,7 +118,9 @@ impl Speller<'_> {
                 base: leaf(&named),
                 ..Spelling::default()
             },
-        })
+        };
+        self.walk.leave();
+        Ok(spelling)
     }
 }
 

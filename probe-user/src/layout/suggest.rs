@@ -76,13 +76,13 @@ fn among_members(parents: &[Member], rest: &str) -> Suggestions {
     for parent in parents {
         let path = &parent.name;
         match &parent.shape.body {
-            Body::Pointer { to } => {
+            Body::Pointer(super::Pointee { outline: to, .. }) => {
                 note = Some(format!(
                     "{path} is a pointer to {to}, and pointers are not followed"
                 ))
             }
             Body::Array { .. } => _ = near.insert((0, format!("{path}[0].{rest}"))),
-            Body::Enum { values } => near.extend(
+            Body::Enum { values, .. } => near.extend(
                 (values.iter())
                     .filter_map(|(name, _)| Some((distance(wanted, name)?, name.clone()))),
             ),

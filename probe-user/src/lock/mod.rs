@@ -1,25 +1,28 @@
-//! The lock file: layouts that a team depends on. `docs/formats.md` describes its text.
+//! The lock file: layouts that a team depends on. `docs/layouts.md` describes its text.
 
 mod read;
+mod version1;
 mod write;
 
-use std::path::Path;
+use std::{borrow::Cow, path::Path};
 
 use anyhow::{Context as _, Result};
 
 pub use self::write::write;
 use crate::{
-    layout::{Definition, ItemKind, Member},
+    kernel::Kernel,
+    layout::{self, Definition, ItemKind, Member},
     program::Location,
 };
 
-/// The version of the format.
-const VERSION: u32 = 1;
+/// The version of the format that is written.
+const VERSION: u32 = 2;
 
 #[derive(Debug)]
 pub struct Lock {
     /// Its path, as the user gave it.
     pub name: String,
+    version: u32,
     /// How many named members deep it goes, if not all the way.
     pub depth: Option<usize>,
     pub pins: Vec<Pin>,
@@ -36,6 +39,11 @@ pub struct Pin {
 #[derive(Debug)]
 pub struct Layout {
     pub member: Member,
+    /// The modules that had it; empty if vmlinux did.
+    pub modules: Vec<String>,
+    /// The sets of definitions that it was found in, by number. A kernel must have all of one set.
+    /// It is empty if no pinned kernel had more than one definition of the name.
+    pub sets: Vec<usize>,
     /// Its heading in the file.
     pub location: Location,
 }
@@ -50,13 +58,29 @@ impl Lock {
     pub fn parse(name: &str, bytes: &[u8]) -> Result<Self> {
         read::parse(name, crate::kernel::text::decode(bytes)?)
     }
+
+    /// A kernel's `member`, with only the facts that a lock of this version holds.
+    pub fn comparable<'a>(&self, member: &'a Member) -> Cow<'a, Member> {
+        match self.version {
+            1 => Cow::Owned(version1::reduce(member)),
+            _ => Cow::Borrowed(member),
+        }
+    }
 }
 
-/// The definitions that count. A module's own type of a name that vmlinux has is another type.
-pub fn pinnable(definitions: &[Definition]) -> impl Iterator<Item = &Member> {
-    let is_in_vmlinux = definitions.iter().any(|one| one.modules.is_empty());
-    let counted = definitions
-        .iter()
-        .filter(move |one| one.modules.is_empty() || !is_in_vmlinux);
-    counted.map(|one| &one.member)
+/// The definitions that count. A module's own type of a name that vmlinux has is another type,
+/// unless the module is out of tree and has a version of vmlinux's.
+pub fn pinnable<'a>(kernel: &Kernel, definitions: &'a [Definition]) -> Vec<&'a Definition> {
+    let in_vmlinux = || definitions.iter().filter(|one| one.modules.is_empty());
+    let is_vendor_version = |one: &Definition| {
+        let out_of_tree = &kernel.files().out_of_tree;
+        one.modules
+            .iter()
+            .any(|module| out_of_tree.contains(module))
+            && in_vmlinux().any(|stock| layout::are_related(&stock.member.shape, &one.member.shape))
+    };
+    let counts = |one: &&Definition| {
+        one.modules.is_empty() || in_vmlinux().next().is_none() || is_vendor_version(one)
+    };
+    definitions.iter().filter(counts).collect()
 }

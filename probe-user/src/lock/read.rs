@@ -6,8 +6,8 @@ use anyhow::{Context as _, Result, bail, ensure};
 
 use super::{Layout, Lock, Pin, VERSION};
 use crate::{
-    btf::{Bits, Bytes, Kind, MAX_DEPTH},
-    layout::{Body, ItemKind, Member, Shape, Spelling},
+    btf::{Bits, Bytes, Integer, Kind, MAX_DEPTH},
+    layout::{Body, ItemKind, Member, Pointee, Shape, Spelling},
     program::Location,
 };
 
@@ -49,15 +49,18 @@ pub fn parse(name: &str, text: &str) -> Result<Lock> {
     let first = lines
         .next()
         .with_context(|| format!("it is empty, or all one comment; {AGAIN}"))?;
-    match first.words[..] {
-        ["version", version] if version.parse() == Ok(VERSION) => {}
-        ["version", version] if version.parse::<u32>().is_ok() => {
-            bail!("it is a lock of version {version}; upgrade kcompat")
-        }
-        _ => return Err(first.refuse("`version 1`, as a lock begins")),
-    }
+    let version = match first.words[..] {
+        ["version", version] => version.parse().ok(),
+        _ => None,
+    };
+    let version = match version {
+        Some(version @ 1..=VERSION) => version,
+        Some(version @ 1..) => bail!("it is a lock of version {version}; upgrade kcompat"),
+        _ => return Err(first.refuse("`version 2`, as a lock begins")),
+    };
     let mut lock = Lock {
         name: name.to_owned(),
+        version,
         depth: None,
         pins: Vec::new(),
     };
@@ -90,6 +93,14 @@ fn add(lock: &mut Lock, heading: &Line<'_>, lines: &mut Lines<'_>) -> Result<()>
         .ok_or_else(|| {
             heading.refuse("a heading such as [struct file], or a member of the type above")
         })?;
+    let modules = lines.next_if(|line| line.words[0] == "modules");
+    let modules = modules.iter().flat_map(|line| &line.words[1..]);
+    let modules = modules.map(|&name| name.to_owned()).collect();
+    let mut sets = Vec::new();
+    if let Some(line) = lines.next_if(|line| line.words[0] == "sets") {
+        let numbers = line.words[1..].iter().map(|word| word.parse());
+        sets = (numbers.collect::<Result<_, _>>()).map_err(|_| line.refuse("`sets N...`"))?;
+    }
     let root = lines.next_if(|line| line.words.get(2) == Some(&"."));
     let root = root.ok_or_else(|| heading.refuse("the line of `.` after this"))?;
     let location = Location {
@@ -99,7 +110,9 @@ fn add(lock: &mut Lock, heading: &Line<'_>, lines: &mut Lines<'_>) -> Result<()>
         text: text.clone(),
     };
     let layout = Layout {
-        member: member(&root, name, Bits(0), lines, 0)?,
+        member: member(&root, name, Bits(0), lines, 0, lock.version)?,
+        modules,
+        sets,
         location,
     };
     match lock
@@ -133,15 +146,18 @@ fn member(
     parent: Bits,
     lines: &mut Lines<'_>,
     depth: usize,
+    version: u32,
 ) -> Result<Member> {
     let wrong = || line.refuse("an offset, a size, a path and a kind");
     let [offset, size, path, kind @ ..] = &line.words[..] else {
         return Err(wrong());
     };
-    let (offset, size) = bits(offset)
-        .zip(bits(size))
-        .filter(|_| depth < MAX_DEPTH)
-        .ok_or_else(wrong)?;
+    let (offset, size) = bits(offset).zip(bits(size)).ok_or_else(wrong)?;
+    ensure!(
+        depth <= MAX_DEPTH,
+        "line {}: a type is nested more than {MAX_DEPTH} deep, which is the limit",
+        line.number
+    );
     let start = format!("{}.", path.trim_end_matches('.'));
     let own_name = |path: &str| {
         Some(path.strip_prefix(&start)?.to_owned())
@@ -152,15 +168,17 @@ fn member(
         while let Some(name) = lines.peek().and_then(|next| own_name(next.words.get(2)?))
             && let Some(next) = lines.next()
         {
-            found.push(member(&next, &name, parent, lines, depth + 1)?);
+            found.push(member(&next, &name, parent, lines, depth + 1, version)?);
         }
         Ok(found)
     };
     let body = match kind {
         ["void"] => Body::Opaque,
-        ["integer"] => Body::Integer,
-        ["float"] => Body::Float,
-        ["pointer", "to", to @ ..] => Body::Pointer { to: to.join(" ") },
+        ["integer"] if version == 1 => Body::Integer(None),
+        ["float"] => Body::Float { is_int_kind: false },
+        ["pointer", "to", to @ ..] if !to.is_empty() => {
+            Body::Pointer(Pointee::from_text(to.join(" ")))
+        }
         ["struct"] => Body::Record {
             kind: Kind::Struct,
             members: members(lines, offset)?,
@@ -181,13 +199,14 @@ fn member(
                 offset,
                 lines,
                 depth + 1,
+                version,
             )?;
             Body::Array {
                 len: len.parse().map_err(|_| wrong())?,
                 element: element.shape,
             }
         }
-        ["enum"] => {
+        ["enum"] | ["signed" | "unsigned", "enum"] => {
             let mut values = Vec::new();
             while let Some(next) =
                 lines.next_if(|next| next.words.len() == 3 && next.words[1] == "=")
@@ -195,7 +214,10 @@ fn member(
                 let value = own_name(next.words[0]).zip(next.words[2].parse().ok());
                 values.push(value.ok_or_else(|| next.refuse("a value of the enum above"))?);
             }
-            Body::Enum { values }
+            Body::Enum {
+                values,
+                is_signed: (kind.len() == 2).then(|| kind[0] == "signed"),
+            }
         }
         ["function"] | ["variadic", "function"] => {
             let mut parameters = members(lines, Bits(0))?.into_iter();
@@ -210,11 +232,15 @@ fn member(
                 variadic: kind.len() == 2,
             }
         }
-        _ => return Err(wrong()),
+        _ => {
+            let mut integers = Integer::ALL.into_iter().filter(|_| version > 1);
+            let found = integers.find(|one| one.words() == kind.join(" "));
+            Body::Integer(Some(found.ok_or_else(wrong)?))
+        }
     };
     let shape = Shape::new(Bytes(size.0.div_ceil(8)), body);
     let base = if line.comment.is_empty() {
-        shape.kind()
+        shape.full_kind()
     } else {
         line.comment.to_owned()
     };

@@ -1,6 +1,6 @@
 //! From layouts to the text of a lock.
 
-use std::fmt::Write as _;
+use std::{collections::BTreeSet, fmt::Write as _};
 
 use anyhow::{Result, bail, ensure};
 
@@ -8,7 +8,7 @@ use super::{VERSION, pinnable};
 use crate::{
     btf::Bits,
     kernel::Kernel,
-    layout::{Body, Member, Page, Presence, Shape, phrase},
+    layout::{Body, Item, Member, Page, Presence, Shape, phrase},
 };
 
 const HEADER: &str = "\
@@ -24,40 +24,86 @@ pub fn write(kernels: &[Kernel], page: &Page, depth: Option<usize>) -> Result<St
         writeln!(text, "depth {depth}")?;
     }
     for item in &page.items {
-        let (name, mut layouts) = (&item.name, Vec::<(String, Vec<&str>)>::new());
-        for (kernel, presence) in kernels.iter().zip(&item.presence) {
-            let label = kernel.label();
-            if let Presence::Unknown { why } = presence {
-                bail!("{name} cannot be pinned on {label}: {why}");
+        let (sections, sets) = sections(kernels, item, depth)?;
+        let kind = item.kind.map_or("", |kind| kind.word());
+        for (index, section) in sections.iter().enumerate() {
+            writeln!(text, "\n[{kind} {}]", word(&item.name)?)?;
+            writeln!(text, "# as on {}", section.labels.join(", ").escape_debug())?;
+            if !section.is_in_vmlinux {
+                let modules = section.modules.iter().map(|module| word(module));
+                writeln!(
+                    text,
+                    "modules {}",
+                    modules.collect::<Result<Vec<_>>>()?.join(" ")
+                )?;
             }
-            ensure!(
-                !presence.definitions().is_empty(),
-                "{name} cannot be pinned on {label}, whose BTF does not have it; see `kcompat show {name}`"
-            );
-            for member in pinnable(presence.definitions()) {
-                let mut lines = Lines {
-                    text: String::new(),
-                    limit: depth.unwrap_or(usize::MAX),
-                };
-                lines.member(member, ".", member.offset, 0)?;
-                let is_same = |(other, _): &&mut (String, _)| facts(other).eq(facts(&lines.text));
-                match layouts.iter_mut().find(is_same) {
-                    Some((_, labels)) => labels.push(label),
-                    None => layouts.push((lines.text, vec![label])),
-                }
+            if sets.iter().any(|set| set.len() > 1) {
+                let own = sets.iter().zip(1..).filter(|(set, _)| set.contains(&index));
+                let numbers: Vec<_> = own
+                    .map(|(_, number): (_, usize)| number.to_string())
+                    .collect();
+                writeln!(text, "sets {}", numbers.join(" "))?;
             }
-        }
-        for (lines, labels) in layouts {
-            let (kind, labels) = (item.kind.map_or("", |kind| kind.word()), labels.join(", "));
-            write!(
-                text,
-                "\n[{kind} {}]\n# as on {}\n{lines}",
-                word(name)?,
-                labels.escape_debug()
-            )?;
+            text += &section.lines;
         }
     }
     Ok(text + "\nend\n")
+}
+
+/// One layout of a name, and where it was found.
+#[derive(Default)]
+struct Section<'a> {
+    lines: String,
+    labels: Vec<&'a str>,
+    modules: BTreeSet<&'a str>,
+    is_in_vmlinux: bool,
+}
+
+/// The distinct layouts of `item`, and each set of them that one kernel has, by their indices.
+fn sections<'a>(
+    kernels: &'a [Kernel],
+    item: &'a Item,
+    depth: Option<usize>,
+) -> Result<(Vec<Section<'a>>, Vec<BTreeSet<usize>>)> {
+    let (mut sections, mut sets) = (Vec::<Section<'a>>::new(), Vec::new());
+    for (kernel, presence) in kernels.iter().zip(&item.presence) {
+        let (name, label) = (&item.name, kernel.label());
+        if let Presence::Unknown { why } = presence {
+            bail!("{name} cannot be pinned on {label}: {why}");
+        }
+        ensure!(
+            !presence.definitions().is_empty(),
+            "{name} cannot be pinned on {label}, whose BTF does not have it; see `kcompat show {name}`"
+        );
+        let mut set = BTreeSet::new();
+        for definition in pinnable(kernel, presence.definitions()) {
+            let mut lines = Lines {
+                text: String::new(),
+                limit: depth.unwrap_or(usize::MAX),
+            };
+            lines.member(&definition.member, ".", definition.member.offset, 0)?;
+            let is_same = |other: &Section<'_>| facts(&other.lines).eq(facts(&lines.text));
+            let index = sections.iter().position(is_same).unwrap_or(sections.len());
+            if index == sections.len() {
+                sections.push(Section {
+                    lines: lines.text,
+                    ..Section::default()
+                });
+            }
+            let section = &mut sections[index];
+            section
+                .modules
+                .extend(definition.modules.iter().map(String::as_str));
+            section.is_in_vmlinux |= definition.modules.is_empty();
+            if set.insert(index) {
+                section.labels.push(label);
+            }
+        }
+        if !sets.contains(&set) {
+            sets.push(set);
+        }
+    }
+    Ok((sections, sets))
 }
 
 /// The lines without their comments.
@@ -104,7 +150,7 @@ impl Lines {
         let kind = match &shape.body {
             Body::Array { len, .. } => format!("array {len}"),
             Body::Function { variadic: true, .. } => "variadic function".to_owned(),
-            _ => shape.kind(),
+            _ => shape.full_kind(),
         };
         ensure!(
             !kind.contains(|letter: char| letter.is_control() || letter == '#'),
@@ -141,7 +187,7 @@ impl Lines {
                     )?;
                 }
             }
-            Body::Enum { values } => {
+            Body::Enum { values, .. } => {
                 for (name, value) in values {
                     writeln!(self.text, "{:16}{} = {value}", "", word(&inner(name))?)?;
                 }

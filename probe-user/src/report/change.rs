@@ -23,19 +23,39 @@ pub struct Change<'a> {
 #[derive(JsonSchema, Serialize)]
 #[serde(tag = "change", rename_all = "lowercase")]
 enum Detail<'a> {
-    Added,
+    Added {
+        /// The path of the removed member or value whose place it took; text has `OLD -> NEW`.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        instead_of: Option<&'a str>,
+    },
     Removed,
-    Moved { from: u64, to: u64 },
-    Resized { from: Bits, to: Bits },
-    Retyped { from: &'a str, to: &'a str },
-    Renamed { to: &'a str },
-    Renumbered { from: i128, to: i128 },
+    Moved {
+        from: u64,
+        to: u64,
+    },
+    Resized {
+        from: Bits,
+        to: Bits,
+    },
+    Retyped {
+        from: &'a str,
+        to: &'a str,
+    },
+    Renamed {
+        to: &'a str,
+    },
+    Renumbered {
+        from: i128,
+        to: i128,
+    },
 }
 
 impl<'a> From<&'a layout::Change> for Change<'a> {
     fn from(change: &'a layout::Change) -> Self {
         let detail = match &change.what {
-            What::Added { .. } => Detail::Added,
+            What::Added { instead_of } => Detail::Added {
+                instead_of: instead_of.as_deref(),
+            },
             What::Removed => Detail::Removed,
             What::Moved { from, to } => Detail::Moved {
                 from: from.0,

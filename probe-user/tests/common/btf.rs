@@ -99,6 +99,11 @@ impl Btf {
         self.add(kind::INT, name, 0, &[size, (1 << 24) | (size * 8)])
     }
 
+    /// An integer with the bits of `BTF_INT_ENCODING`: 1 is signed, and 4 is bool.
+    pub fn encoded_int(&mut self, name: &str, size: u32, encoding: u32) -> Id {
+        self.add(kind::INT, name, 0, &[size, (encoding << 24) | (size * 8)])
+    }
+
     pub fn pointer(&mut self, to: Id) -> Id {
         self.add(kind::PTR, "", 0, &[to])
     }

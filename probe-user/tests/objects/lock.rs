@@ -66,6 +66,47 @@ fn a_lock_of_version_1_opens_whole() {
 }
 
 #[test]
+fn a_lock_of_version_1_is_checked_on_what_it_holds_until_it_is_written_again() {
+    let sandbox = Sandbox::new();
+    let text = "version 1
+        [member cpuidle_state.exit_latency_ns]
+        48 8 . integer
+        [member tcp_congestion_ops.cong_control]
+        48 8 . pointer to function
+        end";
+    sandbox.write("kcompat.lock", text);
+    let check = "check --lock kcompat.lock -k 6.1 -k 6.12-amd64-generic --format json";
+    sandbox.kcompat(check).judges(
+        "cpuidle_state.exit_latency_ns: ok | ok
+         tcp_congestion_ops.cong_control: ok | ok",
+    );
+    let names = "cpuidle_state.exit_latency_ns tcp_congestion_ops.cong_control";
+    sandbox.kcompat(&format!("lock {names} -k 6.1")).exits(0);
+    sandbox.kcompat(check).judges(
+        "cpuidle_state.exit_latency_ns: ok | ok
+         tcp_congestion_ops.cong_control: ok | fail lock-changed",
+    );
+}
+
+#[test]
+fn a_lock_of_version_2_opens_whole() {
+    let sandbox = Sandbox::new();
+    let sample = root().join("probe-user/tests/samples/lock-2.lock");
+    sandbox.write("sample", fs::read(sample).unwrap());
+    sandbox
+        .kcompat("check --lock sample -k 5.10 -k 6.1 -k 6.12-amd64-generic --format json")
+        .exits(1)
+        .judges(
+            "cpuidle_state.exit_latency_ns: fail lock-changed | ok | ok
+             tcp_congestion_ops.cong_control: fail lock-changed | ok | fail lock-changed
+             perf_aux_event: fail lock-missing | ok | ok
+             ib_umad_packet.length: unknown lock-missing | ok | ok
+             rpm_status: fail lock-changed | ok | ok
+             vfs_unlink: fail lock-changed | ok | fail lock-changed",
+        );
+}
+
+#[test]
 fn a_lock_that_is_cut_or_of_a_later_version_is_refused() {
     let sandbox = pinned("rdma_port_counter");
     let text = String::from_utf8(sandbox.read("kcompat.lock")).unwrap();
@@ -74,7 +115,7 @@ fn a_lock_that_is_cut_or_of_a_later_version_is_refused() {
         sandbox.kcompat("check --lock other -k 6.12-cloud")
     };
     check(&format!("\u{feff}{}", text.replace('\n', "\r\n"))).exits(0);
-    check(&text.replace("version 1", "version 2"))
+    check(&text.replace("version 2", "version 3"))
         .exits(2)
         .complains("upgrade kcompat");
     check(&text.replace("  .hstats", " x .hstats"))

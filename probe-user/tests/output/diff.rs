@@ -1,8 +1,10 @@
 //! `diff`.
 
+use std::process::Command;
+
 use serde_json::{Value, json};
 
-use crate::common::{Sandbox, btf::Btf, programs::list, schema};
+use crate::common::{Run, Sandbox, btf::Btf, programs::list, schema};
 
 /// Each change as `KIND NAME: CHANGE PATH`, with the new name of what was renamed.
 fn changes(document: &Value) -> Vec<String> {
@@ -199,7 +201,7 @@ fn modules_are_compared_and_one_that_cannot_be_seen_is_not_removed() {
     assert!(list(&changed["items"]).iter().find(is_it).unwrap()["module"].is_string());
     let unseen = sandbox
         .kcompat("diff 6.1 k/vmlinux --format json")
-        .exits(0)
+        .exits(3)
         .json();
     assert_eq!(unseen["items"], json!([]));
     assert!(list(&unseen["unknown"]).iter().any(|item| is_it(&item)));
@@ -230,6 +232,75 @@ fn a_kernel_is_never_overwritten_with_the_result() {
         sandbox
             .kcompat(&format!("{line} -o k"))
             .exits(2)
-            .complains("is an input");
+            .complains("k is ");
+        assert_eq!(sandbox.read("k"), Btf::new().bytes());
     }
+}
+
+#[test]
+fn an_overlay_shows_what_a_vendor_changes() {
+    let (sandbox, mut base) = (Sandbox::new(), Btf::new());
+    let members = [
+        ("name", Btf::INT, 0),
+        ("index", Btf::INT, 32),
+        ("extra", Btf::INT, 64),
+    ];
+    base.structure("acme_device", 8, &members[..2]);
+    let (mut stock, mut vendor) = (base.module(), base.module());
+    stock.structure("acme_file", 4, &members[..1]);
+    vendor.structure("acme_file", 8, &members[..2]);
+    vendor.structure("acme_device", 12, &members);
+    sandbox.write("k/vmlinux", base.bytes());
+    sandbox.write("k/acme.btf", stock.bytes());
+    sandbox.write("ofed/acme.btf", vendor.bytes());
+    for names in ["", "acme_*"] {
+        let run = sandbox.kcompat(&format!("diff k k {names} --overlay ofed --format json"));
+        assert_eq!(
+            changes(&run.exits(1).json()),
+            [
+                "struct acme_device added extra",
+                "struct acme_file added index"
+            ]
+        );
+    }
+    // vmlinux still has the stock definition, which must not pass for the vendor's.
+    sandbox.kcompat("lock acme_device -k k").exits(0);
+    let check = "check --lock kcompat.lock -k k --overlay ofed";
+    sandbox.kcompat(check).exits(1).prints("added extra");
+    sandbox
+        .kcompat("lock acme_device -k k --overlay ofed")
+        .exits(0);
+    sandbox.kcompat(check).exits(0);
+}
+
+#[test]
+fn the_names_of_an_overlay_without_btf_are_not_comparable() {
+    let sandbox = Sandbox::new();
+    let source = r#"const char info[] __attribute__((section(".modinfo"))) = "name=ib_core";"#;
+    let mut gcc = Command::new("gcc");
+    gcc.arg("-c").arg(sandbox.write("module.c", source));
+    Run::of(gcc.arg("-o").arg(sandbox.write("ofed/ib_core.ko", ""))).exits(0);
+    let diff = |rest: &str| sandbox.kcompat(&format!("diff {rest} --overlay ofed --format json"));
+    for (line, name) in [
+        ("6.1 6.1", "ib_device"),
+        ("6.1 6.1", "ib_register_device"),
+        ("6.1 6.1 ib_device.name task_struct", "ib_device.name"),
+        ("6.1 6.1 IB_QPT_RC", "IB_QPT_RC"),
+        ("5.10 5.10", "ib_core"),
+        ("5.10 5.10 ib_umad_file", "ib_umad_file"),
+    ] {
+        let document = diff(line).exits(3).json();
+        assert_eq!(document["items"], json!([]), "{line}");
+        let told = list(&document["unknown"])
+            .iter()
+            .filter(|one| one["name"] == name);
+        assert_eq!(told.count(), 1, "{line}");
+    }
+    diff("6.1 6.1 task_struct").exits(0);
+    diff("5.10 6.1 ib_device task_struct").exits(1);
+    (sandbox
+        .kcompat("lock ib_device.name -k 6.1 --overlay ofed")
+        .exits(2))
+    .complains("has no BTF");
+    assert!(!sandbox.path("kcompat.lock").exists());
 }

@@ -1,16 +1,12 @@
 //! `kcompat diff`.
 
 use anyhow::{Result, anyhow};
-use kcompat::{diff::Diff, kernel::Kernel, layout::Query, report::diff::View};
+use kcompat::{diff::Diff, kernel::Kernel, report::diff::View};
 
 use crate::{args, console, output, progress::Progress, show, sources, status::Status};
 
 pub fn run(args: &args::Diff) -> Result<Status> {
-    let queries = args
-        .names
-        .iter()
-        .map(|name| Query::parse(name))
-        .collect::<Result<Vec<_>>>()?;
+    let queries = show::queries(&args.names)?;
     let mut set = sources::open_pair([&args.old, &args.new], &args.overlay)?;
     output::refuse_to_overwrite(&args.output, &sources::paths(&set))?;
     let kernels: &[Kernel; 2] = set.kernels[..]
@@ -29,18 +25,19 @@ pub fn run(args: &args::Diff) -> Result<Status> {
         diff: &diff,
         all_changes: args.all_changes,
     };
-    let status = output::deliver(&args.output, true, &errors, |format| {
+    let has_result = queries.is_empty() || diff.not_found.len() < queries.len();
+    let status = output::deliver(&args.output, has_result, &errors, |format| {
         view.render(&errors, format)
     });
-    let has_changes = !diff.entries.is_empty();
-    if !has_changes && !diff.unknown.is_empty() {
+    let answer = if !diff.entries.is_empty() {
+        Status::No
+    } else if !diff.unknown.is_empty() {
         console::note("nothing changed that can be seen, and some names could not be compared");
-    }
+        Status::Unknown
+    } else {
+        Status::Done
+    };
     // Freeing a whole kernel's changes one by one would take a tenth of the run.
     std::mem::forget(diff);
-    Ok(if has_changes {
-        status.max(Status::No)
-    } else {
-        status
-    })
+    Ok(status.max(answer))
 }

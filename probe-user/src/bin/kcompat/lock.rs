@@ -39,6 +39,7 @@ pub fn run(args: &Lock) -> Result<Status> {
     if path.as_os_str() == "-" {
         return output::print(&text).map(|()| Status::Done);
     }
+    output::ensure_replaceable(&path, &sources::paths(&set), Some(output::Protected::Lock))?;
     let name = path.display().to_string();
     if let Some(existing) = path
         .is_file()

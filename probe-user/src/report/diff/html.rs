@@ -90,7 +90,7 @@ fn maps(
                 sides.iter().zip([Side::Old, Side::New]).zip(view.kernels)
             {
                 page.open("div", "").element("h3", "", kernel.label());
-                map::draw(page, &member.shape, changes, side);
+                map::draw(page, &member.shape, false, changes, side);
                 page.close();
             }
             page.close();

@@ -29,6 +29,9 @@ struct Item<'a> {
     module: Option<&'a str>,
     #[serde(flatten)]
     difference: Difference<'a>,
+    /// For one of several definitions that was added or removed, while the name stayed: which one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    definition: Option<String>,
     /// The names of its causes. A diff of whole kernels lists only the first change inside each.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     because: Vec<&'a str>,
@@ -53,6 +56,7 @@ struct Difference<'a> {
 #[derive(JsonSchema, Serialize)]
 struct Unknown<'a> {
     name: &'a str,
+    /// As for an item; `module` for a whole module, and `name` if no BTF at hand tells the kind.
     kind: &'static str,
     why: &'a str,
 }
@@ -73,6 +77,7 @@ impl<'a> Body<'a> {
             kind: entry.kind.word(),
             module: entry.module.as_deref(),
             difference: Difference::new(entry.sides.as_ref(), &entry.changes),
+            definition: entry.definition.as_ref().map(layout::phrase::identify),
             because: entry
                 .because
                 .iter()

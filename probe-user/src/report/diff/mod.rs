@@ -165,20 +165,39 @@ impl<'a> View<'a> {
         let mut rolls = std::collections::BTreeMap::<_, Vec<_>>::new();
         for entry in &self.diff.entries {
             if let Some(word) = came_or_went(entry) {
-                rolls
-                    .entry((word == "added", entry.kind, word))
-                    .or_default()
-                    .push(entry.name.clone());
+                let name = match &entry.definition {
+                    Some(definition) => {
+                        format!("{} ({})", entry.name, phrase::identify(definition))
+                    }
+                    None => entry.name.clone(),
+                };
+                let key = (
+                    word == "added",
+                    entry.kind,
+                    entry.definition.is_some(),
+                    word,
+                );
+                rolls.entry(key).or_default().push(name);
             }
         }
         let mut unknown = std::collections::BTreeMap::<_, Vec<_>>::new();
         for one in &self.diff.unknown {
             unknown.entry(&one.why).or_default().push(one.name.clone());
         }
-        let rolls = rolls.into_iter().map(|((_, kind, word), names)| Roll {
-            title: format!("{} {word}", count(names.len(), kind.word())),
-            names,
-        });
+        let rolls = rolls
+            .into_iter()
+            .map(|((_, kind, name_stays, word), names)| {
+                let title = if name_stays {
+                    let noun = format!("{} definition", kind.word());
+                    format!(
+                        "{} {word}, where the name has others",
+                        count(names.len(), &noun)
+                    )
+                } else {
+                    format!("{} {word}", count(names.len(), kind.word()))
+                };
+                Roll { title, names }
+            });
         let unknown = unknown.into_iter().map(|(why, names)| Roll {
             title: format!("{} not comparable ({why})", count(names.len(), "name")),
             names: vec![self.some_of(&names)],

@@ -27,14 +27,14 @@ struct Block {
     mark: (&'static str, &'static str),
 }
 
-/// Draws nothing if `shape` has no members.
-pub fn draw(page: &mut Html, shape: &Shape, changes: &[Change], side: Side) {
+/// Draws nothing if `shape` has no members. If it `is_partial`, its gaps may be trimmed members.
+pub fn draw(page: &mut Html, shape: &Shape, is_partial: bool, changes: &[Change], side: Side) {
     if !matches!(shape.body, Body::Record { .. }) {
         return;
     }
     page.open("div", "map");
     let mut is_in_row = false;
-    for block in blocks(shape, changes, side) {
+    for block in blocks(shape, is_partial, changes, side) {
         let (mut at, end) = (block.bits.start, block.bits.end);
         while at < end {
             // All the whole rows of one member are drawn as one.
@@ -85,16 +85,21 @@ pub fn draw(page: &mut Html, shape: &Shape, changes: &[Change], side: Side) {
     page.close();
 }
 
-fn blocks(shape: &Shape, changes: &[Change], side: Side) -> Vec<Block> {
+fn blocks(shape: &Shape, is_partial: bool, changes: &[Change], side: Side) -> Vec<Block> {
     let mut members = shape.opened();
     members.retain(|placed| placed.member.size().0 > 0);
     members.sort_by_key(|placed| placed.offset);
     let (mut blocks, mut end) = (Vec::<Block>::new(), 0);
     let hole = |bits: Range<u64>| {
-        let title = format!("hole of {}", phrase::amount(Bits(bits.end - bits.start)));
+        let size = phrase::amount(Bits(bits.end - bits.start));
+        let (name, title) = if is_partial {
+            ("not described", format!("{size} not described"))
+        } else {
+            ("hole", format!("hole of {size}"))
+        };
         Block {
             bits,
-            names: vec!["hole".to_owned()],
+            names: vec![name.to_owned()],
             title,
             mark: ("", "hole"),
         }

@@ -1,6 +1,6 @@
 //! The page of `show` for a browser.
 
-use super::{Row, Section, View, listing, section, title};
+use super::{Row, Section, View, listing, section, title, variants};
 use crate::{
     layout::{self, Body, Item, phrase},
     report::{
@@ -51,8 +51,8 @@ pub fn render(view: View<'_>, errors: &[String]) -> String {
 fn layouts(page: &mut Html, view: View<'_>, item: &Item) {
     page.open("div", "maps");
     let mut has_maps = false;
-    for (index, layout) in item.layouts.iter().enumerate() {
-        let member = &layout.definition.member;
+    for (index, variant) in variants(item) {
+        let member = &variant.definition.member;
         let mut bases = item
             .differences
             .iter()
@@ -71,18 +71,24 @@ fn layouts(page: &mut Html, view: View<'_>, item: &Item) {
             .element("h3", "", &format!("{}{size}{against}", letter(index)));
         let is_record = matches!(member.shape.body, Body::Record { .. });
         let changes =
-            base.map(|base| layout::compare(&item.layouts[base].definition.member, member));
-        map::draw(page, &member.shape, &changes.unwrap_or_default(), Side::New);
+            base.map(|base| layout::compare(&item.layouts[base].definition().member, member));
+        map::draw(
+            page,
+            &member.shape,
+            variant.definition.is_partial,
+            &changes.unwrap_or_default(),
+            Side::New,
+        );
         has_maps |= is_record;
         page.open_with("details", &[("open", if is_record { "" } else { "open" })]);
         page.element(
             "summary",
             "faint",
-            &format!("In C, on {}", count(layout.kernels.len(), "kernel")),
+            &format!("As declared on {}", count(variant.kernels.len(), "kernel")),
         )
-        .element("p", "faint", &view.labels(layout));
+        .element("p", "faint", &view.labels(variant));
         page.open("pre", "");
-        for line in listing::lines(item, &layout.definition) {
+        for line in listing::lines(item, &variant.definition) {
             page.element("div", "", &line);
         }
         page.close().close().close();

@@ -20,7 +20,7 @@ pub struct Body<'a> {
 #[derive(JsonSchema, Serialize)]
 struct Item<'a> {
     name: &'a str,
-    /// `struct`, `union`, `enum`, `typedef`, `function`, `member`, `tracepoint` or its `record`; null if no kernel has the name.
+    /// `struct`, `union`, `enum`, `typedef`, `function`, `member`, `constant`, `tracepoint` or its `record`; null if no kernel has the name.
     kind: Option<&'static str>,
     kernels: Vec<InKernel<'a>>,
     /// The comparisons that found a change.
@@ -63,6 +63,9 @@ struct Definition<'a> {
     modules: &'a [String],
     /// The letter of its outer layout on this page.
     layout: Option<String>,
+    /// Whether it is from trimmed BTF, and may lack members or what its pointers point to.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    partial: bool,
     /// In bytes; null for a function.
     size: Option<Bytes>,
     /// As C writes it. For a typedef it is the target.
@@ -125,7 +128,7 @@ struct Difference<'a> {
     axis: Axis,
     from: &'a str,
     to: &'a str,
-    /// Null where the name is absent.
+    /// Null where the definition is absent.
     from_layout: Option<String>,
     to_layout: Option<String>,
     changes: Vec<Change<'a>>,
@@ -197,7 +200,7 @@ fn definition<'a>(item: &layout::Item, found: &'a layout::Definition) -> Definit
     let (member, is_path) = (&found.member, item.kind == Some(ItemKind::Member));
     let (mut values, mut prototype) = (None, None);
     match &member.shape.body {
-        Shaped::Enum { values: list } => {
+        Shaped::Enum { values: list, .. } => {
             values = Some(
                 list.iter()
                     .map(|(name, value)| Value {
@@ -228,6 +231,7 @@ fn definition<'a>(item: &layout::Item, found: &'a layout::Definition) -> Definit
         module: found.modules.first().map(String::as_str),
         modules: &found.modules,
         layout: item.layout_of(found).map(letter),
+        partial: found.is_partial,
         size: prototype.is_none().then_some(member.shape.size),
         spelling: member.spelling.declare(""),
         bit_offset: is_path.then_some(member.offset),

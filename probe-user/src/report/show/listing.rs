@@ -41,16 +41,25 @@ pub fn lines(item: &Item, definition: &Definition) -> Vec<String> {
                 code: format!("{opening} {{"),
                 place: Some(("offset".into(), "size".into())),
             });
-            members(&member.shape, member.offset, 1, &mut lines);
+            members(
+                &member.shape,
+                member.offset,
+                1,
+                definition.is_partial,
+                &mut lines,
+            );
             lines.push(closing.into());
         }
-        (Body::Enum { values }, _) => {
+        (Body::Enum { values, .. }, _) => {
             lines.push(format!("{opening} {{").into());
             lines.extend(
                 values
                     .iter()
                     .map(|(name, value)| format!("{INDENT}{name} = {value},").into()),
             );
+            if item.kind == Some(ItemKind::Constant) {
+                lines.push(format!("{INDENT}...").into());
+            }
             lines.push(closing.into());
         }
         (_, Some(ItemKind::Named(Kind::Typedef))) => {
@@ -73,7 +82,8 @@ fn width_of(member: &Member) -> String {
         .unwrap_or_default()
 }
 
-fn members(shape: &Shape, start: Bits, depth: usize, lines: &mut Vec<Line>) {
+/// In a definition that `is_partial`, a gap may be members that were trimmed away.
+fn members(shape: &Shape, start: Bits, depth: usize, is_partial: bool, lines: &mut Vec<Line>) {
     let indent = INDENT.repeat(depth);
     let is_opened = |member: &Member| {
         member.name.is_empty() && matches!(member.shape.body, Body::Record { .. })
@@ -92,7 +102,11 @@ fn members(shape: &Shape, start: Bits, depth: usize, lines: &mut Vec<Line>) {
         let (number, unit) = size
             .whole_bytes()
             .map_or((size.0, "bit"), |bytes| (bytes.0, "byte"));
-        Some(Line::from(format!("{indent}/* {number}-{unit} {what} */")))
+        Some(Line::from(if is_partial {
+            format!("{indent}/* {} not described */", phrase::amount(size))
+        } else {
+            format!("{indent}/* {number}-{unit} {what} */")
+        }))
     };
 
     let mut end = Bits(0);
@@ -112,7 +126,7 @@ fn members(shape: &Shape, start: Bits, depth: usize, lines: &mut Vec<Line>) {
                 code: format!("{indent}{} {{", head(member)),
                 place,
             });
-            members(&member.shape, at, depth + 1, lines);
+            members(&member.shape, at, depth + 1, is_partial, lines);
             lines.push(format!("{indent}}};").into());
         } else {
             let (name, spelling) = (&member.name, &member.spelling);

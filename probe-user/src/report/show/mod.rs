@@ -16,7 +16,7 @@ use super::{
 };
 use crate::{
     kernel::Kernel,
-    layout::{Item, Layout, Page, phrase},
+    layout::{Item, Page, Variant, phrase},
 };
 
 /// A page, and what its renderers need beside it.
@@ -84,17 +84,17 @@ impl View<'_> {
                 };
                 text.table(2, &rows.into_iter().flat_map(cells).collect::<Vec<_>>());
             }
-            for (index, layout) in item.layouts.iter().enumerate() {
+            for (index, variant) in variants(item) {
                 text.gap();
                 let letter = letter(index);
                 text.table(
                     0,
                     &[vec![
                         (CAUTION, letter.clone()),
-                        (FAINT, self.labels(layout)),
+                        (FAINT, self.labels(variant)),
                     ]],
                 );
-                for line in listing::lines(item, &layout.definition) {
+                for line in listing::lines(item, &variant.definition) {
                     text.line(
                         PLAIN,
                         &format!("{:indent$}{line}", "", indent = letter.len() + 2),
@@ -116,24 +116,30 @@ impl View<'_> {
                     rows.into_iter().map(Row::into_cells),
                 );
             }
-            for (index, layout) in item.layouts.iter().enumerate() {
+            for (index, variant) in variants(item) {
                 document.heading(3, &format!("Layout {}", letter(index)));
-                document.paragraph(&format!("On {}.", self.labels(layout)));
-                document.code("c", &listing::lines(item, &layout.definition));
+                document.paragraph(&format!("On {}.", self.labels(variant)));
+                document.code("c", &listing::lines(item, &variant.definition));
             }
         }
         document.problems(errors);
         document.finish()
     }
 
-    fn labels(self, layout: &Layout) -> String {
-        layout
+    fn labels(self, variant: &Variant) -> String {
+        variant
             .kernels
             .iter()
             .map(|&kernel| self.kernels[kernel].label())
             .collect::<Vec<_>>()
             .join(", ")
     }
+}
+
+/// Each declaration to print, with the index of its layout.
+fn variants(item: &Item) -> impl Iterator<Item = (usize, &Variant)> {
+    let layouts = item.layouts.iter().enumerate();
+    layouts.flat_map(|(index, layout)| layout.variants.iter().map(move |one| (index, one)))
 }
 
 fn title(item: &Item) -> String {

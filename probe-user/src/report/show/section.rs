@@ -106,11 +106,11 @@ fn rows_for(view: View<'_>, item: &Item, line: usize, stop: &Stop) -> Vec<Row> {
         let is_this = |found: &&Difference| {
             (found.line, found.to, found.definition) == (line, stop.kernel, Some(index))
         };
-        let mut notes = item
-            .differences
-            .iter()
-            .find(is_this)
-            .map_or(Vec::new(), |difference| notes(view, difference));
+        let differences = item.differences.iter().filter(is_this);
+        let mut notes: Vec<_> = differences.flat_map(|one| notes(view, item, one)).collect();
+        if definition.is_partial {
+            notes.push("trimmed BTF: members and pointers' targets may be missing".to_owned());
+        }
         if !definition.modules.is_empty() {
             notes.insert(
                 0,
@@ -123,7 +123,13 @@ fn rows_for(view: View<'_>, item: &Item, line: usize, stop: &Stop) -> Vec<Row> {
             notes,
         )
     };
-    definitions.iter().enumerate().map(describe).collect()
+    let removed = item
+        .differences
+        .iter()
+        .filter(|found| (found.line, found.to, found.definition) == (line, stop.kernel, None));
+    let removed = removed.map(|found| row(String::new(), "", notes(view, item, found)));
+    let present = definitions.iter().enumerate().map(describe);
+    present.chain(removed).collect()
 }
 
 fn reach(reach: &Reach) -> String {
@@ -142,14 +148,16 @@ fn reach(reach: &Reach) -> String {
     }
 }
 
-fn notes(view: View<'_>, difference: &Difference) -> Vec<String> {
-    if difference.layouts.0.is_none() || difference.changes.is_empty() {
+fn notes(view: View<'_>, item: &Item, difference: &Difference) -> Vec<String> {
+    let is_new_name = item.presence[difference.from].definitions().is_empty();
+    if is_new_name || difference.changes.is_empty() {
         return Vec::new();
     }
-    let mut notes = if view.all_changes {
-        phrase::every(&difference.changes)
-    } else {
-        phrase::summary(&difference.changes)
+    let mut notes = match difference.layouts {
+        (None, _) => vec!["this definition was added".to_owned()],
+        (Some(old), None) => vec![format!("definition {} was removed", letter(old))],
+        _ if view.all_changes => phrase::every(&difference.changes),
+        _ => phrase::summary(&difference.changes),
     };
     if view.page.lines[difference.line].axis == Axis::Other {
         notes.insert(
@@ -170,6 +178,10 @@ fn size(item: &Item, definition: &Definition) -> String {
                 phrase::offset(member.offset)
             )
         }
+        Body::Enum { values, .. } if item.kind == Some(ItemKind::Constant) => values
+            .iter()
+            .map(|(_, value)| format!("= {value}"))
+            .collect(),
         Body::Function { parameters, .. } => count(parameters.len(), "argument"),
         _ => phrase::amount(member.size()),
     }
