@@ -3,7 +3,7 @@
 use std::process::Command;
 
 use kcompat::Layouts;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::common::{Run, Sandbox, btf::Btf};
 
@@ -43,12 +43,12 @@ const REPLACED: &str = "the module ib_core has no BTF";
 fn a_module_without_btf_makes_its_own_types_unknown_and_no_others() {
     let sandbox = Sandbox::new();
     module_without_btf(&sandbox, "ib_core.ko", "ib_core", &[]);
-    let owned = "ib_device.name rdma_port_counter ib_mad_agent IB_QPT_RC";
+    let owned = "ib_device.name rdma_port_counter ib_mad_agent ib_send_wr rdma_ah_attr IB_QPT_RC";
     let others = "task_struct.pid net_device list_head rdma_cgroup ib_umad_file vfs_read";
     let kernel = "-k 6.1 --overlay ib_core.ko";
     assert_eq!(
         statuses(&sandbox, &format!("{owned} {kernel}")),
-        ["unknown"; 4].join(" ")
+        ["unknown"; 6].join(" ")
     );
     assert_eq!(
         statuses(&sandbox, &format!("{others} {kernel}")),
@@ -187,7 +187,7 @@ fn trimmed() -> Sandbox {
     sandbox.unpack("6.1", "whole");
     sandbox.write("full.btf", sandbox.read("whole/vmlinux"));
     let mut bpftool = Command::new(xtask::system::program("bpftool").unwrap());
-    bpftool.args(["gen", "min_core_btf", "full.btf", "min.btf", "probe.bpf.o"]);
+    bpftool.args(["gen", "min_core_btf", "full.btf", "min.btf", "probe.o"]);
     Run::of(bpftool.current_dir(sandbox.path(""))).exits(0);
     sandbox
 }
@@ -231,4 +231,17 @@ fn a_small_btf_with_gaps_and_no_functions_is_not_taken_for_trimmed() {
     sandbox.write("k.btf", btf.bytes());
     assert_eq!(statuses(&sandbox, "s.c t -k k.btf"), "absent absent");
     sandbox.kcompat("show s -k k.btf").prints("hole");
+}
+
+#[test]
+fn the_gaps_of_a_trimmed_struct_are_neither_holes_nor_changes() {
+    let sandbox = trimmed();
+    let text = sandbox.kcompat("show task_struct -k min.btf").exits(0);
+    let text = text.prints("not described").prints(" pid;").stdout;
+    assert!(
+        !text.contains("hole") && !text.contains("padding"),
+        "{text}"
+    );
+    let page = sandbox.kcompat("show task_struct -k full.btf -k min.btf --format json");
+    assert_eq!(page.json()["items"][0]["differences"], json!([]));
 }

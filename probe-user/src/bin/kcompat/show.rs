@@ -29,7 +29,10 @@ pub fn run(args: &Show) -> Result<Status> {
         all_changes: args.all_changes,
     };
     let has_kernels = !set.kernels.is_empty();
-    let has_result = page.items.iter().any(|item| item.kind.is_some());
+    // A page that says only "absent" or "unknown" is worth printing, but not worth a file's contents.
+    let writes_files = args.output.targets().any(|(_, path)| path.is_some());
+    let has_result =
+        has_kernels && (!writes_files || page.items.iter().any(|item| item.kind.is_some()));
     let mut status = output::deliver(&args.output, has_result, &errors, |format| {
         view.render(&errors, format)
     });

@@ -63,9 +63,9 @@ pub fn owners(kernel: &Kernel) -> BTreeMap<String, String> {
 #[derive(Clone, Copy, Eq, PartialEq)]
 enum Claim<'a> {
     Foreign(&'a str),
-    /// A module that has BTF.
+    /// A module that has BTF, and functions that begin with the type's whole name.
     Described,
-    /// vmlinux's, or nobody's.
+    /// vmlinux's or nobody's, or only part of its name ties it to a module that has BTF.
     Other,
 }
 
@@ -135,13 +135,14 @@ impl<'a> Prefixes<'a> {
             is_foreign(module) && first.get(&Some(module)).is_some_and(|&count| count > bar)
         };
         let levels: Vec<_> = [first].into_iter().chain(levels).collect();
+        let words = prefixes(name).count();
         for (depth, level) in levels.into_iter().enumerate().rev() {
             let ranked = level.iter().filter_map(|(&module, &count)| {
                 let claim = match module {
                     Some(module) if is_candidate(module) => Claim::Foreign(module),
-                    Some(module) if self.kernel.module(module).is_some() => Claim::Described,
-                    Some(_) => return None,
-                    None => Claim::Other,
+                    Some(module) if self.kernel.module(module).is_none() => return None,
+                    Some(_) if depth + 1 == words => Claim::Described,
+                    _ => Claim::Other,
                 };
                 // Modules that build on a subsystem use its first word too, so there the foreign
                 // module that is named after it wins.
