@@ -245,10 +245,11 @@ impl Sought<'_> {
         if self.is_function() || self.is_event() {
             return None;
         }
-        let first_word = |name: &str| name.split('_').next().map(str::to_ascii_lowercase);
-        let word = first_word(self.root());
-        let without_btf = kernel.files().modules_without_btf.iter();
-        let namesakes = without_btf.filter(|module| first_word(module) == word);
+        let word = self.root().split('_').next()?.to_ascii_lowercase();
+        // Those named `WORD` or `WORD_...` sort before this.
+        let end = format!("{word}`");
+        let nearby = kernel.files().modules_without_btf.range(word.clone()..end);
+        let namesakes = nearby.filter(|module| module.split('_').next() == Some(&word));
         let mut modules = BTreeSet::from_iter(kernel.foreign_modules());
         modules.extend(namesakes.map(String::as_str));
         Some(no_btf_for(modules.first()?, modules.len() - 1))

@@ -52,16 +52,21 @@ impl Kernel {
         let out_of_tree = files.out_of_tree.iter();
         let unreadable = out_of_tree
             .filter(|name| files.modules.contains_key(*name) && self.module(name).is_none());
-        let without_btf = (files.modules_without_btf.iter())
-            .filter(|name| files.out_of_tree.contains(*name) || self.builds_module_btf());
+        let suspects = if self.lacks_expected_module_btf() {
+            &files.modules_without_btf
+        } else {
+            &files.out_of_tree
+        };
+        let without_btf = suspects.intersection(&files.modules_without_btf);
         without_btf.chain(unreadable).map(String::as_str).collect()
     }
 
-    fn builds_module_btf(&self) -> bool {
+    fn lacks_expected_module_btf(&self) -> bool {
         let files = self.files();
         let mut described = files.modules.keys().chain(&files.left_out.modules);
         // Kernels before 5.11 have none, whatever is laid over them.
-        described.any(|name| !files.out_of_tree.contains(name))
+        !files.modules_without_btf.is_empty()
+            && described.any(|name| !files.out_of_tree.contains(name))
             && (self.config()).is_none_or(|config| config.is_enabled("DEBUG_INFO_BTF_MODULES"))
     }
 
