@@ -29,6 +29,7 @@ pub(crate) const PACKAGES: &[&str] = &[
     "systemd",
     "time",
     "xz-utils",
+    "zip",
     "zstd",
 ];
 

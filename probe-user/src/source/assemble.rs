@@ -35,7 +35,7 @@ pub struct Pieces<'a> {
     /// A file that several sources hold counts once.
     files: HashMap<&'a Path, &'a Unpacked>,
     kernels: Vec<Group<'a>>,
-    /// Every piece that is not ignored has an entry in `homes`.
+    /// The number of each piece's home. The sources of a build tree have none.
     homes: HashMap<*const Part, usize>,
     uses: HashMap<*const Part, Use>,
 }

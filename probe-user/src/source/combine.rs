@@ -1,6 +1,9 @@
 //! Making one kernel of the files that belong to it.
 
-use std::{collections::BTreeMap, path::Path};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::Path,
+};
 
 use anyhow::{Context as _, Result, bail, ensure};
 
@@ -19,7 +22,9 @@ use crate::blob::Blob;
 pub fn kernel(group: &Group<'_>, anchor: Piece<'_>) -> Result<KernelFiles> {
     // `vmlinuz` is a link to `vmlinuz-RELEASE`, which says more.
     let is_better = |image: &&Piece<'_>| {
-        anchor.is_main_image() && image.folder() == anchor.folder() && image.tag().is_some()
+        anchor.is_main_image()
+            && image.tag().is_some()
+            && (image.folder() == anchor.folder() || image.is_in_root())
     };
     let anchor = group
         .images
@@ -138,7 +143,7 @@ fn only<'a>(group: &Group<'a>, content: &Content) -> Result<Option<Piece<'a>>> {
 
 /// Adds the copies of tracefs's `format` files, unless the kernel has them as one file.
 fn add_event_formats(kernel: &mut KernelFiles, group: &Group<'_>) -> Result<()> {
-    let mut lines = std::collections::BTreeSet::new();
+    let mut lines = BTreeSet::new();
     for piece in &group.files {
         if piece.part.content == Content::EventFormat
             && let Some((_, system)) = tree::event(&piece.path())
@@ -170,7 +175,7 @@ fn has_every_module(group: &Group<'_>, modules: &BTreeMap<&str, &Part>) -> bool 
 /// Catches another kernel's config, as far as its title shows that.
 fn require_same_series(group: &Group<'_>, config: &[u8]) -> Result<()> {
     let series = |release: &str| Some(Version::parse(release)?.series());
-    if let (Some(release), Some(title)) = (&group.release, config_text::title(config)) {
+    if let (Some(release), Some(title)) = (group.sure_release(), config_text::title(config)) {
         ensure!(
             series(release).is_none_or(|own| Some(own) == series(title)),
             "the config is that of Linux {title}, and the kernel is {release}; \

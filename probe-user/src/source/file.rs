@@ -47,13 +47,14 @@ fn companions(files: &[Unpacked]) -> Vec<(PathBuf, Result<Metadata>)> {
     let mut tags = HashMap::<_, HashSet<_>>::new();
     for file in files.iter().filter(|file| file.is_root) {
         if let [part] = &file.parts[..]
-            && matches!(part.content, Content::Vmlinux { .. })
-            && part.installed.is_none()
-            && let (Some(folder), Some(tag)) = (file.path.parent(), Piece { file, part }.tag())
+            && let Content::Vmlinux { release, .. } = &part.content
+            && let Some(folder) = file.path.parent().filter(|_| part.installed.is_none())
         {
-            tags.entry(folder).or_default().insert(tag);
+            let tag = Piece { file, part }.tag().or_else(|| release.clone());
+            tags.entry(folder).or_default().extend(tag);
         }
     }
+    tags.retain(|_, tags| !tags.is_empty());
     let given: HashSet<_> = files.iter().map(|file| &file.path).collect();
     let mut paths = Vec::new();
     for (folder, tags) in tags {

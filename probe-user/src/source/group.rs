@@ -19,6 +19,10 @@ pub struct Group<'a> {
     /// The release that only its name suggests.
     named_release: Option<String>,
     tags: BTreeSet<String>,
+    /// Whether it has bare BTF that is called `vmlinux`.
+    has_bare_vmlinux: bool,
+    /// Whether no image's name has a tag.
+    is_anonymous: bool,
 }
 
 /// The kernels of one place, and why some of its files belong to none.
@@ -28,6 +32,8 @@ pub struct Groups<'a> {
     pub strays: Vec<(Piece<'a>, String)>,
     /// What `proc/version` or the like says.
     running_release: Option<String>,
+    /// A fixture with no vmlinux gets one error, for its manifest.
+    is_fixture: bool,
 }
 
 impl<'a> Group<'a> {
@@ -40,6 +46,8 @@ impl<'a> Group<'a> {
         Self {
             images: vec![image],
             files: Vec::new(),
+            has_bare_vmlinux: image.is_main_image() && image.part.has_btf() && stated.is_none(),
+            is_anonymous: image.is_main_image(),
             tags: image.tag().into_iter().chain(installed.clone()).collect(),
             release: installed.or(stated),
             named_release: image.named_identity(false).release,
@@ -48,6 +56,15 @@ impl<'a> Group<'a> {
 
     fn known_release(&self) -> Option<&str> {
         self.release.as_deref().or(self.named_release.as_deref())
+    }
+
+    /// Its release, unless only a folder's name suggests that.
+    pub fn sure_release(&self) -> Option<&str> {
+        let named = self
+            .named_release
+            .as_deref()
+            .filter(|one| !self.is_main() && names::is_release(one));
+        self.release.as_deref().or(named)
     }
 
     /// The image that its types come from.
@@ -63,12 +80,7 @@ impl<'a> Group<'a> {
 
     /// Whether the folder is its kernel folder. /boot's link `vmlinuz` does not make it that.
     fn is_main(&self) -> bool {
-        let is_bare = |image: &Piece<'_>| {
-            matches!(image.part.content, Content::Vmlinux { release: None, .. })
-                && image.is_main_image()
-        };
-        self.images.iter().any(is_bare)
-            || self.images.iter().all(|image| image.is_main_image()) && !self.images.is_empty()
+        self.has_bare_vmlinux || self.is_anonymous
     }
 
     fn is_same_kernel(&self, other: &Self) -> bool {
@@ -121,12 +133,15 @@ impl<'a> Groups<'a> {
         groups.kernels = images.map(Group::of_image).collect();
         let is_file = |piece: &Piece<'_>| !piece.is_image() && piece.describes_kernel();
         let files: Vec<_> = pieces.iter().copied().filter(is_file).collect();
+        groups.is_fixture = files
+            .iter()
+            .any(|one| one.part.content == Content::FixtureManifest);
         groups.read_running_release(&files);
         groups.merge_copies();
         groups.adopt_only_tag(&files);
         groups.add_kernels_without_image(&files);
         for &file in &files {
-            groups.assign(file, &files);
+            groups.assign(file);
         }
         groups
     }
@@ -163,6 +178,8 @@ impl<'a> Groups<'a> {
             if let (Some(known), None) = (same.next(), same.next()) {
                 known.images.extend(kernel.images);
                 known.tags.extend(kernel.tags);
+                known.has_bare_vmlinux |= kernel.has_bare_vmlinux;
+                known.is_anonymous &= kernel.is_anonymous;
             } else {
                 self.kernels.push(kernel);
             }
@@ -176,11 +193,10 @@ impl<'a> Groups<'a> {
         let ([kernel], Some(tag), 1) = (&mut self.kernels[..], tags.first(), tags.len()) else {
             return;
         };
+        let untagged: Vec<_> = files.iter().filter(|one| one.tag().is_none()).collect();
         let has_rival = |one: &Piece<'_>| {
-            files.iter().any(|other| {
-                other.tag().is_none()
-                    && other.part.content == one.part.content
-                    && *other.part.text() != *one.part.text()
+            untagged.iter().any(|other| {
+                other.part.content == one.part.content && *other.part.text() != *one.part.text()
             })
         };
         let release = release_in(tag);
@@ -285,7 +301,7 @@ impl<'a> Groups<'a> {
         owners
     }
 
-    fn assign(&mut self, file: Piece<'a>, files: &[Piece<'a>]) {
+    fn assign(&mut self, file: Piece<'a>) {
         let owners = self.owners(file);
         let is_config = file.part.content == Content::Evidence(Evidence::Config);
         // A project's own `config` is a damaged one only in a kernel folder.
@@ -303,7 +319,7 @@ impl<'a> Groups<'a> {
             for index in owners {
                 self.kernels[index].files.push(file);
             }
-        } else if let Some(why) = self.why_stray(file, &owners, files) {
+        } else if let Some(why) = self.why_stray(file, &owners) {
             self.strays.push((file, why));
         }
     }
@@ -316,14 +332,16 @@ impl<'a> Groups<'a> {
         file.tag().is_some() && (file.is_in_root() || has_running)
     }
 
-    fn why_stray(&self, file: Piece<'a>, owners: &[usize], files: &[Piece<'a>]) -> Option<String> {
+    fn why_stray(&self, file: Piece<'a>, owners: &[usize]) -> Option<String> {
         let titles = |kernels: &mut dyn Iterator<Item = &Group<'_>>| {
             let mut titles: Vec<_> = kernels.take(5).map(Group::title).collect();
-            titles
-                .iter_mut()
-                .skip(4)
-                .for_each(|last| *last = "more".to_owned());
+            titles.sort();
             titles.join(", ")
+                + if kernels.next().is_some() {
+                    ", ..."
+                } else {
+                    ""
+                }
         };
         let is_minor = matches!(
             file.part.content,
@@ -350,8 +368,9 @@ impl<'a> Groups<'a> {
                 kernel.title()
             ));
         }
-        let has_manifest = |other: &Piece<'_>| other.part.content == Content::FixtureManifest;
-        if self.is_leftover(file) || (!has_manifest(&file) && files.iter().any(has_manifest)) {
+        if self.is_leftover(file)
+            || (self.is_fixture && file.part.content != Content::FixtureManifest)
+        {
             return None;
         }
         file.why_stranded().or_else(|| {

@@ -39,12 +39,12 @@ pub fn add_types(kernel: &mut KernelFiles, modules: &BTreeMap<&str, &Part>) {
         ] {
             set.remove(name);
         }
-        match part.own_bytes() {
-            // A module's types refer to its vmlinux's.
-            types if types.is_empty() || kernel.btf_origin == BtfOrigin::Missing => {
-                drop(kernel.modules_without_btf.insert(name.to_owned()))
-            }
-            types => drop(kernel.modules.insert(name.to_owned(), Data::Ready(types))),
+        let types = part.own_bytes();
+        // A module's types refer to its vmlinux's.
+        if types.is_empty() || kernel.btf_origin == BtfOrigin::Missing {
+            kernel.modules_without_btf.insert(name.to_owned());
+        } else {
+            kernel.modules.insert(name.to_owned(), Data::Ready(types));
         }
         if matches!(
             part.content,

@@ -48,6 +48,9 @@ pub struct Part {
     /// Its path inside the file's archives; empty if the file is no archive.
     pub member: String,
     pub content: Content,
+    /// Whether it is a kernel that is alone in its archive, as in `RELEASE.btf.tar.xz`.
+    #[serde(default)]
+    pub is_wrapped: bool,
     /// The kernel that a package installs it for.
     pub installed: Option<Installed>,
     /// The lists that were recovered from it, and their lengths. Their texts end `bytes`.
@@ -113,6 +116,7 @@ impl Part {
         Self {
             member: String::new(),
             content,
+            is_wrapped: false,
             installed: None,
             lists: Vec::new(),
             list_len: None,

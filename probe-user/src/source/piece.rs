@@ -53,21 +53,23 @@ impl<'a> Piece<'a> {
     }
 
     pub fn name(self) -> String {
-        file_name(&self.path())
+        match self.part.member.as_str() {
+            "" => file_name(&self.file.path),
+            member => names::base(member).to_owned(),
+        }
     }
 
-    /// Whether its archive only wraps it, as `RELEASE.btf.tar.xz` does.
-    fn is_wrapped(self) -> bool {
-        matches!(&self.file.parts[..], [only] if only.has_btf() && only.installed.is_none())
-            && !self.part.member.is_empty()
-            && !self.part.member.contains('/')
+    /// Its path, or that of the archive which only wraps it.
+    fn outer_path(self) -> PathBuf {
+        let mut path = self.path();
+        if self.part.is_wrapped {
+            path.pop();
+        }
+        path
     }
 
     pub fn folder(self) -> PathBuf {
-        let path = match self.is_wrapped() {
-            true => self.file.path.clone(),
-            false => self.path(),
-        };
+        let path = self.outer_path();
         let event = tree::event(&path).filter(|_| self.part.content == Content::EventFormat);
         let folder = event.map_or(path.parent(), |(tracefs, _)| Some(tracefs));
         folder.map(Path::to_owned).unwrap_or_default()
@@ -116,7 +118,7 @@ impl<'a> Piece<'a> {
 
     /// Whether it is an image with a name such as `vmlinux`, which says nothing of its release.
     pub fn is_main_image(self) -> bool {
-        self.part.installed.is_none() && !self.is_wrapped() && names::is_main_image(&self.name())
+        self.part.installed.is_none() && !self.part.is_wrapped && names::is_main_image(&self.name())
     }
 
     /// Whether it adds to a kernel, or would if it could be read.
@@ -138,17 +140,16 @@ impl<'a> Piece<'a> {
 
     /// The part of its name or place that says which kernel it is of, such as the release.
     pub fn tag(self) -> Option<String> {
-        let name = match self.is_wrapped() {
-            true => file_name(&self.file.path),
-            false => self.name(),
-        };
         let named = match self.part.content {
-            _ if self.is_image() => names::image_tag(&name),
-            Content::Evidence(_) | Content::SystemMap => Role::of(&name).and_then(|role| role.tag),
+            _ if self.is_image() => {
+                names::image_tag(&file_name(&self.outer_path())).map(str::to_owned)
+            }
+            Content::Evidence(_) | Content::SystemMap => Role::of(&self.name())
+                .and_then(|role| role.tag)
+                .map(str::to_owned),
             _ => None,
         };
-        let installed = self.part.installed.as_ref().map(|one| &*one.release);
-        named.or(installed).map(str::to_owned)
+        named.or_else(|| Some(self.part.installed.as_ref()?.release.clone()))
     }
 
     fn is_only_image_of_file(self) -> bool {
@@ -174,8 +175,9 @@ impl<'a> Piece<'a> {
 
     /// What the user would give to `-k` for its kernel.
     pub fn source(self, is_spread: bool) -> String {
+        let is_given = self.file.is_root && (self.is_image() || self.part.member.is_empty());
         let folder = (self.kernel_folder(is_spread))
-            .filter(|folder| !self.file.is_root && folder.file_name().is_some());
+            .filter(|folder| !is_given && folder.file_name().is_some());
         let path = match self.is_only_image_of_file() && self.is_image() {
             true => self.file.path.clone(),
             false => folder.unwrap_or_else(|| self.path()),

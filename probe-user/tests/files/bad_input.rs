@@ -22,6 +22,16 @@ fn each_wrong_file_is_named_with_its_cause() {
             "echo 'version https://git-lfs.github.com/spec/v1'",
             "git lfs pull",
         ),
+        ("zip -q -P secret - raw", "the zip archive is encrypted"),
+        (
+            "seq 999 >n; zip -q -Z bzip2 - n",
+            "n: its compression method is not deflate",
+        ),
+        ("zip -q - raw | head -c -9", "the zip archive is cut short"),
+        (
+            "zip -q0 whole.zip raw; sed s/long/lung/ whole.zip",
+            "raw: the zip archive is cut short or damaged",
+        ),
         ("cat /bin/true", "no .BTF section"),
         ("head -c 5000 /bin/true", "the ELF file is cut short"),
         ("cat module", "a module means nothing without its kernel"),

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::{
-    common::{Sandbox, image},
+    common::{KCOMPAT, Sandbox, image},
     tools::{contents, each, kernels, shell, shown, typed_module},
 };
 
@@ -146,6 +146,8 @@ fn each_image_in_a_copy_of_boot_gets_its_own_config() {
         {
             assert_eq!(contents(&sandbox, source), expected, "{source} of {folder}");
         }
+        let linked = contents(&sandbox, &format!("copy/{folder}/vmlinuz"));
+        assert_eq!(linked, expected[1..]);
         let one = contents(&sandbox, &format!("copy/{folder}/vmlinuz-{OLD}"));
         assert_eq!(one, expected[..1]);
     }
@@ -188,6 +190,10 @@ fn a_file_that_may_be_another_kernel_s_is_an_error_and_is_not_used() {
         (
             "cp ../images/old vmlinuz; cp ../new/config .",
             "the config is that of Linux 6.2.9, and the kernel is 6.1.0-1-arm64",
+        ),
+        (
+            "cp ../old/vmlinux $O.btf; cp ../new/config .",
+            "the config is that of Linux 6.2.9",
         ),
         (
             "cp ../old/{vmlinux,config} .; cp ../new/config config.txt",
@@ -281,7 +287,7 @@ fn what_looks_like_a_kernel_and_cannot_be_read_is_an_error() {
         ),
         (
             "tar -C .. -cz new | head -c 200 >b.tgz || true",
-            "b.tgz: the gzip data is cut short",
+            "the gzip data is cut short",
         ),
         (
             "(cd ..; zip -qr - new) >b.zip; truncate -s -30 b.zip",
@@ -384,4 +390,32 @@ fn btf_from_elsewhere_is_external() {
             assert_eq!(origins, json!([origin]), "{source}: {script}");
         }
     }
+}
+
+#[test]
+fn an_unreadable_folder_is_an_error_unless_it_is_the_boot_loader_s() {
+    let sandbox = clean();
+    copy(
+        &sandbox,
+        "cp -r ../old ../new .; mkdir grub2; cp ../maps/old old/System.map",
+    );
+    // Root reads everything, unless it gives up these capabilities.
+    let run = |locked: &str| {
+        let script = format!(
+            r#"user=(); [ "$EUID" != 0 ] || user=(setpriv --bounding-set -dac_override,-dac_read_search)
+            chmod 0 {locked}; KCOMPAT_CACHE=cache "${{user[@]}}" '{KCOMPAT}' kernels -k copy 2>&1 || echo "status $?"
+            chmod 700 {locked}"#
+        );
+        shell(&sandbox, &script)
+    };
+    let output = run("copy/new");
+    assert!(
+        output.contains("copy/new: cannot list the folder") && output.ends_with("status 2\n"),
+        "{output}"
+    );
+    let output = run("copy/grub2 copy/old/System.map");
+    assert!(
+        output.contains("\nold ") && !output.contains("status"),
+        "{output}"
+    );
 }

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use crate::{
     common::Sandbox,
-    tools::{each, kernels, shell, vmlinux},
+    tools::{contents, each, kernels, shell, vmlinux},
 };
 
 #[test]
@@ -27,6 +27,9 @@ fn compressors_archives_and_elf_nest_in_any_order() {
         "cat elf",
         "xz <elf | gzip",
         "tar -c raw | zstd",
+        "zip -q - raw | cat",
+        "zip -q0 -fz stored.zip raw && xz <stored.zip",
+        "tar -cz raw >packed && zip -q outer.zip packed && tar -c outer.zip",
         "gzip <elf >inner && tar -cJ inner >middle && tar -c middle",
     ] {
         shell(&sandbox, &format!("{{ {recipe}; }} >input"));
@@ -107,4 +110,34 @@ fn no_kernel_hides_behind_a_hard_link_or_another_in_its_folder() {
     for source in ["-k all", "-k all.tar"] {
         assert_eq!(each(&sandbox, source, "label"), "a a#2 b");
     }
+}
+
+#[test]
+fn a_link_in_an_archive_may_lead_to_an_archive() {
+    let sandbox = Sandbox::new();
+    sandbox.write("vmlinux", vmlinux(4).bytes());
+    let script = "mkdir -p all/{a,b,c}; tar -cf all/a/linux.tar vmlinux; ln all/a/linux.tar all/b
+                  ln -s ../a/linux.tar all/c; tar -cf all.tar all";
+    shell(&sandbox, script);
+    assert_eq!(contents(&sandbox, "all").len(), 3);
+    assert_eq!(contents(&sandbox, "all.tar"), contents(&sandbox, "all"));
+}
+
+#[test]
+fn a_zip_from_macos_or_windows_is_the_folder_that_was_zipped() {
+    let sandbox = Sandbox::new();
+    sandbox.write("node/vmlinux", vmlinux(4).bytes());
+    sandbox.write("node/config", "CONFIG_BPF=y\n");
+    for litter in ["__MACOSX/node/._vmlinux", "node/._a.btf", "node/.DS_Store"] {
+        sandbox.write(litter, "\0\x05\x16\x07");
+    }
+    let script = r"mkdir fleet; zip -qr fleet/mac.zip node __MACOSX
+        for name in vmlinux config; do cp node/$name 'node\'$name; done; zip -q fleet/windows.zip node\\*";
+    shell(&sandbox, script);
+    let expected = contents(&sandbox, "node");
+    assert_eq!(
+        contents(&sandbox, "fleet"),
+        [expected.clone(), expected].concat()
+    );
+    assert_eq!(each(&sandbox, "-k fleet", "label"), "mac windows");
 }

@@ -11,7 +11,7 @@ use crate::{
 fn capped(sandbox: &Sandbox, source: &str) -> Run {
     let mut command = Command::new("prlimit");
     command.args([
-        "--data=5000000000",
+        "--as=4000000000",
         "--cpu=60",
         KCOMPAT,
         "kernels",
@@ -36,6 +36,7 @@ fn input_past_a_limit_is_refused_within_a_cap() {
     );
     for (recipe, cause) in [
         ("zstd <raw; cat zeros", "it unpacks to more than 2048 MiB"),
+("{ zstd <raw; cat zeros; } | tee a >b; tar -c a b", "b: it unpacks to more than 2048 MiB"),
         ("truncate -s 9G big; { tar -c big || true; } | head -c 512 | zstd; cat zeros", "big: it unpacks to more"),
         (
             "cat frame frame >config; for n in {1..99}; do mkdir $n.d; cp config $n.d; done; tar -c ./*.d",
@@ -49,6 +50,44 @@ fn input_past_a_limit_is_refused_within_a_cap() {
     ] {
         shell(&sandbox, &format!("set +o pipefail; {{ {recipe}; }} >input"));
         capped(&sandbox, "input").exits(2).complains("input: ").complains(cause);
+    }
+}
+
+#[test]
+fn a_declared_size_past_a_limit_is_refused_unread() {
+    let sandbox = Sandbox::new();
+    sandbox.write("raw", vmlinux(4).bytes());
+    let script = "cp raw vmlinux; cp /bin/true elf; truncate -s 2300M vmlinux elf; truncate -s 300M kallsyms
+        mkdir -p root/{boot,lib/modules}; ln vmlinux root/boot/vmlinuz-6.1; mkdir k; ln raw kallsyms k
+        tar -cSf gnu.tar vmlinux; tar -cS --format pax -f pax.tar vmlinux; tar -cSf text.tar kallsyms
+        { bsdtar -c --format ustar -f - -C root boot | head -c 4096 >data.tar; } || true
+        echo 2.0 >debian-binary; ar rc deb debian-binary data.tar; sed -i 's,debian-binary/,debian-binary ,' deb
+        { printf '\\xed\\xab\\xee\\xdb'; head -c 92 /dev/zero
+          for _ in 1 2; do printf '\\x8e\\xad\\xe8'; head -c 13 /dev/zero; done
+          bsdtar -c --format newc -f - -C root boot | head -c 4096 || true; } >rpm
+        zip -qX zip.zip raw";
+    shell(&sandbox, script);
+    // The member's size, in the zip's central directory.
+    let mut zip = sandbox.read("zip.zip");
+    let at = memchr::memmem::find(&zip, b"PK\x01\x02").unwrap() + 24;
+    zip[at..at + 4].copy_from_slice(&(2300u32 << 20).to_le_bytes());
+    sandbox.write("zip.zip", zip);
+
+    let file = "more than 2048 MiB, the limit for one file";
+    let text = "more than 256 MiB, the limit for one text file";
+    let large = [
+        "vmlinux", "elf", "root", "gnu.tar", "pax.tar", "deb", "rpm", "zip.zip",
+    ];
+    let large = large.map(|source| (source, file));
+    for (source, limit) in large.into_iter().chain([("k", text), ("text.tar", text)]) {
+        // There is no room to read any of them.
+        let mut command = Command::new("prlimit");
+        command.args(["--data=200000000", KCOMPAT, "kernels", "-k", source]);
+        command
+            .current_dir(sandbox.path(""))
+            .env("KCOMPAT_CACHE", sandbox.cache())
+            .env("RAYON_NUM_THREADS", "2");
+        Run::of(&mut command).exits(2).complains(limit);
     }
 }
 

@@ -102,3 +102,21 @@ fn a_vendor_s_module_without_btf_fails_the_check() {
             .prints("module-undescribed");
     }
 }
+
+#[test]
+fn an_overlay_for_another_release_is_an_error() {
+    let (sandbox, base) = (Sandbox::new(), vmlinux(4));
+    sandbox.write("6.1.0-1-amd64.btf", base.bytes());
+    sandbox.write("6.1.0-2-amd64.btf", base.bytes());
+    let path = "ofed/lib/modules/6.1.0-2-amd64/updates/driver.ko";
+    typed_module(&sandbox, path, "driver", &base, 8);
+    sandbox.kcompat("kernels -k *.btf --overlay ofed").exits(0);
+    for line in [
+        "kernels -k 6.1.0-1-amd64.btf",
+        "diff 6.1.0-2-amd64.btf 6.1.0-1-amd64.btf",
+    ] {
+        (sandbox.kcompat(&format!("{line} --overlay ofed")).exits(2))
+            .complains("ofed: the overlay applies to no kernel")
+            .complains("installed for 6.1.0-2-amd64");
+    }
+}

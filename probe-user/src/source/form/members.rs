@@ -1,7 +1,8 @@
 //! Unpacking the files of an archive or a tree, several at a time.
 
 use std::{
-    collections::HashMap,
+    collections::{BTreeMap, HashMap},
+    ops::Bound::{Excluded, Included},
     sync::atomic::{AtomicUsize, Ordering::Relaxed},
 };
 
@@ -78,7 +79,8 @@ impl Members {
     /// The same for a symbolic link, if it is named like a kernel or one of its files.
     pub fn symlink(&mut self, path: &str, target: &str) -> Result<()> {
         let name = names::base(path);
-        let is_named = names::promises_kernel(name) || Role::of(name).is_some();
+        let is_named = is_needed(name)
+            || Role::of(name).is_some_and(|role| role.content == Content::SystemMap);
         match installed::follow(path, target) {
             Some(target) => self.link(path.to_owned(), target),
             None if is_named => self.link(path.to_owned(), installed::resolve(path, target)),
@@ -89,33 +91,45 @@ impl Members {
     pub fn finish(mut self) -> Result<Vec<Part>> {
         self.unpack_batch();
         self.require_room()?;
-        let mut by_member = HashMap::new();
+        let mut by_member = BTreeMap::new();
         if !self.links.is_empty() {
-            by_member.extend(self.parts.iter().map(|part| (&part.member, part)));
+            by_member.extend(self.parts.iter().map(|part| (&*part.member, part)));
         }
         let targets: HashMap<_, _> = self
             .links
             .iter()
             .map(|(path, target)| (path, target))
             .collect();
-        let copy = |(path, target): &(String, String)| {
-            let chain = std::iter::successors(Some(target), |link| targets.get(link).copied());
-            let part = match chain
-                .take(MAX_LINKS)
-                .find_map(|member| by_member.get(member))
-            {
-                Some(&part) => part.clone(),
-                None if is_needed(names::base(path)) => Part::bare(Content::DanglingLink {
-                    target: target.clone(),
-                }),
-                None => return None,
-            };
-            Some(Part {
-                member: path.clone(),
-                ..part
-            })
+        // A member that is an archive has its parts below its path.
+        let parts_at = |target: &String| {
+            let (start, end) = (format!("{target}/"), format!("{target}0"));
+            let inner = by_member.range::<str, _>((Included(&*start), Excluded(&*end)));
+            let inner = inner.map(|(member, &part)| (&member[target.len()..], part));
+            let own = by_member.get(&**target).map(|&part| ("", part));
+            Some(Vec::from_iter(own.into_iter().chain(inner))).filter(|all| !all.is_empty())
         };
-        let copies: Vec<_> = self.links.iter().filter_map(copy).collect();
+        let mut copies = Vec::new();
+        for (path, target) in &self.links {
+            let chain = std::iter::successors(Some(target), |link| targets.get(link).copied());
+            let dangling = Part::bare(Content::DanglingLink {
+                target: target.clone(),
+            });
+            let parts = match chain.take(MAX_LINKS).find_map(parts_at) {
+                Some(parts) => parts,
+                None if is_needed(names::base(path)) => vec![("", &dangling)],
+                None => continue,
+            };
+            for (inner, part) in parts {
+                let member = format!("{path}{inner}");
+                self.kept_bytes
+                    .fetch_add(member.len() + size_of::<Part>(), Relaxed);
+                copies.push(Part {
+                    member,
+                    ..part.clone()
+                });
+            }
+            self.require_room()?;
+        }
         self.parts.extend(copies);
         Ok(self.parts)
     }

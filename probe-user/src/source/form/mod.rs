@@ -1,6 +1,6 @@
 //! The forms that kernels come in. Each is told by its content, and they nest in any order.
 //!
-//! A new form is a file beside this one and an arm in [`unpack_stream`].
+//! A new form is a file beside this one and an arm in `unpack`.
 
 mod bzimage;
 mod compression;
@@ -71,7 +71,7 @@ fn unpack(input: &mut dyn Read, len: Option<u64>, name: &str, depth: usize) -> R
         let parts = tar::unpack(&mut input, depth, |path| {
             !names::is_hidden(names::base(path))
         })?;
-        return Ok(installed::place_in_roots(parts));
+        return Ok(of_archive(parts));
     } else if zip::has_magic(&start) {
         return zip::unpack(Cursor::new(read_all(&mut input)?), depth);
     } else if rpm::has_magic(&start) {
@@ -90,6 +90,14 @@ fn unpack(input: &mut dyn Read, len: Option<u64>, name: &str, depth: usize) -> R
         unknown(&start)
     };
     Ok(vec![part])
+}
+
+/// Notes what the paths of a tar's or a zip's members say.
+fn of_archive(mut parts: Vec<Part>) -> Vec<Part> {
+    if let [only] = &mut parts[..] {
+        only.is_wrapped |= only.has_btf() && !only.member.contains('/');
+    }
+    installed::place_in_roots(parts)
 }
 
 /// A file of raw BTF, as a vmlinux or as a module.

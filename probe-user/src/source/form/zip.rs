@@ -2,11 +2,11 @@
 
 use std::io::{Read, Seek};
 
-use ::zip::{ZipArchive, result::ZipError};
-use anyhow::{Context as _, Result, bail, ensure};
+use ::zip::{CompressionMethod, ZipArchive};
+use anyhow::{Context as _, Result, ensure};
 
-use super::{Limit, members::Members};
-use crate::source::{installed, names, part::Part};
+use super::{Limit, members::Members, of_archive};
+use crate::source::{names, part::Part};
 
 const DAMAGED: &str = "the zip archive is cut short or damaged; fetch or copy it again";
 
@@ -35,13 +35,15 @@ pub fn unpack(input: impl Read + Seek, depth: usize) -> Result<Vec<Part>> {
             "the zip archive is encrypted; unzip it, and give the folder"
         );
         let (len, is_link) = (entry.size(), entry.is_symlink());
-        let mut file = match archive.by_index(index) {
-            Err(ZipError::CompressionMethodNotSupported(method)) => bail!(
-                "{path}: the zip archive uses compression method {method}, and only deflate is \
-                 read; unzip it, and give the folder"
+        ensure!(
+            matches!(
+                entry.compression(),
+                CompressionMethod::Stored | CompressionMethod::Deflated
             ),
-            file => file.context(DAMAGED)?,
-        };
+            "{path}: its compression method is not deflate, the only one that is read in a zip; \
+             unzip the archive, and give the folder"
+        );
+        let mut file = archive.by_index(index).context(DAMAGED)?;
         let limit = Limit::for_name(names::base(path));
         limit.check(len).with_context(|| path.to_owned())?;
         let bytes = limit.read(&mut file.by_ref().take(len + 1), None);
@@ -53,5 +55,5 @@ pub fn unpack(input: impl Read + Seek, depth: usize) -> Result<Vec<Part>> {
             members.add(path.to_owned(), bytes)?;
         }
     }
-    Ok(installed::place_in_roots(members.finish()?))
+    Ok(of_archive(members.finish()?))
 }
