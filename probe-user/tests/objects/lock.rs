@@ -72,7 +72,7 @@ fn a_lock_of_version_1_is_checked_on_what_it_holds_until_it_is_written_again() {
         [member cpuidle_state.exit_latency_ns]
         48 8 . integer
         [member tcp_congestion_ops.cong_control]
-        48 8 . pointer to function
+        56 8 . pointer to function
         end";
     sandbox.write("kcompat.lock", text);
     let check = "check --lock kcompat.lock -k 6.1 -k 6.12-amd64-generic --format json";
