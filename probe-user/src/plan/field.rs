@@ -62,6 +62,11 @@ impl Field {
         }
     }
 
+    /// The struct that its path starts from.
+    pub fn root(self) -> &'static str {
+        self.path.split('.').next().unwrap_or(self.path)
+    }
+
     /// Its offset in the first of `units` that defines its struct.
     pub fn resolve(self, units: &[Unit<'_>]) -> Result<Offset, Obstacle> {
         let path = self.path;
@@ -70,7 +75,7 @@ impl Field {
             why: format!("{error:#}"),
         };
         // A member that a module's own definition lacks must not be taken from vmlinux's.
-        let root = path.split('.').next().unwrap_or(path);
+        let root = self.root();
         let defines = |unit: &&Unit<'_>| unit.btf.find(crate::btf::Kind::Struct, root).count() > 0;
         let found = units
             .iter()

@@ -1,7 +1,7 @@
 //! What the probes' plans are built with.
 
 use super::{
-    Hook, HookKind, Obstacle, Options, Plan, Probe,
+    Hook, HookKind, MODULES, Obstacle, Options, Plan, Probe,
     feature::{self, Feature},
     field::Field,
     function::{self, Function},
@@ -203,11 +203,29 @@ impl<'a> Planner<'a> {
         own.into_iter().chain([self.kernel.vmlinux()]).collect()
     }
 
+    /// The RDMA module without BTF that `field` belongs to, if the BTF at hand for `module` has
+    /// only its stock layout.
+    pub fn replacing_module(&self, module: Option<&str>, field: Field) -> Option<&'a str> {
+        let kernel = self.kernel;
+        let is_vendors =
+            |module| kernel.files().out_of_tree.contains(module) && kernel.module(module).is_some();
+        let may_be_stock = module.is_some_and(|module| !is_vendors(module))
+            && kernel
+                .foreign_modules()
+                .iter()
+                .any(|one| MODULES.contains(one));
+        may_be_stock.then(|| kernel.replacing_module(field.root()))?
+    }
+
     /// Gives the program the offsets of `fields`, as the code of `module` has them.
     pub fn fields(&mut self, module: Option<&str>, fields: &[Field]) {
         let units = self.types_of(module);
         let unseen = module.filter(|&module| self.kernel.module(module).is_none());
         for field in fields {
+            if let Some(owner) = self.replacing_module(module, *field) {
+                self.note(function::without_types(self.kernel, owner));
+                continue;
+            }
             match (field.resolve(&units), unseen) {
                 (Ok(offset), _) => self.plan.offsets.push(offset),
                 (Err(Obstacle::FieldMissing { .. }), Some(module)) => {

@@ -58,7 +58,10 @@ pub fn plan(planner: &mut Planner<'_>, target: Target) {
 
     // Without the module's BTF nothing of the module's is read, and the device number has to do.
     let types = planner.types_of(module);
-    if DEVICE_NAME.iter().all(|one| one.resolve(&types).is_ok()) {
+    let is_known = |one: &Field| {
+        one.resolve(&types).is_ok() && planner.replacing_module(module, *one).is_none()
+    };
+    if DEVICE_NAME.iter().all(is_known) {
         planner.fields(module, &DEVICE_NAME);
     }
 

@@ -65,7 +65,7 @@ fn undecided(attempt: &Attempt<'_>, read: &ContextRead) -> Option<Finding> {
         _ => return None,
     };
     let message = format!("the program reads arguments of {name}, which cannot be checked");
-    Some(doubt.finding(Code::TypesUnknown, message))
+    Some(doubt.finding(Code::TypesUnknown, message).about(name))
 }
 
 /// The function, and which of its words the context has at `offset`.
@@ -182,10 +182,18 @@ pub(super) fn miscast(attempt: &Attempt<'_>, offset: i32, expected: &str) -> Opt
     let (btf, (name, ty)) = (signature.btf, signature.parameters[index]);
     let fits = match signature.pointee(ty) {
         Some((id, Type::Record { name, .. } | Type::Forward { name, .. })) => {
-            let own = attempt
-                .load
-                .target
-                .find(|btf| btf.find(Kind::Struct, expected).next());
+            // Whether one struct lies inside the other takes the layouts of both.
+            let target = attempt.load.target;
+            let mut both = [name, expected].into_iter().filter(|_| name != expected);
+            if let Some(doubt) = both.find_map(|one| target.replaced_type(one)) {
+                let message = format!(
+                    "argument {} of {} is a struct {name}, which the program may not read as struct {expected}",
+                    index + 1,
+                    signature.name
+                );
+                return Some(doubt.finding(Code::TypesUnknown, message).about(expected));
+            }
+            let own = target.find(|btf| btf.find(Kind::Struct, expected).next());
             name == expected
                 || begins_with(btf, id, expected, 0)
                 || own.is_some_and(|(unit, own)| holds(unit.btf, own, name))

@@ -121,17 +121,20 @@ impl<'a> Reads<'a> {
             _ if REGISTERS.contains(&reading.name) => None,
             None => target
                 .unseen(reading.name)
-                .or_else(|| target.unseen_type(reading.name)),
+                .or_else(|| target.unseen_type(reading.name))
+                .or_else(|| target.foreign_type()),
             // Trimmed BTF decides only if it has every member that is read.
             Some((btf, root)) => {
                 let mut leaves = reading.reliance.leaves().into_iter();
                 target
                     .vmlinux_gap()
                     .filter(|_| leaves.any(|leaf| place(btf, root, leaf).is_err()))
+                    .or_else(|| target.replaced_type(reading.name))
             }
         };
         if readings.is_empty() {
-            return target.vmlinux_gap();
+            let replaced = || target.replaced_type(self.expected(read.base, 0)?);
+            return target.vmlinux_gap().or_else(replaced);
         }
         readings.iter().find_map(doubt)
     }

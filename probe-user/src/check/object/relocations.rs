@@ -55,6 +55,9 @@ pub(super) fn resolve<'k>(target: &Target<'k>, object: &Object) -> Vec<Resolved<
         }
         relocation.ensure_named(local)?;
         let root = relocation.root;
+        if let Some(doubt) = target.replaced_type(essential_name(local.name_of(root))) {
+            return Ok(Resolved::Unknown(doubt));
+        }
         let found: &Vec<_> = known
             .entry(root)
             .or_insert_with(|| candidates(target, local, root));
@@ -125,7 +128,8 @@ pub(super) fn patched(load: &Load<'_>, at: usize, index: usize) -> Option<u64> {
             (!(is_unsafe && load.object.code[at].is_memory())).then_some(answer.value)
         }
         Resolved::Invalid(_) => Some(relocation.own.value),
-        other => (relocation.ask.has_default() && other.doubt().is_none()).then_some(0),
+        Resolved::Unknown(_) => None,
+        _ => relocation.ask.has_default().then_some(0),
     }
 }
 
@@ -146,6 +150,7 @@ pub(super) fn errors(load: &Load<'_>, function: &Function) -> Vec<Finding> {
                 return Some(
                     doubt
                         .finding(Code::TypesUnknown, message)
+                        .about(essential_name(root))
                         .at(object.location(at)),
                 );
             }
@@ -199,7 +204,7 @@ pub(super) fn if_reached(load: &Load<'_>, at: usize, index: usize) -> Option<Fin
                 format!("the kernel has no type {root}"),
                 "test for it with bpf_core_type_exists first",
             )
-            .unless(doubt.clone()),
+            .unless(doubt.clone().or_else(|| load.target.foreign_type())),
         ),
     }
 }

@@ -14,6 +14,7 @@ use crate::{
     kernel::{Status, Symbol, Symbols},
     layout,
     plan::feature,
+    program::section::Section,
     source::Extent,
 };
 
@@ -34,7 +35,17 @@ pub(super) fn check<'k>(
     if !is_entry || !matches!(offset, "0" | "0x0") {
         return None;
     }
-    let Some((unit, prototype)) = target.find(|btf| btf.prototype(name)) else {
+    // Where the function is listed, only that unit's BTF describes it, and not a namesake's.
+    let found = match hooked(target, &namesakes(target, name, module)) {
+        Some(symbol) => symbol
+            .module
+            .map_or(Some(target.kernel.vmlinux()), |module| {
+                target.kernel.module(module)
+            })
+            .and_then(|unit| Some((unit, unit.btf.prototype(name)?))),
+        None => target.find(|btf| btf.prototype(name)),
+    };
+    let Some((unit, prototype)) = found else {
         return Some(Context::undescribed(
             target,
             name,
@@ -69,9 +80,15 @@ pub(super) fn check_syscall<'k>(
 pub(super) fn check_many<'k>(
     target: &Target<'k>,
     pattern: &str,
+    section: &Section,
     findings: &mut Vec<Finding>,
 ) -> Option<Context<'k>> {
-    let pattern = pattern.rsplit(':').next().unwrap_or(pattern);
+    // libbpf's `attach_kprobe_multi` takes no module, and reads the pattern only up to a colon.
+    let pattern = match pattern.split_once(':') {
+        Some((start, _)) if section.program_type() == "KPROBE" => start,
+        Some((_, functions)) => functions,
+        None => pattern,
+    };
     let Some(list) = target.kernel.traceable() else {
         findings.push(unlisted(pattern));
         return None;
@@ -126,6 +143,24 @@ fn unlisted(name: &str) -> Finding {
     Finding::unknown(Code::TraceableUnknown, message, GIVE_MORE)
 }
 
+/// The symbols called `name`, in `module` if one is given.
+fn namesakes<'k>(target: &Target<'k>, name: &str, module: Option<&str>) -> Vec<Symbol<'k>> {
+    let symbols = target
+        .kernel
+        .symbols()
+        .into_iter()
+        .flat_map(|list| list.named(name));
+    symbols
+        .filter(|symbol| module.is_none() || symbol.module == module)
+        .collect()
+}
+
+/// The one of `namesakes` that a hook goes on.
+fn hooked<'a, 'k>(target: &Target<'_>, namesakes: &'a [Symbol<'k>]) -> Option<&'a Symbol<'k>> {
+    let functions = namesakes.iter().filter(|symbol| symbol.is_function());
+    functions.min_by_key(|symbol| (!target.is_there(symbol.module), symbol.module.is_some()))
+}
+
 /// What stands between the name of a function and a kprobe on it, or else a trampoline.
 pub(super) fn symbol_finding(
     target: &Target<'_>,
@@ -134,16 +169,8 @@ pub(super) fn symbol_finding(
     is_kprobe: bool,
 ) -> Option<Finding> {
     let kernel = target.kernel;
-    let namesakes: Vec<_> = (kernel
-        .symbols()
-        .into_iter()
-        .flat_map(|list| list.named(name)))
-    .filter(|symbol| module.is_none() || symbol.module == module)
-    .collect();
-    let functions = namesakes.iter().filter(|symbol| symbol.is_function());
-    let Some(symbol) =
-        functions.min_by_key(|symbol| (!target.is_there(symbol.module), symbol.module.is_some()))
-    else {
+    let namesakes = namesakes(target, name, module);
+    let Some(symbol) = hooked(target, &namesakes) else {
         return without_symbol(target, name);
     };
     let rivals: Vec<_> = namesakes

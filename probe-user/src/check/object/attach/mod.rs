@@ -195,7 +195,7 @@ pub(super) fn check<'k>(
             kprobe::check(target, name, hook == Hook::Kprobe, found)
         }
         (Hook::Syscall, Some(name)) => kprobe::check_syscall(target, name, found),
-        (Hook::Functions, Some(pattern)) => kprobe::check_many(target, pattern, found),
+        (Hook::Functions, Some(pattern)) => kprobe::check_many(target, pattern, section, found),
         (Hook::Tracepoint, Some(name)) => tracepoint::check_event(target, name, found),
         (Hook::RawTracepoint | Hook::BtfTracepoint, Some(name)) => {
             tracepoint::check_raw(target, name, section, found).or_else(|| {

@@ -11,6 +11,8 @@ use crate::{
     source::{Arch, Extent},
 };
 
+const BUILD_WITH_BTF: &str = "build the module with BTF, and give it with --overlay";
+
 /// kallsyms lists eBPF programs and the kernel's trampolines as if they were in modules.
 fn is_pseudo_module(name: &str) -> bool {
     name == "bpf" || name.starts_with("__builtin__")
@@ -78,7 +80,8 @@ impl Target<'_> {
 
     /// Why `module`, or else vmlinux, may have BTF that is not at hand.
     pub(in crate::check::object) fn btf_gap(&self, module: Option<&str>) -> Option<Doubt> {
-        let Some(module) = module else {
+        // A module's BTF cannot be read without vmlinux's.
+        let Some(module) = module.filter(|_| self.kernel.coverage() != Coverage::Missing) else {
             return self.vmlinux_gap();
         };
         let is_hidden = self.kernel.module(module).is_none()
@@ -111,6 +114,26 @@ impl Target<'_> {
         };
         self.vmlinux_gap()
             .or_else(|| self.modules_have_btf().then(in_modules)?)
+    }
+
+    /// Why the definition of the type `name` that is at hand may not be the one in use.
+    pub(in crate::check::object) fn replaced_type(&self, name: &str) -> Option<Doubt> {
+        let module = self.kernel.replacing_module(name)?;
+        Some(Doubt {
+            why: format!(
+                "{name} belongs to the module {module}, which has no BTF and may not have the stock layout"
+            ),
+            help: BUILD_WITH_BTF,
+        })
+    }
+
+    /// Why a type that no BTF has may be one of a module that has no BTF.
+    pub(in crate::check::object) fn foreign_type(&self) -> Option<Doubt> {
+        let module = *self.kernel.foreign_modules().first()?;
+        Some(Doubt {
+            why: format!("it may be a type of a module that has no BTF, such as {module}"),
+            help: BUILD_WITH_BTF,
+        })
     }
 
     /// The first module that is known to be there, and whose BTF is missing or unreadable.
@@ -163,7 +186,7 @@ impl Target<'_> {
 
     /// Whether kallsyms is at hand with variables in it, as under `CONFIG_KALLSYMS_ALL`.
     pub(in crate::check::object) fn lists_data(&self) -> bool {
-        self.kernel.has_symbol("init_task")
+        self.kernel.has_symbol("linux_banner")
     }
 
     /// Why vmlinux may have variables that no list at hand has.
