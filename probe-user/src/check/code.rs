@@ -26,9 +26,9 @@ macro_rules! codes {
 
 codes! {
     AlternativeUnneeded "alternative-unneeded" "Another of the config's alternatives works on this kernel."
-    AnalysisIncomplete "analysis-incomplete" "The program has too many paths to follow them all."
-    ArchOther "arch-other" "The object was built for another architecture or byte order."
-    ArchUnknown "arch-unknown" "The BTF does not show the architecture."
+    AnalysisIncomplete "analysis-incomplete" "The object or the program exceeds a limit, which the message names."
+    ArchOther "arch-other" "The object reads another architecture's registers, or has the other byte order."
+    ArchUnknown "arch-unknown" "The BTF does not show the kernel's architecture, or whose registers a program reads."
     ArchUnsupported "arch-unsupported" "kcompat's own probes are built for amd64 and arm64 only."
     ArgumentChanged "argument-changed" "An argument is of another type than the program takes it for."
     ArgumentMissing "argument-missing" "The program reads an argument that the kernel does not pass."
@@ -75,7 +75,7 @@ codes! {
     NothingApplies "nothing-applies" "No object was built for this kernel's architecture."
     PartMissing "part-missing" "kcompat's probe works, less a part that the message names."
     PointerInvalid "pointer-invalid" "The verifier refuses a load or a store through this pointer."
-    ProgramInvalid "program-invalid" "The program is malformed, and loads on no kernel."
+    ProgramInvalid "program-invalid" "The program or its object is malformed, and loads on no kernel."
     ProgramTypeMissing "program-type-missing" "The kernel lacks the type of program."
     PrototypeChanged "prototype-changed" "A function takes other arguments than kcompat's probe reads."
     RecordChanged "record-changed" "A tracepoint's record has no such field where the program reads."

@@ -1,19 +1,20 @@
 //! From an ELF file to an [`Object`]. See `Documentation/bpf/llvm_reloc.rst` in the kernel.
 
-use std::{collections::HashMap, ops::Range, sync::OnceLock};
+use std::{
+    collections::{BTreeMap, HashMap},
+    ops::Range,
+    sync::OnceLock,
+};
 
-use anyhow::{Context as _, Result, bail, ensure};
+use anyhow::{Context as _, Result, ensure};
 use object::{
-    Architecture, File, Object as _, ObjectSection as _, ObjectSymbol as _, RelocationTarget,
-    SectionIndex, SectionKind, Symbol, SymbolFlags, SymbolIndex, SymbolKind,
+    Architecture, File, Object as _, ObjectSection as _, ObjectSymbol as _, SectionIndex,
+    SectionKind, Symbol, SymbolFlags, SymbolIndex, SymbolKind,
 };
 
 use super::{
-    Data, Extern, ExternKind, Function, Global, Link, Object, Program, ext,
-    insn::{Insn, REGISTERS},
-    maps,
-    section::Section,
-    struct_ops,
+    Data, Extern, ExternKind, Function, Global, Link, Object, Program, Scope, TooLarge,
+    budget::Budget, ext, insn::Insn, maps, section::Section, struct_ops,
 };
 use crate::{
     blob::Blob,
@@ -21,7 +22,6 @@ use crate::{
 };
 
 const DAMAGED: &str = "the object is cut short or damaged; build or copy it again";
-const MAX_INSNS: usize = 1 << 22;
 
 /// An object that is being read.
 pub(super) struct Reader<'a> {
@@ -29,9 +29,10 @@ pub(super) struct Reader<'a> {
     pub object: Object,
     /// Where each section of code lies in the object's code.
     pub code: HashMap<SectionIndex, Range<usize>>,
-    data: HashMap<SectionIndex, usize>,
-    maps: HashMap<(SectionIndex, u64), usize>,
-    externs: HashMap<SymbolIndex, usize>,
+    pub data: HashMap<SectionIndex, usize>,
+    pub maps: HashMap<(SectionIndex, u64), usize>,
+    pub externs: HashMap<SymbolIndex, usize>,
+    pub budget: Budget,
 }
 
 pub fn parse(name: String, bytes: Blob) -> Result<Object> {
@@ -46,39 +47,75 @@ pub fn parse(name: String, bytes: Blob) -> Result<Object> {
         "it is an ELF file for {:?}, not an eBPF object; give the .bpf.o, or put -k before a kernel",
         elf.architecture()
     );
-    let section = |name| (elf.section_by_name(name)).map(|found| contents(&bytes, &found));
-    let btf = section(".BTF").map(|types| Btf::open(types?).context(".BTF"));
-    let licence = section("license").transpose()?;
-    let licence = licence.as_deref().unwrap_or_default();
-    let licence = licence.split(|&byte| byte == 0).next().unwrap_or_default();
+    let empty = || Object {
+        name: name.clone(),
+        is_big_endian: !elf.is_little_endian(),
+        is_rust: false,
+        licence: String::new(),
+        btf: None,
+        programs: Vec::new(),
+        code: Vec::new(),
+        links: Vec::new(),
+        functions: Vec::new(),
+        relocations: Vec::new(),
+        maps: Vec::new(),
+        externs: Vec::new(),
+        data: Vec::new(),
+        globals: Vec::new(),
+        operations: Vec::new(),
+        too_large: None,
+        defects: BTreeMap::new(),
+        lines: Vec::new(),
+        bytes: bytes.clone(),
+        compiled: OnceLock::new(),
+    };
+    read(&elf, empty()).or_else(|error| {
+        Ok(Object {
+            too_large: Some(error.downcast::<TooLarge>()?),
+            ..empty()
+        })
+    })
+}
+
+fn read<'a>(elf: &'a File<'a>, object: Object) -> Result<Object> {
+    let bytes = object.bytes.clone();
+    let section = |name| {
+        let found = elf.section_by_name(name);
+        found.map(|found| contents(&bytes, &found)).transpose()
+    };
     let mut reader = Reader {
-        elf: &elf,
-        object: Object {
-            name,
-            is_big_endian: !elf.is_little_endian(),
-            is_rust: elf.symbols().any(|symbol| is_of_rust(&symbol)),
-            licence: String::from_utf8_lossy(licence).into_owned(),
-            btf: None,
-            programs: Vec::new(),
-            code: Vec::new(),
-            links: Vec::new(),
-            functions: Vec::new(),
-            relocations: Vec::new(),
-            maps: Vec::new(),
-            externs: Vec::new(),
-            data: Vec::new(),
-            globals: Vec::new(),
-            operations: Vec::new(),
-            lines: Vec::new(),
-            bytes: bytes.clone(),
-            compiled: OnceLock::new(),
-        },
+        elf,
+        object,
         code: HashMap::new(),
         data: HashMap::new(),
         maps: HashMap::new(),
         externs: HashMap::new(),
+        budget: Budget::default(),
     };
-    let btf = btf.transpose()?;
+    for symbol in elf.symbols() {
+        // Compilers give each branch target a label, which takes only its entry.
+        let is_label = symbol.kind() == SymbolKind::Unknown && symbol.is_local();
+        let name = symbol.name().unwrap_or_default();
+        reader.budget.spend(24 + name.len())?;
+        if !is_label {
+            reader.budget.spend_on(name)?;
+        }
+        reader.object.is_rust |= is_of_rust(&symbol);
+    }
+    let licence = section("license")?;
+    let licence = licence.as_deref().unwrap_or_default().iter();
+    // libbpf keeps no more of it.
+    let licence: Vec<_> = licence
+        .copied()
+        .take(63)
+        .take_while(|&byte| byte != 0)
+        .collect();
+    reader.object.licence = String::from_utf8_lossy(&licence).into_owned();
+    let btf = section(".BTF")?;
+    reader
+        .budget
+        .spend(btf.as_ref().map_or(0, |btf| btf.len().saturating_mul(6)))?;
+    let btf = btf.map(Btf::open).transpose().context(".BTF")?;
     ensure!(
         elf.symbols().any(|symbol| symbol.is_definition()),
         "the object has no symbols, which loaders need; strip it only with `llvm-strip -g`"
@@ -88,17 +125,19 @@ pub fn parse(name: String, bytes: Blob) -> Result<Object> {
         "the object has maps and no BTF, so libbpf cannot open it; build it with -g"
     );
     reader.read(btf.as_ref()).context(DAMAGED)?;
-    if let Some((btf, extension)) = btf.as_ref().zip(section(".BTF.ext")) {
-        ext::read(&mut reader, btf, &extension?).context(".BTF.ext")?;
+    if let Some((btf, extension)) = btf.as_ref().zip(section(".BTF.ext")?) {
+        ext::read(&mut reader, btf, &extension).context(".BTF.ext")?;
     }
+    let object = reader.object;
     ensure!(
-        !reader.object.programs.is_empty(),
-        "the object holds no program; give each one a section, as SEC(\"kprobe/vfs_read\") does"
+        !(object.programs.is_empty()
+            && object.maps.is_empty()
+            && object.externs.is_empty()
+            && object.operations.is_empty()
+            && object.fatal_defect().is_none()),
+        "the object holds no program, map or external symbol; give each program a section, as SEC(\"kprobe/vfs_read\") does"
     );
-    Ok(Object {
-        btf,
-        ..reader.object
-    })
+    Ok(Object { btf, ..object })
 }
 
 fn contents(file: &Blob, section: &object::Section<'_, '_>) -> Result<Blob> {
@@ -130,10 +169,22 @@ fn is_of_rust(symbol: &Symbol<'_, '_>) -> bool {
 
 impl Reader<'_> {
     fn read(&mut self, btf: Option<&Btf>) -> Result<()> {
+        // Older compilers give a program's symbol no type and no size.
+        let mut functions = HashMap::<_, Vec<_>>::new();
+        for symbol in self.elf.symbols() {
+            if symbol.kind() == SymbolKind::Text || symbol.is_global() {
+                functions
+                    .entry(symbol.section_index())
+                    .or_default()
+                    .push(symbol);
+            }
+        }
         for section in self.elf.sections() {
             let name = section.name()?;
+            self.budget.spend_on(name)?;
             if section.kind() == SectionKind::Text {
-                self.add_code(&section, btf)?;
+                let symbols = functions.remove(&Some(section.index()));
+                self.add_code(&section, symbols.unwrap_or_default(), btf)?;
             } else if !maps::is_section(name) {
                 let is_read_only = name.starts_with(".rodata");
                 self.data.insert(section.index(), self.object.data.len());
@@ -145,39 +196,61 @@ impl Reader<'_> {
             }
         }
         let declared = btf.map(Btf::declared).unwrap_or_default();
+        let by_name = declared.iter().rev().map(|one| (one.name, one)).collect();
         for symbol in self.elf.symbols() {
-            self.add_symbol(&symbol, btf, &declared)?;
+            self.add_symbol(&symbol, btf, &by_name)?;
         }
         self.object.links = vec![Link::None; self.object.code.len()];
         for section in self.elf.sections() {
             if let Some(code) = self.code.get(&section.index()).cloned() {
-                self.link(&section, code)?;
+                self.budget.spend(16 * section.relocations().count())?;
+                self.link(&section, code);
             }
         }
-        self.mark_junctions()?;
+        self.object.check_code();
         if let Some(btf) = btf {
             self.object.operations = struct_ops::read(self, btf, &declared)?;
         }
         Ok(())
     }
 
-    fn add_code(&mut self, section: &object::Section<'_, '_>, btf: Option<&Btf>) -> Result<()> {
+    fn add_code(
+        &mut self,
+        section: &object::Section<'_, '_>,
+        symbols: Vec<Symbol<'_, '_>>,
+        btf: Option<&Btf>,
+    ) -> Result<()> {
         let object = &mut self.object;
         let (slots, rest) = section.data()?.as_chunks();
         let start = object.code.len();
         ensure!(rest.is_empty(), "a section ends inside an instruction");
-        ensure!(
-            start + slots.len() <= MAX_INSNS,
-            "it has more than {MAX_INSNS} instructions"
-        );
+        self.budget
+            .spend(slots.len() * (8 + size_of::<Insn>() + size_of::<Link>()))?;
         let decode = |&slot| Insn::decode(slot, object.is_big_endian);
         object.code.extend(slots.iter().map(decode));
         self.code.insert(section.index(), start..object.code.len());
 
-        // Older compilers give a program's symbol no type and no size.
-        let mut symbols: Vec<_> = (self.elf.symbols())
-            .filter(|symbol| symbol.section_index() == Some(section.index()))
-            .filter(|symbol| symbol.kind() == SymbolKind::Text || symbol.is_global())
+        let section_name = section.name()?;
+        for symbol in symbols.iter().filter(|one| one.kind() == SymbolKind::Text) {
+            // `bpf_object__add_programs` and `bpf_object__init_prog` in libbpf.c.
+            let (offset, size) = (symbol.address(), symbol.size());
+            let cause = if offset.saturating_add(size) > section.size() {
+                "runs past the end of its section"
+            } else if (offset | size) % 8 != 0 {
+                "starts or ends inside an instruction"
+            } else if symbol.is_local() && !section_name.starts_with(".text") && !object.is_rust {
+                "is static, and in a program's section"
+            } else {
+                continue;
+            };
+            let name = symbol.name()?;
+            object.add_defect(
+                None,
+                Scope::Open,
+                format_args!("the function {name} {cause}"),
+            );
+        }
+        let mut symbols: Vec<_> = (symbols.into_iter())
             .map(|symbol| {
                 (
                     start.saturating_add((symbol.address() / 8) as usize),
@@ -188,14 +261,20 @@ impl Reader<'_> {
             .collect();
         symbols.sort_by_key(|(at, symbol)| (*at, !symbol.is_global()));
         symbols.dedup_by_key(|(at, _)| *at);
-        let section_name = section.name()?;
         for (index, (at, symbol)) in symbols.iter().enumerate() {
             let end = symbols
                 .get(index + 1)
                 .map_or(object.code.len(), |next| next.0);
+            // A linker leaves the code of a weak function that it overrides, without a symbol.
+            let end = match (symbol.size() / 8) as usize {
+                0 => end,
+                len => end.min(at.saturating_add(len)),
+            };
             let name = symbol.name()?;
             let is_program = symbol.is_global() && !section_name.starts_with(".text");
             if is_program {
+                // Each has a result, with its findings, for every kernel.
+                self.budget.spend(8192 + 4 * section_name.len())?;
                 object.programs.push(Program {
                     name: name.to_owned(),
                     section: Section::parse(section_name),
@@ -217,20 +296,20 @@ impl Reader<'_> {
         &mut self,
         symbol: &Symbol<'_, '_>,
         btf: Option<&Btf>,
-        declared: &[Declared<'_>],
+        declared: &HashMap<&str, &Declared<'_>>,
     ) -> Result<()> {
         let (name, object) = (symbol.name()?, &mut self.object);
         if name.is_empty() || matches!(symbol.kind(), SymbolKind::Section | SymbolKind::File) {
             return Ok(());
         }
-        let declaration = || btf.zip(declared.iter().find(|one| one.name == name));
+        let declaration = || btf.zip(declared.get(name).copied());
         let Some(index) = symbol.section_index() else {
             if symbol.is_undefined() {
                 self.externs.insert(symbol.index(), object.externs.len());
                 object.externs.push(Extern {
                     name: name.to_owned(),
                     is_weak: symbol.is_weak(),
-                    kind: extern_kind(name, btf, declaration())?,
+                    kind: extern_kind(name, btf, declaration(), object.is_rust)?,
                 });
             }
             return Ok(());
@@ -245,6 +324,8 @@ impl Reader<'_> {
                     maps::from_bytes(name, definition, object.is_big_endian)
                 }
             };
+            self.budget
+                .spend(map.holds.iter().map(|name| 64 + name.len()).sum())?;
             self.maps
                 .insert((index, symbol.address()), object.maps.len());
             object.maps.push(map);
@@ -260,110 +341,18 @@ impl Reader<'_> {
         }
         Ok(())
     }
-
-    fn link(&mut self, section: &object::Section<'_, '_>, code: Range<usize>) -> Result<()> {
-        for (offset, relocation) in section.relocations() {
-            let at = code.start.saturating_add((offset / 8).try_into()?);
-            let RelocationTarget::Symbol(symbol) = relocation.target() else {
-                bail!("a relocation has no symbol");
-            };
-            ensure!(code.contains(&at), "a relocation lies outside its section");
-            self.object.links[at] = self.target(self.object.code[at], symbol)?;
-        }
-        // A call within one section needs no relocation.
-        for at in code {
-            let insn = self.object.code[at];
-            if insn.is_call() && insn.src == 1 && self.object.links[at] == Link::None {
-                let callee = self.function((at + 1).wrapping_add_signed(insn.imm as isize))?;
-                self.object.links[at] = Link::Function(callee);
-            }
-        }
-        Ok(())
-    }
-
-    fn target(&self, insn: Insn, index: SymbolIndex) -> Result<Link> {
-        if let Some(&found) = self.externs.get(&index) {
-            return Ok(Link::Extern(found));
-        }
-        let symbol = self.elf.symbol_by_index(index)?;
-        let section = symbol
-            .section_index()
-            .context("a symbol is in no section")?;
-        let addend = if insn.is_call() {
-            (i64::from(insn.imm) + 1) * 8
-        } else {
-            insn.imm.into()
-        };
-        let offset = symbol.address().wrapping_add_signed(addend);
-        Ok(if self.code.contains_key(&section) {
-            Link::Function(self.function_in(section, offset)?)
-        } else if let Some(&section) = self.data.get(&section) {
-            Link::Data {
-                section,
-                offset: offset.try_into()?,
-            }
-        } else {
-            Link::Map(
-                *self
-                    .maps
-                    .get(&(section, offset))
-                    .context("a map has no symbol")?,
-            )
-        })
-    }
-
-    /// The function that begins `offset` bytes into `section`.
-    pub fn function_in(&self, section: SectionIndex, offset: u64) -> Result<usize> {
-        let code = self
-            .code
-            .get(&section)
-            .context("a function is in no section of code")?;
-        self.function(code.start.saturating_add((offset / 8).try_into()?))
-    }
-
-    fn function(&self, start: usize) -> Result<usize> {
-        let found = (self.object.functions).binary_search_by_key(&start, |one| one.code.start);
-        found
-            .ok()
-            .context("a call does not go to the start of a function")
-    }
-
-    /// Also makes sure of what later steps rely on: no jump leaves its function.
-    fn mark_junctions(&mut self) -> Result<()> {
-        let Object {
-            code, functions, ..
-        } = &mut self.object;
-        for function in functions.iter().map(|function| &function.code) {
-            let has_table = code[function.clone()]
-                .iter()
-                .any(|insn| insn.is_indirect_jump());
-            for at in function.clone() {
-                let insn = code[at];
-                ensure!(
-                    usize::from(insn.dst.max(insn.src)) < REGISTERS,
-                    "an instruction names a register that does not exist"
-                );
-                ensure!(
-                    !insn.is_wide() || at + 1 < function.end,
-                    "an instruction is cut in half"
-                );
-                if let Some(target) = insn.target(at) {
-                    ensure!(function.contains(&target), "a jump leaves its function");
-                    code[target].is_junction = true;
-                }
-                code[at].is_junction |= has_table;
-            }
-        }
-        Ok(())
-    }
 }
 
 fn extern_kind(
     name: &str,
     btf: Option<&Btf>,
     declaration: Option<(&Btf, &Declared<'_>)>,
+    is_rust: bool,
 ) -> Result<ExternKind> {
-    if let Some(prototype) = btf.and_then(|btf| btf.prototype(name)) {
+    // To libbpf, a function is a kfunc only if it is declared in a section.
+    if let Some(prototype) = btf.and_then(|btf| btf.prototype(name))
+        && (declaration.is_some() || is_rust)
+    {
         return Ok(ExternKind::Kfunc(prototype));
     }
     Ok(match declaration {

@@ -59,6 +59,9 @@ pub mod jump {
 }
 
 pub mod mode {
+    pub const ABS: u8 = 0x20;
+    pub const IND: u8 = 0x40;
+    pub const MEM: u8 = 0x60;
     pub const MEMSX: u8 = 0x80;
     pub const ATOMIC: u8 = 0xc0;
 }
@@ -124,6 +127,30 @@ impl Insn {
 
     pub fn is_wide(self) -> bool {
         self.code == LOAD_WIDE
+    }
+
+    /// Whether it can follow a wide instruction, as the upper half of its constant.
+    pub fn is_second_half(self) -> bool {
+        (self.code, self.dst, self.src, self.offset) == (0, 0, 0, 0)
+    }
+
+    /// Whether any version of the instruction set has its opcode.
+    pub fn has_known_opcode(self) -> bool {
+        match (self.class(), self.op()) {
+            (class::LD, _) => {
+                self.is_wide() || (matches!(self.mode(), mode::ABS | mode::IND) && self.size() < 8)
+            }
+            (class::LDX, _) if self.mode() == mode::MEMSX => self.size() < 8,
+            (class::LDX | class::ST, _) => self.mode() == mode::MEM,
+            (class::STX, _) => matches!(self.mode(), mode::MEM | mode::ATOMIC),
+            (class::ALU | class::ALU64, alu::NEG)
+            | (class::ALU64, alu::END)
+            | (class::JMP, jump::EXIT | jump::MAY_GOTO)
+            | (class::JMP32, jump::JA) => !self.uses_src(),
+            (class::ALU | class::ALU64, op) => op <= alu::END,
+            (class::JMP32, jump::CALL | jump::EXIT) => false,
+            (_, op) => op <= jump::JSLE,
+        }
     }
 
     pub fn is_call(self) -> bool {

@@ -4,6 +4,9 @@ use anyhow::Result;
 
 use crate::btf::{Btf, Field, Type, TypeId};
 
+/// `KSYM_NAME_LEN`, past which the kernel refuses a name in BTF.
+const MAX_NAME: usize = 512;
+
 /// A map that is created when the object loads.
 #[derive(Debug)]
 pub struct Map {
@@ -13,7 +16,7 @@ pub struct Map {
     pub flags: u32,
     /// The kind of the maps that it holds, if it holds any.
     pub inner_kind: Option<u32>,
-    /// The names of the structs that are direct members of its value.
+    /// The kernel's special structs, such as `bpf_timer`, that are direct members of its value.
     pub holds: Vec<String>,
 }
 
@@ -68,12 +71,11 @@ fn held(btf: &Btf, definition: &[Field<'_>]) -> Option<Vec<String>> {
     let Type::Record { fields, .. } = btf.get(btf.resolve(value).ok()?).ok()? else {
         return None;
     };
-    Some(
-        fields
-            .iter()
-            .filter_map(|field| Some(btf.name_of(btf.resolve(field.ty).ok()?).to_owned()))
-            .collect(),
-    )
+    let names = fields
+        .iter()
+        .filter_map(|field| Some(btf.name_of(btf.resolve(field.ty).ok()?)));
+    let special = names.filter(|name| name.starts_with("bpf_") && name.len() < MAX_NAME);
+    Some(special.map(str::to_owned).collect())
 }
 
 /// Rust wraps a definition in structs of one member.

@@ -3,29 +3,41 @@
 //! All code lies in one list, and an instruction is known by its index there. `relocate` works out
 //! what CO-RE makes of it on a kernel, and `flow` which of it can then run.
 
+mod budget;
 pub mod compiled;
+mod complexity;
+mod defect;
 mod elf;
 mod ext;
 pub mod flow;
 pub mod insn;
+mod link;
 mod maps;
 pub mod relocate;
 pub mod section;
 mod struct_ops;
 
-use std::{collections::BTreeSet, ops::Range, path::Path, sync::OnceLock};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    ops::Range,
+    path::Path,
+    sync::OnceLock,
+};
 
 use anyhow::{Context as _, Result};
 use schemars::JsonSchema;
 use serde::Serialize;
 
+pub use self::{
+    budget::TooLarge,
+    defect::{Defect, Scope},
+    maps::Map,
+    struct_ops::Operations,
+};
 use self::{compiled::Compiled, insn::Insn, relocate::Relocation, section::Section};
-pub use self::{maps::Map, struct_ops::Operations};
 use crate::{
     blob::Blob,
     btf::{Btf, TypeId},
-    kernel,
-    source::Arch,
 };
 
 /// An eBPF object.
@@ -48,6 +60,10 @@ pub struct Object {
     pub data: Vec<Data>,
     pub globals: Vec<Global>,
     pub operations: Vec<Operations>,
+    /// Set if it was not read, and so has no programs, maps or types.
+    pub too_large: Option<TooLarge>,
+    /// By the index of their function, if they are in one.
+    defects: BTreeMap<(Option<usize>, Scope), Defect>,
     lines: Vec<ext::Line>,
     bytes: Blob,
     compiled: OnceLock<Result<Compiled>>,
@@ -131,6 +147,9 @@ pub struct Location {
 }
 
 impl Object {
+    /// What stands for a program's name in the result for an object that has none.
+    pub const NO_PROGRAM: &str = "(object)";
+
     pub fn open(path: &Path) -> Result<Self> {
         let name = path.display().to_string();
         let read = || {
@@ -147,11 +166,6 @@ impl Object {
         elf::parse(name, bytes)
     }
 
-    /// The architecture whose registers it was compiled against, if it shows any.
-    pub fn arch(&self) -> Option<Arch> {
-        kernel::arch::of_object(self.btf.as_ref()?)
-    }
-
     /// The index of the function that has the instruction `at`.
     pub fn function_at(&self, at: usize) -> usize {
         let after = self.functions.partition_point(|one| one.code.start <= at);
@@ -160,6 +174,12 @@ impl Object {
 
     /// The functions that are loaded with `program`, whether or not they can run.
     pub fn functions_of(&self, program: &Program) -> Vec<&Function> {
+        let indices = self.linked_functions(program).into_iter();
+        indices.map(|index| &self.functions[index]).collect()
+    }
+
+    /// The indices of [`Self::functions_of`].
+    pub fn linked_functions(&self, program: &Program) -> BTreeSet<usize> {
         let (mut found, mut open) = (BTreeSet::new(), vec![program.function]);
         while let Some(index) = open.pop() {
             if found.insert(index) {
@@ -170,14 +190,14 @@ impl Object {
                 }));
             }
         }
-        found.iter().map(|&index| &self.functions[index]).collect()
+        found
     }
 
     /// Where the instruction `at` comes from.
     pub fn location(&self, at: usize) -> Option<Location> {
         let start = self.functions.get(self.function_at(at))?.code.start;
-        let before = &self.lines[..self.lines.partition_point(|line| line.at <= at)];
-        let mut own = before.iter().rev().take_while(|line| line.at >= start);
+        let before = &self.lines[..self.lines.partition_point(|line| line.at() <= at)];
+        let mut own = before.iter().rev().take_while(|line| line.at() >= start);
         own.find_map(|line| line.location(self.btf.as_ref()?))
     }
 
@@ -185,10 +205,10 @@ impl Object {
     /// compiler often gives no line of its own to the instruction that holds an offset.
     pub fn location_of(&self, at: usize, word: &str) -> Option<Location> {
         let end = self.functions.get(self.function_at(at))?.code.end;
-        let after = &self.lines[self.lines.partition_point(|line| line.at <= at)..];
+        let after = &self.lines[self.lines.partition_point(|line| line.at() <= at)..];
         let next = after
             .iter()
-            .take_while(|line| line.at < end)
+            .take_while(|line| line.at() < end)
             .take(3)
             .filter_map(|line| line.location(self.btf.as_ref()?));
         let own = self.location(at);

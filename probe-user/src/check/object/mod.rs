@@ -5,7 +5,10 @@
 
 mod arguments;
 mod attach;
+mod bounded;
 mod compiled;
+mod data_ops;
+mod defects;
 mod externs;
 mod functions;
 mod helpers;
@@ -15,6 +18,7 @@ mod near;
 mod needs;
 mod paths;
 mod record;
+mod registers;
 mod relocations;
 mod target;
 mod world;
@@ -22,9 +26,9 @@ mod world;
 use rayon::prelude::*;
 
 pub use self::target::Target;
-use self::{attach::Context, externs::Linked, relocations::Resolved};
+use self::{attach::Context, externs::Linked, registers::Fit, relocations::Resolved};
 use super::{Code, Finding, Judgement, Policy, Verdict, judgement::Relocated};
-use crate::program::{Link, Object, Program, section::Section};
+use crate::program::{ExternKind, Link, Object, Program, section::Section};
 
 /// One object on one kernel.
 struct Load<'a> {
@@ -46,18 +50,40 @@ struct Attempt<'a> {
     context: Context<'a>,
 }
 
-/// Judges every program of `object`, as if each were loaded alone.
+impl<'a> Attempt<'a> {
+    /// Also gives the findings on its attach target.
+    fn new(load: &'a Load<'a>, program: &'a Program, policy: &Policy) -> (Self, Vec<Finding>) {
+        let mut section = program.section.clone();
+        section.target = policy.target_of(load.object, program).or(section.target);
+        let (context, findings) = attach::check(load, program, &section);
+        let attempt = Self {
+            load,
+            program,
+            section,
+            context,
+        };
+        (attempt, findings)
+    }
+}
+
+/// Judges every program of `object`, as if each were loaded alone. An object with none gets one
+/// result, for its maps and external symbols.
 pub fn judge(target: &Target<'_>, object: &Object, policy: &Policy) -> Vec<Judgement> {
-    let verdict = |program: &Program, findings| Judgement {
-        section: Some(program.section.name.clone()),
-        ..Judgement::new(&object.name, &program.name, target.kernel, findings)
+    let limit = bounded::share_of(object.programs.len());
+    let verdict = |program: Option<&Program>, findings| {
+        let name = program.map_or(Object::NO_PROGRAM, |program| &program.name);
+        Judgement {
+            section: program.map(|program| program.section.name.clone()),
+            ..Judgement::new(&object.name, name, target.kernel, findings)
+        }
+    };
+    let for_all = |findings: Vec<Finding>| {
+        let whole = object.programs.is_empty().then_some(None);
+        let rows = object.programs.iter().map(Some).chain(whole);
+        rows.map(|row| verdict(row, findings.clone())).collect()
     };
     if let Some(finding) = why_not(target, object) {
-        return object
-            .programs
-            .iter()
-            .map(|one| verdict(one, vec![finding.clone()]))
-            .collect();
+        return for_all(vec![finding]);
     }
     let load = Load {
         target,
@@ -74,38 +100,63 @@ pub fn judge(target: &Target<'_>, object: &Object, policy: &Policy) -> Vec<Judge
             .map(|one| policy.value_of(object, one))
             .collect(),
     };
-    let mut shared = needs::of_object(&load);
-    shared.extend(load.externs.iter().filter_map(Linked::objection));
-    let subprograms = object
-        .functions
-        .iter()
-        .filter(|function| !function.is_program);
-    shared.extend(subprograms.flat_map(|function| relocations::errors(&load, function)));
+    let doubts = match registers::fit(&load, policy) {
+        Fit::Not(finding) => return for_all(vec![finding]),
+        Fit::Judged(doubts) => doubts,
+    };
+    if target.kernel.files().left_out.is_excerpt {
+        return for_all(vec![super::builtin::partial_fixture()]);
+    }
+    let shared = bounded::distinct(of_object(&load), limit);
+    if object.programs.is_empty() {
+        return for_all(shared);
+    }
 
-    let judge = |program: &Program| {
-        let mut section = program.section.clone();
-        section.target = policy.target_of(object, program).or(section.target);
-        let (context, mut findings) = attach::check(&load, program, &section);
-        let attempt = Attempt {
-            load: &load,
-            program,
-            section,
-            context,
-        };
-        findings.extend(needs::of_program(&attempt));
-        findings.extend(relocations::errors(
-            &load,
-            &object.functions[program.function],
-        ));
-        findings.extend(paths::check(&attempt));
-        findings.extend(shared.iter().cloned());
-        let mut judgement = verdict(program, findings);
+    let judge = |(index, program): (usize, &Program)| {
+        let (attempt, mut findings) = Attempt::new(&load, program, policy);
+        findings.extend(defects::of_program(object, program));
+        if defects::in_code(object, program).next().is_none() {
+            findings.extend(doubts.get(index).cloned().flatten());
+            findings.extend(needs::of_program(&attempt));
+            findings.extend(relocations::errors(
+                &load,
+                &object.functions[program.function],
+            ));
+            findings.extend(paths::check(&attempt));
+        }
+        let findings = findings.into_iter().chain(shared.iter().cloned());
+        let mut judgement = verdict(Some(program), bounded::distinct(findings, limit));
         if policy.lists_relocations {
             judgement.relocations = listed(&load, program);
         }
         judgement
     };
-    object.programs.par_iter().map(judge).collect()
+    object.programs.par_iter().enumerate().map(judge).collect()
+}
+
+/// What a load of the object takes, whichever of its programs are loaded.
+fn of_object<'a>(load: &'a Load<'a>) -> impl Iterator<Item = Finding> {
+    let object = load.object;
+    let fatal = defects::of_object(object);
+    // A call of an undeclared function is that defect.
+    let has_fatal = fatal.is_some();
+    let externs = object.externs.iter().zip(&load.externs);
+    let externs =
+        externs.filter(move |(one, _)| !(has_fatal && one.kind == ExternKind::Undeclared));
+    let subprograms = object.functions.iter().filter(|one| !one.is_program);
+    let is_unplaced = object.programs.is_empty() && !object.functions.is_empty();
+    let unplaced = (is_unplaced && !object.is_rust && !has_fatal).then(|| {
+        Finding::warn(
+            Code::SectionUnknown,
+            "the object has functions and no program, so its code is not checked",
+            "give each program a section, as SEC(\"kprobe/vfs_read\") does",
+        )
+    });
+    (fatal.into_iter().chain(unplaced))
+        .chain(needs::of_object(load))
+        .chain(data_ops::check(load))
+        .chain(externs.filter_map(|(_, linked)| Linked::objection(linked)))
+        .chain(subprograms.flat_map(|function| relocations::errors(load, function)))
 }
 
 /// Why the object cannot be judged on the kernel at all.
@@ -119,28 +170,18 @@ fn why_not(target: &Target<'_>, object: &Object) -> Option<Finding> {
         }
     };
     let is_big_endian = kernel.vmlinux().btf.is_big_endian();
-    let arches = object.arch().zip(kernel.identity().arch);
-    let message = if is_big_endian != object.is_big_endian {
-        format!(
-            "the object is {}, and the kernel {}",
-            order(object.is_big_endian),
-            order(is_big_endian)
-        )
-    } else if let Some((own, other)) = arches.filter(|(own, other)| own != other) {
-        format!("the object was built for {own}, and the kernel is {other}")
-    } else {
-        return kernel
-            .files()
-            .left_out
-            .is_excerpt
-            .then(super::builtin::partial_fixture);
-    };
-    Some(Finding::new(
-        Verdict::Skipped,
-        Code::ArchOther,
-        message,
-        "build the object for this architecture too",
-    ))
+    if is_big_endian != object.is_big_endian {
+        let (own, other) = (order(object.is_big_endian), order(is_big_endian));
+        return Some(Finding::new(
+            Verdict::Skipped,
+            Code::ArchOther,
+            format!("the object is {own}, and the kernel {other}"),
+            "build the object for this architecture too",
+        ));
+    }
+    let help = "split it into smaller objects";
+    let unread = |limit| Finding::unknown(Code::AnalysisIncomplete, format!("{limit}"), help);
+    object.too_large.map(unread)
 }
 
 fn listed(load: &Load<'_>, program: &Program) -> Vec<Relocated> {

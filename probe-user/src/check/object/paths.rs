@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::{
-    Attempt, arguments, compiled,
+    Attempt, arguments, bounded, compiled,
     externs::{self, Value},
     functions, helpers, instructions, record, relocations,
     target::Doubt,
@@ -19,6 +19,8 @@ use crate::{
 
 /// How many paths are kept apart at first, and how many to make sure of a failure.
 const BREADTHS: [usize; 2] = [4, 64];
+/// How many globals are each tried alone, to name those behind a failure.
+const MAX_GLOBALS_TRIED: usize = 256;
 
 /// What following the program under one guess gave.
 struct Run {
@@ -50,7 +52,7 @@ fn run(attempt: &Attempt<'_>, guess: Guess, free: &[usize]) -> Run {
     let (mut findings, mut reach) = follow(BREADTHS[0]);
     if Verdict::of(&findings) == Verdict::Fail
         && let closer = follow(BREADTHS[1])
-        && !closer.1.is_cut_short
+        && closer.1.limit.is_none()
     {
         (findings, reach) = closer;
     }
@@ -63,22 +65,20 @@ fn run(attempt: &Attempt<'_>, guess: Guess, free: &[usize]) -> Run {
 }
 
 fn findings(attempt: &Attempt<'_>, world: &World<'_>, reach: &Reach) -> Vec<Finding> {
-    let mut findings: Vec<_> = (reach.instructions.iter())
-        .filter_map(|&at| if_reached(attempt, world, at))
-        .collect();
-    findings.extend(arguments::check(attempt, reach));
-    findings.extend(functions::check(attempt, reach));
-    findings.extend(record::check(attempt, reach));
-    findings.extend(compiled::check(attempt, reach));
-    if reach.is_cut_short {
-        let message = "the program has too many paths or nested calls to follow them all";
-        findings.push(Finding::unknown(
-            Code::AnalysisIncomplete,
-            message,
-            "load it on this kernel; its verifier may give up too",
-        ));
-    }
-    findings
+    let reached = (reach.instructions.iter()).filter_map(|&at| if_reached(attempt, world, at));
+    let checks = [
+        arguments::check,
+        functions::check,
+        record::check,
+        compiled::check,
+    ];
+    let others = checks.into_iter().flat_map(|check| check(attempt, reach));
+    let incomplete = reach.limit.map(|limit| {
+        let help = "load it on this kernel; its verifier may give up too";
+        Finding::unknown(Code::AnalysisIncomplete, limit.to_string(), help)
+    });
+    let all = incomplete.into_iter().chain(reached).chain(others);
+    bounded::distinct(all, bounded::PER_PROGRAM)
 }
 
 fn if_reached(attempt: &Attempt<'_>, world: &World<'_>, at: usize) -> Option<Finding> {
@@ -144,7 +144,11 @@ fn with_other_globals(attempt: &Attempt<'_>, usual: &Run) -> Vec<Finding> {
         .into_iter()
         .flat_map(|function| function.code.clone());
     let mut unreached = code.filter(|at| usual.reached.binary_search(at).is_err());
-    let fails = |finding: &Finding| finding.verdict == Verdict::Fail;
+    // A type or a helper that cannot be looked up may be a failure too.
+    let fails = |finding: &Finding| match finding.verdict {
+        Verdict::Unknown => matches!(finding.code, Code::TypeMissing | Code::HelperMissing),
+        verdict => verdict == Verdict::Fail,
+    };
     if usual.globals.is_empty()
         || !unreached.any(|at| if_reached(attempt, &world, at).is_some_and(|found| fails(&found)))
     {
@@ -164,12 +168,15 @@ fn with_other_globals(attempt: &Attempt<'_>, usual: &Run) -> Vec<Finding> {
     let alone: Vec<_> = usual
         .globals
         .iter()
-        .map(|&index| (index, failures(&[index])))
+        .take(MAX_GLOBALS_TRIED)
+        .map(|&index| {
+            let found = failures(&[index]);
+            let is_found = |failure: &Finding| found.iter().any(|other| other.is_like(failure));
+            (index, all.iter().map(is_found).collect::<Vec<_>>())
+        })
         .collect();
-    let warn = |failure: Finding| {
-        let causes = alone
-            .iter()
-            .filter(|(_, found)| found.iter().any(|other| other.is_like(&failure)));
+    let warn = |(position, failure): (usize, Finding)| {
+        let causes = alone.iter().filter(|(_, found)| found[position]);
         let names: Vec<_> = causes
             .map(|&(index, _)| object.globals[index].name.as_str())
             .collect();
@@ -178,6 +185,13 @@ fn with_other_globals(attempt: &Attempt<'_>, usual: &Run) -> Vec<Finding> {
         } else {
             format!("another value of {}", names.join(" or "))
         };
+        if failure.verdict == Verdict::Unknown {
+            return Finding {
+                code: Code::GlobalFails,
+                message: format!("with {which} it may not load: {}", failure.message),
+                ..failure
+            };
+        }
         Finding {
             code: Code::GlobalFails,
             verdict: Verdict::Warn,
@@ -186,5 +200,5 @@ fn with_other_globals(attempt: &Attempt<'_>, usual: &Run) -> Vec<Finding> {
             ..failure
         }
     };
-    all.into_iter().map(warn).collect()
+    all.into_iter().enumerate().map(warn).collect()
 }

@@ -7,7 +7,17 @@ use gimli::{AttributeValue, DwTag, Dwarf, EndianSlice, RunTimeEndian, constants 
 use object::{Object as _, ObjectSection as _};
 
 use super::{Compiled, Member, Struct, member_name};
-use crate::btf::MAX_DEPTH;
+use crate::{btf::MAX_DEPTH, program::budget::Budget};
+
+/// The entries that describe code, and no type or variable.
+const CODE: [DwTag; 6] = [
+    dw::DW_TAG_subprogram,
+    dw::DW_TAG_inlined_subroutine,
+    dw::DW_TAG_lexical_block,
+    dw::DW_TAG_label,
+    dw::DW_TAG_call_site,
+    dw::DW_TAG_call_site_parameter,
+];
 
 /// An entry, of which only the attributes that make a layout are kept.
 struct Node {
@@ -40,7 +50,15 @@ pub fn read(file: &[u8]) -> Result<Option<Compiled>> {
             .transpose()?;
         Ok(EndianSlice::new(bytes.unwrap_or_default(), endian))
     })?;
-    let nodes = Nodes::read(&dwarf)?;
+    let mut budget = Budget::default();
+    let size = |name| {
+        elf.section_by_name(name)
+            .map_or(0, |found| found.size() as usize)
+    };
+    // An abbreviation of a few bytes is parsed into over a hundred.
+    budget.spend(size(".debug_abbrev").saturating_mul(64))?;
+    budget.spend(size(".debug_info"))?;
+    let nodes = Nodes::read(&dwarf, &mut budget)?;
     let mut records: Vec<_> = (nodes.0.keys().copied())
         .filter(|&at| nodes.is_record(at))
         .collect();
@@ -87,7 +105,7 @@ pub fn read(file: &[u8]) -> Result<Option<Compiled>> {
 }
 
 impl Nodes {
-    fn read(dwarf: &Dwarf<EndianSlice<'_, RunTimeEndian>>) -> Result<Self> {
+    fn read(dwarf: &Dwarf<EndianSlice<'_, RunTimeEndian>>, budget: &mut Budget) -> Result<Self> {
         let (mut nodes, mut units) = (HashMap::<usize, Node>::new(), dwarf.units());
         while let Some(header) = units.next()? {
             let start = header.offset().0;
@@ -104,6 +122,11 @@ impl Nodes {
                     parent.children.push(at);
                 }
                 parents.push(at);
+                let is_inlined = entry.has_attr(dw::DW_AT_abstract_origin);
+                if CODE.contains(&tag) || tag == dw::DW_TAG_enumerator || is_inlined {
+                    budget.spend(size_of::<usize>())?;
+                    continue;
+                }
                 let number = |name| entry.attr_value(name)?.udata_value();
                 let name = entry
                     .attr_value(dw::DW_AT_name)
@@ -125,6 +148,7 @@ impl Nodes {
                         .unwrap_or(0),
                     children: Vec::new(),
                 };
+                budget.spend(3 * size_of::<Node>() + size_of::<Member>() + 2 * node.name.len())?;
                 nodes.insert(at, node);
             }
         }

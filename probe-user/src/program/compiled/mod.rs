@@ -4,8 +4,9 @@ mod dwarf;
 
 use std::{collections::HashMap, ops::Range};
 
-use anyhow::{Context as _, Result};
+use anyhow::Result;
 
+use super::budget::{Budget, TooLarge};
 use crate::btf::{Btf, Kind, MAX_DEPTH, Type, TypeId};
 
 #[derive(Debug, Default)]
@@ -80,7 +81,15 @@ impl<'a> Reliance<'a> {
 
 impl Compiled {
     pub(super) fn read(file: &[u8], btf: Option<&Btf>) -> Result<Self> {
-        match (dwarf::read(file).context("its DWARF is damaged")?, btf) {
+        let from_dwarf = dwarf::read(file).map_err(|error| {
+            let what = if error.is::<TooLarge>() {
+                "too large"
+            } else {
+                "damaged"
+            };
+            error.context(format!("its DWARF is {what}"))
+        });
+        match (from_dwarf?, btf) {
             (Some(compiled), _) => Ok(compiled),
             (None, Some(btf)) => Self::from_btf(btf),
             (None, None) => Ok(Self::default()),
@@ -97,14 +106,17 @@ impl Compiled {
             roots: (0..ids.len()).collect(),
             ..Self::default()
         };
+        let mut budget = Budget::default();
         while let Some(&id) = ids.get(compiled.structs.len()) {
             let mut found = Struct::default();
             if let Type::Record {
                 kind, name, fields, ..
             } = btf.get(id)?
             {
+                budget.spend_on(name)?;
                 (found.name, found.is_union) = (name.to_owned(), kind == Kind::Union);
                 for field in fields.iter().filter(|field| field.width.is_none()) {
+                    budget.spend(2 * size_of::<Member>() + field.name.len())?;
                     let ty = btf.resolve(field.ty)?;
                     let (is_pointer, inner) = match btf.get(ty)? {
                         Type::Pointer(target) => (true, btf.resolve(target)?),

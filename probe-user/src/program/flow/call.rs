@@ -1,14 +1,13 @@
 //! Calls of subprograms, helpers and kernel functions.
 
 use super::{
-    Base, ContextRead, FixedRead, Origin, Walk,
+    Base, ContextRead, FixedRead, Limit, Origin, TASK_PT_REGS, Walk,
+    limit::MAX_CALLS,
     memory::forget_buffers,
     state::{Address, Cell, State, Trust, Value},
 };
 use crate::program::{Link, insn::Insn};
 
-/// Twice what the kernel allows.
-const MAX_CALLS: usize = 16;
 const STACK_SIZE: i64 = 512;
 
 // Helpers, by their numbers in `include/uapi/linux/bpf.h`.
@@ -30,19 +29,21 @@ impl Walk<'_> {
         self.hand_over_copies(state);
         if let Link::Function(index) = self.object.links[at] {
             let callee = &self.object.functions[index];
-            if callee.is_global {
-                self.begin_global(callee.code.start);
-            } else if state.callers.len() < MAX_CALLS {
+            if callee.is_global && self.register_source.is_none() {
+                self.begin_global(index);
+            } else if self.has_room_for_frame(state) {
+                if self.call_by_summary(at, index, state) {
+                    return None;
+                }
                 state.enter(at, false);
                 return Some(callee.code.start);
-            } else {
-                self.reach.is_cut_short = true;
             }
         }
         let helper = insn.helper().unwrap_or(0);
+        self.note_register_copy(at, helper, state);
         if let Some(start) = callback(state).map(|index| self.object.functions[index].code.start) {
             // The callback returns to this very call, as it may run any number of times.
-            if !self.arrive_at_call(at, state) {
+            if !self.arrive_once(at, state) {
                 return None;
             }
             self.call_back(at, start, helper, state);
@@ -55,23 +56,30 @@ impl Walk<'_> {
         state.registers[0] = match helper {
             CURRENT_TASK => Value::address(Base::Task, Trust::Scalar),
             CURRENT_TASK_BTF => Value::address(Base::Task, Trust::Pointer),
+            TASK_PT_REGS if self.register_source.is_some() => Value::PtRegs(Some(0)),
             _ => Value::ANY,
         };
         Some(at + 1)
     }
 
     pub(super) fn exit(&mut self, state: &mut State) -> Option<usize> {
+        if state.callers.is_empty() && self.outer_frames > 0 {
+            self.note_return(state.registers[0]);
+        }
         let caller = state.leave()?;
         Some(caller.at + usize::from(!caller.is_callback))
     }
 
-    fn arrive_at_call(&mut self, at: usize, state: &mut State) -> bool {
-        self.object.code[at].is_junction || self.arrive(at, state)
+    fn has_room_for_frame(&mut self, state: &State) -> bool {
+        let has_room = self.outer_frames + state.callers.len() < MAX_CALLS;
+        if !has_room {
+            self.reach.limit.get_or_insert(Limit::CallDepth);
+        }
+        has_room
     }
 
     fn call_back(&mut self, at: usize, start: usize, helper: i32, state: &State) {
-        if state.callers.len() >= MAX_CALLS {
-            self.reach.is_cut_short = true;
+        if !self.has_room_for_frame(state) {
             return;
         }
         let mut inner = state.clone();
@@ -79,7 +87,7 @@ impl Walk<'_> {
         if let Some(&(_, from, to)) = HANDS_ON.iter().find(|entry| entry.0 == helper) {
             inner.registers[to] = state.registers[from];
         }
-        self.open.push((start, inner));
+        self.queue(start, &inner);
     }
 
     /// A copy of kernel memory that a callee gets to see may be used in any part.
@@ -149,8 +157,17 @@ impl Walk<'_> {
             offset: Some(offset),
         } = state.registers[1]
         else {
+            self.register_use.is_incomplete |= self.holds_pt_regs(source);
             return self.note_read(at, source, size);
         };
+        if self.holds_pt_regs(source) {
+            return state.remember(Cell {
+                frame,
+                offset,
+                size: 8,
+                value: Value::PtRegs(Some(0)),
+            });
+        }
         let value = match source {
             Value::Address(Address {
                 base,
@@ -163,11 +180,10 @@ impl Walk<'_> {
                     offset,
                     size: size.cast_unsigned(),
                 };
-                let known = self.copies.iter().position(|(copy, _)| *copy == read);
-                if known.is_none() {
+                Value::Copy(*self.copy_indices.entry(read).or_insert_with(|| {
                     self.copies.push((read, false));
-                }
-                Value::Copy(known.unwrap_or(self.copies.len() - 1) as u32)
+                    self.copies.len() as u32 - 1
+                }))
             }
             Value::Context { offset, .. } => Value::address(Base::Context(offset), Trust::Scalar),
             _ => Value::address(Base::Read(at as u32), Trust::Scalar),

@@ -29,6 +29,7 @@ impl Walk<'_> {
             pointer,
             relocated.unwrap_or(Number::exactly(insn.offset.into())),
         );
+        self.note_register_access(at, place);
         if is_load {
             let value = self.load(at, place, insn.size(), state);
             let is_signed = insn.mode() == mode::MEMSX;
@@ -45,6 +46,14 @@ impl Walk<'_> {
             class::ST => Value::Number(Number::exactly(insn.imm.into())),
             _ => state.registers[src],
         };
+        self.register_use.is_incomplete |= value.is_pt_regs()
+            && !matches!(
+                place,
+                Value::Stack {
+                    offset: Some(_),
+                    ..
+                }
+            );
         self.store(place, insn.size(), value, state);
         if is_atomic && insn.imm & FETCH != 0 {
             state.registers[if insn.imm == COMPARE_AND_EXCHANGE {
@@ -81,6 +90,7 @@ impl Walk<'_> {
             }
         };
         match place {
+            _ if self.holds_pt_regs(place) => Value::PtRegs(Some(0)),
             Value::Context {
                 offset,
                 is_relocated,

@@ -4,24 +4,33 @@
 //! Where too many meet, they go on as one that knows only what they share, so a loop soon ends.
 
 mod call;
+mod limit;
 mod memory;
 mod number;
+mod pt_regs;
 mod state;
 mod step;
+mod summary;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use self::state::{State, Value};
 pub use self::{
+    limit::Limit,
     number::{Number, Origin},
+    pt_regs::{RegisterSource, RegisterUse, TASK_PT_REGS, register_use},
     state::Base,
 };
-use super::{Object, Program};
+use self::{
+    limit::{MAX_ACCESSES, MAX_MEMORY, MAX_STEPS},
+    state::{State, Value},
+};
+use super::{
+    Object, Program,
+    complexity::{Counter, VERIFIER_INSNS},
+};
 
-/// The verifier gives up after a million instructions.
-const MAX_STEPS: usize = 2_000_000;
-/// It bounds the memory.
-const MAX_STATES: usize = 400_000;
+/// A junction's entry in its hash table, with the room that the table has while it grows.
+const JUNCTION_MEMORY: usize = 192;
 /// How often the range of a number may grow at one place before it is given up.
 const MAX_GROWTH: usize = 3;
 
@@ -39,7 +48,7 @@ pub trait Facts {
 }
 
 /// Global data.
-#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+#[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
 pub enum Store {
     Section(u32),
     Kconfig(u32),
@@ -123,8 +132,8 @@ pub struct Reach {
     /// Each exit at which the result is one known number, and that number.
     pub results: BTreeSet<(usize, i64)>,
     pub faults: BTreeSet<(usize, Fault)>,
-    /// Whether the work ran out before the paths did.
-    pub is_cut_short: bool,
+    /// The limit that makes this incomplete, if one was reached.
+    pub limit: Option<Limit>,
 }
 
 /// The states that have come to one place by one chain of calls.
@@ -134,6 +143,16 @@ struct Junction {
     growth: usize,
 }
 
+/// The paths through a program, or through a function that is being summarised.
+#[derive(Default)]
+struct Paths {
+    junctions: foldhash::HashMap<(usize, u64), Junction>,
+    junction_memory: usize,
+    open: Vec<(usize, State)>,
+    /// What a function that is being summarised returns.
+    returned: Vec<Value>,
+}
+
 struct Walk<'a> {
     object: &'a Object,
     facts: &'a dyn Facts,
@@ -141,65 +160,99 @@ struct Walk<'a> {
     /// How many paths are kept apart at each place.
     breadth: usize,
     is_reached: Vec<bool>,
-    junctions: foldhash::HashMap<(usize, u64), Junction>,
-    open: Vec<(usize, State)>,
-    /// The global functions that have been begun.
+    paths: Paths,
+    steps: usize,
+    /// The bytes of all saved states.
+    memory: usize,
+    calls: foldhash::HashMap<usize, summary::Calls>,
+    has_summaries: bool,
+    /// The frames below the function that is being summarised.
+    outer_frames: usize,
+    /// The global functions that have been called, and those of them that are yet to be followed.
     globals: BTreeSet<usize>,
+    pending_globals: Vec<usize>,
     /// The copies of several members to the stack, and whether any part has been picked from each.
     copies: Vec<(FixedRead, bool)>,
+    copy_indices: BTreeMap<FixedRead, u32>,
+    /// Set only for [`register_use`].
+    register_source: Option<&'a RegisterSource>,
+    register_use: RegisterUse,
     reach: Reach,
 }
 
-/// Follows `program`, keeping `breadth` paths apart at each place.
+/// Follows `program`, keeping `breadth` paths apart at each place. Its code must have no defect.
 pub fn follow(object: &Object, program: &Program, facts: &dyn Facts, breadth: usize) -> Reach {
-    let mut walk = Walk {
-        object,
-        facts,
-        verifier: facts.verifier(),
-        breadth,
-        is_reached: vec![false; object.code.len()],
-        junctions: foldhash::HashMap::default(),
-        open: Vec::new(),
-        globals: BTreeSet::new(),
-        copies: Vec::new(),
-        reach: Reach::default(),
-    };
+    let mut walk = Walk::new(object, facts, breadth);
     if walk.verifier.verifies_every_global {
-        let functions = object.functions_of(program).into_iter();
-        for function in functions.filter(|one| one.is_global && !one.is_program) {
-            walk.begin_global(function.code.start);
+        for index in object.linked_functions(program) {
+            if object.functions[index].is_global && !object.functions[index].is_program {
+                walk.begin_global(index);
+            }
         }
     }
-    let mut start = State::new();
-    start.registers[1] = Value::Context {
-        offset: 0,
-        is_relocated: false,
-    };
-    walk.open
-        .push((object.functions[program.function].code.start, start));
-    walk.run();
+    walk.run_program(program, Value::CONTEXT);
 
     let mut reach = walk.reach;
+    if walk.has_summaries && reach.limit.is_none() {
+        let mut counter = Counter::new(object);
+        let entries = walk.globals.into_iter().chain([program.function]);
+        let totals = entries.map(|function| counter.total(function, &|at| walk.is_reached[at], 0));
+        let total = totals.fold(0, usize::saturating_add);
+        reach.limit = (total > VERIFIER_INSNS).then_some(Limit::Complexity);
+    }
     let unpicked = walk.copies.iter().filter(|(_, is_picked)| !is_picked);
     reach.fixed_reads.extend(unpicked.map(|(copy, _)| copy));
     reach.instructions.sort_unstable();
     reach
 }
 
-impl Walk<'_> {
+impl<'a> Walk<'a> {
+    fn new(object: &'a Object, facts: &'a dyn Facts, breadth: usize) -> Self {
+        Self {
+            object,
+            facts,
+            verifier: facts.verifier(),
+            breadth,
+            is_reached: vec![false; object.code.len()],
+            paths: Paths::default(),
+            steps: 0,
+            memory: 0,
+            calls: foldhash::HashMap::default(),
+            has_summaries: false,
+            outer_frames: 0,
+            globals: BTreeSet::new(),
+            pending_globals: Vec::new(),
+            copies: Vec::new(),
+            copy_indices: BTreeMap::new(),
+            register_source: None,
+            register_use: RegisterUse::default(),
+            reach: Reach::default(),
+        }
+    }
+
+    fn run_program(&mut self, program: &Program, context: Value) {
+        let mut start = State::new();
+        start.registers[1] = context;
+        self.queue(self.object.functions[program.function].code.start, &start);
+        self.run();
+        while let Some(function) = self.pending_globals.pop() {
+            self.queue(self.object.functions[function].code.start, &State::new());
+            self.run();
+        }
+    }
+
     fn run(&mut self) {
-        let mut steps = 0;
-        while let Some((start, mut state)) = self.open.pop() {
+        while let Some((start, mut state)) = self.paths.open.pop() {
+            self.memory -= queued_memory(&state);
             let mut next = Some(start);
             while let Some(at) = next.filter(|&at| at < self.object.code.len()) {
+                if self.is_exhausted() {
+                    return;
+                }
                 if self.object.code[at].is_junction && !self.arrive(at, &mut state) {
                     break;
                 }
-                steps += 1;
-                if steps > MAX_STEPS || self.junctions.len() * self.breadth > MAX_STATES {
-                    self.reach.is_cut_short = true;
-                    return;
-                }
+                self.steps += 1;
                 if !std::mem::replace(&mut self.is_reached[at], true) {
                     self.reach.instructions.push(at);
                 }
@@ -208,27 +261,74 @@ impl Walk<'_> {
         }
     }
 
+    /// Whether a limit has ended the walk. Calls that nest too deep end only their own path.
+    fn is_exhausted(&mut self) -> bool {
+        let reach = &mut self.reach;
+        let accesses = reach.context_reads.len()
+            + reach.fixed_reads.len()
+            + reach.casts.len()
+            + reach.results.len()
+            + reach.faults.len()
+            + self.copies.len()
+            + self.register_use.fixed.len();
+        reach.limit = Some(match reach.limit {
+            Some(Limit::Steps | Limit::Memory | Limit::Accesses) => return true,
+            _ if self.steps > MAX_STEPS => Limit::Steps,
+            _ if self.memory > MAX_MEMORY => Limit::Memory,
+            _ if accesses > MAX_ACCESSES => Limit::Accesses,
+            _ => return false,
+        });
+        true
+    }
+
+    /// Saves a path that is to be followed from `at` later.
+    fn queue(&mut self, at: usize, state: &State) {
+        if !self.is_exhausted() {
+            self.memory += queued_memory(state);
+            self.paths.open.push((at, state.clone()));
+        }
+    }
+
     /// Says whether `state` can lead anywhere that the earlier ones at `at` did not.
     fn arrive(&mut self, at: usize, state: &mut State) -> bool {
-        let junction = self.junctions.entry((at, state.chain())).or_default();
+        let junction = self.paths.junctions.entry((at, state.chain())).or_default();
         if junction.states.iter().any(|earlier| earlier.covers(state)) {
             return false;
         }
         let is_full = junction.states.len() >= self.breadth;
-        match junction.states.last_mut() {
+        let added = match junction.states.last_mut() {
             Some(merged) if is_full => {
+                let before = merged.memory();
                 junction.growth += 1;
                 merged.merge(state, junction.growth > MAX_GROWTH);
                 state.clone_from(merged);
+                merged.memory().saturating_sub(before)
             }
-            _ => junction.states.push(state.clone()),
-        }
+            last => {
+                let entry = if last.is_none() { JUNCTION_MEMORY } else { 0 };
+                junction.states.reserve_exact(1);
+                junction.states.push(state.clone());
+                entry + state.memory()
+            }
+        };
+        self.paths.junction_memory += added;
+        self.memory += added;
         true
     }
 
-    fn begin_global(&mut self, start: usize) {
-        if self.globals.insert(start) {
-            self.open.push((start, State::new()));
+    /// As [`Self::arrive`], for a place that `run` may not treat as a junction.
+    fn arrive_once(&mut self, at: usize, state: &mut State) -> bool {
+        self.object.code[at].is_junction || self.arrive(at, state)
+    }
+
+    fn begin_global(&mut self, function: usize) {
+        if self.globals.insert(function) {
+            self.pending_globals.push(function);
         }
     }
+}
+
+/// The list of open paths can have as much room again as it uses.
+fn queued_memory(state: &State) -> usize {
+    state.memory() + size_of::<State>()
 }

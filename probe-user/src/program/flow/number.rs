@@ -3,7 +3,7 @@
 use crate::program::insn::{Insn, alu, class, jump};
 
 /// A range of signed 64-bit numbers. The whole range also stands for a value of any kind.
-#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+#[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
 pub struct Number {
     pub min: i64,
     pub max: i64,
@@ -14,7 +14,7 @@ pub struct Number {
 }
 
 /// Where a number came from.
-#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+#[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
 pub enum Origin {
     /// The program itself.
     Code,

@@ -4,9 +4,11 @@ use super::{Number, Store};
 use crate::program::insn::REGISTERS;
 
 pub(super) const FRAME_POINTER: usize = 10;
+/// Nothing is remembered further below the frame pointer. The verifier allows 512 bytes.
+const MAX_STACK: i32 = 1024;
 
 /// Where an address of kernel memory came from.
-#[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd)]
+#[derive(Clone, Copy, Debug, Eq, Hash, Ord, PartialEq, PartialOrd)]
 pub enum Base {
     /// The context, at this offset.
     Context(i32),
@@ -19,7 +21,7 @@ pub enum Base {
 }
 
 /// What the verifier takes an address for.
-#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+#[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
 pub(super) enum Trust {
     /// A pointer, for all that is known.
     Pointer,
@@ -29,7 +31,7 @@ pub(super) enum Trust {
 }
 
 /// A word that may be an address of kernel memory.
-#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+#[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
 pub(super) struct Address {
     pub base: Base,
     /// `None` once anything but a constant of the program's own has been added.
@@ -37,7 +39,7 @@ pub(super) struct Address {
     pub trust: Trust,
 }
 
-#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+#[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
 pub(super) enum Value {
     Number(Number),
     Context {
@@ -59,10 +61,16 @@ pub(super) enum Value {
     Address(Address),
     /// On the stack only: the copy of kernel memory with this index.
     Copy(u32),
+    /// It may point into saved registers, at this offset. Only `register_use` makes it.
+    PtRegs(Option<i32>),
 }
 
 impl Value {
     pub const ANY: Self = Self::Number(Number::ANY);
+    pub const CONTEXT: Self = Self::Context {
+        offset: 0,
+        is_relocated: false,
+    };
 
     pub fn address(base: Base, trust: Trust) -> Self {
         Self::Address(Address {
@@ -80,19 +88,32 @@ impl Value {
     }
 
     pub fn is_never_null(self) -> bool {
-        !matches!(self, Self::Number(_) | Self::Address(_) | Self::Copy(_))
+        !matches!(
+            self,
+            Self::Number(_) | Self::Address(_) | Self::Copy(_) | Self::PtRegs(_)
+        )
     }
 
-    fn covers(self, other: Self) -> bool {
+    pub fn is_stack(self) -> bool {
+        matches!(self, Self::Stack { .. })
+    }
+
+    pub fn is_pt_regs(self) -> bool {
+        matches!(self, Self::PtRegs(_))
+    }
+
+    pub fn covers(self, other: Self) -> bool {
         match (self, other) {
             (Self::Number(own), Self::Number(other)) => own.contains(other),
             _ => self.merged(other, false) == self,
         }
     }
 
-    fn merged(self, other: Self, gives_up: bool) -> Self {
+    pub fn merged(self, other: Self, gives_up: bool) -> Self {
         match (self, other) {
             _ if self == other => self,
+            (Self::PtRegs(_), Self::PtRegs(_)) => Self::PtRegs(None),
+            (taint @ Self::PtRegs(_), _) | (_, taint @ Self::PtRegs(_)) => taint,
             (Self::Number(own), Self::Number(other)) if own.contains(other) => self,
             (Self::Number(own), Self::Number(other)) if !gives_up => Self::Number(own.hull(other)),
             (Self::Stack { frame, .. }, Self::Stack { frame: other, .. }) if frame == other => {
@@ -155,6 +176,11 @@ impl State {
         }
     }
 
+    /// The bytes that a clone takes.
+    pub fn memory(&self) -> usize {
+        size_of::<Self>() + size_of_val(&*self.stack) + size_of_val(&*self.callers)
+    }
+
     /// A hash of the calls that led here.
     pub fn chain(&self) -> u64 {
         let step = |sum: u64, caller: &Caller| {
@@ -196,6 +222,9 @@ impl State {
 
     pub fn remember(&mut self, cell: Cell) {
         self.forget(cell.frame, cell.offset, cell.size);
+        if !(-MAX_STACK..0).contains(&cell.offset) {
+            return;
+        }
         let index = self
             .stack
             .partition_point(|other| other.place() < cell.place());
@@ -223,7 +252,14 @@ impl State {
                 .cell_like(cell)
                 .is_some_and(|value| cell.value.covers(value))
         };
-        pairs.all(|(own, other)| own.covers(*other)) && self.stack.iter().all(is_covered)
+        pairs.all(|(own, other)| own.covers(*other))
+            && self.stack.iter().all(is_covered)
+            && other.taints().all(|cell| self.cell_like(cell).is_some())
+    }
+
+    /// The spilled pointers to saved registers, which a slot that is not known does not cover.
+    fn taints(&self) -> impl Iterator<Item = &Cell> {
+        self.stack.iter().filter(|cell| cell.value.is_pt_regs())
     }
 
     /// Keeps only what also holds in `other`. With `gives_up`, a range is dropped and not widened.
@@ -242,9 +278,18 @@ impl State {
         }
         self.stack.retain_mut(|cell| {
             let theirs = other.cell_like(cell);
-            cell.value = theirs.map_or(Value::ANY, |value| cell.value.merged(value, gives_up));
+            cell.value = match theirs {
+                Some(value) => cell.value.merged(value, gives_up),
+                None if cell.value.is_pt_regs() => cell.value,
+                None => Value::ANY,
+            };
             cell.value != Value::ANY
         });
+        for cell in other.taints() {
+            if self.cell_like(cell).is_none() {
+                self.remember(*cell);
+            }
+        }
     }
 }
 

@@ -125,6 +125,11 @@ impl Walk<'_> {
             (alu::SUB, pointer, Value::Number(by)) if is_wide => {
                 self.moved(at, pointer, Number::exactly(0).compute(insn, by, false))
             }
+            (alu::ADD | alu::SUB | alu::AND | alu::OR, ..)
+                if left.is_pt_regs() || right.is_pt_regs() =>
+            {
+                Value::PtRegs(None)
+            }
             (alu::ADD, Value::Stack { frame, .. }, _)
             | (alu::ADD, _, Value::Stack { frame, .. }) => Value::Stack {
                 frame,
@@ -142,7 +147,16 @@ impl Walk<'_> {
     pub(super) fn moved(&mut self, at: usize, pointer: Value, by: Number) -> Value {
         let shift = |offset: Option<i32>| offset?.checked_add(by.value()?.try_into().ok()?);
         let is_relocated = by.origin != Origin::Code;
+        if let (Some(_), Origin::Offset(index)) = (self.register_source, by.origin) {
+            // CO-RE names the register, so what is read there is at no fixed offset.
+            if self.object.relocations[index as usize].is_whole_registers {
+                return Value::PtRegs(Some(0));
+            } else if pointer.is_pt_regs() {
+                return Value::Pointer;
+            }
+        }
         match pointer {
+            Value::PtRegs(offset) => Value::PtRegs(shift(offset)),
             Value::Stack { frame, offset } => Value::Stack {
                 frame,
                 offset: shift(offset),
@@ -207,10 +221,12 @@ impl Walk<'_> {
                     .get(self.object.function_at(at))?
                     .code
                     .clone();
-                let cases = code
-                    .skip(1)
-                    .filter(|&case| self.object.code[case - 1].ends_block());
-                self.open.extend(cases.map(|case| (case, state.clone())));
+                for case in code.skip(1) {
+                    if self.object.code[case - 1].ends_block() {
+                        self.steps += 1;
+                        self.queue(case, state);
+                    }
+                }
                 None
             }
         }
@@ -237,9 +253,8 @@ impl Walk<'_> {
         };
         let (taken, passed) = (outcome(true), outcome(false));
         if let (Some(taken), Some(_)) = (taken, passed) {
-            let mut other = state.clone();
-            other.registers[dst] = taken;
-            self.open.push((target, other));
+            state.registers[dst] = taken;
+            self.queue(target, state);
         }
         state.registers[dst] = passed.or(taken)?;
         Some(if passed.is_some() { at + 1 } else { target })

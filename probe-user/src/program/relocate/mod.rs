@@ -13,7 +13,11 @@ pub use self::{
     access::{Member, Miss, member},
     compatible::are_compatible,
 };
-use crate::btf::{Btf, Type, TypeId, essential_name};
+use super::insn::Insn;
+use crate::{
+    btf::{Btf, Type, TypeId, essential_name},
+    kernel::arch,
+};
 
 /// What a relocation asks for, in the order of `enum bpf_core_relo_kind`.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
@@ -81,6 +85,11 @@ pub struct Relocation {
     pub access: String,
     /// The result for the object's own types.
     pub own: Answer,
+    /// The object's struct of saved registers that it asks about, or about a member of.
+    pub registers: Option<TypeId>,
+    /// Whether its field is such a struct itself, as `bpf_perf_event_data.regs` is.
+    pub is_whole_registers: bool,
+    is_bitfield: bool,
     steps: Vec<Step>,
     value_name: Option<String>,
 }
@@ -122,25 +131,40 @@ impl Relocation {
     pub(super) fn parse(btf: &Btf, root: TypeId, access: &str, kind: u32) -> Result<Self> {
         let known = Ask::ALL.get(kind as usize);
         let (ask, _) =
-            *known.with_context(|| format!("relocation kind {kind} is newer than this kcompat"))?;
+            *known.with_context(|| format!("libbpf has no relocation of kind {kind}"))?;
         let indices = access
             .split(':')
             .map(str::parse)
             .collect::<Result<Vec<u32>, _>>();
         let indices = indices.ok().filter(|indices| indices.len() <= 64);
-        let indices = indices.context("a relocation's access string is damaged")?;
+        let indices = indices.context("its access string is damaged")?;
+        let as_registers = |ty| {
+            btf.resolve(ty)
+                .ok()
+                .filter(|&id| arch::is_registers(btf.name_of(id)))
+        };
         let mut relocation = Self {
             ask,
             root,
             path: btf.name_of(root).to_owned(),
             access: access.to_owned(),
             own: Answer::default(),
+            registers: as_registers(root),
+            is_whole_registers: false,
+            is_bitfield: false,
             steps: Vec::new(),
             value_name: None,
         };
         relocation.own = if ask.is_of_field() {
             let (steps, place) = access::parse(btf, root, &indices)?;
             relocation.path += &access::spell(&steps);
+            let mut outer = steps.iter().rev().skip(1).filter_map(|step| match step {
+                Step::Member(_, ty) => as_registers(*ty),
+                Step::Index(_) => None,
+            });
+            relocation.registers = relocation.registers.or_else(|| outer.next());
+            relocation.is_whole_registers = as_registers(place.ty).is_some();
+            relocation.is_bitfield = place.width.is_some();
             relocation.steps = steps;
             value::of_field(btf, ask, &place)?
         } else if ask.is_of_value() {
@@ -158,6 +182,23 @@ impl Relocation {
             value::of_type(btf, ask, root)?
         };
         Ok(relocation)
+    }
+
+    /// The bytes that it takes, with its result on a kernel.
+    pub(super) fn memory(&self) -> usize {
+        512 + 4 * self.path.len() + self.access.len() + 2 * size_of_val(&*self.steps)
+    }
+
+    /// Whether `insn` holds a field's offset or size as the object's own types give it. libbpf
+    /// demands that, except of bitfields.
+    pub(super) fn fits(&self, insn: Insn) -> bool {
+        let held = if insn.is_memory() {
+            insn.offset.into()
+        } else {
+            insn.imm
+        };
+        let is_checked = matches!(self.ask, Ask::Offset | Ask::Size) && !self.is_bitfield;
+        !is_checked || u64::from(held.cast_unsigned()) == self.own.value
     }
 
     /// The result for one of the kernel's types of the root's name, or why it does not fit.

@@ -1,0 +1,83 @@
+//! Where a program reads saved registers, whose layout differs between architectures.
+//!
+//! A pointer to them is tracked as a taint: it survives every merge of paths and any offset, and
+//! is followed into global functions too.
+
+use std::collections::BTreeSet;
+
+use super::{
+    Facts, Walk,
+    state::{State, Value},
+};
+use crate::program::{Object, Program};
+
+/// `bpf_task_pt_regs`.
+pub const TASK_PT_REGS: i32 = 175;
+/// The helpers that copy kernel memory, each with the register that points to it: the four
+/// `probe_read`s, `perf_event_output` and `ringbuf_output`.
+const SOURCES: [(i32, usize); 6] = [(4, 3), (45, 3), (113, 3), (115, 3), (25, 4), (130, 2)];
+
+/// How a program's context leads to saved registers.
+#[derive(Clone, Debug, Eq, PartialEq)]
+pub enum RegisterSource {
+    /// It begins with them.
+    Context,
+    /// It holds pointers to them at these offsets.
+    Arguments(Vec<i32>),
+}
+
+/// What a program does with saved registers.
+#[derive(Debug, Default)]
+pub struct RegisterUse {
+    /// The instructions that can run, in no order.
+    pub instructions: Vec<usize>,
+    /// Each access without CO-RE: its instruction, and its offset if that is constant.
+    pub fixed: BTreeSet<(usize, Option<i32>)>,
+    /// Whether there may be more: a pointer to them went to a map, or a limit was reached.
+    pub is_incomplete: bool,
+}
+
+/// Follows `program` for its accesses to saved registers.
+pub fn register_use(
+    object: &Object,
+    program: &Program,
+    facts: &dyn Facts,
+    source: &RegisterSource,
+) -> RegisterUse {
+    let mut walk = Walk::new(object, facts, 1);
+    walk.register_source = Some(source);
+    let context = match source {
+        RegisterSource::Context => Value::PtRegs(Some(0)),
+        RegisterSource::Arguments(_) => Value::CONTEXT,
+    };
+    walk.run_program(program, context);
+    RegisterUse {
+        instructions: walk.reach.instructions,
+        is_incomplete: walk.register_use.is_incomplete || walk.reach.limit.is_some(),
+        fixed: walk.register_use.fixed,
+    }
+}
+
+impl Walk<'_> {
+    /// Whether `place` is a word of the context that points to saved registers.
+    pub(super) fn holds_pt_regs(&self, place: Value) -> bool {
+        match (self.register_source, place) {
+            (Some(RegisterSource::Arguments(offsets)), Value::Context { offset, .. }) => {
+                offsets.contains(&offset)
+            }
+            _ => false,
+        }
+    }
+
+    pub(super) fn note_register_access(&mut self, at: usize, place: Value) {
+        if let Value::PtRegs(offset) = place {
+            self.register_use.fixed.insert((at, offset));
+        }
+    }
+
+    pub(super) fn note_register_copy(&mut self, at: usize, helper: i32, state: &State) {
+        if let Some(&(_, register)) = SOURCES.iter().find(|entry| entry.0 == helper) {
+            self.note_register_access(at, state.registers[register]);
+        }
+    }
+}
