@@ -129,5 +129,21 @@ fn check_function(code: &mut [Insn], function: Range<usize>) -> Result<(), (usiz
         code[at].is_junction |= has_table;
         at = next;
     }
-    Ok(())
+    match first_unreachable(code, function).filter(|_| !has_table) {
+        Some(at) => Err((at, "no jump or instruction leads to it".to_owned())),
+        None => Ok(()),
+    }
+}
+
+/// `check_cfg` in kernel/bpf/verifier.c. The jumps of `function` must stay within it.
+fn first_unreachable(code: &[Insn], mut function: Range<usize>) -> Option<usize> {
+    let start = function.start;
+    let (mut is_reached, mut open) = (vec![false; function.len()], vec![start]);
+    while let Some(at) = open.pop() {
+        if function.contains(&at) && !std::mem::replace(&mut is_reached[at - start], true) {
+            open.extend(code[at].target(at));
+            open.extend((!code[at].ends_block()).then_some(at + 1));
+        }
+    }
+    function.find(|at| !is_reached[at - start])
 }

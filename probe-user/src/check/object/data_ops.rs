@@ -4,7 +4,6 @@ use super::Load;
 use crate::{
     btf::Kind,
     check::{Code, Finding, facts::releases},
-    plan::feature,
     program::{Operations, relocate},
 };
 
@@ -21,7 +20,7 @@ pub(super) fn check(load: &Load<'_>) -> Vec<Finding> {
 /// `bpf_map__init_kern_struct_ops` in libbpf.c.
 fn check_table(load: &Load<'_>, table: &Operations) -> Vec<Finding> {
     let (target, kind) = (load.target, &table.kind);
-    let mut findings = Vec::from_iter(target.require_option(feature::OWN_BTF));
+    let mut findings = Vec::from_iter(target.require_own_btf());
     if table.is_linked {
         let help = "use the section .struct_ops";
         findings.extend(target.require(releases::LINKED_STRUCT_OPS, Code::FeatureMissing, help));
@@ -43,7 +42,8 @@ fn check_table(load: &Load<'_>, table: &Operations) -> Vec<Finding> {
         let help = "have the loader clear the member on this kernel";
         let Some(theirs) = member(unit.btf, operations) else {
             let message = format!("the kernel has no {kind}.{name}");
-            findings.push(Finding::fail(Code::HookMissing, message, help));
+            let failure = Finding::fail(Code::HookMissing, message, help);
+            findings.push(failure.unless(target.vmlinux_gap()));
             continue;
         };
         let fits = || {

@@ -23,9 +23,7 @@ pub(super) fn of_object(load: &Load<'_>) -> Vec<Finding> {
     let (target, object) = (load.target, load.object);
     let mut findings = Vec::new();
     let coverage = target.kernel.coverage();
-    if target.kernel.identity().arch.is_none()
-        && (object.arch().is_some() || coverage == Coverage::Missing)
-    {
+    if target.kernel.identity().arch.is_none() && coverage == Coverage::Missing {
         let message = "the object may be built for another architecture or byte order";
         findings.push(Doubt::no_arch().finding(Code::ArchUnknown, message));
     }

@@ -73,12 +73,14 @@ fn findings(attempt: &Attempt<'_>, world: &World<'_>, reach: &Reach) -> Vec<Find
         compiled::check,
     ];
     let others = checks.into_iter().flat_map(|check| check(attempt, reach));
-    let incomplete = reach.limit.map(|limit| {
-        let help = "load it on this kernel; its verifier may give up too";
-        Finding::unknown(Code::AnalysisIncomplete, limit.to_string(), help)
-    });
+    let incomplete = reach.limit.map(incomplete);
     let all = incomplete.into_iter().chain(reached).chain(others);
     bounded::distinct(all, bounded::PER_PROGRAM)
+}
+
+pub(super) fn incomplete(limit: flow::Limit) -> Finding {
+    let help = "load it on this kernel; its verifier may give up too";
+    Finding::unknown(Code::AnalysisIncomplete, limit.to_string(), help)
 }
 
 fn if_reached(attempt: &Attempt<'_>, world: &World<'_>, at: usize) -> Option<Finding> {

@@ -7,7 +7,9 @@ use std::collections::BTreeSet;
 
 use rayon::prelude::*;
 
-use super::{Attempt, Load, arguments, attach::Context, defects, externs::Value, relocations};
+use super::{
+    Attempt, Load, arguments, attach::Context, defects, externs::Value, paths, relocations,
+};
 use crate::{
     btf::{Btf, Kind, Type},
     check::{Code, Finding, Policy, Verdict},
@@ -42,6 +44,7 @@ struct Reads {
     offsets: Vec<Option<i32>>,
     /// Whether it may make other such reads.
     is_incomplete: bool,
+    limit: Option<flow::Limit>,
 }
 
 pub(super) fn fit(load: &Load<'_>, policy: &Policy) -> Fit {
@@ -59,7 +62,8 @@ pub(super) fn fit(load: &Load<'_>, policy: &Policy) -> Fit {
     if let Some(arches) = relocated().find(|_| !relocated().any(|arches| is_native(arches))) {
         return Fit::Not(foreign(arches, kernel));
     }
-    let is_fixed = |reads: &Reads| reads.first_fixed.is_some() || reads.is_incomplete;
+    let is_fixed =
+        |reads: &Reads| reads.first_fixed.is_some() || reads.is_incomplete || reads.limit.is_some();
     if !all.iter().any(is_fixed) {
         return Fit::Judged(Vec::new());
     }
@@ -102,8 +106,9 @@ fn foreign(owners: &[Arch], kernel: Option<Arch>) -> Finding {
 }
 
 fn undecided(object: &Object, reads: &Reads, likely: Option<Arch>) -> Finding {
-    let finding = match reads.first_fixed {
-        Some(at) => Finding::unknown(
+    let finding = match (reads.first_fixed, reads.limit) {
+        (None, Some(limit)) => return paths::incomplete(limit),
+        (Some(at), _) => Finding::unknown(
             Code::ArchUnknown,
             "the program reads saved registers at fixed offsets, and the object does not say of which architecture",
             if object.is_rust {
@@ -113,7 +118,7 @@ fn undecided(object: &Object, reads: &Reads, likely: Option<Arch>) -> Finding {
             },
         )
         .at(object.location(at)),
-        None => Finding::unknown(
+        (None, None) => Finding::unknown(
             Code::ArchUnknown,
             "the program may read the saved registers of another architecture, through a pointer that cannot be followed",
             "build the object for this architecture, and name the program's target",
@@ -181,9 +186,19 @@ fn reads(load: &Load<'_>, policy: &Policy, program: &Program, has_types: bool) -
     }
     let RegisterUse {
         instructions,
-        fixed,
+        mut fixed,
         is_incomplete,
+        limit,
     } = flow::register_use(object, program, &AnyLoad(load), &source);
+    // A copy from their start relies on no layout if the source names no struct for them.
+    let is_plain_copy = |&(at, offset): &(usize, _)| offset == Some(0) && object.code[at].is_call();
+    if !has_types
+        && !fixed.is_empty()
+        && fixed.iter().all(is_plain_copy)
+        && names_no_registers(object)
+    {
+        fixed.clear();
+    }
     let named = instructions.into_iter().filter_map(relocation_at);
     let named = named.filter(|one| one.ask == Ask::Offset && !one.is_whole_registers);
     let mut structs: Vec<_> = named.filter_map(|one| one.registers).collect();
@@ -201,7 +216,15 @@ fn reads(load: &Load<'_>, policy: &Policy, program: &Program, has_types: bool) -
         first_fixed: fixed.first().map(|&(at, _)| at).filter(|_| !is_guess),
         offsets: offsets.into_iter().collect(),
         is_incomplete: is_incomplete || (is_guess && !fixed.is_empty()),
+        limit,
     }
+}
+
+/// Whether the object's DWARF, which has every type that its source uses, has no saved registers.
+fn names_no_registers(object: &Object) -> bool {
+    let structs = object.compiled().map(|compiled| &compiled.structs);
+    object.has_dwarf
+        && structs.is_ok_and(|all| !all.iter().any(|one| arch::is_registers(&one.name)))
 }
 
 fn takes_arguments(attempt: &Attempt<'_>) -> bool {

@@ -6,7 +6,7 @@
 use std::collections::BTreeSet;
 
 use super::{
-    Facts, Walk,
+    Facts, Limit, Walk,
     state::{State, Value},
 };
 use crate::program::{Object, Program};
@@ -33,8 +33,9 @@ pub struct RegisterUse {
     pub instructions: Vec<usize>,
     /// Each access without CO-RE: its instruction, and its offset if that is constant.
     pub fixed: BTreeSet<(usize, Option<i32>)>,
-    /// Whether there may be more: a pointer to them went to a map, or a limit was reached.
+    /// Whether there may be more: a pointer to them was stored where it is not followed.
     pub is_incomplete: bool,
+    pub limit: Option<Limit>,
 }
 
 /// Follows `program` for its accesses to saved registers.
@@ -53,8 +54,8 @@ pub fn register_use(
     walk.run_program(program, context);
     RegisterUse {
         instructions: walk.reach.instructions,
-        is_incomplete: walk.register_use.is_incomplete || walk.reach.limit.is_some(),
-        fixed: walk.register_use.fixed,
+        limit: walk.reach.limit,
+        ..walk.register_use
     }
 }
 
