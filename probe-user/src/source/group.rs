@@ -141,7 +141,13 @@ impl<'a> Groups<'a> {
         groups.adopt_only_tag(&files);
         groups.add_kernels_without_image(&files);
         for &file in &files {
-            groups.assign(file);
+            // Beside several releases, /boot's `System.map` is a link to one of theirs.
+            if groups.kernels.len() < 2
+                || !is_second_name(file, &files)
+                || groups.owners(file).len() == 1
+            {
+                groups.assign(file);
+            }
         }
         groups
     }
@@ -397,6 +403,18 @@ fn is_optional(file: Piece<'_>) -> bool {
         && !names::is_release(&tag)
         && config_text::title(&file.part.bytes).is_none();
     is_fragment || ["old", "bak", "orig"].contains(&tag.rsplit('.').next().unwrap_or(&tag))
+}
+
+/// Whether `file` has no tag, and a file that has one is the same.
+fn is_second_name(file: Piece<'_>, files: &[Piece<'_>]) -> bool {
+    let is_same = |other: &Piece<'_>| {
+        other.part.content == file.part.content
+            && other.tag().is_some()
+            && *other.part.text() == *file.part.text()
+    };
+    matches!(file.part.content, Content::SystemMap | Content::Evidence(_))
+        && file.tag().is_none()
+        && files.iter().any(is_same)
 }
 
 fn release_in(tag: &str) -> Option<String> {

@@ -123,6 +123,7 @@ const BOOT: &str =
     cp ../images/new vmlinuz-$N; cp ../new/config config-$N
     echo 'ffffffffffffffff B The real System.map is in the linux-image-dbg package' >System.map-$N
     ln -s vmlinuz-$N vmlinuz; ln -s vmlinuz-$O vmlinuz.old; ln -s initrd.img-gone initrd.img
+    ln -s config-$N config; ln -s System.map-$O System.map
     echo x | gzip >initrd.img-$O; echo arm_64bit=1 >config.txt; mkdir grub; echo x >grub/grub.cfg
     { head -c 514 /dev/zero; printf HdrS; head -c 999 /dev/zero; } >memtest86+x64.bin";
 
