@@ -111,12 +111,12 @@ fn an_archive_s_paths_are_never_written_to() {
 }
 
 #[test]
-fn a_killed_import_leaves_its_target_whole() {
+fn an_import_that_cannot_finish_leaves_its_target_whole() {
     let sandbox = Sandbox::new();
     sandbox.write("raw", vmlinux(4).bytes());
     sandbox.kcompat("import k=raw --into fleet").exits(0);
     let old = sandbox.read("fleet/k.kcompat.tar.zst");
-    // The limit on a file's size kills it in the middle of writing the fixture.
+    // The limit on a file's size stops it in the middle of writing the fixture.
     sandbox.kcompat("kernels -k 5.10").exits(0);
     let mut command = Command::new("prlimit");
     command.args([
@@ -129,16 +129,13 @@ fn a_killed_import_leaves_its_target_whole() {
         "fleet",
         "--force",
     ]);
-    let status = command
+    command
         .current_dir(sandbox.path(""))
-        .env("KCOMPAT_CACHE", sandbox.cache())
-        .status();
-    assert!(status.unwrap().code().is_none());
-    assert_eq!(
-        fs::read_dir(sandbox.path("fleet")).unwrap().count(),
-        2,
-        "it was not killed while writing"
-    );
+        .env("KCOMPAT_CACHE", sandbox.cache());
+    Run::of(&mut command)
+        .exits(2)
+        .complains("cannot write fleet/k.kcompat.tar.zst");
+    assert_eq!(fs::read_dir(sandbox.path("fleet")).unwrap().count(), 1);
     assert_eq!(sandbox.read("fleet/k.kcompat.tar.zst"), old);
     assert_eq!(each(&sandbox, "-k fleet", "label"), "k");
 }
