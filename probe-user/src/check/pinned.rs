@@ -42,7 +42,7 @@ pub fn judge(kernel: &Kernel, lock: &Lock, depth: Option<usize>) -> Result<Vec<J
                 vec![Finding::fail(Code::LockMissing, message, HELP)]
             }
             Presence::Present(all) if all.is_empty() => vec![check.unknown("no BTF describes it")],
-            Presence::Present(all) => check.definitions(&lock::pinnable(kernel, all)),
+            Presence::Present(all) => check.definitions(&lock.checked(pin.kind, all)),
         };
         let is_alone = lock
             .pins

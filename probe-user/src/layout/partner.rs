@@ -118,7 +118,7 @@ fn is_function(definition: &Definition) -> bool {
 
 /// Whether two types of one name share enough members to be versions of each other.
 pub fn are_related(one: &Shape, other: &Shape) -> bool {
-    likeness(one, other) >= RELATED
+    one.names().next().is_some() && likeness(one, other) >= RELATED
 }
 
 /// The percentage of their members', values' or parameters' names that two types share.

@@ -10,7 +10,7 @@ use anyhow::{Context as _, Result};
 
 pub use self::write::write;
 use crate::{
-    kernel::Kernel,
+    btf::Kind,
     layout::{self, Definition, ItemKind, Member},
     program::Location,
 };
@@ -66,21 +66,32 @@ impl Lock {
             _ => Cow::Borrowed(member),
         }
     }
+
+    /// The definitions that this lock is checked against. Version 1 pinned no module's beside vmlinux's.
+    pub fn checked<'a>(
+        &self,
+        kind: ItemKind,
+        definitions: &'a [Definition],
+    ) -> Vec<&'a Definition> {
+        let mut counted = pinnable(kind, definitions);
+        if self.version == 1 && counted.iter().any(|one| one.modules.is_empty()) {
+            counted.retain(|one| one.modules.is_empty());
+        }
+        counted
+    }
 }
 
-/// The definitions that count. A module's own type of a name that vmlinux has is another type,
-/// unless the module is out of tree and has a version of vmlinux's.
-pub fn pinnable<'a>(kernel: &Kernel, definitions: &'a [Definition]) -> Vec<&'a Definition> {
+/// The definitions that count. Where vmlinux has the name, a module's counts only if it is a
+/// version of the same type, as a vendor's module has, and not an unrelated type of that name.
+fn pinnable(kind: ItemKind, definitions: &[Definition]) -> Vec<&Definition> {
     let in_vmlinux = || definitions.iter().filter(|one| one.modules.is_empty());
-    let is_vendor_version = |one: &Definition| {
-        let out_of_tree = &kernel.files().out_of_tree;
-        one.modules
-            .iter()
-            .any(|module| out_of_tree.contains(module))
-            && in_vmlinux().any(|stock| layout::are_related(&stock.member.shape, &one.member.shape))
+    let is_version = |one: &Definition| match kind {
+        ItemKind::Member => true,
+        ItemKind::Named(Kind::Function) | ItemKind::Constant => false,
+        _ => in_vmlinux().any(|stock| layout::are_related(&stock.member.shape, &one.member.shape)),
     };
     let counts = |one: &&Definition| {
-        one.modules.is_empty() || in_vmlinux().next().is_none() || is_vendor_version(one)
+        one.modules.is_empty() || in_vmlinux().next().is_none() || is_version(one)
     };
     definitions.iter().filter(counts).collect()
 }

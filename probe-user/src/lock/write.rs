@@ -76,7 +76,11 @@ fn sections<'a>(
             "{name} cannot be pinned on {label}, whose BTF does not have it; see `kcompat show {name}`"
         );
         let mut set = BTreeSet::new();
-        for definition in pinnable(kernel, presence.definitions()) {
+        for definition in item
+            .kind
+            .iter()
+            .flat_map(|&kind| pinnable(kind, presence.definitions()))
+        {
             let mut lines = Lines {
                 text: String::new(),
                 limit: depth.unwrap_or(usize::MAX),

@@ -75,6 +75,11 @@ fn a_lock_of_version_1_is_checked_on_what_it_holds_until_it_is_written_again() {
         56 8 . pointer to function
         end";
     sandbox.write("kcompat.lock", text);
+    // The member is a `u64` in 5.10, and an `s64` since.
+    let on_both = "check --lock kcompat.lock -k 5.10 -k 6.1 --format json";
+    sandbox
+        .kcompat(on_both)
+        .judges("cpuidle_state.exit_latency_ns: ok | ok");
     let check = "check --lock kcompat.lock -k 6.1 -k 6.12-amd64-generic --format json";
     sandbox.kcompat(check).judges(
         "cpuidle_state.exit_latency_ns: ok | ok
@@ -82,6 +87,9 @@ fn a_lock_of_version_1_is_checked_on_what_it_holds_until_it_is_written_again() {
     );
     let names = "cpuidle_state.exit_latency_ns tcp_congestion_ops.cong_control";
     sandbox.kcompat(&format!("lock {names} -k 6.1")).exits(0);
+    sandbox
+        .kcompat(on_both)
+        .judges("cpuidle_state.exit_latency_ns: fail lock-changed | ok");
     sandbox.kcompat(check).judges(
         "cpuidle_state.exit_latency_ns: ok | ok
          tcp_congestion_ops.cong_control: ok | fail lock-changed",
@@ -101,7 +109,7 @@ fn a_lock_of_version_2_opens_whole() {
              tcp_congestion_ops.cong_control: fail lock-changed | ok | fail lock-changed
              perf_aux_event: fail lock-missing | ok | ok
              ib_umad_packet.length: unknown lock-missing | ok | ok
-             rpm_status: fail lock-changed | ok | ok
+             rpm_status: fail lock-changed | ok | fail lock-changed
              vfs_unlink: fail lock-changed | ok | fail lock-changed",
         );
 }
@@ -143,4 +151,10 @@ fn pinning_loses_nothing_unasked() {
         .exits(2)
         .complains("is an input");
     assert_eq!(sandbox.read("kcompat.lock"), before);
+    let kernel = crate::common::btf::Btf::new().bytes();
+    sandbox.write("vmlinux", &kernel);
+    sandbox
+        .kcompat("lock file -k 6.1 --force -o vmlinux")
+        .exits(2);
+    assert_eq!(sandbox.read("vmlinux"), kernel);
 }

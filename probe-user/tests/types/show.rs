@@ -159,10 +159,10 @@ fn one_run_writes_several_forms() {
         assert!(sandbox.read(file).starts_with(start.as_bytes()), "{file}");
     }
     (sandbox
-        .kcompat("show s -k k.btf --report json=no/folder")
+        .kcompat("show s -k k.btf --report json=page.txt/inside")
         .exits(2)
         .prints("struct s"))
-    .complains("cannot write no/folder");
+    .complains("page.txt/inside");
 }
 
 #[test]
