@@ -53,13 +53,14 @@ impl Btf {
     }
 
     pub fn size_of(&self, mut id: TypeId) -> Result<Bytes> {
-        let mut count = 1u64;
+        let (mut count, mut arrays) = (1u64, Vec::new());
         for _ in 0..MAX_DEPTH {
             let record = self.raw_record(self.resolve(id)?);
             let record = record.context("void has no size")?;
             let size = match record.kind() {
                 kind::ARRAY => {
                     count = count.saturating_mul(record.word(5).into());
+                    arrays.push(id);
                     id = TypeId(record.word(3));
                     continue;
                 }
@@ -70,7 +71,7 @@ impl Btf {
             let size = u32::try_from(size.saturating_mul(count));
             return Ok(Bytes(size.context("a type is larger than 4 GiB")?.into()));
         }
-        bail!("the BTF is damaged: an array contains itself")
+        Err(Self::nesting_error(&arrays))
     }
 
     pub fn encoding(&self, id: TypeId) -> Encoding {

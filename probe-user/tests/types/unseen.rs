@@ -245,3 +245,23 @@ fn the_gaps_of_a_trimmed_struct_are_neither_holes_nor_changes() {
     let page = sandbox.kcompat("show task_struct -k full.btf -k min.btf --format json");
     assert_eq!(page.json()["items"][0]["differences"], json!([]));
 }
+
+#[test]
+fn every_type_is_unknown_on_a_kernel_without_btf() {
+    let sandbox = Sandbox::new();
+    sandbox.unpack("6.1", "whole");
+    for file in ["config", "kallsyms"] {
+        sandbox.write(format!("k/{file}"), sandbox.read(format!("whole/{file}")));
+    }
+    let names = "task_struct task_struct.pid PIDTYPE_PID vfs_read";
+    assert_eq!(
+        statuses(&sandbox, &format!("{names} -k 6.1 -k k")),
+        "unknown unknown unknown present"
+    );
+    let cause = "the kernel has no BTF";
+    sandbox.kcompat("show task_struct -k k").prints(cause);
+    let error = Layouts::open(sandbox.path("k"))
+        .unwrap()
+        .offset_of("task_struct.pid");
+    assert!(error.unwrap_err().to_string().contains(cause));
+}
