@@ -1,16 +1,20 @@
 //! Bytes that are cheap to share, whether they are mapped or on the heap.
 
+mod watch;
+
 use std::{
     fmt,
     fs::File,
     io::{self, Read as _},
     ops::{Deref, Range},
-    path::{Path, PathBuf},
+    path::Path,
     sync::Arc,
 };
 
 use memmap2::Mmap;
 
+use self::watch::{Origin, Watched};
+pub use self::watch::{check_mapped_files, guard_mapped_files};
 use crate::sys;
 
 /// A shared, immutable run of bytes.
@@ -21,25 +25,39 @@ pub struct Blob {
 }
 
 enum Store {
-    Mapped(Mmap, PathBuf),
+    Mapped(Mmap, Arc<Watched>),
     Heap(Vec<u8>),
 }
 
 impl Blob {
-    /// Maps the file at `path`, or reads it where it cannot be mapped, as in `/proc` and `/sys`.
+    /// The bytes of the file at `path`. They are read, unless [`guard_mapped_files`] has made it
+    /// safe to map a file that anyone may cut. Those in `/proc` and `/sys` cannot be mapped.
     pub fn open(path: &Path) -> io::Result<Self> {
-        let mut file = File::open(path)?;
-        match sys::map_file(&file) {
-            Ok(map) if !map.is_empty() => Ok(Self {
-                range: 0..map.len(),
-                store: Arc::new(Store::Mapped(map, path.to_owned())),
-            }),
-            _ => {
-                let mut bytes = Vec::new();
-                file.read_to_end(&mut bytes)?;
-                Ok(bytes.into())
-            }
+        let file = File::open(path)?;
+        match watch::is_guarded().then(|| Self::map(&file, path, Origin::Input)) {
+            Some(Some(mapped)) => Ok(mapped),
+            _ => Self::read(&file),
         }
+    }
+
+    /// The bytes of `file`, which is at `path` in the cache, where no file is changed in place.
+    pub fn of_cache_entry(file: &File, path: &Path) -> io::Result<Self> {
+        Self::map(file, path, Origin::Cache).map_or_else(|| Self::read(file), Ok)
+    }
+
+    fn map(file: &File, path: &Path, origin: Origin) -> Option<Self> {
+        let metadata = file.metadata().ok()?;
+        let map = sys::map_file(file).ok().filter(|map| !map.is_empty())?;
+        Some(Self {
+            range: 0..map.len(),
+            store: Arc::new(Store::Mapped(map, Watched::new(path, metadata, origin))),
+        })
+    }
+
+    fn read(mut file: &File) -> io::Result<Self> {
+        let mut bytes = Vec::new();
+        file.read_to_end(&mut bytes)?;
+        Ok(bytes.into())
     }
 
     /// The `len` bytes at `offset`, if the blob has them.
@@ -52,10 +70,10 @@ impl Blob {
         })
     }
 
-    /// The file that begins with these bytes, if they were mapped from one.
+    /// The file that begins with these bytes, if they were mapped from one that is still there.
     pub fn file(&self) -> Option<&Path> {
         match &*self.store {
-            Store::Mapped(_, path) if self.range.start == 0 => Some(path),
+            Store::Mapped(_, file) if self.range.start == 0 => file.path_if_unchanged(),
             _ => None,
         }
     }

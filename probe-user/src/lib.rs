@@ -65,3 +65,5 @@ mod api;
 pub mod fuzz;
 
 pub use api::{Layouts, offset_of};
+#[doc(hidden)]
+pub use blob::{check_mapped_files, guard_mapped_files};

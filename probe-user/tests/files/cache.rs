@@ -112,3 +112,22 @@ fn processes_that_race_all_get_the_answer() {
     assert_eq!(pages, [(); 6].map(|()| run()));
     assert_eq!(entries(&sandbox).len(), 1);
 }
+
+#[test]
+fn an_entry_that_others_can_write_to_is_made_anew() {
+    use std::os::unix::fs::PermissionsExt as _;
+
+    let sandbox = Sandbox::new();
+    write(&sandbox, 20);
+    sandbox.kcompat("show s -k k.gz").exits(0);
+    let entry = &entries(&sandbox)[0];
+    fs::set_permissions(entry, fs::Permissions::from_mode(0o666)).unwrap();
+    sandbox
+        .kcompat("show s -k k.gz")
+        .exits(0)
+        .prints("20 bytes");
+    assert_eq!(
+        fs::metadata(entry).unwrap().permissions().mode() & 0o777,
+        0o600
+    );
+}

@@ -1,0 +1,104 @@
+//! Noticing that a mapped file was cut or rewritten during a run.
+//!
+//! Reading past the new end of such a file raises `SIGBUS`, and any other change shows through the map.
+
+use std::{
+    fs::{self, Metadata},
+    path::{Path, PathBuf},
+    sync::{
+        Arc, Mutex, PoisonError,
+        atomic::{AtomicBool, Ordering},
+    },
+};
+
+use anyhow::{Result, bail};
+
+use crate::sys;
+
+static IS_GUARDED: AtomicBool = AtomicBool::new(false);
+/// Every file that was mapped since the guard was installed.
+static MAPPED: Mutex<Vec<Arc<Watched>>> = Mutex::new(Vec::new());
+
+#[derive(Clone, Copy, Eq, PartialEq)]
+pub enum Origin {
+    Input,
+    /// Other runs set an entry's modification time, so only its length tells of a change.
+    Cache,
+}
+
+/// A file as it was when it was mapped.
+pub struct Watched {
+    path: PathBuf,
+    metadata: Metadata,
+    origin: Origin,
+}
+
+impl Watched {
+    pub fn new(path: &Path, metadata: Metadata, origin: Origin) -> Arc<Self> {
+        let file = Arc::new(Self {
+            path: path.to_owned(),
+            metadata,
+            origin,
+        });
+        if is_guarded() {
+            let mut mapped = MAPPED.lock().unwrap_or_else(PoisonError::into_inner);
+            mapped.push(Arc::clone(&file));
+        }
+        file
+    }
+
+    /// Its path, if opening that again gives the same bytes.
+    pub fn path_if_unchanged(&self) -> Option<&Path> {
+        (self.has_changed() == Some(false)).then_some(&self.path)
+    }
+
+    /// `None` if it was removed or replaced by another file, which leaves the map as it was.
+    fn has_changed(&self) -> Option<bool> {
+        let (then, now) = (&self.metadata, fs::metadata(&self.path).ok()?);
+        let was_written =
+            self.origin == Origin::Input && now.modified().ok() != then.modified().ok();
+        (identity(&now) == identity(then)).then_some(was_written || now.len() != then.len())
+    }
+}
+
+/// A file system may give a removed file's inode number to a new file, once it is unmapped.
+#[cfg(unix)]
+fn identity(file: &Metadata) -> impl PartialEq + use<> {
+    use std::os::unix::fs::MetadataExt as _;
+    (file.dev(), file.ino(), file.created().ok())
+}
+
+#[cfg(not(unix))]
+fn identity(file: &Metadata) -> impl PartialEq + use<> {
+    file.created().ok()
+}
+
+pub fn is_guarded() -> bool {
+    IS_GUARDED.load(Ordering::Relaxed)
+}
+
+/// Installs a handler for `SIGBUS` that names the file which was cut, and exits with `status`.
+/// From then on, inputs are mapped and not copied. It is for a program's `main`, never for a library.
+pub fn guard_mapped_files(status: u8) {
+    let explain = || {
+        let message = check_mapped_files().err().map_or_else(
+            || "a file in use was cut, or its device failed; run the command again".to_owned(),
+            |error| error.to_string().replace(char::is_control, "\u{fffd}"),
+        );
+        format!("error: {message}\n")
+    };
+    let is_installed = sys::exit_on_bus_error(explain, status).is_ok();
+    IS_GUARDED.store(is_installed, Ordering::Relaxed);
+}
+
+/// Fails if a file has changed in place since it was mapped, as the result may then be wrong.
+pub fn check_mapped_files() -> Result<()> {
+    let mapped = MAPPED.lock().unwrap_or_else(PoisonError::into_inner);
+    if let Some(file) = mapped.iter().find(|file| file.has_changed() == Some(true)) {
+        bail!(
+            "{}: the file was cut or rewritten while it was being read; run the command again",
+            file.path.display()
+        );
+    }
+    Ok(())
+}
