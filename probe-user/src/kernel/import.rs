@@ -4,11 +4,12 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 use glob::Pattern;
+use rayon::prelude::*;
 
 use super::{Kernel, Symbol, tracepoint};
 use crate::{
     btf::{Btf, Named},
-    source::{Data, Evidence, KernelFiles, fixture},
+    source::{BtfOrigin, Data, Evidence, KernelFiles, fixture},
 };
 
 /// What a fixture keeps. `None` stands for all.
@@ -18,17 +19,79 @@ pub struct Keep {
     pub names: Option<Vec<Pattern>>,
 }
 
-fn allows(globs: Option<&Vec<Pattern>>, name: &str) -> bool {
-    globs.is_none_or(|globs| globs.iter().any(|glob| glob.matches(name)))
+/// As for `modprobe`, `-` and `_` are the same in a module's name, except in a range such as `[0-9]`.
+fn matches_module(glob: &Pattern, name: &str) -> bool {
+    let mut in_brackets = false;
+    let letters = glob.as_str().chars().map(|letter| {
+        in_brackets = (in_brackets || letter == '[') && letter != ']';
+        if letter == '-' && !in_brackets {
+            '_'
+        } else {
+            letter
+        }
+    });
+    glob.matches(name)
+        || (glob.as_str().contains('-')
+            && Pattern::new(&letters.collect::<String>()).is_ok_and(|glob| glob.matches(name)))
 }
 
 impl Keep {
+    /// Those of its patterns that keep nothing of any of `kernels`.
+    pub fn unmatched(&self, kernels: &[Kernel]) -> Self {
+        let unmatched =
+            |globs: &[Pattern], matches: &(dyn Fn(&Kernel, &Pattern) -> bool + Sync)| {
+                let is_matched = |glob| {
+                    (kernels.par_iter()).any(|kernel| kernel.visit(|kernel| matches(kernel, glob)))
+                };
+                globs
+                    .iter()
+                    .filter(|glob| !is_matched(glob))
+                    .cloned()
+                    .collect()
+            };
+        let has_module = |kernel: &Kernel, glob: &Pattern| {
+            let files = &kernel.files;
+            let mut names = files.modules.keys().chain(&files.modules_without_btf);
+            names.any(|name| matches_module(glob, name))
+        };
+        let has_name = |kernel: &Kernel, glob: &Pattern| self.keeps_any_name(kernel, glob);
+        Self {
+            modules: (self.modules.as_deref()).map(|globs| unmatched(globs, &has_module)),
+            names: (self.names.as_deref()).map(|globs| unmatched(globs, &has_name)),
+        }
+    }
+
+    fn keeps_any_name(&self, kernel: &Kernel, glob: &Pattern) -> bool {
+        let is_kept = |module: Option<&str>| module.is_none_or(|name| self.has_module(name));
+        let is_type = |found: Named<'_>| {
+            let name = String::from_utf8_lossy(found.name);
+            glob.matches(&name) || tracepoint::owner_of(&name).is_some_and(|one| glob.matches(one))
+        };
+        let mut units = kernel
+            .units()
+            .into_iter()
+            .filter(|unit| is_kept(unit.module));
+        let mut symbols = [kernel.kallsyms(), kernel.traceable()]
+            .into_iter()
+            .flatten();
+        let mut events = [kernel.events(), kernel.event_classes()]
+            .into_iter()
+            .flatten();
+        units.any(|unit| unit.btf.definitions().any(is_type))
+            || symbols.any(|list| {
+                (list.all())
+                    .any(|one| is_kept(one.module) && !is_label(&one) && glob.matches(one.stem()))
+            })
+            || events.any(|list| list.all().any(|(_, event)| glob.matches(event)))
+    }
+
     fn has_module(&self, name: &str) -> bool {
-        allows(self.modules.as_ref(), name)
+        (self.modules.as_ref())
+            .is_none_or(|globs| globs.iter().any(|glob| matches_module(glob, name)))
     }
 
     fn has_name(&self, name: &str) -> bool {
-        allows(self.names.as_ref(), name)
+        (self.names.as_ref()).is_none_or(|globs| globs.iter().any(|glob| glob.matches(name)))
     }
 
     /// A function is kept with the compiler's copies of it.
@@ -95,8 +158,18 @@ pub fn excerpt(kernel: &Kernel, keep: &Keep) -> Result<KernelFiles> {
             files.evidence.insert(evidence, Data::Ready(text.into()));
         }
     }
+    if let Some(formats) = kernel.event_formats() {
+        let kept = formats.lines().filter(|(event, _)| keep.has_name(event));
+        let text: String = kept.flat_map(|(_, line)| [line, "\n"]).collect();
+        files.evidence.remove(&Evidence::EventFormats);
+        if !text.is_empty() {
+            let text = Data::Ready(text.into_bytes().into());
+            files.evidence.insert(Evidence::EventFormats, text);
+        }
+    }
     files.left_out.names = files.left_out.names.with(gone);
-    if keep.names.is_some() {
+    files.left_out.is_excerpt |= keep.names.is_some();
+    if keep.names.is_some() && files.btf_origin != BtfOrigin::Missing {
         cut_types(kernel, keep, &mut files)?;
     }
     Ok(files)
@@ -136,6 +209,5 @@ fn cut_types(kernel: &Kernel, keep: &Keep, files: &mut KernelFiles) -> Result<()
             files.left_out.modules.insert(name);
         }
     }
-    files.left_out.is_excerpt = true;
     Ok(())
 }

@@ -72,7 +72,10 @@ pub fn encode(files: &KernelFiles, label: &str) -> Result<Vec<u8>> {
     for (evidence, data) in &files.evidence {
         add(evidence.file_name(), &data.load()?)?;
     }
-    if !files.left_out.modules.is_empty() || !files.left_out.names.as_bytes().is_empty() {
+    if files.left_out.is_excerpt
+        || !files.left_out.modules.is_empty()
+        || !files.left_out.names.as_bytes().is_empty()
+    {
         add(LEFT_OUT, files.left_out.names.as_bytes())?;
     }
     let archive = archive.into_inner()?;

@@ -178,3 +178,131 @@ fn the_bundled_kernels_give_every_axis_and_real_verdicts() {
         .map(|file| file.metadata().unwrap().len());
     assert!(sizes.sum::<u64>() < 30_000_000);
 }
+
+#[test]
+fn each_pattern_that_keeps_nothing_is_reported() {
+    let sandbox = sandbox();
+    sandbox.write("node/ib_core", sandbox.read("node/one"));
+    let line = "import node --modules ib-c[n-p]re,nosuch --names in_one,start,in_two,typo*";
+    let run = sandbox.kcompat(&format!("{line} --into fleet")).exits(0);
+    let reported: Vec<_> = (run.stderr.lines().filter_map(|line| line.split('`').nth(1))).collect();
+    assert_eq!(reported, ["nosuch", "in_two", "typo*"]);
+    assert_eq!(statuses(&sandbox, "in_one -k fleet"), json!(["present"]));
+    sandbox
+        .kcompat(&format!("{line} --into denied --deny-warnings"))
+        .exits(1);
+    assert!(!sandbox.path("denied").exists());
+
+    // One kernel that has it is enough.
+    sandbox.write("bare/vmlinux", sandbox.read("node/vmlinux"));
+    sandbox
+        .kcompat("import bare node --into both --modules one --deny-warnings")
+        .exits(0);
+}
+
+#[test]
+fn force_replaces_neither_an_input_nor_another_kind_of_file() {
+    let sandbox = sandbox();
+    sandbox.kcompat("import node --into fleet").exits(0);
+    let file = "fleet/node.kcompat.tar.zst";
+    let whole = sandbox.read(file);
+    for source in ["fleet", file, "./fleet/../fleet/*"] {
+        for cut in ["--modules one", "--names in_base"] {
+            sandbox
+                .kcompat(&format!("import {source} --into fleet {cut} --force"))
+                .exits(2)
+                .complains("is an input");
+        }
+    }
+    assert_eq!(sandbox.read(file), whole);
+
+    let archive = zstd::encode_all(&sandbox.read("node/vmlinux")[..], 1).unwrap();
+    for other in [b"notes".to_vec(), archive] {
+        sandbox.write(file, &other);
+        sandbox
+            .kcompat("import node --into fleet --force")
+            .exits(2)
+            .complains("is not a fixture");
+        assert_eq!(sandbox.read(file), other);
+    }
+}
+
+fn sample(version: u32) -> Vec<u8> {
+    let path = format!("probe-user/tests/samples/fixture-{version}.kcompat.tar.zst");
+    std::fs::read(crate::common::root().join(path)).unwrap()
+}
+
+#[test]
+fn a_version_1_fixture_of_the_same_kernel_is_rewritten_only_on_request() {
+    let sandbox = Sandbox::new();
+    let file = "fleet/debian-6.1.0-1-rt-amd64.kcompat.tar.zst";
+    sandbox.write("sample", sample(1));
+    sandbox.write(file, sample(1));
+    sandbox
+        .kcompat("import sample --into fleet")
+        .exits(0)
+        .prints(file);
+    assert_eq!(sandbox.read(file), sample(1));
+    sandbox
+        .kcompat("import fleet --into fleet --force")
+        .exits(0);
+    sandbox.unpack_file(&sandbox.path(file), "open");
+    let manifest: Value =
+        serde_json::from_slice(&sandbox.read("open/kcompat-fixture.json")).unwrap();
+    assert_eq!(
+        json!([manifest["schema"], manifest["btf_origin"]]),
+        json!([2, "own"])
+    );
+}
+
+#[test]
+fn a_fixture_of_version_2_opens_whole() {
+    let sandbox = Sandbox::new();
+    sandbox.write("sample", sample(2));
+    sandbox.kcompat("import k=sample --into again").exits(0);
+    for source in ["sample", "again"] {
+        let listed = sandbox.kcompat(&format!("kernels -k {source} --format json"));
+        let kernel = &listed.exits(0).json()["kernels"][0];
+        assert_eq!(
+            json!([
+                kernel["release"],
+                kernel["btf_origin"],
+                kernel["evidence"]["event_formats"]
+            ]),
+            json!(["6.1.0-1-rt-amd64", "external", true])
+        );
+        let found = statuses(&sandbox, &format!("in_base in_one in_two -k {source}"));
+        assert_eq!(found, json!(["present", "present", "unknown"]));
+    }
+    sandbox.unpack_file(&sandbox.path("again/k.kcompat.tar.zst"), "open");
+    assert_eq!(
+        sandbox.read("open/event_formats"),
+        b"sched:sched_switch common:0:8 prev_comm[16]:8:16 prev_pid:24:4\n"
+    );
+}
+
+#[test]
+fn kernels_without_btf_stay_apart_and_keep_their_architecture() {
+    let sandbox = Sandbox::new();
+    for (release, option) in [("4.19.0-1-amd64", "X86_64"), ("4.19.0-1-arm64", "ARM64")] {
+        let config = format!("CONFIG_BPF=y\nCONFIG_{option}=y\n");
+        sandbox.write(format!("nodes/{release}/config"), config);
+        sandbox.write(format!("nodes/{release}/kallsyms"), "0 T start\n");
+    }
+    sandbox.kcompat("import nodes --into fleet").exits(0);
+    sandbox
+        .kcompat("import nodes --into cut --names start")
+        .exits(0);
+    for source in ["nodes", "fleet", "cut"] {
+        let listed = sandbox.kcompat(&format!("kernels -k {source} --format json"));
+        let listed = listed.exits(0).json();
+        let [one, other] = [0, 1].map(|index| &listed["kernels"][index]);
+        assert_eq!(
+            json!([one, other].map(|kernel| [&kernel["arch"], &kernel["btf_origin"]])),
+            json!([["amd64", "missing"], ["arm64", "missing"]]),
+            "{source}"
+        );
+        assert_ne!(one["id"], other["id"]);
+    }
+    sandbox.kcompat("kernels -k fleet").prints("no BTF");
+}

@@ -1,17 +1,18 @@
 //! `kcompat import`.
 
 use std::{
-    fs,
+    fs::File,
     path::{Path, PathBuf},
 };
 
-use anyhow::{Result, ensure};
+use anyhow::{Context as _, Result, ensure};
 use kcompat::{
     kernel::{self, Keep, Kernel},
     report::clean,
     source::fixture,
 };
 use rayon::prelude::*;
+use same_file::is_same_file;
 
 use crate::{
     args::Import,
@@ -28,18 +29,32 @@ pub fn run(args: &Import) -> Result<Status> {
         modules: args.modules.clone(),
         names: args.names.clone(),
     };
+    let is_denied =
+        !set.kernels.is_empty() && warn_of_unmatched(&keep, &set.kernels) && args.deny_warnings;
+    if is_denied {
+        let has_problems = !sources::report_problems(&set, &[]).is_empty();
+        return Ok(if has_problems {
+            Status::Trouble
+        } else {
+            Status::No
+        });
+    }
     let fixtures: Vec<_> = set
         .kernels
         .par_iter()
         .map(|kernel| kernel.visit(|kernel| kernel::to_fixture(kernel, &keep)))
         .collect();
 
+    kcompat::check_mapped_files()?;
+
+    let mut inputs = sources::paths(&set);
+    inputs.extend(all.overlay);
     let (mut problems, mut written) = (set.problems, Vec::new());
     for (kernel, fixture) in set.kernels.iter().zip(fixtures) {
         let path = args.into.join(file_name(kernel));
         // Two labels can come to one file name, and --force is not meant for that.
         let may_replace = args.force && !written.contains(&path);
-        match fixture.and_then(|bytes| save(&path, &bytes, may_replace)) {
+        match fixture.and_then(|bytes| save(&path, &bytes, may_replace, &inputs)) {
             Ok(()) => output::print(&format!("{}\n", clean(&path.to_string_lossy())))?,
             Err(error) => problems.push(error),
         }
@@ -70,11 +85,45 @@ fn file_name(kernel: &Kernel) -> PathBuf {
     .into()
 }
 
-fn save(path: &Path, bytes: &[u8], may_replace: bool) -> Result<()> {
-    ensure!(
-        may_replace || fs::read(path).ok().is_none_or(|existing| existing == bytes),
-        "{} exists and is different; give this kernel another name with LABEL=PATH, or replace it with --force",
-        path.display()
-    );
+/// Warns of each pattern that keeps nothing, and says whether there is one.
+fn warn_of_unmatched(keep: &Keep, kernels: &[Kernel]) -> bool {
+    let Keep { modules, names } = keep.unmatched(kernels);
+    let mut any = false;
+    for (flag, what, globs) in [
+        ("--modules", "module", modules),
+        ("--names", "type, function or tracepoint", names),
+    ] {
+        for glob in globs.iter().flatten() {
+            console::warning(&format!("{flag} `{glob}` matches no {what} of any kernel"));
+            any = true;
+        }
+    }
+    any
+}
+
+/// A fixture that has the same content already, in any version, is rewritten only with `force`.
+fn save(path: &Path, bytes: &[u8], force: bool, inputs: &[PathBuf]) -> Result<()> {
+    let name = path.display();
+    if path.exists() {
+        let open = || File::open(path).with_context(|| format!("cannot read {name}"));
+        ensure!(
+            path.is_file() && fixture::is_fixture(open()?),
+            "{name} exists and is not a fixture, so it is never replaced; move it, or give this kernel another name with LABEL=PATH"
+        );
+        if !fixture::has_same_content(open()?, bytes) {
+            // Opening a pipe to compare it would wait for a writer.
+            let mut files = inputs.iter().filter(|input| input.is_file());
+            ensure!(
+                !files.any(|input| is_same_file(input, path).unwrap_or(false)),
+                "{name} is an input, and the new fixture is different; import into another folder"
+            );
+            ensure!(
+                force,
+                "{name} exists and is different; give this kernel another name with LABEL=PATH, or replace it with --force"
+            );
+        } else if !force {
+            return Ok(());
+        }
+    }
     output::save(path, bytes)
 }
