@@ -15,6 +15,18 @@ pub const ITERATOR: &str = "__traceiter_";
 /// The struct of the records of a class of events.
 pub const RECORD: &str = "trace_event_raw_";
 
+/// The system of the events that each system call has.
+pub const SYSCALLS: &str = "syscalls";
+
+/// How many arguments the system call `name` has at least. A call may gain one, and loses none.
+pub fn syscall_arguments(name: &str) -> Option<u64> {
+    include_str!("syscalls.txt").lines().find_map(|line| {
+        let (count, names) = line.split_once(' ')?;
+        let count = count.parse().ok()?;
+        names.split(' ').any(|one| one == name).then_some(count)
+    })
+}
+
 /// The tracepoint or class that the type or function `name` is for, if any.
 pub fn owner_of(name: &str) -> Option<&str> {
     [CALLBACK, ITERATOR, RECORD]

@@ -10,10 +10,15 @@ use xtask::{
 
 use crate::common::{KCOMPAT, Run, root};
 
-/// The guest of a test's name, such as `v6_12_arm64`.
-pub fn guest(test: &str) -> Guest {
+/// The series of a test's name: `6.12-arm64` for `v6_12_arm64`.
+pub fn series(test: &str) -> String {
     let series = test.trim_start_matches('v').replacen('_', ".", 1);
-    let guest = Guest::new(&series.replace('_', "-")).unwrap();
+    series.replace('_', "-")
+}
+
+pub fn guest(test: &str) -> Guest {
+    let series = series(test);
+    let guest = Guest::new(&series).unwrap();
     let guest = guest.time_limit(Duration::from_secs(900));
     if series.ends_with("arm64") {
         guest.with_kcompat().unwrap()
@@ -48,6 +53,10 @@ impl Left {
     /// Whether the kernel's modules have BTF, which came with Linux 5.11.
     pub fn has_module_btf(&self) -> bool {
         self.kernel_folder.join("ib_core").exists()
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.outcome.out.join(name)
     }
 
     #[track_caller]

@@ -16,6 +16,7 @@ mod mad;
 mod modules;
 mod paths;
 mod perf;
+mod records;
 mod uverbs;
 
 /// A module for each scenario, with a test for each guest. Those in brackets run every time.
@@ -42,6 +43,7 @@ scenarios! {
     changing_modules = crate::modules::run: [v6_12] v5_10 v6_1 newest v6_12_arm64;
     the_command = crate::command::run: [v6_1] v5_10 v6_12 newest v6_12_arm64;
     real_loads = crate::loads::run: [v6_12] v5_10 v6_1 newest;
+    event_formats = crate::records::run: [v6_12] v5_10 v6_1 newest v6_12_arm64;
     prometheus = crate::fleet::run: [] v6_12;
     the_manual = crate::fleet::documented_commands: [] v6_12;
     a_million_reads = crate::loss::soak: [] v6_12;

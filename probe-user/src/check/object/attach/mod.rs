@@ -29,11 +29,7 @@ pub(super) enum Context<'k> {
     /// The registers on entry to a function.
     Registers(Signature<'k>),
     /// A tracepoint's record.
-    Record {
-        event: String,
-        btf: &'k Btf,
-        id: TypeId,
-    },
+    Record(super::record::Event<'k>),
     /// A tracepoint's arguments as numbers.
     Words(Signature<'k>),
     /// Arguments with their types, and perhaps the result after them.

@@ -8,10 +8,11 @@ use crate::{
         facts::releases,
         object::{
             Target,
+            record::Event,
             target::{Doubt, GIVE_MORE},
         },
     },
-    kernel::tracepoint::{self, CALLBACK, ITERATOR},
+    kernel::tracepoint::{CALLBACK, ITERATOR, SYSCALLS},
     program::section::{Hook, Section},
     source::Extent,
 };
@@ -34,7 +35,7 @@ fn no_list(name: &str) -> Finding {
     )
 }
 
-/// `place` is `SYSTEM/EVENT`.
+/// `place` is `SYSTEM/EVENT`. There is no context if the kernel is known to lack the event.
 pub(super) fn check_event<'k>(
     target: &Target<'k>,
     place: &str,
@@ -43,7 +44,7 @@ pub(super) fn check_event<'k>(
     let kernel = target.kernel;
     let (system, event) = place.split_once(['/', ':']).unwrap_or(("", place));
     let (name, callback) = (format!("{system}:{event}"), format!("{CALLBACK}{event}"));
-    let is_call = system == "syscalls";
+    let is_call = system == SYSCALLS;
     let home = target.find(|btf| {
         btf.find(Kind::Typedef, &callback)
             .next()
@@ -53,11 +54,15 @@ pub(super) fn check_event<'k>(
     let systems: Option<Vec<_>> = kernel
         .events()
         .map(|events| events.groups_of(event).collect());
+    let format = || kernel.event_format(system, event);
+    let systems = systems.or_else(|| format().map(|_| vec![system]));
+    let is_missing = (systems.as_ref()).is_some_and(|systems| !systems.contains(&system));
     findings.extend(match systems {
         Some(systems) if systems.contains(&system) => {
             target.needs_module(&name, module).or_else(|| {
                 let may_be_unloaded = home.is_none()
                     && !is_call
+                    && target.vmlinux_gap().is_none()
                     && kernel.files().extent != Extent::Running
                     && target.level.has(releases::TRACEPOINT_TYPES) == Some(true);
                 let message = format!("{name} is in a module, which has to be loaded first");
@@ -77,13 +82,10 @@ pub(super) fn check_event<'k>(
         Some(_) => Some(missing(&name).unless(target.unseen(&callback).filter(|_| !is_call))),
         None => Some(no_list(&name)),
     });
-    let record = tracepoint::record_name(kernel, event);
-    let (unit, id) =
-        target.find(|btf| btf.find(Kind::Struct, &record).next().filter(|_| !is_call))?;
-    Some(Context::Record {
-        event: name,
-        btf: unit.btf,
-        id,
+    let is_in_unloaded_module = home.is_some() && !target.is_there(module);
+    (!is_missing || is_in_unloaded_module).then(|| {
+        let unit = home.map(|(unit, _)| unit);
+        Context::Record(Event::new(system, event, unit))
     })
 }
 
@@ -125,7 +127,10 @@ fn without_type(target: &Target<'_>, name: &str, is_typed: bool) -> Option<Findi
     let symbol = kernel.kallsyms().and_then(|list| list.named(&probe).next());
     let is_listed = kernel
         .events()
-        .is_some_and(|events| events.groups_of(name).any(|system| system != "syscalls"));
+        .is_some_and(|events| events.groups_of(name).any(|system| system != SYSCALLS));
+    // Bare tracepoints (DECLARE_TRACE) are no events, so the event list decides only beside whole BTF.
+    let is_ruled_out =
+        target.lists_data() || (kernel.events().is_some() && target.vmlinux_gap().is_none());
     match (symbol.is_some() || is_listed, is_typed) {
         (true, false) => target.needs_module(name, symbol.and_then(|symbol| symbol.module)),
         (true, true) => {
@@ -138,15 +143,34 @@ fn without_type(target: &Target<'_>, name: &str, is_typed: bool) -> Option<Findi
                 format!("no BTF describes the tracepoint {name}"),
                 "use raw_tp on this kernel",
             );
-            Some(finding.unless(target.modules_have_btf().then_some(doubt)))
+            Some(
+                finding.unless(
+                    target
+                        .vmlinux_gap()
+                        .or(target.modules_have_btf().then_some(doubt)),
+                ),
+            )
         }
+        (false, false) if is_ruled_out => Some(missing(name).unless(target.unseen(&callback))),
         (false, false)
             if kernel.events().is_none()
                 && target.level.has(releases::TRACEPOINT_TYPES) != Some(true) =>
         {
             Some(no_list(name))
         }
-        (false, false) => Some(missing(name).unless(target.unseen(&callback))),
+        (false, true) if is_ruled_out => {
+            let doubt = target
+                .unseen(&callback)
+                .filter(|_| target.modules_have_btf());
+            Some(missing(name).unless(doubt))
+        }
+        (false, false) => Some(
+            missing(name).unless(
+                target
+                    .unseen(&callback)
+                    .or_else(|| target.unseen_type(&callback)),
+            ),
+        ),
         (false, true) => Some(missing(name).unless(target.unseen_type(&callback))),
     }
 }
