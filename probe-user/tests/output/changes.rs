@@ -10,6 +10,8 @@ use crate::common::{
 
 /// Adds a type to a file.
 type Make = fn(&mut Btf) -> Id;
+/// Adds a type that is made of another.
+type Wrap = fn(&mut Btf, Id) -> Id;
 
 const INT: Id = Btf::INT;
 const LONG: Id = Btf::LONG;
@@ -35,7 +37,7 @@ fn grid(btf: &mut Btf, rows: u32, columns: u32) -> Id {
 }
 
 /// Ways to use a type. A change to it must show through each.
-const USES: [fn(&mut Btf, Id) -> Id; 7] = [
+const USES: [Wrap; 7] = [
     |_, ty| ty,
     |btf, ty| btf.typedef("alias_t", ty),
     |btf, ty| btf.array(ty, 2),
@@ -46,7 +48,7 @@ const USES: [fn(&mut Btf, Id) -> Id; 7] = [
 ];
 
 /// `old` and `new`, whose `struct s` has a member `m<N>` of the type in each of `uses`.
-fn kernels(sides: [Make; 2], uses: &[fn(&mut Btf, Id) -> Id]) -> Sandbox {
+fn kernels(sides: [Make; 2], uses: &[Wrap]) -> Sandbox {
     let sandbox = Sandbox::new();
     for (file, make) in ["old", "new"].into_iter().zip(sides) {
         let mut btf = Btf::new();
@@ -498,7 +500,7 @@ fn a_type_past_a_limit_is_refused_with_that_limit() {
             sandbox.kcompat("check --lock kcompat.lock -k old").exits(0);
         }
     }
-    let chains: [(fn(&mut Btf, Id) -> Id, usize, &str); 4] = [
+    let chains: [(Wrap, usize, &str); 4] = [
         (|btf, ty| btf.typedef("t", ty), 70, "more than 64 deep"),
         (|btf, ty| btf.pointer(ty), 70, "more than 64 deep"),
         (|btf, ty| btf.array(ty, 1), 70, "more than 64 deep"),

@@ -271,6 +271,13 @@ fn an_overlay_shows_what_a_vendor_changes() {
         .kcompat("lock acme_device -k k --overlay ofed")
         .exits(0);
     sandbox.kcompat(check).exits(0);
+    // Version 1 pinned only vmlinux's, even on the vendor's kernel.
+    let lines = "0 8 . struct\n0 4 .name integer\n4 4 .index integer";
+    sandbox.write(
+        "kcompat.lock",
+        format!("version 1\n[struct acme_device]\n{lines}\nend"),
+    );
+    sandbox.kcompat(check).exits(0);
 }
 
 #[test]
