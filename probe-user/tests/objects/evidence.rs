@@ -219,6 +219,21 @@ fn a_function_that_may_be_in_a_module_without_btf_is_not_called_inlined() {
 }
 
 #[test]
+fn a_module_that_the_section_names_is_unknown_if_nothing_of_it_is_at_hand() {
+    let sandbox = kernel_without("6.1", &[MANIFEST, MODULES]);
+    for list in ["k/kallsyms", "k/available_filter_functions"] {
+        remove_lines(&sandbox, list, |line| line.contains('['));
+    }
+    sandbox
+        .kcompat("check hooks.o -k k --format json")
+        .prints("or in a module that is not loaded")
+        .judges(
+            "fentry_names_its_module: unknown function-missing
+             fentry_in_a_module: fail function-missing",
+        );
+}
+
+#[test]
 fn a_missing_config_is_not_said_to_lack_an_option() {
     let sandbox = kernel_without("6.1", &["config"]);
     let run = sandbox.kcompat("check whole-narrow_option.o -k k").exits(3);

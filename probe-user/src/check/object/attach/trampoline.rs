@@ -34,7 +34,7 @@ pub(super) fn check<'k>(
         None => target.find(|btf| btf.prototype(name)),
     };
     let Some((unit, prototype)) = found else {
-        findings.push(undescribed(target, name));
+        findings.push(undescribed(target, name, module));
         return None;
     };
     findings.extend(kprobe::symbol_finding(target, name, unit.module, false));
@@ -49,14 +49,15 @@ pub(super) fn check<'k>(
     })
 }
 
-fn undescribed(target: &Target<'_>, name: &str) -> Finding {
+fn undescribed(target: &Target<'_>, name: &str, module: Option<&str>) -> Finding {
     let mut symbols = target
         .kernel
         .symbols()
         .into_iter()
         .flat_map(|list| list.named(name));
     let exists = symbols.any(|symbol| symbol.is_function());
-    match (exists, target.unseen_prototype(name)) {
+    let unseen = || target.btf_gap(module).and(target.unseen_module(module?));
+    match (exists, target.unseen_prototype(name).or_else(unseen)) {
         (true, Some(doubt)) => doubt.finding(
             Code::FunctionRefused,
             format!("{name} exists, and no BTF at hand describes it"),

@@ -172,6 +172,16 @@ impl Target<'_> {
         })
     }
 
+    /// Why nothing at hand shows what is in `module`, which the kernel may have.
+    pub(in crate::check::object) fn unseen_module(&self, module: &str) -> Option<Doubt> {
+        let kernel = self.kernel;
+        let is_listed = kernel.symbols().is_some_and(|list| list.has_module(module));
+        (!is_listed && kernel.may_hide_module(module)).then(|| Doubt {
+            why: format!("neither the symbols nor the BTF of the module {module} are at hand"),
+            help: GIVE_MORE,
+        })
+    }
+
     /// Why BTF that is not at hand may describe the function `name`.
     pub(in crate::check::object) fn unseen_prototype(&self, name: &str) -> Option<Doubt> {
         let doubt = self.unseen_type(name)?;
