@@ -303,6 +303,20 @@ fn without_btf_the_symbols_the_config_and_the_release_decide() {
 }
 
 #[test]
+fn without_btf_a_vendors_symbols_show_its_backports() {
+    let sandbox = kernel_without("6.1", &[MANIFEST, MODULES, "vmlinux"]);
+    remove_lines(&sandbox, "k/config", |line| line.starts_with("# Linux/"));
+    fs::rename(sandbox.path("k"), sandbox.path("4.18.0-553.el8_10.x86_64")).unwrap();
+    sandbox
+        .kcompat("check hooks.o -k 4.18.0-553.el8_10.x86_64 --format json")
+        .judges(
+            "socket_lookup: ok
+             run_by_syscall: ok
+             netfilter_program: fail program-type-missing",
+        );
+}
+
+#[test]
 fn a_system_map_says_nothing_of_modules() {
     let sandbox = kernel_without("6.1", &[MANIFEST, "available_filter_functions"]);
     remove_lines(&sandbox, "k/kallsyms", |line| line.contains('['));

@@ -98,6 +98,11 @@ impl Uapi {
         }
     }
 
+    /// Whether stable updates brought `name` to series older than the one that added it.
+    pub fn is_backported(self, name: &str) -> bool {
+        self == Self::AttachType && matches!(name, "CGROUP_UDP4_RECVMSG" | "CGROUP_UDP6_RECVMSG")
+    }
+
     /// The release that added `name`, which is given without the prefix.
     pub fn added_in(self, name: &str) -> Option<Release> {
         match self {

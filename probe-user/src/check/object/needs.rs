@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{Attempt, Load, externs::Value, instructions, maps, target::Doubt};
+use super::{Attempt, Load, bounded, externs::Value, instructions, maps, target::Doubt};
 use crate::{
     check::{
         Code, Finding,
@@ -84,7 +84,8 @@ pub(super) fn of_program(attempt: &Attempt<'_>) -> Vec<Finding> {
     let (target, object) = (load.target, load.object);
     let require = |ability, help| target.require(ability, Code::FeatureMissing, help);
     let functions = object.functions_of(attempt.program);
-    for at in functions.iter().flat_map(|function| function.code.clone()) {
+    let code = functions.iter().flat_map(|function| function.code.clone());
+    let needs = code.filter_map(|at| {
         let insn = object.code[at];
         let finding = match object.links[at] {
             Link::Function(_) if insn.is_call() => {
@@ -121,8 +122,9 @@ pub(super) fn of_program(attempt: &Attempt<'_>) -> Vec<Finding> {
             },
             _ => instructions::if_present(target, insn),
         };
-        findings.extend(finding.map(|found| found.at(object.location(at))));
-    }
+        finding.map(|found| found.at(object.location(at)))
+    });
+    findings.extend(bounded::distinct(needs, bounded::PER_PROGRAM));
     if functions
         .iter()
         .map(|function| function.code.len())

@@ -2,7 +2,7 @@
 
 use anyhow::{Result, ensure};
 
-use super::{Load, Target, target::Doubt};
+use super::{Load, Target, bounded, target::Doubt};
 use crate::{
     btf::{Btf, Type, TypeId, essential_name},
     check::{Code, Finding},
@@ -174,7 +174,10 @@ pub(super) fn errors(load: &Load<'_>, function: &Function) -> Vec<Finding> {
         );
         Some(Finding::fail(Code::RelocationInvalid, message, help).at(object.location(at)))
     };
-    function.code.clone().filter_map(error).collect()
+    bounded::distinct(
+        function.code.clone().filter_map(error),
+        bounded::PER_PROGRAM,
+    )
 }
 
 /// What follows if the program gets to the relocated instruction `at`.

@@ -21,11 +21,18 @@ use crate::{
     },
     kernel::{Coverage, Kernel, Unit},
     plan::{Feature, feature},
-    source::Extent,
+    source::{Extent, Identity},
 };
 
-/// Distributions whose kernels have the eBPF of the upstream release that they are named for.
-const WITHOUT_BACKPORTS: [&str; 4] = ["arch", "debian", "fedora", "ubuntu"];
+/// Whether a kernel has just the eBPF of the upstream release that it is named for. Some of
+/// Ubuntu's flavours for clouds, such as its 5.4 for GKE, have newer helpers.
+fn follows_upstream(identity: &Identity) -> bool {
+    match identity.distro.as_deref() {
+        Some("arch" | "debian" | "fedora") => true,
+        Some("ubuntu") => identity.flavour.as_deref() == Some("generic"),
+        _ => false,
+    }
+}
 
 pub struct Target<'k> {
     pub kernel: &'k Kernel,
@@ -113,12 +120,11 @@ impl<'k> Target<'k> {
         }
         let release = kernel.version().map(|version| version.series());
         let release = release.map(|(major, minor)| Release(major, minor));
-        let distro = kernel.identity().distro.as_deref();
         let level = if kernel.coverage() == Coverage::Whole && !enums.is_empty() {
             Level::of(btf, release, |name| {
                 enums.values().any(|names| names.contains(name))
             })
-        } else if release.is_some() && distro.is_some_and(|one| WITHOUT_BACKPORTS.contains(&one)) {
+        } else if release.is_some() && follows_upstream(kernel.identity()) {
             Level::only(release)
         } else if kernel.has_symbol("bpf_map_lookup_elem") {
             Level::of_symbols(release, |name| kernel.has_symbol(name))
@@ -151,7 +157,8 @@ impl<'k> Target<'k> {
             return Some(names.contains(format!("{}{name}", uapi.prefix()).as_str()));
         }
         let Release(major, minor) = uapi.added_in(name)?;
-        self.level.has(releases::since(major, minor, ""))
+        let has = self.level.has(releases::since(major, minor, ""));
+        has.filter(|&has| has || !uapi.is_backported(name))
     }
 
     /// `finding`, if its `uapi` lacks `name`; as `unknown`, if it may.
