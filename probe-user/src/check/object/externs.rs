@@ -26,6 +26,8 @@ pub(super) enum Value<'k> {
     Found(Option<&'k str>),
     /// The least and the greatest number that it may be.
     Number(i64, i64),
+    /// The value of a numeric option, where no config gives it.
+    AnyNumber,
     Text(&'k str),
     /// A weak symbol is then zero.
     Missing(Finding),
@@ -262,14 +264,14 @@ fn kconfig<'k>(target: &Target<'k>, symbol: &Extern, local: &Btf, ty: TypeId) ->
                 Code::KconfigMissing,
                 format!("the value of {name} is not known"),
             );
-            // A bool cannot hold `m`, nor a narrow integer every number.
-            let may_not_fit = local.resolve(ty).and_then(|id| local.get(id));
-            let may_not_fit = matches!(may_not_fit, Ok(Type::Int { size, .. }) if size.0 < 4);
-            if symbol.is_weak && !may_not_fit {
-                (Value::Missing(finding), Some(doubt))
-            } else {
-                (Value::Unknown(finding), Some(doubt))
-            }
+            let value = match local.resolve(ty).and_then(|id| local.get(id)) {
+                _ if !symbol.is_weak => Value::Unknown(finding),
+                // A bool cannot hold `m`, nor a narrow integer every number.
+                Ok(Type::Int { size, .. }) if size.0 < 4 => Value::Unknown(finding),
+                Ok(Type::Int { .. }) => Value::AnyNumber,
+                _ => Value::Missing(finding),
+            };
+            (value, Some(doubt))
         }
         (_, Some(option), Some(config)) => {
             let Some(text) = config.value(option) else {

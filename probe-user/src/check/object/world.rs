@@ -107,6 +107,7 @@ impl<'a> World<'a> {
             Value::Number(least, most) => (least, most),
             _ if linked.doubt.is_none() => (0, 0),
             _ if self.guess == Guess::Open => return all,
+            Value::AnyNumber => (0, i32::MAX.into()),
             _ => (0, 1),
         };
         match self.guess {
