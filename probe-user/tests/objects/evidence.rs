@@ -378,7 +378,7 @@ fn trimmed_btf_decides_for_what_it_has_and_no_more() {
     let check = |what: &str| sandbox.kcompat(&format!("check {what} -k k --format json"));
     check("evidence.o").judges(
         "task_member: ok
-         hooks_a_module: unknown types-unknown",
+         hooks_a_module: unknown arch-unknown types-unknown",
     );
     check("branches.o").judges(
         "new_state: unknown types-unknown
