@@ -148,7 +148,7 @@ mod tests {
     #[test]
     fn the_prototype_never_rules_out_the_real_class() {
         let mut set = KernelSet::default();
-        let specs = ["5.10", "6.18"].map(|series| Spec::parse(series.as_ref()).unwrap());
+        let specs = ["6.1", "6.18"].map(|series| Spec::parse(series.as_ref()).unwrap());
         set.add(&specs, &Cache::default());
         assert_eq!(set.kernels.len(), 2);
         for kernel in &set.kernels {
