@@ -51,7 +51,6 @@ pub fn parse(name: String, bytes: Blob) -> Result<Object> {
         name: name.clone(),
         is_big_endian: !elf.is_little_endian(),
         is_rust: false,
-        has_dwarf: elf.section_by_name(".debug_info").is_some(),
         licence: String::new(),
         btf: None,
         programs: Vec::new(),

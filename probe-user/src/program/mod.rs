@@ -46,7 +46,6 @@ pub struct Object {
     pub name: String,
     pub is_big_endian: bool,
     pub is_rust: bool,
-    pub has_dwarf: bool,
     pub licence: String,
     pub btf: Option<Btf>,
     pub programs: Vec<Program>,

@@ -20,7 +20,7 @@ use crate::{
 /// How many paths are kept apart at first, and how many to make sure of a failure.
 const BREADTHS: [usize; 2] = [4, 64];
 /// How many globals are each tried alone, to name those behind a failure.
-const MAX_GLOBALS_TRIED: usize = 256;
+const MAX_GLOBALS_TRIED: usize = 32;
 
 /// What following the program under one guess gave.
 struct Run {
@@ -122,14 +122,15 @@ fn under_every_guess(attempt: &Attempt<'_>, open: &Run) -> Vec<Finding> {
     let others = [Guess::Least, Guess::Most].map(|guess| run(attempt, guess, &[]));
     let runs = [open, &others[0], &others[1]];
     let weigh = |finding: &Finding| {
-        let is_certain = runs
-            .iter()
-            .all(|run| run.findings.iter().any(|other| other.is_like(finding)));
-        let doubts = open
-            .doubts
-            .iter()
-            .take(3)
-            .filter(|_| !is_certain && finding.verdict == Verdict::Fail);
+        // Three guesses do not cover every value of an option, nor every mix of options.
+        let is_certain = !open.doubts.contains(&Doubt::no_config())
+            && runs
+                .iter()
+                .all(|run| run.findings.iter().any(|other| other.is_like(finding)));
+        let doubts =
+            open.doubts.iter().take(3).filter(|_| {
+                !is_certain && matches!(finding.verdict, Verdict::Warn | Verdict::Fail)
+            });
         doubts.fold(finding.clone(), |finding, doubt| doubt.soften(finding))
     };
     runs.iter()
@@ -182,7 +183,9 @@ fn with_other_globals(attempt: &Attempt<'_>, usual: &Run) -> Vec<Finding> {
         let names: Vec<_> = causes
             .map(|&(index, _)| object.globals[index].name.as_str())
             .collect();
-        let which = if names.is_empty() {
+        let which = if names.is_empty() && usual.globals.len() > MAX_GLOBALS_TRIED {
+            "other values of its globals".to_owned()
+        } else if names.is_empty() {
             "other values of several globals".to_owned()
         } else {
             format!("another value of {}", names.join(" or "))

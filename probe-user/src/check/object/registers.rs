@@ -195,7 +195,7 @@ fn reads(load: &Load<'_>, policy: &Policy, program: &Program, has_types: bool) -
     if !has_types
         && !fixed.is_empty()
         && fixed.iter().all(is_plain_copy)
-        && names_no_registers(object)
+        && names_no_registers(&attempt)
     {
         fixed.clear();
     }
@@ -220,10 +220,12 @@ fn reads(load: &Load<'_>, policy: &Policy, program: &Program, has_types: bool) -
     }
 }
 
-/// Whether the object's DWARF, which has every type that its source uses, has no saved registers.
-fn names_no_registers(object: &Object) -> bool {
+/// Whether the object has types, and neither they nor the program's prototype name saved registers.
+fn names_no_registers(attempt: &Attempt<'_>) -> bool {
+    let object = attempt.load.object;
     let structs = object.compiled().map(|compiled| &compiled.structs);
-    object.has_dwarf
+    !object.is_rust
+        && declares_registers(attempt) == Some(false)
         && structs.is_ok_and(|all| !all.iter().any(|one| arch::is_registers(&one.name)))
 }
 
