@@ -1,5 +1,7 @@
 //! `.BTF.ext`: the source lines and the CO-RE relocations. See `Documentation/bpf/btf.rst`.
 
+use std::collections::hash_map::Entry;
+
 use anyhow::{Context as _, Result, ensure};
 use object::{Object as _, ObjectSection as _};
 
@@ -75,7 +77,7 @@ pub(super) fn read(reader: &mut Reader<'_>, btf: &Btf, bytes: &[u8]) -> Result<(
             } else {
                 Scope::Load
             };
-            if !known.contains_key(&key) {
+            if let Entry::Vacant(entry) = known.entry(key) {
                 let access = btf.text(access).context("its access string does not exist");
                 let parsed =
                     access.and_then(|text| Relocation::parse(btf, TypeId::new(root), text, kind));
@@ -88,7 +90,7 @@ pub(super) fn read(reader: &mut Reader<'_>, btf: &Btf, bytes: &[u8]) -> Result<(
                     object.relocations.push(relocation);
                     object.relocations.len() - 1
                 });
-                known.insert(key, index);
+                entry.insert(index);
             }
             let cause = match &known[&key] {
                 _ if !is_aligned => "it points inside an instruction",
