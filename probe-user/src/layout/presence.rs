@@ -232,11 +232,11 @@ impl Sought<'_> {
                 let module = modules.find(|module| kernel.module(module).is_none())?;
                 Some(format!("the module {module} is unreadable"))
             })
-            .or_else(|| is_anywhere.then(|| self.why_in_any_module(kernel))?)
             .or_else(|| {
                 self.why_in_likely_module(kernel)
                     .filter(|_| !extends_vmlinux)
             })
+            .or_else(|| is_anywhere.then(|| self.why_in_any_module(kernel))?)
     }
 
     /// A type that one kernel has in vmlinux or a stock module, another may have in a vendor's
