@@ -116,9 +116,10 @@ impl<'a> Planner<'a> {
         self.hook(program, HookKind::Kprobe, function.name, module);
         // A module can be built out of tree, so a config without it matters only if it is not there.
         let is_not_built = |feature: &Feature| {
-            !obstacles.is_empty()
-                && !(obstacles.iter().all(Obstacle::is_only_doubt)
-                    && self.kernel.has_function(function.name))
+            let is_there = obstacles.is_empty()
+                || (obstacles.iter().all(Obstacle::is_only_doubt)
+                    && self.kernel.has_function(function.name));
+            !is_there
                 && feature.is_in(self.kernel) == Some(false)
                 && module.is_none_or(|module| self.kernel.module(module).is_none())
         };

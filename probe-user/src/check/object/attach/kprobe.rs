@@ -171,7 +171,7 @@ pub(super) fn symbol_finding(
     let kernel = target.kernel;
     let namesakes = namesakes(target, name, module);
     let Some(symbol) = hooked(target, &namesakes) else {
-        return without_symbol(target, name, module);
+        return without_symbol(target, name);
     };
     let rivals: Vec<_> = namesakes
         .iter()
@@ -196,13 +196,10 @@ pub(super) fn symbol_finding(
 }
 
 /// What follows if no list at hand has the function `name`.
-fn without_symbol(target: &Target<'_>, name: &str, module: Option<&str>) -> Option<Finding> {
+fn without_symbol(target: &Target<'_>, name: &str) -> Option<Finding> {
     let kernel = target.kernel;
     let Some((unit, _)) = target.find(|btf| btf.prototype(name)) else {
-        let doubt = target
-            .unseen_function(name)
-            .or_else(|| target.unseen_module(module?));
-        return Some(missing(target, name, doubt));
+        return Some(missing(target, name, target.unseen_function(name)));
     };
     match target.unseen_function(name) {
         _ if kernel.symbols().is_none() => Some(unlisted(name)),
