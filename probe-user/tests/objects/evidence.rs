@@ -146,9 +146,14 @@ fn verdicts_stay_or_become_unknown(series: &str, always_gone: &[&'static str]) {
         for ((program, old), new) in before.iter().zip(after.values()) {
             let is_kept = old.verdict == new.verdict
                 && (old.verdict == "fail" || old.warnings == new.warnings);
+            // Without either list nothing shows a module to be loaded, so it gets a package's warning.
+            let is_reminded = (old.verdict == "ok" && new.verdict == "warn")
+                && new.warnings.iter().eq(["module-not-loaded"])
+                && gone.contains(&"kallsyms")
+                && gone.contains(&"available_filter_functions");
             if new.verdict == "unknown" {
                 became_unknown += usize::from(old.verdict != "unknown");
-            } else if !is_kept {
+            } else if !is_kept && !is_reminded {
                 let change = || format!("{program}: {old:?} became {new:?} without {gone:?}");
                 wrong.entry(program).or_insert_with(change);
             }
