@@ -26,7 +26,7 @@ enum Task {
     },
     /// Run rustfmt, shellcheck, clippy and rustdoc, and allow no warning
     Lint,
-    /// Build the objects in probe-ebpf/objects
+    /// Build the objects in probe-ebpf/objects and probe-user/tests/programs
     BuildEbpf {
         /// Write nothing, and fail if they are stale
         #[arg(long)]

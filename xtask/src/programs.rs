@@ -6,6 +6,7 @@ use std::process::Command;
 
 use anyhow::Result;
 
+use crate::ebpf::test_objects;
 use crate::process::{LONG, Run, SHORT};
 use crate::{cache, files, system, workspace};
 
@@ -24,50 +25,52 @@ fn libbpf() -> Result<PathBuf> {
     Ok(workspace::package_folder("libbpf-sys")?.join("libbpf"))
 }
 
-/// The folder with `NAME.o` and `NAME-VARIANT.o` of each `NAME.bpf.c`, for `bpfel` or `bpfeb`.
+/// The committed `NAME.o` and `NAME-VARIANT.o` of each `NAME.bpf.c`, for `bpfel` or `bpfeb`.
 pub fn objects(target: &str) -> Result<PathBuf> {
-    system::require(PACKAGES)?;
+    test_objects::folder(target)
+}
+
+/// The C programs and their headers.
+pub(crate) fn c_sources() -> Result<Vec<PathBuf>> {
     let mut sources = files::list(&source(""))?;
-    sources.retain(|file| file.is_file());
-    cache::entry(
-        &format!("programs/{target}-{}", cache::key(&sources)?),
-        |folder| {
-            let headers = libbpf()?.join("src");
-            for file in &sources {
-                let Some(stem) = files::name(file)?.strip_suffix(".bpf.c") else {
-                    continue;
-                };
-                let text = files::read_text(file)?;
-                let variants: BTreeSet<_> = text
-                    .lines()
-                    .filter_map(|line| line.strip_prefix(VARIANT))
-                    .chain([""])
-                    .collect();
-                for variant in variants {
-                    let name = format!("{stem}-{variant}");
-                    Command::new("clang-22")
-                        .args([
-                            "-O2",
-                            "-g",
-                            "-Wall",
-                            "-Werror",
-                            "-mcpu=v3",
-                            "-fdebug-compilation-dir=.",
-                            "-target",
-                            target,
-                        ])
-                        .arg(format!("-DVARIANT_{variant}"))
-                        .arg("-isystem")
-                        .arg(&headers)
-                        .args(["-c", files::name(file)?, "-o"])
-                        .arg(folder.join(format!("{}.o", name.trim_end_matches('-'))))
-                        .current_dir(source(""))
-                        .capture(SHORT)?;
-                }
-            }
-            Ok(())
-        },
-    )
+    sources.retain(|file| {
+        files::has_extension(file, "h") || file.to_string_lossy().ends_with(".bpf.c")
+    });
+    Ok(sources)
+}
+
+/// Compiles each variant of each program among `sources` into `folder`.
+pub(crate) fn compile(target: &str, sources: &[PathBuf], folder: &Path) -> Result<()> {
+    system::require(PACKAGES)?;
+    let headers = libbpf()?.join("src");
+    for file in sources {
+        let Some(stem) = files::name(file)?.strip_suffix(".bpf.c") else {
+            continue;
+        };
+        let text = files::read_text(file)?;
+        let variants: BTreeSet<_> = text
+            .lines()
+            .filter_map(|line| line.strip_prefix(VARIANT))
+            .chain([""])
+            .collect();
+        for variant in variants {
+            let name = format!("{stem}-{variant}");
+            Command::new("clang-22")
+                .args(["-O2", "-g", "-Wall", "-Werror", "-mcpu=v3"])
+                .args(["-target", target])
+                // These keep the compiler's version and the builder's paths out of the object.
+                .args(["-fno-ident", "-fdebug-compilation-dir=."])
+                .arg(format!("-ffile-prefix-map={}=libbpf", headers.display()))
+                .arg(format!("-DVARIANT_{variant}"))
+                .arg("-isystem")
+                .arg(&headers)
+                .args(["-c", files::name(file)?, "-o"])
+                .arg(folder.join(format!("{}.o", name.trim_end_matches('-'))))
+                .current_dir(source(""))
+                .capture(SHORT)?;
+        }
+    }
+    Ok(())
 }
 
 /// Builds `loader.c` with libbpf.

@@ -129,6 +129,7 @@ impl Run {
     #[track_caller]
     pub fn prints(self, part: &str) -> Self {
         let stdout = &self.stdout;
+        assert!(!part.is_empty(), "any output contains the empty string");
         assert!(stdout.contains(part), "no `{part}` in:\n{stdout}");
         self
     }
@@ -137,6 +138,7 @@ impl Run {
     #[track_caller]
     pub fn complains(self, part: &str) -> Self {
         let stderr = &self.stderr;
+        assert!(!part.is_empty(), "any output contains the empty string");
         assert!(stderr.contains(part), "no `{part}` in:\n{stderr}");
         self
     }
@@ -159,7 +161,7 @@ pub fn root() -> PathBuf {
 pub fn fixtures() -> Vec<PathBuf> {
     let folder = glob::Pattern::escape(&root().join("fixtures").to_string_lossy());
     let found = glob::glob(&format!("{folder}/*.kcompat.tar.zst")).expect("a valid pattern");
-    let files: Vec<_> = found.flatten().collect();
+    let files: Vec<_> = found.map(Result::unwrap).collect();
     assert!(!files.is_empty(), "there are no fixtures in {folder}");
     files
 }

@@ -10,7 +10,7 @@ use serde_json::Value;
 use super::{Run, Sandbox};
 
 impl Sandbox {
-    /// A sandbox with every object of `xtask/programs`, and their names.
+    /// A sandbox with the committed objects of `xtask/programs`, and their names.
     pub fn with_objects(target: &str) -> (Self, Vec<String>) {
         let (sandbox, mut names) = (Self::new(), Vec::new());
         for file in fs::read_dir(xtask::programs::objects(target).unwrap()).unwrap() {
@@ -18,6 +18,7 @@ impl Sandbox {
             sandbox.write(file.file_name(), fs::read(file.path()).unwrap());
             names.push(file.file_name().into_string().unwrap());
         }
+        assert!(!names.is_empty(), "there are no objects for {target}");
         names.sort();
         (sandbox, names)
     }
@@ -27,22 +28,36 @@ impl Sandbox {
     }
 }
 
+/// The items of a JSON array, which must have some: a loop over none would assert nothing.
+#[track_caller]
 pub fn list(value: &Value) -> &[Value] {
-    value.as_array().map_or(&[], Vec::as_slice)
+    let items = list_or_empty(value);
+    assert!(!items.is_empty(), "the array is empty");
+    items
+}
+
+/// The items of a JSON array that may have none. A missing field is still an error.
+#[track_caller]
+pub fn list_or_empty(value: &Value) -> &[Value] {
+    match value.as_array() {
+        Some(items) => items,
+        None => panic!("not an array: {:.200}", value.to_string()),
+    }
 }
 
 impl Run {
     /// For each program, its verdict and codes on each kernel: `ok | fail field-missing`.
+    #[track_caller]
     pub fn verdicts(&self) -> BTreeMap<String, String> {
         let mut all = BTreeMap::<_, Vec<_>>::new();
         for result in list(&self.json()["results"]) {
-            let codes = list(&result["findings"])
+            let codes = list_or_empty(&result["findings"])
                 .iter()
                 .map(|finding| &finding["code"]);
             let mut words: Vec<_> = [&result["verdict"]]
                 .into_iter()
                 .chain(codes)
-                .filter_map(Value::as_str)
+                .map(|word| word.as_str().expect("a verdict or a code"))
                 .collect();
             let mut seen = BTreeSet::new();
             words.retain(|&word| seen.insert(word));
@@ -55,21 +70,20 @@ impl Run {
             .collect()
     }
 
-    /// Demands these verdicts, which are lines of `PROGRAM: VERDICTS`.
+    /// Demands these verdicts, which are one or more lines of `PROGRAM: VERDICTS`.
     #[track_caller]
     pub fn judges(self, expected: &str) -> Self {
-        let found = self.verdicts();
-        let lines = expected
-            .lines()
-            .filter_map(|line| line.trim().split_once(": "));
-        let wrong = lines.filter(|&(program, verdicts)| {
-            found.get(program).map(String::as_str) != Some(verdicts)
-        });
-        let wrong: Vec<_> = wrong
-            .map(|(program, verdicts)| {
-                format!("{program}: {:?}, and not {verdicts}", found.get(program))
-            })
-            .collect();
+        assert!(!expected.trim().is_empty(), "no verdict is expected");
+        let (found, mut wrong) = (self.verdicts(), Vec::new());
+        for line in expected.trim().lines() {
+            let Some((program, verdicts)) = line.trim().split_once(": ") else {
+                panic!("`{line}` is not `PROGRAM: VERDICTS`");
+            };
+            let actual = found.get(program).map_or("no result", String::as_str);
+            if found.get(program).is_none_or(|found| found != verdicts) {
+                wrong.push(format!("{program}: expected {verdicts}, got {actual}"));
+            }
+        }
         assert!(wrong.is_empty(), "{}", wrong.join("\n"));
         self
     }

@@ -16,6 +16,7 @@ pub fn check(name: &str, documents: &[Value]) {
 
 #[track_caller]
 pub fn check_against(schema: &[u8], documents: &[Value]) {
+    assert!(!documents.is_empty(), "there is no document to validate");
     let schema = serde_json::from_slice(schema).unwrap();
     let (mut schemas, mut compiler) = (boon::Schemas::new(), boon::Compiler::new());
     compiler.add_resource("urn:schema", schema).unwrap();

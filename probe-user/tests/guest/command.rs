@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use xtask::reads;
 
 use crate::{
-    common::schema,
+    common::{programs::list, schema},
     lab::{self, Left, Recording, assert_same},
 };
 
@@ -98,6 +98,9 @@ fn judge_hostile_hosts(left: &Left) {
         table(&locked, "checks", "name", "verdict")["lockdown"],
         "fail"
     );
+    let findings = list(&locked["results"][0]["findings"]);
+    let is_refusal = |finding: &Value| finding["code"] == "attach-refused";
+    assert!(findings.iter().any(is_refusal), "{findings:?}");
     left.run("locked-trace").exits(125).complains("locked down");
 
     for name in ["no-btf", "no-btf-check"] {

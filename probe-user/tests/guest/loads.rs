@@ -61,10 +61,12 @@ pub fn run(test: &str) {
         } else {
             result["verdict"] == "fail"
         };
-        let patched = list(&result["relocations"])
-            .iter()
-            .filter(|_| works && load["object"] == "relocations.o");
-        let mut wrong = patched.filter(|one| {
+        let patched = if works && load["object"] == "relocations.o" {
+            list(&result["relocations"])
+        } else {
+            &[]
+        };
+        let mut wrong = patched.iter().filter(|one| {
             load["values"][one["instruction"].as_u64().unwrap() as usize] != one["value"]
         });
         (!is_right || wrong.next().is_some()).then(|| format!("{load}\n{result}"))

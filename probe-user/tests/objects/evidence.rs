@@ -9,7 +9,10 @@ use std::{
 
 use serde_json::{Value, json};
 
-use crate::common::{Run, Sandbox, fixtures, programs::list};
+use crate::common::{
+    Run, Sandbox, fixtures,
+    programs::{list, list_or_empty},
+};
 
 const MANIFEST: &str = "kcompat-fixture.json";
 const LEFT_OUT: &str = "kcompat-left-out.bin";
@@ -106,7 +109,7 @@ fn outcomes(sandbox: &Sandbox, objects: &[String], gone: &[&str]) -> BTreeMap<St
     fs::remove_dir_all(sandbox.path("k")).unwrap();
     let text = |value: &Value| value.as_str().unwrap().to_owned();
     let outcome = |result: &Value| {
-        let findings = list(&result["findings"]).iter();
+        let findings = list_or_empty(&result["findings"]).iter();
         let warnings = findings.filter(|finding| finding["verdict"] == "warn");
         let outcome = Outcome {
             verdict: text(&result["verdict"]),

@@ -5,7 +5,7 @@ use serde_json::json;
 use crate::common::{
     Sandbox,
     btf::{Btf, FLAG, Id, bitfield, kind},
-    programs::list,
+    programs::{list, list_or_empty},
 };
 
 /// Adds a type to a file.
@@ -76,7 +76,7 @@ fn all_agree(sandbox: &Sandbox, members: usize, case: &str) {
         .kcompat("show s -k old -k new --format json")
         .exits(0)
         .json();
-    let in_whole = list(&whole["items"])
+    let in_whole = list_or_empty(&whole["items"])
         .iter()
         .find(|item| item["name"] == "s");
     let changes = &named["items"][0]["changes"];

@@ -4,7 +4,12 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
-use crate::common::{Run, Sandbox, btf::Btf, programs::list, schema};
+use crate::common::{
+    Run, Sandbox,
+    btf::Btf,
+    programs::{list, list_or_empty},
+    schema,
+};
 
 /// Each change as `KIND NAME: CHANGE PATH`, with the new name of what was renamed.
 fn changes(document: &Value) -> Vec<String> {
@@ -30,9 +35,12 @@ fn changes(document: &Value) -> Vec<String> {
                 .collect::<Vec<_>>()
                 .join(" ")
         };
-        list(&item["changes"]).iter().map(words).collect()
+        list_or_empty(&item["changes"]).iter().map(words).collect()
     };
-    list(&document["items"]).iter().flat_map(of_item).collect()
+    list_or_empty(&document["items"])
+        .iter()
+        .flat_map(of_item)
+        .collect()
 }
 
 #[test]

@@ -9,7 +9,10 @@ use std::{
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::common::{Run, Sandbox, programs::list};
+use crate::common::{
+    Run, Sandbox,
+    programs::{list, list_or_empty},
+};
 
 const ANONYMOUS: &str = "(anon)";
 
@@ -278,12 +281,12 @@ fn compare(series: [&str; 2], modules: &[&str]) -> usize {
         series.map(|one| read(&sandbox, &format!("k{one}"), modules, series[0] == "5.10"));
     let line = format!("diff k{} k{} --format json", series[0], series[1]);
     let document = sandbox.kcompat(&line).exits(1).json();
-    assert_eq!(list(&document["unknown"]).len(), 0);
+    assert_eq!(list_or_empty(&document["unknown"]).len(), 0);
 
     let mut reported = BTreeMap::<Key, Vec<&Value>>::new();
     for item in list(&document["items"]) {
         let [kind, name] = ["kind", "name"].map(|field| item[field].as_str().unwrap());
-        for change in list(&item["changes"]) {
+        for change in list_or_empty(&item["changes"]) {
             reported.entry(key(kind, name)).or_default().push(change);
             if change["change"] == "renamed" && change["path"] == "" {
                 reported

@@ -1,7 +1,8 @@
-//! The eBPF objects that are committed in `probe-ebpf/objects`.
+//! The eBPF objects that are committed in `probe-ebpf/objects` and `probe-user/tests/programs`.
 
 mod compile;
 mod samples;
+pub mod test_objects;
 pub(crate) mod toolchain;
 
 use std::fs;
@@ -22,6 +23,7 @@ const ARCHES: [(&str, &str); 2] = [("amd64.o", "x86_64"), ("arm64.o", "aarch64")
 
 /// Builds the objects, and replaces those that changed.
 pub fn build() -> Result<()> {
+    test_objects::build()?;
     let folder = workspace::root().join(OBJECTS);
     files::create_dir(&folder)?;
     for (name, object) in changed_objects()? {
@@ -33,6 +35,7 @@ pub fn build() -> Result<()> {
 
 /// Fails if the objects in the checkout are not what its source builds.
 pub fn check() -> Result<()> {
+    test_objects::check()?;
     let stale: Vec<_> = changed_objects()?
         .into_iter()
         .map(|(name, _)| name)

@@ -6,9 +6,9 @@ use std::process::Command;
 use anyhow::Result;
 
 use super::compile::Compiler;
-use super::toolchain;
+use super::{test_objects, toolchain};
 use crate::process::{LONG, Run, SHORT};
-use crate::{cache, files, programs, system, workspace};
+use crate::{cache, files, system, workspace};
 
 /// The series whose layouts are compiled in.
 const SERIES: &str = "6.1";
@@ -72,27 +72,23 @@ fn cargo(compiler: &Compiler, subcommand: &str) -> Result<Command> {
 
 /// The folder with `fixed-layout` and `read-format`, and with `stripped`, which is the first less its types.
 pub fn samples() -> Result<PathBuf> {
+    test_objects::folder("aya")
+}
+
+/// Builds the files of [`samples`] into `folder`.
+pub(super) fn compile(folder: &Path) -> Result<()> {
     system::require(super::PACKAGES)?;
-    let key = cache::key(&files::list(&programs::source("aya"))?)?;
-    cache::entry(&format!("programs/aya-{key}"), |folder| {
-        let compiler = Compiler::new()?;
-        for name in ["fixed-layout", "read-format"] {
-            files::copy(
-                &compiler.link(cargo(&compiler, "build")?.args(["--bin", name]))?,
-                &folder.join(name),
-            )?;
-        }
-        toolchain::objcopy()
-            .args([
-                "--strip-debug",
-                "--remove-section=*.BTF*",
-                "fixed-layout",
-                "stripped",
-            ])
-            .current_dir(folder)
-            .capture(SHORT)
-            .map(drop)
-    })
+    let compiler = Compiler::new()?;
+    for name in ["fixed-layout", "read-format"] {
+        let linked = compiler.link(cargo(&compiler, "build")?.args(["--bin", name]))?;
+        files::write(&folder.join(name), files::read(&linked)?)?;
+    }
+    toolchain::objcopy()
+        .args(["--strip-debug", "--remove-section=*.BTF*"])
+        .args(["fixed-layout", "stripped"])
+        .current_dir(folder)
+        .capture(SHORT)
+        .map(drop)
 }
 
 pub(super) fn clippy(compiler: &Compiler) -> Result<()> {
