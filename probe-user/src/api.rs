@@ -3,12 +3,7 @@
 use std::ffi::OsStr;
 
 use anyhow::{Context as _, Result};
-
-use crate::{
-    kernel::{Kernel, KernelSet},
-    layout,
-    source::Spec,
-};
+use kcompat_kernel::{Kernel, KernelSet, lookup, source::Spec};
 
 /// The offset in bytes of a member on the running kernel. See [`Layouts::offset_of`].
 ///
@@ -60,7 +55,7 @@ impl Layouts {
     /// Also if the type belongs to a module that has no BTF, such as a vendor's: the offset in the
     /// stock kernel's copy of the type may then be wrong.
     pub fn offset_of(&self, path: &str) -> Result<u64> {
-        let member = layout::find_member(&self.0, path)?;
+        let member = lookup::find_member(&self.0, path)?;
         let offset = member
             .offset
             .whole_bytes()

@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use crate::process::{LONG, Run};
 use crate::{cache, files, system, test, workspace};
 
-/// As `kcompat::fuzz::run` names them.
+/// As `kcompat_fuzz::run` names them.
 const TARGETS: [&str; 10] = [
     "archive",
     "btf",

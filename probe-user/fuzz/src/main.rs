@@ -7,5 +7,5 @@ static TARGET: LazyLock<String> =
     LazyLock::new(|| env::var("KCOMPAT_FUZZ_TARGET").unwrap_or_default());
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
-    kcompat::fuzz::run(&TARGET, bytes);
+    kcompat_fuzz::run(&TARGET, bytes);
 });

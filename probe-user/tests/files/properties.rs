@@ -145,7 +145,7 @@ fn seeds() -> Vec<(&'static str, Vec<Vec<u8>>)> {
 fn every_seed_is_accepted() {
     for (target, seeds) in seeds() {
         for (index, seed) in seeds.iter().enumerate() {
-            assert!(kcompat::fuzz::run(target, seed), "{target} {index}");
+            assert!(kcompat_fuzz::run(target, seed), "{target} {index}");
             if let Some(folder) = env::var_os("KCOMPAT_SEEDS") {
                 let folder = Path::new(&folder).join(target);
                 fs::create_dir_all(&folder).unwrap();
@@ -171,7 +171,7 @@ fn damage_is_refused_or_survived() {
                     _ => bytes[at] ^= 1 << random.u8(..8),
                 }
             }
-            refused += usize::from(!kcompat::fuzz::run(target, &bytes));
+            refused += usize::from(!kcompat_fuzz::run(target, &bytes));
         }
         assert!(0 < refused && refused < ROUNDS, "{target}: {refused}");
     }

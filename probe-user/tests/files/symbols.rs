@@ -2,11 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use kcompat::{
-    check::{self, Selection, Verdict},
-    kernel::{Kernel, KernelSet},
+use kcompat_kernel::{
+    Kernel, KernelSet,
     source::{Cache, Spec},
 };
+use kcompat_report::Verdict;
+use kcompat_trace::plan::Selection;
+
 use xtask::{debian, lab::Guest};
 
 #[track_caller]
@@ -76,7 +78,7 @@ fn agrees_with_the_booted_kernel(series: &str, arch: &str) {
 
     // And so the plans agree, with no boot.
     let [expected, found] =
-        [booted, packed].map(|kernel| check::builtin(kernel, &Selection::default()));
+        [booted, packed].map(|kernel| kcompat_trace::plan::check(kernel, &Selection::default()));
     for (expected, found) in expected.iter().zip(&found) {
         assert_eq!(
             (found.verdict, &found.plan.hooks),

@@ -2,7 +2,8 @@
 
 use std::process::Command;
 
-use kcompat::source::{self, Cache, KernelFiles, Spec};
+use kcompat_kernel::source::{self, Cache, KernelFiles, Spec};
+
 use serde_json::{Value, json};
 
 use crate::common::{Run, Sandbox, btf::Btf};

@@ -2,14 +2,12 @@
 
 use std::path::PathBuf;
 
-use kcompat::{
-    btf::Kind,
-    kernel::{
-        Kernel, KernelSet,
-        record::Record,
-        tracepoint::{self, SYSCALLS},
-    },
+use kcompat_btf::Kind;
+use kcompat_kernel::{
+    Kernel, KernelSet,
+    record::Record,
     source::{Cache, Spec},
+    tracepoint::{self, SYSCALLS},
 };
 
 use crate::lab::{self, Left};

@@ -353,7 +353,7 @@ fn symbols_without_variables_do_not_show_the_kernels_deny_lists() {
 
 #[test]
 fn the_list_of_barred_functions_has_those_of_every_bundled_kernel() {
-    let known = include_str!("../../src/check/facts/nokprobe.txt");
+    let known = include_str!("../../crates/releases/src/nokprobe.txt");
     let known: BTreeSet<_> = known.split_whitespace().collect();
     let mut seen = 0;
     for fixture in fixtures() {

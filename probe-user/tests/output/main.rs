@@ -7,7 +7,6 @@ mod common;
 mod changes;
 mod diff;
 mod files;
-mod imports;
 mod manual;
 mod metrics;
 mod names;

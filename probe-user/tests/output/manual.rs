@@ -2,7 +2,7 @@
 
 use std::{env, fs, path::PathBuf, process::Command};
 
-use kcompat::check::Code;
+use kcompat_report::Code;
 
 use crate::common::{KCOMPAT, Run, Sandbox, fixture, manual, root};
 

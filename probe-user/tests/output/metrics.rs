@@ -5,10 +5,10 @@ use std::{
     process::Command,
 };
 
-use kcompat::{
+use kcompat_trace::{
     plan::Probe,
-    report::metrics::Metrics,
-    trace::{Counter, Read, Record},
+    runtime::{Counter, Read, Record},
+    view::metrics::Metrics,
 };
 
 use crate::common::{Run, Sandbox, root};

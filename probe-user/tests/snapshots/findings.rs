@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use kcompat::check::Code;
+use kcompat_report::Code;
 
 use crate::{
     common::{Sandbox, btf::Btf},

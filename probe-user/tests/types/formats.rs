@@ -8,7 +8,7 @@ use crate::common::{Sandbox, root, schema};
 
 #[test]
 fn the_published_schemas_are_current() {
-    for (name, generated) in kcompat::report::schemas() {
+    for (name, generated) in schemas() {
         let text = serde_json::to_string_pretty(&generated).unwrap() + "\n";
         if env::var_os("KCOMPAT_BLESS").is_some() {
             fs::write(schema::path(name), &text).unwrap();
@@ -103,4 +103,30 @@ fn a_fixture_of_a_later_version_asks_for_an_upgrade() {
         .exits(2)
         .complains("version 99")
         .complains("upgrade kcompat");
+}
+
+fn schemas() -> [(&'static str, schemars::Schema); 7] {
+    use kcompat_compare::view::{diff, show};
+    use kcompat_report::{
+        json::{Document, KernelEntry, schema},
+        kernels, verdicts,
+    };
+    use kcompat_trace::{
+        runtime::Record,
+        view::{doctor, summary},
+    };
+
+    type Of<Body> = Document<KernelEntry<'static>, Body>;
+    [
+        ("show", schema::<Of<show::json::Body<'_>>>()),
+        ("check", schema::<Of<verdicts::json::Body<'_>>>()),
+        (
+            "kernels",
+            schema::<Document<kernels::Entry<'_>, kernels::Body>>(),
+        ),
+        ("doctor", schema::<Of<doctor::Body<'_>>>()),
+        ("diff", schema::<Of<diff::json::Body<'_>>>()),
+        ("report", schema::<Of<summary::json::Body<'_>>>()),
+        ("recording", schema::<Record>()),
+    ]
 }

@@ -2,10 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use kcompat::{
-    btf::{self, Kind},
-    layout::{self, Builder, Member, What},
+use kcompat_btf::{
+    self as btf, Kind,
+    layout::{Builder, Member},
 };
+use kcompat_compare::layouts::{self, What};
 
 use crate::common::btf::Btf;
 
@@ -61,7 +62,7 @@ fn the_changes_name_exactly_the_members_that_differ() {
             .collect();
         for (from, to) in [(&old, &new), (&new, &old)] {
             let mut named = BTreeSet::new();
-            for change in layout::compare(&build(from), &build(to)) {
+            for change in layouts::compare(&build(from), &build(to)) {
                 named.insert(change.path);
                 if let What::Renamed { to } = change.what {
                     named.insert(to);

@@ -3,6 +3,7 @@
 use std::process::Command;
 
 use kcompat::Layouts;
+
 use serde_json::{Value, json};
 
 use crate::common::{Run, Sandbox, btf::Btf};

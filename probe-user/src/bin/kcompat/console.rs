@@ -3,7 +3,7 @@
 use std::io::{self, Write as _};
 
 use anstyle::{AnsiColor, Style};
-use kcompat::report::clean;
+use kcompat_report::clean;
 
 pub fn error(message: &str) {
     say(AnsiColor::Red.on_default().bold(), "error", message);

@@ -1,7 +1,8 @@
 //! `kcompat diff`.
 
 use anyhow::{Result, anyhow};
-use kcompat::{diff::Diff, kernel::Kernel, report::diff::View};
+use kcompat_compare::{diff::Diff, view::diff::View};
+use kcompat_kernel::Kernel;
 
 use crate::{args, console, output, progress::Progress, show, sources, status::Status};
 

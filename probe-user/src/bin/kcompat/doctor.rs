@@ -1,14 +1,14 @@
 //! `kcompat doctor`.
 
 use anyhow::Result;
-use kcompat::{doctor, report};
+use kcompat_trace::doctor;
 
 use crate::{args::Doctor, output, status::Status};
 
 pub fn run(args: &Doctor) -> Result<Status> {
     output::refuse_to_overwrite(&args.output, &[])?;
     let diagnosis = doctor::examine(&args.probes.selection());
-    let render = |format| report::doctor::render(&diagnosis, format);
+    let render = |format| kcompat_trace::view::doctor::render(&diagnosis, format);
     let delivered = output::deliver(&args.output, true, &[], render);
     Ok(if diagnosis.is_traceable {
         delivered

@@ -6,11 +6,8 @@ use std::{
 };
 
 use anyhow::{Context as _, Result, ensure};
-use kcompat::{
-    kernel::{self, Keep, Kernel},
-    report::clean,
-    source::fixture,
-};
+use kcompat_kernel::{self as kernel, Keep, Kernel, source::fixture};
+use kcompat_report::clean;
 use rayon::prelude::*;
 use same_file::is_same_file;
 
@@ -45,7 +42,7 @@ pub fn run(args: &Import) -> Result<Status> {
         .map(|kernel| kernel.visit(|kernel| kernel::to_fixture(kernel, &keep)))
         .collect();
 
-    kcompat::check_mapped_files()?;
+    kcompat_btf::blob::check_mapped_files()?;
 
     let mut inputs = sources::paths(&set);
     inputs.extend(all.overlay);

@@ -1,7 +1,8 @@
 //! `kcompat kernels`.
 
 use anyhow::Result;
-use kcompat::{kernel::Kernel, report};
+use kcompat_kernel::Kernel;
+use kcompat_report as report;
 use rayon::prelude::*;
 
 use crate::{

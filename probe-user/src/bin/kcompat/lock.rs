@@ -3,7 +3,7 @@
 use std::fs;
 
 use anyhow::{Result, bail, ensure};
-use kcompat::{layout::Page, lock};
+use kcompat_compare::{layouts::Page, lock};
 
 use crate::{
     args::Lock,
@@ -64,7 +64,7 @@ pub fn run(args: &Lock) -> Result<Status> {
     output::save(&path, text.as_bytes())?;
     console::status(&format!(
         "pinned {} in {name}",
-        kcompat::layout::phrase::count(page.items.len(), "name")
+        kcompat_report::words::count(page.items.len(), "name")
     ));
     Ok(Status::Done)
 }

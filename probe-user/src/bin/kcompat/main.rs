@@ -42,7 +42,7 @@ fn main() -> ExitCode {
     } else {
         Status::Trouble.code()
     };
-    kcompat::guard_mapped_files(failure);
+    kcompat_btf::blob::guard_mapped_files(failure);
     let code = match Cli::try_parse_from(words) {
         Ok(cli) => run(&cli).unwrap_or_else(|error| {
             console::error(&format!("{error:#}"));
@@ -83,7 +83,7 @@ fn run(cli: &Cli) -> Result<u8> {
         #[cfg(not(target_os = "linux"))]
         Command::Trace(_) | Command::Doctor(_) => anyhow::bail!("tracing needs Linux"),
     };
-    kcompat::check_mapped_files()?;
+    kcompat_btf::blob::check_mapped_files()?;
     status.map(Status::code)
 }
 

@@ -7,9 +7,9 @@ use std::{
 };
 
 use anyhow::{Context as _, Result};
-use kcompat::{
-    report::summary::{self, csv::Rows},
+use kcompat_trace::{
     summary::Summary,
+    view::summary::{self, csv::Rows},
 };
 
 use crate::{

@@ -3,10 +3,11 @@
 use std::{ffi::OsStr, path::Path};
 
 use anyhow::Result;
-use kcompat::{
-    layout::{Item, Page, Presence, Query},
-    report::show::View,
+use kcompat_compare::{
+    layouts::{Item, Page},
+    view::show::View,
 };
+use kcompat_kernel::lookup::{Presence, Query};
 
 use crate::{
     args::Show,

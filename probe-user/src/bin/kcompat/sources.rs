@@ -6,9 +6,8 @@ use std::{
 };
 
 use anyhow::{Result, bail, ensure};
-use kcompat::{
-    kernel::{Kernel, KernelSet},
-    layout::phrase,
+use kcompat_kernel::{
+    Kernel, KernelSet,
     source::{Cache, Overlay, Spec},
 };
 
@@ -72,7 +71,7 @@ pub fn open_pair(values: [&OsString; 2], overlay: &[PathBuf]) -> Result<KernelSe
             "{} holds {} kernels; choose one of {}",
             value.display(),
             labels.len(),
-            phrase::some_of(&labels, 8, ", ")
+            kcompat_report::words::some_of(&labels, 8, ", ")
         );
         Ok(set)
     };

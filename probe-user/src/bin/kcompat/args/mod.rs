@@ -8,10 +8,8 @@ use clap::{
     Args, Parser, Subcommand, ValueEnum,
     builder::{PossibleValuesParser, TypedValueParser},
 };
-use kcompat::{
-    check::{Selection, Setting},
-    plan::{Options, Probe},
-};
+use kcompat_check::Setting;
+use kcompat_trace::plan::{Options, Probe, Selection};
 
 pub use self::output::{Format, Output};
 use self::output::{PAGE, PLAIN, SUMMARY, VERDICTS};
@@ -270,7 +268,7 @@ pub struct Trace {
     #[arg(long)]
     pub fail_on_loss: bool,
     /// The size of each probe's ring buffer, in KiB
-    #[arg(long, value_name = "KIB", default_value_t = kcompat::trace::DEFAULT_RING_KIB, value_parser = clap::value_parser!(u32).range(4..=1 << 20))]
+    #[arg(long, value_name = "KIB", default_value_t = kcompat_trace::runtime::DEFAULT_RING_KIB, value_parser = clap::value_parser!(u32).range(4..=1 << 20))]
     pub ring_kib: u32,
     /// Serve Prometheus metrics on this port of loopback, or on an address such as 0.0.0.0:9879
     #[arg(long, value_name = "ADDRESS")]

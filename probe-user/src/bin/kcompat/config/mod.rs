@@ -11,11 +11,9 @@ use std::{
 
 use anyhow::{Context as _, Result, anyhow, bail, ensure};
 use glob::Pattern;
-use kcompat::{
-    check::{Accept, Code, KernelFilter, ObjectFilter, Policy, Rule, Setting},
-    kernel::text,
-    source::Spec,
-};
+use kcompat_check::{Accept, KernelFilter, ObjectFilter, Policy, Rule, Setting};
+use kcompat_kernel::{source::Spec, text};
+use kcompat_report::Code;
 use toml::{Spanned, Value};
 
 use self::file::{File, Globals, Names};

@@ -10,7 +10,7 @@ use std::{
 };
 
 use anyhow::{Context as _, Result, ensure};
-use kcompat::report;
+use kcompat_report as report;
 
 pub use self::{
     atomic::{AtomicFile, save},

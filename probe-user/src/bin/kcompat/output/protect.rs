@@ -7,7 +7,7 @@ use std::{
 };
 
 use anyhow::{Context as _, Result, bail};
-use kcompat::source::{Evidence, Syntax};
+use kcompat_kernel::source::{Evidence, Syntax};
 use same_file::is_same_file;
 
 use super::atomic::regular_file;

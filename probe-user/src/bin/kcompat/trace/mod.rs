@@ -11,10 +11,7 @@ use std::{
 };
 
 use anyhow::{Result, ensure};
-use kcompat::{
-    report,
-    trace::{self, End, Filter, Record, Settings, Tracer},
-};
+use kcompat_trace::runtime::{self as trace, End, Filter, Record, Settings, Tracer};
 
 use self::{child::Child, signals::Signals, sink::Sink};
 use crate::{
@@ -43,7 +40,7 @@ pub fn run(args: &Trace) -> Result<u8> {
         count: args.count,
     })?;
     let mut sink = Sink::open(args)?;
-    let announcement = report::trace::announcement(&start);
+    let announcement = kcompat_trace::view::live::announcement(&start);
     sink.write(&Record::Start(start))?;
     if let Some((listener, metrics)) = listener.zip(sink.exposition()) {
         console::note(&format!(
@@ -84,7 +81,7 @@ pub fn run(args: &Trace) -> Result<u8> {
     }
 
     let end = recorded?;
-    console::status(&report::trace::summary(&end));
+    console::status(&kcompat_trace::view::live::summary(&end));
     ensure!(
         !(args.fail_on_loss && end.lost > 0),
         "reads were lost; if the cause is ring-full, raise --ring-kib or narrow the trace with a filter"

@@ -7,12 +7,9 @@ use std::{
 };
 
 use anyhow::{Context as _, Result, ensure};
-use kcompat::{
-    report::{
-        self,
-        metrics::{Exposition, Metrics},
-    },
-    trace::Record,
+use kcompat_trace::{
+    runtime::Record,
+    view::metrics::{Exposition, Metrics},
 };
 
 use crate::{
@@ -84,7 +81,7 @@ impl Sink {
     }
 
     pub fn write(&mut self, record: &Record) -> Result<()> {
-        for note in report::trace::notes(record) {
+        for note in kcompat_trace::view::live::notes(record) {
             console::note(&note);
         }
         if let Some(metrics) = &mut self.metrics {
@@ -95,13 +92,13 @@ impl Sink {
             self.stdout.as_ref().map(|(format, _)| *format),
         );
         if self.recording.is_some() || printed == Some(TraceFormat::Jsonl) {
-            report::trace::json_line(record, &mut line)?;
+            kcompat_trace::view::live::json_line(record, &mut line)?;
         }
         if let Some((path, file)) = &mut self.recording {
             file.write_all(&line).with_context(|| cannot_write(path))?;
         }
         if printed == Some(TraceFormat::Text) {
-            line = report::trace::table_line(record)
+            line = kcompat_trace::view::live::table_line(record)
                 .unwrap_or_default()
                 .into_bytes();
         }

@@ -1,0 +1,170 @@
+//! From BTF to [`Shape`]s.
+
+use std::sync::Arc;
+
+use anyhow::{Context as _, Result, ensure};
+use foldhash::HashMap;
+
+use super::{Body, Member, Pointee, Shape, spell};
+use crate::{Bits, Btf, Bytes, MAX_DEPTH, Scalar, Type, TypeId};
+
+/// The most members that one type may have at every depth. Nested unions can multiply them.
+const MAX_WEIGHT: u64 = 1_000_000;
+
+/// Builds the shapes of one BTF, each once.
+pub struct Builder<'a> {
+    btf: &'a Btf,
+    built: HashMap<TypeId, Arc<Shape>>,
+    /// The types that are being built, the outermost first.
+    path: Vec<TypeId>,
+}
+
+impl<'a> Builder<'a> {
+    pub fn new(btf: &'a Btf) -> Self {
+        Self {
+            btf,
+            built: HashMap::default(),
+            path: Vec::new(),
+        }
+    }
+
+    /// The definition `id`, as a member that has its name: a typedef is spelled as its target.
+    pub fn definition(&mut self, name: &str, id: TypeId) -> Result<Member> {
+        let id = match self.btf.get(id)? {
+            Type::Typedef { target, .. } => target,
+            _ => id,
+        };
+        self.path.clear();
+        self.member(name, id)
+    }
+
+    fn member(&mut self, name: &str, id: TypeId) -> Result<Member> {
+        Ok(Member {
+            name: name.to_owned(),
+            shape: self.shape(id)?,
+            spelling: spell::spell(self.btf, id)?,
+            offset: Bits(0),
+            width: None,
+        })
+    }
+
+    fn shape(&mut self, id: TypeId) -> Result<Arc<Shape>> {
+        let (given, id) = (id, self.btf.resolve(id)?);
+        // Anonymous types that are alike are one in BTF, and only their typedefs tell them apart.
+        let alias = self
+            .btf
+            .is_anonymous(id)
+            .then(|| self.btf.last_typedef(given))
+            .flatten();
+        let key = alias.unwrap_or(id);
+        if let Some(shape) = self.built.get(&key) {
+            return Ok(Arc::clone(shape));
+        }
+        let ty = self.btf.get(id)?;
+        let name = match (&ty, alias) {
+            (_, Some(alias)) => self.btf.name_of(alias).to_owned(),
+            (Type::Record { kind, name, .. }, _) if !name.is_empty() => {
+                format!("{} {name}", kind.keyword())
+            }
+            (Type::Enum { name, .. }, _) if !name.is_empty() => format!("enum {name}"),
+            _ => String::new(),
+        };
+        self.path.push(id);
+        if self.path.len() > MAX_DEPTH + 1 {
+            return Err(Btf::nesting_error(&self.path));
+        }
+        let (size, body) = match ty {
+            Type::Function { prototype, .. } => {
+                let shape = self.shape(prototype);
+                self.path.pop();
+                return shape;
+            }
+            ty => self.body(id, ty)?,
+        };
+        self.path.pop();
+        ensure!(
+            body.weight() <= MAX_WEIGHT,
+            "a type has more than 1,000,000 members at all depths, which is the limit"
+        );
+        let mut shape = Shape::new(size, body);
+        shape.name = name;
+        let shape = Arc::new(shape);
+        // What it holds may have been built before, and so was not on the path.
+        if shape.height > MAX_DEPTH + 1 {
+            return Err(Btf::nesting_error(&[]));
+        }
+        self.built.insert(key, Arc::clone(&shape));
+        Ok(shape)
+    }
+
+    fn body(&mut self, id: TypeId, ty: Type<'_>) -> Result<(Bytes, Body)> {
+        Ok(match ty {
+            Type::Int { size, .. } => match self.btf.scalar(id) {
+                Some(Scalar::Integer(kind)) => (size, Body::Integer(Some(kind))),
+                _ => (size, Body::Float { is_int_kind: true }),
+            },
+            Type::Float { size, .. } => (size, Body::Float { is_int_kind: false }),
+            Type::Pointer(target) => (
+                self.btf.pointer_size(),
+                Body::Pointer(Pointee::of(self.btf, target)?),
+            ),
+            Type::Array { element, len } => {
+                let element = self.shape(element)?;
+                let size = element
+                    .size
+                    .0
+                    .checked_mul(len)
+                    .filter(|&size| size <= u64::from(u32::MAX));
+                (
+                    Bytes(size.context("the BTF is damaged: an array is larger than 4 GiB")?),
+                    Body::Array { len, element },
+                )
+            }
+            Type::Record {
+                kind, size, fields, ..
+            } => {
+                let mut members = Vec::with_capacity(fields.len());
+                for field in fields {
+                    let member = self.member(field.name, field.ty)?;
+                    members.push(Member {
+                        offset: field.offset,
+                        width: field.width,
+                        ..member
+                    });
+                }
+                (size, Body::Record { kind, members })
+            }
+            Type::Enum { size, values, .. } => {
+                let values = values
+                    .into_iter()
+                    .map(|(name, value)| (name.to_owned(), value));
+                (
+                    size,
+                    Body::Enum {
+                        values: values.collect(),
+                        is_signed: self.btf.is_signed_enum(id),
+                    },
+                )
+            }
+            Type::Prototype {
+                returns,
+                parameters,
+                variadic,
+            } => {
+                let returns = Box::new(self.member("return", returns)?);
+                let parameters = parameters
+                    .into_iter()
+                    .map(|(name, ty)| self.member(name, ty));
+                (
+                    Bytes(0),
+                    Body::Function {
+                        returns,
+                        parameters: parameters.collect::<Result<_>>()?,
+                        variadic,
+                    },
+                )
+            }
+            _ => (Bytes(0), Body::Opaque),
+        })
+    }
+}

@@ -1,0 +1,88 @@
+//! The system calls that need `unsafe`.
+#![expect(
+    unsafe_code,
+    reason = "memory maps, signals and perf events have no safe interface"
+)]
+
+use std::{fs::File, io};
+
+use memmap2::Mmap;
+
+/// Maps a whole file for reading.
+pub fn map_file(file: &File) -> io::Result<Mmap> {
+    // SAFETY: the map is sound while nobody changes the file in place. The cache only ever
+    // replaces its files by renaming. A user's file is mapped only by a program that has
+    // installed `blob::guard_mapped_files`, which turns such a change into an error.
+    unsafe { Mmap::map(file) }
+}
+
+/// The effective user's id.
+#[cfg(unix)]
+pub fn user() -> u32 {
+    // SAFETY: this is `geteuid(2)`'s prototype, and the call cannot fail.
+    unsafe extern "C" {
+        safe fn geteuid() -> u32;
+    }
+    geteuid()
+}
+
+#[cfg(not(unix))]
+pub fn user() -> u32 {
+    0
+}
+
+/// Has a fault in a mapped file (`SIGBUS`) print what `explain` gives, and exit with `status`.
+/// `explain` runs in the thread that faulted, and must take no lock that is held while a map is read.
+#[cfg(target_os = "linux")]
+pub fn exit_on_bus_error(explain: fn() -> String, status: u8) -> io::Result<()> {
+    use std::{
+        ffi::{c_int, c_void},
+        sync::{Mutex, OnceLock},
+    };
+
+    use nix::{
+        libc,
+        sys::signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, sigaction},
+    };
+
+    static EXIT: OnceLock<(fn() -> String, u8)> = OnceLock::new();
+    static FIRST: Mutex<()> = Mutex::new(());
+
+    extern "C" fn handle(signal: c_int, info: *mut libc::siginfo_t, _: *mut c_void) {
+        // SAFETY: with SA_SIGINFO the kernel passes a valid `siginfo_t`.
+        let is_fault = unsafe { (*info).si_code } == libc::BUS_ADRERR;
+        let Some(&(explain, status)) = EXIT.get().filter(|_| is_fault) else {
+            // SAFETY: both calls are async-signal-safe, and take no pointers.
+            unsafe {
+                libc::signal(signal, libc::SIG_DFL);
+                libc::raise(signal);
+            }
+            return;
+        };
+        // Other threads that fault wait here for the exit.
+        let _first = FIRST.lock();
+        let message = explain();
+        // SAFETY: the buffer is valid for its length. Standard error's lock is not used, as a
+        // waiting thread may hold it.
+        unsafe {
+            libc::write(libc::STDERR_FILENO, message.as_ptr().cast(), message.len());
+            libc::_exit(status.into());
+        }
+    }
+
+    EXIT.get_or_init(|| (explain, status));
+    let action = SigAction::new(
+        SigHandler::SigAction(handle),
+        SaFlags::empty(),
+        SigSet::empty(),
+    );
+    // SAFETY: the handler allocates and locks only for a fault, which is synchronous: it comes from
+    // a read of a map, and so never from within the allocator. It then never returns.
+    unsafe { sigaction(Signal::SIGBUS, &action) }?;
+    Ok(())
+}
+
+#[cfg(not(target_os = "linux"))]
+pub fn exit_on_bus_error(_: fn() -> String, _: u8) -> io::Result<()> {
+    Err(io::ErrorKind::Unsupported.into())
+}

@@ -1,0 +1,82 @@
+//! Recognising the output of `bpftool gen min_core_btf`, which carries no mark.
+//!
+//! It keeps only the types and members that some relocations name, each at its real size and offset.
+//! A pointer whose target is not kept points to `void`. See `btfgen_get_btf` in bpftool's `gen.c`.
+
+use foldhash::HashSet;
+
+use crate::{
+    Btf, TypeId,
+    raw::{Record, kind},
+};
+
+impl Btf {
+    /// Whether this vmlinux is a file that `min_core_btf` could have written, and has lost something.
+    pub fn is_trimmed(&self) -> bool {
+        *self.is_trimmed.get_or_init(|| {
+            let records = || self.section.records();
+            self.could_be_minimised()
+                && (records().all(|record| record.kind() != kind::INT)
+                    || records().any(|record| self.has_lost_members(record)))
+        })
+    }
+
+    fn could_be_minimised(&self) -> bool {
+        let mut last_string = 0;
+        let (mut strings, mut referenced) = (HashSet::default(), HashSet::default());
+        for record in self.section.records() {
+            // No relocation leads to these.
+            if matches!(
+                record.kind(),
+                kind::FUNC | kind::VAR | kind::DATASEC | kind::DECL_TAG
+            ) {
+                return false;
+            }
+            // libbpf adds each string to the new file when it is first needed.
+            for offset in record.name_words().map(|at| record.word(at)) {
+                if offset != 0 && strings.insert(offset) {
+                    if offset < last_string {
+                        return false;
+                    }
+                    last_string = offset;
+                }
+            }
+            referenced.extend(record.type_words().map(|at| record.word(at)));
+        }
+        // Relocations start from named types. A whole kernel also has the pointers and anonymous
+        // enums that only its code uses, even if its BTF is too old to have functions.
+        let mut records = self.section.records().zip(self.first_id()..);
+        records.all(|(record, id)| record.name_offset() != 0 || referenced.contains(&id))
+    }
+
+    /// Whether `record` has a gap that no alignment explains.
+    fn has_lost_members(&self, record: Record<'_>) -> bool {
+        if !record.has_members() {
+            return false;
+        }
+        // Aligning to `next` skips less than the greatest power of two that divides it.
+        let is_unexplained = |end: u64, next: u64| {
+            let gap = next.saturating_sub(end);
+            gap >= 8 && gap >> next.trailing_zeros() > 0
+        };
+        let mut end = 0;
+        for member in 1..=record.items() {
+            let (ty, place) = (record.word(3 * member + 1), record.word(3 * member + 2));
+            let (offset, width) = if record.flag() {
+                (place & 0xff_ffff, place >> 24)
+            } else {
+                (place, 0)
+            };
+            let bits = match (width, self.size_of(TypeId(ty))) {
+                (0, Ok(size)) => size.0 * 8,
+                (0, Err(_)) => return false,
+                _ => width.into(),
+            };
+            if is_unexplained(end, offset.into()) {
+                return true;
+            }
+            end = end.max(u64::from(offset) + bits);
+        }
+        is_unexplained(end, u64::from(record.word(2)) * 8)
+    }
+}

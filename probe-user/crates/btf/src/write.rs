@@ -1,0 +1,97 @@
+//! Writing BTF, out of the records of other files.
+
+use std::collections::HashMap;
+
+use anyhow::{Context as _, Result, ensure};
+
+use crate::{
+    Btf,
+    raw::{MIN_HEADER_LEN, Record, kind},
+};
+
+/// A BTF file that is being written.
+pub(super) struct Writer<'a> {
+    big_endian: bool,
+    words: Vec<u32>,
+    strings: Vec<u8>,
+    /// The offset of the first of `strings`.
+    first_string: usize,
+    offsets: HashMap<&'a [u8], u32>,
+}
+
+impl<'a> Writer<'a> {
+    /// A vmlinux if `base_strings` is 0, else a module on a vmlinux with that many bytes of strings.
+    pub fn new(big_endian: bool, base_strings: usize) -> Self {
+        Self {
+            big_endian,
+            words: Vec::new(),
+            strings: vec![0; usize::from(base_strings == 0)],
+            first_string: base_strings,
+            offsets: HashMap::from([(&b""[..], 0)]),
+        }
+    }
+
+    pub fn strings_len(&self) -> usize {
+        self.strings.len()
+    }
+
+    /// Adds `record` of `from`. `renumber` gives the new number of each type that it mentions.
+    pub fn copy(
+        &mut self,
+        from: &'a Btf,
+        record: Record<'_>,
+        renumber: impl Fn(u32) -> Option<u32>,
+    ) -> Result<()> {
+        let mut words: Vec<_> = (0..record.word_count()?)
+            .map(|at| record.word(at))
+            .collect();
+        for at in record.name_words() {
+            words[at] = self.string(from, words[at])?;
+        }
+        for at in record.type_words() {
+            words[at] = renumber(words[at])
+                .context("the BTF is damaged: it mentions a type that it does not have")?;
+        }
+        self.words.extend(words);
+        Ok(())
+    }
+
+    /// Adds a declaration of the struct or union `record` of `from`.
+    pub fn declare(&mut self, from: &'a Btf, record: Record<'_>) -> Result<()> {
+        let name = self.string(from, record.name_offset())?;
+        let flag = u32::from(record.kind() == kind::UNION) << 31;
+        self.words.extend([name, flag | (kind::FWD << 24), 0]);
+        Ok(())
+    }
+
+    fn string(&mut self, from: &'a Btf, offset: u32) -> Result<u32> {
+        let text = from
+            .string(offset)
+            .context("the BTF is damaged: a name is not in its string table")?;
+        if let Some(&known) = self.offsets.get(text) {
+            return Ok(known);
+        }
+        let offset = self.first_string + self.strings.len();
+        ensure!(
+            self.strings.len() <= 2 * from.total_len(),
+            "the BTF is damaged: its names overlap"
+        );
+        let offset = u32::try_from(offset).context("the BTF is larger than 4 GiB")?;
+        self.strings.extend(text.iter().chain(&[0]));
+        self.offsets.insert(text, offset);
+        Ok(offset)
+    }
+
+    pub fn finish(self) -> Vec<u8> {
+        let (magic, encode): (_, fn(u32) -> [u8; 4]) = if self.big_endian {
+            ([0xeb, 0x9f, 1, 0], u32::to_be_bytes)
+        } else {
+            ([0x9f, 0xeb, 1, 0], u32::to_le_bytes)
+        };
+        let types = self.words.len() * 4;
+        let header = [MIN_HEADER_LEN, 0, types, types, self.strings.len()];
+        let words = header.into_iter().map(|len| len as u32).chain(self.words);
+        let bytes = magic.into_iter().chain(words.flat_map(encode));
+        bytes.chain(self.strings).collect()
+    }
+}

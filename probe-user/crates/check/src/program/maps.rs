@@ -1,0 +1,103 @@
+//! The definitions of maps, in BTF and in the older form that aya still writes.
+
+use anyhow::Result;
+use kcompat_btf::{Btf, Field, Type, TypeId};
+
+/// `KSYM_NAME_LEN`, past which the kernel refuses a name in BTF.
+const MAX_NAME: usize = 512;
+
+/// A map that is created when the object loads.
+#[derive(Debug)]
+pub struct Map {
+    pub name: String,
+    /// The number in `enum bpf_map_type`; 0 if the loader sets it.
+    pub kind: u32,
+    pub flags: u32,
+    /// The kind of the maps that it holds, if it holds any.
+    pub inner_kind: Option<u32>,
+    /// The kernel's special structs, such as `bpf_timer`, that are direct members of its value.
+    pub holds: Vec<String>,
+}
+
+pub(super) fn is_section(name: &str) -> bool {
+    matches!(name, ".maps" | "maps") || name.starts_with("maps/")
+}
+
+/// Reads a `struct bpf_map_def`, which is five 32-bit words.
+pub(super) fn from_bytes(name: &str, definition: &[u8], is_big_endian: bool) -> Map {
+    let decode = if is_big_endian {
+        u32::from_be_bytes
+    } else {
+        u32::from_le_bytes
+    };
+    let word = |index: usize| {
+        definition
+            .as_chunks()
+            .0
+            .get(index)
+            .copied()
+            .map_or(0, decode)
+    };
+    Map {
+        name: name.to_owned(),
+        kind: word(0),
+        flags: word(4),
+        inner_kind: None,
+        holds: Vec::new(),
+    }
+}
+
+pub(super) fn from_type(name: &str, btf: &Btf, ty: TypeId) -> Result<Map> {
+    let fields = definition(btf, ty)?;
+    let mut inner_kind = None;
+    if let Some(values) = fields.iter().find(|field| field.name == "values")
+        && let Type::Array { element, .. } = btf.get(btf.resolve(values.ty)?)?
+        && let Type::Pointer(inner) = btf.get(btf.resolve(element)?)?
+    {
+        inner_kind = number(btf, &definition(btf, inner)?, "type")?;
+    }
+    Ok(Map {
+        name: name.to_owned(),
+        kind: number(btf, &fields, "type")?.unwrap_or(0),
+        flags: number(btf, &fields, "map_flags")?.unwrap_or(0),
+        inner_kind,
+        holds: held(btf, &fields).unwrap_or_default(),
+    })
+}
+
+fn held(btf: &Btf, definition: &[Field<'_>]) -> Option<Vec<String>> {
+    let value = btf.pointee(definition.iter().find(|field| field.name == "value")?.ty)?;
+    let Type::Record { fields, .. } = btf.get(btf.resolve(value).ok()?).ok()? else {
+        return None;
+    };
+    let names = fields
+        .iter()
+        .filter_map(|field| Some(btf.name_of(btf.resolve(field.ty).ok()?)));
+    let special = names.filter(|name| name.starts_with("bpf_") && name.len() < MAX_NAME);
+    Some(special.map(str::to_owned).collect())
+}
+
+/// Rust wraps a definition in structs of one member.
+fn definition(btf: &Btf, mut ty: TypeId) -> Result<Vec<Field<'_>>> {
+    for _ in 0..4 {
+        match btf.get(btf.resolve(ty)?)? {
+            Type::Record { fields, .. } if fields.len() == 1 && fields[0].name != "type" => {
+                ty = fields[0].ty
+            }
+            Type::Record { fields, .. } => return Ok(fields),
+            _ => break,
+        }
+    }
+    Ok(Vec::new())
+}
+
+/// A number is written as a pointer to an array of that length.
+fn number(btf: &Btf, fields: &[Field<'_>], name: &str) -> Result<Option<u32>> {
+    if let Some(field) = fields.iter().find(|field| field.name == name)
+        && let Type::Pointer(array) = btf.get(btf.resolve(field.ty)?)?
+        && let Type::Array { len, .. } = btf.get(btf.resolve(array)?)?
+    {
+        return Ok(len.try_into().ok());
+    }
+    Ok(None)
+}

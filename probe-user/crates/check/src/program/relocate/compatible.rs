@@ -1,0 +1,180 @@
+//! libbpf's three tests of whether a kernel's type can stand in for an object's.
+
+use anyhow::{Result, ensure};
+use kcompat_btf::{Btf, MAX_DEPTH, Type, TypeId, essential_name};
+
+/// A type, with the BTF that it is in.
+type Of<'a> = (&'a Btf, TypeId);
+
+/// The most pairs that one test compares. Nested members and prototypes multiply them.
+const MAX_PAIRS: usize = 1_000_000;
+
+#[derive(Clone, Copy, Eq, PartialEq)]
+enum Test {
+    Fields,
+    Types,
+    /// `TYPE_MATCHES`. Behind a pointer, a name is all that a struct has to share.
+    Match {
+        is_behind_pointer: bool,
+    },
+}
+
+/// Whether a field of the one type can be read as a field of the other.
+pub(super) fn fields_are_compatible(local: Of<'_>, target: Of<'_>) -> Result<bool> {
+    Comparison::of(local, target, Test::Fields)
+}
+
+/// Whether two types of one name, or two prototypes, are of the same kind all the way down.
+pub fn are_compatible(local: Of<'_>, target: Of<'_>) -> Result<bool> {
+    Ok(local.0.is_same_kind(local.1, target.0, target.1)
+        && Comparison::of(local, target, Test::Types)?)
+}
+
+/// Whether the kernel's type has all that the object's has, under the same names.
+pub(super) fn do_match(local: Of<'_>, target: Of<'_>) -> Result<bool> {
+    Comparison::of(
+        local,
+        target,
+        Test::Match {
+            is_behind_pointer: false,
+        },
+    )
+}
+
+struct Comparison<'a> {
+    local: &'a Btf,
+    target: &'a Btf,
+    pairs: usize,
+}
+
+fn is_same_name(local: &str, target: &str) -> bool {
+    essential_name(local) == essential_name(target)
+}
+
+impl<'a> Comparison<'a> {
+    fn of(local: Of<'a>, target: Of<'a>, test: Test) -> Result<bool> {
+        Self {
+            local: local.0,
+            target: target.0,
+            pairs: 0,
+        }
+        .compare(local.1, target.1, test, 0)
+    }
+
+    fn compare(&mut self, local: TypeId, target: TypeId, test: Test, depth: usize) -> Result<bool> {
+        use Type::{Array, Enum, Float, Forward, Int, Pointer, Prototype, Record, Void};
+        self.pairs += 1;
+        ensure!(
+            depth < MAX_DEPTH && self.pairs < MAX_PAIRS,
+            "the types are nested too deeply to compare"
+        );
+        let depth = depth + 1;
+        let (local, target) = (self.local.resolve(local)?, self.target.resolve(target)?);
+        let names = (self.local.name_of(local), self.target.name_of(target));
+        let is_match = matches!(test, Test::Match { .. });
+        if is_match && !is_same_name(names.0, names.1) {
+            return Ok(false);
+        }
+        let encodings = (self.local.encoding(local), self.target.encoding(target));
+        Ok(
+            match (self.local.get(local)?, self.target.get(target)?, test) {
+                (Record { .. }, Record { .. }, Test::Fields)
+                | (Pointer(_), Pointer(_), Test::Fields)
+                | (Float { .. }, Float { .. }, Test::Fields)
+                | (Enum { .. }, Enum { .. }, Test::Types)
+                | (Forward { .. }, Forward { .. }, Test::Types) => true,
+                (Enum { .. }, Enum { .. }, Test::Fields)
+                | (Forward { .. }, Forward { .. }, Test::Fields) => {
+                    names.0.is_empty() || names.1.is_empty() || is_same_name(names.0, names.1)
+                }
+                (Void, Void, _) => test != Test::Fields,
+                (Int { size: one, .. }, Int { size: other, .. }, Test::Match { .. }) => {
+                    one == other && encodings.0.is_signed == encodings.1.is_signed
+                }
+                (Int { .. }, Int { .. }, _) => !encodings.0.is_shifted && !encodings.1.is_shifted,
+                (Pointer(one), Pointer(other), _) => {
+                    let test = if is_match {
+                        Test::Match {
+                            is_behind_pointer: true,
+                        }
+                    } else {
+                        test
+                    };
+                    self.compare(one, other, test, depth)?
+                }
+                (
+                    Array { element: one, len },
+                    Array {
+                        element: other,
+                        len: other_len,
+                    },
+                    _,
+                ) => (!is_match || len == other_len) && self.compare(one, other, test, depth)?,
+                (
+                    Enum { size, values, .. },
+                    Enum {
+                        size: other_size,
+                        values: others,
+                        ..
+                    },
+                    _,
+                ) => {
+                    let is_there =
+                        |name: &str| others.iter().any(|(other, _)| is_same_name(name, other));
+                    size == other_size && values.iter().all(|(name, _)| is_there(name))
+                }
+                (Record { kind: one, .. }, Record { kind: other, .. }, Test::Types)
+                | (Forward { kind: one, .. }, Forward { kind: other, .. }, _)
+                | (
+                    Record { kind: one, .. } | Forward { kind: one, .. },
+                    Record { kind: other, .. } | Forward { kind: other, .. },
+                    Test::Match {
+                        is_behind_pointer: true,
+                    },
+                ) => one == other,
+                (
+                    Record { kind, fields, .. },
+                    Record {
+                        kind: other_kind,
+                        fields: others,
+                        ..
+                    },
+                    _,
+                ) => {
+                    let mut fits = kind == other_kind && fields.len() <= others.len();
+                    for field in &fields {
+                        let mut is_there = false;
+                        for other in others
+                            .iter()
+                            .filter(|other| fits && is_same_name(field.name, other.name))
+                        {
+                            is_there = is_there || self.compare(field.ty, other.ty, test, depth)?;
+                        }
+                        fits &= is_there;
+                    }
+                    fits
+                }
+                (
+                    Prototype {
+                        returns,
+                        parameters,
+                        variadic,
+                    },
+                    Prototype {
+                        returns: other_returns,
+                        parameters: others,
+                        variadic: other_variadic,
+                    },
+                    Test::Types | Test::Match { .. },
+                ) => {
+                    let mut fits = parameters.len() == others.len() && variadic == other_variadic;
+                    for (one, other) in parameters.iter().zip(&others) {
+                        fits = fits && self.compare(one.1, other.1, test, depth)?;
+                    }
+                    fits && self.compare(returns, other_returns, test, depth)?
+                }
+                _ => false,
+            },
+        )
+    }
+}

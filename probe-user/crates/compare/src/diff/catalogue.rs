@@ -1,0 +1,62 @@
+//! Every definition of a kernel, with a hash of its layout.
+
+use kcompat_btf::{Digests, Kind, TypeId};
+use kcompat_kernel::{Kernel, Unit, lookup::ItemKind, tracepoint::CALLBACK};
+use rayon::prelude::*;
+
+#[derive(Clone, Copy)]
+pub struct Listed<'k> {
+    pub name: &'k str,
+    pub kind: ItemKind,
+    pub unit: Unit<'k>,
+    pub id: TypeId,
+    /// `None` if it has no hash, and so is equal to no other.
+    pub digest: Option<u64>,
+}
+
+/// In the order of their names and kinds, and vmlinux's first of each.
+pub fn list(kernel: &Kernel) -> Vec<Listed<'_>> {
+    let (base, units) = rayon::join(
+        || Digests::new(kernel.vmlinux().btf, None),
+        || kernel.units(),
+    );
+    let mut all: Vec<_> = (units.into_par_iter())
+        .flat_map_iter(|unit| match unit.module {
+            Some(_) => of_unit(unit, &Digests::new(unit.btf, Some(&base))),
+            None => of_unit(unit, &base),
+        })
+        .collect();
+    all.par_sort_by_key(Listed::key);
+    all
+}
+
+fn of_unit<'k>(unit: Unit<'k>, digests: &Digests<'_>) -> Vec<Listed<'k>> {
+    let each = unit.btf.definitions().filter_map(|found| {
+        let name = str::from_utf8(found.name).ok()?;
+        let (name, kind, digest) = match name
+            .strip_prefix(CALLBACK)
+            .filter(|_| found.kind == Kind::Typedef)
+        {
+            Some(event) => (
+                event,
+                ItemKind::Tracepoint,
+                digests.of(unit.btf.pointee(found.id)?),
+            ),
+            None => (name, ItemKind::Named(found.kind), digests.of(found.id)),
+        };
+        Some(Listed {
+            name,
+            kind,
+            unit,
+            id: found.id,
+            digest,
+        })
+    });
+    each.collect()
+}
+
+impl<'k> Listed<'k> {
+    pub fn key(&self) -> (&'k str, ItemKind) {
+        (self.name, self.kind)
+    }
+}

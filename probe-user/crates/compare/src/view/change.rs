@@ -1,0 +1,83 @@
+//! One difference between two layouts, as JSON.
+
+use kcompat_btf::Bits;
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use crate::layouts::{self, What};
+
+#[derive(JsonSchema, Serialize)]
+pub struct Change<'a> {
+    /// The member, value or parameter; empty for the thing itself.
+    path: &'a str,
+    /// Whether it lies inside a member, and so leaves the outer layout as it is.
+    inside: bool,
+    #[serde(flatten)]
+    detail: Detail<'a>,
+}
+
+/// Offsets and sizes are in bits, and an offset is from the start of the named member around it.
+/// A parameter moves by its position.
+#[derive(JsonSchema, Serialize)]
+#[serde(tag = "change", rename_all = "lowercase")]
+enum Detail<'a> {
+    Added {
+        /// The path of the removed member or value whose place it took; text has `OLD -> NEW`.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        instead_of: Option<&'a str>,
+    },
+    Removed,
+    Moved {
+        from: u64,
+        to: u64,
+    },
+    Resized {
+        from: Bits,
+        to: Bits,
+    },
+    Retyped {
+        from: &'a str,
+        to: &'a str,
+    },
+    Renamed {
+        to: &'a str,
+    },
+    Renumbered {
+        from: i128,
+        to: i128,
+    },
+}
+
+impl<'a> From<&'a layouts::Change> for Change<'a> {
+    fn from(change: &'a layouts::Change) -> Self {
+        let detail = match &change.what {
+            What::Added { instead_of } => Detail::Added {
+                instead_of: instead_of.as_deref(),
+            },
+            What::Removed => Detail::Removed,
+            What::Moved { from, to } => Detail::Moved {
+                from: from.0,
+                to: to.0,
+            },
+            What::Reordered { from, to } => Detail::Moved {
+                from: *from as u64,
+                to: *to as u64,
+            },
+            What::Resized { from, to } => Detail::Resized {
+                from: *from,
+                to: *to,
+            },
+            What::Retyped { from, to } => Detail::Retyped { from, to },
+            What::Renamed { to } => Detail::Renamed { to },
+            What::Renumbered { from, to } => Detail::Renumbered {
+                from: *from,
+                to: *to,
+            },
+        };
+        Self {
+            path: &change.path,
+            inside: change.depth > 0,
+            detail,
+        }
+    }
+}

@@ -1,0 +1,6 @@
+//! The results in each format.
+
+mod change;
+pub mod diff;
+mod map;
+pub mod show;

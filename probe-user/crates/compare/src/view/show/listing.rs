@@ -1,0 +1,168 @@
+//! One definition as C, with offsets, sizes and holes.
+
+use kcompat_btf::{
+    Bits, Kind,
+    layout::{Body, Member, Shape},
+};
+use kcompat_kernel::lookup::{Definition, ItemKind};
+
+use super::phrase;
+use crate::layouts::Item;
+
+const INDENT: &str = "    ";
+/// A longer type or declaration overruns its column, and does not widen it for all the others.
+const MAX_TYPE_WIDTH: usize = 36;
+const MAX_WIDTH: usize = 76;
+
+/// A line of C, and the offset and size that go beside it.
+struct Line {
+    code: String,
+    place: Option<(String, String)>,
+}
+
+impl From<String> for Line {
+    fn from(code: String) -> Self {
+        Self { code, place: None }
+    }
+}
+
+pub fn lines(item: &Item, definition: &Definition) -> Vec<String> {
+    let member = &definition.member;
+    let declared = member.spelling.declare(&item.name);
+    let (opening, closing) = match item.kind {
+        Some(ItemKind::Named(Kind::Typedef)) => (
+            format!("typedef {}", head(member)),
+            format!("}} {};", item.name),
+        ),
+        Some(ItemKind::Member) => (head(member), format!("}} {};", item.name)),
+        _ => (head(member), "};".to_owned()),
+    };
+    let mut lines = Vec::new();
+    match (&member.shape.body, item.kind) {
+        (Body::Record { .. }, _) => {
+            lines.push(Line {
+                code: format!("{opening} {{"),
+                place: Some(("offset".into(), "size".into())),
+            });
+            members(
+                &member.shape,
+                member.offset,
+                1,
+                definition.is_partial,
+                &mut lines,
+            );
+            lines.push(closing.into());
+        }
+        (Body::Enum { values, .. }, _) => {
+            lines.push(format!("{opening} {{").into());
+            lines.extend(
+                values
+                    .iter()
+                    .map(|(name, value)| format!("{INDENT}{name} = {value},").into()),
+            );
+            if item.kind == Some(ItemKind::Constant) {
+                lines.push(format!("{INDENT}...").into());
+            }
+            lines.push(closing.into());
+        }
+        (_, Some(ItemKind::Named(Kind::Typedef))) => {
+            lines.push(format!("typedef {declared};").into())
+        }
+        _ => lines.push(format!("{declared}{};", width_of(member)).into()),
+    }
+    align(lines)
+}
+
+/// The type's name, as it stands before a `{`.
+fn head(member: &Member) -> String {
+    member.spelling.base.trim_end_matches(" {...}").to_owned()
+}
+
+fn width_of(member: &Member) -> String {
+    member
+        .width
+        .map(|width| format!(":{}", width.0))
+        .unwrap_or_default()
+}
+
+/// In a definition that `is_partial`, a gap may be members that were trimmed away.
+fn members(shape: &Shape, start: Bits, depth: usize, is_partial: bool, lines: &mut Vec<Line>) {
+    let indent = INDENT.repeat(depth);
+    let is_opened = |member: &Member| {
+        member.name.is_empty() && matches!(member.shape.body, Body::Record { .. })
+    };
+    let type_widths = shape
+        .members()
+        .iter()
+        .filter(|member| !is_opened(member))
+        .map(|member| member.spelling.base.len());
+    let type_width = type_widths
+        .filter(|&width| width <= MAX_TYPE_WIDTH)
+        .max()
+        .unwrap_or(0);
+    let gap = |from: Bits, to: Bits, what: &str| {
+        let size = Bits(to.0.checked_sub(from.0).filter(|&bits| bits > 0)?);
+        let (number, unit) = size
+            .whole_bytes()
+            .map_or((size.0, "bit"), |bytes| (bytes.0, "byte"));
+        Some(Line::from(if is_partial {
+            format!("{indent}/* {} not described */", phrase::amount(size))
+        } else {
+            format!("{indent}/* {number}-{unit} {what} */")
+        }))
+    };
+
+    let mut end = Bits(0);
+    for member in shape.members() {
+        lines.extend(gap(end, member.offset, "hole"));
+        end = end.max(member.offset + member.size());
+        let at = start + member.offset;
+        let place = Some(match member.width {
+            Some(width) => (
+                format!("{}:{}", at.0 / 8, at.0 % 8),
+                format!(":{}", width.0),
+            ),
+            None => (phrase::offset(at), member.shape.size.to_string()),
+        });
+        if is_opened(member) {
+            lines.push(Line {
+                code: format!("{indent}{} {{", head(member)),
+                place,
+            });
+            members(&member.shape, at, depth + 1, is_partial, lines);
+            lines.push(format!("{indent}}};").into());
+        } else {
+            let (name, spelling) = (&member.name, &member.spelling);
+            // Names line up, with a pointer's star hanging to their left.
+            let stars = if spelling.before.is_empty() {
+                " "
+            } else {
+                &spelling.before
+            };
+            let code = format!(
+                "{indent}{:type_width$} {stars}{name}{}{};",
+                spelling.base,
+                spelling.after,
+                width_of(member)
+            );
+            lines.push(Line { code, place });
+        }
+    }
+    lines.extend(gap(end, shape.size.into(), "padding"));
+}
+
+fn align(lines: Vec<Line>) -> Vec<String> {
+    let widths = lines
+        .iter()
+        .filter(|line| line.place.is_some())
+        .map(|line| line.code.len());
+    let width = widths
+        .filter(|&width| width <= MAX_WIDTH)
+        .max()
+        .unwrap_or(0);
+    let join = |Line { code, place }: Line| match place {
+        Some((offset, size)) => format!("{code:width$} {offset:>8} {size:>5}"),
+        None => code,
+    };
+    lines.into_iter().map(join).collect()
+}

@@ -1,0 +1,143 @@
+//! The ways in which people write a name: as in C, in a `SEC()`, for bpftrace, or as in tracefs.
+
+use anyhow::{Result, bail, ensure};
+use kcompat_btf::Kind;
+
+/// The kind of thing that a name is narrowed to.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub enum Wanted {
+    Any,
+    Named(Kind),
+    Tracepoint,
+    Constant,
+}
+
+/// A name in its plain form.
+#[derive(Debug, Eq, PartialEq)]
+pub struct Name {
+    pub wanted: Wanted,
+    /// The system of a tracepoint.
+    pub system: Option<String>,
+    /// A name or a glob, then any members after dots.
+    pub text: String,
+}
+
+const FUNCTION: Wanted = Wanted::Named(Kind::Function);
+
+pub fn parse(typed: &str) -> Result<Name> {
+    let text = typed.trim().trim_end_matches([';', ',', '{']).trim_end();
+    if let Some(section) = arguments_of("SEC", text) {
+        return probe(section.trim_matches('"').trim_start_matches('?'));
+    }
+    let text = match arguments_of("offsetof", text) {
+        Some(arguments) => arguments.replacen(',', ".", 1),
+        None => text.to_owned(),
+    };
+    let text = text.replace("->", ".").replace("::", ".");
+    let mut words: Vec<_> = text.split_whitespace().collect();
+    while let [_, _, ..] = words[..]
+        && matches!(words[0], "const" | "volatile")
+    {
+        words.remove(0);
+    }
+    let keyed = words.first().filter(|_| words.len() > 1);
+    let mut wanted = keyed.and_then(|word| keyword(word)).unwrap_or(Wanted::Any);
+    if wanted != Wanted::Any {
+        words.remove(0);
+    }
+    // Stars after a blank make a pointer. Without the blank they make a glob.
+    while let [_, .., last] = words[..]
+        && matches!(last.trim_start_matches('*'), "" | "const")
+    {
+        words.pop();
+    }
+    let text = words.join(" ");
+    let mut text = (text.split('.').map(str::trim).collect::<Vec<_>>()).join(".");
+    if let Some((name, _)) = text.strip_suffix(')').and_then(|call| call.split_once('(')) {
+        // What comes before the name is the type of its result.
+        let name = name.trim_end().rsplit(' ').next().unwrap_or(name);
+        let after_stars = name.trim_start_matches('*');
+        let is_declaration = !text.starts_with(name) || wanted != Wanted::Any;
+        text = if is_declaration { after_stars } else { name }.to_owned();
+        if wanted != Wanted::Tracepoint {
+            wanted = FUNCTION;
+        }
+    }
+    ensure!(
+        !text.is_empty(),
+        "{typed:?} has no name in it; write NAME or TYPE.MEMBER"
+    );
+    if text.contains([':', '/']) {
+        let name = probe(&text)?;
+        ensure!(
+            [Wanted::Any, name.wanted].contains(&wanted),
+            "{typed}: the keyword and the probe name different kinds of thing; drop one"
+        );
+        return Ok(name);
+    }
+    Ok(Name {
+        wanted,
+        system: None,
+        text,
+    })
+}
+
+fn keyword(word: &str) -> Option<Wanted> {
+    match word {
+        "tracepoint" => Some(Wanted::Tracepoint),
+        "constant" | "enumerator" => Some(Wanted::Constant),
+        _ => (Kind::ALL.into_iter().find(|kind| kind.keyword() == word)).map(Wanted::Named),
+    }
+}
+
+fn arguments_of<'a>(name: &str, text: &'a str) -> Option<&'a str> {
+    let call = text.strip_prefix(name)?.trim_start();
+    Some(call.strip_prefix('(')?.strip_suffix(')')?.trim())
+}
+
+/// A libbpf section, a bpftrace probe, `SYSTEM:EVENT`, or an event's folder in tracefs.
+fn probe(text: &str) -> Result<Name> {
+    let in_tracefs = (text.split_once("tracing/events/").map(|(_, rest)| rest))
+        .or_else(|| text.strip_prefix("events/"))
+        .map(|rest| rest.trim_end_matches('/').trim_end_matches("/format"));
+    let parts: Vec<_> = (in_tracefs.unwrap_or(text).split([':', '/']).map(str::trim)).collect();
+    let name = |wanted, system: Option<&str>, text: &str| {
+        Ok(Name {
+            wanted,
+            system: system.map(str::to_owned),
+            text: text.to_owned(),
+        })
+    };
+    // Suffixes such as `.s` and `.multi` do not change what the target is.
+    let program_type = parts[0].split('.').next().unwrap_or_default();
+    match (program_type, &parts[1..]) {
+        _ if parts.contains(&"") => {}
+        (
+            "kprobe" | "kretprobe" | "fentry" | "fexit" | "fmod_ret" | "fsession" | "kfunc"
+            | "kretfunc" | "k" | "kr" | "f" | "fr",
+            [function] | [_, function],
+        ) => {
+            let without_offset = function.split('+').next().unwrap_or(function);
+            return name(FUNCTION, None, without_offset);
+        }
+        ("lsm" | "lsm_cgroup", [hook]) => return name(FUNCTION, None, &format!("bpf_lsm_{hook}")),
+        ("tracepoint" | "tp" | "t", [system, event]) => {
+            return name(Wanted::Tracepoint, Some(system), event);
+        }
+        (
+            "tracepoint" | "tp" | "tp_btf" | "raw_tracepoint" | "raw_tp" | "rawtracepoint" | "rt",
+            [event] | [_, event],
+        ) => return name(Wanted::Tracepoint, None, event),
+        ("ksyscall" | "kretsyscall", [call]) => bail!(
+            "{text}: a system call's function is named by architecture; write '__*_sys_{call}'"
+        ),
+        ("uprobe" | "uretprobe" | "usdt", [_, ..]) => {
+            bail!("{text}: its target is in user space, and not in a kernel")
+        }
+        (_, [event]) if !parts[0].contains(['.', '=']) && !event.contains('.') => {
+            return name(Wanted::Tracepoint, Some(parts[0]), event);
+        }
+        _ => {}
+    }
+    bail!("{text} is no name, SYSTEM:EVENT or probe; if it is a kernel, write `-k {text}`")
+}

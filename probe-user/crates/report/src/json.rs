@@ -1,0 +1,68 @@
+//! What every JSON document has in common.
+
+use anyhow::Result;
+use kcompat_kernel::{Kernel, source::Identity};
+use schemars::{JsonSchema, Schema, generate::SchemaSettings};
+use serde::Serialize;
+
+/// The version of the documents' shapes.
+const SCHEMA: u32 = 1;
+
+/// A kernel of the run.
+#[derive(JsonSchema, Serialize)]
+pub struct KernelEntry<'a> {
+    /// Unique in the run.
+    label: &'a str,
+    /// A hash of the vmlinux's BTF.
+    id: String,
+    /// The path that it was read from, `host`, or `bundled:` and its label.
+    source: &'a str,
+    #[serde(flatten)]
+    identity: &'a Identity,
+}
+
+impl<'a> From<&'a Kernel> for KernelEntry<'a> {
+    fn from(kernel: &'a Kernel) -> Self {
+        Self {
+            label: kernel.label(),
+            id: kernel.id(),
+            source: &kernel.files().source,
+            identity: kernel.identity(),
+        }
+    }
+}
+
+/// The result of one command.
+#[derive(JsonSchema, Serialize)]
+pub struct Document<Entry, Body> {
+    /// The version of the document's shape.
+    schema: u32,
+    kernels: Vec<Entry>,
+    #[serde(flatten)]
+    body: Body,
+    /// What could not be read. If there is any, the exit status is 2.
+    errors: Vec<String>,
+}
+
+pub fn render<'a, Entry: From<&'a Kernel> + Serialize>(
+    kernels: &'a [Kernel],
+    body: impl Serialize,
+    errors: &[String],
+) -> Result<String> {
+    let kernels: Vec<_> = kernels.iter().map(Entry::from).collect();
+    let document = Document {
+        schema: SCHEMA,
+        kernels,
+        body,
+        errors: errors.to_vec(),
+    };
+    Ok(serde_json::to_string_pretty(&document)? + "\n")
+}
+
+/// The JSON Schema of `T` as it is written.
+pub fn schema<T: JsonSchema>() -> Schema {
+    SchemaSettings::default()
+        .for_serialize()
+        .into_generator()
+        .into_root_schema_for::<T>()
+}

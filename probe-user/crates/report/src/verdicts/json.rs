@@ -1,0 +1,62 @@
+//! The verdicts as JSON.
+
+use crate::{Attachment, Offset};
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use crate::{Finding, Judgement, Relocated, Verdict};
+
+#[derive(JsonSchema, Serialize)]
+pub struct Body<'a> {
+    results: Vec<Entry<'a>>,
+    /// Entries of the config that match nothing, and objects that no kernel is for. `--deny-warnings` fails the run for them.
+    warnings: &'a [String],
+}
+
+/// The verdict on one program on one kernel.
+#[derive(JsonSchema, Serialize)]
+pub struct Entry<'a> {
+    /// The object's path as it was given, the lock file, or `builtin` for kcompat's own probes.
+    subject: &'a str,
+    /// The program, the pinned name or the probe; `*` where no object applies to the kernel.
+    program: &'a str,
+    /// A program's section.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    section: Option<&'a str>,
+    /// The kernel's label.
+    kernel: &'a str,
+    verdict: Verdict,
+    findings: &'a [Finding],
+    /// What `trace` attaches there; empty unless it is one of kcompat's probes that may work.
+    hooks: &'a [Attachment],
+    /// What `trace` passes to the program there; empty likewise.
+    offsets: &'a [Offset],
+    /// With `--relocations`.
+    #[serde(default, skip_serializing_if = "<[_]>::is_empty")]
+    relocations: &'a [Relocated],
+}
+
+impl<'a> Body<'a> {
+    pub fn new(results: &'a [Judgement], warnings: &'a [String]) -> Self {
+        Self {
+            results: results.iter().map(Entry::from).collect(),
+            warnings,
+        }
+    }
+}
+
+impl<'a> From<&'a Judgement> for Entry<'a> {
+    fn from(result: &'a Judgement) -> Self {
+        Self {
+            subject: &result.subject,
+            program: &result.program,
+            section: result.section.as_deref(),
+            kernel: &result.kernel,
+            verdict: result.verdict,
+            findings: &result.findings,
+            hooks: &result.hooks,
+            offsets: &result.offsets,
+            relocations: &result.relocations,
+        }
+    }
+}

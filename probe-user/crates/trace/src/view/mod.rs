@@ -1,0 +1,7 @@
+//! The results in each format.
+
+#[cfg(target_os = "linux")]
+pub mod doctor;
+pub mod live;
+pub mod metrics;
+pub mod summary;

@@ -1,0 +1,109 @@
+//! A way into each parser, for the property tests and `cargo xtask fuzz`. None may panic or hang.
+
+use std::sync::Arc;
+
+use kcompat_btf::{Btf, layout::Builder};
+use kcompat_check::{Policy, program::Object};
+use kcompat_compare::{layouts::Page, lock::Lock, view::show::View};
+use kcompat_kernel::{
+    self as kernel, Config, Keep, Kernel, Symbols,
+    lookup::Query,
+    source::{self, Data, Identity, NameSet, Syntax},
+    tracepoint::Events,
+};
+use kcompat_report::Format;
+use kcompat_trace::{plan::Selection, summary::Summary};
+
+/// Gives `bytes` to the parsers that `target` names, and says whether they accepted them.
+pub fn run(target: &str, bytes: &[u8]) -> bool {
+    match target {
+        "btf" => kernels(bytes).iter().any(question),
+        "archive" | "elf" | "image" => kernels(bytes).iter().any(|kernel| {
+            kernel.open_all();
+            kernel.problems().is_empty()
+        }),
+        "module" => module(bytes).is_some(),
+        "text" => text(bytes),
+        "object" => object(bytes),
+        "lock" => Lock::parse("input", bytes).is_ok(),
+        "recording" => recording(bytes),
+        #[cfg(target_os = "linux")]
+        "ring" => kcompat_trace::runtime::decodes(bytes),
+        _ => false,
+    }
+}
+
+fn kernels(bytes: &[u8]) -> Vec<Kernel> {
+    let files = source::from_bytes(bytes).into_iter().flatten();
+    files.filter_map(|files| Kernel::open(files).ok()).collect()
+}
+
+fn question(kernel: &Kernel) -> bool {
+    let queries: Vec<_> = ["*", "*.*", "s.a[1]"]
+        .into_iter()
+        .flat_map(Query::parse)
+        .collect();
+    let kernels = std::slice::from_ref(kernel);
+    let page = Page::new(kernels, &queries);
+    let view = View {
+        kernels,
+        page: &page,
+        all_changes: false,
+    };
+    let _ = [Format::Json, Format::Markdown].map(|format| view.render(&[], format));
+    kcompat_trace::plan::check(kernel, &Selection::default());
+    let keep = Keep {
+        modules: None,
+        names: glob::Pattern::new("s*").ok().map(|glob| vec![glob]),
+    };
+    let _ = kernel::excerpt(kernel, &keep);
+    page.problems.is_empty()
+}
+
+/// The first two bytes say where the vmlinux ends and the module begins.
+fn module(bytes: &[u8]) -> Option<()> {
+    let (len, rest) = bytes.split_first_chunk()?;
+    let (base, module) = rest.split_at_checked(u16::from_le_bytes(*len).into())?;
+    let base = Arc::new(Btf::open(base.to_vec().into()).ok()?);
+    let module = Btf::open_module(module.to_vec().into(), &base).ok()?;
+    let mut builder = Builder::new(&module);
+    let mut definitions = module.definitions();
+    definitions.try_for_each(|found| builder.definition("", found.id).ok().map(drop))
+}
+
+/// The object's own BTF, if it has any, stands in for a kernel's.
+fn object(bytes: &[u8]) -> bool {
+    let Ok(object) = Object::parse("input".to_owned(), bytes.to_vec().into()) else {
+        return false;
+    };
+    let own = object
+        .btf
+        .as_ref()
+        .map(|btf| kernels(btf.bytes()))
+        .unwrap_or_default();
+    let objects = [object];
+    for kernel in &own {
+        kcompat_check::judge(kernel, &objects, &Policy::default());
+    }
+    true
+}
+
+fn recording(bytes: &[u8]) -> bool {
+    let mut summary = Summary::default();
+    let _ = summary.add("input", bytes, |_, _| Ok(()));
+    let _ = [Format::Json, Format::Html]
+        .map(|format| kcompat_trace::view::summary::render(&summary, format));
+    summary.errors.is_empty()
+}
+
+fn text(bytes: &[u8]) -> bool {
+    let word = String::from_utf8_lossy(bytes);
+    let _ = (Query::parse(&word), Identity::from_name(&word).label());
+    let _ = NameSet::from_bytes(bytes).map(|set| set.may_contain("a"));
+    let blob = || bytes.to_vec().into();
+    let lists = [Syntax::Kallsyms, Syntax::Functions]
+        .map(|syntax| Symbols::open(&Data::Ready(blob()), syntax));
+    let search = |list: &Symbols| list.named("a").chain(list.clones_of("a")).count();
+    let found: Vec<_> = lists.iter().flatten().map(search).collect();
+    !found.is_empty() | Config::parse(blob()).is_ok() | Events::parse(blob()).is_ok()
+}

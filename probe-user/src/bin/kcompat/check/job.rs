@@ -1,0 +1,56 @@
+//! What one run of `check` judges: objects, a lock and the built-in probes.
+
+use anyhow::Result;
+use kcompat_check::{Policy, program::Object};
+use kcompat_compare::lock::{self, Lock};
+use kcompat_kernel::Kernel;
+use kcompat_report::{BUILTIN, Judgement, Verdict};
+use kcompat_trace::plan::{self, Probe, Selection};
+
+/// All that one run checks on each kernel.
+#[derive(Default)]
+pub struct Job {
+    pub objects: Vec<Object>,
+    pub lock: Option<Lock>,
+    /// How far inside a pinned type a change counts.
+    pub depth: Option<usize>,
+    pub builtin: Option<Selection>,
+    pub policy: Policy,
+}
+
+impl Job {
+    /// It is an error if the kernel's BTF is damaged.
+    pub fn run(&self, kernel: &Kernel) -> Result<Vec<Judgement>> {
+        let mut all = kcompat_check::judge(kernel, &self.objects, &self.policy);
+        if let Some(lock) = &self.lock {
+            all.extend(lock::verify::judge(kernel, lock, self.depth)?);
+        }
+        let probes = self
+            .builtin
+            .iter()
+            .flat_map(|selection| plan::check(kernel, selection));
+        all.extend(probes.map(|outcome| Judgement::from(&outcome)));
+        self.policy.apply(kernel, &mut all);
+        // Once it is known to fail, more evidence would change nothing.
+        for judgement in all.iter_mut().filter(|one| one.verdict == Verdict::Fail) {
+            judgement
+                .findings
+                .retain(|finding| finding.verdict != Verdict::Unknown);
+        }
+        Ok(all)
+    }
+
+    /// The subject and the program of each result that it would give.
+    pub fn rows(&self) -> impl Iterator<Item = (&str, String)> {
+        let programs = self.objects.iter().flat_map(|object| {
+            object
+                .row_names()
+                .map(|name| (object.name.as_str(), name.to_owned()))
+        });
+        let pins = (self.lock.iter())
+            .flat_map(|lock| (lock.pins.iter()).map(|pin| (lock.name.as_str(), pin.name.clone())));
+        let probes = (self.builtin.iter())
+            .flat_map(|_| Probe::ALL.map(|probe| (BUILTIN, probe.name().to_owned())));
+        programs.chain(pins).chain(probes)
+    }
+}

@@ -1,0 +1,237 @@
+//! `kcompat check`.
+
+mod job;
+
+use std::{collections::HashSet, env, path::PathBuf};
+
+use anyhow::{Result, anyhow, ensure};
+use kcompat_check::{Inputs, Rule, program::Object};
+use kcompat_compare::lock::Lock;
+use kcompat_kernel::Kernel;
+use kcompat_report::{Code, Judgement, Verdict, verdicts::View};
+use kcompat_trace::plan::Selection;
+use rayon::prelude::*;
+
+use self::job::Job;
+use crate::{
+    args::{Check, Sources},
+    config::Config,
+    console, output,
+    progress::Progress,
+    sources::{self, Otherwise},
+    status::Status,
+};
+
+pub fn run(args: &Check) -> Result<Status> {
+    let mut config = Config::find(&args.config)?;
+    let sources = config.sources(&args.sources);
+    let (job, mut problems) = job(args, &mut config)?;
+    let is_builtin_alone = job.objects.is_empty() && job.lock.is_none() && problems.is_empty();
+    if sources.kernels.is_empty() && !is_builtin_alone {
+        problems.push(anyhow!("say which kernels to check, with -k (such as `-k bundled` or `-k host`) or in kcompat.toml"));
+        problems
+            .iter()
+            .for_each(|problem| console::error(&format!("{problem:#}")));
+        return Ok(Status::Trouble);
+    }
+    let set = sources::open(&sources, Otherwise::Host)?;
+    output::refuse_to_overwrite(&args.output, &sources::paths(&set))?;
+
+    let (progress, mut results) = (Progress::of("checking", set.kernels.len()), Vec::new());
+    let judged: Vec<_> = set
+        .kernels
+        .par_iter()
+        .map(|kernel| progress.after(kernel.visit(|kernel| job.run(kernel))))
+        .collect();
+    drop(progress);
+    for judgements in judged {
+        match judgements {
+            Ok(judgements) => results.extend(judgements),
+            Err(problem) => problems.push(problem),
+        }
+    }
+
+    let errors = sources::report_problems(&set, &problems);
+    // An entry may be about whatever could not be read.
+    let warnings = if errors.is_empty() {
+        let entries = unmatched_entries(args, &config, &job, &set.kernels, &results);
+        entries
+            .into_iter()
+            .chain(unjudged_objects(&job, &results))
+            .collect()
+    } else {
+        Vec::new()
+    };
+    warnings
+        .iter()
+        .for_each(|warning| console::warning(warning));
+    let view = View {
+        kernels: &set.kernels,
+        results: &results,
+        errors: &errors,
+        warnings: &warnings,
+        root: &env::current_dir().unwrap_or_default(),
+        denies_warnings: args.deny_warnings || config.deny_warnings,
+        allows_unknown: args.allow_unknown || config.allow_unknown,
+    };
+    let delivered = output::deliver(&args.output, !results.is_empty(), &errors, |format| {
+        view.render(format)
+    });
+    // By findings, so that a warning is denied even where the verdict is unknown.
+    let findings = results.iter().flat_map(|result| &result.findings);
+    let statuses = findings.map(|finding| match finding.verdict {
+        Verdict::Fail => Status::No,
+        Verdict::Warn if view.denies_warnings => Status::No,
+        Verdict::Unknown if !view.allows_unknown => Status::Unknown,
+        _ => Status::Done,
+    });
+    let denied = (view.denies_warnings && !warnings.is_empty()).then_some(Status::No);
+    Ok(statuses.chain(denied).fold(delivered, Status::max))
+}
+
+/// The objects that are for another architecture than every kernel of the run.
+fn unjudged_objects(job: &Job, results: &[Judgement]) -> impl Iterator<Item = String> {
+    let is_for_its_kernel =
+        |result: &&Judgement| !(result.findings.iter()).any(|one| one.code == Code::ArchOther);
+    let judged: HashSet<_> = (results.iter().filter(is_for_its_kernel))
+        .map(|result| &result.subject)
+        .collect();
+    (job.objects.iter())
+        .filter(move |object| !judged.contains(&object.name))
+        .map(|object| {
+            format!(
+                "{}: no kernel of the run is of its architecture, so it was not checked",
+                object.name
+            )
+        })
+}
+
+/// Flags that name anything to check replace all that the config names.
+fn replaces_config(args: &Check) -> bool {
+    !args.objects.is_empty() || args.lock.is_some() || args.builtin || args.probes.are_named()
+}
+
+/// The entries of the config that had no effect.
+///
+/// A run that flags narrow is no reason to report an entry about the rest, so what the config
+/// lists is opened too, but only if some entry is in doubt.
+fn unmatched_entries(
+    args: &Check,
+    config: &Config,
+    job: &Job,
+    kernels: &[Kernel],
+    results: &[Judgement],
+) -> Vec<String> {
+    let beside = |listed: &Job, listed_kernels: &[Kernel]| {
+        let run = Inputs {
+            objects: &job.objects,
+            kernels,
+        };
+        let rows = listed.rows().collect();
+        let listed = Inputs {
+            objects: &listed.objects,
+            kernels: listed_kernels,
+        };
+        job.policy.unmatched(run, results, listed, rows)
+    };
+    if beside(&Job::default(), &[]).is_empty() {
+        return Vec::new();
+    }
+    let mut listed = Job::default();
+    if replaces_config(args) {
+        listed.objects = open_objects(&config.objects().unwrap_or_default()).0;
+        listed.lock = config.lock.as_ref().and_then(|path| Lock::open(path).ok());
+        listed.builtin = config.builtin.then(Selection::default);
+    }
+    let replaced =
+        (!args.sources.kernels.is_empty() && !config.kernels.is_empty()).then(|| Sources {
+            kernels: config.kernels.clone(),
+            overlay: Vec::new(),
+        });
+    let set = replaced.and_then(|sources| sources::open(&sources, Otherwise::Host).ok());
+    let unmatched = beside(&listed, &set.unwrap_or_default().kernels);
+    unmatched.iter().map(ToString::to_string).collect()
+}
+
+/// What to check, and why some of it cannot be read.
+fn job(args: &Check, config: &mut Config) -> Result<(Job, Vec<anyhow::Error>)> {
+    let is_bare = !replaces_config(args);
+    let (paths, lock, builtin) = if is_bare {
+        let is_listed = !config.objects.is_empty() || config.lock.is_some() || config.builtin;
+        ensure!(
+            is_listed || config.name.is_none(),
+            "{} lists nothing to check; add objects, lock or builtin",
+            config.name.as_deref().unwrap_or_default()
+        );
+        (
+            config.objects()?,
+            config.lock.clone(),
+            config.builtin || !is_listed,
+        )
+    } else {
+        (
+            args.objects.clone(),
+            args.lock.clone(),
+            args.builtin || args.probes.are_named(),
+        )
+    };
+    let config_file = config.name.as_ref().map(PathBuf::from);
+    let inputs = [&paths[..], lock.as_slice(), config_file.as_slice()].concat();
+    output::refuse_to_overwrite(&args.output, &inputs)?;
+    let (objects, mut problems) = open_objects(&paths);
+    let lock = lock.and_then(|path| {
+        Lock::open(&path)
+            .map_err(|problem| problems.push(problem))
+            .ok()
+    });
+
+    let mut policy = std::mem::take(&mut config.policy);
+    policy.lists_relocations = args.relocations;
+    policy.globals.extend(
+        args.global
+            .iter()
+            .map(|setting| Rule::everywhere(FLAG.to_owned(), setting.clone())),
+    );
+    policy.ensure_values_fit(&objects)?;
+    // Against the file's own objects these are errors, since programs would be judged without them.
+    let unmatched = policy.unmatched_in(&objects.iter().collect::<Vec<_>>());
+    let unmatched: Vec<_> = (unmatched.iter())
+        .filter(|entry| (is_bare || entry.place == FLAG) && problems.is_empty())
+        .map(ToString::to_string)
+        .collect();
+    ensure!(unmatched.is_empty(), "{}", unmatched.join("\n"));
+    let builtin = builtin.then(|| args.probes.selection());
+    Ok((
+        Job {
+            objects,
+            lock,
+            depth: args.depth.or(config.depth),
+            builtin,
+            policy,
+        },
+        problems,
+    ))
+}
+
+const FLAG: &str = "--global";
+
+fn open_objects(paths: &[PathBuf]) -> (Vec<Object>, Vec<anyhow::Error>) {
+    let open = |path: &PathBuf| {
+        let text = path.to_string_lossy();
+        if !path.exists()
+            && (matches!(&*text, "host" | "bundled")
+                || text.starts_with(|first: char| first.is_ascii_digit())
+                || text.contains(['*', '=']))
+        {
+            sources::refuse_misplaced(Some(path.as_os_str()))?;
+        }
+        Object::open(path)
+    };
+    let distinct = paths
+        .par_iter()
+        .enumerate()
+        .filter(|&(index, path)| !paths[..index].contains(path));
+    distinct.partition_map(|(_, path)| {
+        open(path).map_or_else(rayon::iter::Either::Right, rayon::iter::Either::Left)
+    })
+}

@@ -1,7 +1,0 @@
-//! What a kernel's own files cannot tell. Every table by version is in this folder.
-
-pub mod helpers;
-pub mod hooks;
-pub mod options;
-pub mod releases;
-pub mod uapi;
