@@ -1,25 +1,25 @@
 //! Which build options a kernel has, by its config or its symbols.
 
-use kcompat_releases::feature::{Feature, OWN_BTF};
+use kcompat_releases::config::{ConfigOption, DEBUG_INFO_BTF};
 
 use crate::{Kernel, source::BtfOrigin};
 
 impl Kernel {
     /// Whether it was built with `feature`. A missing witness proves nothing, as it may have been inlined.
-    pub fn has_option(&self, feature: Feature) -> Option<bool> {
+    pub fn has_option(&self, feature: ConfigOption) -> Option<bool> {
         if let Some(config) = self.config() {
-            let old_name = match feature.option {
+            let old_name = match feature.name {
                 // They were renamed in Linux 4.11.
                 "KPROBE_EVENTS" => "KPROBE_EVENT",
                 "UPROBE_EVENTS" => "UPROBE_EVENT",
                 other => other,
             };
-            return Some(config.is_enabled(feature.option) || config.is_enabled(old_name));
+            return Some(config.is_enabled(feature.name) || config.is_enabled(old_name));
         }
-        if feature == OWN_BTF && self.files().btf_origin == BtfOrigin::External {
+        if feature == DEBUG_INFO_BTF && self.files().btf_origin == BtfOrigin::External {
             return Some(false);
         }
-        self.has_function(feature.witness?).then_some(true)
+        self.has_function(feature.symbol?).then_some(true)
     }
 
     /// Whether it refuses a kprobe on a function that ftrace cannot hook.

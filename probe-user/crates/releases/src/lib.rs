@@ -1,8 +1,10 @@
 //! What a kernel's own files cannot tell. Every table by version is in this folder.
 
-pub mod feature;
+pub mod config;
 pub mod helpers;
 pub mod hooks;
 pub mod options;
 pub mod releases;
 pub mod uapi;
+
+pub use self::releases::Release;

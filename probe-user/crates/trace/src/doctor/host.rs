@@ -111,7 +111,7 @@ fn features(host: &Kernel) -> [Check; 3] {
     [
         judge(
             "kprobes",
-            host.has_option(kcompat_releases::feature::KPROBES),
+            host.has_option(kcompat_releases::config::KPROBE_EVENTS),
             Verdict::Warn,
             "the kernel has none, and only the perf probe can do without",
             "use a kernel that is built with CONFIG_KPROBE_EVENTS",

@@ -1,6 +1,6 @@
 //! The findings for kcompat's own probes.
 
-use kcompat_releases::feature::Feature;
+use kcompat_releases::config::ConfigOption;
 use kcompat_report::{
     Code, Finding,
     Verdict::{Fail, Unknown, Warn},
@@ -48,13 +48,13 @@ pub fn finding(obstacle: &Obstacle) -> Finding {
             "the BTF has no enum bpf_map_type, which would tell whether there are ring buffers".to_owned(),
             "give the kernel's whole BTF; a kernel without CONFIG_BPF_SYSCALL cannot be traced".to_owned(),
         ),
-        Obstacle::FeatureMissing(Feature { option, purpose, .. }) => (
+        Obstacle::FeatureMissing(ConfigOption { name: option, purpose, .. }) => (
             Fail,
             Code::ConfigMissing,
             format!("the kernel is built without {purpose} (CONFIG_{option})"),
             format!("use a kernel that is built with CONFIG_{option}"),
         ),
-        Obstacle::FeatureUnknown(Feature { option, purpose, .. }) => (
+        Obstacle::FeatureUnknown(ConfigOption { name: option, purpose, .. }) => (
             Unknown,
             Code::ConfigUnknown,
             format!("nothing shows whether the kernel has {purpose} (CONFIG_{option})"),

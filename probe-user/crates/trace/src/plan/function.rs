@@ -7,7 +7,7 @@ use kcompat_btf::{
     layout::{Body, Builder},
 };
 use kcompat_kernel::{Kernel, Status, Symbol, Symbols, Unit, source::Extent};
-use kcompat_releases::feature::{self, Feature};
+use kcompat_releases::config::{self, ConfigOption};
 
 use super::{Obstacle, field::is_of_kind};
 
@@ -21,7 +21,7 @@ pub struct Function {
     /// The modules that may have it. The first is the one to load, and brings in the others.
     pub modules: &'static [&'static str],
     /// The option that builds it.
-    pub feature: Option<Feature>,
+    pub feature: Option<ConfigOption>,
     /// The kinds of its leading arguments, as far as the program reads them.
     pub arguments: &'static [&'static str],
 }
@@ -40,7 +40,7 @@ impl Function {
         Self {
             name,
             modules: &["ib_core"],
-            feature: Some(feature::RDMA),
+            feature: Some(config::INFINIBAND),
             arguments,
         }
     }
@@ -144,7 +144,7 @@ impl Function {
         let function = self.name;
         let is_built_in = described.is_some_and(|unit| unit.module.is_none())
             || (kernel.config().zip(self.feature))
-                .is_some_and(|(config, feature)| config.value(feature.option) == Some("y"));
+                .is_some_and(|(config, feature)| config.value(feature.name) == Some("y"));
         let is_loaded = |module: &&str| lists.iter().any(|list| list.has_module(module));
         let unloaded =
             (self.modules.first().copied()).filter(|module| !is_built_in && !is_loaded(module));
@@ -200,8 +200,8 @@ pub fn undescribed(kernel: &Kernel, module: &str) -> Option<Obstacle> {
     if kernel.module(module).is_some() {
         return None;
     }
-    let gives_modules_btf =
-        !files.modules.is_empty() || kernel.has_option(feature::MODULE_BTF) == Some(true);
+    let gives_modules_btf = !files.modules.is_empty()
+        || kernel.has_option(config::DEBUG_INFO_BTF_MODULES) == Some(true);
     let mut lists = kernel.traceable().into_iter().chain(kernel.kallsyms());
     let is_there =
         files.modules_without_btf.contains(module) || lists.any(|list| list.has_module(module));

@@ -1,7 +1,7 @@
 //! The plan for PortCounters. The programs are `sysfs.rs`, `umad.rs` and `wire.rs` in
 //! `probe-ebpf/src/program`.
 
-use kcompat_releases::feature;
+use kcompat_releases::config;
 
 use super::{
     HookKind,
@@ -28,7 +28,7 @@ const RESPOND: Function = Function::in_core(
 const WRITE: Function = Function {
     name: "ib_umad_write",
     modules: &["ib_umad"],
-    feature: Some(feature::UMAD),
+    feature: Some(config::INFINIBAND_USER_MAD),
     arguments: FILE_CALL,
 };
 const READ: Function = Function {

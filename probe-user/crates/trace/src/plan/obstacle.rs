@@ -1,7 +1,7 @@
 //! What can stand between a probe and a kernel.
 
 use kcompat_kernel::source::Arch;
-use kcompat_releases::feature::Feature;
+use kcompat_releases::config::ConfigOption;
 
 /// Something that stops a probe, makes it worse, or cannot be ruled out.
 #[derive(Clone, Debug, Eq, PartialEq)]
@@ -15,8 +15,8 @@ pub enum Obstacle {
     RingBufferMissing,
     /// The BTF does not list the map types.
     RingBufferUnknown,
-    FeatureMissing(Feature),
-    FeatureUnknown(Feature),
+    FeatureMissing(ConfigOption),
+    FeatureUnknown(ConfigOption),
     /// The running kernel has not loaded the module.
     ModuleNotLoaded {
         module: &'static str,

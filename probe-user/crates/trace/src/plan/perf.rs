@@ -1,6 +1,6 @@
 //! The plan for reads of perf events. The program is `probe-ebpf/src/program/perf.rs`.
 
-use kcompat_releases::feature;
+use kcompat_releases::config;
 
 use super::{
     HookKind::{Fentry, Fexit},
@@ -11,7 +11,7 @@ use super::{
 
 const READ: Function = Function::in_vmlinux("perf_read", FILE_CALL);
 const PERMIT: Function = Function {
-    feature: Some(feature::SECURITY),
+    feature: Some(config::SECURITY),
     ..Function::in_vmlinux(
         "security_perf_event_read",
         &["pointer to struct perf_event"],

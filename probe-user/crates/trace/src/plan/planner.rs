@@ -2,7 +2,7 @@
 
 use kcompat_btf::{Kind, Type};
 use kcompat_kernel::{Coverage, Kernel, Unit, source::Arch};
-use kcompat_releases::feature::{self, Feature};
+use kcompat_releases::config::{self, ConfigOption};
 
 use super::{
     Hook, HookKind, MODULES, Obstacle, Options, Plan, Probe,
@@ -73,7 +73,7 @@ impl<'a> Planner<'a> {
         let target = target.map_err(|obstacle| self.note(obstacle)).ok();
         // The config can rule the probe out even where no type is at hand.
         if target.is_some() || lacks_types {
-            for feature in [feature::OWN_BTF, feature::BPF_TRACING, feature::CGROUP_IDS] {
+            for feature in [config::DEBUG_INFO_BTF, config::BPF_EVENTS, config::CGROUPS] {
                 self.feature(feature);
             }
         }
@@ -84,7 +84,7 @@ impl<'a> Planner<'a> {
         target
     }
 
-    pub fn feature(&mut self, feature: Feature) {
+    pub fn feature(&mut self, feature: ConfigOption) {
         match self.kernel.has_option(feature) {
             Some(true) => {}
             Some(false) => self.note(Obstacle::FeatureMissing(feature)),
@@ -109,11 +109,11 @@ impl<'a> Planner<'a> {
         if self.options.no_kprobes {
             self.note(Obstacle::KprobesRuledOut);
         }
-        self.feature(feature::KPROBES);
+        self.feature(config::KPROBE_EVENTS);
         let (module, obstacles) = function.locate(self.kernel);
         self.hook(program, HookKind::Kprobe, function.name, module);
         // A module can be built out of tree, so a config without it matters only if it is not there.
-        let is_not_built = |feature: &Feature| {
+        let is_not_built = |feature: &ConfigOption| {
             let is_there = obstacles.is_empty()
                 || (obstacles.iter().all(Obstacle::is_only_doubt)
                     && self.kernel.has_function(function.name));
@@ -169,7 +169,7 @@ impl<'a> Planner<'a> {
         sys_exit::instead_of_fexit(self);
         match has_fexit(self.kernel) {
             _ if self.options.no_fexit => {}
-            None => [feature::DIRECT_CALLS, feature::TRAMPOLINES]
+            None => [config::DYNAMIC_FTRACE_WITH_DIRECT_CALLS, config::BPF_JIT]
                 .into_iter()
                 .for_each(|one| self.feature(one)),
             Some(_) => self.note(Obstacle::NoFexit),
@@ -280,7 +280,8 @@ pub fn has_ring_buffers(kernel: &Kernel) -> Option<bool> {
 /// that a sleeper would return to.
 pub fn has_fexit(kernel: &Kernel) -> Option<bool> {
     let mut images = kernel.vmlinux().btf.find(Kind::Struct, "bpf_tramp_image");
-    let features = [feature::DIRECT_CALLS, feature::TRAMPOLINES].map(|one| kernel.has_option(one));
+    let features = [config::DYNAMIC_FTRACE_WITH_DIRECT_CALLS, config::BPF_JIT]
+        .map(|one| kernel.has_option(one));
     if images.next().is_none() || features.contains(&Some(false)) {
         return Some(false);
     }

@@ -1,6 +1,6 @@
 //! The plan for `ibv_read_counters`. The program is `probe-ebpf/src/program/uverbs.rs`.
 
-use kcompat_releases::feature;
+use kcompat_releases::config;
 
 use super::{
     field::{DEVICE_NUMBER, FILE_PRIVATE_DATA, Field, IB_DEVICE_NAME},
@@ -14,7 +14,7 @@ const MODULES: &[&str] = &["ib_uverbs", "ib_uverbs_support", "ib_core"];
 const IOCTL: Function = Function {
     name: "ib_uverbs_ioctl",
     modules: MODULES,
-    feature: Some(feature::UVERBS),
+    feature: Some(config::INFINIBAND_USER_ACCESS),
     arguments: &["pointer to struct file", "integer", "integer"],
 };
 const COPY_TO: Function = Function {
@@ -30,7 +30,7 @@ const COPY_TO: Function = Function {
 const MLX5_READ: Function = Function {
     name: "mlx5_ib_read_counters",
     modules: &["mlx5_ib"],
-    feature: Some(feature::MLX5),
+    feature: Some(config::MLX5_INFINIBAND),
     arguments: &["pointer to struct ib_counters"],
 };
 

@@ -6,7 +6,7 @@ mod tracepoint;
 mod trampoline;
 
 use kcompat_btf::{Btf, Type, TypeId, layout};
-use kcompat_releases::{feature, options};
+use kcompat_releases::{config, options};
 use kcompat_report::{Code, Finding};
 
 use super::{Load, Target, target::Doubt};
@@ -152,11 +152,11 @@ pub(super) fn check<'k>(
 ) -> (Context<'k>, Vec<Finding>) {
     let (target, hook) = (load.target, section.hook());
     let features: &[_] = match hook {
-        Hook::Kprobe | Hook::Syscall => &[feature::KPROBES],
-        Hook::Kretprobe => &[feature::KPROBES, options::KRETPROBES],
+        Hook::Kprobe | Hook::Syscall => &[config::KPROBE_EVENTS],
+        Hook::Kretprobe => &[config::KPROBE_EVENTS, options::KRETPROBES],
         Hook::Uprobe => &[options::UPROBES],
         Hook::Fentry | Hook::Fexit | Hook::ModifyReturn | Hook::Lsm => {
-            &[feature::TRAMPOLINES, feature::DIRECT_CALLS]
+            &[config::BPF_JIT, config::DYNAMIC_FTRACE_WITH_DIRECT_CALLS]
         }
         _ => &[],
     };

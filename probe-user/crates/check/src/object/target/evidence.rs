@@ -7,7 +7,7 @@ use kcompat_kernel::{
     Coverage,
     source::{Arch, Extent},
 };
-use kcompat_releases::{feature, releases};
+use kcompat_releases::{config, releases};
 
 use super::{Doubt, GIVE_MORE, Target};
 
@@ -53,14 +53,14 @@ impl Target<'_> {
     pub(in crate::object) fn has_own_btf(&self) -> Option<bool> {
         match self.level.has(releases::OWN_BTF) {
             Some(false) => Some(false),
-            _ => self.kernel.has_option(feature::OWN_BTF),
+            _ => self.kernel.has_option(config::DEBUG_INFO_BTF),
         }
     }
 
     /// Whether its modules may have BTF, at hand or not.
     pub(in crate::object) fn modules_have_btf(&self) -> bool {
         self.level.has(releases::MODULE_BTF) != Some(false)
-            && self.kernel.has_option(feature::MODULE_BTF) != Some(false)
+            && self.kernel.has_option(config::DEBUG_INFO_BTF_MODULES) != Some(false)
             && self.has_own_btf() != Some(false)
     }
 

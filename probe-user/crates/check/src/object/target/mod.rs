@@ -14,7 +14,7 @@ use kcompat_kernel::{
     source::{Extent, Identity},
 };
 use kcompat_releases::{
-    feature::{self, Feature},
+    config::{self, ConfigOption},
     helpers::{self, Caller, Permission},
     releases::{self, Ability, Level, Release},
     uapi::Uapi,
@@ -233,13 +233,13 @@ impl<'k> Target<'k> {
         }
     }
 
-    pub(super) fn require_option(&self, feature: Feature) -> Option<Finding> {
+    pub(super) fn require_option(&self, feature: ConfigOption) -> Option<Finding> {
         require_feature(feature, self.kernel.has_option(feature))
     }
 
     /// What follows if the kernel itself has to have BTF, and no loader can bring it.
     pub(super) fn require_own_btf(&self) -> Option<Finding> {
-        require_feature(feature::OWN_BTF, self.has_own_btf())
+        require_feature(config::DEBUG_INFO_BTF, self.has_own_btf())
     }
 
     /// The first of vmlinux, the loaded modules and the others where `search` finds something.
@@ -279,9 +279,11 @@ impl<'k> Target<'k> {
     }
 }
 
-fn require_feature(feature: Feature, is_there: Option<bool>) -> Option<Finding> {
-    let Feature {
-        option, purpose, ..
+fn require_feature(feature: ConfigOption, is_there: Option<bool>) -> Option<Finding> {
+    let ConfigOption {
+        name: option,
+        purpose,
+        ..
     } = feature;
     match is_there {
         Some(true) => None,
