@@ -7,7 +7,7 @@ mod policy;
 pub mod program;
 
 use kcompat_kernel::Kernel;
-use kcompat_report::{Code, Finding, Judgement, Verdict};
+use kcompat_report::{CheckResult, Code, Finding, Verdict};
 use rayon::prelude::*;
 
 pub use self::policy::{
@@ -16,7 +16,7 @@ pub use self::policy::{
 use self::program::Object;
 
 /// Judges every program of `objects` on `kernel`.
-pub fn judge(kernel: &Kernel, objects: &[Object], policy: &Policy) -> Vec<Judgement> {
+pub fn judge(kernel: &Kernel, objects: &[Object], policy: &Policy) -> Vec<CheckResult> {
     let Some(first) = objects.first() else {
         return Vec::new();
     };
@@ -30,7 +30,7 @@ pub fn judge(kernel: &Kernel, objects: &[Object], policy: &Policy) -> Vec<Judgem
             "no object was built for this kernel",
             help,
         );
-        all.push(Judgement::new(&first.name, "*", kernel, vec![finding]));
+        all.push(CheckResult::new(&first.name, "*", kernel, vec![finding]));
     }
     all
 }

@@ -25,7 +25,7 @@ pub enum Verdict {
 
 impl Verdict {
     /// The worst of `findings`.
-    pub fn of(findings: &[Finding]) -> Self {
+    pub fn worst(findings: &[Finding]) -> Self {
         findings
             .iter()
             .map(|finding| finding.verdict)
@@ -33,7 +33,7 @@ impl Verdict {
             .unwrap_or(Self::Ok)
     }
 
-    pub fn word(self) -> &'static str {
+    pub fn name(self) -> &'static str {
         match self {
             Self::Skipped => "skipped",
             Self::Ok => "ok",

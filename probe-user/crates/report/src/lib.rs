@@ -4,9 +4,9 @@ mod code;
 mod finding;
 pub mod html;
 pub mod json;
-mod judgement;
 pub mod kernels;
 pub mod markdown;
+mod result;
 pub mod text;
 pub mod verdicts;
 pub mod words;
@@ -14,8 +14,8 @@ pub mod words;
 pub use self::{
     code::Code,
     finding::{Finding, Location, Verdict},
-    judgement::{Attachment, BUILTIN, HookKind, Judgement, Offset, Relocated},
-    text::clean,
+    result::{Attachment, BUILTIN, CheckResult, HookKind, Offset, RelocationResult},
+    text::escape_controls,
 };
 
 /// A form of output.

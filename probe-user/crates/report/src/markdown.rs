@@ -1,6 +1,6 @@
 //! Markdown in which names stay text.
 
-use crate::text::clean;
+use crate::text::escape_controls;
 
 /// A document that is being written.
 #[derive(Default)]
@@ -38,7 +38,7 @@ impl Markdown {
     pub fn code(&mut self, language: &str, lines: &[String]) {
         let body: String = lines
             .iter()
-            .map(|line| format!("{}\n", clean(line)))
+            .map(|line| format!("{}\n", escape_controls(line)))
             .collect();
         let longest_run = body
             .split(|letter| letter != '`')
@@ -66,7 +66,7 @@ impl Markdown {
 }
 
 fn escape(text: &str) -> String {
-    let letters: Vec<_> = clean(text).chars().collect();
+    let letters: Vec<_> = escape_controls(text).chars().collect();
     let is_word = |at: Option<usize>| {
         at.and_then(|at| letters.get(at))
             .is_some_and(|letter| letter.is_alphanumeric())

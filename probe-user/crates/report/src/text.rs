@@ -18,7 +18,7 @@ pub const BAD: Style = AnsiColor::Red.on_default().bold();
 const WIDTH: usize = 110;
 
 /// `text` with control characters, and those that reverse the direction of writing, as escapes.
-pub fn clean(text: &str) -> Cow<'_, str> {
+pub fn escape_controls(text: &str) -> Cow<'_, str> {
     let acts = |letter: char| {
         letter.is_control() || matches!(letter, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
     };
@@ -53,7 +53,7 @@ impl Text {
     }
 
     pub fn line(&mut self, style: Style, text: &str) {
-        self.put(style, &clean(text));
+        self.put(style, &escape_controls(text));
         self.end_line();
     }
 
@@ -71,14 +71,14 @@ impl Text {
             let inner = &row[..row.len().saturating_sub(1)];
             widths.resize(widths.len().max(inner.len()), 0);
             for (width, (_, text)) in widths.iter_mut().zip(inner) {
-                *width = display_width(&clean(text)).max(*width);
+                *width = display_width(&escape_controls(text)).max(*width);
             }
         }
         for (last, inner) in rows.iter().filter_map(|row| row.split_last()) {
             self.pad(indent);
             let mut column = indent;
             for ((style, text), width) in inner.iter().zip(&widths) {
-                let text = clean(text);
+                let text = escape_controls(text);
                 self.put(*style, &text);
                 // A column that is empty in every row takes no room.
                 let room = if *width == 0 { 0 } else { width + 2 };
@@ -93,7 +93,10 @@ impl Text {
         let options = textwrap::Options::new(WIDTH.saturating_sub(column).max(WIDTH / 2))
             .break_words(false)
             .word_splitter(textwrap::WordSplitter::NoHyphenation);
-        for (index, line) in textwrap::wrap(&clean(text), options).iter().enumerate() {
+        for (index, line) in textwrap::wrap(&escape_controls(text), options)
+            .iter()
+            .enumerate()
+        {
             self.pad(if index == 0 { 0 } else { column });
             self.put(*style, line);
             self.end_line();

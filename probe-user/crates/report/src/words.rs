@@ -7,7 +7,7 @@ pub fn count(number: impl TryInto<u64>, noun: &str) -> String {
 }
 
 /// The first `most` of `items`, and how many more there are.
-pub fn some_of(items: &[String], most: usize, separator: &str) -> String {
+pub fn join_limited(items: &[String], most: usize, separator: &str) -> String {
     match items.split_at_checked(most) {
         Some((first, rest)) if rest.len() > 1 => format!(
             "{}{separator}and {} more",

@@ -3,7 +3,7 @@
 use std::io::{self, Write as _};
 
 use anstyle::{AnsiColor, Style};
-use kcompat_report::clean;
+use kcompat_report::escape_controls;
 
 pub fn error(message: &str) {
     say(AnsiColor::Red.on_default().bold(), "error", message);
@@ -24,7 +24,7 @@ pub fn wants_colour<S: anstream::stream::RawStream>(stream: &S) -> bool {
 
 /// A line with no prefix.
 pub fn status(message: &str) {
-    write(&format!("{}\n", clean(message)));
+    write(&format!("{}\n", escape_controls(message)));
 }
 
 fn say(style: Style, prefix: &str, message: &str) {
@@ -34,7 +34,7 @@ fn say(style: Style, prefix: &str, message: &str) {
         Style::new()
     };
     // The verifier's log comes as lines of one message.
-    let lines: Vec<_> = message.lines().map(clean).collect();
+    let lines: Vec<_> = message.lines().map(escape_controls).collect();
     write(&format!(
         "{style}{prefix}:{style:#} {}\n",
         lines.join("\n  ")

@@ -7,7 +7,7 @@ use std::{
 
 use anyhow::{Context as _, Result, ensure};
 use kcompat_kernel::{self as kernel, Keep, Kernel, source::fixture};
-use kcompat_report::clean;
+use kcompat_report::escape_controls;
 use rayon::prelude::*;
 use same_file::is_same_file;
 
@@ -52,7 +52,7 @@ pub fn run(args: &Import) -> Result<Status> {
         // Two labels can come to one file name, and --force is not meant for that.
         let may_replace = args.force && !written.contains(&path);
         match fixture.and_then(|bytes| save(&path, &bytes, may_replace, &inputs)) {
-            Ok(()) => output::print(&format!("{}\n", clean(&path.to_string_lossy())))?,
+            Ok(()) => output::print(&format!("{}\n", escape_controls(&path.to_string_lossy())))?,
             Err(error) => problems.push(error),
         }
         written.push(path);

@@ -71,7 +71,7 @@ pub fn open_pair(values: [&OsString; 2], overlay: &[PathBuf]) -> Result<KernelSe
             "{} holds {} kernels; choose one of {}",
             value.display(),
             labels.len(),
-            kcompat_report::words::some_of(&labels, 8, ", ")
+            kcompat_report::words::join_limited(&labels, 8, ", ")
         );
         Ok(set)
     };

@@ -23,7 +23,7 @@ mod relocations;
 mod target;
 mod world;
 
-use kcompat_report::{Code, Finding, Judgement, Relocated, Verdict};
+use kcompat_report::{CheckResult, Code, Finding, RelocationResult, Verdict};
 use rayon::prelude::*;
 
 pub use self::target::Target;
@@ -71,13 +71,13 @@ impl<'a> Attempt<'a> {
 
 /// Judges every program of `object`, as if each were loaded alone. An object with none gets one
 /// result, for its maps and external symbols.
-pub fn judge(target: &Target<'_>, object: &Object, policy: &Policy) -> Vec<Judgement> {
+pub fn judge(target: &Target<'_>, object: &Object, policy: &Policy) -> Vec<CheckResult> {
     let limit = bounded::share_of(object.programs.len());
     let verdict = |program: Option<&Program>, findings| {
         let name = program.map_or(Object::NO_PROGRAM, |program| &program.name);
-        Judgement {
+        CheckResult {
             section: program.map(|program| program.section.name.clone()),
-            ..Judgement::new(&object.name, name, target.kernel, findings)
+            ..CheckResult::new(&object.name, name, target.kernel, findings)
         }
     };
     let for_all = |findings: Vec<Finding>| {
@@ -191,7 +191,7 @@ fn why_not(target: &Target<'_>, object: &Object) -> Option<Finding> {
     object.too_large.map(unread)
 }
 
-fn listed(load: &Load<'_>, program: &Program) -> Vec<Relocated> {
+fn listed(load: &Load<'_>, program: &Program) -> Vec<RelocationResult> {
     let object = load.object;
     let functions = object.functions_of(program).into_iter();
     let places = functions.flat_map(|function| function.code.clone().enumerate());
@@ -200,7 +200,7 @@ fn listed(load: &Load<'_>, program: &Program) -> Vec<Relocated> {
             return None;
         };
         let relocation = &object.relocations[index];
-        Some(Relocated {
+        Some(RelocationResult {
             instruction,
             kind: relocation.ask.word(),
             path: relocation.path.clone(),

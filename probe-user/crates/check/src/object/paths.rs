@@ -36,7 +36,7 @@ pub(super) fn check(attempt: &Attempt<'_>) -> Vec<Finding> {
     } else {
         under_every_guess(attempt, &first)
     };
-    if Verdict::of(&findings) < Verdict::Fail {
+    if Verdict::worst(&findings) < Verdict::Fail {
         findings.extend(with_other_globals(attempt, &first));
     }
     findings
@@ -49,7 +49,7 @@ fn run(attempt: &Attempt<'_>, guess: Guess, free: &[usize]) -> Run {
         (findings(attempt, &world, &reach), reach)
     };
     let (mut findings, mut reach) = follow(BREADTHS[0]);
-    if Verdict::of(&findings) == Verdict::Fail
+    if Verdict::worst(&findings) == Verdict::Fail
         && let closer = follow(BREADTHS[1])
         && closer.1.limit.is_none()
     {

@@ -7,7 +7,7 @@ use anyhow::{Context as _, Result, ensure};
 use glob::Pattern;
 use kcompat_btf::Type;
 use kcompat_kernel::Kernel;
-use kcompat_report::{Code, Finding, Judgement, Verdict};
+use kcompat_report::{CheckResult, Code, Finding, Verdict};
 
 pub use self::{
     scope::{KernelFilter, ObjectFilter, Rule},
@@ -138,7 +138,7 @@ impl Policy {
     }
 
     /// Skips, accepts and chooses among all that was judged on `kernel`.
-    pub fn apply(&self, kernel: &Kernel, judgements: &mut [Judgement]) {
+    pub fn apply(&self, kernel: &Kernel, judgements: &mut [CheckResult]) {
         for judgement in judgements
             .iter_mut()
             .filter(|one| one.verdict != Verdict::Skipped)
@@ -184,7 +184,7 @@ impl Policy {
     }
 
     /// A failure that is accepted is still no success, so its program counts as skipped.
-    fn accept(&self, kernel: &Kernel, judgement: &mut Judgement) {
+    fn accept(&self, kernel: &Kernel, judgement: &mut CheckResult) {
         let rules: Vec<_> = self
             .accepted
             .iter()
@@ -197,7 +197,7 @@ impl Policy {
                     (Verdict::Skipped, Some(rule.what.reason.clone()));
             }
         }
-        let worst = Verdict::of(&judgement.findings).max(Verdict::Ok);
+        let worst = Verdict::worst(&judgement.findings).max(Verdict::Ok);
         judgement.verdict = if before > Verdict::Warn && worst <= Verdict::Warn {
             Verdict::Skipped
         } else {
@@ -207,7 +207,7 @@ impl Policy {
 }
 
 /// Keeps the first choice that works or, failing that, the first that may. If none may, all stay.
-fn choose(choices: &[Vec<String>], judgements: &mut [&mut Judgement]) {
+fn choose(choices: &[Vec<String>], judgements: &mut [&mut CheckResult]) {
     let verdict = |choice: &Vec<String>| {
         let each = choice
             .iter()

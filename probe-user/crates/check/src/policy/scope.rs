@@ -8,7 +8,7 @@ use kcompat_kernel::{
     Kernel,
     source::{VersionRange, selects},
 };
-use kcompat_report::Judgement;
+use kcompat_report::CheckResult;
 
 /// One entry, and what it applies to. An empty list stands for all.
 #[derive(Debug)]
@@ -130,7 +130,7 @@ impl<T> Rule<T> {
         self.kernels.is_empty() || self.kernels.iter().any(matches)
     }
 
-    pub(super) fn applies(&self, judgement: &Judgement, kernel: &Kernel) -> bool {
+    pub(super) fn applies(&self, judgement: &CheckResult, kernel: &Kernel) -> bool {
         self.covers(&judgement.subject, &judgement.program) && self.covers_kernel(kernel)
     }
 }

@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, fmt};
 
 use glob::Pattern;
 use kcompat_kernel::Kernel;
-use kcompat_report::{Finding, Judgement};
+use kcompat_report::{CheckResult, Finding};
 
 use super::{Accept, Policy, Rule};
 use crate::program::Object;
@@ -118,7 +118,7 @@ impl Policy {
     pub fn unmatched(
         &self,
         run: Inputs<'_>,
-        results: &[Judgement],
+        results: &[CheckResult],
         listed: Inputs<'_>,
         listed_rows: Vec<Row<'_>>,
     ) -> Vec<Unmatched> {
@@ -158,7 +158,7 @@ impl Policy {
 }
 
 /// Says so if `rule`, or one of its subjects, accepted no finding.
-fn unneeded(rule: &Rule<Accept>, kernels: &[Kernel], results: &[Judgement]) -> Vec<String> {
+fn unneeded(rule: &Rule<Accept>, kernels: &[Kernel], results: &[CheckResult]) -> Vec<String> {
     let labels: BTreeSet<_> = (kernels.iter())
         .filter(|kernel| rule.covers_kernel(kernel))
         .map(Kernel::label)

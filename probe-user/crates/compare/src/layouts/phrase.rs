@@ -4,7 +4,7 @@ use kcompat_btf::{
     Bits,
     layout::{Body, Member},
 };
-use kcompat_report::words::{count, some_of};
+use kcompat_report::words::{count, join_limited};
 
 use super::{Change, What};
 
@@ -32,7 +32,7 @@ pub fn identify(definition: &Member) -> String {
     let what = match definition.shape.body {
         Body::Function { .. } => return definition.spelling.declare(""),
         _ if names.is_empty() => definition.spelling.declare(""),
-        _ => some_of(&names, OUTER, ", "),
+        _ => join_limited(&names, OUTER, ", "),
     };
     format!("{}: {what}", amount(definition.size()))
 }
@@ -80,7 +80,7 @@ pub fn summary(changes: &[Change]) -> Vec<String> {
     };
     let causes: Vec<_> = causes.iter().map(&mut explain).collect();
     let mut parts: Vec<_> = (!causes.is_empty())
-        .then(|| some_of(&causes, OUTER, ", "))
+        .then(|| join_limited(&causes, OUTER, ", "))
         .into_iter()
         .collect();
     let grew_or_shrank = changes.iter().any(|change| {
@@ -109,7 +109,7 @@ fn briefly(mut changes: Vec<&Change>, most: usize) -> String {
     changes.sort_by_key(|change| (is_move(change), change.depth, change.what == What::Removed));
     let runs = changes
         .chunk_by(|one, next| sibling_key(one).is_some() && sibling_key(one) == sibling_key(next));
-    some_of(&runs.map(describe_siblings).collect::<Vec<_>>(), most, ", ")
+    join_limited(&runs.map(describe_siblings).collect::<Vec<_>>(), most, ", ")
 }
 
 /// What members have in common that came to one parent, or left it.
@@ -130,7 +130,10 @@ fn describe_siblings(run: &[&Change]) -> String {
                 .iter()
                 .map(|change| change.path[parent.len() + 1..].to_owned())
                 .collect();
-            format!("{verb} {parent}.{{{}}}", some_of(&names, INNER + 1, ", "))
+            format!(
+                "{verb} {parent}.{{{}}}",
+                join_limited(&names, INNER + 1, ", ")
+            )
         }
         _ => describe(run[0]),
     }

@@ -8,7 +8,7 @@ use kcompat_kernel::{
     Kernel,
     lookup::{self, Definition, Presence},
 };
-use kcompat_report::{Code, Finding, Judgement};
+use kcompat_report::{CheckResult, Code, Finding};
 
 use crate::{
     layouts::{self, Change, phrase},
@@ -20,7 +20,7 @@ const HELP: &str =
     "make the code that depends on it right for this kernel, then run `kcompat lock` again with it";
 
 /// `depth` limits how far inside a type a change counts, as the lock's own limit does.
-pub fn judge(kernel: &Kernel, lock: &Lock, depth: Option<usize>) -> Result<Vec<Judgement>> {
+pub fn judge(kernel: &Kernel, lock: &Lock, depth: Option<usize>) -> Result<Vec<CheckResult>> {
     let depth = depth
         .into_iter()
         .chain(lock.depth)
@@ -54,7 +54,7 @@ pub fn judge(kernel: &Kernel, lock: &Lock, depth: Option<usize>) -> Result<Vec<J
             .filter(|other| other.name == pin.name)
             .count()
             == 1;
-        Judgement::new(
+        CheckResult::new(
             &lock.name,
             if is_alone { &pin.name } else { &title },
             kernel,
@@ -179,7 +179,7 @@ impl Check<'_> {
         if !found.modules.is_empty() && found.modules != pinned.modules {
             notes.push(format!(
                 "it is in {}",
-                kcompat_report::words::some_of(&found.modules, 3, ", ")
+                kcompat_report::words::join_limited(&found.modules, 3, ", ")
             ));
         }
         if pinned.member.size() != found.member.size() {

@@ -2,7 +2,7 @@
 
 use std::fmt::Write as _;
 
-use crate::text::clean;
+use crate::text::escape_controls;
 
 /// A page that is being written. Markup comes only from tags that are fixed in the code.
 pub struct Html {
@@ -95,7 +95,7 @@ impl Html {
     }
 
     pub fn text(&mut self, text: &str) -> &mut Self {
-        for letter in clean(text).chars() {
+        for letter in escape_controls(text).chars() {
             match letter {
                 '&' => self.written += "&amp;",
                 '<' => self.written += "&lt;",

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use foldhash::HashMap;
 
-use crate::{BUILTIN, Code, Finding, Judgement};
+use crate::{BUILTIN, CheckResult, Code, Finding};
 
 pub struct Group<'a> {
     pub subject: &'a str,
@@ -14,7 +14,7 @@ pub struct Group<'a> {
 }
 
 /// The worst come first.
-pub fn groups(results: &[Judgement]) -> Vec<Group<'_>> {
+pub fn groups(results: &[CheckResult]) -> Vec<Group<'_>> {
     let (mut groups, mut indices) = (Vec::<Group<'_>>::new(), HashMap::default());
     for result in results {
         // An alternative that is not needed fails as it was meant to.
@@ -65,7 +65,7 @@ impl Group<'_> {
         let word = if self.finding.accepted.is_some() {
             "accepted"
         } else {
-            self.finding.verdict.word()
+            self.finding.verdict.name()
         };
         format!("{word}[{}]", self.finding.code.name())
     }

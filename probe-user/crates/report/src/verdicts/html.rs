@@ -6,7 +6,7 @@ use super::{
     hook_list,
     matrix::Matrix,
 };
-use crate::{Judgement, Verdict, html::Html, words::count};
+use crate::{CheckResult, Verdict, html::Html, words::count};
 
 /// With more kernels than this, those that have the same findings share a column.
 const MOST_COLUMNS: usize = 12;
@@ -98,14 +98,14 @@ pub fn render(view: View<'_>) -> String {
     page.finish()
 }
 
-fn cell(page: &mut Html, result: Option<&Judgement>) {
+fn cell(page: &mut Html, result: Option<&CheckResult>) {
     let Some(result) = result else {
         page.element("td", "", "");
         return;
     };
     let (verdict, hooks) = (result.verdict, hook_list(result));
-    let words = format!("{} {}", sign(verdict), verdict.word());
-    page.open_with("td", &[("class", verdict.word()), ("title", &hooks)]);
+    let words = format!("{} {}", sign(verdict), verdict.name());
+    page.open_with("td", &[("class", verdict.name()), ("title", &hooks)]);
     page.element(
         if result.findings.is_empty() {
             "span"
@@ -122,7 +122,7 @@ fn finding(page: &mut Html, group: &Group<'_>, program: &str) {
     let finding = group.finding;
     page.open("div", "finding")
         .open("p", "")
-        .element("b", finding.verdict.word(), &group.title())
+        .element("b", finding.verdict.name(), &group.title())
         .text(" ")
         .text(&finding.message)
         .close();

@@ -4,7 +4,7 @@ use crate::{Attachment, Offset};
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use crate::{Finding, Judgement, Relocated, Verdict};
+use crate::{CheckResult, Finding, RelocationResult, Verdict};
 
 #[derive(JsonSchema, Serialize)]
 pub struct Body<'a> {
@@ -33,11 +33,11 @@ pub struct Entry<'a> {
     offsets: &'a [Offset],
     /// With `--relocations`.
     #[serde(default, skip_serializing_if = "<[_]>::is_empty")]
-    relocations: &'a [Relocated],
+    relocations: &'a [RelocationResult],
 }
 
 impl<'a> Body<'a> {
-    pub fn new(results: &'a [Judgement], warnings: &'a [String]) -> Self {
+    pub fn new(results: &'a [CheckResult], warnings: &'a [String]) -> Self {
         Self {
             results: results.iter().map(Entry::from).collect(),
             warnings,
@@ -45,8 +45,8 @@ impl<'a> Body<'a> {
     }
 }
 
-impl<'a> From<&'a Judgement> for Entry<'a> {
-    fn from(result: &'a Judgement) -> Self {
+impl<'a> From<&'a CheckResult> for Entry<'a> {
+    fn from(result: &'a CheckResult) -> Self {
         Self {
             subject: &result.subject,
             program: &result.program,

@@ -4,11 +4,11 @@ use anyhow::Result;
 use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
 
 use super::{View, group};
-use crate::{Finding, Judgement, Verdict, clean};
+use crate::{CheckResult, Finding, Verdict, escape_controls};
 
 /// XML cannot hold these two at all, nor most control characters.
 fn text(words: &str) -> String {
-    clean(words).replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}")
+    escape_controls(words).replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}")
 }
 
 pub fn render(view: View<'_>) -> Result<String> {
@@ -50,7 +50,7 @@ pub fn render(view: View<'_>) -> Result<String> {
     Ok(report.to_string()?)
 }
 
-fn case(view: View<'_>, result: &Judgement) -> TestCase {
+fn case(view: View<'_>, result: &CheckResult) -> TestCase {
     let has_warning = result
         .findings
         .iter()
@@ -97,7 +97,7 @@ fn case(view: View<'_>, result: &Judgement) -> TestCase {
 fn lines(finding: &Finding) -> impl Iterator<Item = String> {
     let title = format!(
         "{}[{}] {}",
-        finding.verdict.word(),
+        finding.verdict.name(),
         finding.code.name(),
         finding.message
     );

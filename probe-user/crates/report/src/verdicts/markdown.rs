@@ -1,7 +1,7 @@
 //! The verdicts as a summary for a pull request.
 
 use super::{View, group, hook_list, matrix::Matrix, offset_list};
-use crate::{BUILTIN, Judgement, Verdict, markdown::Markdown};
+use crate::{BUILTIN, CheckResult, Verdict, markdown::Markdown};
 
 const WIDTH: usize = 140;
 
@@ -23,8 +23,8 @@ pub fn render(view: View<'_>) -> String {
         Matrix::new(view.results.iter().filter(|one| one.subject != BUILTIN)),
     );
     if !probes.is_empty() {
-        let row = |result: &Judgement| {
-            let words = [&result.kernel, &result.program, result.verdict.word()].map(str::to_owned);
+        let row = |result: &CheckResult| {
+            let words = [&result.kernel, &result.program, result.verdict.name()].map(str::to_owned);
             words
                 .into_iter()
                 .chain([hook_list(result), offset_list(result)])
@@ -39,7 +39,7 @@ pub fn render(view: View<'_>) -> String {
         let finding = group.finding;
         document.heading(
             3,
-            &format!("{}: {}", finding.verdict.word(), finding.code.name()),
+            &format!("{}: {}", finding.verdict.name(), finding.code.name()),
         );
         let found: Vec<_> = std::iter::once(finding.message.clone())
             .chain(group.notes())
@@ -70,7 +70,7 @@ fn matrix(document: &mut Markdown, mut matrix: Matrix<'_>) {
     let row = |(index, (subject, program)): (usize, &(&str, &str))| {
         let verdicts = matrix
             .verdicts(index)
-            .map(|verdict| verdict.map_or("", Verdict::word));
+            .map(|verdict| verdict.map_or("", Verdict::name));
         [*subject, *program]
             .into_iter()
             .chain(verdicts)

@@ -2,7 +2,7 @@
 
 use foldhash::HashMap;
 
-use crate::{Judgement, Verdict, text::letter};
+use crate::{CheckResult, Verdict, text::letter};
 
 pub struct Matrix<'a> {
     /// The subject and the program.
@@ -14,11 +14,11 @@ pub struct Column<'a> {
     pub title: String,
     pub kernels: Vec<&'a str>,
     /// One for each row.
-    pub cells: Vec<Option<&'a Judgement>>,
+    pub cells: Vec<Option<&'a CheckResult>>,
 }
 
 impl<'a> Matrix<'a> {
-    pub fn new(results: impl Iterator<Item = &'a Judgement> + Clone) -> Self {
+    pub fn new(results: impl Iterator<Item = &'a CheckResult> + Clone) -> Self {
         let (mut rows, mut subjects) = (Vec::new(), HashMap::default());
         let mut indices = HashMap::default();
         for result in results.clone() {
@@ -54,8 +54,8 @@ impl<'a> Matrix<'a> {
     }
 
     /// Joins the columns that `is_same` cannot tell apart, and gives each a letter for a title.
-    pub fn fold(&mut self, is_same: impl Fn(&Judgement, &Judgement) -> bool) {
-        let is_equal = |pair: (&Option<&Judgement>, &Option<&Judgement>)| match pair {
+    pub fn fold(&mut self, is_same: impl Fn(&CheckResult, &CheckResult) -> bool) {
+        let is_equal = |pair: (&Option<&CheckResult>, &Option<&CheckResult>)| match pair {
             (Some(one), Some(other)) => is_same(one, other),
             (one, other) => one.is_none() && other.is_none(),
         };

@@ -15,13 +15,13 @@ use anyhow::Result;
 use kcompat_kernel::Kernel;
 
 pub use self::text::style;
-use crate::{Format, Judgement, Verdict, json::KernelEntry};
+use crate::{CheckResult, Format, Verdict, json::KernelEntry};
 
 /// The results of one run.
 #[derive(Clone, Copy)]
 pub struct View<'a> {
     pub kernels: &'a [Kernel],
-    pub results: &'a [Judgement],
+    pub results: &'a [CheckResult],
     /// What could not be read.
     pub errors: &'a [String],
     /// Entries of the config that match nothing, and objects that no kernel is for.
@@ -68,13 +68,13 @@ impl View<'_> {
         .into_iter();
         let shown = verdicts.filter(|&verdict| verdict != Verdict::Skipped || count(verdict) > 0);
         shown
-            .map(|verdict| format!("{} {}", count(verdict), verdict.word()))
+            .map(|verdict| format!("{} {}", count(verdict), verdict.name()))
             .collect::<Vec<_>>()
             .join(", ")
     }
 }
 
-fn hook_list(result: &Judgement) -> String {
+fn hook_list(result: &CheckResult) -> String {
     let hooks = result.hooks.iter();
     hooks
         .map(ToString::to_string)
@@ -82,7 +82,7 @@ fn hook_list(result: &Judgement) -> String {
         .join(", ")
 }
 
-fn offset_list(result: &Judgement) -> String {
+fn offset_list(result: &CheckResult) -> String {
     let offsets = result.offsets.iter();
     let mut offsets: Vec<_> = offsets
         .map(|found| format!("{}={}", found.path, found.offset))

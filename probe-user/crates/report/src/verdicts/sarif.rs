@@ -9,7 +9,7 @@ use super::{
     View,
     group::{self, Group},
 };
-use crate::{Verdict, clean};
+use crate::{Verdict, escape_controls};
 
 pub fn render(view: View<'_>) -> Result<String> {
     let mut groups = group::groups(view.results);
@@ -48,7 +48,7 @@ pub fn render(view: View<'_>) -> Result<String> {
 
 /// In a message, brackets make links and braces make placeholders.
 fn message(text: &str) -> Value {
-    let text = clean(text)
+    let text = escape_controls(text)
         .replace('\\', "\\\\")
         .replace('[', "\\[")
         .replace(']', "\\]");

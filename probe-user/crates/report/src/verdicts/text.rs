@@ -10,7 +10,7 @@ use super::{
     offset_list,
 };
 use crate::{
-    BUILTIN, Judgement, Location, Verdict,
+    BUILTIN, CheckResult, Location, Verdict,
     text::{BAD, CAUTION, Cell, FAINT, GOOD, PLAIN, STRONG, Text},
 };
 
@@ -53,10 +53,10 @@ fn detail(name: &str, value: String) -> Vec<Cell> {
     vec![(FAINT, name.to_owned()), (PLAIN, value)]
 }
 
-fn probe(text: &mut Text, result: &Judgement) {
+fn probe(text: &mut Text, result: &CheckResult) {
     let verdict = (
         style(result.verdict),
-        format!("{:7}", result.verdict.word()),
+        format!("{:7}", result.verdict.name()),
     );
     text.table(
         0,
@@ -84,7 +84,7 @@ fn probe(text: &mut Text, result: &Judgement) {
     );
 }
 
-fn relocations(text: &mut Text, result: &Judgement) {
+fn relocations(text: &mut Text, result: &CheckResult) {
     text.line(
         STRONG,
         &format!(
@@ -171,7 +171,7 @@ fn matrix(text: &mut Text, mut matrix: Matrix<'_>) {
         for &row in rows {
             let cells = matrix.verdicts(row).map(|verdict| {
                 verdict.map_or((PLAIN, String::new()), |one| {
-                    (style(one), one.word().to_owned())
+                    (style(one), one.name().to_owned())
                 })
             });
             table.push(

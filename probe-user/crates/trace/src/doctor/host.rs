@@ -170,6 +170,6 @@ fn attach(probes: &mut [Outcome]) {
         let help = "put right what the checks above found; if that is nothing, report it";
         let refusal = |error| Finding::fail(Code::AttachRefused, format!("{error:#}"), help);
         probe.findings.extend(result.err().map(refusal));
-        probe.verdict = Verdict::of(&probe.findings);
+        probe.verdict = Verdict::worst(&probe.findings);
     }
 }

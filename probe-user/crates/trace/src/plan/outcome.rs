@@ -1,7 +1,7 @@
 //! The verdict on each built-in probe.
 
 use kcompat_kernel::Kernel;
-use kcompat_report::{BUILTIN, Finding, Judgement, Offset, Verdict};
+use kcompat_report::{BUILTIN, CheckResult, Finding, Offset, Verdict};
 
 use super::{Options, Plan, Probe, findings};
 
@@ -41,7 +41,7 @@ pub fn check(kernel: &Kernel, selection: &Selection) -> Vec<Outcome> {
     let check = |probe: Probe| {
         let plan = Plan::new(kernel, probe, selection.options);
         let mut findings: Vec<_> = plan.obstacles.iter().map(findings::finding).collect();
-        let verdict = Verdict::of(&findings);
+        let verdict = Verdict::worst(&findings);
         // Once it is known to fail, more evidence would change nothing.
         findings.retain(|finding| verdict != Verdict::Fail || finding.verdict == Verdict::Fail);
         Outcome {
@@ -66,7 +66,7 @@ pub fn check(kernel: &Kernel, selection: &Selection) -> Vec<Outcome> {
     outcomes
 }
 
-impl From<&Outcome> for Judgement {
+impl From<&Outcome> for CheckResult {
     fn from(outcome: &Outcome) -> Self {
         let plan = outcome.loads().then_some(&outcome.plan);
         let offsets = plan.iter().flat_map(|plan| &plan.offsets);

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use kcompat_report::{
-    Format, Judgement, Verdict,
+    CheckResult, Format, Verdict,
     json::{self, KernelEntry},
     markdown::Markdown,
     text::{BAD, GOOD, PLAIN, STRONG, Text},
@@ -50,7 +50,7 @@ pub fn render(diagnosis: &Diagnosis, format: Format) -> Result<String> {
     };
     Ok(match format {
         Format::Json => {
-            let results: Vec<_> = diagnosis.probes.iter().map(Judgement::from).collect();
+            let results: Vec<_> = diagnosis.probes.iter().map(CheckResult::from).collect();
             let body = Body {
                 traceable: diagnosis.is_traceable,
                 checks: &diagnosis.checks,
@@ -93,7 +93,7 @@ pub fn render(diagnosis: &Diagnosis, format: Format) -> Result<String> {
 fn check_row(check: &Check) -> Row {
     let help = check.help.as_ref().map(|help| format!("; {help}"));
     let details = format!("{}{}", check.message, help.unwrap_or_default());
-    (check.verdict, check.verdict.word(), check.name, details)
+    (check.verdict, check.verdict.name(), check.name, details)
 }
 
 fn probe_row(probe: &Outcome) -> Row {
@@ -103,7 +103,7 @@ fn probe_row(probe: &Outcome) -> Row {
     let name = probe.plan.probe.name();
     (
         probe.verdict,
-        probe.verdict.word(),
+        probe.verdict.name(),
         name,
         details.join(". "),
     )

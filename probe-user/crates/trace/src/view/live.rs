@@ -3,7 +3,7 @@
 use std::time::{Duration, SystemTime};
 
 use anyhow::Result;
-use kcompat_report::{Finding, text::clean, words::count};
+use kcompat_report::{Finding, text::escape_controls, words::count};
 use serde::Serialize;
 
 use crate::{
@@ -99,7 +99,7 @@ pub fn summary(end: &End) -> String {
 
 /// The columns are fixed, because rows are printed before the widest is known.
 fn row([time, probe, pid, comm, device, duration, values]: [&str; 7]) -> String {
-    let [comm, device, values] = [comm, device, values].map(clean);
+    let [comm, device, values] = [comm, device, values].map(escape_controls);
     format!("{time:15} {probe:15} {pid:>7} {comm:15} {device:10} {duration:>9}  {values}\n")
 }
 
@@ -128,7 +128,7 @@ fn values(read: &Read) -> String {
             _ => format!("{}={}{mark}", counter.name, counter.value),
         }
     };
-    let some_of = |items: Vec<String>, all: usize| match all {
+    let join_limited = |items: Vec<String>, all: usize| match all {
         0 => "none".to_owned(),
         1..=SHOWN_VALUES => items.join(" "),
         _ => format!("{} ... ({all} in all)", items.join(" ")),
@@ -138,11 +138,11 @@ fn values(read: &Read) -> String {
         (Some(error), None) => format!("failed: {error}"),
         (None, Some(names)) => {
             let first = names.iter().take(SHOWN_VALUES).map(ToString::to_string);
-            format!("RESET {}", some_of(first.collect(), names.len()))
+            format!("RESET {}", join_limited(first.collect(), names.len()))
         }
         (None, None) => {
             let first = read.counters.iter().take(SHOWN_VALUES).map(shown);
-            some_of(first.collect(), read.counters.len())
+            join_limited(first.collect(), read.counters.len())
         }
     }
 }

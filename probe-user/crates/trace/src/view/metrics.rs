@@ -4,7 +4,7 @@ use std::hash::BuildHasher as _;
 
 use anyhow::Result;
 use foldhash::{HashSet, fast::RandomState};
-use kcompat_report::clean;
+use kcompat_report::escape_controls;
 use prometheus::{
     GaugeVec, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, Opts, Registry, TextEncoder,
     core::Collector,
@@ -211,8 +211,8 @@ impl Metrics {
 
     fn call(&mut self, call: &Read, is_reset: bool) {
         let (probe, via) = (call.probe.name(), call.via.map(word).unwrap_or_default());
-        let [device, comm] =
-            [&call.device, &call.comm].map(|name| clean(name.as_deref().unwrap_or_default()));
+        let [device, comm] = [&call.device, &call.comm]
+            .map(|name| escape_controls(name.as_deref().unwrap_or_default()));
         if let Some(error) = &call.error {
             self.errors
                 .with_label_values(&self.errors_seen.or_other([probe, &via, error]))
@@ -240,7 +240,7 @@ impl Metrics {
                 &attribute,
                 &id,
                 owner,
-                &clean(name),
+                &escape_controls(name),
             ];
             let limit = if is_of_process {
                 &mut self.process_values_seen

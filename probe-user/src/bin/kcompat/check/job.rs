@@ -4,7 +4,7 @@ use anyhow::Result;
 use kcompat_check::{Policy, program::Object};
 use kcompat_compare::lock::{self, Lock};
 use kcompat_kernel::Kernel;
-use kcompat_report::{BUILTIN, Judgement, Verdict};
+use kcompat_report::{BUILTIN, CheckResult, Verdict};
 use kcompat_trace::plan::{self, Probe, Selection};
 
 /// All that one run checks on each kernel.
@@ -20,7 +20,7 @@ pub struct Job {
 
 impl Job {
     /// It is an error if the kernel's BTF is damaged.
-    pub fn run(&self, kernel: &Kernel) -> Result<Vec<Judgement>> {
+    pub fn run(&self, kernel: &Kernel) -> Result<Vec<CheckResult>> {
         let mut all = kcompat_check::judge(kernel, &self.objects, &self.policy);
         if let Some(lock) = &self.lock {
             all.extend(lock::verify::judge(kernel, lock, self.depth)?);
@@ -29,7 +29,7 @@ impl Job {
             .builtin
             .iter()
             .flat_map(|selection| plan::check(kernel, selection));
-        all.extend(probes.map(|outcome| Judgement::from(&outcome)));
+        all.extend(probes.map(|outcome| CheckResult::from(&outcome)));
         self.policy.apply(kernel, &mut all);
         // Once it is known to fail, more evidence would change nothing.
         for judgement in all.iter_mut().filter(|one| one.verdict == Verdict::Fail) {

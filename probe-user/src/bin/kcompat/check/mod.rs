@@ -8,7 +8,7 @@ use anyhow::{Result, anyhow, ensure};
 use kcompat_check::{Inputs, Rule, program::Object};
 use kcompat_compare::lock::Lock;
 use kcompat_kernel::Kernel;
-use kcompat_report::{Code, Judgement, Verdict, verdicts::View};
+use kcompat_report::{CheckResult, Code, Verdict, verdicts::View};
 use kcompat_trace::plan::Selection;
 use rayon::prelude::*;
 
@@ -90,9 +90,9 @@ pub fn run(args: &Check) -> Result<Status> {
 }
 
 /// The objects that are for another architecture than every kernel of the run.
-fn unjudged_objects(job: &Job, results: &[Judgement]) -> impl Iterator<Item = String> {
+fn unjudged_objects(job: &Job, results: &[CheckResult]) -> impl Iterator<Item = String> {
     let is_for_its_kernel =
-        |result: &&Judgement| !(result.findings.iter()).any(|one| one.code == Code::ArchOther);
+        |result: &&CheckResult| !(result.findings.iter()).any(|one| one.code == Code::ArchOther);
     let judged: HashSet<_> = (results.iter().filter(is_for_its_kernel))
         .map(|result| &result.subject)
         .collect();
@@ -120,7 +120,7 @@ fn unmatched_entries(
     config: &Config,
     job: &Job,
     kernels: &[Kernel],
-    results: &[Judgement],
+    results: &[CheckResult],
 ) -> Vec<String> {
     let beside = |listed: &Job, listed_kernels: &[Kernel]| {
         let run = Inputs {

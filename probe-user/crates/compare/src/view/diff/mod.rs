@@ -208,7 +208,7 @@ impl<'a> View<'a> {
     }
 
     fn some_of(self, names: &[String]) -> String {
-        kcompat_report::words::some_of(
+        kcompat_report::words::join_limited(
             names,
             if self.all_changes {
                 usize::MAX

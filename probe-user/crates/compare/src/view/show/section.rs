@@ -119,7 +119,7 @@ fn rows_for(view: View<'_>, item: &Item, line: usize, stop: &Stop) -> Vec<Row> {
                 0,
                 format!(
                     "in {}",
-                    kcompat_report::words::some_of(&definition.modules, 3, ", ")
+                    kcompat_report::words::join_limited(&definition.modules, 3, ", ")
                 ),
             );
         }
@@ -145,7 +145,7 @@ fn reach(reach: &Reach) -> String {
         Status::Notrace => "notrace".to_owned(),
         Status::Suffixed => format!(
             "only as {}",
-            kcompat_report::words::some_of(&reach.symbols, 2, ", ")
+            kcompat_report::words::join_limited(&reach.symbols, 2, ", ")
         ),
         Status::Ambiguous => format!("ambiguous: {} symbols", reach.symbols.len()),
         Status::InlinedOrRemoved => "inlined or removed".to_owned(),
@@ -155,7 +155,7 @@ fn reach(reach: &Reach) -> String {
         [] => words,
         _ => format!(
             "{words} [{}]",
-            kcompat_report::words::some_of(&modules, 2, ", ")
+            kcompat_report::words::join_limited(&modules, 2, ", ")
         ),
     }
 }

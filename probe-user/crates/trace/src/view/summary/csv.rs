@@ -2,7 +2,7 @@
 
 use std::{borrow::Cow, io};
 
-use kcompat_report::clean;
+use kcompat_report::escape_controls;
 
 use crate::summary::Line;
 
@@ -30,7 +30,7 @@ pub struct Rows<W: io::Write>(csv::Writer<W>);
 
 /// A spreadsheet would run a cell that begins like a formula.
 fn text(name: Option<&str>) -> Cow<'_, str> {
-    let name = clean(name.unwrap_or_default());
+    let name = escape_controls(name.unwrap_or_default());
     if name.trim_start().starts_with(['=', '+', '-', '@']) {
         format!("'{name}").into()
     } else {

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, SystemTime};
 
-use kcompat_report::words::{count, some_of};
+use kcompat_report::words::{count, join_limited};
 
 use crate::summary::{Bank, Calls, Series, Summary, Who};
 
@@ -135,12 +135,12 @@ fn caller(who: &Who, calls: &Calls) -> [String; 7] {
             .map_or_else(|| who.probe.clone(), |via| format!("{}/{via}", who.probe)),
         who.owner.clone(),
         calls.calls.to_string(),
-        some_of(&errors, 2, ", "),
+        join_limited(&errors, 2, ", "),
     ]
 }
 
 fn names(calls: &Calls, most: usize) -> String {
-    some_of(
+    join_limited(
         &calls.counters.iter().cloned().collect::<Vec<_>>(),
         most,
         ", ",

@@ -13,7 +13,7 @@ use crate::{Finding, Verdict};
 pub const BUILTIN: &str = "builtin";
 
 #[derive(Clone, Debug)]
-pub struct Judgement {
+pub struct CheckResult {
     /// The object's path, the lock file, or [`BUILTIN`].
     pub subject: String,
     /// The program, the pinned name or the probe.
@@ -29,12 +29,12 @@ pub struct Judgement {
     /// What `trace` passes to that probe.
     pub offsets: Vec<Offset>,
     /// What each of a program's relocations comes to, if that was asked for.
-    pub relocations: Vec<Relocated>,
+    pub relocations: Vec<RelocationResult>,
 }
 
 /// The result of one CO-RE relocation.
 #[derive(Clone, Debug, schemars::JsonSchema, serde::Serialize)]
-pub struct Relocated {
+pub struct RelocationResult {
     /// The instruction, counted from the start of its function.
     pub instruction: usize,
     /// libbpf's name for what is asked, such as `byte_off`.
@@ -49,7 +49,7 @@ pub struct Relocated {
     pub value: Option<u64>,
 }
 
-impl Judgement {
+impl CheckResult {
     pub fn new(subject: &str, program: &str, kernel: &Kernel, found: Vec<Finding>) -> Self {
         let mut findings: Vec<Finding> = Vec::new();
         for finding in found {
@@ -62,7 +62,7 @@ impl Judgement {
             program: program.to_owned(),
             section: None,
             kernel: kernel.label().to_owned(),
-            verdict: Verdict::of(&findings),
+            verdict: Verdict::worst(&findings),
             findings,
             hooks: Vec::new(),
             offsets: Vec::new(),
