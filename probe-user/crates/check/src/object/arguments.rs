@@ -11,14 +11,14 @@ use super::{
     target::Doubt,
 };
 use crate::program::{
-    flow::{Base, ContextRead, Fault, Reach},
-    relocate,
+    core_relo,
+    flow::{AddressBase, ContextRead, InvalidAccess, Reachability},
 };
 
 const CHOOSE: &str =
     "choose the argument by a test of the kernel, or build a program for each form";
 
-pub(super) fn check(attempt: &Attempt<'_>, reach: &Reach) -> Vec<Finding> {
+pub(super) fn check(attempt: &Attempt<'_>, reach: &Reachability) -> Vec<Finding> {
     let object = attempt.load.object;
     let reads = reach.context_reads.iter().map(|read| {
         (
@@ -98,7 +98,7 @@ fn register_at(attempt: &Attempt<'_>, offset: i32) -> Option<usize> {
     let target = attempt.load.target;
     let (btf, offset) = (target.vmlinux(), u64::try_from(offset).ok()?);
     let registers = btf.find(Kind::Struct, "pt_regs").next()?;
-    let place = |name| Some(relocate::member(btf, registers, name).ok()??.offset.0 / 8);
+    let place = |name| Some(core_relo::find_member(btf, registers, name).ok()??.offset.0 / 8);
     let named = |names: &[&'static str]| names.iter().position(|name| place(name) == Some(offset));
     let numbered = |array, first: u64, count| {
         let index = (offset.checked_sub(place(array)?)? / btf.pointer_size().0.max(1))
@@ -232,22 +232,24 @@ fn holds(btf: &Btf, outer: TypeId, inner: &str) -> bool {
         || matches!(btf.get(outer), Ok(Type::Record { fields, .. }) if fields.iter().any(|field| is_inner(field.ty)))
 }
 
-fn refused(attempt: &Attempt<'_>, fault: Fault) -> Option<Finding> {
+fn refused(attempt: &Attempt<'_>, fault: InvalidAccess) -> Option<Finding> {
     let invalid =
         |message: &str, help: &str| Some(Finding::fail(Code::PointerInvalid, message, help));
     match fault {
-        Fault::MovedContext if attempt.section.program_type() == "SYSCALL" => None,
-        Fault::MovedContext => invalid(
+        InvalidAccess::MovedContext if attempt.section.program_type() == "SYSCALL" => None,
+        InvalidAccess::MovedContext => invalid(
             "the program reads through a pointer to its context that has been moved",
             "read each word at a constant offset; a barrier keeps the compiler from merging two such reads",
         ),
-        Fault::Forgotten => invalid(
+        InvalidAccess::Forgotten => invalid(
             "this kernel takes a pointer for a plain number once a helper has read it on the stack, as a map's key",
             "copy the pointer to another variable for the key, or read through it with BPF_CORE_READ",
         ),
-        Fault::Scalar(base) => {
+        InvalidAccess::Scalar(base) => {
             let argument = match (base, &attempt.context) {
-                (Base::Context(offset), Context::Typed { .. }) => parameter_at(attempt, offset),
+                (AddressBase::Context(offset), Context::Typed { .. }) => {
+                    parameter_at(attempt, offset)
+                }
                 _ => None,
             };
             let Some((signature, index)) = argument else {

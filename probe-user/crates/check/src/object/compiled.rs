@@ -11,9 +11,9 @@ use kcompat_report::{Code, Finding, Location, Verdict};
 
 use super::{Attempt, arguments, attach::Context, target::Doubt};
 use crate::program::{
-    compiled::{Compiled, Leaf, Reliance},
-    flow::{Base, FixedRead, Reach},
-    relocate,
+    compiled::{CompiledTypes, Leaf, MembersRead},
+    core_relo,
+    flow::{AddressBase, FixedRead, Reachability},
 };
 
 /// The saved registers are a user ABI, and bindings give them other names.
@@ -22,17 +22,17 @@ const MAX_CHAIN: usize = 8;
 
 struct Reads<'a> {
     attempt: &'a Attempt<'a>,
-    compiled: &'a Compiled,
-    reach: &'a Reach,
+    compiled: &'a CompiledTypes,
+    reach: &'a Reachability,
 }
 
 /// One struct that a read may be of.
 struct Reading<'a> {
     name: &'a str,
-    reliance: Reliance<'a>,
+    members_read: MembersRead<'a>,
 }
 
-pub(super) fn check(attempt: &Attempt<'_>, reach: &Reach) -> Vec<Finding> {
+pub(super) fn check(attempt: &Attempt<'_>, reach: &Reachability) -> Vec<Finding> {
     let object = attempt.load.object;
     if !object.relocations.is_empty() || reach.fixed_reads.is_empty() {
         return Vec::new();
@@ -103,14 +103,15 @@ impl<'a> Reads<'a> {
         let expected = self.expected(read.base, 0);
         // A string, or a plain value, at the address itself.
         let is_plain = read.offset == 0
-            && (read.size == 0 || (expected.is_none() && matches!(read.base, Base::Read(_))));
+            && (read.size == 0
+                || (expected.is_none() && matches!(read.base, AddressBase::Read(_))));
         is_plain || expected.is_some_and(|name| REGISTERS.contains(&name))
     }
 
     /// Why the kernel's side of `read` is not at hand, if it is not.
     fn missing_types(&self, read: &FixedRead) -> Option<Doubt> {
         let target = self.attempt.load.target;
-        if let (Context::Undescribed { doubt, .. }, Base::Context(_)) =
+        if let (Context::Undescribed { doubt, .. }, AddressBase::Context(_)) =
             (&self.attempt.context, read.base)
         {
             return Some(doubt.clone());
@@ -124,7 +125,7 @@ impl<'a> Reads<'a> {
                 .or_else(|| target.foreign_type()),
             // Trimmed BTF decides only if it has every member that is read.
             Some((btf, root)) => {
-                let mut leaves = reading.reliance.leaves().into_iter();
+                let mut leaves = reading.members_read.leaves().into_iter();
                 target
                     .vmlinux_gap()
                     .filter(|_| leaves.any(|leaf| place(btf, root, leaf).is_err()))
@@ -170,7 +171,7 @@ impl<'a> Reads<'a> {
                     help: "name the program's target in its section or in kcompat.toml",
                 })))
             }
-            (None, Base::Context(offset), [only]) => {
+            (None, AddressBase::Context(offset), [only]) => {
                 arguments::miscast(self.attempt, offset, only.name)
             }
             _ => None,
@@ -183,7 +184,10 @@ impl<'a> Reads<'a> {
             "the program reads {what} at the fixed offset {}, and the object does not say which member that is",
             read.offset
         );
-        let help = match (self.attempt.load.object.is_rust, self.compiled.is_complete) {
+        let help = match (
+            self.attempt.load.object.is_rust,
+            self.compiled.is_from_dwarf,
+        ) {
             (true, false) => {
                 "build it with -C debuginfo=2 -C link-arg=--btf, and check it before it is stripped"
             }
@@ -196,11 +200,11 @@ impl<'a> Reads<'a> {
     }
 
     /// The struct that `base` points to, by where it came from.
-    fn expected(&self, base: Base, depth: usize) -> Option<&'a str> {
+    fn expected(&self, base: AddressBase, depth: usize) -> Option<&'a str> {
         match base {
-            Base::Task => Some("task_struct"),
-            Base::Context(offset) => arguments::pointee_at(self.attempt, offset),
-            Base::Read(at) if depth < MAX_CHAIN => {
+            AddressBase::Task => Some("task_struct"),
+            AddressBase::Context(offset) => arguments::pointee_at(self.attempt, offset),
+            AddressBase::Read(at) if depth < MAX_CHAIN => {
                 let source = self
                     .reach
                     .fixed_reads
@@ -210,7 +214,7 @@ impl<'a> Reads<'a> {
                     return None;
                 };
                 let index = only
-                    .reliance
+                    .members_read
                     .leaves()
                     .iter()
                     .find_map(|leaf| leaf.points_to)?;
@@ -226,7 +230,7 @@ impl<'a> Reads<'a> {
         };
         let reading = |index: usize| Reading {
             name: &self.compiled.structs[index].name,
-            reliance: self.compiled.reliance(index, &bytes),
+            members_read: self.compiled.members_read(index, &bytes),
         };
         let expected = self.expected(read.base, depth);
         let structs = 0..self.compiled.structs.len();
@@ -234,17 +238,19 @@ impl<'a> Reads<'a> {
             structs.filter(|&index| Some(self.compiled.structs[index].name.as_str()) == expected);
         if let Some(known) = named
             .map(reading)
-            .find(|reading| !reading.reliance.leaves().is_empty())
+            .find(|reading| !reading.members_read.leaves().is_empty())
         {
             return vec![known];
         }
         let fits = |reading: &Reading<'_>| {
-            let leaves = reading.reliance.leaves();
+            let leaves = reading.members_read.leaves();
             leaves.iter().any(|leaf| leaf.bytes.start == bytes.start)
                 && (read.size == 0 || leaves.iter().any(|leaf| leaf.bytes.end == bytes.end))
         };
         let is_candidate = |reading: &Reading<'_>| {
-            read.base != Base::Task && fits(reading) && self.definition(reading.name).is_some()
+            read.base != AddressBase::Task
+                && fits(reading)
+                && self.definition(reading.name).is_some()
         };
         let mut found: Vec<_> = self
             .compiled
@@ -278,9 +284,9 @@ impl<'a> Reads<'a> {
             let message = format!("the kernel has no type {name}");
             return Some(Finding::fail(Code::TypeMissing, message, help));
         };
-        let leaf = reading
-            .reliance
-            .first_broken(&|leaf| place(btf, root, leaf).is_ok_and(|found| found == leaf.bytes))?;
+        let leaf = reading.members_read.first_mismatch(&|leaf| {
+            place(btf, root, leaf).is_ok_and(|found| found == leaf.bytes)
+        })?;
         let describe = |bytes: &Range<u64>| {
             format!(
                 "{} bytes at offset {}",
@@ -316,7 +322,7 @@ impl<'a> Reads<'a> {
 fn place<'a>(btf: &Btf, root: TypeId, leaf: &Leaf<'a>) -> Result<Range<u64>, (TypeId, &'a str)> {
     let (mut start, mut ty) = (0, root);
     for &name in &leaf.path {
-        let member = relocate::member(btf, ty, name)
+        let member = core_relo::find_member(btf, ty, name)
             .ok()
             .flatten()
             .ok_or((ty, name))?;

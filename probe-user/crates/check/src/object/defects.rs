@@ -2,7 +2,7 @@
 
 use kcompat_report::{Code, Finding};
 
-use crate::program::{Defect, Object, Program, Scope};
+use crate::program::{Defect, DefectScope, Object, Program};
 
 /// The defects in the code that is linked into `program`.
 pub(super) fn in_code<'a>(
@@ -22,7 +22,7 @@ pub(super) fn of_object(object: &Object) -> Option<Finding> {
 pub(super) fn of_program(object: &Object, program: &Program) -> Vec<Finding> {
     let own = in_code(object, program).map(|defect| finding(object, defect));
     let mut findings: Vec<_> = own.take(10).collect();
-    for table in &object.operations {
+    for table in &object.struct_ops {
         let has = |one: &Program| {
             table
                 .members
@@ -52,9 +52,9 @@ fn finding(object: &Object, defect: &Defect) -> Finding {
         )
     });
     let effect = match defect.scope {
-        Scope::Function => "",
-        Scope::Load => "; libbpf then loads no program of the object",
-        Scope::Open => "; libbpf then cannot open the object",
+        DefectScope::Function => "",
+        DefectScope::Load => "; libbpf then loads no program of the object",
+        DefectScope::Open => "; libbpf then cannot open the object",
     };
     let message = format!("{}{}{effect}", place.unwrap_or_default(), defect.cause);
     let help = "correct the source, or build and link the object again if the file is damaged";

@@ -6,7 +6,7 @@ use kcompat_releases::{releases, uapi::Uapi};
 use kcompat_report::{Code, Finding};
 
 use super::{Target, target::Doubt};
-use crate::program::{Extern, ExternKind, Object, relocate::are_compatible};
+use crate::program::{Extern, ExternKind, Object, core_relo::are_compatible};
 
 const WEAKEN: &str = "declare it __weak, and test for it with bpf_ksym_exists before each use";
 

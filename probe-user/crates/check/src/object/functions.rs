@@ -5,7 +5,7 @@ use kcompat_releases::releases;
 use kcompat_report::{Code, Finding};
 
 use super::Attempt;
-use crate::program::{Function, flow::Reach, section::Hook};
+use crate::program::{Function, flow::Reachability, section::Hook};
 
 /// A global function is verified by its prototype. See `btf_prepare_func_args` in kernel/bpf/btf.c.
 fn prototype(attempt: &Attempt<'_>, function: &Function) -> Option<Finding> {
@@ -49,7 +49,7 @@ fn prototype(attempt: &Attempt<'_>, function: &Function) -> Option<Finding> {
     findings.max_by_key(|finding| finding.verdict)
 }
 
-pub(super) fn check(attempt: &Attempt<'_>, reach: &Reach) -> Vec<Finding> {
+pub(super) fn check(attempt: &Attempt<'_>, reach: &Reachability) -> Vec<Finding> {
     let object = attempt.load.object;
     let is_verified = |function: &&Function| {
         function.is_global
@@ -68,7 +68,7 @@ pub(super) fn check(attempt: &Attempt<'_>, reach: &Reach) -> Vec<Finding> {
     // `check_return_code` in kernel/bpf/verifier.c.
     let own = &object.functions[attempt.program.function].code;
     let mut wrong = reach
-        .results
+        .return_values
         .iter()
         .filter(|&(at, value)| own.contains(at) && *value as i32 != 0);
     if let Some(&(at, value)) = wrong

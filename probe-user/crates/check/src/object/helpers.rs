@@ -55,7 +55,7 @@ pub(super) fn if_called(attempt: &Attempt<'_>, number: i32) -> Option<Finding> {
     let barred = |why: &str, help: &str| {
         Finding::fail(Code::HelperBarred, format!("bpf_{name} is {why}"), help)
     };
-    if !GPL.contains(&object.licence.as_str()) && helpers::needs_gpl(name) {
+    if !GPL.contains(&object.license.as_str()) && helpers::needs_gpl(name) {
         return Some(barred(
             "only for programs under a GPL-compatible licence",
             "state such a licence in the section `license`",
@@ -180,7 +180,7 @@ fn caller(attempt: &Attempt<'_>) -> Option<Caller> {
     let program_type = match kind.program_type {
         "EXT" => return None,
         "STRUCT_OPS" => {
-            let mut owners = attempt.load.object.operations.iter();
+            let mut owners = attempt.load.object.struct_ops.iter();
             let is_tcp = owners.any(|one| {
                 one.kind == TCP
                     && one

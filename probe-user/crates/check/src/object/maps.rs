@@ -82,7 +82,7 @@ pub(super) fn if_used(attempt: &Attempt<'_>, map: &Map) -> Option<Finding> {
             help,
         )
     };
-    let holds = |name: &str| map.holds.iter().any(|held| held == name);
+    let holds = |name: &str| map.special_fields.iter().any(|held| held == name);
     let (is_tracing, is_sleepable) = (section.is_tracing(), section.is_sleepable());
     let is_lazy = matches!(kind, "HASH" | "PERCPU_HASH" | "HASH_OF_MAPS")
         && map.flags & NO_PREALLOCATION != 0;

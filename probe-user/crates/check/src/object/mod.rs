@@ -30,7 +30,7 @@ pub use self::target::Target;
 use self::{attach::Context, externs::Linked, registers::Fit, relocations::Resolved};
 use crate::{
     Policy,
-    program::{ExternKind, Link, Object, Program, section::Section},
+    program::{ExternKind, Object, Program, Reference, section::Section},
 };
 
 /// One object on one kernel.
@@ -196,13 +196,13 @@ fn listed(load: &Load<'_>, program: &Program) -> Vec<RelocationResult> {
     let functions = object.functions_of(program).into_iter();
     let places = functions.flat_map(|function| function.code.clone().enumerate());
     let list = places.filter_map(|(instruction, at)| {
-        let Link::Relocation(index) = object.links[at] else {
+        let Reference::Relocation(index) = object.references[at] else {
             return None;
         };
         let relocation = &object.relocations[index];
         Some(RelocationResult {
             instruction,
-            kind: relocation.ask.word(),
+            kind: relocation.kind.libbpf_name(),
             path: relocation.path.clone(),
             access: relocation.access.clone(),
             found: matches!(load.relocations[index], Resolved::Found { .. }),

@@ -11,7 +11,7 @@ use kcompat_releases::{
 use kcompat_report::{Code, Finding};
 
 use super::{Attempt, Load, bounded, externs::Value, instructions, maps, target::Doubt};
-use crate::program::{ExternKind, Link, Object, section::Hook};
+use crate::program::{ExternKind, Object, Reference, section::Hook};
 
 const OLD_SIZE_LIMIT: usize = 4096;
 
@@ -84,20 +84,20 @@ pub(super) fn of_program(attempt: &Attempt<'_>) -> Vec<Finding> {
     let code = functions.iter().flat_map(|function| function.code.clone());
     let needs = code.filter_map(|at| {
         let insn = object.code[at];
-        let finding = match object.links[at] {
-            Link::Function(_) if insn.is_call() => {
+        let finding = match object.references[at] {
+            Reference::Function(_) if insn.is_call() => {
                 require(releases::SUBPROGRAMS, "mark the function __always_inline")
             }
-            Link::Function(_) => require(
+            Reference::Function(_) => require(
                 releases::CALLBACKS,
                 "keep the callback to a program that only newer kernels load",
             ),
-            Link::Data { .. } => require(
+            Reference::Data { .. } => require(
                 releases::GLOBAL_DATA,
                 "keep the value in a map, or build with BPF_NO_GLOBAL_DATA",
             ),
-            Link::Map(index) => maps::if_used(attempt, &object.maps[index]),
-            Link::Extern(index) => match (object.externs[index].kind, &load.externs[index].value) {
+            Reference::Map(index) => maps::if_used(attempt, &object.maps[index]),
+            Reference::Extern(index) => match (object.externs[index].kind, &load.externs[index].value) {
                 (ExternKind::Kconfig(_), _) => {
                     require(releases::GLOBAL_DATA, "pass the value in a map")
                 }

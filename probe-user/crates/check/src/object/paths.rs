@@ -12,8 +12,8 @@ use super::{
     world::{Guess, World},
 };
 use crate::program::{
-    Link,
-    flow::{self, Facts as _, Reach},
+    Reference,
+    flow::{self, LoadFacts as _, Reachability},
 };
 
 /// How many paths are kept apart at first, and how many to make sure of a failure.
@@ -45,7 +45,7 @@ pub(super) fn check(attempt: &Attempt<'_>) -> Vec<Finding> {
 fn run(attempt: &Attempt<'_>, guess: Guess, free: &[usize]) -> Run {
     let world = World::new(attempt, guess, free);
     let follow = |breadth| {
-        let reach = flow::follow(attempt.load.object, attempt.program, &world, breadth);
+        let reach = flow::analyze(attempt.load.object, attempt.program, &world, breadth);
         (findings(attempt, &world, &reach), reach)
     };
     let (mut findings, mut reach) = follow(BREADTHS[0]);
@@ -63,7 +63,7 @@ fn run(attempt: &Attempt<'_>, guess: Guess, free: &[usize]) -> Run {
     }
 }
 
-fn findings(attempt: &Attempt<'_>, world: &World<'_>, reach: &Reach) -> Vec<Finding> {
+fn findings(attempt: &Attempt<'_>, world: &World<'_>, reach: &Reachability) -> Vec<Finding> {
     let reached = (reach.instructions.iter()).filter_map(|&at| if_reached(attempt, world, at));
     let checks = [
         arguments::check,
@@ -85,17 +85,17 @@ pub(super) fn incomplete(limit: flow::Limit) -> Finding {
 fn if_reached(attempt: &Attempt<'_>, world: &World<'_>, at: usize) -> Option<Finding> {
     let load = attempt.load;
     let insn = load.object.code[at];
-    let finding = match load.object.links[at] {
-        Link::Relocation(index) if world.assumes_type(index) => None,
-        Link::Relocation(index) => relocations::if_reached(load, at, index),
-        Link::Extern(index) if insn.is_call() => match load.externs[index].value {
+    let finding = match load.object.references[at] {
+        Reference::Relocation(index) if world.assumes_type(index) => None,
+        Reference::Relocation(index) => relocations::if_reached(load, at, index),
+        Reference::Extern(index) if insn.is_call() => match load.externs[index].value {
             Value::Found(module) => {
                 externs::if_kfunc_is_called(load.target, &load.object.externs[index].name, module)
             }
             _ if world.has_extern(index) => None,
             _ => load.externs[index].if_called(),
         },
-        Link::Extern(index) => match load.externs[index].value {
+        Reference::Extern(index) => match load.externs[index].value {
             Value::Found(module) => load
                 .target
                 .needs_module(&load.object.externs[index].name, module),
@@ -107,8 +107,8 @@ fn if_reached(attempt: &Attempt<'_>, world: &World<'_>, at: usize) -> Option<Fin
         },
     };
     let finding = finding?;
-    let word = match load.object.links[at] {
-        Link::Relocation(index) => load.object.relocations[index]
+    let word = match load.object.references[at] {
+        Reference::Relocation(index) => load.object.relocations[index]
             .path
             .rsplit(['.', ':'])
             .next(),

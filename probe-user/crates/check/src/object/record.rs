@@ -13,7 +13,7 @@ use kcompat_report::{Code, Finding};
 
 use self::layout::Layouts;
 use super::{Attempt, Target, attach::Context, target::GIVE_MORE};
-use crate::program::flow::{ContextRead, Reach};
+use crate::program::flow::{ContextRead, Reachability};
 
 /// The size of `struct trace_entry` upstream.
 const HEADER: u64 = 8;
@@ -87,7 +87,7 @@ impl<'k> Event<'k> {
     }
 }
 
-pub(super) fn check(attempt: &Attempt<'_>, reach: &Reach) -> Vec<Finding> {
+pub(super) fn check(attempt: &Attempt<'_>, reach: &Reachability) -> Vec<Finding> {
     if attempt.section.program_type() != "TRACEPOINT" {
         return Vec::new();
     }

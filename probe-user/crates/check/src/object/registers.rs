@@ -16,9 +16,12 @@ use super::{
 use crate::{
     Policy,
     program::{
-        Link, Object, Program,
-        flow::{self, Facts, Number, RegisterSource, RegisterUse, Slot, Store, Verifier},
-        relocate::Ask,
+        Object, Program, Reference,
+        core_relo::RelocationKind,
+        flow::{
+            self, ContextWord, DataSource, LoadFacts, PtRegsSource, PtRegsUse, Scalar,
+            VerifierFeatures,
+        },
         section::Hook,
     },
 };
@@ -165,31 +168,31 @@ fn reads(load: &Load<'_>, policy: &Policy, program: &Program, has_types: bool) -
     // The loader may attach it to sys_enter, or to a system call's wrapper.
     let is_guess = has_types && attempt.section.target.is_none() && takes_arguments(&attempt);
     let source = if is_guess {
-        RegisterSource::Arguments(vec![0])
+        PtRegsSource::Arguments(vec![0])
     } else {
         source(&attempt)
     };
-    let relocation_at = |at: usize| match object.links[at] {
-        Link::Relocation(index) => Some(&object.relocations[index]),
+    let relocation_at = |at: usize| match object.references[at] {
+        Reference::Relocation(index) => Some(&object.relocations[index]),
         _ => None,
     };
     let is_source = |at: usize| {
         object.code[at].helper() == Some(flow::TASK_PT_REGS)
             || relocation_at(at)
-                .is_some_and(|one| one.registers.is_some() || one.is_whole_registers)
+                .is_some_and(|one| one.pt_regs_type.is_some() || one.is_pt_regs_field)
     };
     let functions = object.functions_of(program);
-    let has_source = source != RegisterSource::Arguments(Vec::new())
+    let has_source = source != PtRegsSource::Arguments(Vec::new())
         || functions.iter().any(|one| one.code.clone().any(is_source));
     if !has_source {
         return Reads::default();
     }
-    let RegisterUse {
+    let PtRegsUse {
         instructions,
         mut fixed,
         is_incomplete,
         limit,
-    } = flow::register_use(object, program, &AnyLoad(load), &source);
+    } = flow::pt_regs_use(object, program, &AnyLoad(load), &source);
     // A copy from their start relies on no layout if the source names no struct for them.
     let is_plain_copy = |&(at, offset): &(usize, _)| offset == Some(0) && object.code[at].is_call();
     if !has_types
@@ -200,8 +203,9 @@ fn reads(load: &Load<'_>, policy: &Policy, program: &Program, has_types: bool) -
         fixed.clear();
     }
     let named = instructions.into_iter().filter_map(relocation_at);
-    let named = named.filter(|one| one.ask == Ask::Offset && !one.is_whole_registers);
-    let mut structs: Vec<_> = named.filter_map(|one| one.registers).collect();
+    let named =
+        named.filter(|one| one.kind == RelocationKind::FieldOffset && !one.is_pt_regs_field);
+    let mut structs: Vec<_> = named.filter_map(|one| one.pt_regs_type).collect();
     structs.sort_unstable_by_key(|id| id.number());
     structs.dedup();
     let owners = structs
@@ -236,14 +240,14 @@ fn takes_arguments(attempt: &Attempt<'_>) -> bool {
     )
 }
 
-fn source(attempt: &Attempt<'_>) -> RegisterSource {
+fn source(attempt: &Attempt<'_>) -> PtRegsSource {
     let is_registers = match attempt.section.program_type() {
         "KPROBE" | "PERF_EVENT" => true,
         "EXT" | "" => declares_registers(attempt).unwrap_or(false),
         _ => false,
     };
     if is_registers {
-        return RegisterSource::Context;
+        return PtRegsSource::Context;
     }
     // Another architecture's wrapper, such as `__x64_sys_read`, has no prototype in this kernel.
     let is_syscall = |name: &str| {
@@ -258,12 +262,12 @@ fn source(attempt: &Attempt<'_>) -> RegisterSource {
     let has_signature = matches!(attempt.context, Context::Words(_) | Context::Typed { .. });
     let target = attempt.section.target.as_deref();
     if !has_signature && takes_arguments(attempt) && target.is_some_and(is_syscall) {
-        return RegisterSource::Arguments(vec![0]);
+        return PtRegsSource::Arguments(vec![0]);
     }
     let offsets = (0..MAX_ARGUMENTS).map(|word| 8 * word);
     let points_to_registers =
         |&offset: &i32| arguments::pointee_at(attempt, offset).is_some_and(arch::is_registers);
-    RegisterSource::Arguments(offsets.filter(points_to_registers).collect())
+    PtRegsSource::Arguments(offsets.filter(points_to_registers).collect())
 }
 
 /// Whether the program's own prototype says that its context begins with saved registers.
@@ -281,14 +285,14 @@ fn declares_registers(attempt: &Attempt<'_>) -> Option<bool> {
 /// keeps a read of them from counting.
 struct AnyLoad<'a>(&'a Load<'a>);
 
-impl Facts for AnyLoad<'_> {
+impl LoadFacts for AnyLoad<'_> {
     fn relocated(&self, at: usize, index: usize) -> Option<u64> {
         let relocation = &self.0.object.relocations[index];
-        if relocation.ask == Ask::Offset {
-            return Some(relocation.own.value);
+        if relocation.kind == RelocationKind::FieldOffset {
+            return Some(relocation.local.value);
         }
         relocation
-            .registers
+            .pt_regs_type
             .and_then(|_| relocations::patched(self.0, at, index))
     }
 
@@ -296,16 +300,16 @@ impl Facts for AnyLoad<'_> {
         matches!(self.0.externs[index].value, Value::Found(_))
     }
 
-    fn constant(&self, _: Store, _: usize, _: usize) -> Option<Number> {
+    fn constant(&self, _: DataSource, _: usize, _: usize) -> Option<Scalar> {
         None
     }
 
-    fn context(&self, _: i32) -> Slot {
-        Slot::Unknown
+    fn context(&self, _: i32) -> ContextWord {
+        ContextWord::Unknown
     }
 
-    fn verifier(&self) -> Verifier {
-        Verifier {
+    fn verifier(&self) -> VerifierFeatures {
+        VerifierFeatures {
             follows_unknown_operands: true,
             keeps_narrow_spills: true,
             keeps_immediates: true,

@@ -8,19 +8,19 @@ use kcompat_report::{Code, Finding};
 
 use super::{Load, Target, bounded, target::Doubt};
 use crate::program::{
-    Function, Link, Object,
-    relocate::{Answer, Ask, Miss, OperandClass, Relocation},
+    Function, Object, Reference,
+    core_relo::{Mismatch, OperandClass, Relocation, RelocationKind, RelocationResult},
 };
 
 const GUARD: &str = "test for it with bpf_core_field_exists or its kin first, and read what this kernel has instead";
 
 pub(super) enum Resolved<'k> {
     Found {
-        answer: Answer,
+        answer: RelocationResult,
         module: Option<&'k str>,
     },
     /// There are types of that name, and this is why the first does not fit.
-    Unfit(&'k Btf, Miss),
+    Unfit(&'k Btf, Mismatch),
     /// There is no type of that name, as far as can be seen.
     NoType(Option<Doubt>),
     /// The kernel's own definition is not at hand, so any result is possible.
@@ -45,9 +45,9 @@ pub(super) fn resolve<'k>(target: &Target<'k>, object: &Object) -> Vec<Resolved<
     };
     let mut known = foldhash::HashMap::default();
     let one = |relocation: &Relocation| {
-        if relocation.ask == Ask::LocalId {
+        if relocation.kind == RelocationKind::LocalTypeId {
             return Ok(Resolved::Found {
-                answer: relocation.own,
+                answer: relocation.local,
                 module: None,
             });
         }
@@ -90,7 +90,7 @@ fn choose<'k>(
 ) -> Result<Resolved<'k>> {
     let mut chosen = None;
     for &(unit, id) in candidates {
-        match (relocation.against(local, unit.btf, id)?, &chosen) {
+        match (relocation.evaluate(local, unit.btf, id)?, &chosen) {
             // A module that is not loaded has no say.
             (Ok(answer), Some(Resolved::Found { answer: first, .. })) => ensure!(
                 (answer.value, answer.bit_offset) == (first.value, first.bit_offset)
@@ -120,14 +120,14 @@ pub(super) fn patched(load: &Load<'_>, at: usize, index: usize) -> Option<u64> {
     let relocation = &load.object.relocations[index];
     match &load.relocations[index] {
         Resolved::Found { answer, .. } => {
-            let change = relocation.own.operand.zip(answer.operand);
-            let is_unsafe =
-                change.is_some_and(|(own, found)| own.size != found.size && !own.can_become(found));
+            let change = relocation.local.operand.zip(answer.operand);
+            let is_unsafe = change
+                .is_some_and(|(own, found)| own.size != found.size && !own.can_resize_to(found));
             (!(is_unsafe && load.object.code[at].is_memory())).then_some(answer.value)
         }
-        Resolved::Invalid(_) => Some(relocation.own.value),
+        Resolved::Invalid(_) => Some(relocation.local.value),
         Resolved::Unknown(_) => None,
-        _ => relocation.ask.has_default().then_some(0),
+        _ => relocation.kind.defaults_to_zero().then_some(0),
     }
 }
 
@@ -135,7 +135,7 @@ pub(super) fn patched(load: &Load<'_>, at: usize, index: usize) -> Option<u64> {
 pub(super) fn errors(load: &Load<'_>, function: &Function) -> Vec<Finding> {
     let object = load.object;
     let error = |at: usize| {
-        let Link::Relocation(index) = object.links[at] else {
+        let Reference::Relocation(index) = object.references[at] else {
             return None;
         };
         let (why, help) = match &load.relocations[index] {
@@ -187,11 +187,11 @@ pub(super) fn if_reached(load: &Load<'_>, at: usize, index: usize) -> Option<Fin
     );
     match &load.relocations[index] {
         Resolved::Found { answer, module } => resized(load, at, index, answer).or_else(|| {
-            let is_needed = !relocation.ask.has_default();
+            let is_needed = !relocation.kind.defaults_to_zero();
             load.target.needs_module(root, module.filter(|_| is_needed))
         }),
         Resolved::Invalid(_) | Resolved::Unknown(_) => None,
-        _ if relocation.ask.has_default() => None,
+        _ if relocation.kind.defaults_to_zero() => None,
         Resolved::Unfit(btf, miss) => Some(explain(
             load.target,
             local,
@@ -215,10 +215,10 @@ fn without_flavour(path: &str) -> String {
     format!("{}{rest}", essential_name(root))
 }
 
-fn resized(load: &Load<'_>, at: usize, index: usize, answer: &Answer) -> Option<Finding> {
+fn resized(load: &Load<'_>, at: usize, index: usize, answer: &RelocationResult) -> Option<Finding> {
     let relocation = &load.object.relocations[index];
     let (own, found) = relocation
-        .own
+        .local
         .operand
         .zip(answer.operand)
         .filter(|(own, found)| own.size != found.size)?;
@@ -234,7 +234,9 @@ fn resized(load: &Load<'_>, at: usize, index: usize, answer: &Answer) -> Option<
             "read it with BPF_CORE_READ_BITFIELD, which takes any size",
         ));
     }
-    let asks_size = |other: &Relocation| other.ask == Ask::Size && other.path == relocation.path;
+    let asks_size = |other: &Relocation| {
+        other.kind == RelocationKind::FieldSize && other.path == relocation.path
+    };
     let is_copied = load.object.code[at].is_arithmetic() && own.class != OperandClass::Other;
     (is_copied && !load.object.relocations.iter().any(asks_size)).then(|| {
         Finding::warn(
@@ -245,24 +247,24 @@ fn resized(load: &Load<'_>, at: usize, index: usize, answer: &Answer) -> Option<
     })
 }
 
-fn explain(target: &Target<'_>, local: &Btf, path: &str, btf: &Btf, miss: &Miss) -> Finding {
+fn explain(target: &Target<'_>, local: &Btf, path: &str, btf: &Btf, miss: &Mismatch) -> Finding {
     let missing = |code| Finding::fail(code, format!("the kernel has no {path}"), GUARD);
     match miss {
-        Miss::Type => missing(Code::FieldMissing),
-        Miss::Member { within, name, own } => {
+        Mismatch::Type => missing(Code::FieldMissing),
+        Mismatch::Member { within, name, own } => {
             let size = local.size_of(*own).map_or(0, |size| size.0);
             missing(Code::FieldMissing).notes(target.instead(btf, *within, name, size))
         }
-        Miss::Incompatible { name, found } => {
+        Mismatch::Incompatible { name, found } => {
             let message = format!("{path} is not of the kind that the program declares");
             Finding::fail(Code::FieldChanged, message, GUARD)
                 .note(format!("it has `{}`", layout::declare(btf, *found, name)))
         }
-        Miss::Index { index, array } => missing(Code::FieldMissing).note(format!(
+        Mismatch::Index { index, array } => missing(Code::FieldMissing).note(format!(
             "`{}` has no element {index}",
             layout::declare(btf, *array, "")
         )),
-        Miss::Value { within, name } => {
+        Mismatch::Value { within, name } => {
             let values = match btf.get(*within) {
                 Ok(Type::Enum { values, .. }) => values,
                 _ => Vec::new(),

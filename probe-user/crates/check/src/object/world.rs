@@ -6,8 +6,8 @@ use kcompat_releases::releases::{self, Ability};
 
 use super::{Attempt, Target, externs::Value, relocations, target::Doubt};
 use crate::program::{
-    flow::{Facts, Number, Slot, Store, Verifier},
-    relocate::Ask,
+    core_relo::RelocationKind,
+    flow::{ContextWord, DataSource, LoadFacts, Scalar, VerifierFeatures},
 };
 
 /// How missing evidence is filled in. A failure is certain only if it comes under every guess.
@@ -61,21 +61,21 @@ impl<'a> World<'a> {
     /// Whether a test of a type that cannot be seen is taken to come out as the object has it.
     pub fn assumes_type(&self, index: usize) -> bool {
         let load = self.attempt.load;
-        load.object.relocations[index].ask.has_default()
+        load.object.relocations[index].kind.defaults_to_zero()
             && self.is_favoured(load.relocations[index].doubt())
     }
 
-    fn number(&self, bytes: &[u8]) -> Number {
+    fn number(&self, bytes: &[u8]) -> Scalar {
         let step = |sum: i64, &byte: &u8| sum << 8 | i64::from(byte);
         let is_big_endian = self.attempt.load.object.is_big_endian;
-        Number::exactly(if is_big_endian {
+        Scalar::exactly(if is_big_endian {
             bytes.iter().fold(0, step)
         } else {
             bytes.iter().rev().fold(0, step)
         })
     }
 
-    fn data(&self, section: usize, offset: usize, size: usize) -> Option<Number> {
+    fn data(&self, section: usize, offset: usize, size: usize) -> Option<Scalar> {
         let load = self.attempt.load;
         let data = Some(&load.object.data[section]).filter(|data| data.is_read_only)?;
         let mut globals = load.object.globals.iter().enumerate();
@@ -93,9 +93,9 @@ impl<'a> World<'a> {
         Some(self.number(bytes.get(..size)?))
     }
 
-    fn kconfig(&self, index: usize, offset: usize, size: usize) -> Number {
+    fn kconfig(&self, index: usize, offset: usize, size: usize) -> Scalar {
         let linked = &self.attempt.load.externs[index];
-        let all = Number::of_size(size as u8);
+        let all = Scalar::of_size(size as u8);
         self.is_favoured(linked.doubt.as_ref());
         let (least, most) = match linked.value {
             Value::Text(text) => {
@@ -110,14 +110,14 @@ impl<'a> World<'a> {
             _ => (0, 1),
         };
         match self.guess {
-            Guess::Least => Number::exactly(least),
-            Guess::Most => Number::exactly(most),
-            Guess::Open => Number::between(least.min(most), most.max(least)),
+            Guess::Least => Scalar::exactly(least),
+            Guess::Most => Scalar::exactly(most),
+            Guess::Open => Scalar::between(least.min(most), most.max(least)),
         }
     }
 }
 
-impl Facts for World<'_> {
+impl LoadFacts for World<'_> {
     fn relocated(&self, at: usize, index: usize) -> Option<u64> {
         let load = self.attempt.load;
         let relocation = &load.object.relocations[index];
@@ -125,8 +125,9 @@ impl Facts for World<'_> {
             return relocations::patched(load, at, index);
         };
         // An offset is not poisoned, so that what follows the read is checked too.
-        let is_own = relocation.ask == Ask::Offset || self.is_favoured(Some(doubt));
-        Some(if is_own { relocation.own.value } else { 0 })
+        let is_own =
+            relocation.kind == RelocationKind::FieldOffset || self.is_favoured(Some(doubt));
+        Some(if is_own { relocation.local.value } else { 0 })
     }
 
     fn has_extern(&self, index: usize) -> bool {
@@ -134,21 +135,21 @@ impl Facts for World<'_> {
         matches!(linked.value, Value::Found(_)) || self.is_favoured(linked.doubt.as_ref())
     }
 
-    fn constant(&self, store: Store, offset: usize, size: usize) -> Option<Number> {
+    fn constant(&self, store: DataSource, offset: usize, size: usize) -> Option<Scalar> {
         match store {
             _ if !self.has(releases::FROZEN_DATA) => None,
-            Store::Section(section) => self.data(section as usize, offset, size),
-            Store::Kconfig(index) => Some(self.kconfig(index as usize, offset, size)),
+            DataSource::Section(section) => self.data(section as usize, offset, size),
+            DataSource::Kconfig(index) => Some(self.kconfig(index as usize, offset, size)),
         }
     }
 
-    fn context(&self, offset: i32) -> Slot {
+    fn context(&self, offset: i32) -> ContextWord {
         self.attempt.context.slot(offset)
     }
 
-    fn verifier(&self) -> Verifier {
+    fn verifier(&self) -> VerifierFeatures {
         let forgets = !self.has(releases::READ_ONLY_ARGUMENTS);
-        Verifier {
+        VerifierFeatures {
             keeps_narrow_spills: self.has(releases::NARROW_SPILLS),
             keeps_immediates: self.has(releases::STORED_IMMEDIATES),
             follows_unknown_operands: self.has(releases::UNKNOWN_OPERANDS),

@@ -5,7 +5,7 @@
 
 use std::{cmp::Reverse, collections::BinaryHeap};
 
-use super::{Link, Object, insn::jump};
+use super::{Object, Reference, insn::jump};
 
 /// `BPF_COMPLEXITY_LIMIT_INSNS`.
 pub const VERIFIER_INSNS: usize = 1_000_000;
@@ -29,7 +29,7 @@ impl<'a> Counter<'a> {
     }
 
     fn static_callee(&self, at: usize, depth: usize) -> Option<usize> {
-        let Link::Function(callee) = self.object.links[at] else {
+        let Reference::Function(callee) = self.object.references[at] else {
             return None;
         };
         let is_expanded =
@@ -81,7 +81,7 @@ impl<'a> Counter<'a> {
                 self.shortest.insert(function, length);
                 return length;
             }
-            let onward = (!insn.ends_block()).then_some(at + 1 + usize::from(insn.is_wide()));
+            let onward = (!insn.ends_block()).then_some(at + 1 + usize::from(insn.is_ld_imm64()));
             let next = onward.into_iter().chain(insn.target(at));
             queue.extend(next.map(|next| Reverse((length, next))));
         }

@@ -14,12 +14,12 @@ pub struct Defect {
     pub cause: String,
     /// The instruction, if it is in a function.
     pub at: Option<usize>,
-    pub scope: Scope,
+    pub scope: DefectScope,
 }
 
 /// How far a defect reaches with libbpf. The widest is last.
 #[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd)]
-pub enum Scope {
+pub enum DefectScope {
     /// The programs that are linked with its function.
     Function,
     /// `bpf_object__load` fails, whichever programs are loaded.
@@ -30,7 +30,12 @@ pub enum Scope {
 
 impl Object {
     /// Keeps the first defect of each scope in a function. Code in no function is never loaded.
-    pub(super) fn add_defect(&mut self, at: Option<usize>, scope: Scope, cause: impl ToString) {
+    pub(super) fn add_defect(
+        &mut self,
+        at: Option<usize>,
+        scope: DefectScope,
+        cause: impl ToString,
+    ) {
         let function = at.and_then(|at| self.function_with(at));
         if at.is_none() || function.is_some() {
             let defect = || Defect {
@@ -54,14 +59,14 @@ impl Object {
 
     /// The defects in the function with this index.
     pub fn defects_in(&self, function: usize) -> impl Iterator<Item = &Defect> {
-        let scopes = (Some(function), Scope::Function)..=(Some(function), Scope::Open);
+        let scopes = (Some(function), DefectScope::Function)..=(Some(function), DefectScope::Open);
         self.defects.range(scopes).map(|(_, defect)| defect)
     }
 
     /// The defect that keeps every program from loading, if there is one.
     pub fn fatal_defect(&self) -> Option<&Defect> {
         let widest = self.defects.values().rev().max_by_key(|one| one.scope);
-        widest.filter(|defect| defect.scope > Scope::Function)
+        widest.filter(|defect| defect.scope > DefectScope::Function)
     }
 
     /// Checks each function as the verifier does before it follows any path, and marks where paths
@@ -70,7 +75,7 @@ impl Object {
         for index in 0..self.functions.len() {
             let function = self.functions[index].code.clone();
             if let Err((at, cause)) = check_function(&mut self.code, function) {
-                self.add_defect(Some(at), Scope::Function, cause);
+                self.add_defect(Some(at), DefectScope::Function, cause);
             }
         }
         // An exception ends a path in any frame, so the shortest one is not known.
@@ -90,7 +95,7 @@ impl Object {
                 "with each call of a static function expanded, every path is longer than the verifier's limit of {VERIFIER_INSNS} instructions"
             );
             let start = self.functions[function].code.start;
-            self.add_defect(Some(start), Scope::Function, cause);
+            self.add_defect(Some(start), DefectScope::Function, cause);
         }
     }
 }
@@ -102,7 +107,7 @@ fn check_function(code: &mut [Insn], function: Range<usize>) -> Result<(), (usiz
     let mut at = function.start;
     while at < function.end {
         let insn = code[at];
-        let next = at + 1 + usize::from(insn.is_wide());
+        let next = at + 1 + usize::from(insn.is_ld_imm64());
         let refuse = |cause: &str| Err((at, cause.to_owned()));
         if !insn.has_known_opcode() {
             return refuse(&format!("the opcode {:#04x} does not exist", insn.code));
@@ -111,14 +116,14 @@ fn check_function(code: &mut [Insn], function: Range<usize>) -> Result<(), (usiz
         if usize::from(register) >= REGISTERS {
             return refuse(&format!("the register r{register} does not exist"));
         }
-        if insn.is_wide() && (next > function.end || !code[at + 1].is_second_half()) {
+        if insn.is_ld_imm64() && (next > function.end || !code[at + 1].is_second_half()) {
             return refuse("a 64-bit load lacks its second half");
         }
         if let Some(target) = insn.target(at) {
             if !function.contains(&target) {
                 return refuse("a jump leaves its function");
             }
-            if target > function.start && code[target - 1].is_wide() {
+            if target > function.start && code[target - 1].is_ld_imm64() {
                 return refuse("a jump goes into the middle of a 64-bit load");
             }
             code[target].is_junction = true;

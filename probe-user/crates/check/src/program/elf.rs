@@ -14,8 +14,8 @@ use object::{
 };
 
 use super::{
-    Data, Extern, ExternKind, Function, Global, Link, Object, Program, Scope, TooLarge,
-    budget::Budget, ext, insn::Insn, maps, section::Section, struct_ops,
+    DataSection, DefectScope, Extern, ExternKind, Function, Global, Object, Program, Reference,
+    TooLarge, budget::Budget, ext, insn::Insn, maps, section::Section, struct_ops,
 };
 
 const DAMAGED: &str = "the object is cut short or damaged; build or copy it again";
@@ -48,18 +48,18 @@ pub fn parse(name: String, bytes: Blob) -> Result<Object> {
         name: name.clone(),
         is_big_endian: !elf.is_little_endian(),
         is_rust: false,
-        licence: String::new(),
+        license: String::new(),
         btf: None,
         programs: Vec::new(),
         code: Vec::new(),
-        links: Vec::new(),
+        references: Vec::new(),
         functions: Vec::new(),
         relocations: Vec::new(),
         maps: Vec::new(),
         externs: Vec::new(),
         data: Vec::new(),
         globals: Vec::new(),
-        operations: Vec::new(),
+        struct_ops: Vec::new(),
         too_large: None,
         defects: BTreeMap::new(),
         lines: Vec::new(),
@@ -99,15 +99,15 @@ fn read<'a>(elf: &'a File<'a>, object: Object) -> Result<Object> {
         }
         reader.object.is_rust |= is_of_rust(&symbol);
     }
-    let licence = section("license")?;
-    let licence = licence.as_deref().unwrap_or_default().iter();
+    let license = section("license")?;
+    let license = license.as_deref().unwrap_or_default().iter();
     // libbpf keeps no more of it.
-    let licence: Vec<_> = licence
+    let license: Vec<_> = license
         .copied()
         .take(63)
         .take_while(|&byte| byte != 0)
         .collect();
-    reader.object.licence = String::from_utf8_lossy(&licence).into_owned();
+    reader.object.license = String::from_utf8_lossy(&license).into_owned();
     let btf = section(".BTF")?;
     reader
         .budget
@@ -130,7 +130,7 @@ fn read<'a>(elf: &'a File<'a>, object: Object) -> Result<Object> {
         !(object.programs.is_empty()
             && object.maps.is_empty()
             && object.externs.is_empty()
-            && object.operations.is_empty()
+            && object.struct_ops.is_empty()
             && object.fatal_defect().is_none()),
         "the object holds no program, map or external symbol; give each program a section, as SEC(\"kprobe/vfs_read\") does"
     );
@@ -186,7 +186,7 @@ impl Reader<'_> {
                 let is_read_only = name.starts_with(".rodata");
                 self.data.insert(section.index(), self.object.data.len());
                 let bytes = contents(&self.object.bytes, &section)?;
-                self.object.data.push(Data {
+                self.object.data.push(DataSection {
                     is_read_only,
                     bytes,
                 });
@@ -197,7 +197,7 @@ impl Reader<'_> {
         for symbol in self.elf.symbols() {
             self.add_symbol(&symbol, btf, &by_name)?;
         }
-        self.object.links = vec![Link::None; self.object.code.len()];
+        self.object.references = vec![Reference::None; self.object.code.len()];
         for section in self.elf.sections() {
             if let Some(code) = self.code.get(&section.index()).cloned() {
                 self.budget.spend(16 * section.relocations().count())?;
@@ -206,7 +206,7 @@ impl Reader<'_> {
         }
         self.object.check_code();
         if let Some(btf) = btf {
-            self.object.operations = struct_ops::read(self, btf, &declared)?;
+            self.object.struct_ops = struct_ops::read(self, btf, &declared)?;
         }
         Ok(())
     }
@@ -222,7 +222,7 @@ impl Reader<'_> {
         let start = object.code.len();
         ensure!(rest.is_empty(), "a section ends inside an instruction");
         self.budget
-            .spend(slots.len() * (8 + size_of::<Insn>() + size_of::<Link>()))?;
+            .spend(slots.len() * (8 + size_of::<Insn>() + size_of::<Reference>()))?;
         let decode = |&slot| Insn::decode(slot, object.is_big_endian);
         object.code.extend(slots.iter().map(decode));
         self.code.insert(section.index(), start..object.code.len());
@@ -243,7 +243,7 @@ impl Reader<'_> {
             let name = symbol.name()?;
             object.add_defect(
                 None,
-                Scope::Open,
+                DefectScope::Open,
                 format_args!("the function {name} {cause}"),
             );
         }
@@ -322,7 +322,7 @@ impl Reader<'_> {
                 }
             };
             self.budget
-                .spend(map.holds.iter().map(|name| 64 + name.len()).sum())?;
+                .spend(map.special_fields.iter().map(|name| 64 + name.len()).sum())?;
             self.maps
                 .insert((index, symbol.address()), object.maps.len());
             object.maps.push(map);

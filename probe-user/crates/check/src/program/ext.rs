@@ -7,7 +7,7 @@ use kcompat_btf::{Btf, TypeId};
 use kcompat_report::Location;
 use object::{Object as _, ObjectSection as _};
 
-use super::{Link, Scope, elf::Reader, insn::Insn, relocate::Relocation};
+use super::{DefectScope, Reference, core_relo::Relocation, elf::Reader, insn::Insn};
 
 const CUT: &str = "it is cut short or damaged; build or copy the object again";
 /// Where the header has the offset and the length of each table.
@@ -74,9 +74,9 @@ pub(super) fn read(reader: &mut Reader<'_>, btf: &Btf, bytes: &[u8]) -> Result<(
             let function = object.function_with(at);
             let is_program = function.is_some_and(|index| object.functions[index].is_program);
             let scope = if is_program && is_aligned {
-                Scope::Function
+                DefectScope::Function
             } else {
-                Scope::Load
+                DefectScope::Load
             };
             if let Entry::Vacant(entry) = known.entry(key) {
                 let access = btf.text(access).context("its access string does not exist");
@@ -101,7 +101,7 @@ pub(super) fn read(reader: &mut Reader<'_>, btf: &Btf, bytes: &[u8]) -> Result<(
                     "its instruction does not hold the offset or the size that the object's types give"
                 }
                 &Ok(index) => {
-                    object.links[at] = Link::Relocation(index);
+                    object.references[at] = Reference::Relocation(index);
                     return Ok(());
                 }
             };
@@ -117,7 +117,7 @@ pub(super) fn read(reader: &mut Reader<'_>, btf: &Btf, bytes: &[u8]) -> Result<(
 
 /// `bpf_core_patch_insn` in relo_core.c.
 fn is_patchable(insn: Insn) -> bool {
-    insn.is_memory() || insn.is_wide() || (insn.is_arithmetic() && !insn.uses_src())
+    insn.is_memory() || insn.is_ld_imm64() || (insn.is_arithmetic() && !insn.uses_src())
 }
 
 /// Gives `visit` the instruction of each record in a table, whether the record points to its start,

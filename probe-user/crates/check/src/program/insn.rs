@@ -125,7 +125,7 @@ impl Insn {
         matches!(self.class(), class::JMP | class::JMP32)
     }
 
-    pub fn is_wide(self) -> bool {
+    pub fn is_ld_imm64(self) -> bool {
         self.code == LOAD_WIDE
     }
 
@@ -138,7 +138,8 @@ impl Insn {
     pub fn has_known_opcode(self) -> bool {
         match (self.class(), self.op()) {
             (class::LD, _) => {
-                self.is_wide() || (matches!(self.mode(), mode::ABS | mode::IND) && self.size() < 8)
+                self.is_ld_imm64()
+                    || (matches!(self.mode(), mode::ABS | mode::IND) && self.size() < 8)
             }
             (class::LDX, _) if self.mode() == mode::MEMSX => self.size() < 8,
             (class::LDX | class::ST, _) => self.mode() == mode::MEM,

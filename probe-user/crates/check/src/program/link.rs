@@ -9,7 +9,7 @@ use std::ops::Range;
 use anyhow::{Context as _, Result, bail, ensure};
 use object::{Object as _, ObjectSection as _, ObjectSymbol as _, RelocationTarget, SectionIndex};
 
-use super::{ExternKind, Link, Scope, elf::Reader, insn::Insn};
+use super::{DefectScope, ExternKind, Reference, elf::Reader, insn::Insn};
 
 const NO_CALLEE: &str = "a call or a callback does not go to the start of a function";
 
@@ -20,35 +20,39 @@ impl Reader<'_> {
             let Some(at) = index.and_then(|index| code.clone().nth(index)) else {
                 let name = section.name().unwrap_or_default();
                 let cause = format_args!("a relocation of section {name} is at no instruction");
-                self.object.add_defect(None, Scope::Open, cause);
+                self.object.add_defect(None, DefectScope::Open, cause);
                 continue;
             };
             match self.target(self.object.code[at], relocation.target()) {
-                Ok(Some(link)) => self.object.links[at] = link,
-                Ok(None) => self.object.add_defect(Some(at), Scope::Function, NO_CALLEE),
-                Err(cause) => self.object.add_defect(Some(at), Scope::Open, cause),
+                Ok(Some(link)) => self.object.references[at] = link,
+                Ok(None) => self
+                    .object
+                    .add_defect(Some(at), DefectScope::Function, NO_CALLEE),
+                Err(cause) => self.object.add_defect(Some(at), DefectScope::Open, cause),
             }
         }
         // A call within one section needs no relocation.
         for at in code.clone() {
             let insn = self.object.code[at];
-            if insn.is_call() && insn.src == 1 && self.object.links[at] == Link::None {
+            if insn.is_call() && insn.src == 1 && self.object.references[at] == Reference::None {
                 let start = (at + 1).wrapping_add_signed(insn.imm as isize);
                 match self.function(start).filter(|_| code.contains(&start)) {
-                    Some(callee) => self.object.links[at] = Link::Function(callee),
-                    None => self.object.add_defect(Some(at), Scope::Function, NO_CALLEE),
+                    Some(callee) => self.object.references[at] = Reference::Function(callee),
+                    None => self
+                        .object
+                        .add_defect(Some(at), DefectScope::Function, NO_CALLEE),
                 }
             }
         }
     }
 
     /// `None` if it refers to code where no function starts.
-    fn target(&self, insn: Insn, target: RelocationTarget) -> Result<Option<Link>> {
+    fn target(&self, insn: Insn, target: RelocationTarget) -> Result<Option<Reference>> {
         let RelocationTarget::Symbol(index) = target else {
             bail!("a relocation has no symbol");
         };
         ensure!(
-            insn.is_call() || insn.is_wide(),
+            insn.is_call() || insn.is_ld_imm64(),
             "a relocation is on an instruction that is neither a call nor a 64-bit load"
         );
         if let Some(&found) = self.externs.get(&index) {
@@ -58,7 +62,7 @@ impl Reader<'_> {
                 "it calls {}, which the object neither defines nor declares __ksym",
                 symbol.name
             );
-            return Ok(Some(Link::Extern(found)));
+            return Ok(Some(Reference::Extern(found)));
         }
         let symbol = self.elf.symbol_by_index(index).ok();
         let symbol = symbol.context("a relocation's symbol does not exist")?;
@@ -71,7 +75,7 @@ impl Reader<'_> {
         };
         let offset = symbol.address().wrapping_add_signed(addend);
         if self.code.contains_key(&section) {
-            return Ok(self.function_in(section, offset).map(Link::Function));
+            return Ok(self.function_in(section, offset).map(Reference::Function));
         }
         ensure!(
             !insn.is_call(),
@@ -80,10 +84,10 @@ impl Reader<'_> {
         if let Some(&section) = self.data.get(&section) {
             let offset = offset.try_into().ok();
             let offset = offset.context("a relocation points outside its data section")?;
-            return Ok(Some(Link::Data { section, offset }));
+            return Ok(Some(Reference::Data { section, offset }));
         }
         let map = self.maps.get(&(section, offset));
-        Ok(Some(Link::Map(
+        Ok(Some(Reference::Map(
             *map.context("a relocation points to no map")?,
         )))
     }

@@ -16,7 +16,7 @@ pub struct Map {
     /// The kind of the maps that it holds, if it holds any.
     pub inner_kind: Option<u32>,
     /// The kernel's special structs, such as `bpf_timer`, that are direct members of its value.
-    pub holds: Vec<String>,
+    pub special_fields: Vec<String>,
 }
 
 pub(super) fn is_section(name: &str) -> bool {
@@ -43,7 +43,7 @@ pub(super) fn from_bytes(name: &str, definition: &[u8], is_big_endian: bool) -> 
         kind: word(0),
         flags: word(4),
         inner_kind: None,
-        holds: Vec::new(),
+        special_fields: Vec::new(),
     }
 }
 
@@ -61,7 +61,7 @@ pub(super) fn from_type(name: &str, btf: &Btf, ty: TypeId) -> Result<Map> {
         kind: number(btf, &fields, "type")?.unwrap_or(0),
         flags: number(btf, &fields, "map_flags")?.unwrap_or(0),
         inner_kind,
-        holds: held(btf, &fields).unwrap_or_default(),
+        special_fields: held(btf, &fields).unwrap_or_default(),
     })
 }
 

@@ -6,6 +6,7 @@
 mod budget;
 pub mod compiled;
 mod complexity;
+pub mod core_relo;
 mod defect;
 mod elf;
 mod ext;
@@ -13,7 +14,6 @@ pub mod flow;
 pub mod insn;
 mod link;
 mod maps;
-pub mod relocate;
 pub mod section;
 mod struct_ops;
 
@@ -30,11 +30,11 @@ use kcompat_report::Location;
 
 pub use self::{
     budget::TooLarge,
-    defect::{Defect, Scope},
+    defect::{Defect, DefectScope},
     maps::Map,
-    struct_ops::Operations,
+    struct_ops::StructOps,
 };
-use self::{compiled::Compiled, insn::Insn, relocate::Relocation, section::Section};
+use self::{compiled::CompiledTypes, core_relo::Relocation, insn::Insn, section::Section};
 
 /// An eBPF object.
 pub struct Object {
@@ -42,27 +42,27 @@ pub struct Object {
     pub name: String,
     pub is_big_endian: bool,
     pub is_rust: bool,
-    pub licence: String,
+    pub license: String,
     pub btf: Option<Btf>,
     pub programs: Vec<Program>,
     pub code: Vec<Insn>,
     /// What each instruction refers to.
-    pub links: Vec<Link>,
+    pub references: Vec<Reference>,
     /// In the order of their code.
     pub functions: Vec<Function>,
     pub relocations: Vec<Relocation>,
     pub maps: Vec<Map>,
     pub externs: Vec<Extern>,
-    pub data: Vec<Data>,
+    pub data: Vec<DataSection>,
     pub globals: Vec<Global>,
-    pub operations: Vec<Operations>,
+    pub struct_ops: Vec<StructOps>,
     /// Set if it was not read, and so has no programs, maps or types.
     pub too_large: Option<TooLarge>,
     /// By the index of their function, if they are in one.
-    defects: BTreeMap<(Option<usize>, Scope), Defect>,
+    defects: BTreeMap<(Option<usize>, DefectScope), Defect>,
     lines: Vec<ext::Line>,
     bytes: Blob,
-    compiled: OnceLock<Result<Compiled>>,
+    compiled: OnceLock<Result<CompiledTypes>>,
 }
 
 /// A program that can be loaded.
@@ -84,7 +84,7 @@ pub struct Function {
 
 /// What a loader has to fill in at an instruction. Each number is an index into the [`Object`].
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
-pub enum Link {
+pub enum Reference {
     None,
     Relocation(usize),
     Map(usize),
@@ -118,7 +118,7 @@ pub enum ExternKind {
 }
 
 /// A section of global data.
-pub struct Data {
+pub struct DataSection {
     pub is_read_only: bool,
     pub bytes: Blob,
 }
@@ -173,9 +173,9 @@ impl Object {
         let (mut found, mut open) = (BTreeSet::new(), vec![program.function]);
         while let Some(index) = open.pop() {
             if found.insert(index) {
-                let links = self.links[self.functions[index].code.clone()].iter();
+                let links = self.references[self.functions[index].code.clone()].iter();
                 open.extend(links.filter_map(|link| match link {
-                    Link::Function(callee) => Some(callee),
+                    Reference::Function(callee) => Some(callee),
                     _ => None,
                 }));
             }
@@ -210,8 +210,8 @@ impl Object {
     }
 
     /// The structs that it was compiled with.
-    pub fn compiled(&self) -> Result<&Compiled, &anyhow::Error> {
-        let read = || Compiled::read(&self.bytes, self.btf.as_ref());
+    pub fn compiled(&self) -> Result<&CompiledTypes, &anyhow::Error> {
+        let read = || CompiledTypes::read(&self.bytes, self.btf.as_ref());
         self.compiled.get_or_init(read).as_ref()
     }
 }

@@ -6,11 +6,11 @@ use anyhow::Result;
 use kcompat_btf::{Btf, Declared, Type, TypeId, essential_name};
 use object::{Object as _, ObjectSection as _, ObjectSymbol as _, RelocationTarget};
 
-use super::{Scope, elf::Reader};
+use super::{DefectScope, elf::Reader};
 
 /// One variable in `.struct_ops`.
 #[derive(Debug)]
-pub struct Operations {
+pub struct StructOps {
     /// The kernel's struct that it fills in.
     pub kind: String,
     /// The object's own definition of that struct.
@@ -18,7 +18,7 @@ pub struct Operations {
     /// Whether libbpf creates it only if the loader asks, as a `?` before its section says.
     pub is_optional: bool,
     /// Whether it is attached through a link.
-    pub is_linked: bool,
+    pub uses_link: bool,
     /// Each member that is set, and the index of the function if it is set to one.
     pub members: Vec<(String, Option<usize>)>,
 }
@@ -27,7 +27,7 @@ pub(super) fn read(
     reader: &mut Reader<'_>,
     btf: &Btf,
     declared: &[Declared<'_>],
-) -> Result<Vec<Operations>> {
+) -> Result<Vec<StructOps>> {
     let mut all = Vec::new();
     for variable in declared {
         let name = variable.section.trim_start_matches('?');
@@ -58,17 +58,17 @@ pub(super) fn read(
                     // `bpf_object__collect_st_ops_relos` in libbpf.c.
                     let cause =
                         format_args!("{}.{} points to no program", variable.name, field.name);
-                    reader.object.add_defect(None, Scope::Open, cause);
+                    reader.object.add_defect(None, DefectScope::Open, cause);
                 }
                 if function.is_some() || bytes.unwrap_or_default().iter().any(|&byte| byte != 0) {
                     members.push((field.name.to_owned(), function));
                 }
             }
-            all.push(Operations {
+            all.push(StructOps {
                 kind: essential_name(kind).to_owned(),
                 ty: btf.resolve(variable.ty)?,
                 is_optional: variable.section.starts_with('?'),
-                is_linked: name.ends_with(".link"),
+                uses_link: name.ends_with(".link"),
                 members,
             });
         }

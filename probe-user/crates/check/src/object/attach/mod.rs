@@ -12,7 +12,7 @@ use kcompat_report::{Code, Finding};
 use super::{Load, Target, target::Doubt};
 use crate::program::{
     Program,
-    flow::Slot,
+    flow::ContextWord,
     section::{Hook, Section},
 };
 
@@ -122,9 +122,9 @@ impl Context<'_> {
         }
     }
 
-    pub fn slot(&self, offset: i32) -> Slot {
+    pub fn slot(&self, offset: i32) -> ContextWord {
         match self {
-            Self::Opaque => Slot::Unknown,
+            Self::Opaque => ContextWord::Unknown,
             Self::Typed {
                 signature,
                 has_result,
@@ -133,14 +133,14 @@ impl Context<'_> {
                 let ty = match words.get(word) {
                     Some(&index) => signature.parameters[index].1,
                     None if *has_result && word == words.len() => signature.returns,
-                    None => return Slot::Unknown,
+                    None => return ContextWord::Unknown,
                 };
                 match signature.pointee(ty) {
-                    Some((_, Type::Record { .. })) => Slot::Pointer,
-                    _ => Slot::Scalar,
+                    Some((_, Type::Record { .. })) => ContextWord::Pointer,
+                    _ => ContextWord::Scalar,
                 }
             }
-            _ => Slot::Scalar,
+            _ => ContextWord::Scalar,
         }
     }
 }

@@ -8,7 +8,7 @@ use kcompat_report::{Code, Finding};
 use super::{Context, Signature};
 use crate::{
     object::Load,
-    program::{Program, relocate},
+    program::{Program, core_relo},
 };
 
 /// A table is registered whole, so each of its programs needs all that it sets.
@@ -18,7 +18,7 @@ pub(super) fn check<'k>(
     findings: &mut Vec<Finding>,
 ) -> Option<Context<'k>> {
     let (target, own) = (load.target, Some(program.function));
-    let mut tables = load.object.operations.iter();
+    let mut tables = load.object.struct_ops.iter();
     let Some(table) =
         tables.find(|table| table.members.iter().any(|(_, function)| *function == own))
     else {
@@ -31,7 +31,7 @@ pub(super) fn check<'k>(
         ));
         return None;
     };
-    if table.is_linked {
+    if table.uses_link {
         findings.extend(target.require(
             releases::LINKED_STRUCT_OPS,
             Code::FeatureMissing,
@@ -40,8 +40,9 @@ pub(super) fn check<'k>(
     }
     let (kind, wrapper) = (&table.kind, format!("bpf_struct_ops_{}", table.kind));
     let found = target.find(|btf| btf.find(Kind::Struct, &wrapper).next());
-    let found =
-        found.and_then(|(unit, id)| Some((unit, relocate::member(unit.btf, id, "data").ok()??.ty)));
+    let found = found.and_then(|(unit, id)| {
+        Some((unit, core_relo::find_member(unit.btf, id, "data").ok()??.ty))
+    });
     let Some((unit, operations)) = found else {
         let failure = Finding::fail(
             Code::HookMissing,
@@ -54,7 +55,10 @@ pub(super) fn check<'k>(
     findings.extend(target.needs_module(kind, unit.module));
     let mut context = None;
     for (name, function) in &table.members {
-        match relocate::member(unit.btf, operations, name).ok().flatten() {
+        match core_relo::find_member(unit.btf, operations, name)
+            .ok()
+            .flatten()
+        {
             Some(member) if *function == own => {
                 let signature = Signature::new(&format!("{kind}.{name}"), unit.btf, member.ty);
                 context = signature.map(|signature| Context::Typed {

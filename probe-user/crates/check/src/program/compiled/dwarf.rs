@@ -7,7 +7,7 @@ use gimli::{AttributeValue, DwTag, Dwarf, EndianSlice, RunTimeEndian, constants 
 use kcompat_btf::MAX_DEPTH;
 use object::{Object as _, ObjectSection as _};
 
-use super::{Compiled, Member, Struct, member_name};
+use super::{CompiledTypes, Member, Struct, member_name};
 use crate::program::budget::Budget;
 
 /// The entries that describe code, and no type or variable.
@@ -36,7 +36,7 @@ struct Node {
 struct Nodes(HashMap<usize, Node>);
 
 /// `None` if the object has no DWARF that describes types.
-pub fn read(file: &[u8]) -> Result<Option<Compiled>> {
+pub fn read(file: &[u8]) -> Result<Option<CompiledTypes>> {
     let elf = object::File::parse(file)?;
     let endian = if elf.is_little_endian() {
         RunTimeEndian::Little
@@ -98,10 +98,10 @@ pub fn read(file: &[u8]) -> Result<Option<Compiled>> {
             && !node.name.is_empty()
     });
     let roots: BTreeSet<_> = variables.filter_map(|node| pointee(node.ty)).collect();
-    Ok((!records.is_empty()).then(|| Compiled {
+    Ok((!records.is_empty()).then(|| CompiledTypes {
         structs: records.iter().map(build).collect(),
         roots: roots.into_iter().collect(),
-        is_complete: true,
+        is_from_dwarf: true,
     }))
 }
 

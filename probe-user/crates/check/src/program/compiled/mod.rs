@@ -10,12 +10,12 @@ use kcompat_btf::{Btf, Kind, MAX_DEPTH, Type, TypeId};
 use super::budget::{Budget, TooLarge};
 
 #[derive(Debug, Default)]
-pub struct Compiled {
+pub struct CompiledTypes {
     pub structs: Vec<Struct>,
     /// Those that a variable or a parameter points to. BTF has no variables, so there it is all.
     pub roots: Vec<usize>,
     /// Whether they are from DWARF, which has all that the program uses.
-    pub is_complete: bool,
+    pub is_from_dwarf: bool,
 }
 
 /// A struct or a union.
@@ -48,14 +48,14 @@ pub struct Leaf<'a> {
 
 /// What a read of some bytes relies on.
 #[derive(Debug)]
-pub enum Reliance<'a> {
+pub enum MembersRead<'a> {
     Leaf(Leaf<'a>),
     All(Vec<Self>),
     /// The members of a union. Nothing tells which was meant.
     Any(Vec<Self>),
 }
 
-impl<'a> Reliance<'a> {
+impl<'a> MembersRead<'a> {
     pub fn leaves(&self) -> Vec<&Leaf<'a>> {
         match self {
             Self::Leaf(leaf) => vec![leaf],
@@ -64,13 +64,15 @@ impl<'a> Reliance<'a> {
     }
 
     /// The first leaf that is relied on and that `holds` refuses.
-    pub fn first_broken(&self, holds: &dyn Fn(&Leaf<'a>) -> bool) -> Option<&Leaf<'a>> {
+    pub fn first_mismatch(&self, holds: &dyn Fn(&Leaf<'a>) -> bool) -> Option<&Leaf<'a>> {
         match self {
             Self::Leaf(leaf) => (!holds(leaf)).then_some(leaf),
-            Self::All(parts) => parts.iter().find_map(|part| part.first_broken(holds)),
+            Self::All(parts) => parts.iter().find_map(|part| part.first_mismatch(holds)),
             Self::Any(parts) => {
-                let broken: Option<Vec<_>> =
-                    parts.iter().map(|part| part.first_broken(holds)).collect();
+                let broken: Option<Vec<_>> = parts
+                    .iter()
+                    .map(|part| part.first_mismatch(holds))
+                    .collect();
                 broken?
                     .into_iter()
                     .min_by_key(|leaf| leaf.bytes.end - leaf.bytes.start)
@@ -79,7 +81,7 @@ impl<'a> Reliance<'a> {
     }
 }
 
-impl Compiled {
+impl CompiledTypes {
     pub(super) fn read(file: &[u8], btf: Option<&Btf>) -> Result<Self> {
         let from_dwarf = dwarf::read(file).map_err(|error| {
             let what = if error.is::<TooLarge>() {
@@ -143,7 +145,7 @@ impl Compiled {
     }
 
     /// What a read of `bytes` of a struct relies on.
-    pub fn reliance(&self, index: usize, bytes: &Range<u64>) -> Reliance<'_> {
+    pub fn members_read(&self, index: usize, bytes: &Range<u64>) -> MembersRead<'_> {
         self.descend(index, 0, bytes, &[], 0, &mut 100_000)
     }
 
@@ -155,7 +157,7 @@ impl Compiled {
         path: &[&'a str],
         depth: usize,
         budget: &mut usize,
-    ) -> Reliance<'a> {
+    ) -> MembersRead<'a> {
         let (whole, mut parts) = (&self.structs[index], Vec::new());
         for member in &whole.members {
             let start = start.saturating_add(member.offset);
@@ -177,7 +179,7 @@ impl Compiled {
                     .filter(|&inner| !self.structs[inner].members.is_empty() && depth < MAX_DEPTH)
                 {
                     Some(inner) => self.descend(inner, start, bytes, &path, depth + 1, budget),
-                    None => Reliance::Leaf(Leaf {
+                    None => MembersRead::Leaf(Leaf {
                         path,
                         bytes: start..start.saturating_add(member.size),
                         points_to: member.points_to,
@@ -186,9 +188,9 @@ impl Compiled {
             );
         }
         if whole.is_union && !parts.is_empty() {
-            Reliance::Any(parts)
+            MembersRead::Any(parts)
         } else {
-            Reliance::All(parts)
+            MembersRead::All(parts)
         }
     }
 }

@@ -1,12 +1,12 @@
 //! Calls of subprograms, helpers and kernel functions.
 
 use super::{
-    Base, ContextRead, FixedRead, Limit, Origin, TASK_PT_REGS, Walk,
+    AddressBase, ContextRead, FixedRead, Limit, Origin, TASK_PT_REGS, Walk,
     limit::MAX_CALLS,
     memory::forget_buffers,
     state::{Address, Cell, State, Trust, Value},
 };
-use crate::program::{Link, insn::Insn};
+use crate::program::{Reference, insn::Insn};
 
 const STACK_SIZE: i64 = 512;
 
@@ -27,9 +27,9 @@ const HANDS_ON: [(i32, usize, usize); 4] = [(164, 3, 4), (180, 4, 3), (181, 3, 2
 impl Walk<'_> {
     pub(super) fn call(&mut self, at: usize, insn: Insn, state: &mut State) -> Option<usize> {
         self.hand_over_copies(state);
-        if let Link::Function(index) = self.object.links[at] {
+        if let Reference::Function(index) = self.object.references[at] {
             let callee = &self.object.functions[index];
-            if callee.is_global && self.register_source.is_none() {
+            if callee.is_global && self.pt_regs_source.is_none() {
                 self.begin_global(index);
             } else if self.has_room_for_frame(state) {
                 if self.call_by_summary(at, index, state) {
@@ -54,9 +54,9 @@ impl Walk<'_> {
         }
         state.registers[..=5].fill(Value::ANY);
         state.registers[0] = match helper {
-            CURRENT_TASK => Value::address(Base::Task, Trust::Scalar),
-            CURRENT_TASK_BTF => Value::address(Base::Task, Trust::Pointer),
-            TASK_PT_REGS if self.register_source.is_some() => Value::PtRegs(Some(0)),
+            CURRENT_TASK => Value::address(AddressBase::Task, Trust::Scalar),
+            CURRENT_TASK_BTF => Value::address(AddressBase::Task, Trust::Pointer),
+            TASK_PT_REGS if self.pt_regs_source.is_some() => Value::PtRegs(Some(0)),
             _ => Value::ANY,
         };
         Some(at + 1)
@@ -112,12 +112,12 @@ impl Walk<'_> {
             for cell in &mut state.stack {
                 match &mut cell.value.clone() {
                     _ if !cell.overlaps(frame, offset, size.unwrap_or(1)) => {}
-                    Value::Number(_) if verifier.forgets_read_numbers => cell.value = Value::ANY,
+                    Value::Scalar(_) if verifier.forgets_read_numbers => cell.value = Value::ANY,
                     // Only a pointer that the kernel gave is known to have been one.
                     Value::Address(
                         address @ Address {
                             trust: Trust::Pointer,
-                            base: Base::Context(_) | Base::Task | Base::Read(_),
+                            base: AddressBase::Context(_) | AddressBase::Task | AddressBase::Read(_),
                             ..
                         },
                     ) if verifier.forgets_read_pointers => {
@@ -157,7 +157,7 @@ impl Walk<'_> {
             offset: Some(offset),
         } = state.registers[1]
         else {
-            self.register_use.is_incomplete |= self.holds_pt_regs(source);
+            self.pt_regs_use.is_incomplete |= self.holds_pt_regs(source);
             return self.note_read(at, source, size);
         };
         if self.holds_pt_regs(source) {
@@ -185,8 +185,10 @@ impl Walk<'_> {
                     self.copies.len() as u32 - 1
                 }))
             }
-            Value::Context { offset, .. } => Value::address(Base::Context(offset), Trust::Scalar),
-            _ => Value::address(Base::Read(at as u32), Trust::Scalar),
+            Value::Context { offset, .. } => {
+                Value::address(AddressBase::Context(offset), Trust::Scalar)
+            }
+            _ => Value::address(AddressBase::Read(at as u32), Trust::Scalar),
         };
         let is_copy = matches!(value, Value::Copy(_));
         if !is_copy {

@@ -1,7 +1,7 @@
 //! Loads and stores.
 
 use super::{
-    Base, ContextRead, Fault, FixedRead, Number, Origin, Slot, Walk,
+    AddressBase, ContextRead, ContextWord, FixedRead, InvalidAccess, Origin, Scalar, Walk,
     state::{Address, Cell, State, Trust, Value},
 };
 use crate::program::insn::{Insn, class, mode};
@@ -16,7 +16,7 @@ impl Walk<'_> {
         &mut self,
         at: usize,
         insn: Insn,
-        relocated: Option<Number>,
+        relocated: Option<Scalar>,
         state: &mut State,
     ) {
         let is_atomic = insn.class() == class::STX && insn.mode() == mode::ATOMIC;
@@ -27,14 +27,14 @@ impl Walk<'_> {
         let place = self.moved(
             at,
             pointer,
-            relocated.unwrap_or(Number::exactly(insn.offset.into())),
+            relocated.unwrap_or(Scalar::exactly(insn.offset.into())),
         );
         self.note_register_access(at, place);
         if is_load {
             let value = self.load(at, place, insn.size(), state);
             let is_signed = insn.mode() == mode::MEMSX;
             state.registers[dst] = if is_signed {
-                Value::Number(value.number().extended(insn.size()))
+                Value::Scalar(value.number().extended(insn.size()))
             } else {
                 value
             };
@@ -43,10 +43,10 @@ impl Walk<'_> {
         let value = match insn.class() {
             _ if is_atomic => Value::ANY,
             class::ST if insn.imm != 0 && !self.verifier.keeps_immediates => Value::ANY,
-            class::ST => Value::Number(Number::exactly(insn.imm.into())),
+            class::ST => Value::Scalar(Scalar::exactly(insn.imm.into())),
             _ => state.registers[src],
         };
-        self.register_use.is_incomplete |= value.is_pt_regs()
+        self.pt_regs_use.is_incomplete |= value.is_pt_regs()
             && !matches!(
                 place,
                 Value::Stack {
@@ -66,16 +66,16 @@ impl Walk<'_> {
 
     fn note_fault(&mut self, at: usize, pointer: Value) {
         let fault = match pointer {
-            Value::Context { offset, .. } if offset != 0 => Fault::MovedContext,
+            Value::Context { offset, .. } if offset != 0 => InvalidAccess::MovedContext,
             Value::Address(Address {
                 trust: Trust::Scalar,
                 base,
                 ..
-            }) => Fault::Scalar(base),
+            }) => InvalidAccess::Scalar(base),
             Value::Address(Address {
                 trust: Trust::Forgotten,
                 ..
-            }) => Fault::Forgotten,
+            }) => InvalidAccess::Forgotten,
             _ => return,
         };
         self.reach.faults.insert((at, fault));
@@ -86,7 +86,7 @@ impl Walk<'_> {
             if size == 8 {
                 Value::address(base, trust)
             } else {
-                Value::Number(Number::of_size(size))
+                Value::Scalar(Scalar::of_size(size))
             }
         };
         match place {
@@ -104,10 +104,10 @@ impl Walk<'_> {
                 };
                 self.reach.context_reads.insert(read);
                 match self.facts.context(offset) {
-                    Slot::Scalar => word(Base::Context(offset), Trust::Scalar),
-                    Slot::Pointer => word(Base::Context(offset), Trust::Pointer),
+                    ContextWord::Scalar => word(AddressBase::Context(offset), Trust::Scalar),
+                    ContextWord::Pointer => word(AddressBase::Context(offset), Trust::Pointer),
                     // A word of 4 bytes there can be a pointer to a packet.
-                    Slot::Unknown => Value::ANY,
+                    ContextWord::Unknown => Value::ANY,
                 }
             }
             Value::Stack {
@@ -123,12 +123,12 @@ impl Walk<'_> {
                         ..
                     }) => {
                         self.pick(at, copy, offset - start, size);
-                        word(Base::Read(at as u32), Trust::Scalar)
+                        word(AddressBase::Read(at as u32), Trust::Scalar)
                     }
                     Some(cell) => self
                         .fill(cell, offset, size)
-                        .unwrap_or(Value::Number(Number::of_size(size))),
-                    None => word(Base::Elsewhere, Trust::Pointer),
+                        .unwrap_or(Value::Scalar(Scalar::of_size(size))),
+                    None => word(AddressBase::Untracked, Trust::Pointer),
                 }
             }
             Value::Data {
@@ -140,11 +140,11 @@ impl Walk<'_> {
                     .ok()
                     .and_then(|offset| self.facts.constant(store, offset, size.into()));
                 known.map_or_else(
-                    || word(Base::Elsewhere, Trust::Pointer),
-                    |number| Value::Number(number.from(Origin::Load)),
+                    || word(AddressBase::Untracked, Trust::Pointer),
+                    |number| Value::Scalar(number.from(Origin::Load)),
                 )
             }
-            Value::Address(Address { base, offset, .. }) if base != Base::Elsewhere => {
+            Value::Address(Address { base, offset, .. }) if base != AddressBase::Untracked => {
                 self.reach
                     .fixed_reads
                     .extend(offset.map(|offset| FixedRead {
@@ -153,9 +153,9 @@ impl Walk<'_> {
                         offset,
                         size: size.into(),
                     }));
-                word(Base::Read(at as u32), Trust::Pointer)
+                word(AddressBase::Read(at as u32), Trust::Pointer)
             }
-            _ => word(Base::Elsewhere, Trust::Pointer),
+            _ => word(AddressBase::Untracked, Trust::Pointer),
         }
     }
 
@@ -170,9 +170,9 @@ impl Walk<'_> {
         match cell.value {
             _ if room < 0 => None,
             whole if cell.size == i32::from(size) => Some(whole),
-            Value::Number(zero) if zero.value() == Some(0) => Some(cell.value),
-            Value::Number(number) if lower_bytes == 0 && self.verifier.keeps_narrow_spills => {
-                Some(Value::Number(number.truncated(size)))
+            Value::Scalar(zero) if zero.value() == Some(0) => Some(cell.value),
+            Value::Scalar(number) if lower_bytes == 0 && self.verifier.keeps_narrow_spills => {
+                Some(Value::Scalar(number.truncated(size)))
             }
             _ => None,
         }
@@ -203,9 +203,9 @@ impl Walk<'_> {
         let is_aligned = offset % 8 == 0;
         let kept = match value {
             _ if size == 8 && is_aligned => Some(value),
-            _ if number.value() == Some(0) => Some(Value::Number(number)),
-            Value::Number(_) if is_aligned && self.verifier.keeps_narrow_spills => {
-                Some(Value::Number(number))
+            _ if number.value() == Some(0) => Some(Value::Scalar(number)),
+            Value::Scalar(_) if is_aligned && self.verifier.keeps_narrow_spills => {
+                Some(Value::Scalar(number))
             }
             _ => None,
         };
@@ -228,7 +228,7 @@ pub(super) fn forget_buffers(state: &mut State, frame: u8, start: i32) {
         let is_buffer = matches!(
             cell.value,
             Value::Copy(_)
-                | Value::Number(Number {
+                | Value::Scalar(Scalar {
                     origin: Origin::Code,
                     ..
                 })

@@ -6,8 +6,8 @@
 mod call;
 mod limit;
 mod memory;
-mod number;
 mod pt_regs;
+mod scalar;
 mod state;
 mod step;
 mod summary;
@@ -16,9 +16,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 pub use self::{
     limit::Limit,
-    number::{Number, Origin},
-    pt_regs::{RegisterSource, RegisterUse, TASK_PT_REGS, register_use},
-    state::Base,
+    pt_regs::{PtRegsSource, PtRegsUse, TASK_PT_REGS, pt_regs_use},
+    scalar::{Origin, Scalar},
+    state::AddressBase,
 };
 use self::{
     limit::{MAX_ACCESSES, MAX_MEMORY, MAX_STEPS},
@@ -35,28 +35,28 @@ const JUNCTION_MEMORY: usize = 192;
 const MAX_GROWTH: usize = 3;
 
 /// What the loader and the kernel make of an object.
-pub trait Facts {
+pub trait LoadFacts {
     /// The value for the relocated instruction `at`; `None` if the loader makes it invalid.
     fn relocated(&self, at: usize, relocation: usize) -> Option<u64>;
     /// Whether the kernel has an external function or variable.
     fn has_extern(&self, index: usize) -> bool;
     /// What a load from read-only data gives, if the verifier knows.
-    fn constant(&self, store: Store, offset: usize, size: usize) -> Option<Number>;
+    fn constant(&self, store: DataSource, offset: usize, size: usize) -> Option<Scalar>;
     /// What the context holds at `offset`.
-    fn context(&self, offset: i32) -> Slot;
-    fn verifier(&self) -> Verifier;
+    fn context(&self, offset: i32) -> ContextWord;
+    fn verifier(&self) -> VerifierFeatures;
 }
 
 /// Global data.
 #[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
-pub enum Store {
+pub enum DataSource {
     Section(u32),
     Kconfig(u32),
 }
 
 /// What a word of the context is to the verifier.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
-pub enum Slot {
+pub enum ContextWord {
     /// A number, even if it is an address.
     Scalar,
     /// A pointer to one of the kernel's structs, which can be read directly.
@@ -66,7 +66,7 @@ pub enum Slot {
 
 /// The ways in which verifiers differ in what they know.
 #[derive(Clone, Copy, Debug)]
-pub struct Verifier {
+pub struct VerifierFeatures {
     /// Whether anything is known after an OR, XOR or MUL by a number that is no constant.
     pub follows_unknown_operands: bool,
     /// It remembers a number of under 8 bytes on the stack, and not only a zero.
@@ -96,7 +96,7 @@ pub struct ContextRead {
 #[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd)]
 pub struct FixedRead {
     pub at: usize,
-    pub base: Base,
+    pub base: AddressBase,
     pub offset: i32,
     /// 0 for a string.
     pub size: u32,
@@ -104,7 +104,7 @@ pub struct FixedRead {
 
 /// A word of the context that is taken to point to the struct of a relocation.
 #[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd)]
-pub struct Cast {
+pub struct ContextCast {
     pub at: usize,
     pub context_offset: i32,
     pub relocation: usize,
@@ -112,26 +112,26 @@ pub struct Cast {
 
 /// A load or a store that the verifier refuses.
 #[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd)]
-pub enum Fault {
+pub enum InvalidAccess {
     /// It goes through a pointer to the context that has been moved.
     MovedContext,
     /// It goes through what is only a number.
-    Scalar(Base),
+    Scalar(AddressBase),
     /// It goes through a pointer that the verifier forgot when a helper read it on the stack.
     Forgotten,
 }
 
 /// What was seen on all paths.
 #[derive(Debug, Default)]
-pub struct Reach {
+pub struct Reachability {
     /// The instructions, in order.
     pub instructions: Vec<usize>,
     pub context_reads: BTreeSet<ContextRead>,
     pub fixed_reads: BTreeSet<FixedRead>,
-    pub casts: BTreeSet<Cast>,
+    pub casts: BTreeSet<ContextCast>,
     /// Each exit at which the result is one known number, and that number.
-    pub results: BTreeSet<(usize, i64)>,
-    pub faults: BTreeSet<(usize, Fault)>,
+    pub return_values: BTreeSet<(usize, i64)>,
+    pub faults: BTreeSet<(usize, InvalidAccess)>,
     /// The limit that makes this incomplete, if one was reached.
     pub limit: Option<Limit>,
 }
@@ -155,8 +155,8 @@ struct Paths {
 
 struct Walk<'a> {
     object: &'a Object,
-    facts: &'a dyn Facts,
-    verifier: Verifier,
+    facts: &'a dyn LoadFacts,
+    verifier: VerifierFeatures,
     /// How many paths are kept apart at each place.
     breadth: usize,
     is_reached: Vec<bool>,
@@ -174,14 +174,19 @@ struct Walk<'a> {
     /// The copies of several members to the stack, and whether any part has been picked from each.
     copies: Vec<(FixedRead, bool)>,
     copy_indices: BTreeMap<FixedRead, u32>,
-    /// Set only for [`register_use`].
-    register_source: Option<&'a RegisterSource>,
-    register_use: RegisterUse,
-    reach: Reach,
+    /// Set only for [`pt_regs_use`].
+    pt_regs_source: Option<&'a PtRegsSource>,
+    pt_regs_use: PtRegsUse,
+    reach: Reachability,
 }
 
 /// Follows `program`, keeping `breadth` paths apart at each place. Its code must have no defect.
-pub fn follow(object: &Object, program: &Program, facts: &dyn Facts, breadth: usize) -> Reach {
+pub fn analyze(
+    object: &Object,
+    program: &Program,
+    facts: &dyn LoadFacts,
+    breadth: usize,
+) -> Reachability {
     let mut walk = Walk::new(object, facts, breadth);
     if walk.verifier.verifies_every_global {
         for index in object.linked_functions(program) {
@@ -207,7 +212,7 @@ pub fn follow(object: &Object, program: &Program, facts: &dyn Facts, breadth: us
 }
 
 impl<'a> Walk<'a> {
-    fn new(object: &'a Object, facts: &'a dyn Facts, breadth: usize) -> Self {
+    fn new(object: &'a Object, facts: &'a dyn LoadFacts, breadth: usize) -> Self {
         Self {
             object,
             facts,
@@ -224,9 +229,9 @@ impl<'a> Walk<'a> {
             pending_globals: Vec::new(),
             copies: Vec::new(),
             copy_indices: BTreeMap::new(),
-            register_source: None,
-            register_use: RegisterUse::default(),
-            reach: Reach::default(),
+            pt_regs_source: None,
+            pt_regs_use: PtRegsUse::default(),
+            reach: Reachability::default(),
         }
     }
 
@@ -267,10 +272,10 @@ impl<'a> Walk<'a> {
         let accesses = reach.context_reads.len()
             + reach.fixed_reads.len()
             + reach.casts.len()
-            + reach.results.len()
+            + reach.return_values.len()
             + reach.faults.len()
             + self.copies.len()
-            + self.register_use.fixed.len();
+            + self.pt_regs_use.fixed.len();
         reach.limit = Some(match reach.limit {
             Some(Limit::Steps | Limit::Memory | Limit::Accesses) => return true,
             _ if self.steps > MAX_STEPS => Limit::Steps,

@@ -6,7 +6,7 @@
 use std::collections::BTreeSet;
 
 use super::{
-    Facts, Limit, Walk,
+    Limit, LoadFacts, Walk,
     state::{State, Value},
 };
 use crate::program::{Object, Program};
@@ -19,7 +19,7 @@ const SOURCES: [(i32, usize); 6] = [(4, 3), (45, 3), (113, 3), (115, 3), (25, 4)
 
 /// How a program's context leads to saved registers.
 #[derive(Clone, Debug, Eq, PartialEq)]
-pub enum RegisterSource {
+pub enum PtRegsSource {
     /// It begins with them.
     Context,
     /// It holds pointers to them at these offsets.
@@ -28,7 +28,7 @@ pub enum RegisterSource {
 
 /// What a program does with saved registers.
 #[derive(Debug, Default)]
-pub struct RegisterUse {
+pub struct PtRegsUse {
     /// The instructions that can run, in no order.
     pub instructions: Vec<usize>,
     /// Each access without CO-RE: its instruction, and its offset if that is constant.
@@ -39,31 +39,31 @@ pub struct RegisterUse {
 }
 
 /// Follows `program` for its accesses to saved registers.
-pub fn register_use(
+pub fn pt_regs_use(
     object: &Object,
     program: &Program,
-    facts: &dyn Facts,
-    source: &RegisterSource,
-) -> RegisterUse {
+    facts: &dyn LoadFacts,
+    source: &PtRegsSource,
+) -> PtRegsUse {
     let mut walk = Walk::new(object, facts, 1);
-    walk.register_source = Some(source);
+    walk.pt_regs_source = Some(source);
     let context = match source {
-        RegisterSource::Context => Value::PtRegs(Some(0)),
-        RegisterSource::Arguments(_) => Value::CONTEXT,
+        PtRegsSource::Context => Value::PtRegs(Some(0)),
+        PtRegsSource::Arguments(_) => Value::CONTEXT,
     };
     walk.run_program(program, context);
-    RegisterUse {
+    PtRegsUse {
         instructions: walk.reach.instructions,
         limit: walk.reach.limit,
-        ..walk.register_use
+        ..walk.pt_regs_use
     }
 }
 
 impl Walk<'_> {
     /// Whether `place` is a word of the context that points to saved registers.
     pub(super) fn holds_pt_regs(&self, place: Value) -> bool {
-        match (self.register_source, place) {
-            (Some(RegisterSource::Arguments(offsets)), Value::Context { offset, .. }) => {
+        match (self.pt_regs_source, place) {
+            (Some(PtRegsSource::Arguments(offsets)), Value::Context { offset, .. }) => {
                 offsets.contains(&offset)
             }
             _ => false,
@@ -72,7 +72,7 @@ impl Walk<'_> {
 
     pub(super) fn note_register_access(&mut self, at: usize, place: Value) {
         if let Value::PtRegs(offset) = place {
-            self.register_use.fixed.insert((at, offset));
+            self.pt_regs_use.fixed.insert((at, offset));
         }
     }
 

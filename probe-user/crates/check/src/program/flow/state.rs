@@ -1,6 +1,6 @@
 //! What the registers and the stacks hold at one point of one path.
 
-use super::{Number, Store};
+use super::{DataSource, Scalar};
 use crate::program::insn::REGISTERS;
 
 pub(super) const FRAME_POINTER: usize = 10;
@@ -9,7 +9,7 @@ const MAX_STACK: i32 = 1024;
 
 /// Where an address of kernel memory came from.
 #[derive(Clone, Copy, Debug, Eq, Hash, Ord, PartialEq, PartialOrd)]
-pub enum Base {
+pub enum AddressBase {
     /// The context, at this offset.
     Context(i32),
     /// The current task.
@@ -17,7 +17,7 @@ pub enum Base {
     /// The kernel memory that this instruction read.
     Read(u32),
     /// A map, or other memory that is not followed.
-    Elsewhere,
+    Untracked,
 }
 
 /// What the verifier takes an address for.
@@ -33,7 +33,7 @@ pub(super) enum Trust {
 /// A word that may be an address of kernel memory.
 #[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
 pub(super) struct Address {
-    pub base: Base,
+    pub base: AddressBase,
     /// `None` once anything but a constant of the program's own has been added.
     pub offset: Option<i32>,
     pub trust: Trust,
@@ -41,7 +41,7 @@ pub(super) struct Address {
 
 #[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
 pub(super) enum Value {
-    Number(Number),
+    Scalar(Scalar),
     Context {
         offset: i32,
         is_relocated: bool,
@@ -51,7 +51,7 @@ pub(super) enum Value {
         offset: Option<i32>,
     },
     Data {
-        store: Store,
+        store: DataSource,
         offset: Option<i32>,
     },
     /// The function with this index.
@@ -66,13 +66,13 @@ pub(super) enum Value {
 }
 
 impl Value {
-    pub const ANY: Self = Self::Number(Number::ANY);
+    pub const ANY: Self = Self::Scalar(Scalar::ANY);
     pub const CONTEXT: Self = Self::Context {
         offset: 0,
         is_relocated: false,
     };
 
-    pub fn address(base: Base, trust: Trust) -> Self {
+    pub fn address(base: AddressBase, trust: Trust) -> Self {
         Self::Address(Address {
             base,
             offset: Some(0),
@@ -80,17 +80,17 @@ impl Value {
         })
     }
 
-    pub fn number(self) -> Number {
+    pub fn number(self) -> Scalar {
         match self {
-            Self::Number(number) => number,
-            _ => Number::ANY,
+            Self::Scalar(number) => number,
+            _ => Scalar::ANY,
         }
     }
 
     pub fn is_never_null(self) -> bool {
         !matches!(
             self,
-            Self::Number(_) | Self::Address(_) | Self::Copy(_) | Self::PtRegs(_)
+            Self::Scalar(_) | Self::Address(_) | Self::Copy(_) | Self::PtRegs(_)
         )
     }
 
@@ -104,7 +104,7 @@ impl Value {
 
     pub fn covers(self, other: Self) -> bool {
         match (self, other) {
-            (Self::Number(own), Self::Number(other)) => own.contains(other),
+            (Self::Scalar(own), Self::Scalar(other)) => own.contains(other),
             _ => self.merged(other, false) == self,
         }
     }
@@ -114,8 +114,8 @@ impl Value {
             _ if self == other => self,
             (Self::PtRegs(_), Self::PtRegs(_)) => Self::PtRegs(None),
             (taint @ Self::PtRegs(_), _) | (_, taint @ Self::PtRegs(_)) => taint,
-            (Self::Number(own), Self::Number(other)) if own.contains(other) => self,
-            (Self::Number(own), Self::Number(other)) if !gives_up => Self::Number(own.hull(other)),
+            (Self::Scalar(own), Self::Scalar(other)) if own.contains(other) => self,
+            (Self::Scalar(own), Self::Scalar(other)) if !gives_up => Self::Scalar(own.hull(other)),
             (Self::Stack { frame, .. }, Self::Stack { frame: other, .. }) if frame == other => {
                 Self::Stack {
                     frame,

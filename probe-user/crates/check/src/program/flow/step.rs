@@ -1,31 +1,32 @@
 //! What one instruction does to a state.
 
 use super::{
-    Base, Cast, Number, Origin, Store, Walk,
+    AddressBase, ContextCast, DataSource, Origin, Scalar, Walk,
     state::{Address, State, Trust, Value},
 };
 use crate::program::{
-    ExternKind, Link,
+    ExternKind, Reference,
+    core_relo::RelocationKind,
     insn::{Insn, alu, class, jump},
-    relocate::Ask,
 };
 
 impl Walk<'_> {
     /// Carries out the instruction `at`, and gives the next one on this path.
     pub(super) fn step(&mut self, at: usize, state: &mut State) -> Option<usize> {
         let insn = self.object.code[at];
-        let relocated = match self.object.links[at] {
+        let relocated = match self.object.references[at] {
             // The verifier stops at an invalid instruction. Going on finds the program's others.
-            Link::Relocation(index) => Some(self.facts.relocated(at, index).map_or(
-                Number::ANY.from(Origin::Load),
+            Reference::Relocation(index) => Some(self.facts.relocated(at, index).map_or(
+                Scalar::ANY.from(Origin::Load),
                 |value| {
-                    let is_offset = self.object.relocations[index].ask == Ask::Offset;
+                    let is_offset =
+                        self.object.relocations[index].kind == RelocationKind::FieldOffset;
                     let origin = if is_offset {
                         Origin::Offset(index as u32)
                     } else {
                         Origin::Load
                     };
-                    Number::exactly(value.cast_signed()).from(origin)
+                    Scalar::exactly(value.cast_signed()).from(origin)
                 },
             )),
             _ => None,
@@ -36,9 +37,9 @@ impl Walk<'_> {
                 state.registers[usize::from(insn.dst)] =
                     self.arithmetic(at, insn, relocated, state);
             }
-            class::LD if insn.is_wide() => {
+            class::LD if insn.is_ld_imm64() => {
                 state.registers[usize::from(insn.dst)] =
-                    relocated.map_or_else(|| self.wide(at), Value::Number);
+                    relocated.map_or_else(|| self.wide(at), Value::Scalar);
                 return Some(at + 2);
             }
             // The old loads from a packet are calls in disguise.
@@ -49,30 +50,30 @@ impl Walk<'_> {
     }
 
     fn wide(&self, at: usize) -> Value {
-        match self.object.links[at] {
-            Link::Data { section, offset } => Value::Data {
-                store: Store::Section(section as u32),
+        match self.object.references[at] {
+            Reference::Data { section, offset } => Value::Data {
+                store: DataSource::Section(section as u32),
                 offset: Some(offset),
             },
-            Link::Extern(index) => match self.object.externs[index].kind {
+            Reference::Extern(index) => match self.object.externs[index].kind {
                 ExternKind::Kconfig(_) => Value::Data {
-                    store: Store::Kconfig(index as u32),
+                    store: DataSource::Kconfig(index as u32),
                     offset: Some(0),
                 },
                 _ if !self.facts.has_extern(index) => {
-                    Value::Number(Number::exactly(0).from(Origin::Load))
+                    Value::Scalar(Scalar::exactly(0).from(Origin::Load))
                 }
                 ExternKind::Address => {
-                    Value::Number(Number::between(i64::MIN, -1).from(Origin::Load))
+                    Value::Scalar(Scalar::between(i64::MIN, -1).from(Origin::Load))
                 }
                 _ => Value::Pointer,
             },
-            Link::Function(index) => Value::Function(index as u32),
-            Link::Map(_) => Value::Pointer,
+            Reference::Function(index) => Value::Function(index as u32),
+            Reference::Map(_) => Value::Pointer,
             _ => {
                 let [low, high] =
                     [at, at + 1].map(|at| self.object.code.get(at).map_or(0, |half| half.imm));
-                Value::Number(Number::exactly(
+                Value::Scalar(Scalar::exactly(
                     i64::from(high) << 32 | i64::from(low.cast_unsigned()),
                 ))
             }
@@ -83,16 +84,16 @@ impl Walk<'_> {
         &mut self,
         at: usize,
         insn: Insn,
-        relocated: Option<Number>,
+        relocated: Option<Scalar>,
         state: &State,
     ) -> Value {
         let left = state.registers[usize::from(insn.dst)];
         let right = match relocated {
-            Some(number) => Value::Number(number.extended(4)),
+            Some(number) => Value::Scalar(number.extended(4)),
             None if insn.uses_src() && insn.op() != alu::END => {
                 state.registers[usize::from(insn.src)]
             }
-            None => Value::Number(Number::exactly(insn.imm.into())),
+            None => Value::Scalar(Scalar::exactly(insn.imm.into())),
         };
         let is_wide = insn.class() == class::ALU64;
         match (insn.op(), left, right) {
@@ -101,29 +102,29 @@ impl Walk<'_> {
                 let moved = match insn.offset {
                     0 => right.number(),
                     bits @ (8 | 16 | 32) => right.number().extended(bits as u8 / 8),
-                    _ => Number::ANY,
+                    _ => Scalar::ANY,
                 };
-                Value::Number(moved.truncated(if is_wide { 8 } else { 4 }))
+                Value::Scalar(moved.truncated(if is_wide { 8 } else { 4 }))
             }
-            (alu::OR | alu::XOR | alu::MUL, Value::Number(_), Value::Number(right))
+            (alu::OR | alu::XOR | alu::MUL, Value::Scalar(_), Value::Scalar(right))
                 if right.value().is_none() && !self.verifier.follows_unknown_operands =>
             {
-                Value::Number(
-                    Number::ANY
+                Value::Scalar(
+                    Scalar::ANY
                         .from(right.origin)
                         .truncated(if is_wide { 8 } else { 4 }),
                 )
             }
-            (_, Value::Number(left), Value::Number(right)) => {
-                Value::Number(left.compute(insn, right, self.object.is_big_endian))
+            (_, Value::Scalar(left), Value::Scalar(right)) => {
+                Value::Scalar(left.compute(insn, right, self.object.is_big_endian))
             }
-            (alu::ADD, pointer, Value::Number(by)) | (alu::ADD, Value::Number(by), pointer)
+            (alu::ADD, pointer, Value::Scalar(by)) | (alu::ADD, Value::Scalar(by), pointer)
                 if is_wide =>
             {
                 self.moved(at, pointer, by)
             }
-            (alu::SUB, pointer, Value::Number(by)) if is_wide => {
-                self.moved(at, pointer, Number::exactly(0).compute(insn, by, false))
+            (alu::SUB, pointer, Value::Scalar(by)) if is_wide => {
+                self.moved(at, pointer, Scalar::exactly(0).compute(insn, by, false))
             }
             (alu::ADD | alu::SUB | alu::AND | alu::OR, ..)
                 if left.is_pt_regs() || right.is_pt_regs() =>
@@ -135,7 +136,7 @@ impl Walk<'_> {
                 frame,
                 offset: None,
             },
-            _ => Value::Number(left.number().compute(
+            _ => Value::Scalar(left.number().compute(
                 insn,
                 right.number(),
                 self.object.is_big_endian,
@@ -144,12 +145,12 @@ impl Walk<'_> {
     }
 
     /// `pointer`, `by` bytes further on.
-    pub(super) fn moved(&mut self, at: usize, pointer: Value, by: Number) -> Value {
+    pub(super) fn moved(&mut self, at: usize, pointer: Value, by: Scalar) -> Value {
         let shift = |offset: Option<i32>| offset?.checked_add(by.value()?.try_into().ok()?);
         let is_relocated = by.origin != Origin::Code;
-        if let (Some(_), Origin::Offset(index)) = (self.register_source, by.origin) {
+        if let (Some(_), Origin::Offset(index)) = (self.pt_regs_source, by.origin) {
             // CO-RE names the register, so what is read there is at no fixed offset.
-            if self.object.relocations[index as usize].is_whole_registers {
+            if self.object.relocations[index as usize].is_pt_regs_field {
                 return Value::PtRegs(Some(0));
             } else if pointer.is_pt_regs() {
                 return Value::Pointer;
@@ -173,10 +174,10 @@ impl Walk<'_> {
                 is_relocated: was || is_relocated,
             }),
             Value::Address(address) => {
-                if let (Base::Context(context_offset), Some(0), Origin::Offset(relocation)) =
+                if let (AddressBase::Context(context_offset), Some(0), Origin::Offset(relocation)) =
                     (address.base, address.offset, by.origin)
                 {
-                    self.reach.casts.insert(Cast {
+                    self.reach.casts.insert(ContextCast {
                         at,
                         context_offset,
                         relocation: relocation as usize,
@@ -202,7 +203,7 @@ impl Walk<'_> {
         match (insn.op(), insn.target(at)) {
             (jump::CALL, _) => self.call(at, insn, state),
             (jump::EXIT, _) => {
-                self.reach.results.extend(
+                self.reach.return_values.extend(
                     state.registers[0]
                         .number()
                         .value()
@@ -238,18 +239,18 @@ impl Walk<'_> {
         let right = if insn.uses_src() {
             state.registers[usize::from(insn.src)].number()
         } else {
-            Number::exactly(insn.imm.into())
+            Scalar::exactly(insn.imm.into())
         };
         let is_null_test = insn.class() == class::JMP
             && matches!(insn.op(), jump::JEQ | jump::JNE)
             && right.value() == Some(0);
         let outcome = |is_taken: bool| match left {
             _ if insn.op() == jump::MAY_GOTO => Some(left),
-            Value::Number(number) => number.given(insn, right, is_taken).map(Value::Number),
+            Value::Scalar(number) => number.given(insn, right, is_taken).map(Value::Scalar),
             _ if is_null_test && left.is_never_null() => {
                 (is_taken == (insn.op() == jump::JNE)).then_some(left)
             }
-            _ => Number::ANY.given(insn, right, is_taken).map(|_| left),
+            _ => Scalar::ANY.given(insn, right, is_taken).map(|_| left),
         };
         let (taken, passed) = (outcome(true), outcome(false));
         if let (Some(taken), Some(_)) = (taken, passed) {

@@ -6,7 +6,7 @@
 use std::mem;
 
 use super::{
-    Number, Origin, Walk,
+    Origin, Scalar, Walk,
     state::{State, Value},
 };
 
@@ -36,7 +36,7 @@ impl Walk<'_> {
         }
         if calls.summaries.len() >= MAX_EXACT && !calls.summaries.contains_key(&arguments) {
             arguments = arguments.map(|value| match value {
-                Value::Number(Number {
+                Value::Scalar(Scalar {
                     origin: Origin::Code,
                     ..
                 }) => Value::ANY,

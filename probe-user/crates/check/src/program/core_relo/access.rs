@@ -29,7 +29,7 @@ pub(super) struct Place {
 
 /// Why a kernel's type does not have what a relocation asks for.
 #[derive(Clone, Debug)]
-pub enum Miss {
+pub enum Mismatch {
     /// The type is of another kind or shape.
     Type,
     Member {
@@ -158,26 +158,26 @@ pub(super) fn follow(
     steps: &[Step],
     btf: &Btf,
     root: TypeId,
-) -> Result<Result<Place, Miss>> {
+) -> Result<Result<Place, Mismatch>> {
     let Some((&Step::Index(first), rest)) = steps.split_first() else {
-        return Ok(Err(Miss::Type));
+        return Ok(Err(Mismatch::Type));
     };
     let mut place = Place::root(btf, root, first)?;
     for step in rest {
         let next = match step {
-            &Step::Index(index) => place.index(btf, index)?.ok_or(Miss::Index {
+            &Step::Index(index) => place.index(btf, index)?.ok_or(Mismatch::Index {
                 index,
                 array: place.ty,
             }),
-            Step::Member(name, own) => match member(btf, place.ty, name)? {
+            Step::Member(name, own) => match find_member(btf, place.ty, name)? {
                 Some(found) if fields_are_compatible((local, *own), (btf, found.ty))? => {
                     Ok(place.member(btf, found)?)
                 }
-                Some(found) => Err(Miss::Incompatible {
+                Some(found) => Err(Mismatch::Incompatible {
                     name: name.clone(),
                     found: found.ty,
                 }),
-                None => Err(Miss::Member {
+                None => Err(Mismatch::Member {
                     within: place.ty,
                     name: name.clone(),
                     own: *own,
@@ -193,7 +193,7 @@ pub(super) fn follow(
 }
 
 /// The member `name` of the struct or union `within`.
-pub fn member(btf: &Btf, within: TypeId, name: &str) -> Result<Option<Member>> {
+pub fn find_member(btf: &Btf, within: TypeId, name: &str) -> Result<Option<Member>> {
     search(btf, within, name, 0, &mut 0)
 }
 

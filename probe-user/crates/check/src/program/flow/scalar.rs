@@ -4,7 +4,7 @@ use crate::program::insn::{Insn, alu, class, jump};
 
 /// A range of signed 64-bit numbers. The whole range also stands for a value of any kind.
 #[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
-pub struct Number {
+pub struct Scalar {
     pub min: i64,
     pub max: i64,
     pub origin: Origin,
@@ -24,7 +24,7 @@ pub enum Origin {
     Offset(u32),
 }
 
-impl Number {
+impl Scalar {
     pub const ANY: Self = Self::between(i64::MIN, i64::MAX);
 
     pub const fn between(min: i64, max: i64) -> Self {
@@ -304,7 +304,7 @@ fn exact(op: u8, a: i64, b: i64, shift: u32) -> Option<i64> {
 mod tests {
     use super::*;
 
-    fn sample(random: &mut fastrand::Rng) -> (Number, i64) {
+    fn sample(random: &mut fastrand::Rng) -> (Scalar, i64) {
         let edges = [
             0,
             1,
@@ -320,9 +320,9 @@ mod tests {
         let mut three = [pick(), pick(), pick()];
         three.sort_unstable();
         let range = if random.bool() {
-            Number::between(three[0], three[2])
+            Scalar::between(three[0], three[2])
         } else {
-            Number::exactly(three[1])
+            Scalar::exactly(three[1])
         };
         let (value, known) = (
             three[1].cast_unsigned(),
@@ -341,7 +341,7 @@ mod tests {
         for _ in 0..200_000 {
             let ((left, a), (right, b)) = (sample(&mut random), sample(&mut random));
             let insn = insn(random.u8(..13) << 4 | [class::ALU, class::ALU64][random.usize(..2)]);
-            let truth = Number::exactly(a).compute(insn, Number::exactly(b), false);
+            let truth = Scalar::exactly(a).compute(insn, Scalar::exactly(b), false);
             assert!(
                 left.compute(insn, right, false).contains(truth),
                 "{insn:?} {left:?} {right:?}"
@@ -387,11 +387,11 @@ mod tests {
                 let insn = insn(op | if is_narrow { class::JMP32 } else { class::JMP });
                 let rest = left.given(insn, right, is_taken);
                 assert!(
-                    rest.is_some_and(|rest| rest.contains(Number::exactly(a))),
+                    rest.is_some_and(|rest| rest.contains(Scalar::exactly(a))),
                     "{insn:?} {left:?} {right:?}"
                 );
                 assert_eq!(
-                    Number::exactly(a).given(insn, Number::exactly(b), !is_taken),
+                    Scalar::exactly(a).given(insn, Scalar::exactly(b), !is_taken),
                     None
                 );
             }

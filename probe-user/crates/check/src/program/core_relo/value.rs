@@ -3,20 +3,20 @@
 use anyhow::{Result, bail, ensure};
 use kcompat_btf::{Btf, MAX_DEPTH, Type, TypeId};
 
-use super::{Answer, Ask, Operand, OperandClass, access::Place};
+use super::{Operand, OperandClass, RelocationKind, RelocationResult, access::Place};
 
-pub(super) fn of_field(btf: &Btf, ask: Ask, place: &Place) -> Result<Answer> {
+pub(super) fn of_field(btf: &Btf, ask: RelocationKind, place: &Place) -> Result<RelocationResult> {
     let bit_offset = place.offset.0;
-    let mut answer = Answer {
+    let mut answer = RelocationResult {
         value: 1,
         bit_offset,
         operand: None,
     };
-    if ask == Ask::FieldExists {
+    if ask == RelocationKind::FieldExists {
         return Ok(answer);
     }
     ensure!(
-        place.is_member || matches!(ask, Ask::Offset | Ask::Size),
+        place.is_member || matches!(ask, RelocationKind::FieldOffset | RelocationKind::FieldSize),
         "an array's element has no sign or shift"
     );
     ensure!(
@@ -40,14 +40,16 @@ pub(super) fn of_field(btf: &Btf, ask: Ask, place: &Place) -> Result<Answer> {
     }
     let inside = bit_offset - start * 8;
     answer.value = match ask {
-        Ask::Offset => start,
-        Ask::Size => size,
-        Ask::Signed => btf.encoding(place.ty).is_signed.into(),
-        Ask::LeftShift if btf.is_big_endian() => (64 + inside).wrapping_sub(size * 8),
-        Ask::LeftShift => 64u64.wrapping_sub(inside + width),
+        RelocationKind::FieldOffset => start,
+        RelocationKind::FieldSize => size,
+        RelocationKind::FieldSigned => btf.encoding(place.ty).is_signed.into(),
+        RelocationKind::FieldLeftShift if btf.is_big_endian() => {
+            (64 + inside).wrapping_sub(size * 8)
+        }
+        RelocationKind::FieldLeftShift => 64u64.wrapping_sub(inside + width),
         _ => 64u64.wrapping_sub(width),
     };
-    if ask == Ask::Offset && place.width.is_none() {
+    if ask == RelocationKind::FieldOffset && place.width.is_none() {
         answer.operand = Some(operand(btf, place.ty)?);
     }
     Ok(answer)
@@ -75,27 +77,32 @@ fn operand(btf: &Btf, field: TypeId) -> Result<Operand> {
     bail!("the BTF is damaged: an array contains itself")
 }
 
-pub(super) fn of_enumerator(btf: &Btf, ask: Ask, within: TypeId, value: i128) -> Answer {
+pub(super) fn of_enumerator(
+    btf: &Btf,
+    ask: RelocationKind,
+    within: TypeId,
+    value: i128,
+) -> RelocationResult {
     let value = match ask {
-        Ask::ValueExists => 1,
+        RelocationKind::EnumValueExists => 1,
         _ if btf.encoding(within).is_wide => value as u64,
         // libbpf takes a 32-bit value as signed, whatever the enum says.
         _ => value as i32 as u64,
     };
-    Answer {
+    RelocationResult {
         value,
-        ..Answer::default()
+        ..RelocationResult::default()
     }
 }
 
-pub(super) fn of_type(btf: &Btf, ask: Ask, id: TypeId) -> Result<Answer> {
+pub(super) fn of_type(btf: &Btf, ask: RelocationKind, id: TypeId) -> Result<RelocationResult> {
     let value = match ask {
-        Ask::LocalId | Ask::TargetId => id.number().into(),
-        Ask::TypeSize => btf.size_of(id)?.0,
+        RelocationKind::LocalTypeId | RelocationKind::TargetTypeId => id.number().into(),
+        RelocationKind::TypeSize => btf.size_of(id)?.0,
         _ => 1,
     };
-    Ok(Answer {
+    Ok(RelocationResult {
         value,
-        ..Answer::default()
+        ..RelocationResult::default()
     })
 }

@@ -12,69 +12,69 @@ use kcompat_kernel::arch;
 
 use self::access::{Place, Step};
 pub use self::{
-    access::{Member, Miss, member},
+    access::{Member, Mismatch, find_member},
     compatible::are_compatible,
 };
 use super::insn::Insn;
 
 /// What a relocation asks for, in the order of `enum bpf_core_relo_kind`.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
-pub enum Ask {
-    Offset,
-    Size,
+pub enum RelocationKind {
+    FieldOffset,
+    FieldSize,
     FieldExists,
-    Signed,
-    LeftShift,
-    RightShift,
-    LocalId,
-    TargetId,
+    FieldSigned,
+    FieldLeftShift,
+    FieldRightShift,
+    LocalTypeId,
+    TargetTypeId,
     TypeExists,
     TypeSize,
-    ValueExists,
-    Value,
+    EnumValueExists,
+    EnumValue,
     TypeMatches,
 }
 
-impl Ask {
+impl RelocationKind {
     const ALL: [(Self, &str); 13] = [
-        (Self::Offset, "byte_off"),
-        (Self::Size, "byte_sz"),
+        (Self::FieldOffset, "byte_off"),
+        (Self::FieldSize, "byte_sz"),
         (Self::FieldExists, "field_exists"),
-        (Self::Signed, "signed"),
-        (Self::LeftShift, "lshift_u64"),
-        (Self::RightShift, "rshift_u64"),
-        (Self::LocalId, "local_type_id"),
-        (Self::TargetId, "target_type_id"),
+        (Self::FieldSigned, "signed"),
+        (Self::FieldLeftShift, "lshift_u64"),
+        (Self::FieldRightShift, "rshift_u64"),
+        (Self::LocalTypeId, "local_type_id"),
+        (Self::TargetTypeId, "target_type_id"),
         (Self::TypeExists, "type_exists"),
         (Self::TypeSize, "type_size"),
-        (Self::ValueExists, "enumval_exists"),
-        (Self::Value, "enumval_value"),
+        (Self::EnumValueExists, "enumval_exists"),
+        (Self::EnumValue, "enumval_value"),
         (Self::TypeMatches, "type_matches"),
     ];
 
     /// libbpf's word for it.
-    pub fn word(self) -> &'static str {
+    pub fn libbpf_name(self) -> &'static str {
         Self::ALL[self as usize].1
     }
 
     fn is_of_field(self) -> bool {
-        self as usize <= Self::RightShift as usize
+        self as usize <= Self::FieldRightShift as usize
     }
 
     fn is_of_value(self) -> bool {
-        matches!(self, Self::Value | Self::ValueExists)
+        matches!(self, Self::EnumValue | Self::EnumValueExists)
     }
 
     /// Whether the answer is 0 where the kernel lacks the thing. Otherwise there is no answer.
-    pub fn has_default(self) -> bool {
-        self == Self::FieldExists || !(self.is_of_field() || self == Self::Value)
+    pub fn defaults_to_zero(self) -> bool {
+        self == Self::FieldExists || !(self.is_of_field() || self == Self::EnumValue)
     }
 }
 
 /// One thing that an object asks about the kernel's types.
 #[derive(Debug)]
 pub struct Relocation {
-    pub ask: Ask,
+    pub kind: RelocationKind,
     /// The object's type that it starts from.
     pub root: TypeId,
     /// Such as `task_struct___old.state`.
@@ -82,11 +82,11 @@ pub struct Relocation {
     /// The indices as the compiler wrote them, such as `0:2`.
     pub access: String,
     /// The result for the object's own types.
-    pub own: Answer,
+    pub local: RelocationResult,
     /// The object's struct of saved registers that it asks about, or about a member of.
-    pub registers: Option<TypeId>,
+    pub pt_regs_type: Option<TypeId>,
     /// Whether its field is such a struct itself, as `bpf_perf_event_data.regs` is.
-    pub is_whole_registers: bool,
+    pub is_pt_regs_field: bool,
     is_bitfield: bool,
     steps: Vec<Step>,
     value_name: Option<String>,
@@ -94,7 +94,7 @@ pub struct Relocation {
 
 /// The result of a relocation for one type.
 #[derive(Clone, Copy, Debug, Default, Eq, PartialEq)]
-pub struct Answer {
+pub struct RelocationResult {
     pub value: u64,
     /// Where the field is. Candidates have to agree on it, whatever is asked.
     pub bit_offset: u64,
@@ -119,7 +119,7 @@ pub enum OperandClass {
 
 impl Operand {
     /// Whether a load of `self` keeps its meaning once it is resized to `other`.
-    pub fn can_become(self, other: Self) -> bool {
+    pub fn can_resize_to(self, other: Self) -> bool {
         self.class == other.class
             && matches!(self.class, OperandClass::Pointer | OperandClass::Unsigned)
     }
@@ -127,7 +127,7 @@ impl Operand {
 
 impl Relocation {
     pub(super) fn parse(btf: &Btf, root: TypeId, access: &str, kind: u32) -> Result<Self> {
-        let known = Ask::ALL.get(kind as usize);
+        let known = RelocationKind::ALL.get(kind as usize);
         let (ask, _) =
             *known.with_context(|| format!("libbpf has no relocation of kind {kind}"))?;
         let indices = access
@@ -142,26 +142,26 @@ impl Relocation {
                 .filter(|&id| arch::is_registers(btf.name_of(id)))
         };
         let mut relocation = Self {
-            ask,
+            kind: ask,
             root,
             path: btf.name_of(root).to_owned(),
             access: access.to_owned(),
-            own: Answer::default(),
-            registers: as_registers(root),
-            is_whole_registers: false,
+            local: RelocationResult::default(),
+            pt_regs_type: as_registers(root),
+            is_pt_regs_field: false,
             is_bitfield: false,
             steps: Vec::new(),
             value_name: None,
         };
-        relocation.own = if ask.is_of_field() {
+        relocation.local = if ask.is_of_field() {
             let (steps, place) = access::parse(btf, root, &indices)?;
             relocation.path += &access::spell(&steps);
             let mut outer = steps.iter().rev().skip(1).filter_map(|step| match step {
                 Step::Member(_, ty) => as_registers(*ty),
                 Step::Index(_) => None,
             });
-            relocation.registers = relocation.registers.or_else(|| outer.next());
-            relocation.is_whole_registers = as_registers(place.ty).is_some();
+            relocation.pt_regs_type = relocation.pt_regs_type.or_else(|| outer.next());
+            relocation.is_pt_regs_field = as_registers(place.ty).is_some();
             relocation.is_bitfield = place.width.is_some();
             relocation.steps = steps;
             value::of_field(btf, ask, &place)?
@@ -195,47 +195,51 @@ impl Relocation {
         } else {
             insn.imm
         };
-        let is_checked = matches!(self.ask, Ask::Offset | Ask::Size) && !self.is_bitfield;
-        !is_checked || u64::from(held.cast_unsigned()) == self.own.value
+        let is_checked = matches!(
+            self.kind,
+            RelocationKind::FieldOffset | RelocationKind::FieldSize
+        ) && !self.is_bitfield;
+        !is_checked || u64::from(held.cast_unsigned()) == self.local.value
     }
 
     /// The result for one of the kernel's types of the root's name, or why it does not fit.
-    pub fn against(
+    pub fn evaluate(
         &self,
         local: &Btf,
         btf: &Btf,
         candidate: TypeId,
-    ) -> Result<Result<Answer, Miss>> {
-        if self.ask.is_of_field() {
-            let place: Result<Place, Miss> = access::follow(local, &self.steps, btf, candidate)?;
+    ) -> Result<Result<RelocationResult, Mismatch>> {
+        if self.kind.is_of_field() {
+            let place: Result<Place, Mismatch> =
+                access::follow(local, &self.steps, btf, candidate)?;
             return match place {
-                Ok(place) => Ok(Ok(value::of_field(btf, self.ask, &place)?)),
+                Ok(place) => Ok(Ok(value::of_field(btf, self.kind, &place)?)),
                 Err(miss) => Ok(Err(miss)),
             };
         }
         if let Some(wanted) = &self.value_name {
             let id = btf.resolve(candidate)?;
             let Type::Enum { values, .. } = btf.get(id)? else {
-                return Ok(Err(Miss::Type));
+                return Ok(Err(Mismatch::Type));
             };
             let found = values
                 .iter()
                 .find(|(name, _)| essential_name(name) == wanted);
-            let found = found.map(|&(_, value)| value::of_enumerator(btf, self.ask, id, value));
-            return Ok(found.ok_or_else(|| Miss::Value {
+            let found = found.map(|&(_, value)| value::of_enumerator(btf, self.kind, id, value));
+            return Ok(found.ok_or_else(|| Mismatch::Value {
                 within: id,
                 name: wanted.clone(),
             }));
         }
-        let fits = if self.ask == Ask::TypeMatches {
+        let fits = if self.kind == RelocationKind::TypeMatches {
             compatible::do_match((local, self.root), (btf, candidate))?
         } else {
             are_compatible((local, self.root), (btf, candidate))?
         };
         Ok(if fits {
-            Ok(value::of_type(btf, self.ask, candidate)?)
+            Ok(value::of_type(btf, self.kind, candidate)?)
         } else {
-            Err(Miss::Type)
+            Err(Mismatch::Type)
         })
     }
 
