@@ -3,7 +3,7 @@
 use std::ffi::OsStr;
 
 use anyhow::{Context as _, Result};
-use kcompat_kernel::{Kernel, KernelSet, lookup, source::Spec};
+use kcompat_kernel::{Cache, Kernel, KernelSet, Spec, lookup};
 
 /// The offset in bytes of a member on the running kernel. See [`Layouts::offset_of`].
 ///
@@ -31,7 +31,7 @@ impl Layouts {
     ///
     /// If the kernel has no BTF.
     pub fn host() -> Result<Self> {
-        KernelSet::only(Spec::host()).map(Self)
+        KernelSet::only(Spec::host(), &Cache::default()).map(Self)
     }
 
     /// The kernel in `source`, which is anything that `kcompat -k` takes.
@@ -40,7 +40,7 @@ impl Layouts {
     ///
     /// If it cannot be read, or does not hold exactly one kernel.
     pub fn open(source: impl AsRef<OsStr>) -> Result<Self> {
-        KernelSet::only(Spec::parse(source.as_ref())?).map(Self)
+        KernelSet::only(Spec::parse(source.as_ref())?, &Cache::default()).map(Self)
     }
 
     /// The offset in bytes of the member at `path` from the start of its type.

@@ -6,10 +6,8 @@ use kcompat_btf::{Btf, layout::Builder};
 use kcompat_check::{Policy, program::Object};
 use kcompat_compare::{layouts::Page, lock::Lock, view::show::View};
 use kcompat_kernel::{
-    self as kernel, Config, Keep, Kernel, Symbols,
-    lookup::Query,
-    source::{self, Data, Identity, NameSet, Syntax},
-    tracepoint::Events,
+    Config, EventList, FileData, Identity, ImportFilter, Kernel, NameFilter, SymbolFormat, Symbols,
+    lookup::Query, provider,
 };
 use kcompat_report::Format;
 use kcompat_trace::{plan::Selection, summary::Summary};
@@ -34,7 +32,7 @@ pub fn run(target: &str, bytes: &[u8]) -> bool {
 }
 
 fn kernels(bytes: &[u8]) -> Vec<Kernel> {
-    let files = source::from_bytes(bytes).into_iter().flatten();
+    let files = provider::from_bytes(bytes).into_iter().flatten();
     files.filter_map(|files| Kernel::open(files).ok()).collect()
 }
 
@@ -52,11 +50,11 @@ fn question(kernel: &Kernel) -> bool {
     };
     let _ = [Format::Json, Format::Markdown].map(|format| view.render(&[], format));
     kcompat_trace::plan::check(kernel, &Selection::default());
-    let keep = Keep {
+    let keep = ImportFilter {
         modules: None,
         names: glob::Pattern::new("s*").ok().map(|glob| vec![glob]),
     };
-    let _ = kernel::excerpt(kernel, &keep);
+    let _ = kcompat_kernel::excerpt(kernel, &keep);
     page.problems.is_empty()
 }
 
@@ -99,11 +97,11 @@ fn recording(bytes: &[u8]) -> bool {
 fn text(bytes: &[u8]) -> bool {
     let word = String::from_utf8_lossy(bytes);
     let _ = (Query::parse(&word), Identity::from_name(&word).label());
-    let _ = NameSet::from_bytes(bytes).map(|set| set.may_contain("a"));
+    let _ = NameFilter::from_bytes(bytes).map(|set| set.may_contain("a"));
     let blob = || bytes.to_vec().into();
-    let lists = [Syntax::Kallsyms, Syntax::Functions]
-        .map(|syntax| Symbols::open(&Data::Ready(blob()), syntax));
+    let lists = [SymbolFormat::Kallsyms, SymbolFormat::Functions]
+        .map(|syntax| Symbols::open(&FileData::Ready(blob()), syntax));
     let search = |list: &Symbols| list.named("a").chain(list.clones_of("a")).count();
     let found: Vec<_> = lists.iter().flatten().map(search).collect();
-    !found.is_empty() | Config::parse(blob()).is_ok() | Events::parse(blob()).is_ok()
+    !found.is_empty() | Config::parse(blob()).is_ok() | EventList::parse(blob()).is_ok()
 }

@@ -2,10 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use kcompat_kernel::{
-    Kernel, KernelSet,
-    source::{Cache, Spec},
-};
+use kcompat_kernel::{Cache, Kernel, KernelSet, Spec};
 use kcompat_report::Verdict;
 use kcompat_trace::plan::Selection;
 

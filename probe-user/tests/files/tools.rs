@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use kcompat_kernel::source::{self, Cache, KernelFiles, Spec};
+use kcompat_kernel::{Cache, KernelFiles, Spec, provider};
 
 use serde_json::{Value, json};
 
@@ -90,7 +90,7 @@ pub fn shown(sandbox: &Sandbox, line: &str) -> Value {
 #[track_caller]
 pub fn contents(sandbox: &Sandbox, source: &str) -> Vec<Value> {
     let spec = Spec::parse(sandbox.path(source).as_os_str()).unwrap();
-    let found = source::read(&[spec], &Cache::default()).remove(0).kernels;
+    let found = provider::read(&[spec], &Cache::default()).remove(0).kernels;
     let mut found: Vec<_> = found.into_iter().collect::<Result<_, _>>().unwrap();
     found.sort_by_key(|files| files.identity.release.clone());
     let describe = |files: &KernelFiles| {

@@ -4,9 +4,8 @@ use std::path::PathBuf;
 
 use kcompat_btf::Kind;
 use kcompat_kernel::{
-    Kernel, KernelSet,
+    Cache, Kernel, KernelSet, Spec,
     record::Record,
-    source::{Cache, Spec},
     tracepoint::{self, SYSCALLS},
 };
 
@@ -49,7 +48,7 @@ pub fn run(test: &str) {
         let call = event
             .strip_prefix("sys_enter_")
             .filter(|_| system == SYSCALLS);
-        let agrees = match call.map(tracepoint::syscall_arguments) {
+        let agrees = match call.map(kcompat_releases::syscalls::argument_count) {
             Some(Some(count)) => {
                 calls += 1;
                 let (real, known) = (format.fields.len(), 1 + count as usize);

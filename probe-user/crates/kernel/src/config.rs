@@ -41,7 +41,7 @@ impl Config {
     pub fn parse(bytes: Blob) -> Result<Self> {
         let (mut version, mut sets_any) = (None, false);
         text::for_each_line(
-            text::decode(&bytes)?,
+            text::as_str(&bytes)?,
             "CONFIG_NAME=VALUE or a comment",
             |line| {
                 if let Some(title) = line.strip_prefix("# Linux/") {

@@ -10,8 +10,8 @@ use crate::{Kernel, Symbol, Symbols};
 
 /// What a kprobe or fentry on a function's name would come to.
 #[derive(Clone, Debug, Eq, JsonSchema, PartialEq, Serialize)]
-pub struct Reach {
-    pub status: Status,
+pub struct Attachability {
+    pub status: FunctionStatus,
     /// The symbols that it has: its own name once for each, or else the compiler's copies.
     pub symbols: Vec<String>,
     /// The modules that have those; empty if vmlinux alone does.
@@ -20,7 +20,7 @@ pub struct Reach {
 
 #[derive(Clone, Copy, Debug, Eq, JsonSchema, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Status {
+pub enum FunctionStatus {
     Traceable,
     /// It has a symbol, and ftrace has no call site in it.
     Notrace,
@@ -36,9 +36,9 @@ pub enum Status {
 
 impl Kernel {
     /// `homes` are the modules that the function may be in, should the lists not have it.
-    pub fn reach<'a>(&self, name: &str, mut homes: impl Iterator<Item = &'a str>) -> Reach {
+    pub fn reach<'a>(&self, name: &str, mut homes: impl Iterator<Item = &'a str>) -> Attachability {
         let Some(list) = self.symbols() else {
-            return Reach::of(Status::Unknown, &[]);
+            return Attachability::of(FunctionStatus::Unknown, &[]);
         };
         let own: Vec<_> = list.named(name).filter(Symbol::is_function).collect();
         let clones: Vec<_> = list.clones_of(name).filter(Symbol::is_function).collect();
@@ -48,16 +48,16 @@ impl Kernel {
                     || self.files.left_out.names.may_contain(name)
                     || homes.any(|module| !list.has_module(module) && self.may_have_module(module));
                 if may_be_unlisted {
-                    Status::Unknown
+                    FunctionStatus::Unknown
                 } else {
-                    Status::InlinedOrRemoved
+                    FunctionStatus::InlinedOrRemoved
                 }
             }
-            ([], _) => return Reach::of(Status::Suffixed, &clones),
+            ([], _) => return Attachability::of(FunctionStatus::Suffixed, &clones),
             ([only], _) => self.traceability(only),
-            _ => Status::Ambiguous,
+            _ => FunctionStatus::Ambiguous,
         };
-        Reach::of(status, &own)
+        Attachability::of(status, &own)
     }
 
     /// Whether vmlinux's BTF or either list has a function `name`.
@@ -82,18 +82,18 @@ impl Kernel {
         })
     }
 
-    pub fn traceability(&self, symbol: &Symbol<'_>) -> Status {
+    pub fn traceability(&self, symbol: &Symbol<'_>) -> FunctionStatus {
         let covers = |list: &&Symbols| symbol.module.is_none_or(|one| list.has_module(one));
         let Some(list) = self.traceable().filter(covers) else {
-            return Status::Unknown;
+            return FunctionStatus::Unknown;
         };
         if list
             .named(symbol.name)
             .any(|listed| listed.module == symbol.module)
         {
-            Status::Traceable
+            FunctionStatus::Traceable
         } else {
-            Status::Notrace
+            FunctionStatus::Notrace
         }
     }
 
@@ -102,8 +102,8 @@ impl Kernel {
     }
 }
 
-impl Reach {
-    fn of(status: Status, symbols: &[Symbol<'_>]) -> Self {
+impl Attachability {
+    fn of(status: FunctionStatus, symbols: &[Symbol<'_>]) -> Self {
         Self {
             status,
             symbols: symbols.iter().map(|one| one.name.to_owned()).collect(),

@@ -9,13 +9,13 @@ use rayon::prelude::*;
 
 use crate::{
     Kernel, Symbol,
-    source::{BtfOrigin, Data, Evidence, KernelFiles, fixture},
+    source::{BtfOrigin, Evidence, FileData, KernelFiles, fixture},
     tracepoint,
 };
 
 /// What a fixture keeps. `None` stands for all.
 #[derive(Clone, Debug, Default)]
-pub struct Keep {
+pub struct ImportFilter {
     pub modules: Option<Vec<Pattern>>,
     pub names: Option<Vec<Pattern>>,
 }
@@ -36,7 +36,7 @@ fn matches_module(glob: &Pattern, name: &str) -> bool {
             && Pattern::new(&letters.collect::<String>()).is_ok_and(|glob| glob.matches(name)))
 }
 
-impl Keep {
+impl ImportFilter {
     /// Those of its patterns that keep nothing of any of `kernels`.
     pub fn unmatched(&self, kernels: &[Kernel]) -> Self {
         let unmatched =
@@ -109,7 +109,7 @@ fn is_label(symbol: &Symbol<'_>) -> bool {
 }
 
 /// The fixture of `kernel`.
-pub fn to_fixture(kernel: &Kernel, keep: &Keep) -> Result<Vec<u8>> {
+pub fn to_fixture(kernel: &Kernel, keep: &ImportFilter) -> Result<Vec<u8>> {
     fixture::encode(&excerpt(kernel, keep)?, kernel.label())
 }
 
@@ -117,7 +117,7 @@ pub fn to_fixture(kernel: &Kernel, keep: &Keep) -> Result<Vec<u8>> {
 ///
 /// It records which names were left out, so that those read as unknown and every other name can
 /// still be called absent.
-pub fn excerpt(kernel: &Kernel, keep: &Keep) -> Result<KernelFiles> {
+pub fn excerpt(kernel: &Kernel, keep: &ImportFilter) -> Result<KernelFiles> {
     kernel.open_all();
     if let Some(problem) = kernel.problems().into_iter().next() {
         return Err(problem.context(format!("{} was not imported", kernel.label())));
@@ -156,7 +156,9 @@ pub fn excerpt(kernel: &Kernel, keep: &Keep) -> Result<KernelFiles> {
             files.evidence.remove(&evidence);
         } else {
             let text = list.text_of(&kept).into_bytes();
-            files.evidence.insert(evidence, Data::Ready(text.into()));
+            files
+                .evidence
+                .insert(evidence, FileData::Ready(text.into()));
         }
     }
     if let Some(formats) = kernel.event_formats() {
@@ -164,7 +166,7 @@ pub fn excerpt(kernel: &Kernel, keep: &Keep) -> Result<KernelFiles> {
         let text: String = kept.flat_map(|(_, line)| [line, "\n"]).collect();
         files.evidence.remove(&Evidence::EventFormats);
         if !text.is_empty() {
-            let text = Data::Ready(text.into_bytes().into());
+            let text = FileData::Ready(text.into_bytes().into());
             files.evidence.insert(Evidence::EventFormats, text);
         }
     }
@@ -176,7 +178,7 @@ pub fn excerpt(kernel: &Kernel, keep: &Keep) -> Result<KernelFiles> {
     Ok(files)
 }
 
-fn cut_types(kernel: &Kernel, keep: &Keep, files: &mut KernelFiles) -> Result<()> {
+fn cut_types(kernel: &Kernel, keep: &ImportFilter, files: &mut KernelFiles) -> Result<()> {
     let events = kernel
         .event_classes()
         .into_iter()
@@ -204,7 +206,7 @@ fn cut_types(kernel: &Kernel, keep: &Keep, files: &mut KernelFiles) -> Result<()
     files.vmlinux = vmlinux.into();
     for (name, types) in names.into_iter().zip(modules) {
         if let Some(types) = types {
-            files.modules.insert(name, Data::Ready(types.into()));
+            files.modules.insert(name, FileData::Ready(types.into()));
         } else {
             files.modules.remove(&name);
             files.left_out.modules.insert(name);

@@ -12,7 +12,13 @@ pub mod lookup;
 mod options;
 pub mod record;
 mod set;
-pub mod source;
+mod source;
+pub mod provider {
+    pub use crate::source::{from_bytes, read};
+}
+pub mod archive {
+    pub use crate::source::decompress;
+}
 mod symbols;
 pub mod text;
 pub mod tracepoint;
@@ -26,20 +32,20 @@ use anyhow::{Context as _, Result};
 use kcompat_btf::Btf;
 use rayon::prelude::*;
 
+use self::record::{Formats, Record};
+pub use self::tracepoint::EventList;
 pub use self::{
     config::Config,
     coverage::Coverage,
-    function::{Reach, Status},
-    import::{Keep, excerpt, to_fixture},
+    function::{Attachability, FunctionStatus},
+    import::{ImportFilter, excerpt, to_fixture},
     set::KernelSet,
     symbols::Symbols,
 };
-use self::{
-    record::{Formats, Record},
-    tracepoint::Events,
+pub use crate::source::{
+    Arch, BtfOrigin, Cache, Evidence, Extent, FileData, Identity, KernelFiles, NameFilter, Overlay,
+    Spec, Symbol, SymbolFormat, Version, VersionRange, fixture, label_matches,
 };
-pub use crate::source::Symbol;
-use crate::source::{BtfOrigin, Data, Evidence, Extent, Identity, KernelFiles, Syntax, Version};
 
 type Lazy<T> = OnceLock<Result<T>>;
 
@@ -56,8 +62,8 @@ pub struct Kernel {
     config: Lazy<Config>,
     kallsyms: Lazy<Symbols>,
     traceable: Lazy<Symbols>,
-    events: Lazy<Events>,
-    event_classes: Lazy<Events>,
+    events: Lazy<EventList>,
+    event_classes: Lazy<EventList>,
     event_formats: Lazy<Formats>,
     /// Each type that a module without BTF may define differently, with that module.
     replaced_types: OnceLock<BTreeMap<String, String>>,
@@ -162,7 +168,7 @@ impl Kernel {
         if self.files.btf_origin == BtfOrigin::Missing {
             let config = self.files.evidence.get(&Evidence::Config);
             hash.update(self.identity().release.as_deref().unwrap_or("").as_bytes());
-            if let Some(Ok(config)) = config.map(Data::load) {
+            if let Some(Ok(config)) = config.map(FileData::load) {
                 hash.update(&config);
             }
         }
@@ -226,7 +232,7 @@ impl Kernel {
 
     pub fn kallsyms(&self) -> Option<&Symbols> {
         self.evidence(Evidence::Kallsyms, &self.kallsyms, |data| {
-            Symbols::open(data, Syntax::Kallsyms)
+            Symbols::open(data, SymbolFormat::Kallsyms)
         })
     }
 
@@ -240,21 +246,21 @@ impl Kernel {
         self.evidence(
             Evidence::AvailableFilterFunctions,
             &self.traceable,
-            |data| Symbols::open(data, Syntax::Functions),
+            |data| Symbols::open(data, SymbolFormat::Functions),
         )
     }
 
     /// The events that can be enabled, by system.
-    pub fn events(&self) -> Option<&Events> {
+    pub fn events(&self) -> Option<&EventList> {
         self.evidence(Evidence::AvailableEvents, &self.events, |data| {
-            Events::parse(data.load()?)
+            EventList::parse(data.load()?)
         })
     }
 
     /// The same events, by class.
-    pub fn event_classes(&self) -> Option<&Events> {
+    pub fn event_classes(&self) -> Option<&EventList> {
         self.evidence(Evidence::EventClasses, &self.event_classes, |data| {
-            Events::parse(data.load()?)
+            EventList::parse(data.load()?)
         })
     }
 
@@ -268,7 +274,7 @@ impl Kernel {
     /// The layout of one event's record, if its format is at hand.
     pub fn event_format(&self, system: &str, event: &str) -> Option<Record> {
         let data = self.files.evidence.get(&Evidence::EventFormats)?;
-        if !matches!(data, Data::Tracefs(_)) {
+        if !matches!(data, FileData::Tracefs(_)) {
             return self.event_formats()?.get(system, event);
         }
         match data.live_format(system, event) {
@@ -332,7 +338,7 @@ impl Kernel {
         .filter_map(|(what, error)| Some(format!("{}: {what}: {:#}", self.files.source, error?)))
     }
 
-    fn open_module(&self, data: &Data) -> Result<Btf> {
+    fn open_module(&self, data: &FileData) -> Result<Btf> {
         Btf::open_module(data.load()?, &self.vmlinux)
     }
 
@@ -340,7 +346,7 @@ impl Kernel {
         &self,
         evidence: Evidence,
         lazy: &'a Lazy<T>,
-        parse: fn(&Data) -> Result<T>,
+        parse: fn(&FileData) -> Result<T>,
     ) -> Option<&'a T> {
         let data = self.files.evidence.get(&evidence)?;
         lazy.get_or_init(|| parse(data)).as_ref().ok()

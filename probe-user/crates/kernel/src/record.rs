@@ -112,7 +112,7 @@ pub struct Formats(Lines);
 impl Formats {
     pub fn parse(bytes: Blob) -> Result<Self> {
         let expected = "SYSTEM:EVENT common:0:SIZE NAME:OFFSET:SIZE...";
-        text::for_each_line(text::decode(&bytes)?, expected, |line| {
+        text::for_each_line(text::as_str(&bytes)?, expected, |line| {
             Record::parse(line).is_some()
         })?;
         Ok(Self(Lines::new(bytes, |line| {

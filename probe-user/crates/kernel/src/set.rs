@@ -31,9 +31,9 @@ pub struct KernelSet {
 
 impl KernelSet {
     /// The one kernel of `spec`.
-    pub fn only(spec: Spec) -> Result<Kernel> {
+    pub fn only(spec: Spec, cache: &Cache) -> Result<Kernel> {
         let mut set = Self::default();
-        set.add(&[spec], &Cache::from_env());
+        set.add(&[spec], cache);
         if let Some(problem) = set.problems.into_iter().next() {
             return Err(problem);
         }

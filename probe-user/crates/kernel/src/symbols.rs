@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use crate::{
-    source::{Data, Symbol, Syntax},
+    source::{FileData, Symbol, SymbolFormat},
     text::{self, Lines},
 };
 
@@ -11,25 +11,25 @@ use crate::{
 #[derive(Debug)]
 pub struct Symbols {
     lines: Lines,
-    syntax: Syntax,
+    syntax: SymbolFormat,
 }
 
 impl Symbols {
     /// Every line is checked, unless that was done before or no person has had a hand in the list.
-    pub fn open(data: &Data, syntax: Syntax) -> Result<Self> {
+    pub fn open(data: &FileData, syntax: SymbolFormat) -> Result<Self> {
         let data = &data.settled()?;
         let bytes = data.load()?;
-        if matches!(data, Data::Ready(_)) || bytes.is_empty() {
+        if matches!(data, FileData::Ready(_)) || bytes.is_empty() {
             let expected = match syntax {
-                Syntax::Kallsyms => "ADDRESS TYPE NAME [MODULE]",
-                Syntax::Functions => "NAME [MODULE]",
+                SymbolFormat::Kallsyms => "ADDRESS TYPE NAME [MODULE]",
+                SymbolFormat::Functions => "NAME [MODULE]",
             };
-            text::for_each_line(text::decode(&bytes)?, expected, |line| {
+            text::for_each_line(text::as_str(&bytes)?, expected, |line| {
                 syntax.parse(line).is_some()
             })?;
         }
         let table = match data {
-            Data::Indexed { table, .. } => Some(table.clone()),
+            FileData::Indexed { table, .. } => Some(table.clone()),
             _ => None,
         };
         Ok(Self {
@@ -72,8 +72,8 @@ impl Symbols {
         let mut list = String::new();
         for symbol in symbols {
             let (start, gap) = match self.syntax {
-                Syntax::Kallsyms => (["0 ", symbol.class, " "], "\t["),
-                Syntax::Functions => ([""; 3], " ["),
+                SymbolFormat::Kallsyms => (["0 ", symbol.class, " "], "\t["),
+                SymbolFormat::Functions => ([""; 3], " ["),
             };
             let module = symbol
                 .module
@@ -108,8 +108,8 @@ mod tests {
     #[test]
     fn finds_whole_names_whatever_the_line_ends() {
         let symbols = Symbols::open(
-            &Data::Ready(LIST.as_bytes().to_vec().into()),
-            Syntax::Kallsyms,
+            &FileData::Ready(LIST.as_bytes().to_vec().into()),
+            SymbolFormat::Kallsyms,
         )
         .unwrap();
         // By scans at first, and then by the index.
@@ -134,8 +134,8 @@ mod tests {
     #[test]
     fn a_bad_line_is_named() {
         let error = Symbols::open(
-            &Data::Ready(b"0 T one\n\nPermission denied\n".to_vec().into()),
-            Syntax::Kallsyms,
+            &FileData::Ready(b"0 T one\n\nPermission denied\n".to_vec().into()),
+            SymbolFormat::Kallsyms,
         )
         .unwrap_err();
         assert!(error.to_string().starts_with("line 3:"), "{error}");

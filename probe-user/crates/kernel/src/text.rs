@@ -9,8 +9,22 @@ use memchr::memmem;
 
 const BOM: &str = "\u{feff}";
 
-/// `bytes` as text, without a byte-order mark.
-pub fn decode(bytes: &[u8]) -> Result<&str> {
+/// Returns a reader of `input` as UTF-8 without a byte-order mark.
+pub fn reader(input: impl std::io::Read) -> impl std::io::Read {
+    encoding_rs_io::DecodeReaderBytesBuilder::new()
+        .utf8_passthru(true)
+        .strip_bom(true)
+        .build(input)
+}
+
+/// Returns the text of a small file.
+pub fn decode(bytes: &[u8]) -> Result<String> {
+    let mut decoded = Vec::new();
+    std::io::copy(&mut reader(bytes), &mut decoded)?;
+    as_str(&decoded).map(str::to_owned)
+}
+
+pub(crate) fn as_str(bytes: &[u8]) -> Result<&str> {
     let text = str::from_utf8(bytes)
         .ok()
         .filter(|text| !text.contains('\0'));

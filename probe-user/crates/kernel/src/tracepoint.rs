@@ -18,15 +18,6 @@ pub const RECORD: &str = "trace_event_raw_";
 /// The system of the events that each system call has.
 pub const SYSCALLS: &str = "syscalls";
 
-/// How many arguments the system call `name` has at least. A call may gain one, and loses none.
-pub fn syscall_arguments(name: &str) -> Option<u64> {
-    include_str!("syscalls.txt").lines().find_map(|line| {
-        let (count, names) = line.split_once(' ')?;
-        let count = count.parse().ok()?;
-        names.split(' ').any(|one| one == name).then_some(count)
-    })
-}
-
 /// The tracepoint or class that the type or function `name` is for, if any.
 pub fn owner_of(name: &str) -> Option<&str> {
     [CALLBACK, ITERATOR, RECORD]
@@ -43,7 +34,7 @@ pub fn record_of(class: &str) -> String {
     }
 }
 
-/// The name of the struct of the records of `event`. Events share the struct of their class, which
+/// The name of the struct of the records of `event`. EventList share the struct of their class, which
 /// only an image tells. Without that, it is found only if the event is named as its class is.
 pub fn record_name(kernel: &Kernel, event: &str) -> String {
     let class = kernel
@@ -54,11 +45,11 @@ pub fn record_name(kernel: &Kernel, event: &str) -> String {
 
 /// Lines of `GROUP:EVENT`, where the group is a system or a class.
 #[derive(Debug)]
-pub struct Events(Lines);
+pub struct EventList(Lines);
 
-impl Events {
+impl EventList {
     pub fn parse(bytes: Blob) -> Result<Self> {
-        let text = text::decode(&bytes)?;
+        let text = text::as_str(&bytes)?;
         let is_event = |line: &str| line.contains(':') && !line.contains(char::is_whitespace);
         text::for_each_line(text, "SYSTEM:EVENT", is_event)?;
         Ok(Self(Lines::new(bytes, |line| {

@@ -5,6 +5,8 @@ pub mod helpers;
 pub mod hooks;
 pub mod options;
 pub mod releases;
+pub mod renamed_options;
+pub mod syscalls;
 pub mod uapi;
 
 pub use self::releases::Release;

@@ -1,7 +1,7 @@
 //! What every JSON document has in common.
 
 use anyhow::Result;
-use kcompat_kernel::{Kernel, source::Identity};
+use kcompat_kernel::{Identity, Kernel};
 use schemars::{JsonSchema, Schema, generate::SchemaSettings};
 use serde::Serialize;
 

@@ -1,10 +1,7 @@
 //! The list of kernels, with the evidence that each has.
 
 use anyhow::Result;
-use kcompat_kernel::{
-    Kernel,
-    source::{BtfOrigin, Extent},
-};
+use kcompat_kernel::{BtfOrigin, Extent, Kernel};
 use schemars::JsonSchema;
 use serde::Serialize;
 

@@ -6,7 +6,7 @@ use std::{
 };
 
 use anyhow::{Context as _, Result, ensure};
-use kcompat_kernel::{self as kernel, Keep, Kernel, source::fixture};
+use kcompat_kernel::{ImportFilter, Kernel, fixture};
 use kcompat_report::escape_controls;
 use rayon::prelude::*;
 use same_file::is_same_file;
@@ -22,7 +22,7 @@ pub fn run(args: &Import) -> Result<Status> {
     let mut all = args.flagged.clone();
     all.kernels.splice(..0, args.sources.clone());
     let set = sources::open(&all, Otherwise::Host)?;
-    let keep = Keep {
+    let keep = ImportFilter {
         modules: args.modules.clone(),
         names: args.names.clone(),
     };
@@ -39,7 +39,7 @@ pub fn run(args: &Import) -> Result<Status> {
     let fixtures: Vec<_> = set
         .kernels
         .par_iter()
-        .map(|kernel| kernel.visit(|kernel| kernel::to_fixture(kernel, &keep)))
+        .map(|kernel| kernel.visit(|kernel| kcompat_kernel::to_fixture(kernel, &keep)))
         .collect();
 
     kcompat_btf::blob::check_mapped_files()?;
@@ -83,8 +83,8 @@ fn file_name(kernel: &Kernel) -> PathBuf {
 }
 
 /// Warns of each pattern that keeps nothing, and says whether there is one.
-fn warn_of_unmatched(keep: &Keep, kernels: &[Kernel]) -> bool {
-    let Keep { modules, names } = keep.unmatched(kernels);
+fn warn_of_unmatched(keep: &ImportFilter, kernels: &[Kernel]) -> bool {
+    let ImportFilter { modules, names } = keep.unmatched(kernels);
     let mut any = false;
     for (flag, what, globs) in [
         ("--modules", "module", modules),

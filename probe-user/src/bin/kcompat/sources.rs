@@ -6,10 +6,7 @@ use std::{
 };
 
 use anyhow::{Result, bail, ensure};
-use kcompat_kernel::{
-    Kernel, KernelSet,
-    source::{Cache, Overlay, Spec},
-};
+use kcompat_kernel::{Cache, Kernel, KernelSet, Overlay, Spec};
 
 use crate::{args::Sources, console, progress::Progress};
 

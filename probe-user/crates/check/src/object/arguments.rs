@@ -1,7 +1,7 @@
 //! Whether the kernel passes the arguments that a program reads, of the types that it expects.
 
 use kcompat_btf::{Btf, Kind, Type, TypeId, essential_name, layout};
-use kcompat_kernel::source::Arch;
+use kcompat_kernel::Arch;
 use kcompat_releases::releases;
 use kcompat_report::{Code, Finding};
 

@@ -6,7 +6,7 @@
 use std::collections::BTreeSet;
 
 use kcompat_btf::{Btf, Kind, Type};
-use kcompat_kernel::{arch, source::Arch};
+use kcompat_kernel::{Arch, arch};
 use kcompat_report::{Code, Finding, Verdict};
 use rayon::prelude::*;
 

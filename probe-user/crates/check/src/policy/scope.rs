@@ -4,10 +4,7 @@ use std::path::{Component, Path, PathBuf};
 
 use anyhow::Result;
 use glob::Pattern;
-use kcompat_kernel::{
-    Kernel,
-    source::{VersionRange, selects},
-};
+use kcompat_kernel::{Kernel, VersionRange, label_matches};
 use kcompat_report::CheckResult;
 
 /// One entry, and what it applies to. An empty list stands for all.
@@ -90,7 +87,9 @@ impl KernelFilter {
     pub(super) fn matches(&self, kernel: &Kernel) -> Option<bool> {
         let label = kernel.label();
         match &self.test {
-            KernelTest::Label(glob) => Some(glob.matches(label) || selects(&self.text, label)),
+            KernelTest::Label(glob) => {
+                Some(glob.matches(label) || label_matches(&self.text, label))
+            }
             KernelTest::Range(range) => {
                 let from_config = || {
                     let version = kernel.version()?;

@@ -2,10 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use kcompat_kernel::{
-    Kernel,
-    source::{Arch, Version},
-};
+use kcompat_kernel::{Arch, Kernel, Version};
 use schemars::JsonSchema;
 use serde::Serialize;
 

@@ -5,11 +5,8 @@ use std::collections::{BTreeSet, HashSet};
 use anyhow::Result;
 use kcompat_btf::Kind;
 use kcompat_kernel::{
-    Kernel, Reach,
-    lookup::{
-        Definition, ItemKind, Presence, Query, Suggestions, presence::Sought, search::search,
-        suggest::suggest,
-    },
+    Attachability, Kernel,
+    lookup::{Definition, ItemKind, Lookup, Presence, Query, Suggestions, search, suggest},
 };
 use rayon::prelude::*;
 
@@ -37,7 +34,7 @@ pub struct Item {
     /// What each kernel has.
     pub presence: Vec<Presence>,
     /// Whether it can be probed on each kernel, if it is a function; otherwise empty.
-    pub reach: Vec<Reach>,
+    pub reach: Vec<Attachability>,
     /// The distinct outer layouts, in the order in which the lines meet them.
     pub layouts: Vec<Layout>,
     pub differences: Vec<Difference>,
@@ -110,13 +107,13 @@ impl Page {
 
         let build = |(index, name, kind): &(usize, String, Option<ItemKind>)| {
             let (index, kind) = (*index, *kind);
-            let sought = Sought {
+            let lookup = Lookup {
                 index,
                 query: &queries[index],
                 name,
                 kind,
             };
-            let (presence, reach) = sought.judge(kernels, &searched);
+            let (presence, reach) = lookup.resolve(kernels, &searched);
             let mut item = Item {
                 name: name.clone(),
                 kind,

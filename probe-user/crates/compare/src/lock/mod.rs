@@ -56,7 +56,7 @@ impl Lock {
     }
 
     pub fn parse(name: &str, bytes: &[u8]) -> Result<Self> {
-        read::parse(name, kcompat_kernel::text::decode(bytes)?)
+        read::parse(name, &kcompat_kernel::text::decode(bytes)?)
     }
 
     /// A kernel's `member`, with only the facts that a lock of this version holds.

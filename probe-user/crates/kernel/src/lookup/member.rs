@@ -40,14 +40,14 @@ fn not_found(kernel: &Kernel, query: &Query) -> anyhow::Error {
     if let Some(note) = super::suggest::suggest(kernels, query).note {
         return anyhow!("{label} has no {path}: {note}");
     }
-    let sought = super::presence::Sought {
+    let lookup = super::presence::Lookup {
         index: 0,
         query,
         name: path,
         kind: None,
     };
     let searched = [super::search::search(kernel, slice::from_ref(query))];
-    match &sought.judge(kernels, &searched).0[..] {
+    match &lookup.resolve(kernels, &searched).0[..] {
         [Presence::Unknown { why }] => anyhow!("{path} is unknown on {label}: {why}"),
         _ => anyhow!("{label} has no {path}"),
     }

@@ -10,7 +10,7 @@ use super::{
     search::{Hits, is_of_another_system, search},
     syntax::Wanted,
 };
-use crate::{Kernel, Reach, source::Extent, tracepoint::CALLBACK};
+use crate::{Attachability, Kernel, source::Extent, tracepoint::CALLBACK};
 
 const IN_MISSING_MODULE: &str = "it may be in a module whose BTF is not at hand";
 
@@ -45,14 +45,14 @@ pub fn look_up<'a>(
         .collect::<Result<Vec<_>>>()?;
     let searched = [Ok(search(kernel, &queries)?)];
     let judge = |(index, &(name, kind)): (usize, &(&str, ItemKind))| {
-        let sought = Sought {
+        let lookup = Lookup {
             index,
             query: &queries[index],
             name,
             kind: Some(kind),
         };
-        match sought
-            .judge(std::slice::from_ref(kernel), &searched)
+        match lookup
+            .resolve(std::slice::from_ref(kernel), &searched)
             .0
             .pop()
         {
@@ -75,20 +75,20 @@ pub fn look_up<'a>(
 
 /// One name as one kind of thing, and the query that asked for it.
 #[derive(Clone, Copy)]
-pub struct Sought<'a> {
+pub struct Lookup<'a> {
     pub index: usize,
     pub query: &'a Query,
     pub name: &'a str,
     pub kind: Option<ItemKind>,
 }
 
-impl Sought<'_> {
+impl Lookup<'_> {
     /// What each kernel has and, of a function, whether it can be probed there.
-    pub fn judge(
+    pub fn resolve(
         self,
         kernels: &[Kernel],
         searched: &[Result<Hits>],
-    ) -> (Vec<Presence>, Vec<Reach>) {
+    ) -> (Vec<Presence>, Vec<Attachability>) {
         let everywhere = searched
             .iter()
             .flatten()

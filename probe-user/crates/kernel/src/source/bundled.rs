@@ -36,7 +36,7 @@ impl Bundled {
 }
 
 /// Whether every `-`-separated word of `query` is a part of `label`.
-pub fn selects(query: &str, label: &str) -> bool {
+pub fn label_matches(query: &str, label: &str) -> bool {
     let identity = Identity::from_name(label);
     // `6.1` is a part of `6.1.0`, and not of `6.12`.
     let is_part = |word: &str, whole: &str| {
@@ -64,7 +64,7 @@ pub fn selects(query: &str, label: &str) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use super::selects;
+    use super::label_matches;
 
     #[test]
     fn parts_of_a_label_select_it() {
@@ -77,7 +77,7 @@ mod tests {
             "cloud",
             "debian-6.12-amd64",
         ] {
-            assert!(selects(query, label), "{query}");
+            assert!(label_matches(query, label), "{query}");
         }
         for query in [
             "6.1",
@@ -88,7 +88,7 @@ mod tests {
             "",
             "6.12-",
         ] {
-            assert!(!selects(query, label), "{query}");
+            assert!(!label_matches(query, label), "{query}");
         }
     }
 }

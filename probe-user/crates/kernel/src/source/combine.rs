@@ -9,8 +9,8 @@ use anyhow::{Context as _, Result, bail, ensure};
 use kcompat_btf::blob::Blob;
 
 use super::{
-    Arch, BtfOrigin, Data, Evidence, Extent, Identity, KernelFiles, Version, config_text, fixture,
-    form,
+    Arch, BtfOrigin, Evidence, Extent, FileData, Identity, KernelFiles, Version, config_text,
+    fixture, form,
     group::Group,
     modules, names,
     part::{Content, Part},
@@ -78,7 +78,7 @@ fn add_files(kernel: &mut KernelFiles, group: &Group<'_>) -> Result<()> {
     for image in &group.images {
         modules::add_recovered(kernel, image.part, &modules);
     }
-    let config = kernel.evidence.get(&Evidence::Config).map(Data::load);
+    let config = kernel.evidence.get(&Evidence::Config).map(FileData::load);
     let config = config.transpose()?;
     if !kernel.evidence.contains_key(&Evidence::Kallsyms)
         && let Some(map) = only(group, &Content::SystemMap)?
@@ -153,7 +153,7 @@ fn add_event_formats(kernel: &mut KernelFiles, group: &Group<'_>) -> Result<()> 
         }
     }
     if !lines.is_empty() {
-        let joined = || Data::Ready(String::from_iter(lines).into_bytes().into());
+        let joined = || FileData::Ready(String::from_iter(lines).into_bytes().into());
         let formats = kernel.evidence.entry(Evidence::EventFormats);
         formats.or_insert_with(joined);
     }

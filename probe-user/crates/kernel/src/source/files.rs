@@ -10,7 +10,7 @@ use kcompat_btf::blob::Blob;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Evidence, Identity, NameSet, recover::formats, running::RunningList};
+use super::{Evidence, Identity, NameFilter, recover::formats, running::RunningList};
 
 /// How much of a kernel its files cover.
 #[derive(Clone, Copy, Debug, Deserialize, Eq, JsonSchema, PartialEq, Serialize)]
@@ -39,7 +39,7 @@ pub enum BtfOrigin {
 
 /// Bytes that may still have to be read.
 #[derive(Clone, Debug)]
-pub enum Data {
+pub enum FileData {
     Ready(Blob),
     /// A list whose every line is known to be well formed, and the table of those.
     Indexed {
@@ -55,7 +55,7 @@ pub enum Data {
     Joined(Vec<Blob>),
 }
 
-impl Data {
+impl FileData {
     /// The same, with a list of the running kernel's read.
     pub fn settled(&self) -> Result<Self> {
         match self {
@@ -91,7 +91,7 @@ impl Data {
 pub struct LeftOut {
     pub modules: BTreeSet<String>,
     /// The names that they define, and any others that were left out.
-    pub names: NameSet,
+    pub names: NameFilter,
     /// Whether only some of the vmlinux's names were kept.
     pub is_excerpt: bool,
 }
@@ -111,13 +111,13 @@ pub struct KernelFiles {
     pub is_host: bool,
     pub vmlinux: Blob,
     pub btf_origin: BtfOrigin,
-    pub modules: BTreeMap<String, Data>,
+    pub modules: BTreeMap<String, FileData>,
     /// Modules that the kernel has, and that have no BTF which can be read.
     pub modules_without_btf: BTreeSet<String>,
     /// Modules that were not built with the kernel, as far as that is known.
     pub out_of_tree: BTreeSet<String>,
     pub left_out: LeftOut,
-    pub evidence: BTreeMap<Evidence, Data>,
+    pub evidence: BTreeMap<Evidence, FileData>,
 }
 
 impl KernelFiles {

@@ -9,7 +9,7 @@ use std::{
 use anyhow::{Context as _, Result, ensure};
 use serde::{Deserialize, Serialize};
 
-use super::{BtfOrigin, Evidence, Extent, Identity, KernelFiles, NameSet};
+use super::{BtfOrigin, Evidence, Extent, Identity, KernelFiles, NameFilter};
 
 /// How a fixture's file name ends.
 pub const SUFFIX: &str = ".kcompat.tar.zst";
@@ -159,6 +159,6 @@ pub(super) fn apply(
     files.out_of_tree = manifest.modules_out_of_tree;
     files.left_out.is_excerpt = manifest.excerpt;
     files.left_out.modules = manifest.modules_left_out;
-    files.left_out.names = NameSet::from_bytes(left_out.unwrap_or_default())?;
+    files.left_out.names = NameFilter::from_bytes(left_out.unwrap_or_default())?;
     Ok(())
 }

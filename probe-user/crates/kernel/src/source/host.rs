@@ -9,7 +9,7 @@ use std::{
 use anyhow::{Context as _, Result, bail, ensure};
 
 use super::{
-    Cache, Data, Evidence, Extent, Identity, KernelFiles, form,
+    Cache, Evidence, Extent, FileData, Identity, KernelFiles, form,
     part::{Content, Part},
     running::RunningList,
 };
@@ -36,7 +36,7 @@ pub fn files(cache: &Cache) -> Result<KernelFiles> {
     for entry in fs::read_dir(BTF).context(BTF)?.flatten() {
         let name = entry.file_name().to_string_lossy().into_owned();
         if name != "vmlinux" {
-            files.modules.insert(name, Data::OnDemand(entry.path()));
+            files.modules.insert(name, FileData::OnDemand(entry.path()));
         }
     }
     let loaded = fs::read_to_string("/proc/modules").unwrap_or_default();
@@ -73,9 +73,9 @@ pub fn files(cache: &Cache) -> Result<KernelFiles> {
     ] {
         let readable = places.into_iter().find(|path| File::open(path).is_ok());
         let data = |path| match evidence {
-            // Events also come and go with no module.
-            Evidence::AvailableEvents => Data::OnDemand(path),
-            _ => Data::Running(RunningList {
+            // EventList also come and go with no module.
+            Evidence::AvailableEvents => FileData::OnDemand(path),
+            _ => FileData::Running(RunningList {
                 path,
                 evidence,
                 cache: cache.clone(),
@@ -90,7 +90,7 @@ pub fn files(cache: &Cache) -> Result<KernelFiles> {
     let events = events.find(|folder| File::open(folder.join("header_page")).is_ok());
     files
         .evidence
-        .extend(events.map(|folder| (Evidence::EventFormats, Data::Tracefs(folder))));
+        .extend(events.map(|folder| (Evidence::EventFormats, FileData::Tracefs(folder))));
     Ok(files)
 }
 
@@ -122,7 +122,7 @@ fn vmlinux(cache: &Cache) -> Result<Part> {
         .with_context(|| path.display().to_string())
 }
 
-fn config(release: &str) -> Option<Data> {
+fn config(release: &str) -> Option<FileData> {
     let places = [
         "/proc/config.gz".to_owned(),
         format!("/boot/config-{release}"),
@@ -132,6 +132,6 @@ fn config(release: &str) -> Option<Data> {
         let part = form::unpack_stream(&mut File::open(path).ok()?, "config", 0)
             .ok()?
             .pop()?;
-        (part.content == Content::Evidence(Evidence::Config)).then_some(Data::Ready(part.bytes))
+        (part.content == Content::Evidence(Evidence::Config)).then_some(FileData::Ready(part.bytes))
     })
 }

@@ -38,16 +38,17 @@ use rayon::prelude::*;
 
 pub use self::{
     arch::Arch,
-    bundled::selects,
+    bundled::label_matches,
     cache::Cache,
-    files::{BtfOrigin, Data, Extent, KernelFiles},
+    files::{BtfOrigin, Extent, FileData, KernelFiles},
+    form::decompress,
     identity::{Identity, Version},
-    name_set::NameSet,
+    name_set::NameFilter,
     overlay::Overlay,
     part::Evidence,
     range::VersionRange,
     spec::Spec,
-    symbol::{Symbol, Syntax},
+    symbol::{Symbol, SymbolFormat},
 };
 use self::{assemble::Pieces, file::Unpacked, part::Content, spec::Target};
 

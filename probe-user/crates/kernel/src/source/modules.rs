@@ -6,7 +6,7 @@ use anyhow::Result;
 use kcompat_btf::blob::Blob;
 
 use super::{
-    BtfOrigin, Data, Evidence, KernelFiles, installed,
+    BtfOrigin, Evidence, FileData, KernelFiles, installed,
     part::{Content, Part},
     piece::Piece,
 };
@@ -44,7 +44,9 @@ pub fn add_types(kernel: &mut KernelFiles, modules: &BTreeMap<&str, &Part>) {
         if types.is_empty() || kernel.btf_origin == BtfOrigin::Missing {
             kernel.modules_without_btf.insert(name.to_owned());
         } else {
-            kernel.modules.insert(name.to_owned(), Data::Ready(types));
+            kernel
+                .modules
+                .insert(name.to_owned(), FileData::Ready(types));
         }
         if matches!(
             part.content,
@@ -76,7 +78,7 @@ pub fn add_list(
     modules: &BTreeMap<&str, &Part>,
 ) {
     let shares = modules.values().filter_map(|part| part.recovered(evidence));
-    let joined = || Data::Joined([own].into_iter().chain(shares).collect());
+    let joined = || FileData::Joined([own].into_iter().chain(shares).collect());
     kernel.evidence.entry(evidence).or_insert_with(joined);
 }
 
@@ -131,7 +133,7 @@ pub fn overlay(kernel: &mut KernelFiles, modules: &BTreeMap<&str, &Part>) -> Res
         for share in modules.values().filter_map(|part| part.recovered(evidence)) {
             text.extend(share.iter());
         }
-        *data = Data::Ready(text.into());
+        *data = FileData::Ready(text.into());
     }
     Ok(())
 }

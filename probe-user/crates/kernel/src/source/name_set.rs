@@ -9,13 +9,13 @@ use anyhow::{Context as _, Result};
 /// It never misses a name that was put in. Of other names, it claims about one in ten thousand
 /// when it holds all of a distribution's modules, which turns an `absent` into an `unknown`.
 #[derive(Clone, Debug, Default)]
-pub struct NameSet {
+pub struct NameFilter {
     /// The gaps between the sorted checksums, in LEB128.
     encoded: Vec<u8>,
     decoded: OnceLock<Vec<u32>>,
 }
 
-impl NameSet {
+impl NameFilter {
     /// Reads what [`Self::as_bytes`] gave.
     pub fn from_bytes(encoded: &[u8]) -> Result<Self> {
         let set = Self {
@@ -93,8 +93,8 @@ mod tests {
     #[test]
     fn holds_what_was_put_in_across_saving_and_growing() {
         let names: Vec<_> = (0..500).map(|index| format!("name_{index}")).collect();
-        let first = NameSet::default().with(names[..250].iter().map(String::as_bytes));
-        let saved = NameSet::from_bytes(first.as_bytes()).unwrap();
+        let first = NameFilter::default().with(names[..250].iter().map(String::as_bytes));
+        let saved = NameFilter::from_bytes(first.as_bytes()).unwrap();
         assert!(!saved.may_contain(&names[250]));
         let grown = saved.with(names[250..].iter().map(String::as_bytes));
         assert!(names.iter().all(|name| grown.may_contain(name)));
@@ -103,7 +103,7 @@ mod tests {
 
     #[test]
     fn refuses_a_cut_or_overflowing_list() {
-        assert!(NameSet::from_bytes(&[0x80]).is_err());
-        assert!(NameSet::from_bytes(&[0xff, 0xff, 0xff, 0xff, 0x0f, 1]).is_err());
+        assert!(NameFilter::from_bytes(&[0x80]).is_err());
+        assert!(NameFilter::from_bytes(&[0xff, 0xff, 0xff, 0xff, 0x0f, 1]).is_err());
     }
 }

@@ -3,7 +3,7 @@
 use kcompat_btf::blob::Blob;
 use serde::{Deserialize, Serialize};
 
-use super::{Arch, Data, Syntax, installed::Installed};
+use super::{Arch, FileData, SymbolFormat, installed::Installed};
 
 /// A text file that says something about a kernel beyond its types.
 #[derive(Clone, Copy, Debug, Deserialize, Eq, Ord, PartialEq, PartialOrd, Serialize)]
@@ -141,23 +141,24 @@ impl Part {
     /// Checks and indexes a list of symbols once, so that those who take it from the cache need not.
     pub fn index(&mut self) {
         if let Content::Evidence(evidence) = self.content
-            && let Some(table) = Syntax::of(evidence).and_then(|syntax| syntax.index(&self.bytes))
+            && let Some(table) =
+                SymbolFormat::of(evidence).and_then(|syntax| syntax.index(&self.bytes))
         {
             self.list_len = Some(self.bytes.len());
             self.bytes = [&self.bytes[..], &table].concat().into();
         }
     }
 
-    pub fn data(&self) -> Data {
+    pub fn data(&self) -> FileData {
         let split = |len| {
-            Some(Data::Indexed {
+            Some(FileData::Indexed {
                 list: self.bytes.slice(0, len)?,
                 table: self.bytes.slice(len, self.bytes.len() - len)?,
             })
         };
         self.list_len
             .and_then(split)
-            .unwrap_or_else(|| Data::Ready(self.bytes.clone()))
+            .unwrap_or_else(|| FileData::Ready(self.bytes.clone()))
     }
 
     /// A text file's bytes, without its index.

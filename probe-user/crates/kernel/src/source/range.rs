@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 
 use anyhow::{Context as _, Result, bail, ensure};
 
-use super::selects;
+use super::label_matches;
 
 /// Comparisons with a release, and parts of a label, all of which must hold.
 #[derive(Debug)]
@@ -72,7 +72,11 @@ impl VersionRange {
 
     /// Whether the kernel is inside; `None` if too little is known of its release to tell.
     pub fn contains(&self, label: &str, release: Option<&str>) -> Option<bool> {
-        if !self.label_parts.iter().all(|part| selects(part, label)) {
+        if !self
+            .label_parts
+            .iter()
+            .all(|part| label_matches(part, label))
+        {
             return Some(false);
         }
         let (numbers, _) = leading_numbers(release?);

@@ -3,7 +3,7 @@
 use memchr::memmem;
 
 use super::{
-    Evidence, Syntax, Version, fixture, form, installed, names,
+    Evidence, SymbolFormat, Version, fixture, form, installed, names,
     part::{Content, Part},
 };
 
@@ -86,10 +86,10 @@ impl<'a> Role<'a> {
                 is_kernel_config(start) || memmem::find(start, b"C\0O\0N\0F\0I\0G\0_\0").is_some()
             }
             Content::Evidence(Evidence::Kallsyms) | Content::SystemMap => {
-                Syntax::Kallsyms.parse(line).is_some()
+                SymbolFormat::Kallsyms.parse(line).is_some()
             }
             Content::Evidence(Evidence::AvailableFilterFunctions) => {
-                Syntax::Functions.parse(line).is_some()
+                SymbolFormat::Functions.parse(line).is_some()
             }
             Content::EventFormat => line.starts_with("name: "),
             Content::LoadedModules => line

@@ -6,7 +6,7 @@ use std::{fs, path::PathBuf};
 use anyhow::{Context as _, Result};
 
 use super::{
-    Cache, Data, Evidence, file,
+    Cache, Evidence, FileData, file,
     part::{Content, Part},
 };
 
@@ -42,10 +42,10 @@ fn without_addresses(kallsyms: &[u8]) -> Vec<u8> {
 }
 
 impl RunningList {
-    pub(super) fn read(&self) -> Result<Data> {
+    pub(super) fn read(&self) -> Result<FileData> {
         let read = || fs::read(&self.path).with_context(|| self.path.display().to_string());
         let Some(before) = state() else {
-            return Ok(Data::Joined(vec![read()?.into()]));
+            return Ok(FileData::Joined(vec![read()?.into()]));
         };
         let mut unsettled = None;
         let parts =
@@ -57,13 +57,13 @@ impl RunningList {
                         read()?
                     };
                     if state().as_ref() != Some(&before) {
-                        unsettled = Some(Data::Joined(vec![text.into()]));
+                        unsettled = Some(FileData::Joined(vec![text.into()]));
                         return Ok(Vec::new());
                     }
                     Ok(vec![Part::new(Content::Evidence(self.evidence), text)])
                 })?;
         let settled = parts.first().map(|part| match part.data() {
-            Data::Ready(text) => Data::Joined(vec![text]),
+            FileData::Ready(text) => FileData::Joined(vec![text]),
             indexed => indexed,
         });
         settled.or(unsettled).context("the list is empty")

@@ -162,7 +162,7 @@ fn target(text: &str) -> Result<Target> {
 fn by_label(text: &str) -> Vec<Bundled> {
     let select = |query: &str| -> Vec<_> {
         Bundled::all()
-            .filter(|kernel| bundled::selects(query, kernel.label()))
+            .filter(|kernel| bundled::label_matches(query, kernel.label()))
             .collect()
     };
     let exact = select(text);

@@ -26,14 +26,14 @@ impl<'a> Symbol<'a> {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub enum Syntax {
+pub enum SymbolFormat {
     /// `ADDRESS CLASS NAME [MODULE]`
     Kallsyms,
     /// `NAME [MODULE]`
     Functions,
 }
 
-impl Syntax {
+impl SymbolFormat {
     pub(super) fn of(evidence: Evidence) -> Option<Self> {
         match evidence {
             Evidence::Kallsyms => Some(Self::Kallsyms),

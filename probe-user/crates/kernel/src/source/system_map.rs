@@ -2,9 +2,9 @@
 
 use anyhow::{Context as _, Result};
 
-use super::{Syntax, config_text};
+use super::{SymbolFormat, config_text};
 
-/// The rules are those of `symbol_valid` in the kernel's `scripts/kallsyms.c`. Data is listed only
+/// The rules are those of `symbol_valid` in the kernel's `scripts/kallsyms.c`. FileData is listed only
 /// with `CONFIG_KALLSYMS_ALL`, so it is left out unless `config` shows that option.
 pub fn to_kallsyms(map: &[u8], config: Option<&[u8]>) -> Result<Vec<u8>> {
     let has_data = config.is_some_and(|config| config_text::is_set(config, "KALLSYMS_ALL"));
@@ -15,7 +15,7 @@ pub fn to_kallsyms(map: &[u8], config: Option<&[u8]>) -> Result<Vec<u8>> {
         if line.trim().is_empty() || line.starts_with(' ') {
             continue;
         }
-        let symbol = Syntax::Kallsyms.parse(line).with_context(|| {
+        let symbol = SymbolFormat::Kallsyms.parse(line).with_context(|| {
             format!("line {number}: expected ADDRESS TYPE NAME; copy the file again")
         })?;
         let is_bound = symbol.name.starts_with("__start_") || symbol.name.starts_with("__stop_");

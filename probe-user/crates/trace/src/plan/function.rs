@@ -6,7 +6,7 @@ use kcompat_btf::{
     Kind,
     layout::{Body, Builder},
 };
-use kcompat_kernel::{Kernel, Status, Symbol, Symbols, Unit, source::Extent};
+use kcompat_kernel::{Extent, FunctionStatus, Kernel, Symbol, Symbols, Unit};
 use kcompat_releases::config::{self, ConfigOption};
 
 use super::{Obstacle, field::is_of_kind};
@@ -125,12 +125,12 @@ impl Function {
             kernel.traceability(&symbol),
             kernel.refuses_notrace_kprobes(),
         ) {
-            (Status::Traceable, _) | (_, Some(false)) => kernel
+            (FunctionStatus::Traceable, _) | (_, Some(false)) => kernel
                 .kallsyms()
                 .is_none()
                 .then_some(Obstacle::SymbolsUnknown),
-            (Status::Notrace, Some(true)) => Some(Obstacle::FunctionNotrace { function }),
-            (Status::Notrace, None) => Some(Obstacle::NotraceUnknown { function }),
+            (FunctionStatus::Notrace, Some(true)) => Some(Obstacle::FunctionNotrace { function }),
+            (FunctionStatus::Notrace, None) => Some(Obstacle::NotraceUnknown { function }),
             _ => Some(Obstacle::TraceableUnknown),
         }
     }

@@ -1,6 +1,6 @@
 //! What can stand between a probe and a kernel.
 
-use kcompat_kernel::source::Arch;
+use kcompat_kernel::Arch;
 use kcompat_releases::config::ConfigOption;
 
 /// Something that stops a probe, makes it worse, or cannot be ruled out.

@@ -1,7 +1,7 @@
 //! What the probes' plans are built with.
 
 use kcompat_btf::{Kind, Type};
-use kcompat_kernel::{Coverage, Kernel, Unit, source::Arch};
+use kcompat_kernel::{Arch, Coverage, Kernel, Unit};
 use kcompat_releases::config::{self, ConfigOption};
 
 use super::{

@@ -11,7 +11,7 @@ use std::{
 };
 
 use anyhow::Result;
-use kcompat_kernel::{Kernel, KernelSet, source::Spec};
+use kcompat_kernel::{Cache, Kernel, KernelSet, Spec};
 
 use crate::plan::{self, Outcome, Selection};
 
@@ -21,7 +21,7 @@ const MAX_TRIES: u32 = 100;
 
 /// The running kernel, as it is now.
 pub fn open_host() -> Result<Kernel> {
-    KernelSet::only(Spec::host())
+    KernelSet::only(Spec::host(), &Cache::from_env())
 }
 
 /// The modules that are there, each with a number that differs from one loading to the next.

@@ -1,8 +1,9 @@
 //! From a file's bytes to its lines, however it was saved and wherever it was cut.
 
-use std::io::{self, BufRead, BufReader, ErrorKind, Read};
+use std::io::{BufRead, BufReader, ErrorKind, Read};
 
 use anyhow::{Context as _, Result, anyhow, bail, ensure};
+use kcompat_kernel::{archive::decompress, text};
 use serde::Deserialize;
 
 use super::line::{KNOWN, Line};
@@ -11,7 +12,6 @@ use crate::runtime::SCHEMA;
 /// A perf group of the largest size takes about a hundredth of this.
 const LONGEST_LINE: u64 = 16 << 20;
 const START: &[u8] = br#""type":"start""#;
-const BOM: &[u8] = b"\xef\xbb\xbf";
 
 /// What was wrong with a recording that could be read all the same.
 #[derive(Default)]
@@ -22,24 +22,12 @@ pub struct Flaws {
     pub damage: Option<(anyhow::Error, u64)>,
 }
 
-fn decompressed<'a>(mut input: impl Read + 'a) -> Result<Box<dyn Read + 'a>> {
-    let mut magic = Vec::new();
-    input.by_ref().take(4).read_to_end(&mut magic)?;
-    let whole = io::Cursor::new(magic.clone()).chain(input);
-    Ok(match magic[..] {
-        [0x1f, 0x8b, ..] => Box::new(flate2::read::MultiGzDecoder::new(whole)),
-        [0x28, 0xb5, 0x2f, 0xfd] => Box::new(zstd::Decoder::new(whole)?),
-        [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => bail!("it is UTF-16 text; save it as UTF-8"),
-        _ => Box::new(whole),
-    })
-}
-
 /// Hands `accept` each record of a known type, and `None` for a line that is damaged.
 pub fn for_each_line(
     input: impl Read,
     mut accept: impl FnMut(Option<&Line<'_>>) -> Result<()>,
 ) -> Result<Flaws> {
-    let mut input = BufReader::with_capacity(1 << 16, decompressed(input)?);
+    let mut input = BufReader::with_capacity(1 << 16, text::reader(decompress(input)?));
     let (mut flaws, mut bytes, mut has_records) = (Flaws::default(), Vec::new(), false);
     for number in 1u64.. {
         bytes.clear();
@@ -56,7 +44,7 @@ pub fn for_each_line(
             Err(error) if error.kind() == ErrorKind::UnexpectedEof => true,
             Err(error) => return Err(error).with_context(|| format!("line {number}")),
         };
-        let text = bytes.strip_prefix(BOM).unwrap_or(&bytes).trim_ascii();
+        let text = bytes.trim_ascii();
         let mut parsed = (!text.is_empty()).then(|| parse(text));
         // `cat` puts the next recording on the line in which one was cut.
         if matches!(parsed, Some(Err(_)))

@@ -12,7 +12,7 @@ use std::{
 use anyhow::{Context as _, Result, anyhow, bail, ensure};
 use glob::Pattern;
 use kcompat_check::{Accept, KernelFilter, ObjectFilter, Policy, Rule, Setting};
-use kcompat_kernel::{source::Spec, text};
+use kcompat_kernel::{Spec, text};
 use kcompat_report::Code;
 use toml::{Spanned, Value};
 
@@ -59,7 +59,7 @@ impl Config {
         let text = text::decode(&bytes).with_context(|| name.clone())?;
         Reader {
             name: &name,
-            text,
+            text: &text,
             folder: path.parent().unwrap_or(Path::new("")),
         }
         .read()

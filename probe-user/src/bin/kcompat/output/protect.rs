@@ -7,7 +7,7 @@ use std::{
 };
 
 use anyhow::{Context as _, Result, bail};
-use kcompat_kernel::source::{Evidence, Syntax};
+use kcompat_kernel::{Evidence, SymbolFormat, text};
 use same_file::is_same_file;
 
 use super::atomic::regular_file;
@@ -47,7 +47,8 @@ impl Protected {
             return Some(Self::Binary);
         }
         let text = String::from_utf8_lossy(start);
-        let lines: Vec<_> = (text.trim_start_matches('\u{feff}').lines())
+        let lines: Vec<_> = text
+            .lines()
             .map(str::trim)
             .filter(|line| !line.is_empty() && !line.starts_with('#'))
             .collect();
@@ -67,7 +68,7 @@ impl Protected {
         } else if Evidence::ALL.iter().any(is_evidence)
             || name == "kcompat-fixture.json"
             || all(|line| line.starts_with("CONFIG_") && line.contains('='))
-            || all(|line| Syntax::Kallsyms.parse(line).is_some())
+            || all(|line| SymbolFormat::Kallsyms.parse(line).is_some())
         {
             Some(Self::KernelFile)
         } else if text.parse::<toml::Table>().is_ok() {
@@ -101,7 +102,7 @@ pub fn ensure_replaceable(
     }
     let mut start = Vec::new();
     File::open(path)
-        .and_then(|file| file.take(SNIFF_BYTES).read_to_end(&mut start))
+        .and_then(|file| text::reader(file).take(SNIFF_BYTES).read_to_end(&mut start))
         .with_context(|| format!("cannot tell what {name} is, so it is not replaced"))?;
     let kind = Protected::of(path, &start)
         .or_else(|| is_part_of_kernel_folder(path, inputs).then_some(Protected::KernelFile));

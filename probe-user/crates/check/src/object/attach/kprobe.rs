@@ -2,7 +2,7 @@
 
 use crate::object::target::Unless as _;
 use kcompat_btf::{Btf, Kind, layout};
-use kcompat_kernel::{Status, Symbol, Symbols, source::Extent};
+use kcompat_kernel::{Extent, FunctionStatus, Symbol, Symbols};
 use kcompat_releases::{hooks, releases};
 use kcompat_report::{Code, Finding};
 
@@ -244,14 +244,14 @@ fn untraceable(target: &Target<'_>, symbol: &Symbol<'_>, is_kprobe: bool) -> Opt
     };
     match kernel.traceability(symbol) {
         _ if is_refused == Some(false) => None,
-        Status::Traceable => None,
-        Status::Notrace if is_let_through() => None,
-        Status::Notrace if is_refused.is_none() => {
+        FunctionStatus::Traceable => None,
+        FunctionStatus::Notrace if is_let_through() => None,
+        FunctionStatus::Notrace if is_refused.is_none() => {
             let message =
                 format!("{name} is not traceable, and the kernel may refuse a kprobe on it");
             Some(Doubt::no_config().finding(Code::FunctionNotrace, message))
         }
-        Status::Notrace => Some(Finding::fail(
+        FunctionStatus::Notrace => Some(Finding::fail(
             Code::FunctionNotrace,
             format!("{name} exists, and is not traceable"),
             OTHER_HOOK,

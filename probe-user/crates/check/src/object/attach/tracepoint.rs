@@ -3,7 +3,7 @@
 use crate::object::target::Unless as _;
 use kcompat_btf::Kind;
 use kcompat_kernel::{
-    source::Extent,
+    Extent,
     tracepoint::{CALLBACK, ITERATOR, SYSCALLS},
 };
 use kcompat_releases::releases;

@@ -2,7 +2,7 @@
 
 use crate::object::target::Unless as _;
 use kcompat_btf::Type;
-use kcompat_kernel::source::Arch;
+use kcompat_kernel::Arch;
 use kcompat_releases::{hooks, releases};
 use kcompat_report::{Code, Finding};
 

@@ -55,7 +55,7 @@ fn of_syscall(target: &Target<'_>, event: &str) -> Option<Layouts> {
     if event.starts_with("sys_exit_") {
         return Some(Layouts::OneOf(vec![record("syscall_exit")?]));
     }
-    let count = tracepoint::syscall_arguments(event.strip_prefix("sys_enter_")?);
+    let count = kcompat_releases::syscalls::argument_count(event.strip_prefix("sys_enter_")?);
     let (mut record, word) = (record("syscall_enter")?, btf.pointer_size().0.max(1));
     let start = record.end().next_multiple_of(word);
     let arguments = count.filter(|&count| count > 0).map(|count| Field {
@@ -139,10 +139,7 @@ fn parameters(btf: &Btf, prototype: TypeId) -> Option<Vec<Parameter<'_>>> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use kcompat_kernel::{
-        KernelSet,
-        source::{Cache, Spec},
-    };
+    use kcompat_kernel::{Cache, KernelSet, Spec};
 
     #[test]
     fn the_prototype_never_rules_out_the_real_class() {

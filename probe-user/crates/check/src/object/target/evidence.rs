@@ -3,10 +3,7 @@
 //! Each `Option<Doubt>` here is `None` where the evidence at hand is complete, and otherwise says
 //! what is missing.
 
-use kcompat_kernel::{
-    Coverage,
-    source::{Arch, Extent},
-};
+use kcompat_kernel::{Arch, Coverage, Extent};
 use kcompat_releases::{config, releases};
 
 use super::{Doubt, GIVE_MORE, Target};

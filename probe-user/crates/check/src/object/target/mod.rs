@@ -9,10 +9,7 @@ use std::{
 
 use foldhash::{HashMap, HashSet};
 use kcompat_btf::{Btf, Kind, Type, TypeId};
-use kcompat_kernel::{
-    Coverage, Kernel, Unit,
-    source::{Extent, Identity},
-};
+use kcompat_kernel::{Coverage, Extent, Identity, Kernel, Unit};
 use kcompat_releases::{
     config::{self, ConfigOption},
     helpers::{self, Caller, Permission},

@@ -5,7 +5,7 @@ use kcompat_btf::{
     layout::{self, Body as Shaped},
 };
 use kcompat_kernel::{
-    Kernel, Reach,
+    Attachability, Kernel,
     lookup::{self, ItemKind, Presence},
 };
 use schemars::JsonSchema;
@@ -50,7 +50,7 @@ struct InKernel<'a> {
     reason: Option<&'a str>,
     /// For a function: whether it can be probed.
     #[serde(skip_serializing_if = "Option::is_none")]
-    probe: Option<&'a Reach>,
+    probe: Option<&'a Attachability>,
 }
 
 #[derive(JsonSchema, Serialize)]

@@ -2,7 +2,7 @@
 
 use kcompat_btf::layout::Body;
 use kcompat_kernel::{
-    Reach, Status,
+    Attachability, FunctionStatus,
     lookup::{Definition, ItemKind, Presence},
 };
 use kcompat_report::words::count;
@@ -138,18 +138,18 @@ fn rows_for(view: View<'_>, item: &Item, line: usize, stop: &Stop) -> Vec<Row> {
     present.chain(removed).collect()
 }
 
-fn reach(reach: &Reach) -> String {
+fn reach(reach: &Attachability) -> String {
     let modules: Vec<_> = reach.modules.iter().cloned().collect();
     let words = match reach.status {
-        Status::Traceable => "can be probed".to_owned(),
-        Status::Notrace => "notrace".to_owned(),
-        Status::Suffixed => format!(
+        FunctionStatus::Traceable => "can be probed".to_owned(),
+        FunctionStatus::Notrace => "notrace".to_owned(),
+        FunctionStatus::Suffixed => format!(
             "only as {}",
             kcompat_report::words::join_limited(&reach.symbols, 2, ", ")
         ),
-        Status::Ambiguous => format!("ambiguous: {} symbols", reach.symbols.len()),
-        Status::InlinedOrRemoved => "inlined or removed".to_owned(),
-        Status::Unknown => "probing unknown".to_owned(),
+        FunctionStatus::Ambiguous => format!("ambiguous: {} symbols", reach.symbols.len()),
+        FunctionStatus::InlinedOrRemoved => "inlined or removed".to_owned(),
+        FunctionStatus::Unknown => "probing unknown".to_owned(),
     };
     match &modules[..] {
         [] => words,

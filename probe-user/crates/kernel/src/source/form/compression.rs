@@ -95,7 +95,7 @@ impl<R: Read> Read for Explained<R> {
                 return error;
             }
             let name = format!("{:?}", self.compression).to_lowercase();
-            io::Error::other(Damaged(format!(
+            io::Error::new(error.kind(), Damaged(format!(
                 "the {name} data is cut short or damaged ({error}); fetch or copy the file again"
             )))
         })

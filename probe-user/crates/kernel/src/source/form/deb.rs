@@ -4,7 +4,7 @@ use std::io::Read;
 
 use anyhow::{Context as _, Result, bail};
 
-use super::{Limit, decompressed, tar};
+use super::{Limit, decompress, tar};
 use crate::source::{
     Version,
     installed::{self, Installed, Origin},
@@ -31,10 +31,10 @@ pub fn unpack(input: &mut dyn Read, depth: usize) -> Result<Vec<Part>> {
                 }
                 Ok(())
             };
-            tar::for_each_entry(&mut decompressed(&mut entry)?, keep).context(name)?;
+            tar::for_each_entry(&mut decompress(&mut entry)?, keep).context(name)?;
         } else if name.starts_with("data.tar") {
             let wanted = |path: &str| installed::split(path).is_some();
-            let parts = tar::unpack(&mut decompressed(&mut entry)?, depth, wanted).context(name)?;
+            let parts = tar::unpack(&mut decompress(&mut entry)?, depth, wanted).context(name)?;
             return Ok(if parts.is_empty() {
                 vec![control.without_kernel()]
             } else {

@@ -179,8 +179,10 @@ fn peek(input: &mut dyn Read) -> Result<(Vec<u8>, impl Read)> {
 }
 
 /// `input`, decompressed if it is compressed.
-fn decompressed<'a>(input: &'a mut dyn Read) -> Result<Box<dyn Read + 'a>> {
-    let (start, input) = peek(input)?;
+pub fn decompress<'a>(mut input: impl Read + 'a) -> std::io::Result<Box<dyn Read + 'a>> {
+    let mut start = Vec::new();
+    input.by_ref().take(32).read_to_end(&mut start)?;
+    let input = Cursor::new(start.clone()).chain(input);
     Ok(match Compression::detect(&start) {
         Some(compression) => Box::new(compression.decoder(BufReader::new(input))?),
         None => Box::new(input),

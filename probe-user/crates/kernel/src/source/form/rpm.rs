@@ -4,7 +4,7 @@ use std::io::{self, Read};
 
 use anyhow::{Context as _, Result, ensure};
 
-use super::{Limit, decompressed, members::Members};
+use super::{Limit, decompress, members::Members};
 use crate::source::{
     installed::{self, Origin},
     names,
@@ -36,7 +36,7 @@ pub fn unpack(input: &mut dyn Read, depth: usize) -> Result<Vec<Part>> {
             (16 * u64::from(entries) + u64::from(data)).next_multiple_of(alignment),
         )?;
     }
-    let parts = unpack_cpio(&mut decompressed(input)?, depth)?;
+    let parts = unpack_cpio(&mut decompress(&mut *input)?, depth)?;
     Ok(match parts.is_empty() {
         true => vec![Part::other(
             "the package holds no kernel; give kernel-core and kernel-modules",

@@ -13,7 +13,7 @@ pub const CLASS_PREFIX: &str = "event_class_";
 pub struct Event<'a> {
     pub system: &'a str,
     pub name: &'a str,
-    /// Events of one class share the layout of their records.
+    /// EventList of one class share the layout of their records.
     pub class: &'a str,
 }
 
