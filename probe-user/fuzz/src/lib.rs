@@ -10,7 +10,7 @@ use kcompat_kernel::{
     lookup::Query, provider,
 };
 use kcompat_report::Format;
-use kcompat_trace::{plan::Selection, summary::Summary};
+use kcompat_trace::{Selection, summary::Summary};
 
 /// Gives `bytes` to the parsers that `target` names, and says whether they accepted them.
 pub fn run(target: &str, bytes: &[u8]) -> bool {
@@ -49,7 +49,7 @@ fn question(kernel: &Kernel) -> bool {
         all_changes: false,
     };
     let _ = [Format::Json, Format::Markdown].map(|format| view.render(&[], format));
-    kcompat_trace::plan::check(kernel, &Selection::default());
+    kcompat_trace::check(kernel, &Selection::default());
     let keep = ImportFilter {
         modules: None,
         names: glob::Pattern::new("s*").ok().map(|glob| vec![glob]),

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use kcompat_kernel::{Cache, Kernel, KernelSet, Spec};
 use kcompat_report::Verdict;
-use kcompat_trace::plan::Selection;
+use kcompat_trace::Selection;
 
 use xtask::{debian, lab::Guest};
 
@@ -75,7 +75,7 @@ fn agrees_with_the_booted_kernel(series: &str, arch: &str) {
 
     // And so the plans agree, with no boot.
     let [expected, found] =
-        [booted, packed].map(|kernel| kcompat_trace::plan::check(kernel, &Selection::default()));
+        [booted, packed].map(|kernel| kcompat_trace::check(kernel, &Selection::default()));
     for (expected, found) in expected.iter().zip(&found) {
         assert_eq!(
             (found.verdict, &found.plan.hooks),

@@ -6,9 +6,9 @@ use std::{
 };
 
 use kcompat_trace::{
-    plan::Probe,
-    runtime::{Counter, Read, Record},
-    view::metrics::Metrics,
+    ReadPath,
+    live::metrics::Metrics,
+    recording::{Counter, Read, Record},
 };
 
 use crate::common::{Run, Sandbox, root};
@@ -35,7 +35,7 @@ fn call(name: &str) -> Read {
             ..Counter::new(name, 255)
         }],
         cleared: Some(vec!["PortXmitWait"]),
-        ..Read::new(Probe::Mad, 5_000_000_000)
+        ..Read::new(ReadPath::Mad, 5_000_000_000)
     }
 }
 

@@ -112,7 +112,7 @@ fn schemas() -> [(&'static str, schemars::Schema); 7] {
         kernels, verdicts,
     };
     use kcompat_trace::{
-        runtime::Record,
+        recording::Record,
         view::{doctor, summary},
     };
 

@@ -2,9 +2,13 @@
 
 #[cfg(target_os = "linux")]
 pub mod doctor;
-pub mod plan;
+pub mod live;
+mod plan;
+pub mod recording;
 pub mod runtime;
 pub mod summary;
 #[cfg(target_os = "linux")]
 mod sys;
 pub mod view;
+
+pub use self::plan::{Options, Outcome, ReadPath, Selection, check};

@@ -1,7 +1,7 @@
 //! The hook catalogue, and which hooks and offsets a kernel gets.
 //!
 //! `check --builtin` reports a [`Plan`] and `trace` loads it, so the two cannot disagree. Each
-//! [`Probe`] has a file here, which says what it needs to a `Planner`.
+//! [`ReadPath`] has a file here, which says what it needs to a `Planner`.
 
 mod field;
 mod findings;
@@ -44,7 +44,7 @@ pub const MODULES: [&str; 5] = [
 /// A path by which counters are read.
 #[derive(Clone, Copy, Debug, Eq, JsonSchema, Ord, PartialEq, PartialOrd, Serialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Probe {
+pub enum ReadPath {
     /// Flow counters, through `ibv_read_counters`.
     Uverbs,
     /// A driver's statistics, through `hw_counters/` and netlink.
@@ -55,7 +55,7 @@ pub enum Probe {
     Perf,
 }
 
-impl Probe {
+impl ReadPath {
     pub const ALL: [Self; 4] = [Self::Uverbs, Self::Hwstats, Self::Mad, Self::Perf];
 
     pub fn named(name: &str) -> Option<Self> {
@@ -91,7 +91,7 @@ impl Probe {
 /// One program, and where it is attached.
 #[derive(Clone, Debug, Eq, JsonSchema, PartialEq, Serialize)]
 pub struct Hook {
-    pub probe: Probe,
+    pub probe: ReadPath,
     pub kind: HookKind,
     /// The function or the tracepoint.
     pub target: String,
@@ -161,7 +161,7 @@ pub struct Options {
 /// What one probe does on one kernel, and what stands in its way.
 #[derive(Clone, Debug)]
 pub struct Plan {
-    pub probe: Probe,
+    pub probe: ReadPath,
     /// In the order in which to attach them.
     pub hooks: Vec<Hook>,
     pub offsets: Vec<Offset>,
@@ -169,14 +169,14 @@ pub struct Plan {
 }
 
 impl Plan {
-    pub fn new(kernel: &Kernel, probe: Probe, options: Options) -> Self {
+    pub fn new(kernel: &Kernel, probe: ReadPath, options: Options) -> Self {
         let mut planner = Planner::new(kernel, probe, options);
         if let Some(arch) = planner.basics() {
             match probe {
-                Probe::Uverbs => uverbs::plan(&mut planner, arch),
-                Probe::Hwstats => hwstats::plan(&mut planner),
-                Probe::Mad => mad::plan(&mut planner),
-                Probe::Perf => perf::plan(&mut planner),
+                ReadPath::Uverbs => uverbs::plan(&mut planner, arch),
+                ReadPath::Hwstats => hwstats::plan(&mut planner),
+                ReadPath::Mad => mad::plan(&mut planner),
+                ReadPath::Perf => perf::plan(&mut planner),
             }
         }
         planner.finish()

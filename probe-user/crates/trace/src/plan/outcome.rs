@@ -3,13 +3,14 @@
 use kcompat_kernel::Kernel;
 use kcompat_report::{BUILTIN, CheckResult, Finding, Offset, Verdict};
 
-use super::{Options, Plan, Probe, findings};
+use super::{Options, Plan, ReadPath, findings};
 
 /// The verdict on one of kcompat's own probes on one kernel.
 #[derive(Clone, Debug)]
 pub struct Outcome {
     /// The kernel's label.
     pub kernel: String,
+    pub read_path: ReadPath,
     pub plan: Plan,
     pub verdict: Verdict,
     pub findings: Vec<Finding>,
@@ -19,7 +20,7 @@ pub struct Outcome {
 #[derive(Clone, Debug, Default)]
 pub struct Selection {
     /// Each of these must work. With none, all are tried, and one that works is enough.
-    pub named: Vec<Probe>,
+    pub named: Vec<ReadPath>,
     pub options: Options,
 }
 
@@ -38,7 +39,7 @@ impl Outcome {
 
 /// Checks the selected probes on `kernel`.
 pub fn check(kernel: &Kernel, selection: &Selection) -> Vec<Outcome> {
-    let check = |probe: Probe| {
+    let check = |probe: ReadPath| {
         let plan = Plan::new(kernel, probe, selection.options);
         let mut findings: Vec<_> = plan.obstacles.iter().map(findings::finding).collect();
         let verdict = Verdict::worst(&findings);
@@ -46,14 +47,15 @@ pub fn check(kernel: &Kernel, selection: &Selection) -> Vec<Outcome> {
         findings.retain(|finding| verdict != Verdict::Fail || finding.verdict == Verdict::Fail);
         Outcome {
             kernel: kernel.label().to_owned(),
+            read_path: probe,
             plan,
             verdict,
             findings,
         }
     };
     let named = &selection.named;
-    let is_selected = |probe: &Probe| named.is_empty() || named.contains(probe);
-    let probes = Probe::ALL.into_iter().filter(is_selected);
+    let is_selected = |probe: &ReadPath| named.is_empty() || named.contains(probe);
+    let probes = ReadPath::ALL.into_iter().filter(is_selected);
     let mut outcomes: Vec<_> = probes.map(check).collect();
     if named.is_empty() && outcomes.iter().any(Outcome::loads) {
         for outcome in outcomes.iter_mut().filter(|outcome| !outcome.loads()) {

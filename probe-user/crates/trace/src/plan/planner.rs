@@ -5,7 +5,7 @@ use kcompat_kernel::{Arch, Coverage, Kernel, Unit};
 use kcompat_releases::config::{self, ConfigOption};
 
 use super::{
-    Hook, HookKind, MODULES, Obstacle, Options, Plan, Probe,
+    Hook, HookKind, MODULES, Obstacle, Options, Plan, ReadPath,
     field::Field,
     function::{self, Function},
     sys_exit,
@@ -26,7 +26,7 @@ pub struct Planner<'a> {
 }
 
 impl<'a> Planner<'a> {
-    pub fn new(kernel: &'a Kernel, probe: Probe, options: Options) -> Self {
+    pub fn new(kernel: &'a Kernel, probe: ReadPath, options: Options) -> Self {
         let plan = Plan {
             probe,
             hooks: Vec::new(),
@@ -156,7 +156,7 @@ impl<'a> Planner<'a> {
         }
     }
 
-    pub fn probe(&self) -> Probe {
+    pub fn probe(&self) -> ReadPath {
         self.plan.probe
     }
 

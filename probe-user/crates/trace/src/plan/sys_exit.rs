@@ -3,7 +3,7 @@
 use kcompat_btf::Kind;
 use kcompat_kernel::Kernel;
 
-use super::{Probe, function::Function, planner::Planner};
+use super::{ReadPath, function::Function, planner::Planner};
 
 const ITERATOR: Function = Function::in_vmlinux(
     "__traceiter_sys_exit",
@@ -11,12 +11,12 @@ const ITERATOR: Function = Function::in_vmlinux(
 );
 
 /// The program for the tracepoint, and the one for a kprobe on its iterator.
-fn programs(probe: Probe) -> [&'static str; 2] {
+fn programs(probe: ReadPath) -> [&'static str; 2] {
     match probe {
-        Probe::Uverbs => ["uverbs_sys_exit", "uverbs_iterator"],
-        Probe::Hwstats => ["hwstats_sys_exit", "hwstats_iterator"],
-        Probe::Mad => ["mad_sys_exit", "mad_iterator"],
-        Probe::Perf => ["perf_sys_exit", "perf_iterator"],
+        ReadPath::Uverbs => ["uverbs_sys_exit", "uverbs_iterator"],
+        ReadPath::Hwstats => ["hwstats_sys_exit", "hwstats_iterator"],
+        ReadPath::Mad => ["mad_sys_exit", "mad_iterator"],
+        ReadPath::Perf => ["perf_sys_exit", "perf_iterator"],
     }
 }
 
@@ -37,7 +37,7 @@ pub fn behind_fexit(planner: &mut Planner<'_>) {
         None => kernel.kallsyms().is_none() || kernel.has_symbol("preempt_schedule"),
     };
     let programs = match planner.probe() {
-        Probe::Uverbs => ["uverbs_rescue", "uverbs_rescue_iterator"],
+        ReadPath::Uverbs => ["uverbs_rescue", "uverbs_rescue_iterator"],
         other => programs(other),
     };
     if preempts {

@@ -15,13 +15,13 @@ use kcompat_ebpf::{COMM_LEN, DEVICE_NAME_LEN, LATE_OFFSETS, MAX_CALLS, filter};
 use nix::sys::resource::{RLIM_INFINITY, Resource, setrlimit};
 
 use super::{Filter, Settings, globals::with_globals};
-use crate::plan::{Hook, HookKind, Plan, Probe};
+use crate::plan::{Hook, HookKind, Plan, ReadPath};
 
 /// The maps that only one probe fills, and their sizes for that one.
-const PRIVATE_MAPS: [(&str, Probe, u32); 3] = [
-    ("REQUESTS", Probe::Mad, MAX_CALLS),
-    ("SENT", Probe::Mad, MAX_CALLS),
-    ("TIMESTAMPS", Probe::Hwstats, 4096),
+const PRIVATE_MAPS: [(&str, ReadPath, u32); 3] = [
+    ("REQUESTS", ReadPath::Mad, MAX_CALLS),
+    ("SENT", ReadPath::Mad, MAX_CALLS),
+    ("TIMESTAMPS", ReadPath::Hwstats, 4096),
 ];
 
 /// `cargo xtask build-ebpf` makes these.

@@ -1,7 +1,5 @@
 //! Loading a plan into the running kernel, and what it then records. Only this module uses aya.
 
-mod record;
-
 #[cfg(target_os = "linux")]
 mod clock;
 #[cfg(target_os = "linux")]
@@ -23,10 +21,6 @@ mod tracer;
 #[cfg(target_os = "linux")]
 mod watch;
 
-pub use self::record::{
-    Attach, Attribute, Cause, Counter, Detach, End, Filter, Lost, Read, Record, SCHEMA, Skip,
-    Start, Via, counted_port,
-};
 #[cfg(target_os = "linux")]
 pub use self::{
     privilege::{lockdown_mode, require_no_lockdown, require_privileges},
@@ -35,6 +29,10 @@ pub use self::{
     watch::open_host,
 };
 use crate::plan::Selection;
+pub(crate) use crate::recording::{
+    Attach, Attribute, Cause, Counter, Detach, End, Filter, Lost, Read, Record, SCHEMA, Skip,
+    Start, Via, counted_port,
+};
 
 /// The size of each probe's ring buffer, unless the user chooses another.
 pub const DEFAULT_RING_KIB: u32 = 8192;
@@ -54,7 +52,7 @@ pub struct Settings {
 #[cfg(target_os = "linux")]
 pub fn decodes(bytes: &[u8]) -> bool {
     decode::Decoder::new(
-        crate::plan::Probe::Perf,
+        crate::plan::ReadPath::Perf,
         clock::Clock::default(),
         Vec::new(),
     )

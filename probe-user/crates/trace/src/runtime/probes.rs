@@ -13,7 +13,7 @@ use super::{
     session::Session,
     watch::{Modules, Survey},
 };
-use crate::plan::{Hook, Outcome, Plan, Probe, Selection};
+use crate::plan::{Hook, Outcome, Plan, ReadPath, Selection};
 
 /// The probes that run, and why the others do not.
 pub struct Probes {
@@ -21,7 +21,7 @@ pub struct Probes {
     /// The modules that the sessions were attached to.
     modules: Modules,
     /// The last reasons that were given for each probe, which are not given again.
-    excuses: BTreeMap<Probe, Vec<Finding>>,
+    excuses: BTreeMap<ReadPath, Vec<Finding>>,
     settings: Settings,
     clock: Clock,
 }
@@ -32,7 +32,7 @@ impl Probes {
     /// Where evidence is missing the kernel itself gets to decide, when the hooks are attached.
     pub fn start(survey: &Survey, settings: Settings, clock: Clock) -> Result<(Self, Vec<Record>)> {
         let named = settings.selection.named.clone();
-        let refuse = |probe: Probe, reasons: String| -> Result<()> {
+        let refuse = |probe: ReadPath, reasons: String| -> Result<()> {
             let name = probe.name();
             ensure!(
                 !named.contains(&probe),
@@ -64,8 +64,9 @@ impl Probes {
             );
         }
         // With a filter of devices, there is only the RDMA probes' modules to wait for.
-        let is_waiting = |outcome: &Outcome| outcome.plan.probe == Probe::Perf && outcome.loads();
-        let is_waiting = !probes.wants(Probe::Perf) && survey.outcomes.iter().any(is_waiting);
+        let is_waiting =
+            |outcome: &Outcome| outcome.plan.probe == ReadPath::Perf && outcome.loads();
+        let is_waiting = !probes.wants(ReadPath::Perf) && survey.outcomes.iter().any(is_waiting);
         if probes.sessions.is_empty() && !(is_waiting && named.is_empty()) {
             bail!("no probe can work here{}", reasons.concat());
         }
@@ -169,11 +170,11 @@ impl Probes {
     }
 
     /// A perf event is of no RDMA device.
-    fn wants(&self, probe: Probe) -> bool {
-        probe != Probe::Perf || self.settings.filter.devices.is_empty()
+    fn wants(&self, probe: ReadPath) -> bool {
+        probe != ReadPath::Perf || self.settings.filter.devices.is_empty()
     }
 
-    fn position(&self, probe: Probe) -> Option<usize> {
+    fn position(&self, probe: ReadPath) -> Option<usize> {
         self.sessions.iter().position(|one| one.probe == probe)
     }
 }

@@ -22,7 +22,7 @@ use super::{
     load::{self, Loader},
 };
 use crate::{
-    plan::{Hook, Offset, Plan, Probe},
+    plan::{Hook, Offset, Plan, ReadPath},
     sys::SharedWords,
 };
 
@@ -35,13 +35,13 @@ type CallTable<const KEY: usize> = HashMap<MapData, [u8; KEY], [u8; size_of::<Ca
 #[derive(Default)]
 pub struct Batch {
     pub reads: Vec<Read>,
-    pub losses: Vec<(Probe, Cause, u64)>,
+    pub losses: Vec<(ReadPath, Cause, u64)>,
     /// Whether a ring may hold more.
     pub is_partial: bool,
 }
 
 pub struct Session {
-    pub probe: Probe,
+    pub probe: ReadPath,
     /// Dropping it detaches the hooks.
     ebpf: Ebpf,
     /// Each attached hook, and how many of its misses have been reported.
@@ -187,7 +187,7 @@ impl Session {
                 self.word(offset_of!(Control, requests), 0)
                     .fetch_sub(1, SeqCst);
                 // The client may have got its answer in a call whose return was not seen.
-                let unseen = self.word(offset_of!(Control, unseen_answers), 0);
+                let unseen = self.word(offset_of!(Control, missed_umad_returns), 0);
                 if is_in_doubt
                     || unseen
                         .try_update(SeqCst, SeqCst, |count| count.checked_sub(1))
@@ -224,7 +224,7 @@ impl Session {
             return 0;
         }
         // A request that is still being written is in both tables.
-        let telling = state::WANTED | state::UNIDENTIFIED | state::FILED;
+        let telling = state::WANTED | state::UNIDENTIFIED | state::PENDING;
         let mut calls = entries(&self.calls);
         calls.retain(|(_, call)| call.state & telling == state::WANTED);
         (calls.len() + entries(&self.requests).len()) as u64

@@ -13,15 +13,14 @@ use nix::{
 };
 
 use super::{
-    End, Record, Settings, Start,
+    End, Record, SCHEMA, Settings, Start,
     clock::Clock,
     probes::Probes,
-    record::SCHEMA,
     session::Session,
     tally::{Sink, Tally},
     watch::{Survey, Watch},
 };
-use crate::plan::Probe;
+use crate::plan::ReadPath;
 
 /// How long calls that are under way get to return once tracing ends.
 const GRACE: Duration = Duration::from_secs(2);
@@ -46,7 +45,7 @@ impl Tracer {
             ..
         } = settings.clone();
         ensure!(
-            filter.devices.is_empty() || !selection.named.contains(&Probe::Perf),
+            filter.devices.is_empty() || !selection.named.contains(&ReadPath::Perf),
             "a perf event is of no RDMA device; leave out --device, or the perf probe"
         );
         let (clock, survey) = (Clock::new()?, Survey::take(&selection)?);

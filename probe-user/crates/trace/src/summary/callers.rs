@@ -15,7 +15,7 @@ const MOST_NAMES: usize = 256;
 const MOST_ERRORS: usize = 140;
 
 #[derive(Clone, Debug, Eq, Hash, JsonSchema, Ord, PartialEq, PartialOrd, Serialize)]
-pub struct Who {
+pub struct CallerKey {
     pub host: String,
     /// The thread's name, or `LID` and the node that asked over the wire.
     pub caller: String,
@@ -26,7 +26,7 @@ pub struct Who {
     pub owner: String,
 }
 
-impl Who {
+impl CallerKey {
     pub fn new(host: &str, line: &Line<'_>) -> Self {
         Self {
             host: host.to_owned(),
@@ -39,7 +39,7 @@ impl Who {
 }
 
 #[derive(Debug, Default, JsonSchema, Serialize)]
-pub struct Calls {
+pub struct CallStats {
     pub calls: u64,
     /// The first sixteen.
     pub pids: BTreeSet<u32>,
@@ -59,7 +59,7 @@ fn as_latency<S: Serializer>(durations: &Histogram, serializer: S) -> Result<S::
     durations.latency().serialize(serializer)
 }
 
-impl Calls {
+impl CallStats {
     /// Gives how many bytes it grew by, roughly.
     pub fn add<'a>(&mut self, line: &Line<'_>, names: impl Iterator<Item = &'a str>) -> usize {
         let mut grown = 0;

@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use super::{
     Budget,
     line::Line,
-    series::{Bank, Series},
+    series::{CounterGroup, Series},
 };
 
 /// How many series keep points for a plot.
@@ -36,7 +36,7 @@ struct NameId(usize);
 
 #[derive(Debug)]
 struct Entry {
-    bank: Bank,
+    bank: CounterGroup,
     side: usize,
     series: Vec<Series>,
 }
@@ -44,7 +44,7 @@ struct Entry {
 #[derive(Debug)]
 pub struct Counters {
     entries: Vec<Entry>,
-    by_bank: HashMap<Bank, usize>,
+    by_bank: HashMap<CounterGroup, usize>,
     /// The entries that a reset of a node may touch, by side.
     by_node: HashMap<(usize, Node), Vec<usize>>,
     /// The place of each series in its entry, by entry, name and id.
@@ -155,11 +155,14 @@ impl Counters {
 
     /// The index of the line's bank, which is added if there is room.
     fn entry(&mut self, host: &str, line: &Line<'_>) -> Option<usize> {
-        let bank = Bank::new(host, line);
+        let bank = CounterGroup::new(host, line);
         if let Some(&known) = self.by_bank.get(&bank) {
             return Some(known);
         }
-        if !self.take_room(bank.pid.is_some(), 2 * (cost(&bank) + size_of::<Bank>())) {
+        if !self.take_room(
+            bank.pid.is_some(),
+            2 * (cost(&bank) + size_of::<CounterGroup>()),
+        ) {
             return None;
         }
         let (index, sides) = (self.entries.len(), self.sides.len());
@@ -224,7 +227,7 @@ impl Counters {
         let Some(&side) = self.sides.get(&Side::new(host, line, is_remote)) else {
             return;
         };
-        let target = Bank::new(host, line);
+        let target = CounterGroup::new(host, line);
         // Port 0 or 255 stands for others.
         let is_vague = |port| matches!(port, None | Some(0 | 255));
         let on_node = self.by_node.get(&(side, Node::new(line)));
@@ -249,7 +252,7 @@ impl Counters {
     }
 
     /// By host and owner, and those of one owner in the order in which they were first read.
-    pub fn sorted(&self) -> Vec<(&Bank, &Series)> {
+    pub fn sorted(&self) -> Vec<(&CounterGroup, &Series)> {
         let mut entries: Vec<_> = self.entries.iter().collect();
         entries.sort_by_key(|&entry| (entry.bank.pid.is_some(), &entry.bank));
         let all = entries.into_iter();
@@ -259,6 +262,6 @@ impl Counters {
 }
 
 /// The bytes that a row of `bank` takes, in memory and in the output.
-fn cost(bank: &Bank) -> usize {
+fn cost(bank: &CounterGroup) -> usize {
     400 + 2 * (bank.host.len() + bank.owner.len() + bank.probe.len())
 }

@@ -6,7 +6,7 @@ use std::borrow::Cow;
 
 use serde::Deserialize;
 
-use crate::{plan::Probe, runtime as trace};
+use crate::{plan::ReadPath, runtime as trace};
 
 /// A string that is borrowed from the line unless it has escapes.
 #[derive(Debug, Default, Deserialize)]
@@ -77,7 +77,7 @@ impl Line<'_> {
     }
 
     pub fn is_per_process(&self) -> bool {
-        Probe::named(&self.probe).is_some_and(Probe::is_per_process)
+        ReadPath::named(&self.probe).is_some_and(ReadPath::is_per_process)
     }
 
     pub fn counted_port(&self) -> Option<u32> {

@@ -17,12 +17,12 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 pub use self::{
-    callers::{Calls, Who},
+    callers::{CallStats, CallerKey},
     line::Line,
-    series::{Bank, Series},
+    series::{CounterGroup, Series},
     timeline::Timeline,
 };
-use crate::plan::Probe;
+use crate::plan::ReadPath;
 
 /// The owner in the one row that a caller gets for all that found no room.
 const OTHERS: &str = "(others)";
@@ -67,7 +67,7 @@ pub struct Recording {
 
 #[derive(Debug)]
 pub struct Callers {
-    all: HashMap<Who, Calls>,
+    all: HashMap<CallerKey, CallStats>,
     room: Budget,
     spare: Budget,
     left_out: u64,
@@ -98,7 +98,12 @@ impl Default for Callers {
 }
 
 impl Callers {
-    fn add<'a>(&mut self, mut who: Who, line: &Line<'_>, names: impl Iterator<Item = &'a str>) {
+    fn add<'a>(
+        &mut self,
+        mut who: CallerKey,
+        line: &Line<'_>,
+        names: impl Iterator<Item = &'a str>,
+    ) {
         let cost = 3_000 + 2 * (who.host.len() + who.caller.len() + who.owner.len());
         if !self.all.contains_key(&who) && !self.room.take(cost) {
             // One caller that sweeps a fabric must not hide the others.
@@ -120,7 +125,7 @@ impl Callers {
     }
 
     /// The busiest first.
-    pub fn sorted(&self) -> Vec<(&Who, &Calls)> {
+    pub fn sorted(&self) -> Vec<(&CallerKey, &CallStats)> {
         let mut all: Vec<_> = self.all.iter().collect();
         all.sort_by_key(|&(who, calls)| (std::cmp::Reverse(calls.calls), who));
         all
@@ -224,7 +229,7 @@ impl Summary {
             "read" => {
                 recording.reads += 1;
                 self.readers.add(
-                    Who::new(host, line),
+                    CallerKey::new(host, line),
                     line,
                     line.counters.iter().map(|value| &*value.name),
                 );
@@ -233,7 +238,7 @@ impl Summary {
             "reset" => {
                 recording.resets += 1;
                 self.resetters.add(
-                    Who::new(host, line),
+                    CallerKey::new(host, line),
                     line,
                     line.cleared.iter().flatten().map(|name| &**name),
                 );
@@ -246,7 +251,7 @@ impl Summary {
                     line.count?,
                 );
                 recording.lost = recording.lost.saturating_add(line.count?);
-                if Probe::named(&line.probe).is_none_or(Probe::has_resets) {
+                if ReadPath::named(&line.probe).is_none_or(ReadPath::has_resets) {
                     self.counters.interrupt();
                 }
             }
@@ -273,7 +278,7 @@ impl Summary {
     }
 
     /// By host and owner, and those of one owner in the order in which they were first read.
-    pub fn counters(&self) -> Vec<(&Bank, &Series)> {
+    pub fn counters(&self) -> Vec<(&CounterGroup, &Series)> {
         self.counters.sorted()
     }
 

@@ -12,7 +12,7 @@ const MOST_POINTS: usize = 160;
 
 /// What a counter belongs to.
 #[derive(Clone, Debug, Eq, Hash, JsonSchema, Ord, PartialEq, PartialOrd, Serialize)]
-pub struct Bank {
+pub struct CounterGroup {
     pub host: String,
     pub probe: String,
     /// Such as `mlx5_0/1` or `LID 7 port 1 via mlx5_0/1`; empty for perf.
@@ -27,7 +27,7 @@ pub struct Bank {
     pub(super) port: Option<u32>,
 }
 
-impl Bank {
+impl CounterGroup {
     pub fn new(host: &str, line: &Line<'_>) -> Self {
         Self {
             host: host.to_owned(),
@@ -152,13 +152,13 @@ impl Series {
     }
 
     /// What one count stands for, in bytes, where it is a measure of data.
-    pub fn bytes_per_count(&self, bank: &Bank) -> Option<u32> {
+    pub fn bytes_per_count(&self, bank: &CounterGroup) -> Option<u32> {
         (bank.probe == "mad" && matches!(self.name.as_str(), "PortXmitData" | "PortRcvData"))
             .then_some(4)
     }
 
     /// In bytes for the data counters, and otherwise in counts.
-    pub fn per_second(&self, bank: &Bank) -> Option<f64> {
+    pub fn per_second(&self, bank: &CounterGroup) -> Option<f64> {
         // A process can have several counters that a recording cannot tell apart, and a fall gives that away.
         let is_mixed = bank.pid.is_some() && self.drops > 0;
         let unit = f64::from(self.bytes_per_count(bank).unwrap_or(1));

@@ -17,7 +17,7 @@ pub struct Timeline {
 
 impl Timeline {
     pub fn add(&mut self, time_ns: u64) {
-        let stretch = time_ns / self.stretch_ns();
+        let stretch = time_ns / self.bucket_ns();
         *self.counts.entry(stretch).or_default() += 1;
         while self
             .span()
@@ -37,7 +37,7 @@ impl Timeline {
         ))
     }
 
-    pub fn stretch_ns(&self) -> u64 {
+    pub fn bucket_ns(&self) -> u64 {
         SHORTEST_NS << self.scale
     }
 
@@ -50,7 +50,7 @@ impl Timeline {
         stretches
             .map(|at| {
                 (
-                    at * self.stretch_ns(),
+                    at * self.bucket_ns(),
                     self.counts.get(&at).copied().unwrap_or(0),
                 )
             })

@@ -13,8 +13,8 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::{
+    Outcome,
     doctor::{Check, Diagnosis, PerfFeature},
-    plan::Outcome,
 };
 
 #[derive(JsonSchema, Serialize)]
@@ -100,7 +100,7 @@ fn probe_row(probe: &Outcome) -> Row {
     let hooks = probe.loads().then(|| count(probe.plan.hooks.len(), "hook"));
     let reasons = probe.findings.iter().map(ToString::to_string);
     let details: Vec<_> = hooks.into_iter().chain(reasons).collect();
-    let name = probe.plan.probe.name();
+    let name = probe.read_path.name();
     (
         probe.verdict,
         probe.verdict.name(),

@@ -2,6 +2,4 @@
 
 #[cfg(target_os = "linux")]
 pub mod doctor;
-pub mod live;
-pub mod metrics;
 pub mod summary;

@@ -9,7 +9,7 @@ use clap::{
     builder::{PossibleValuesParser, TypedValueParser},
 };
 use kcompat_check::Setting;
-use kcompat_trace::plan::{Options, Probe, Selection};
+use kcompat_trace::{Options, ReadPath, Selection};
 
 pub use self::output::{Format, Output};
 use self::output::{PAGE, PLAIN, SUMMARY, VERDICTS};
@@ -320,7 +320,7 @@ pub struct Sources {
 pub struct Probes {
     /// The read paths; each that is named must work [default: all that work]
     #[arg(long, value_delimiter = ',', value_parser = probe())]
-    probe: Vec<Probe>,
+    probe: Vec<ReadPath>,
     /// Do without fexit, at a cost to every system call
     #[arg(long)]
     no_fexit: bool,
@@ -358,9 +358,9 @@ pub enum TraceFormat {
     Jsonl,
 }
 
-fn probe() -> impl TypedValueParser<Value = Probe> {
-    PossibleValuesParser::new(Probe::ALL.map(Probe::name))
-        .try_map(|name| Probe::named(&name).ok_or("no such probe"))
+fn probe() -> impl TypedValueParser<Value = ReadPath> {
+    PossibleValuesParser::new(ReadPath::ALL.map(ReadPath::name))
+        .try_map(|name| ReadPath::named(&name).ok_or("no such probe"))
 }
 
 fn duration(text: &str) -> Result<Duration, String> {

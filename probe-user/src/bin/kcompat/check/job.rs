@@ -5,7 +5,7 @@ use kcompat_check::{Policy, program::Object};
 use kcompat_compare::lock::{self, Lock};
 use kcompat_kernel::Kernel;
 use kcompat_report::{BUILTIN, CheckResult, Verdict};
-use kcompat_trace::plan::{self, Probe, Selection};
+use kcompat_trace::{ReadPath, Selection};
 
 /// All that one run checks on each kernel.
 #[derive(Default)]
@@ -28,7 +28,7 @@ impl Job {
         let probes = self
             .builtin
             .iter()
-            .flat_map(|selection| plan::check(kernel, selection));
+            .flat_map(|selection| kcompat_trace::check(kernel, selection));
         all.extend(probes.map(|outcome| CheckResult::from(&outcome)));
         self.policy.apply(kernel, &mut all);
         // Once it is known to fail, more evidence would change nothing.
@@ -50,7 +50,7 @@ impl Job {
         let pins = (self.lock.iter())
             .flat_map(|lock| (lock.pins.iter()).map(|pin| (lock.name.as_str(), pin.name.clone())));
         let probes = (self.builtin.iter())
-            .flat_map(|_| Probe::ALL.map(|probe| (BUILTIN, probe.name().to_owned())));
+            .flat_map(|_| ReadPath::ALL.map(|probe| (BUILTIN, probe.name().to_owned())));
         programs.chain(pins).chain(probes)
     }
 }

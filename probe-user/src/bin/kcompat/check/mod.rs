@@ -9,7 +9,7 @@ use kcompat_check::{Inputs, Rule, program::Object};
 use kcompat_compare::lock::Lock;
 use kcompat_kernel::Kernel;
 use kcompat_report::{CheckResult, Code, Verdict, verdicts::View};
-use kcompat_trace::plan::Selection;
+use kcompat_trace::Selection;
 use rayon::prelude::*;
 
 use self::job::Job;

@@ -11,7 +11,11 @@ use std::{
 };
 
 use anyhow::{Result, ensure};
-use kcompat_trace::runtime::{self as trace, End, Filter, Record, Settings, Tracer};
+use kcompat_trace::{
+    live::table,
+    recording::{End, Filter, Record},
+    runtime::{self, Settings, Tracer},
+};
 
 use self::{child::Child, signals::Signals, sink::Sink};
 use crate::{
@@ -22,8 +26,8 @@ use crate::{
 
 /// Traces, and gives the exit status.
 pub fn run(args: &Trace) -> Result<u8> {
-    trace::require_privileges()?;
-    trace::require_no_lockdown()?;
+    runtime::require_privileges()?;
+    runtime::require_no_lockdown()?;
     sink::ensure_file_is_free(args)?;
 
     let listener = args.metrics.as_deref().map(server::listen).transpose()?;
@@ -40,7 +44,7 @@ pub fn run(args: &Trace) -> Result<u8> {
         count: args.count,
     })?;
     let mut sink = Sink::open(args)?;
-    let announcement = kcompat_trace::view::live::announcement(&start);
+    let announcement = table::announcement(&start);
     sink.write(&Record::Start(start))?;
     if let Some((listener, metrics)) = listener.zip(sink.exposition()) {
         console::note(&format!(
@@ -81,7 +85,7 @@ pub fn run(args: &Trace) -> Result<u8> {
     }
 
     let end = recorded?;
-    console::status(&kcompat_trace::view::live::summary(&end));
+    console::status(&table::summary(&end));
     ensure!(
         !(args.fail_on_loss && end.lost > 0),
         "reads were lost; if the cause is ring-full, raise --ring-kib or narrow the trace with a filter"

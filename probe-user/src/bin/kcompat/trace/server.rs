@@ -10,7 +10,7 @@ use std::{
 };
 
 use anyhow::{Context as _, Result};
-use kcompat_trace::view::metrics::{CONTENT_TYPE, Exposition};
+use kcompat_trace::live::metrics::{CONTENT_TYPE, Exposition};
 
 /// One more client ends the connection that is the oldest.
 const MOST_CLIENTS: usize = 16;
@@ -71,7 +71,7 @@ fn answer(mut stream: &TcpStream, metrics: &Exposition) -> Result<()> {
 
 #[cfg(test)]
 mod tests {
-    use kcompat_trace::view::metrics::Metrics;
+    use kcompat_trace::live::metrics::Metrics;
 
     use super::*;
 

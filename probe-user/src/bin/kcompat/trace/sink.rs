@@ -8,8 +8,11 @@ use std::{
 
 use anyhow::{Context as _, Result, ensure};
 use kcompat_trace::{
-    runtime::Record,
-    view::metrics::{Exposition, Metrics},
+    live::{
+        metrics::{Exposition, Metrics},
+        table,
+    },
+    recording::Record,
 };
 
 use crate::{
@@ -81,7 +84,7 @@ impl Sink {
     }
 
     pub fn write(&mut self, record: &Record) -> Result<()> {
-        for note in kcompat_trace::view::live::notes(record) {
+        for note in table::notes(record) {
             console::note(&note);
         }
         if let Some(metrics) = &mut self.metrics {
@@ -92,15 +95,13 @@ impl Sink {
             self.stdout.as_ref().map(|(format, _)| *format),
         );
         if self.recording.is_some() || printed == Some(TraceFormat::Jsonl) {
-            kcompat_trace::view::live::json_line(record, &mut line)?;
+            table::json_line(record, &mut line)?;
         }
         if let Some((path, file)) = &mut self.recording {
             file.write_all(&line).with_context(|| cannot_write(path))?;
         }
         if printed == Some(TraceFormat::Text) {
-            line = kcompat_trace::view::live::table_line(record)
-                .unwrap_or_default()
-                .into_bytes();
+            line = table::table_line(record).unwrap_or_default().into_bytes();
         }
         let written = self.on_stdout(|stdout| stdout.write_all(&line));
         self.line = line;

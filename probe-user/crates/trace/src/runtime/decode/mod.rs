@@ -11,12 +11,12 @@ mod uverbs;
 
 use anyhow::{Context as _, Result, bail};
 use bytemuck::Pod;
-use kcompat_ebpf::{Call, Part, state, tag};
+use kcompat_ebpf::{Call, Payload, state, tag};
 use nix::errno::Errno;
 
 use self::{devices::Devices, parts::Parts, perf_names::EventNames};
 use super::{Read, clock::Clock};
-use crate::plan::Probe;
+use crate::plan::ReadPath;
 
 /// What one record of the ring came to.
 #[derive(Debug)]
@@ -32,7 +32,7 @@ pub enum Decoded {
 /// Joins each call of one probe with its parts.
 #[derive(Debug)]
 pub struct Decoder {
-    probe: Probe,
+    probe: ReadPath,
     clock: Clock,
     /// The program filters only the devices that it can name.
     wanted_devices: Vec<String>,
@@ -42,7 +42,7 @@ pub struct Decoder {
 }
 
 impl Decoder {
-    pub fn new(probe: Probe, clock: Clock, wanted_devices: Vec<String>) -> Self {
+    pub fn new(probe: ReadPath, clock: Clock, wanted_devices: Vec<String>) -> Self {
         Self {
             probe,
             clock,
@@ -56,7 +56,7 @@ impl Decoder {
     pub fn decode(&mut self, record: &[u8]) -> Result<Decoded> {
         match take::<u32>(record)?.0 {
             tag::VALUES | tag::NAMES => {
-                let (part, rest) = take::<Part>(record)?;
+                let (part, rest) = take::<Payload>(record)?;
                 let bytes = rest.get(..part.len as usize).context(SHORT)?;
                 self.parts.hold(&part, bytes);
                 Ok(Decoded::Reads(Vec::new()))
@@ -111,7 +111,7 @@ impl Decoder {
         for tag in [tag::VALUES, tag::NAMES] {
             let (thread, start_ns) = (call.thread, call.start_ns);
             self.parts.hold(
-                &Part {
+                &Payload {
                     tag,
                     len: 0,
                     thread,
@@ -146,7 +146,7 @@ impl Decoder {
     /// Ids are only unique to a sender, so the LID has to agree as well.
     fn is_echo(&mut self, call: &Call) -> bool {
         let sender = self.devices.file(call.device_number).cloned();
-        call.state & state::ECHO != 0
+        call.state & state::LOCAL_SENDER != 0
             && sender
                 .is_some_and(|file| file.has_lid(call.mad.lid) && self.wants(Some(&file.device)))
     }
@@ -192,11 +192,11 @@ mod tests {
     use super::*;
 
     fn decoder() -> Decoder {
-        Decoder::new(Probe::Uverbs, Clock::default(), Vec::new())
+        Decoder::new(ReadPath::Uverbs, Clock::default(), Vec::new())
     }
 
     fn values(thread: u64, start_ns: u64, values: &[u64]) -> Vec<u8> {
-        let header = Part {
+        let header = Payload {
             tag: tag::VALUES,
             len: size_of_val(values) as u32,
             thread,

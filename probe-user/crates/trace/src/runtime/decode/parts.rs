@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use kcompat_ebpf::{Call, Part, tag};
+use kcompat_ebpf::{Call, Payload, tag};
 
 /// Parts whose call found the ring full are never claimed. Dropping the oldest bounds them.
 const MAX_BYTES: usize = 32 << 20;
@@ -30,7 +30,7 @@ pub struct Parts {
 }
 
 impl Parts {
-    pub fn hold(&mut self, part: &Part, bytes: &[u8]) {
+    pub fn hold(&mut self, part: &Payload, bytes: &[u8]) {
         while self.weight > MAX_BYTES
             && let Some((_, oldest)) = self.held.pop_first()
         {
@@ -70,7 +70,7 @@ mod tests {
     fn unclaimed_parts_are_bounded_and_the_newest_stay() {
         let mut parts = Parts::default();
         for start_ns in 0..2000 {
-            let part = Part {
+            let part = Payload {
                 tag: tag::VALUES,
                 len: 0,
                 thread: 1,

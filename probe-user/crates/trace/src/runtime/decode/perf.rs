@@ -58,12 +58,12 @@ fn scale(value: u64, enabled: u64, running: u64) -> Option<u64> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::plan::Probe;
+    use crate::plan::ReadPath;
 
     fn counters(format: u64, words: &[u64], names: &[&str]) -> Option<Vec<Counter>> {
         let names = names.iter().map(|&name| name.to_owned()).collect();
         let bytes = bytemuck::cast_slice(words);
-        Some(decode(Read::new(Probe::Perf, 0), format, bytes, names)?.counters)
+        Some(decode(Read::new(ReadPath::Perf, 0), format, bytes, names)?.counters)
     }
 
     #[test]

@@ -32,7 +32,7 @@ mod tests {
     use bytemuck::{Zeroable as _, bytes_of};
 
     use super::*;
-    use crate::plan::Probe;
+    use crate::plan::ReadPath;
 
     fn read(content: &str, result: i32) -> Read {
         let mut file = SysfsFile::zeroed();
@@ -43,7 +43,7 @@ mod tests {
             result,
             ..Call::zeroed()
         };
-        decode(Read::new(Probe::Mad, 0), &call, Some(bytes_of(&file))).unwrap()
+        decode(Read::new(ReadPath::Mad, 0), &call, Some(bytes_of(&file))).unwrap()
     }
 
     #[test]

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use crate::summary::{Bank, Callers, Calls, Recording, Summary, Who};
+use crate::summary::{CallStats, CallerKey, Callers, CounterGroup, Recording, Summary};
 
 #[derive(JsonSchema, Serialize)]
 pub struct Body<'a> {
@@ -19,9 +19,9 @@ pub struct Body<'a> {
 #[derive(JsonSchema, Serialize)]
 struct Caller<'a> {
     #[serde(flatten)]
-    who: &'a Who,
+    who: &'a CallerKey,
     #[serde(flatten)]
-    calls: &'a Calls,
+    calls: &'a CallStats,
     /// From the first call to the last; null for a single one.
     per_second: Option<f64>,
 }
@@ -37,7 +37,7 @@ struct Loss<'a> {
 #[derive(JsonSchema, Serialize)]
 struct Counter<'a> {
     #[serde(flatten)]
-    bank: &'a Bank,
+    bank: &'a CounterGroup,
     name: &'a str,
     /// A perf event's id, or the counter's place among its namesakes in one read.
     id: Option<u64>,

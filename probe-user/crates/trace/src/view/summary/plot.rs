@@ -21,7 +21,7 @@ pub fn all(page: &mut Html, summary: &Summary) {
         "Times are UTC. A dashed line is a reset.",
     );
     page.open("div", "plots");
-    let stretch = tables::duration(summary.timeline.stretch_ns());
+    let stretch = tables::duration(summary.timeline.bucket_ns());
     draw(
         page,
         "All calls",

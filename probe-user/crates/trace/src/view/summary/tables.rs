@@ -4,7 +4,7 @@ use std::time::{Duration, SystemTime};
 
 use kcompat_report::words::{count, join_limited};
 
-use crate::summary::{Bank, Calls, Series, Summary, Who};
+use crate::summary::{CallStats, CallerKey, CounterGroup, Series, Summary};
 
 pub const COUNTERS: &str = "Counters";
 
@@ -119,7 +119,7 @@ fn table<const N: usize>(
     }
 }
 
-fn caller(who: &Who, calls: &Calls) -> [String; 7] {
+fn caller(who: &CallerKey, calls: &CallStats) -> [String; 7] {
     let pids: Vec<_> = calls.pids.iter().take(2).map(u32::to_string).collect();
     let errors: Vec<_> = calls
         .errors
@@ -139,7 +139,7 @@ fn caller(who: &Who, calls: &Calls) -> [String; 7] {
     ]
 }
 
-fn names(calls: &Calls, most: usize) -> String {
+fn names(calls: &CallStats, most: usize) -> String {
     join_limited(
         &calls.counters.iter().cloned().collect::<Vec<_>>(),
         most,
@@ -147,7 +147,7 @@ fn names(calls: &Calls, most: usize) -> String {
     )
 }
 
-fn resetter((who, calls): (&Who, &Calls)) -> [String; 9] {
+fn resetter((who, calls): (&CallerKey, &CallStats)) -> [String; 9] {
     let [host, name, pids, path, owner, times, errors] = caller(who, calls);
     [
         host,
@@ -162,7 +162,7 @@ fn resetter((who, calls): (&Who, &Calls)) -> [String; 9] {
     ]
 }
 
-fn reader((who, calls): (&Who, &Calls)) -> [String; 11] {
+fn reader((who, calls): (&CallerKey, &CallStats)) -> [String; 11] {
     let [host, name, pids, path, owner, times, errors] = caller(who, calls);
     let [median, slow] = calls
         .durations
@@ -185,7 +185,7 @@ fn reader((who, calls): (&Who, &Calls)) -> [String; 11] {
 }
 
 /// Whose counter it is, and its name.
-pub fn title(bank: &Bank, series: &Series) -> [String; 2] {
+pub fn title(bank: &CounterGroup, series: &Series) -> [String; 2] {
     let process = bank
         .pid
         .map(|pid| format!(" pid {pid}"))
@@ -202,7 +202,7 @@ pub fn title(bank: &Bank, series: &Series) -> [String; 2] {
     ]
 }
 
-pub fn rate(bank: &Bank, series: &Series) -> String {
+pub fn rate(bank: &CounterGroup, series: &Series) -> String {
     let unit = if series.bytes_per_count(bank).is_some() {
         " bytes/s"
     } else {
@@ -214,7 +214,7 @@ pub fn rate(bank: &Bank, series: &Series) -> String {
         .unwrap_or_default()
 }
 
-fn counter((bank, series): (&Bank, &Series)) -> [String; 8] {
+fn counter((bank, series): (&CounterGroup, &Series)) -> [String; 8] {
     let [owner, name] = title(bank, series);
     let notes = [
         series.is_saturated.then(|| "saturated".to_owned()),

@@ -10,9 +10,9 @@ use prometheus::{
     core::Collector,
 };
 
-use super::live::word;
+use super::table::word;
 use crate::{
-    plan::{Hook, Probe},
+    plan::{Hook, ReadPath},
     runtime::{self as trace, Cause, Read, Record},
 };
 
@@ -173,7 +173,7 @@ impl Metrics {
             registry,
         };
         // An alert on an increase misses a series that begins above zero.
-        for probe in Probe::ALL {
+        for probe in ReadPath::ALL {
             metrics.hooks.with_label_values(&[probe.name()]);
             for cause in Cause::ALL {
                 metrics

@@ -7,7 +7,7 @@ use kcompat_report::{Finding, text::escape_controls, words::count};
 use serde::Serialize;
 
 use crate::{
-    plan::{Hook, Probe},
+    plan::{Hook, ReadPath},
     runtime::{Counter, End, Read, Record, Skip, Start},
 };
 
@@ -54,7 +54,7 @@ pub fn notes(record: &Record) -> Vec<String> {
         let reasons: Vec<_> = skip.findings.iter().map(Finding::to_string).collect();
         format!("skipping {}: {}", skip.probe.name(), reasons.join("\n"))
     };
-    let changed = |probe: Probe, verb: &str, hooks: &[Hook]| {
+    let changed = |probe: ReadPath, verb: &str, hooks: &[Hook]| {
         format!("{}: {verb} {}", probe.name(), count(hooks.len(), "hook"))
     };
     let (mut notes, warnings) = match record {
@@ -124,7 +124,7 @@ fn values(read: &Read) -> String {
     let shown = |counter: &Counter| {
         let mark = if counter.saturated { "(saturated)" } else { "" };
         match (read.probe, counter.slot) {
-            (Probe::Uverbs, None) => counter.value.to_string(),
+            (ReadPath::Uverbs, None) => counter.value.to_string(),
             _ => format!("{}={}{mark}", counter.name, counter.value),
         }
     };

@@ -4,7 +4,7 @@ use kcompat_report::Finding;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use crate::plan::{Hook, Offset, Probe};
+use crate::plan::{Hook, Offset, ReadPath};
 
 /// The version of the format.
 pub const SCHEMA: u32 = 1;
@@ -57,7 +57,7 @@ pub struct Filter {
 /// The fields up to `counters` are always there. The others are there where they apply.
 #[derive(Clone, Debug, JsonSchema, Serialize)]
 pub struct Read {
-    pub probe: Probe,
+    pub probe: ReadPath,
     /// When the call began: Unix time, advanced by the monotonic clock.
     pub time_ns: u64,
     /// Null for a request from the wire.
@@ -139,7 +139,7 @@ pub fn counted_port(local: Option<u32>, selected: Option<u32>, is_remote: bool) 
 
 impl Read {
     /// A read of which nothing more is known.
-    pub fn new(probe: Probe, time_ns: u64) -> Self {
+    pub fn new(probe: ReadPath, time_ns: u64) -> Self {
         Self {
             probe,
             time_ns,
@@ -223,7 +223,7 @@ impl Counter {
 /// Reads that happened and are not in the recording.
 #[derive(Clone, Debug, JsonSchema, Serialize)]
 pub struct Lost {
-    pub probe: Probe,
+    pub probe: ReadPath,
     /// When the loss was noticed.
     pub time_ns: u64,
     pub count: u64,
@@ -258,7 +258,7 @@ impl Cause {
 /// Hooks that were attached after the start. Reads through them before this time were not seen.
 #[derive(Clone, Debug, JsonSchema, Serialize)]
 pub struct Attach {
-    pub probe: Probe,
+    pub probe: ReadPath,
     pub time_ns: u64,
     pub hooks: Vec<Hook>,
     pub offsets: Vec<Offset>,
@@ -268,7 +268,7 @@ pub struct Attach {
 /// Hooks that were taken off, because a module has gone.
 #[derive(Clone, Debug, JsonSchema, Serialize)]
 pub struct Detach {
-    pub probe: Probe,
+    pub probe: ReadPath,
     pub time_ns: u64,
     pub hooks: Vec<Hook>,
 }
@@ -276,7 +276,7 @@ pub struct Detach {
 /// Why a probe, or a part of it, does not run.
 #[derive(Clone, Debug, JsonSchema, Serialize)]
 pub struct Skip {
-    pub probe: Probe,
+    pub probe: ReadPath,
     pub time_ns: u64,
     pub findings: Vec<Finding>,
 }

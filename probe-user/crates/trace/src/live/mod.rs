@@ -1,0 +1,4 @@
+//! Views of a running trace: a table on the terminal, and Prometheus metrics.
+
+pub mod metrics;
+pub mod table;

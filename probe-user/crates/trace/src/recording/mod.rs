@@ -1,0 +1,5 @@
+//! The recording format.
+
+mod record;
+
+pub use self::record::*;
