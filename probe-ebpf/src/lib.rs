@@ -1,6 +1,6 @@
-//! What kcompat's eBPF program and its loader both have to agree on.
+//! The types and constants that kcompat's eBPF programs share with user space.
 //!
-//! Every type is `repr(C)` and free of padding, which deriving [`Pod`] proves.
+//! Every struct is `repr(C)` and free of padding, which deriving [`Pod`] proves.
 #![no_std]
 
 use bytemuck::{Pod, Zeroable};
@@ -9,9 +9,9 @@ use bytemuck::{Pod, Zeroable};
 pub const COMM_LEN: usize = 16;
 /// The length of an RDMA device's name, with its terminator (`IB_DEVICE_NAME_MAX`).
 pub const DEVICE_NAME_LEN: usize = 64;
-/// The most bytes in a [`Part`]. A uverbs buffer's length is a `u16`, and all others are shorter.
-pub const MAX_PART_BYTES: usize = 65_528;
-/// How many calls of one probe can be under way at once.
+/// The maximum length of a [`Payload`]. A uverbs buffer's length is a `u16`; others are shorter.
+pub const MAX_PAYLOAD_BYTES: usize = 65_528;
+/// The maximum number of calls in flight on one read path.
 pub const MAX_CALLS: u32 = 16_384;
 /// The value of an offset that the plan did not resolve.
 pub const NO_OFFSET: u32 = u32::MAX;
@@ -30,9 +30,9 @@ pub mod filter {
 
 /// The first `u32` of each ring-buffer record, and what [`Call::object`] is for each kind of call.
 pub mod tag {
-    /// A [`Part`](super::Part): what the reader gets, in its read path's own format.
+    /// A [`Payload`](super::Payload) with the counter values, in the read path's own format.
     pub const VALUES: u32 = 1;
-    /// A [`Part`](super::Part): what the values are of. Several are joined in order.
+    /// A [`Payload`](super::Payload) that identifies the counters. Several are concatenated.
     pub const NAMES: u32 = 2;
     /// `ibv_read_counters`; the request's user address.
     pub const UVERBS: u32 = 3;
@@ -48,7 +48,7 @@ pub mod tag {
     pub const MAD_UMAD: u32 = 8;
     /// A request from the wire.
     pub const MAD_WIRE: u32 = 9;
-    /// No call: a umad client closed this `file` while some request had no answer.
+    /// Not a call: a umad client closed this `file` while some request was pending.
     pub const UMAD_CLOSED: u32 = 10;
     /// A read of a perf event; the `perf_event`.
     pub const PERF: u32 = 11;
@@ -60,19 +60,19 @@ pub mod state {
     pub const WANTED: u32 = 1 << 0;
     /// It is not known yet whether the call reads counters.
     pub const UNIDENTIFIED: u32 = 1 << 1;
-    /// The call's values are in the ring.
+    /// The call's values are in the ring buffer.
     pub const VALUES_SENT: u32 = 1 << 2;
-    /// The ring had no room for a part of the call.
-    pub const PART_DROPPED: u32 = 1 << 3;
+    /// The ring buffer had no room for one of the call's payloads.
+    pub const PAYLOAD_DROPPED: u32 = 1 << 3;
     /// [`Call::detail`](super::Call::detail) is set.
     pub const HAS_DETAIL: u32 = 1 << 4;
-    /// The place of the values has been passed, and they are not looked for again.
+    /// The hook that captures the values has run, and must not capture again.
     pub const CAPTURED: u32 = 1 << 5;
-    /// The umad request is in the table of those that wait for an answer.
-    pub const FILED: u32 = 1 << 6;
-    /// A umad client of this machine, on the device file [`Call::device_number`](super::Call),
-    /// waits for the answer to a request with this one's id.
-    pub const ECHO: u32 = 1 << 7;
+    /// The umad request is in `REQUESTS`, waiting for its response.
+    pub const PENDING: u32 = 1 << 6;
+    /// A local umad client, on the device file [`Call::device_number`](super::Call), is waiting
+    /// for the response to a request with the same transaction id.
+    pub const LOCAL_SENDER: u32 = 1 << 7;
 }
 
 /// Why the program could not record a call. It indexes [`Control::lost`].
@@ -80,9 +80,9 @@ pub mod state {
 pub enum Loss {
     /// The ring buffer had no room.
     RingFull,
-    /// A call's entry was not seen, or did not fit in the table of calls.
+    /// The entry hook did not run, or `CALLS` was full.
     StartMissed,
-    /// A thread began a call while its last one had not been seen to return.
+    /// A thread began a call before the return of its previous call was seen.
     EndMissed,
     /// A call succeeded, but its values were not seen.
     ValuesMissed,
@@ -98,29 +98,29 @@ impl Loss {
     ];
 }
 
-/// The one value of the `CONTROL` map.
+/// The only value of the `CONTROL` map.
 ///
-/// The loader maps it into memory. Reading it through `bpf(2)` would switch kprobes off on that
-/// CPU for the length of the call, and so lose the very events that it counts.
+/// User space maps it into memory. Reading it through `bpf(2)` would disable kprobes on that CPU
+/// during the system call, and so lose events.
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
 pub struct Control {
-    /// Nonzero while calls that begin are to be recorded.
+    /// Nonzero while new calls are recorded.
     pub armed: u64,
-    /// How many entries `CALLS` has. While it is zero, hooks on busy functions leave at once.
+    /// The number of entries in `CALLS`. While it is zero, hooks on hot functions return early.
     pub calls: u64,
-    /// How many entries `REQUESTS` has.
+    /// The number of entries in `REQUESTS`.
     pub requests: u64,
-    /// How many calls of umad clients were not seen to return, and so may have taken an answer.
-    pub unseen_answers: u64,
-    /// How many calls were lost, by [`Loss`].
+    /// The number of umad calls whose return was missed. Each may have consumed a response.
+    pub missed_umad_returns: u64,
+    /// The number of lost calls, indexed by [`Loss`].
     pub lost: [u64; Loss::ALL.len()],
     /// The offsets named in [`LATE_OFFSETS`].
     pub late_offsets: [u64; LATE_OFFSETS.len()],
 }
 
-/// The offsets into a module that may load after the program, when its globals are frozen. The
-/// loader sets them before it attaches the hook that reads them.
+/// Offsets into the structs of a module that may load after the program's globals are frozen.
+/// User space sets them before it attaches the hook that reads them.
 pub const LATE_OFFSETS: [&str; 2] = ["MLX5_DESCRIPTIONS", "MLX5_DESCRIPTION_COUNT"];
 
 /// One call: the state kept for its thread while it runs, and the record sent when it returns.
@@ -131,33 +131,33 @@ pub struct Call {
     pub tag: u32,
     /// Bits of [`state`].
     pub state: u32,
-    /// The process in the high half and the thread in the low, in the initial pid namespace.
+    /// The result of `bpf_get_current_pid_tgid`, which is in the initial pid namespace.
     pub thread: u64,
     /// When the call began, on the monotonic clock.
     pub start_ns: u64,
-    /// When it returned.
+    /// When the call returned.
     pub end_ns: u64,
     /// The caller's cgroup v2 id.
     pub cgroup_id: u64,
-    /// What is being read; see [`tag`].
+    /// The address of the object being read; see [`tag`].
     pub object: u64,
-    /// Where the values will be.
+    /// The address of the buffer that receives the values.
     pub buffer: u64,
     /// The uverbs flags, whether a hardware statistic was cached, or perf's `read_format`.
     pub detail: u64,
-    /// What the read path keeps between its hooks. It means nothing to the loader.
-    pub notes: [u64; 3],
+    /// State that the read path keeps between its hooks. User space ignores it.
+    pub scratch: [u64; 3],
     /// The PMA request, as far as it is known.
     pub mad: MadRequest,
-    /// A negative errno, or else what the call returned.
+    /// The call's return value, or a negative errno.
     pub result: i32,
     /// The device file's number, in the kernel's own encoding; zero if there is none.
     pub device_number: u32,
-    /// The port; zero if there is none, or a [`Part`] tells.
+    /// The port; zero if there is none, or if a [`Payload`] holds it.
     pub port: u64,
     /// The calling thread's name.
     pub comm: [u8; COMM_LEN],
-    /// The device's name; empty if nothing at hand leads to it.
+    /// The device's name; empty if the hook cannot reach it.
     pub device: [u8; DEVICE_NAME_LEN],
 }
 
@@ -173,7 +173,7 @@ pub struct MadRequest {
     pub select: u16,
     /// [`Self::PORT_COUNTERS`] or [`Self::EXTENDED`].
     pub attribute: u16,
-    /// The LID of the other side.
+    /// The peer's LID.
     pub lid: u16,
     /// [`Self::GET`] or [`Self::SET`].
     pub method: u8,
@@ -192,7 +192,7 @@ impl MadRequest {
     pub const EXTENDED: u16 = 0x1d;
 }
 
-/// The key of `REQUESTS`, the umad requests that wait for their answers.
+/// The key of `REQUESTS`, the map of pending umad requests.
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
 pub struct RequestKey {
@@ -202,36 +202,36 @@ pub struct RequestKey {
     pub id: u64,
 }
 
-/// Announces bytes that belong to the [`Call`] with the same `thread` and `start_ns`.
+/// The header of bytes that belong to the [`Call`] with the same `thread` and `start_ns`.
 ///
-/// They go into the ring while the kernel's buffer is alive, before the call's result is known.
-/// That keeps up to 64 KiB for each sleeping reader out of the table of calls.
+/// The bytes are sent while the kernel's buffer is alive, before the call's result is known. That
+/// keeps up to 64 KiB for each sleeping reader out of `CALLS`.
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
-pub struct Part {
+pub struct Payload {
     /// [`tag::VALUES`] or [`tag::NAMES`].
     pub tag: u32,
-    /// How many of the bytes that follow count. The rest of the record is filler.
+    /// The number of valid bytes after the header. The rest of the record is padding.
     pub len: u32,
-    /// As [`Call::thread`].
+    /// The call's [`Call::thread`].
     pub thread: u64,
-    /// As [`Call::start_ns`].
+    /// The call's [`Call::start_ns`].
     pub start_ns: u64,
 }
 
-/// The values of a read through sysfs. Each field ends at its first zero byte.
+/// The [`tag::VALUES`] payload of a sysfs read. Each field is NUL-terminated.
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
 pub struct SysfsFile {
     /// The file's name.
     pub name: [u8; 128],
-    /// The name of the port's folder; empty for a file of the device itself.
+    /// The name of the port's directory; empty for a file of the device itself.
     pub port: [u8; 8],
-    /// What the file holds.
+    /// The file's content.
     pub text: [u8; 32],
 }
 
-/// The names of a perf read have one of these for each event: fields of its `perf_event_attr`.
+/// Fields of a `perf_event_attr`. A perf read's [`tag::NAMES`] payload has one for each event.
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
 pub struct PerfEvent {
@@ -241,6 +241,6 @@ pub struct PerfEvent {
     pub flags: u32,
     /// `config`.
     pub config: u64,
-    /// The `type` of the PMU that counts it, which for a generic event is not in the attributes.
+    /// The `type` of the PMU that counts the event. A generic event's attributes do not say.
     pub owner: u64,
 }

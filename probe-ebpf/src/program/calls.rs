@@ -1,4 +1,4 @@
-//! The calls that have begun and not returned, by thread.
+//! The calls in flight, by thread.
 
 use aya_ebpf::{
     helpers::{bpf_get_current_cgroup_id, bpf_get_current_pid_tgid, bpf_ktime_get_ns, generated},
@@ -17,7 +17,7 @@ use crate::{
 #[map]
 static CALLS: HashMap<u64, Call> = HashMap::with_max_entries(MAX_CALLS, 0);
 
-/// A call that this thread begins now.
+/// Returns a call that the current thread begins now.
 #[inline(always)]
 pub fn begin(tag: u32, object: u64) -> Call {
     let mut call = Call::zeroed();
@@ -25,7 +25,7 @@ pub fn begin(tag: u32, object: u64) -> Call {
     call
 }
 
-/// As [`begin`], in a zeroed `call`. It spares the stack a copy, of which there is room for only one.
+/// Like [`begin`], in place in a zeroed `call`. The eBPF stack has room for only one [`Call`].
 #[inline(always)]
 pub fn begin_in(call: &mut Call, tag: u32, object: u64) {
     call.tag = tag;
@@ -42,7 +42,7 @@ pub fn begin_in(call: &mut Call, tag: u32, object: u64) {
     }
 }
 
-/// Names the call's device after the string at `name`, and applies the filter of devices.
+/// Sets the call's device name from the kernel string at `name`, and applies `--device`.
 #[inline(always)]
 pub fn name_device(call: &mut Call, name: u64) {
     memory::kernel_string(name, &mut call.device);
@@ -51,7 +51,7 @@ pub fn name_device(call: &mut Call, name: u64) {
     }
 }
 
-/// As [`name_device`], after an `ib_device`.
+/// Like [`name_device`], from the `ib_device` at `device`.
 #[inline(always)]
 pub fn set_device(call: &mut Call, device: u64) {
     if let Some(name) = memory::address(device, &IB_DEVICE_NAME) {
@@ -65,7 +65,7 @@ pub fn is_wanted(call: &Call) -> bool {
     call.state & (state::WANTED | state::UNIDENTIFIED) == state::WANTED
 }
 
-/// Notes `call` for its thread, and says whether the table had room.
+/// Stores `call` under its thread. Returns whether the map had room.
 #[inline(always)]
 pub fn try_open(call: &Call) -> bool {
     abandon();
@@ -76,7 +76,7 @@ pub fn try_open(call: &Call) -> bool {
     is_open
 }
 
-/// Notes `call` for its thread, or else counts it as lost.
+/// Stores `call` under its thread, or counts it as lost.
 #[inline(always)]
 pub fn open(call: &Call) {
     if !try_open(call) && is_wanted(call) {
@@ -84,7 +84,7 @@ pub fn open(call: &Call) {
     }
 }
 
-/// This thread's call.
+/// Returns the current thread's call.
 #[inline(always)]
 pub fn current() -> Option<&'static mut Call> {
     if control::CALLS.get() == 0 {
@@ -96,13 +96,13 @@ pub fn current() -> Option<&'static mut Call> {
     Some(unsafe { &mut *call })
 }
 
-/// This thread's call, if it is of that kind.
+/// Returns the current thread's call if it has this tag.
 #[inline(always)]
 pub fn current_of(tag: u32) -> Option<&'static mut Call> {
     current().filter(|call| call.tag == tag)
 }
 
-/// Forgets this thread's call.
+/// Removes the current thread's call.
 #[inline(always)]
 pub fn close() {
     if CALLS.remove(bpf_get_current_pid_tgid()).is_ok() {
@@ -110,24 +110,24 @@ pub fn close() {
     }
 }
 
-/// Drops what is left of a call whose return was missed, before another call could complete it.
+/// Removes a call whose return was missed, so that a later return does not complete it.
 #[inline(always)]
 pub fn abandon() {
     if let Some(stale) = current() {
-        // A request that was filed is still on its way to being recorded.
-        if is_wanted(stale) && stale.state & state::FILED == 0 {
+        // A pending request is recorded when its response arrives.
+        if is_wanted(stale) && stale.state & state::PENDING == 0 {
             control::count(Loss::EndMissed);
         } else if stale.tag == tag::MAD_UMAD {
-            control::UNSEEN_ANSWERS.add(1);
+            control::MISSED_UMAD_RETURNS.add(1);
         }
         close();
     }
 }
 
-/// Sends `call` as having returned `result` now.
+/// Sends `call` with this result and the current time as its end.
 #[inline(always)]
 pub fn send(call: &mut Call, result: i64) -> Result<(), Loss> {
-    if call.state & state::PART_DROPPED != 0 {
+    if call.state & state::PAYLOAD_DROPPED != 0 {
         return Err(Loss::RingFull);
     }
     if result >= 0 && call.state & state::VALUES_SENT == 0 {
@@ -139,11 +139,11 @@ pub fn send(call: &mut Call, result: i64) -> Result<(), Loss> {
     output::send_call(call)
 }
 
-/// Sends `call` if it is wanted, or else counts it as lost.
+/// Sends `call` if it is wanted, and counts it as lost if that fails.
 #[inline(always)]
 pub fn report(call: &mut Call, result: i64) {
     if is_wanted(call) {
-        // A constant each, because the verifier follows no computed index into the counters.
+        // Constant indices, because the verifier rejects a computed index into the counters.
         match send(call, result) {
             Ok(()) => {}
             Err(Loss::RingFull) => control::count(Loss::RingFull),
@@ -152,7 +152,7 @@ pub fn report(call: &mut Call, result: i64) {
     }
 }
 
-/// Reports this thread's call, and forgets it.
+/// Reports the current thread's call and removes it.
 #[inline(always)]
 pub fn finish(call: &mut Call, result: i64) {
     report(call, result);

@@ -1,4 +1,4 @@
-//! The switch and the counters that the loader shares with the program.
+//! The `CONTROL` map: the on/off switch and the counters that are shared with user space.
 
 use core::{
     intrinsics::{AtomicOrdering, atomic_xadd},
@@ -18,7 +18,7 @@ pub struct Word(usize);
 pub const ARMED: Word = Word(offset_of!(Control, armed));
 pub const CALLS: Word = Word(offset_of!(Control, calls));
 pub const REQUESTS: Word = Word(offset_of!(Control, requests));
-pub const UNSEEN_ANSWERS: Word = Word(offset_of!(Control, unseen_answers));
+pub const MISSED_UMAD_RETURNS: Word = Word(offset_of!(Control, missed_umad_returns));
 pub const MLX5_DESCRIPTIONS: Word = Word(offset_of!(Control, late_offsets));
 pub const MLX5_DESCRIPTION_COUNT: Word = Word(MLX5_DESCRIPTIONS.0 + size_of::<u64>());
 
@@ -44,7 +44,8 @@ impl Word {
     }
 }
 
-/// Adds atomically. The old value is dropped, which gives the one form that kernels before 5.12 accept.
+/// Adds atomically. The old value is dropped, which gives the one form that kernels before 5.12
+/// accept.
 ///
 /// # Safety
 ///
@@ -55,7 +56,7 @@ pub unsafe fn add(counter: *mut u64, amount: i64) {
     unsafe { atomic_xadd::<u64, u64, { AtomicOrdering::Relaxed }>(counter, amount as u64) };
 }
 
-/// Whether the loader wants calls recorded now.
+/// Whether new calls are recorded.
 #[inline(always)]
 pub fn is_armed() -> bool {
     ARMED.get() != 0

@@ -1,4 +1,4 @@
-//! `--pid`, `--comm` and `--device`, applied before anything reaches the ring.
+//! `--pid`, `--comm` and `--device`, applied before anything reaches the ring buffer.
 
 use aya_ebpf::{Global, macros::map, maps::HashMap};
 use kcompat_ebpf::{COMM_LEN, Call, DEVICE_NAME_LEN, filter};
@@ -6,7 +6,7 @@ use kcompat_ebpf::{COMM_LEN, Call, DEVICE_NAME_LEN, filter};
 #[unsafe(no_mangle)]
 static FILTERS: Global<u32> = Global::new(0);
 
-// The loader sizes these to what it puts in them.
+// User space sizes these maps to fit the filter.
 #[map]
 static WANTED_PIDS: HashMap<u32, u8> = HashMap::with_max_entries(1, 0);
 #[map]
@@ -14,7 +14,7 @@ static WANTED_COMMS: HashMap<[u8; COMM_LEN], u8> = HashMap::with_max_entries(1, 
 #[map]
 static WANTED_DEVICES: HashMap<[u8; DEVICE_NAME_LEN], u8> = HashMap::with_max_entries(1, 0);
 
-/// Whether only some processes are wanted.
+/// Whether `--pid` or `--comm` is in use.
 #[inline(always)]
 pub fn selects_callers() -> bool {
     FILTERS.load() & (filter::PID | filter::COMM) != 0
@@ -24,19 +24,19 @@ pub fn selects_callers() -> bool {
 pub fn wants_caller(call: &Call) -> bool {
     let filters = FILTERS.load();
     let pid = (call.thread >> 32) as u32;
-    (filters & filter::PID == 0 || holds(&WANTED_PIDS, &pid))
-        && (filters & filter::COMM == 0 || holds(&WANTED_COMMS, &call.comm))
+    (filters & filter::PID == 0 || contains(&WANTED_PIDS, &pid))
+        && (filters & filter::COMM == 0 || contains(&WANTED_COMMS, &call.comm))
 }
 
-/// A device with no name passes: the loader names and filters it.
+/// Whether the call passes `--device`. An unnamed device does: user space names and filters it.
 #[inline(always)]
 pub fn wants_device(call: &Call) -> bool {
     FILTERS.load() & filter::DEVICE == 0
         || call.device[0] == 0
-        || holds(&WANTED_DEVICES, &call.device)
+        || contains(&WANTED_DEVICES, &call.device)
 }
 
 #[inline(always)]
-fn holds<K>(set: &HashMap<K, u8>, key: &K) -> bool {
+fn contains<K>(set: &HashMap<K, u8>, key: &K) -> bool {
     set.get_ptr(key).is_some()
 }

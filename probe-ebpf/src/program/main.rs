@@ -1,12 +1,12 @@
-//! kcompat's eBPF program.
+//! kcompat's eBPF programs, with a module for each read path.
 //!
-//! It holds no kernel layout, only user ABIs. Each offset into a kernel struct is a read-only
-//! global that the loader sets from the running kernel's BTF.
+//! They hard-code no kernel layout, only user ABIs. Each offset into a kernel struct is a read-only
+//! global that user space sets from the running kernel's BTF.
 //!
-//! Each probe loads a copy of its own, so the maps hold the calls of one probe. A call is noted for
-//! its thread on entry, and completed by a hook on the return of some caller in vmlinux. A return
-//! probe on the function itself would be simpler, but the kernel keeps only a few of those pending
-//! and drops the rest in silence.
+//! Each read path loads its own copy of the object, so the maps hold the calls of one read path. An
+//! entry hook stores the call under its thread, and a hook on the return of a caller in vmlinux
+//! completes it. A kretprobe on the function itself would be simpler, but kretprobes silently drop
+//! returns past `maxactive`.
 #![no_std]
 #![no_main]
 #![feature(core_intrinsics)]
@@ -21,18 +21,13 @@ mod control;
 mod filter;
 mod memory;
 mod output;
-
-mod hwstats;
-mod mad_abi;
-mod netlink;
-mod perf;
-mod perf_events;
 mod sys_exit;
 mod sysfs;
-mod umad;
+
+mod hwstats;
+mod mad;
+mod perf;
 mod uverbs;
-mod uverbs_abi;
-mod wire;
 
 #[panic_handler]
 fn panic(_: &core::panic::PanicInfo<'_>) -> ! {
@@ -40,7 +35,7 @@ fn panic(_: &core::panic::PanicInfo<'_>) -> ! {
     loop {}
 }
 
-/// The kernel lends its tracing helpers only to programs under a GPL-compatible licence.
+/// The tracing helpers are available only to programs under a GPL-compatible licence.
 #[unsafe(link_section = "license")]
 #[unsafe(no_mangle)]
 static LICENSE: [u8; 13] = *b"Dual MIT/GPL\0";

@@ -1,4 +1,4 @@
-//! Reads of kernel and user memory that give `None` on a bad address.
+//! Reads of kernel and user memory that return `None` on a bad address.
 
 use aya_ebpf::{
     Global,
@@ -7,10 +7,10 @@ use aya_ebpf::{
 use bytemuck::Pod;
 use kcompat_ebpf::NO_OFFSET;
 
-/// The byte offset of a member in a kernel struct, set by the loader.
+/// The byte offset of a member in a kernel struct, set by user space.
 pub type Offset = Global<u32>;
 
-/// Declares [`Offset`]s under the names that the plan has for them.
+/// Declares [`Offset`] globals. The read path's plan in user space refers to them by name.
 macro_rules! offsets {
     ($($visibility:vis $name:ident),* $(,)?) => {
         $(
@@ -24,27 +24,27 @@ pub(crate) use offsets;
 
 offsets!(pub FILE_PRIVATE_DATA, pub IB_DEVICE_NAME, FILE_INODE, INODE_RDEV);
 
-/// The address of the member at `offset` in the struct at `base`.
+/// Returns the address of the member at `offset` in the struct at `base`.
 #[inline(always)]
 pub fn address(base: u64, offset: &Offset) -> Option<u64> {
     let offset = offset.load();
     (offset != NO_OFFSET && base != 0).then(|| base.wrapping_add(u64::from(offset)))
 }
 
-/// The member at `offset` in the kernel struct at `base`.
+/// Reads the member at `offset` in the kernel struct at `base`.
 #[inline(always)]
 pub fn member<T: Pod>(base: u64, offset: &Offset) -> Option<T> {
     kernel(address(base, offset)?)
 }
 
-/// The value at a kernel address.
+/// Reads a value from kernel memory.
 #[inline(always)]
 pub fn kernel<T: Pod>(address: u64) -> Option<T> {
     // SAFETY: the helper checks the address, and any bytes are a valid `Pod`.
     unsafe { bpf_probe_read_kernel(address as *const T).ok() }
 }
 
-/// The value at a user address. A page that is not mapped in yet reads as `None`.
+/// Reads a value from user memory. A page that is not faulted in reads as `None`.
 #[inline(always)]
 pub fn user<T: Pod>(address: u64) -> Option<T> {
     // SAFETY: the helper checks the address, and any bytes are a valid `Pod`.
@@ -64,7 +64,7 @@ pub fn kernel_string<const N: usize>(address: u64, text: &mut [u8; N]) {
     }
 }
 
-/// The number of the device file behind the open `file`; zero if it is unreadable.
+/// Returns the `dev_t` of the device behind the open `file`; zero if it is unreadable.
 #[inline(always)]
 pub fn device_number(file: u64) -> u32 {
     member(file, &FILE_INODE)

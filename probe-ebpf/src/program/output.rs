@@ -1,4 +1,4 @@
-//! The ring buffer that carries records to the loader.
+//! The ring buffer that carries records to user space.
 
 use aya_ebpf::{
     bindings::{BPF_RB_AVAIL_DATA, BPF_RB_FORCE_WAKEUP, BPF_RB_NO_WAKEUP, BPF_RB_RING_SIZE},
@@ -6,21 +6,21 @@ use aya_ebpf::{
     macros::map,
     maps::RingBuf,
 };
-use kcompat_ebpf::{Call, Loss, MAX_PART_BYTES, Part, state, tag};
+use kcompat_ebpf::{Call, Loss, MAX_PAYLOAD_BYTES, Payload, state, tag};
 
-/// The loader sets the size.
+/// User space sets the size.
 #[map]
 static EVENTS: RingBuf = RingBuf::with_byte_size(1 << 16, 0);
 
 #[repr(C)]
 struct Record<T> {
-    header: Part,
+    header: Payload,
     body: T,
 }
 
 /// Where bytes are copied from.
 #[derive(Clone, Copy)]
-pub enum From {
+pub enum Source {
     Kernel(u64),
     User(u64),
 }
@@ -28,8 +28,8 @@ pub enum From {
 /// Sends a call that has returned.
 #[inline(always)]
 pub fn send_call(call: &Call) -> Result<(), Loss> {
-    // The loader looks ten times a second anyway. Waking it can have this program preempted, and
-    // the kernel then skips it for other readers on this CPU.
+    // User space polls ten times a second anyway. A wakeup can get this program preempted, and the
+    // kernel then skips it for other readers on this CPU.
     let is_filling =
         EVENTS.query(BPF_RB_AVAIL_DATA.into()) > EVENTS.query(BPF_RB_RING_SIZE.into()) / 8;
     let flags = if is_filling {
@@ -42,13 +42,17 @@ pub fn send_call(call: &Call) -> Result<(), Loss> {
         .map_err(|_| Loss::RingFull)
 }
 
-/// Sends a part of `call`, and notes in it how that went.
+/// Sends a payload of `call`, and records the outcome in the call's state.
 ///
-/// `fill` is given room for a `T`, and says how many bytes of it count.
+/// `fill` writes to the reserved `T`, and returns the number of valid bytes.
 #[inline(always)]
-pub fn send_part<T: 'static>(call: &mut Call, kind: u32, fill: impl FnOnce(*mut T) -> Option<u32>) {
+pub fn send_payload<T: 'static>(
+    call: &mut Call,
+    kind: u32,
+    fill: impl FnOnce(*mut T) -> Option<u32>,
+) {
     let Some(mut entry) = EVENTS.reserve::<Record<T>>(0) else {
-        call.state |= state::PART_DROPPED;
+        call.state |= state::PAYLOAD_DROPPED;
         return;
     };
     let record = entry.as_mut_ptr();
@@ -58,7 +62,7 @@ pub fn send_part<T: 'static>(call: &mut Call, kind: u32, fill: impl FnOnce(*mut 
     };
     // SAFETY: as above.
     unsafe {
-        (&raw mut (*record).header).write(Part {
+        (&raw mut (*record).header).write(Payload {
             tag: kind,
             len,
             thread: call.thread,
@@ -71,30 +75,32 @@ pub fn send_part<T: 'static>(call: &mut Call, kind: u32, fill: impl FnOnce(*mut 
     }
 }
 
-/// Sends `len` bytes as a part of `call`.
+/// Sends `len` bytes as a payload of `call`.
 #[inline(always)]
-pub fn send_bytes(call: &mut Call, kind: u32, from: From, len: u64) {
+pub fn send_bytes(call: &mut Call, kind: u32, source: Source, len: u64) {
     // The verifier wants a reservation of constant size, so there are a few to choose from.
     match len {
-        ..=128 => send_up_to::<128>(call, kind, from, len),
-        129..=1024 => send_up_to::<1024>(call, kind, from, len),
-        1025..=8192 => send_up_to::<8192>(call, kind, from, len),
-        _ => send_up_to::<MAX_PART_BYTES>(call, kind, from, len),
+        ..=128 => send_up_to::<128>(call, kind, source, len),
+        129..=1024 => send_up_to::<1024>(call, kind, source, len),
+        1025..=8192 => send_up_to::<8192>(call, kind, source, len),
+        _ => send_up_to::<MAX_PAYLOAD_BYTES>(call, kind, source, len),
     }
 }
 
-/// As [`send_bytes`], where there are at most `N`.
+/// Like [`send_bytes`], for at most `N` bytes.
 #[inline(always)]
-pub fn send_up_to<const N: usize>(call: &mut Call, kind: u32, from: From, len: u64) {
-    send_part::<[u8; N]>(call, kind, |room| {
+pub fn send_up_to<const N: usize>(call: &mut Call, kind: u32, source: Source, len: u64) {
+    send_payload::<[u8; N]>(call, kind, |slot| {
         // SAFETY: a read of a local. It hides what the optimiser knows of the length, which would
         // otherwise drop the bound below that the verifier has to see.
         let len = unsafe { (&raw const len).read_volatile() };
-        // SAFETY: the copy is bounded by the room, and the helpers check the source address.
+        // SAFETY: the copy is bounded by the reservation, and the helpers check the source address.
         let copy = || unsafe {
-            match from {
-                From::Kernel(at) => bpf_probe_read_kernel(room.cast(), len as u32, at as *const _),
-                From::User(at) => bpf_probe_read_user(room.cast(), len as u32, at as *const _),
+            match source {
+                Source::Kernel(at) => {
+                    bpf_probe_read_kernel(slot.cast(), len as u32, at as *const _)
+                }
+                Source::User(at) => bpf_probe_read_user(slot.cast(), len as u32, at as *const _),
             }
         };
         (len == 0 || (len <= N as u64 && copy() == 0)).then_some(len as u32)

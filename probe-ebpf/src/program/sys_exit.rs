@@ -1,17 +1,17 @@
-//! The return of any system call. It completes calls on kernels that have no fexit, and rescues
-//! those whose fexit program was skipped.
+//! Hooks on the return of every system call. They complete calls on kernels without fexit, and
+//! rescue calls whose fexit program was skipped.
 //!
-//! A kernel that preempts a task inside a program skips that program for every other task on that
-//! CPU. That happens to fexit, and since Linux 6.13 to this tracepoint, but never to a kprobe. So
-//! there the work is done in a kprobe on the function that calls the tracepoint's programs in turn,
-//! which the kernel uses once there are two.
+//! If a task is preempted inside a program, the kernel's recursion protection skips that program
+//! for every other task on the CPU. That applies to fexit and, since Linux 6.13, to the `sys_exit`
+//! tracepoint, but never to a kprobe. On those kernels a kprobe on `__traceiter_sys_exit` does the
+//! work. The kernel calls that iterator once the tracepoint has two programs.
 
 use aya_ebpf::{
     macros::{kprobe, raw_tracepoint},
     programs::{ProbeContext, RawTracePointContext},
 };
 
-use crate::{calls, perf, sysfs, uverbs};
+use crate::{calls, hwstats, mad, perf, uverbs};
 
 macro_rules! exits {
     ($($tracepoint:ident, $kprobe:ident: |$ctx:ident, $regs:ident, $result:ident| $leave:expr;)*) => {$(
@@ -34,21 +34,22 @@ macro_rules! exits {
 
 exits! {
     uverbs_sys_exit, uverbs_iterator: |ctx, regs, result| uverbs::leave_any(&ctx, regs, result);
-    // With no call open, fexit has seen to it.
+    // If no call is open, fexit has completed it.
     uverbs_rescue, uverbs_rescue_iterator: |ctx, regs, result| if calls::current().is_some() {
         uverbs::leave_any(&ctx, regs, result);
     };
-    hwstats_sys_exit, hwstats_iterator: |ctx, _regs, result| sysfs::leave_hwstats(result);
-    mad_sys_exit, mad_iterator: |ctx, _regs, result| sysfs::leave_mad(result);
+    hwstats_sys_exit, hwstats_iterator: |ctx, _regs, result| hwstats::leave(result);
+    mad_sys_exit, mad_iterator: |ctx, _regs, result| mad::leave(result);
     perf_sys_exit, perf_iterator: |ctx, _regs, result| perf::leave(result);
 }
 
+/// Does nothing. With [`idle_too`], it makes the kernel call `__traceiter_sys_exit`.
 #[raw_tracepoint]
 pub fn idle(_: RawTracePointContext) -> u32 {
     0
 }
 
-/// It returns something else, lest the linker make one program of the two.
+/// Returns a different value than [`idle`], so that the linker does not merge the two.
 #[raw_tracepoint]
 pub fn idle_too(_: RawTracePointContext) -> u32 {
     1

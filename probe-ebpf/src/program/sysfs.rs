@@ -1,8 +1,8 @@
-//! Counters that are read as files, in `hw_counters/` and `counters/`.
+//! Reads of the sysfs files in `hw_counters/` and `counters/`, shared by hwstats and mad.
 //!
-//! A kprobe on the function that formats the counter notes the call. By `kernfs_seq_stop` the text
-//! is in the file's buffer, and the file's place in sysfs tells the counter, the port and the
-//! device, so that none of the module's layouts is needed.
+//! The read path's kprobe on the `show` function opens the call. At `kernfs_seq_stop` the text is
+//! in the file's buffer, and the file's kernfs path gives the counter, the port and the device, so
+//! no layout of `ib_core` is needed.
 
 use aya_ebpf::{
     macros::{fexit, kprobe},
@@ -13,7 +13,7 @@ use kcompat_ebpf::{Call, SysfsFile, state, tag};
 use crate::{
     calls,
     memory::{self, FILE_PRIVATE_DATA, offsets},
-    netlink, output, umad,
+    output,
 };
 
 offsets!(
@@ -24,22 +24,6 @@ offsets!(
     KERNFS_NODE_NAME,
     KERNFS_NODE_PARENT,
 );
-
-/// `show_pma_counter`.
-#[kprobe]
-pub fn mad_sysfs_enter(_ctx: ProbeContext) -> u32 {
-    calls::open(&calls::begin(tag::MAD_SYSFS, 0));
-    0
-}
-
-/// `get_perf_mad(device, port, attribute, ...)`, which tells how wide the counter is.
-#[kprobe]
-pub fn mad_sysfs_attribute(ctx: ProbeContext) -> u32 {
-    if let Some(call) = calls::current_of(tag::MAD_SYSFS) {
-        call.mad.attribute = u16::from_be(ctx.arg::<u64>(2).unwrap_or(0) as u16);
-    }
-    0
-}
 
 /// `kernfs_seq_stop(seq_file, position)`.
 #[kprobe]
@@ -63,27 +47,9 @@ pub fn sysfs_exit(ctx: FExitContext) -> u32 {
     0
 }
 
-/// Completes the hwstats probe's call at the return of a system call.
+/// Returns the current thread's call if it is a sysfs read.
 #[inline(always)]
-pub fn leave_hwstats(result: i64) {
-    match current() {
-        Some(call) => calls::finish(call, result),
-        None => netlink::leave(),
-    }
-}
-
-/// The same for the mad probe.
-#[inline(always)]
-pub fn leave_mad(result: i64) {
-    match calls::current() {
-        Some(call) if call.tag == tag::MAD_UMAD => umad::leave(call, result),
-        Some(call) => calls::finish(call, result),
-        None => {}
-    }
-}
-
-#[inline(always)]
-fn current() -> Option<&'static mut Call> {
+pub fn current() -> Option<&'static mut Call> {
     calls::current().filter(|call| matches!(call.tag, tag::HWSTATS_SYSFS | tag::MAD_SYSFS))
 }
 
@@ -91,7 +57,7 @@ fn current() -> Option<&'static mut Call> {
 fn capture(ctx: &ProbeContext) -> Option<()> {
     let call = current()?;
     if call.state & state::CAPTURED != 0 {
-        // This is a later read, whose result must not pass for that of the noted one.
+        // This is a later read, whose result must not be attributed to the open call.
         calls::abandon();
         return None;
     }
@@ -101,23 +67,23 @@ fn capture(ctx: &ProbeContext) -> Option<()> {
     let open_file = memory::member(call.object, &SEQ_FILE_PRIVATE)?;
     let file = memory::member(open_file, &KERNFS_FILE_NODE)?;
 
-    // The file is in DEVICE/FOLDER, or in DEVICE/ports/PORT/FOLDER.
+    // The file is in DEVICE/DIRECTORY, or in DEVICE/ports/PORT/DIRECTORY.
     let owner = parent(parent(file)?)?;
     let above = parent(owner)?;
-    let mut word = [0; 8];
-    memory::kernel_string(name(above)?, &mut word);
-    let is_of_port = word == *b"ports\0\0\0";
-    let device = if is_of_port { parent(above)? } else { owner };
+    let mut above_name = [0; 8];
+    memory::kernel_string(name(above)?, &mut above_name);
+    let is_port_file = above_name == *b"ports\0\0\0";
+    let device = if is_port_file { parent(above)? } else { owner };
     calls::name_device(call, name(device)?);
 
     let (file_name, port_name) = (name(file)?, name(owner)?);
     if calls::is_wanted(call) {
-        output::send_part::<SysfsFile>(call, tag::VALUES, |room| {
-            // SAFETY: the room is ours until it is sent, and any bytes are a valid `SysfsFile`.
-            let room = unsafe { &mut *room };
-            memory::kernel_string(file_name, &mut room.name);
-            memory::kernel_string(if is_of_port { port_name } else { 0 }, &mut room.port);
-            memory::kernel_string(text, &mut room.text);
+        output::send_payload::<SysfsFile>(call, tag::VALUES, |slot| {
+            // SAFETY: the reservation is ours until it is sent, and any bytes are a `SysfsFile`.
+            let slot = unsafe { &mut *slot };
+            memory::kernel_string(file_name, &mut slot.name);
+            memory::kernel_string(if is_port_file { port_name } else { 0 }, &mut slot.port);
+            memory::kernel_string(text, &mut slot.text);
             Some(size_of::<SysfsFile>() as u32)
         });
     }

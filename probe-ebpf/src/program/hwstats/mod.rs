@@ -1,8 +1,11 @@
-//! Whether a read in `hw_counters/` asked the hardware.
+//! The hwstats read path: a driver's statistics, through `hw_counters/` and netlink.
 //!
-//! The kernel asks once `timestamp + lifespan` has passed, and renews the timestamp if the driver
-//! updated every counter. That decision is inlined, and drivers' functions have no common name, so
-//! it is worked out afterwards, while the reader still holds the statistics' lock.
+//! This file opens sysfs reads, and finds out whether they were served from the kernel's cache. The
+//! kernel queries the hardware once `timestamp + lifespan` has passed, and renews the timestamp if
+//! the driver updated every counter. That decision is inlined, and the drivers' functions have no
+//! common name, so it is inferred afterwards, while the reader still holds the statistics' lock.
+
+mod netlink;
 
 use aya_ebpf::{
     helpers::generated::bpf_jiffies64,
@@ -15,6 +18,7 @@ use kcompat_ebpf::{NO_OFFSET, state, tag};
 use crate::{
     calls,
     memory::{self, offsets},
+    sysfs,
 };
 
 offsets!(
@@ -27,11 +31,11 @@ offsets!(
     PORT_DATA_STATS,
 );
 
-/// Indices of [`Call::notes`](kcompat_ebpf::Call::notes).
+/// Indices of [`Call::scratch`](kcompat_ebpf::Call::scratch).
 const BEGAN_JIFFIES: usize = 0;
 const STATS: usize = 1;
 
-/// The timestamp that the last reader of each `rdma_hw_stats` left behind.
+/// The timestamp of each `rdma_hw_stats`, as its last reader left it.
 #[map]
 static TIMESTAMPS: LruHashMap<u64, u64> = LruHashMap::with_max_entries(4096, 0);
 
@@ -39,9 +43,9 @@ static TIMESTAMPS: LruHashMap<u64, u64> = LruHashMap::with_max_entries(4096, 0);
 #[kprobe]
 pub fn hwstats_sysfs_enter(ctx: ProbeContext) -> u32 {
     let mut call = calls::begin(tag::HWSTATS_SYSFS, 0);
-    call.notes[BEGAN_JIFFIES] = jiffies();
-    call.notes[STATS] = ctx.arg(1).unwrap_or(0);
-    // An unwanted call is noted too, because it may be the one that renews the timestamp.
+    call.scratch[BEGAN_JIFFIES] = jiffies();
+    call.scratch[STATS] = ctx.arg(1).unwrap_or(0);
+    // An unwanted call is stored too, because it may renew the timestamp.
     calls::open(&call);
     0
 }
@@ -49,15 +53,25 @@ pub fn hwstats_sysfs_enter(ctx: ProbeContext) -> u32 {
 /// `rdma_counter_get_hwstat_value(device, port, index)`.
 #[kprobe]
 pub fn hwstats_cached(ctx: ProbeContext) -> u32 {
-    let _ = judge(&ctx);
+    let _ = detect_cached(&ctx);
     0
 }
 
+/// Completes the current thread's call at the return of a system call.
 #[inline(always)]
-fn judge(ctx: &ProbeContext) -> Option<()> {
+pub fn leave(result: i64) {
+    match sysfs::current() {
+        Some(call) => calls::finish(call, result),
+        None => netlink::leave(),
+    }
+}
+
+/// Sets the call's detail to 1 if the values came from the cache, and to 0 if from the hardware.
+#[inline(always)]
+fn detect_cached(ctx: &ProbeContext) -> Option<()> {
     let call = calls::current_of(tag::HWSTATS_SYSFS)?;
     let stats = if PORT_DATA_STATS.load() == NO_OFFSET {
-        call.notes[STATS]
+        call.scratch[STATS]
     } else {
         stats_of(ctx.arg(0)?, ctx.arg::<u64>(1)? as u8)?
     };
@@ -69,13 +83,13 @@ fn judge(ctx: &ProbeContext) -> Option<()> {
         TIMESTAMPS.insert(stats, timestamp, 0).ok()?;
     }
 
-    let began = call.notes[BEGAN_JIFFIES];
+    let began = call.scratch[BEGAN_JIFFIES];
     call.detail = if (is_renewed && timestamp >= began) || began > expiry {
         0
     } else if jiffies() <= expiry {
         1
     } else {
-        // The lifespan ran out during the call, and the timestamp does not say on which side.
+        // The lifespan expired during the call, either before or after the kernel checked it.
         return None;
     };
     call.state |= state::HAS_DETAIL;

@@ -12,7 +12,7 @@ use kcompat_ebpf::{Call, state, tag};
 use crate::{
     calls,
     memory::{self, offsets},
-    output::{self, From},
+    output::{self, Source},
 };
 
 offsets!(
@@ -33,7 +33,7 @@ const ATTR_PORT_INDEX: u16 = 3;
 const ATTR_STAT_RES: u16 = 75;
 const RES_QP: u64 = 19;
 
-/// Indices of [`Call::notes`].
+/// Indices of [`Call::scratch`].
 const DEVICE_INDEX: usize = 0;
 const RESOURCE: usize = 1;
 const NO_RESOURCE: u64 = u64::MAX;
@@ -44,8 +44,8 @@ pub fn netlink_enter(ctx: ProbeContext) -> u32 {
     leave();
     if let Some(request) = ctx.arg(1) {
         let mut call = calls::begin(tag::HWSTATS_NETLINK, request);
-        // With a resource, it asks for the mode of binding or for a memory region's statistics.
-        if parse(request, &mut call).is_some() && call.notes[RESOURCE] == NO_RESOURCE {
+        // A request with a resource asks for the binding mode or a memory region's statistics.
+        if parse(request, &mut call).is_some() && call.scratch[RESOURCE] == NO_RESOURCE {
             calls::open(&call);
         }
     }
@@ -60,14 +60,14 @@ pub fn netlink_dump_enter(ctx: ProbeContext) -> u32 {
         let mut call = calls::begin(tag::HWSTATS_DUMP, callback);
         call.buffer = reply;
         let request = memory::member(callback, &CALLBACK_REQUEST).unwrap_or(0);
-        if parse(request, &mut call).is_some() && call.notes[RESOURCE] == RES_QP {
+        if parse(request, &mut call).is_some() && call.scratch[RESOURCE] == RES_QP {
             calls::open(&call);
         }
     }
     0
 }
 
-/// `ib_device_put(device)`, which both kinds of request end with, whether they fail or not.
+/// `ib_device_put(device)`, which ends both kinds of request, whether or not they fail.
 #[kprobe]
 pub fn netlink_device(ctx: ProbeContext) -> u32 {
     let _ = device_put(&ctx);
@@ -83,7 +83,7 @@ pub fn netlink_reply(ctx: ProbeContext) -> u32 {
     0
 }
 
-/// `netlink_ack(skb, request, error, extack)`, by which every failure of a plain request is told.
+/// `netlink_ack(skb, request, error, extack)`, which reports every failure of a non-dump request.
 #[kprobe]
 pub fn netlink_result(ctx: ProbeContext) -> u32 {
     if let Some(call) = calls::current_of(tag::HWSTATS_NETLINK)
@@ -101,14 +101,15 @@ pub fn netlink_sent(_ctx: FExitContext) -> u32 {
     0
 }
 
-/// The return of `netlink_recvmsg`, in which a dump goes on.
+/// The return of `netlink_recvmsg`, which continues a dump.
 #[fexit]
 pub fn netlink_received(_ctx: FExitContext) -> u32 {
     leave();
     0
 }
 
-/// Completes this thread's request. One `sendmsg` can hold several, so the next one does so too.
+/// Completes the current thread's request. One `sendmsg` can hold several requests, so the entry
+/// hooks call this too.
 #[inline(always)]
 pub fn leave() {
     let Some(call) = calls::current() else {
@@ -131,7 +132,7 @@ pub fn leave() {
 #[inline(always)]
 fn parse(request: u64, call: &mut Call) -> Option<()> {
     let len = u64::from(memory::kernel::<u32>(request)?);
-    call.notes[RESOURCE] = NO_RESOURCE;
+    call.scratch[RESOURCE] = NO_RESOURCE;
     let mut at = HEADER_LEN;
     for _ in 0..MAX_ATTRS {
         if at + 8 > len {
@@ -140,9 +141,9 @@ fn parse(request: u64, call: &mut Call) -> Option<()> {
         let [head, value] = memory::kernel::<[u32; 2]>(request + at)?;
         // Both objects are little-endian, so the length is the low half.
         match (head >> 16) as u16 & ATTR_TYPE_MASK {
-            ATTR_DEV_INDEX => call.notes[DEVICE_INDEX] = value.into(),
+            ATTR_DEV_INDEX => call.scratch[DEVICE_INDEX] = value.into(),
             ATTR_PORT_INDEX => call.port = value.into(),
-            ATTR_STAT_RES => call.notes[RESOURCE] = value.into(),
+            ATTR_STAT_RES => call.scratch[RESOURCE] = value.into(),
             _ => {}
         }
         at += (u64::from(head & 0xffff) + 3) & !3;
@@ -156,9 +157,9 @@ fn device_put(ctx: &ProbeContext) -> Option<()> {
     if !matches!(call.tag, tag::HWSTATS_NETLINK | tag::HWSTATS_DUMP) {
         return None;
     }
-    // An interrupt can put another device while this thread is noted.
+    // An interrupt can put another device while this thread's call is open.
     let device = ctx.arg(0)?;
-    if u64::from(memory::member::<u32>(device, &IB_DEVICE_INDEX)?) != call.notes[DEVICE_INDEX] {
+    if u64::from(memory::member::<u32>(device, &IB_DEVICE_INDEX)?) != call.scratch[DEVICE_INDEX] {
         return None;
     }
     calls::set_device(call, device);
@@ -182,8 +183,8 @@ fn capture(call: &mut Call, reply: u64) -> Option<()> {
         return None;
     }
     call.state |= state::CAPTURED;
-    let from = From::Kernel(memory::member(reply, &SKB_DATA)?);
+    let source = Source::Kernel(memory::member(reply, &SKB_DATA)?);
     let len: u32 = memory::member(reply, &SKB_LEN)?;
-    output::send_bytes(call, tag::VALUES, from, len.into());
+    output::send_bytes(call, tag::VALUES, source, len.into());
     Some(())
 }

@@ -1,10 +1,13 @@
-//! `read` and `readv` on a perf event. The values are copied from the reader's own buffer.
+//! The perf read path: `read` and `readv` on a perf event. The values are copied from the reader's
+//! own buffer. There are three ways to hook it:
 //!
-//! Where `perf_read` takes fentry and fexit, those two are all. Otherwise only the return of the
-//! whole system call is seen, and `readv` has by then called `perf_read` once for each iovec: the
-//! kernel goes on to the next only when the last was filled, so each entry completes the one
-//! before it. Where `perf_read` cannot be hooked at all, its first act stands in for it, the call
-//! of `security_perf_event_read`, and hooks further up note where the buffer is.
+//! - fentry and fexit on `perf_read`, which need nothing else.
+//! - A kprobe on `perf_read`, and the return of the system call. `readv` calls `perf_read` once for
+//!   each iovec, and goes on only if the last was filled, so each entry completes the one before.
+//! - If `perf_read` is notrace: a hook on `security_perf_event_read`, which it calls first, and
+//!   hooks on its callers that record where the buffer is.
+
+mod events;
 
 use aya_ebpf::{
     helpers::{bpf_get_current_task, bpf_ktime_get_ns},
@@ -17,8 +20,7 @@ use kcompat_ebpf::{Call, Loss, state, tag};
 use crate::{
     calls, control,
     memory::{self, FILE_PRIVATE_DATA, offsets},
-    output::{self, From},
-    perf_events,
+    output::{self, Source},
 };
 
 offsets!(
@@ -35,8 +37,8 @@ const IO_WORKER: u32 = 0x10;
 const EFAULT: i64 = 14;
 const ENOSPC: i64 = 28;
 
-/// Indices of [`Call::notes`]: the buffer's length, the bytes that earlier iovecs got, and the
-/// `iov_iter` of a `readv` whose buffers `perf_read` does not tell.
+/// Indices of [`Call::scratch`]: the buffer's length, the bytes read into earlier iovecs, and the
+/// `iov_iter` of a `readv` when `perf_read` is not hooked.
 const LENGTH: usize = 0;
 const DONE: usize = 1;
 const ITERATOR: usize = 2;
@@ -46,7 +48,7 @@ const ITERATOR: usize = 2;
 pub fn perf_fentry(ctx: FEntryContext) -> u32 {
     let mut call = calls::begin(tag::PERF, event_of(ctx.arg(0)));
     call.buffer = ctx.arg(1);
-    // An unwanted call is noted too, so that its return is not taken for a missed start.
+    // An unwanted call is stored too, so that its return does not count as a missed start.
     calls::try_open(&call);
     0
 }
@@ -73,7 +75,7 @@ pub fn perf_fexit(ctx: FExitContext) -> u32 {
 #[kprobe]
 pub fn perf_kprobe(ctx: ProbeContext) -> u32 {
     if calls::current().is_none() {
-        note_read(0, 0, 0);
+        open_candidate(0, 0, 0);
     }
     let Some(call) = calls::current() else {
         return 0;
@@ -95,7 +97,7 @@ pub fn perf_kprobe(ctx: ProbeContext) -> u32 {
 #[fentry]
 pub fn perf_read_fentry(ctx: FEntryContext) -> u32 {
     if may_be_event(ctx.arg(0)) {
-        note_read(ctx.arg(1), ctx.arg(2), 0);
+        open_candidate(ctx.arg(1), ctx.arg(2), 0);
     }
     0
 }
@@ -105,7 +107,7 @@ pub fn perf_read_fentry(ctx: FEntryContext) -> u32 {
 pub fn perf_read_kprobe(ctx: ProbeContext) -> u32 {
     let argument = |index| ctx.arg(index).unwrap_or(0);
     if may_be_event(argument(0)) {
-        note_read(argument(1), argument(2), 0);
+        open_candidate(argument(1), argument(2), 0);
     }
     0
 }
@@ -114,7 +116,7 @@ pub fn perf_read_kprobe(ctx: ProbeContext) -> u32 {
 #[fentry]
 pub fn perf_readv_fentry(ctx: FEntryContext) -> u32 {
     if may_be_event(ctx.arg(0)) {
-        note_read(0, 0, ctx.arg(1));
+        open_candidate(0, 0, ctx.arg(1));
     }
     0
 }
@@ -123,7 +125,7 @@ pub fn perf_readv_fentry(ctx: FEntryContext) -> u32 {
 #[kprobe]
 pub fn perf_readv_kprobe(ctx: ProbeContext) -> u32 {
     if may_be_event(ctx.arg(0).unwrap_or(0)) {
-        note_read(0, 0, ctx.arg(1).unwrap_or(0));
+        open_candidate(0, 0, ctx.arg(1).unwrap_or(0));
     }
     0
 }
@@ -131,14 +133,14 @@ pub fn perf_readv_kprobe(ctx: ProbeContext) -> u32 {
 /// `security_perf_event_read(event)`.
 #[fentry]
 pub fn perf_security_fentry(ctx: FEntryContext) -> u32 {
-    let _ = permitted(ctx.arg(0));
+    let _ = on_security_check(ctx.arg(0));
     0
 }
 
 /// `security_perf_event_read(event)`.
 #[kprobe]
 pub fn perf_security_kprobe(ctx: ProbeContext) -> u32 {
-    let _ = ctx.arg(0).and_then(permitted);
+    let _ = ctx.arg(0).and_then(on_security_check);
     0
 }
 
@@ -169,30 +171,30 @@ fn may_be_event(file: u64) -> bool {
         == Some(0)
 }
 
-/// Notes a read that may turn out to be of an event.
+/// Opens a call for a read that may turn out to be of a perf event.
 #[inline(always)]
-fn note_read(buffer: u64, length: u64, iterator: u64) {
+fn open_candidate(buffer: u64, length: u64, iterator: u64) {
     let mut call = Call::zeroed();
     calls::begin_in(&mut call, tag::PERF, 0);
     if call.state & state::WANTED != 0 {
         call.state |= state::UNIDENTIFIED;
         call.buffer = buffer;
-        call.notes[LENGTH] = length;
-        call.notes[ITERATOR] = iterator;
+        call.scratch[LENGTH] = length;
+        call.scratch[ITERATOR] = iterator;
         if !calls::try_open(&call) {
             control::count(Loss::StartMissed);
         }
     }
 }
 
-/// `mmap` asks for the same permission, and then no read is noted.
+/// Handles `security_perf_event_read`. `mmap` calls it too, but then no call is open.
 #[inline(always)]
-fn permitted(event: u64) -> Option<()> {
+fn on_security_check(event: u64) -> Option<()> {
     let call = calls::current()?;
-    let (mut buffer, mut length) = (call.buffer, call.notes[LENGTH]);
-    if call.notes[ITERATOR] != 0 {
-        let vector = memory::member(call.notes[ITERATOR], &ITER_VECTOR)?;
-        let offset: u64 = memory::member(call.notes[ITERATOR], &ITER_OFFSET)?;
+    let (mut buffer, mut length) = (call.buffer, call.scratch[LENGTH]);
+    if call.scratch[ITERATOR] != 0 {
+        let vector = memory::member(call.scratch[ITERATOR], &ITER_VECTOR)?;
+        let offset: u64 = memory::member(call.scratch[ITERATOR], &ITER_OFFSET)?;
         let [base, len] = memory::kernel::<[u64; 2]>(vector)?;
         (buffer, length) = (base + offset, len - offset);
     }
@@ -200,17 +202,17 @@ fn permitted(event: u64) -> Option<()> {
     Some(())
 }
 
-/// Begins a read of `event` into a buffer, and completes that into the one before.
+/// Begins a read of `event` into `buffer`, and completes the read into the previous buffer.
 #[inline(always)]
 fn next_buffer(call: &mut Call, event: u64, buffer: u64, length: u64) {
     if calls::is_wanted(call) {
-        let filled = call.notes[LENGTH];
+        let filled = call.scratch[LENGTH];
         if call.object == event && filled == read_size(event) {
             report(call, filled as i64);
-            call.notes[DONE] += filled;
+            call.scratch[DONE] += filled;
         } else {
             control::count(Loss::EndMissed);
-            call.notes[DONE] = 0;
+            call.scratch[DONE] = 0;
         }
         // SAFETY: the helper takes no argument.
         call.start_ns = unsafe { bpf_ktime_get_ns() };
@@ -218,7 +220,7 @@ fn next_buffer(call: &mut Call, event: u64, buffer: u64, length: u64) {
     call.state = state::WANTED;
     call.object = event;
     call.buffer = buffer;
-    call.notes[LENGTH] = length;
+    call.scratch[LENGTH] = length;
 }
 
 #[inline(always)]
@@ -235,18 +237,18 @@ pub fn leave(total: i64) {
     calls::close();
 }
 
-/// What `perf_read` returned for the last buffer, if the system call's `total` tells.
+/// Returns the result of `perf_read` for the last buffer, if the system call's `total` implies it.
 #[inline(always)]
 fn last_result(call: &Call, total: i64) -> Option<i64> {
-    let (done, size) = (call.notes[DONE] as i64, read_size(call.object));
+    let (done, size) = (call.scratch[DONE] as i64, read_size(call.object));
     if done == 0 && total <= 0 {
         Some(total)
     } else if total - done == size as i64 {
         Some(total - done)
     } else if total != done {
         None
-    // `readv` keeps an error to itself once it has filled a buffer.
-    } else if call.notes[LENGTH] < size {
+    // `readv` does not report an error once it has filled a buffer.
+    } else if call.scratch[LENGTH] < size {
         Some(-ENOSPC)
     } else {
         memory::user::<u64>(call.buffer)
@@ -265,15 +267,15 @@ fn report(call: &mut Call, result: i64) {
     if !calls::is_wanted(call) {
         return;
     }
-    let Some(format) = perf_events::read_format(call.object) else {
+    let Some(format) = events::read_format(call.object) else {
         return control::count(Loss::ValuesMissed);
     };
     call.detail = format;
     if result >= 0 {
-        output::send_bytes(call, tag::VALUES, From::User(call.buffer), result as u64);
+        output::send_bytes(call, tag::VALUES, Source::User(call.buffer), result as u64);
     }
     if result > 0 {
-        let _ = perf_events::send(call);
+        let _ = events::send(call);
     }
     calls::report(call, result);
 }

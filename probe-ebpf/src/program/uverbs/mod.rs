@@ -1,7 +1,10 @@
 //! The uverbs read path: `ibv_read_counters`.
 //!
-//! A kprobe on `ib_uverbs_ioctl` notes the call, a kprobe on `uverbs_copy_to` sends the values that
-//! are about to be copied to the reader, and the return of the `ioctl` system call gives the result.
+//! A kprobe on `ib_uverbs_ioctl` opens the call, a kprobe on `uverbs_copy_to` sends the values that
+//! are about to be copied to the reader, and the return of the `ioctl` system call gives the
+//! result.
+
+mod abi;
 
 use aya_ebpf::{
     EbpfContext,
@@ -11,11 +14,11 @@ use aya_ebpf::{
 use aya_log_ebpf::debug;
 use kcompat_ebpf::{Call, Loss, state, tag};
 
+use self::abi::VERBS_IOCTL;
 use crate::{
     calls, control,
     memory::{self, FILE_PRIVATE_DATA, Offset, offsets},
-    output::{self, From},
-    uverbs_abi::{self as abi, VERBS_IOCTL},
+    output::{self, Source},
 };
 
 offsets!(
@@ -71,7 +74,7 @@ pub fn uverbs_exit32(ctx: FExitContext) -> u32 {
     0
 }
 
-/// Completes this thread's call at the return of any system call.
+/// Completes the current thread's call at the return of any system call.
 #[inline(always)]
 pub fn leave_any<C: EbpfContext>(ctx: &C, regs: u64, result: i64) {
     let is_verb = |command| memory::member::<u32>(regs, command) == Some(VERBS_IOCTL);
@@ -87,7 +90,7 @@ pub fn leave_any<C: EbpfContext>(ctx: &C, regs: u64, result: i64) {
     }
 }
 
-/// A saved register, by a plain load: every `ioctl` on the machine pays for this one.
+/// Reads a saved register with a direct load, because this runs for every `ioctl` on the machine.
 #[inline(always)]
 fn register(regs: u64, offset: &Offset) -> u64 {
     // SAFETY: the verifier knows both `regs` as a `pt_regs` and the offset, and checks the load.
@@ -113,8 +116,8 @@ fn enter(ctx: &ProbeContext) -> Option<()> {
     if identified.is_none() {
         call.state |= state::UNIDENTIFIED;
     }
-    // An unwanted call is noted too, so that its return is not taken for a missed start. If the
-    // table is full, the call's return finds nothing and counts the loss.
+    // An unwanted call is stored too, so that its return does not count as a missed start. If the
+    // map is full, the return hook finds no call and counts the loss.
     calls::try_open(&call).then_some(())
 }
 
@@ -125,14 +128,14 @@ fn device(file: u64) -> Option<u64> {
     memory::member(uverbs_device, &UVERBS_DEVICE_IB_DEV)
 }
 
-/// Sends which slots mlx5 adds packets and bytes to. The object begins with its `ib_counters`.
+/// Sends mlx5's slot descriptions. `mlx5_ib_mcounters` begins with its `ib_counters`.
 #[inline(always)]
 fn descriptions(ctx: &ProbeContext) -> Option<()> {
     let (call, counters) = (wanted_call()?, ctx.arg::<u64>(0)?);
     let count: u32 = memory::kernel(counters + control::MLX5_DESCRIPTION_COUNT.get())?;
     let list = memory::kernel(counters + control::MLX5_DESCRIPTIONS.get())?;
     let len = u64::from(count) * abi::MLX5_DESCRIPTION_LEN;
-    output::send_bytes(call, tag::NAMES, From::Kernel(list), len);
+    output::send_bytes(call, tag::NAMES, Source::Kernel(list), len);
     Some(())
 }
 
@@ -142,8 +145,8 @@ fn values(ctx: &ProbeContext) -> Option<()> {
     if ctx.arg::<u64>(1)? as u16 != abi::ATTR_BUFFER {
         return None;
     }
-    let from = From::Kernel(ctx.arg(2)?);
-    output::send_bytes(wanted_call()?, tag::VALUES, from, ctx.arg(3)?);
+    let source = Source::Kernel(ctx.arg(2)?);
+    output::send_bytes(wanted_call()?, tag::VALUES, source, ctx.arg(3)?);
     Some(())
 }
 
@@ -158,7 +161,7 @@ fn leave<C: EbpfContext>(ctx: &C, request: u64, result: i64) {
         return;
     };
     if call.object != request {
-        // The noted call's return was missed, and so was this one's entry.
+        // The open call's return was missed, and so was this call's entry.
         calls::abandon();
         return count_missed_start(request);
     }
@@ -186,7 +189,7 @@ fn wanted_call() -> Option<&'static mut Call> {
     identify(call).then_some(call)
 }
 
-/// Whether `call` is a wanted read, looking again at a request that was paged out at entry.
+/// Whether `call` is a wanted read. Checks again a request that was paged out at entry.
 #[inline(always)]
 fn identify(call: &mut Call) -> bool {
     if call.state & state::UNIDENTIFIED != 0 && abi::is_counters_read(call.object) == Some(true) {

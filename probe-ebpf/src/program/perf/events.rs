@@ -1,4 +1,4 @@
-//! Which events a perf read was of.
+//! Sends the attributes of the events in a perf read, from which user space names them.
 
 use kcompat_ebpf::{Call, PerfEvent, state, tag};
 
@@ -17,7 +17,7 @@ offsets!(
     PMU_TYPE
 );
 
-// Into `struct perf_event_attr`, which is user ABI.
+// Offsets into `struct perf_event_attr`, which is user ABI.
 const ATTR_READ_FORMAT: u64 = 32;
 const ATTR_FLAGS: u64 = 40;
 const FORMAT_GROUP: u64 = 1 << 3;
@@ -34,14 +34,14 @@ pub fn read_format(event: u64) -> Option<u64> {
     memory::kernel(memory::address(event, &EVENT_ATTR)? + ATTR_READ_FORMAT)
 }
 
-/// Sends the event of this thread's `call`, or each event of its group, in the order of the values.
+/// Sends the event of `call`, or each event of its group, in the order of the values.
 #[inline(always)]
 pub fn send(call: &mut Call) -> Option<()> {
     if call.detail & FORMAT_GROUP == 0 {
         let event = describe(call.object)?;
-        output::send_part::<PerfEvent>(call, tag::NAMES, |room| {
-            // SAFETY: the room is ours until it is sent.
-            unsafe { room.write(event) };
+        output::send_payload::<PerfEvent>(call, tag::NAMES, |slot| {
+            // SAFETY: the reservation is ours until it is sent.
+            unsafe { slot.write(event) };
             Some(size_of::<PerfEvent>() as u32)
         });
         return Some(());
@@ -57,20 +57,21 @@ pub fn send(call: &mut Call) -> Option<()> {
     Some(())
 }
 
-/// Sends some events from `first` on, and gives the next; zero once the list is back at `leader`.
+/// Sends a batch of events from `first` on. Returns the next event, or zero at the end of the group.
 ///
-/// It is a global function, which the verifier checks once and not at each turn of the loop.
+/// It is a global function, so that the verifier checks it once and not in each iteration.
 #[unsafe(no_mangle)]
 #[inline(never)]
 pub extern "C" fn perf_send_batch(leader: u64, first: u64) -> u64 {
-    let Some(call) = calls::current().filter(|call| call.state & state::PART_DROPPED == 0) else {
+    let Some(call) = calls::current().filter(|call| call.state & state::PAYLOAD_DROPPED == 0)
+    else {
         return 0;
     };
     let mut event = first;
-    output::send_part::<[PerfEvent; BATCH]>(call, tag::NAMES, |room| {
+    output::send_payload::<[PerfEvent; BATCH]>(call, tag::NAMES, |slot| {
         for index in 0..BATCH {
-            // SAFETY: the room is ours until it is sent, and the index is within it.
-            unsafe { room.cast::<PerfEvent>().add(index).write(describe(event)?) };
+            // SAFETY: the reservation is ours until it is sent, and the index is within it.
+            unsafe { slot.cast::<PerfEvent>().add(index).write(describe(event)?) };
             // The leader holds the list's head in the member that links its siblings.
             let link: u64 = memory::member(event, &EVENT_SIBLINGS)?;
             event = link - u64::from(EVENT_SIBLINGS.load());
@@ -89,7 +90,8 @@ fn describe(event: u64) -> Option<PerfEvent> {
     let [pmu_and_size, config] = memory::kernel::<[u64; 2]>(attr)?;
     let (kind, pmu) = (pmu_and_size as u32, memory::member(event, &EVENT_PMU)?);
     Some(PerfEvent {
-        // From Linux 6.4 the two clocks get PMUs of their own, the only ones that sysfs does not show.
+        // From Linux 6.4 the two clocks get PMUs of their own, the only ones that sysfs does not
+        // show.
         pmu: match memory::member(pmu, &PMU_DEVICE)? {
             HIDDEN_PMU => TYPE_SOFTWARE,
             _ => kind,

@@ -49,13 +49,13 @@ pub fn is_counters_read(request: u64) -> Option<bool> {
     Some(header.object == OBJECT_COUNTERS && header.method == METHOD_READ)
 }
 
-/// The flags in the request at `request`; `None` if they are unreadable or malformed.
+/// Returns the flags in the request at `request`; `None` if they are unreadable or malformed.
 #[inline(always)]
 pub fn flags(request: u64) -> Option<u64> {
     let count = u64::from(memory::user::<Header>(request)?.attrs);
     for index in 0..MAX_ATTRS {
         if index >= count {
-            // The kernel takes a missing attribute for no flags.
+            // The kernel treats a missing attribute as no flags.
             return Some(0);
         }
         let attr: Attr = memory::user(request + HEADER_LEN + index * size_of::<Attr>() as u64)?;

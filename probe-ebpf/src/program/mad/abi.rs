@@ -2,9 +2,9 @@
 
 use kcompat_ebpf::MadRequest;
 
-/// The base version, class and class version that begin each one. Omni-Path has another base.
+/// The base version, class and class version that begin a PMA MAD. Omni-Path has another base.
 const SIGNATURE: [u8; 3] = [1, 4, 1];
-/// The method of an answer.
+/// The method of a response.
 pub const GET_RESPONSE: u8 = 0x81;
 
 const DATA: u64 = 64;
@@ -17,7 +17,7 @@ pub struct Header {
     pub attribute: u16,
 }
 
-/// The header at `mad`, if it is of the PMA's class. `read` gives four bytes at an address.
+/// Returns the header at `mad` if it is of the PMA's class. `read` reads four bytes at an address.
 #[inline(always)]
 pub fn header(mad: u64, read: impl Fn(u64) -> Option<[u8; 4]>) -> Option<Header> {
     let [base, class, version, method] = read(mad)?;
@@ -32,7 +32,7 @@ pub fn header(mad: u64, read: impl Fn(u64) -> Option<[u8; 4]>) -> Option<Header>
     })
 }
 
-/// The request at `mad`, if it reads or resets a port's counters. Its LID is left at zero.
+/// Returns the request at `mad` if it reads or resets a port's counters. Its LID is left at zero.
 #[inline(always)]
 pub fn request(mad: u64, read: impl Fn(u64) -> Option<[u8; 4]>) -> Option<MadRequest> {
     let Header {

@@ -1,34 +1,34 @@
-//! PortCounters that another node asks this one for.
+//! PortCounters requests that arrive from another node.
 
 use aya_ebpf::{macros::kprobe, programs::ProbeContext};
 use kcompat_ebpf::{MAD_LEN, state, tag};
 
+use super::{abi, umad};
 use crate::{
-    calls, filter, mad_abi,
+    calls, filter,
     memory::{self, offsets},
-    output::{self, From},
-    umad,
+    output::{self, Source},
 };
 
 offsets!(WC_SOURCE_LID);
 
-/// A datagram is received into one buffer: room for a global route header, and then the MAD.
+/// A receive buffer begins with room for a global route header, which the MAD follows.
 const GRH_LEN: u64 = 40;
 
 /// `agent_send_response(reply, grh, completion, device, port, ...)`.
 #[kprobe]
 pub fn mad_wire(ctx: ProbeContext) -> u32 {
-    let _ = answered(&ctx);
+    let _ = record_response(&ctx);
     0
 }
 
 #[inline(always)]
-fn answered(ctx: &ProbeContext) -> Option<()> {
-    // The thread is a worker of the kernel's, which says nothing of who asked.
+fn record_response(ctx: &ProbeContext) -> Option<()> {
+    // The thread is a kernel worker, which says nothing about the requester.
     if filter::selects_callers() {
         return None;
     }
-    let request = mad_abi::request(ctx.arg::<u64>(1)? + GRH_LEN, memory::kernel)?;
+    let request = abi::request(ctx.arg::<u64>(1)? + GRH_LEN, memory::kernel)?;
     let mut call = calls::begin(tag::MAD_WIRE, 0);
     call.mad = request;
     call.mad.lid = memory::member::<u32>(ctx.arg(2)?, &WC_SOURCE_LID)? as u16;
@@ -37,12 +37,12 @@ fn answered(ctx: &ProbeContext) -> Option<()> {
     if !calls::is_wanted(&call) {
         return None;
     }
-    let reply = From::Kernel(ctx.arg(0)?);
+    let reply = Source::Kernel(ctx.arg(0)?);
     output::send_up_to::<MAD_LEN>(&mut call, tag::VALUES, reply, MAD_LEN as u64);
 
     if let Some(sender) = umad::sender_of(request.id) {
-        // The client's own record stands for this MAD, so losing this one is no loss.
-        call.state |= state::ECHO;
+        // The local client's own record covers this MAD, so a failure to send is not a loss.
+        call.state |= state::LOCAL_SENDER;
         call.device_number = sender;
         return calls::send(&mut call, 0).ok();
     }

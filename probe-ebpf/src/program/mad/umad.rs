@@ -1,7 +1,7 @@
 //! PortCounters through `/dev/infiniband/umad*`, as `perfquery` reads them.
 //!
-//! A request is one `write` and its answer a later `read`, perhaps in another thread. Both are
-//! taken from the client's own buffer, which is user ABI: `include/uapi/rdma/ib_user_mad.h`.
+//! A request is one `write` and its response a later `read`, perhaps in another thread. Both are
+//! copied from the client's own buffer, which is user ABI: `include/uapi/rdma/ib_user_mad.h`.
 
 use aya_ebpf::{
     bindings::BPF_NOEXIST,
@@ -11,9 +11,10 @@ use aya_ebpf::{
 };
 use kcompat_ebpf::{Call, Loss, MAD_LEN, MAX_CALLS, RequestKey, state, tag};
 
+use super::abi;
 use crate::{
-    calls, control, mad_abi, memory,
-    output::{self, From},
+    calls, control, memory,
+    output::{self, Source},
 };
 
 const STATUS: u64 = 4;
@@ -22,13 +23,13 @@ const LID: u64 = 28;
 const OLD_HEADER_LEN: u64 = 56;
 const HEADER_LEN: u64 = 64;
 
-/// The index of [`Call::notes`] that is nonzero in a `write`.
+/// The index of [`Call::scratch`] that is nonzero in a `write`.
 const IS_WRITE: usize = 0;
 
-/// The requests that wait for their answers.
+/// The pending requests: written, and waiting for a response.
 #[map]
 static REQUESTS: HashMap<RequestKey, Call> = HashMap::with_max_entries(MAX_CALLS, 0);
-/// By the id alone, as the wire shows it: who waits for an answer with that id.
+/// The senders of pending requests, by transaction id alone, which is all that the wire shows.
 #[map]
 static SENT: LruHashMap<u32, Senders> = LruHashMap::with_max_entries(MAX_CALLS, 0);
 
@@ -40,7 +41,7 @@ struct Senders {
     device_number: u64,
 }
 
-/// The device file of a client here that waits for an answer with this id.
+/// Returns the device file of a local client that has a pending request with this id.
 #[inline(always)]
 pub fn sender_of(id: u32) -> Option<u32> {
     // SAFETY: the value is copied at once.
@@ -65,12 +66,12 @@ fn count_sender(id: u32, change: i64, device_number: Option<u32>) {
 #[kprobe]
 pub fn umad_write(ctx: ProbeContext) -> u32 {
     let mut call = begin(&ctx);
-    call.notes[IS_WRITE] = 1;
+    call.scratch[IS_WRITE] = 1;
     if call.state & state::WANTED != 0 {
         call.device_number = memory::device_number(call.object);
-        // Filed at once, because the answer can be read before this call returns.
-        if identify(&mut call) && file(&call) {
-            call.state |= state::FILED;
+        // Added at entry, because the response can be read before this call returns.
+        if identify(&mut call) && add_pending(&call) {
+            call.state |= state::PENDING;
         }
         calls::open(&call);
     }
@@ -84,7 +85,7 @@ pub fn umad_read(ctx: ProbeContext) -> u32 {
     0
 }
 
-/// `ib_umad_close(inode, file)`. Only the loader can search the requests for those of one file.
+/// `ib_umad_close(inode, file)`. Only user space can search `REQUESTS` for one file's entries.
 #[kprobe]
 pub fn umad_close(ctx: ProbeContext) -> u32 {
     calls::abandon();
@@ -108,19 +109,19 @@ pub fn umad_written(ctx: FExitContext) -> u32 {
 #[fexit]
 pub fn umad_was_read(ctx: FExitContext) -> u32 {
     if let Some(call) = current_on(ctx.arg(0)) {
-        let _ = answer(call, ctx.arg(4));
+        let _ = complete_request(call, ctx.arg(4));
         calls::close();
     }
     0
 }
 
-/// Completes this thread's `read` or `write`.
+/// Completes the current thread's `read` or `write`.
 #[inline(always)]
 pub fn leave(call: &mut Call, result: i64) {
-    if call.notes[IS_WRITE] != 0 {
+    if call.scratch[IS_WRITE] != 0 {
         written(call, result);
     } else {
-        let _ = answer(call, result);
+        let _ = complete_request(call, result);
     }
     calls::close();
 }
@@ -138,10 +139,11 @@ fn begin(ctx: &ProbeContext) -> Call {
     call
 }
 
-/// Where the MAD begins. A PMA's would be a P_Key index of 1025 in the longer header.
+/// Returns the address of the MAD in a client's buffer. A PMA signature after the short header is
+/// unambiguous: in the long header, those bytes would be a P_Key index of 1025.
 #[inline(always)]
-fn mad_in(buffer: u64) -> u64 {
-    let is_old = mad_abi::header(buffer + OLD_HEADER_LEN, memory::user).is_some();
+fn mad_address(buffer: u64) -> u64 {
+    let is_old = abi::header(buffer + OLD_HEADER_LEN, memory::user).is_some();
     buffer + if is_old { OLD_HEADER_LEN } else { HEADER_LEN }
 }
 
@@ -149,7 +151,7 @@ fn mad_in(buffer: u64) -> u64 {
 #[inline(always)]
 fn identify(call: &mut Call) -> bool {
     if call.state & state::UNIDENTIFIED != 0
-        && let Some(request) = mad_abi::request(mad_in(call.buffer), memory::user)
+        && let Some(request) = abi::request(mad_address(call.buffer), memory::user)
         && let Some(lid) = memory::user(call.buffer + LID)
     {
         call.mad = request;
@@ -168,11 +170,11 @@ fn key(file: u64, id: u32) -> RequestKey {
 }
 
 #[inline(always)]
-fn file(call: &Call) -> bool {
-    let is_filed = REQUESTS
+fn add_pending(call: &Call) -> bool {
+    let is_pending = REQUESTS
         .insert(key(call.object, call.mad.id), call, BPF_NOEXIST.into())
         .is_ok();
-    if is_filed {
+    if is_pending {
         control::REQUESTS.add(1);
         let none = Senders {
             count: 0,
@@ -181,12 +183,12 @@ fn file(call: &Call) -> bool {
         let _ = SENT.insert(call.mad.id, none, BPF_NOEXIST.into());
         count_sender(call.mad.id, 1, Some(call.device_number));
     }
-    is_filed
+    is_pending
 }
 
-/// Takes a request out of the table, and says whether it was there.
+/// Removes a pending request. Returns whether it was there.
 #[inline(always)]
-fn withdraw(file: u64, id: u32) -> bool {
+fn remove_pending(file: u64, id: u32) -> bool {
     let was_there = REQUESTS.remove(key(file, id)).is_ok();
     if was_there {
         control::REQUESTS.add(-1);
@@ -200,46 +202,46 @@ fn written(call: &mut Call, result: i64) {
     if !identify(call) {
         return;
     }
-    let is_filed = call.state & state::FILED != 0;
+    let is_pending = call.state & state::PENDING != 0;
     if result < 0 {
-        if is_filed {
-            withdraw(call.object, call.mad.id);
+        if is_pending {
+            remove_pending(call.object, call.mad.id);
         }
         calls::report(call, result);
-    } else if !is_filed {
-        // If an earlier request has the same id, nothing would tell their answers apart.
-        let is_reused = withdraw(call.object, call.mad.id);
+    } else if !is_pending {
+        // If an earlier request has the same id, their responses cannot be told apart.
+        let is_reused = remove_pending(call.object, call.mad.id);
         if is_reused {
             control::count(Loss::EndMissed);
         }
-        if is_reused || !file(call) {
+        if is_reused || !add_pending(call) {
             control::count(Loss::StartMissed);
         }
     }
 }
 
-/// Completes the request that this `read` got the answer to. A failed `read` leaves it queued.
+/// Completes the request whose response this `read` returned. A failed `read` leaves it queued.
 #[inline(always)]
-fn answer(read: &Call, result: i64) -> Option<()> {
+fn complete_request(read: &Call, result: i64) -> Option<()> {
     if result <= 0 {
         return None;
     }
-    let mad = mad_in(read.buffer);
-    let header = mad_abi::header(mad, memory::user)?;
+    let mad = mad_address(read.buffer);
+    let header = abi::header(mad, memory::user)?;
     // A request that timed out comes back as itself, with a status.
     let status: u32 = memory::user(read.buffer + STATUS)?;
-    if status == 0 && header.method != mad_abi::GET_RESPONSE {
+    if status == 0 && header.method != abi::GET_RESPONSE {
         return None;
     }
     let request = REQUESTS.get_ptr_mut(key(read.object, header.id))?;
-    // SAFETY: the kernel hands each answer to one reader, which alone uses the entry from here.
+    // SAFETY: the kernel hands each response to one reader, which alone uses the entry from here.
     let request = unsafe { &mut *request };
     if header.attribute != request.mad.attribute {
         return None;
     }
     if status == 0 {
-        output::send_up_to::<MAD_LEN>(request, tag::VALUES, From::User(mad), MAD_LEN as u64);
+        output::send_up_to::<MAD_LEN>(request, tag::VALUES, Source::User(mad), MAD_LEN as u64);
     }
     calls::report(request, -i64::from(status));
-    withdraw(read.object, header.id).then_some(())
+    remove_pending(read.object, header.id).then_some(())
 }
