@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use kcompat_btf::{Btf, layout::Builder};
+use kcompat_btf::{Btf, layout::ShapeBuilder};
 use kcompat_check::{Policy, program::Object};
-use kcompat_compare::{layouts::Page, lock::Lock, view::show::View};
+use kcompat_compare::{lock::Lock, show::ShowResult, view::show::View};
 use kcompat_kernel::{
     Config, EventList, FileData, Identity, ImportFilter, Kernel, NameFilter, SymbolFormat, Symbols,
     lookup::Query, provider,
@@ -42,7 +42,7 @@ fn question(kernel: &Kernel) -> bool {
         .flat_map(Query::parse)
         .collect();
     let kernels = std::slice::from_ref(kernel);
-    let page = Page::new(kernels, &queries);
+    let page = ShowResult::new(kernels, &queries);
     let view = View {
         kernels,
         page: &page,
@@ -64,7 +64,7 @@ fn module(bytes: &[u8]) -> Option<()> {
     let (base, module) = rest.split_at_checked(u16::from_le_bytes(*len).into())?;
     let base = Arc::new(Btf::open(base.to_vec().into()).ok()?);
     let module = Btf::open_module(module.to_vec().into(), &base).ok()?;
-    let mut builder = Builder::new(&module);
+    let mut builder = ShapeBuilder::new(&module);
     let mut definitions = module.definitions();
     definitions.try_for_each(|found| builder.definition("", found.id).ok().map(drop))
 }

@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 
 use kcompat_btf::{
     self as btf, Kind,
-    layout::{Builder, Member},
+    layout::{Member, ShapeBuilder},
 };
-use kcompat_compare::layouts::{self, What};
+use kcompat_compare::type_diff::{self, ChangeKind};
 
 use crate::common::btf::Btf;
 
@@ -26,7 +26,7 @@ fn build(plan: &Plan) -> Member {
     file.structure("s", offset, &members);
     let btf = btf::Btf::open(file.bytes().into()).unwrap();
     let id = btf.find(Kind::Struct, "s").next().unwrap();
-    Builder::new(&btf).definition("s", id).unwrap()
+    ShapeBuilder::new(&btf).definition("s", id).unwrap()
 }
 
 fn places(plan: &Plan) -> BTreeSet<(String, u32, u32)> {
@@ -62,9 +62,9 @@ fn the_changes_name_exactly_the_members_that_differ() {
             .collect();
         for (from, to) in [(&old, &new), (&new, &old)] {
             let mut named = BTreeSet::new();
-            for change in layouts::compare(&build(from), &build(to)) {
+            for change in type_diff::compare(&build(from), &build(to)) {
                 named.insert(change.path);
-                if let What::Renamed { to } = change.what {
+                if let ChangeKind::Renamed { to } = change.kind {
                     named.insert(to);
                 }
             }

@@ -77,12 +77,12 @@ impl Btf {
     }
 
     /// The members of a struct or a union that are anonymous or called `name`, and whether each is its last.
-    pub fn fields_called<'a>(
+    pub fn fields_named<'a>(
         &'a self,
         id: TypeId,
         name: &'a str,
     ) -> impl Iterator<Item = Result<(Field<'a>, bool)>> {
-        let record = self.raw_record(id).filter(|record| record.has_members());
+        let record = self.raw_record(id).filter(|record| record.is_composite());
         let members = record
             .into_iter()
             .flat_map(|record| (1..=record.items()).map(move |number| (record, number)));
@@ -112,10 +112,10 @@ impl Btf {
     }
 
     /// As [`Self::get`], but a struct, union or enum comes without its members or values.
-    pub fn outline(&self, id: TypeId) -> Result<Type<'_>> {
+    pub fn get_shallow(&self, id: TypeId) -> Result<Type<'_>> {
         let named = self
             .raw_record(id)
-            .and_then(|record| Some((record, self.text(record.name_offset())?)));
+            .and_then(|record| Some((record, self.str_at(record.name_offset())?)));
         let Some((record, name)) = named else {
             return self.get(id);
         };

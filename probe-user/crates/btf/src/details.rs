@@ -9,14 +9,14 @@ use crate::{Btf, Bytes, Kind, MAX_DEPTH, TypeId, raw::kind};
 pub struct Encoding {
     pub is_signed: bool,
     /// Whether it is an enum whose values have 64 bits.
-    pub is_wide: bool,
+    pub is_enum64: bool,
     /// Whether it is an integer that does not begin at bit 0, as old BTF has bitfields.
-    pub is_shifted: bool,
+    pub has_bit_offset: bool,
 }
 
 /// A variable or an external function in a data section.
 #[derive(Clone, Copy, Debug)]
-pub struct Declared<'a> {
+pub struct DatasecEntry<'a> {
     pub section: &'a str,
     pub name: &'a str,
     /// For a function, its prototype.
@@ -42,14 +42,14 @@ impl TypeId {
 
 impl Btf {
     /// The string at `offset`, as `.BTF.ext` refers to them.
-    pub fn text(&self, offset: u32) -> Option<&str> {
+    pub fn str_at(&self, offset: u32) -> Option<&str> {
         str::from_utf8(self.string(offset)?).ok()
     }
 
     /// The name of the type `id`, which is empty if it has none.
     pub fn name_of(&self, id: TypeId) -> &str {
         let record = self.raw_record(id);
-        (record.and_then(|record| self.text(record.name_offset()))).unwrap_or_default()
+        (record.and_then(|record| self.str_at(record.name_offset()))).unwrap_or_default()
     }
 
     pub fn size_of(&self, mut id: TypeId) -> Result<Bytes> {
@@ -78,13 +78,13 @@ impl Btf {
         match self.raw_record(id) {
             Some(int) if int.kind() == kind::INT => Encoding {
                 is_signed: (int.word(3) >> 24) & 1 == 1,
-                is_shifted: (int.word(3) >> 16) & 0xff != 0,
-                is_wide: false,
+                has_bit_offset: (int.word(3) >> 16) & 0xff != 0,
+                is_enum64: false,
             },
             Some(other) if matches!(other.kind(), kind::ENUM | kind::ENUM64) => Encoding {
                 is_signed: other.flag(),
-                is_wide: other.kind() == kind::ENUM64,
-                is_shifted: false,
+                is_enum64: other.kind() == kind::ENUM64,
+                has_bit_offset: false,
             },
             _ => Encoding::default(),
         }
@@ -103,7 +103,7 @@ impl Btf {
     }
 
     /// This file's types of the same kind and name as `local` has for `id`, whatever their flavours.
-    pub fn namesakes(&self, local: &Self, id: TypeId) -> Vec<TypeId> {
+    pub fn core_candidates(&self, local: &Self, id: TypeId) -> Vec<TypeId> {
         let (name, family) = (essential_name(local.name_of(id)), local.family(id));
         let mut found = self.kin(name);
         found.retain(|&id| self.family(id) == family && essential_name(self.name_of(id)) == name);
@@ -130,7 +130,7 @@ impl Btf {
     }
 
     /// How many members or values it has.
-    pub fn item_count(&self, id: TypeId) -> usize {
+    pub fn member_count(&self, id: TypeId) -> usize {
         self.raw_record(id).map_or(0, |record| record.items())
     }
 
@@ -146,7 +146,7 @@ impl Btf {
             .filter(|_| self.family(id) == kind::ENUM);
         record.into_iter().flat_map(move |record| {
             let names = record.name_words().skip(1);
-            names.filter_map(move |at| self.text(record.word(at)))
+            names.filter_map(move |at| self.str_at(record.word(at)))
         })
     }
 
@@ -157,8 +157,8 @@ impl Btf {
     }
 
     /// Whether it is a struct or a union.
-    pub fn has_members(&self, id: TypeId) -> bool {
-        self.raw_record(id).is_some_and(|one| one.has_members())
+    pub fn is_composite(&self, id: TypeId) -> bool {
+        self.raw_record(id).is_some_and(|one| one.is_composite())
     }
 
     /// Whether it is a struct, a union or an enum that has no name.
@@ -172,15 +172,15 @@ impl Btf {
     }
 
     /// What the data sections declare.
-    pub fn declared(&self) -> Vec<Declared<'_>> {
+    pub fn datasec_entries(&self) -> Vec<DatasecEntry<'_>> {
         let sections = self.section.records();
         let sections = sections.filter(|record| record.kind() == kind::DATASEC);
         let entries = sections.flat_map(|section| {
             section.type_words().filter_map(move |word| {
                 let entry = self.raw_record(TypeId(section.word(word)))?;
-                Some(Declared {
-                    section: self.text(section.name_offset())?,
-                    name: self.text(entry.name_offset())?,
+                Some(DatasecEntry {
+                    section: self.str_at(section.name_offset())?,
+                    name: self.str_at(entry.name_offset())?,
                     ty: TypeId(entry.word(2)),
                 })
             })
@@ -215,7 +215,7 @@ impl Btf {
     /// The names of the declarations that carry `tag`.
     pub fn tagged<'a>(&'a self, tag: &'a str) -> impl Iterator<Item = &'a str> {
         let tags = self.section.records().filter(move |record| {
-            record.kind() == kind::DECL_TAG && self.text(record.name_offset()) == Some(tag)
+            record.kind() == kind::DECL_TAG && self.str_at(record.name_offset()) == Some(tag)
         });
         tags.map(|record| self.name_of(TypeId(record.word(2))))
     }

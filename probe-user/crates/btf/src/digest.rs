@@ -112,7 +112,7 @@ impl<'a> Digests<'a> {
                     self.compute(ty, role, depth)?.hash(&mut hasher);
                     if matches!(role, Role::Pointee) {
                         let passed = btf.raw_record(btf.resolve(ty).ok()?);
-                        let by_value = passed.filter(|passed| passed.has_members());
+                        let by_value = passed.filter(|passed| passed.is_composite());
                         by_value.map(|passed| passed.word(2)).hash(&mut hasher);
                     }
                 }
@@ -129,7 +129,7 @@ impl<'a> Digests<'a> {
             (kind::ENUM | kind::ENUM64, Role::Pointee) => hash((kind::ENUM, name())),
             (tag @ (kind::STRUCT | kind::UNION | kind::ENUM | kind::ENUM64), Role::Held) => {
                 for at in record.name_words().skip(1) {
-                    let second = if record.has_members() {
+                    let second = if record.is_composite() {
                         self.compute(word(at + 1), role, depth)?
                     } else {
                         record.word(at + 1).into()

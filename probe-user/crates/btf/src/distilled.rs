@@ -48,7 +48,7 @@ impl Btf {
             let layers = std::iter::successors(self.resolve(TypeId(member)).ok(), element);
             layers.take(MAX_DEPTH).last().map(|id| id.0)
         };
-        (self.section.records().filter(Record::has_members))
+        (self.section.records().filter(Record::is_composite))
             .flat_map(|record| record.type_words().map(move |at| record.word(at)))
             .filter_map(innermost)
             .collect()
@@ -78,7 +78,7 @@ impl Btf {
                 .iter()
                 .filter(|(found, _)| found.word(2) == wanted.word(2));
             // What the module only points to may have any size.
-            let is_held = wanted.has_members() && embedded.contains(&id);
+            let is_held = wanted.is_composite() && embedded.contains(&id);
             match (sized.next(), alike.first()) {
                 (Some((_, id)), _) => {
                     ensure!(

@@ -12,7 +12,7 @@ pub mod layout;
 mod lookup;
 mod raw;
 mod subset;
-pub mod sys;
+mod sys;
 mod trimmed;
 mod types;
 mod verify;
@@ -28,7 +28,7 @@ use btf_rs::Backend;
 
 use self::raw::{Record, Section, kind};
 pub use self::{
-    details::{Declared, Encoding, essential_name},
+    details::{DatasecEntry, Encoding, essential_name},
     digest::Digests,
     distilled::with_distilled_base,
     raw::{Header, has_magic},
@@ -52,7 +52,7 @@ pub struct Btf {
 
 /// A definition that can be looked up by name.
 #[derive(Clone, Copy, Debug)]
-pub struct Named<'a> {
+pub struct NamedType<'a> {
     pub name: &'a [u8],
     pub kind: Kind,
     pub id: TypeId,
@@ -129,9 +129,9 @@ impl Btf {
     }
 
     /// A copy that has none of the tables which this has built.
-    pub fn fresh(&self) -> Self {
+    pub fn without_indexes(&self) -> Self {
         Self {
-            section: self.section.fresh(),
+            section: self.section.without_indexes(),
             base: self.base.clone(),
             decoder: OnceLock::new(),
             pointer_size: self.pointer_size.clone(),
@@ -174,10 +174,10 @@ impl Btf {
     }
 
     /// Every named definition in this file; for a module, not those of its vmlinux.
-    pub fn definitions(&self) -> impl Iterator<Item = Named<'_>> {
+    pub fn definitions(&self) -> impl Iterator<Item = NamedType<'_>> {
         self.named_records().filter_map(|(offset, kind, id)| {
             let name = self.string(offset)?;
-            Some(Named { name, kind, id })
+            Some(NamedType { name, kind, id })
         })
     }
 

@@ -2,7 +2,7 @@
 
 use std::sync::OnceLock;
 
-use crate::{Btf, Kind, Named, TypeId, index::Index, locate_string, named};
+use crate::{Btf, Kind, NamedType, TypeId, index::Index, locate_string, named};
 
 /// What is worked out for that, as it is needed.
 pub(super) struct Tables {
@@ -66,19 +66,22 @@ fn without_flavours(name: &[u8]) -> &[u8] {
 impl Btf {
     /// This file's definitions of `name` as a `kind`.
     pub fn find<'a>(&'a self, kind: Kind, name: &'a str) -> impl Iterator<Item = TypeId> + 'a {
-        self.called(name)
+        self.definitions_named(name)
             .filter(move |found| found.kind == kind)
             .map(|found| found.id)
     }
 
     /// This file's definitions of `name`, of every kind.
-    pub fn called<'a>(&'a self, name: &'a str) -> impl Iterator<Item = Named<'a>> + 'a {
+    pub fn definitions_named<'a>(
+        &'a self,
+        name: &'a str,
+    ) -> impl Iterator<Item = NamedType<'a>> + 'a {
         self.kin(name).into_iter().filter_map(move |id| {
             let (offset, kind, id) = named(self.raw_record(id)?, id)?;
             let found = self
                 .string(offset)
                 .filter(|&found| found == name.as_bytes())?;
-            Some(Named {
+            Some(NamedType {
                 name: found,
                 kind,
                 id,

@@ -168,7 +168,7 @@ impl Section {
     }
 
     /// A copy that finds its records again when they are needed.
-    pub fn fresh(&self) -> Self {
+    pub fn without_indexes(&self) -> Self {
         Self {
             header: self.header.clone(),
             bytes: self.bytes.clone(),
@@ -241,7 +241,7 @@ impl Record<'_> {
     }
 
     /// Whether it is a struct or a union.
-    pub fn has_members(&self) -> bool {
+    pub fn is_composite(&self) -> bool {
         matches!(self.kind(), kind::STRUCT | kind::UNION)
     }
 

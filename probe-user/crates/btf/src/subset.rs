@@ -86,7 +86,7 @@ impl Btf {
         let mut writer = Writer::new(self.is_big_endian(), base_strings);
         for (&id, &need) in needs {
             let record = self.raw_record(TypeId(id)).context("a type has gone")?;
-            if need == Need::Name && record.has_members() {
+            if need == Need::Name && record.is_composite() {
                 writer.declare(self, record)?;
             } else {
                 writer.copy(self, record, &renumber)?;

@@ -16,21 +16,6 @@ pub fn map_file(file: &File) -> io::Result<Mmap> {
     unsafe { Mmap::map(file) }
 }
 
-/// The effective user's id.
-#[cfg(unix)]
-pub fn user() -> u32 {
-    // SAFETY: this is `geteuid(2)`'s prototype, and the call cannot fail.
-    unsafe extern "C" {
-        safe fn geteuid() -> u32;
-    }
-    geteuid()
-}
-
-#[cfg(not(unix))]
-pub fn user() -> u32 {
-    0
-}
-
 /// Has a fault in a mapped file (`SIGBUS`) print what `explain` gives, and exit with `status`.
 /// `explain` runs in the thread that faulted, and must take no lock that is held while a map is read.
 #[cfg(target_os = "linux")]

@@ -51,7 +51,7 @@ impl Btf {
 
     /// Whether `record` has a gap that no alignment explains.
     fn has_lost_members(&self, record: Record<'_>) -> bool {
-        if !record.has_members() {
+        if !record.is_composite() {
             return false;
         }
         // Aligning to `next` skips less than the greatest power of two that divides it.

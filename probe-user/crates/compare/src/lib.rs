@@ -1,6 +1,7 @@
 //! Layouts across kernels: `show`, `diff` and `lock`.
 
 pub mod diff;
-pub mod layouts;
 pub mod lock;
+pub mod show;
+pub mod type_diff;
 pub mod view;

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 use glob::Pattern;
-use kcompat_btf::{Btf, Named};
+use kcompat_btf::{Btf, NamedType};
 use rayon::prelude::*;
 
 use crate::{
@@ -64,7 +64,7 @@ impl ImportFilter {
 
     fn keeps_any_name(&self, kernel: &Kernel, glob: &Pattern) -> bool {
         let is_kept = |module: Option<&str>| module.is_none_or(|name| self.has_module(name));
-        let is_type = |found: Named<'_>| {
+        let is_type = |found: NamedType<'_>| {
             let name = String::from_utf8_lossy(found.name);
             glob.matches(&name) || tracepoint::owner_of(&name).is_some_and(|one| glob.matches(one))
         };
@@ -186,7 +186,7 @@ fn cut_types(kernel: &Kernel, keep: &ImportFilter, files: &mut KernelFiles) -> R
     let classes: BTreeSet<_> = (events.filter(|(_, event)| keep.has_name(event)))
         .map(|(class, _)| tracepoint::record_of(class))
         .collect();
-    let is_root = |found: &Named<'_>| {
+    let is_root = |found: &NamedType<'_>| {
         let name = String::from_utf8_lossy(found.name);
         keep.has_name(&name)
             || tracepoint::owner_of(&name).is_some_and(|event| keep.has_name(event))

@@ -130,7 +130,7 @@ impl Kernel {
         Self::new(
             self.label.clone(),
             Arc::clone(&self.files),
-            self.vmlinux.fresh(),
+            self.vmlinux.without_indexes(),
         )
     }
 

@@ -92,7 +92,7 @@ fn members(btf: &Btf, id: TypeId) -> Option<Vec<Field>> {
     let mut members = Vec::new();
     for field in fields {
         let (start, size) = (field.offset.0 / 8, btf.size_of(field.ty).ok()?.0);
-        let element = match btf.outline(btf.resolve(field.ty).ok()?).ok()? {
+        let element = match btf.get_shallow(btf.resolve(field.ty).ok()?).ok()? {
             Type::Array { element, .. } => Some(btf.size_of(element).ok()?.0),
             _ => None,
         };

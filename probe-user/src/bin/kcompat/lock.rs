@@ -3,7 +3,7 @@
 use std::fs;
 
 use anyhow::{Result, bail, ensure};
-use kcompat_compare::{layouts::Page, lock};
+use kcompat_compare::{lock, show::ShowResult};
 
 use crate::{
     args::Lock,
@@ -22,7 +22,7 @@ pub fn run(args: &Lock) -> Result<Status> {
         "say which kernel's layouts to pin, with -k or in kcompat.toml"
     );
     let set = sources::open(&sources, Otherwise::Host)?;
-    let page = Page::new(&set.kernels, &queries);
+    let page = ShowResult::new(&set.kernels, &queries);
     if !sources::report_problems(&set, &page.problems).is_empty() {
         return Ok(Status::Trouble);
     }

@@ -4,7 +4,7 @@ use std::{ffi::OsStr, path::Path};
 
 use anyhow::Result;
 use kcompat_compare::{
-    layouts::{Item, Page},
+    show::{NameResult, ShowResult},
     view::show::View,
 };
 use kcompat_kernel::lookup::{Presence, Query};
@@ -21,7 +21,7 @@ pub fn run(args: &Show) -> Result<Status> {
     let queries: Vec<_> = queries.collect();
     let set = sources::open(&args.sources, Otherwise::BundledAndHost)?;
     output::refuse_to_overwrite(&args.output, &sources::paths(&set))?;
-    let page = Page::new(&set.kernels, &queries);
+    let page = ShowResult::new(&set.kernels, &queries);
 
     let errors = sources::report_problems(&set, &page.problems);
     let view = View {
@@ -79,7 +79,7 @@ fn is_kernel(name: &str) -> bool {
             && (text.contains('.') || !text.contains('_')))
 }
 
-pub fn not_found(item: &Item) -> String {
+pub fn not_found(item: &NameResult) -> String {
     let mut message = format!("{} is in no kernel", item.name);
     let why = item.presence.iter().find_map(|presence| match presence {
         Presence::Unknown { why } => Some(why),

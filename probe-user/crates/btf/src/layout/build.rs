@@ -5,21 +5,21 @@ use std::sync::Arc;
 use anyhow::{Context as _, Result, ensure};
 use foldhash::HashMap;
 
-use super::{Body, Member, Pointee, Shape, spell};
+use super::{Body, Member, Pointee, Shape, Spelling};
 use crate::{Bits, Btf, Bytes, MAX_DEPTH, Scalar, Type, TypeId};
 
 /// The most members that one type may have at every depth. Nested unions can multiply them.
 const MAX_WEIGHT: u64 = 1_000_000;
 
 /// Builds the shapes of one BTF, each once.
-pub struct Builder<'a> {
+pub struct ShapeBuilder<'a> {
     btf: &'a Btf,
     built: HashMap<TypeId, Arc<Shape>>,
     /// The types that are being built, the outermost first.
     path: Vec<TypeId>,
 }
 
-impl<'a> Builder<'a> {
+impl<'a> ShapeBuilder<'a> {
     pub fn new(btf: &'a Btf) -> Self {
         Self {
             btf,
@@ -42,7 +42,7 @@ impl<'a> Builder<'a> {
         Ok(Member {
             name: name.to_owned(),
             shape: self.shape(id)?,
-            spelling: spell::spell(self.btf, id)?,
+            spelling: Spelling::of(self.btf, id)?,
             offset: Bits(0),
             width: None,
         })

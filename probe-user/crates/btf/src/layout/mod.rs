@@ -5,13 +5,14 @@ pub mod pair;
 pub mod path;
 mod pointee;
 mod shape;
-mod spell;
+mod spelling;
+mod walk;
 
 pub use self::{
-    build::Builder,
-    pair::are_alike,
+    build::ShapeBuilder,
+    pair::are_similar_names,
     path::locate,
     pointee::Pointee,
-    shape::{Body, Member, Placed, Shape, Spelling, Value},
-    spell::declare,
+    shape::{Body, EnumValue, FlatMember, Member, Shape},
+    spelling::{Spelling, declare},
 };

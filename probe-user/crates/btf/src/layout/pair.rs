@@ -67,7 +67,7 @@ pub fn by_name(old: &[&str], new: &[&str]) -> Vec<Pair> {
 }
 
 /// Whether one name looks like a respelling of the other, as `state` and `__state` do.
-pub fn are_alike(old: &str, new: &str) -> bool {
+pub fn are_similar_names(old: &str, new: &str) -> bool {
     let (old, new) = (old.trim_matches('_'), new.trim_matches('_'));
     let has_words = |long: &str, short: &str| {
         long.contains(short) && format!("_{long}_").contains(&format!("_{short}_"))

@@ -2,7 +2,7 @@
 
 use anyhow::{Context as _, Result, ensure};
 
-use super::{Body, Builder, Member, Placed};
+use super::{Body, FlatMember, Member, ShapeBuilder};
 use crate::{Bits, Kind};
 
 /// One step from a type to something that it holds by value.
@@ -51,9 +51,9 @@ pub fn follow(root: Member, steps: &[Step]) -> Vec<Member> {
 
 fn take(from: &Member, step: &Step) -> Vec<Member> {
     match (step, &from.shape.body) {
-        (Step::Member(pattern), _) => (from.shape.opened().into_iter())
+        (Step::Member(pattern), _) => (from.shape.flat_members().into_iter())
             .filter(|placed| pattern.matches(&placed.member.name))
-            .map(|Placed { member, offset }| Member {
+            .map(|FlatMember { member, offset }| Member {
                 name: format!("{}.{}", from.name, member.name),
                 offset: from.offset + offset,
                 ..member.clone()
@@ -64,18 +64,9 @@ fn take(from: &Member, step: &Step) -> Vec<Member> {
             let Some(shift) = Bits::from(element.size).0.checked_mul(index) else {
                 return Vec::new();
             };
-            let mut spelling = from.spelling.clone();
-            match spelling
-                .after
-                .strip_prefix('[')
-                .and_then(|rest| rest.split_once(']'))
-            {
-                Some((_, rest)) => spelling.after = rest.to_owned(),
-                None => spelling.base = format!("typeof((*({} *)0)[0])", spelling.base),
-            }
             vec![Member {
                 name: format!("{}[{index}]", from.name),
-                spelling,
+                spelling: from.spelling.clone().element(),
                 offset: from.offset + Bits(shift),
                 width: None,
                 shape: element.clone(),
@@ -90,7 +81,7 @@ fn take(from: &Member, step: &Step) -> Vec<Member> {
 /// It is an error if several definitions of the type disagree on it, since any one may be wrong.
 pub fn locate(btf: &crate::Btf, path: &str) -> Result<Option<Member>> {
     let (root, steps) = parse(path)?;
-    let mut builder = Builder::new(btf);
+    let mut builder = ShapeBuilder::new(btf);
     let mut found: Vec<Member> = Vec::new();
     for kind in [Kind::Struct, Kind::Union, Kind::Typedef] {
         for id in btf.find(kind, root) {

@@ -4,7 +4,7 @@ use std::fmt::Write as _;
 
 use anyhow::Result;
 
-use super::spell::{Walk, leaf};
+use super::{spelling::specifier, walk::Walk};
 use crate::{Btf, Integer, Scalar, Type, TypeId};
 
 /// The target of a pointer, with no typedef, qualifier or parameter name in it. Structs, unions
@@ -38,13 +38,13 @@ impl Pointee {
 }
 
 fn outline(btf: &Btf, id: TypeId) -> Result<String> {
-    Ok(match btf.outline(btf.resolve(id)?)? {
+    Ok(match btf.get_shallow(btf.resolve(id)?)? {
         Type::Pointer(target) => format!("pointer to {}", outline(btf, target)?),
         Type::Array { element, .. } => format!("array of {}", outline(btf, element)?),
         Type::Int { size, .. } => format!("{size}-byte integer"),
         Type::Float { size, .. } => format!("{size}-byte float"),
         Type::Prototype { .. } => "function".to_owned(),
-        named => leaf(&named),
+        named => specifier(&named),
     })
 }
 
@@ -69,7 +69,7 @@ fn write_signature(
         "" => (btf.last_typedef(given)).map_or("{...}", |alias| btf.name_of(alias)),
         name => name,
     };
-    match btf.outline(id)? {
+    match btf.get_shallow(id)? {
         Type::Pointer(target) => {
             text.push_str("pointer to ");
             write_signature(btf, target, Use::Pointee, walk, text)?;

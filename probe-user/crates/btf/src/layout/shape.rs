@@ -8,7 +8,7 @@ use std::{
 
 use foldhash::quality::FixedState;
 
-use super::Pointee;
+use super::{Pointee, Spelling};
 use crate::{Bits, Bytes, Integer, Kind};
 
 /// What a type is once typedefs and qualifiers are looked through.
@@ -97,36 +97,6 @@ pub struct Member {
     pub shape: Arc<Shape>,
 }
 
-/// How C writes a type, in the pieces around a name: `int`, `(*`, `)(void)`.
-#[derive(Clone, Debug, Default, Eq, PartialEq)]
-pub struct Spelling {
-    pub base: String,
-    pub before: String,
-    pub after: String,
-}
-
-impl Spelling {
-    /// The declaration of `name`; for an empty one, the type alone.
-    pub fn declare(&self, name: &str) -> String {
-        let Self {
-            base,
-            before,
-            after,
-        } = self;
-        let before = if name.is_empty() {
-            before.trim_end()
-        } else {
-            before
-        };
-        let gap = if before.is_empty() && name.is_empty() {
-            ""
-        } else {
-            " "
-        };
-        format!("{base}{gap}{before}{name}{after}")
-    }
-}
-
 impl Member {
     pub fn size(&self) -> Bits {
         self.width.unwrap_or_else(|| self.shape.size.into())
@@ -162,7 +132,7 @@ impl Member {
 
 /// A member, and where it lies once the anonymous members around it are opened.
 #[derive(Clone, Copy, Debug)]
-pub struct Placed<'a> {
+pub struct FlatMember<'a> {
     pub member: &'a Member,
     pub offset: Bits,
 }
@@ -196,18 +166,18 @@ impl Shape {
     }
 
     /// The named members, with anonymous structs and unions opened. Padding has no name.
-    pub fn opened(&self) -> Vec<Placed<'_>> {
+    pub fn flat_members(&self) -> Vec<FlatMember<'_>> {
         let mut placed = Vec::new();
         self.open_into(Bits(0), &mut placed);
         placed
     }
 
-    fn open_into<'a>(&'a self, start: Bits, placed: &mut Vec<Placed<'a>>) {
+    fn open_into<'a>(&'a self, start: Bits, placed: &mut Vec<FlatMember<'a>>) {
         for member in self.members() {
             let offset = start + member.offset;
             match member.name.as_str() {
                 "" => member.shape.open_into(offset, placed),
-                _ => placed.push(Placed { member, offset }),
+                _ => placed.push(FlatMember { member, offset }),
             }
         }
     }
@@ -220,7 +190,7 @@ impl Shape {
                 parameters.iter().map(|parameter| &parameter.name).collect()
             }
             _ => self
-                .opened()
+                .flat_members()
                 .iter()
                 .map(|placed| &placed.member.name)
                 .collect(),
@@ -322,7 +292,7 @@ impl Shape {
         self.hash_kind(hasher);
         match &self.body {
             Body::Record { .. } => {
-                for Placed { member, offset } in self.opened_in_order() {
+                for FlatMember { member, offset } in self.opened_in_order() {
                     (&member.name, offset, member.size()).hash(hasher);
                     member.shape.hash_kind(hasher);
                 }
@@ -344,8 +314,8 @@ impl Shape {
     }
 
     /// The order in which a union declares its members makes no difference.
-    fn opened_in_order(&self) -> Vec<Placed<'_>> {
-        let mut placed = self.opened();
+    fn opened_in_order(&self) -> Vec<FlatMember<'_>> {
+        let mut placed = self.flat_members();
         placed.sort_by_key(|placed| (placed.offset, &placed.member.name));
         placed
     }
@@ -372,12 +342,12 @@ impl Shape {
 
 /// A value of an enum, with how much of it BTF has kept.
 #[derive(Clone, Copy, Debug)]
-pub struct Value {
+pub struct EnumValue {
     pub number: i128,
     known_bits: u32,
 }
 
-impl Value {
+impl EnumValue {
     /// The values of one enum. `is_signed` is that of [`Body::Enum`].
     pub fn all<Name>(
         values: &[(Name, i128)],

@@ -14,7 +14,7 @@ pub(super) fn members(btf: &Btf, within: TypeId, name: &str, own_size: u64) -> V
             break;
         };
         let is_near = if parent.is_empty() {
-            layout::are_alike(name, field.name)
+            layout::are_similar_names(name, field.name)
         } else {
             field.name == name
         };

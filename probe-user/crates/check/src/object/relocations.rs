@@ -70,7 +70,7 @@ pub(super) fn resolve<'k>(target: &Target<'k>, object: &Object) -> Vec<Resolved<
 fn candidates<'k>(target: &Target<'k>, local: &Btf, root: TypeId) -> Vec<(Unit<'k>, TypeId)> {
     let of = |unit: Unit<'k>| {
         unit.btf
-            .namesakes(local, root)
+            .core_candidates(local, root)
             .into_iter()
             .map(move |id| (unit, id))
     };
@@ -271,7 +271,7 @@ fn explain(target: &Target<'_>, local: &Btf, path: &str, btf: &Btf, miss: &Misma
             };
             let near = values
                 .iter()
-                .filter(|(other, _)| layout::are_alike(name, other))
+                .filter(|(other, _)| layout::are_similar_names(name, other))
                 .take(2);
             missing(Code::EnumValueMissing)
                 .notes(near.map(|(other, value)| format!("it has {other} = {value}")))

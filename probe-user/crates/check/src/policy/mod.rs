@@ -118,10 +118,9 @@ impl Policy {
                 .filter(|object| rule.covers_object(&object.name))
             {
                 for global in object.globals.iter().filter(|global| global.name == *name) {
-                    let declared = object
-                        .btf
-                        .as_ref()
-                        .and_then(|btf| btf.outline(btf.resolve(btf.variable(name)?).ok()?).ok());
+                    let declared = object.btf.as_ref().and_then(|btf| {
+                        btf.get_shallow(btf.resolve(btf.variable(name)?).ok()?).ok()
+                    });
                     let is_number = matches!(declared, Some(Type::Int { .. } | Type::Enum { .. }));
                     ensure!(
                         !(is_number && matches!(value, Setting::Text(_))),

@@ -7,7 +7,7 @@ use std::{
 };
 
 use anyhow::{Context as _, Result, ensure};
-use kcompat_btf::{Btf, Declared, Type, blob::Blob};
+use kcompat_btf::{Btf, DatasecEntry, Type, blob::Blob};
 use object::{
     Architecture, File, Object as _, ObjectSection as _, ObjectSymbol as _, SectionIndex,
     SectionKind, Symbol, SymbolFlags, SymbolIndex, SymbolKind,
@@ -192,7 +192,7 @@ impl Reader<'_> {
                 });
             }
         }
-        let declared = btf.map(Btf::declared).unwrap_or_default();
+        let declared = btf.map(Btf::datasec_entries).unwrap_or_default();
         let by_name = declared.iter().rev().map(|one| (one.name, one)).collect();
         for symbol in self.elf.symbols() {
             self.add_symbol(&symbol, btf, &by_name)?;
@@ -293,7 +293,7 @@ impl Reader<'_> {
         &mut self,
         symbol: &Symbol<'_, '_>,
         btf: Option<&Btf>,
-        declared: &HashMap<&str, &Declared<'_>>,
+        declared: &HashMap<&str, &DatasecEntry<'_>>,
     ) -> Result<()> {
         let (name, object) = (symbol.name()?, &mut self.object);
         if name.is_empty() || matches!(symbol.kind(), SymbolKind::Section | SymbolKind::File) {
@@ -343,7 +343,7 @@ impl Reader<'_> {
 fn extern_kind(
     name: &str,
     btf: Option<&Btf>,
-    declaration: Option<(&Btf, &Declared<'_>)>,
+    declaration: Option<(&Btf, &DatasecEntry<'_>)>,
     is_rust: bool,
 ) -> Result<ExternKind> {
     // To libbpf, a function is a kfunc only if it is declared in a section.

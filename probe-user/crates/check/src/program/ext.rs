@@ -33,10 +33,10 @@ impl Line {
         let cut = |text: &str| text[..text.floor_char_boundary(MAX_TEXT)].to_owned();
         let line = self.line_and_column >> 10;
         (line != 0).then_some(Location {
-            file: cut(btf.text(self.file)?),
+            file: cut(btf.str_at(self.file)?),
             line,
             column: self.line_and_column & 0x3ff,
-            text: cut(btf.text(self.text).unwrap_or_default()),
+            text: cut(btf.str_at(self.text).unwrap_or_default()),
         })
     }
 }
@@ -79,7 +79,9 @@ pub(super) fn read(reader: &mut Reader<'_>, btf: &Btf, bytes: &[u8]) -> Result<(
                 DefectScope::Load
             };
             if let Entry::Vacant(entry) = known.entry(key) {
-                let access = btf.text(access).context("its access string does not exist");
+                let access = btf
+                    .str_at(access)
+                    .context("its access string does not exist");
                 let parsed =
                     access.and_then(|text| Relocation::parse(btf, TypeId::new(root), text, kind));
                 let parsed = parsed.map_err(|error| format!("{error:#}"));
@@ -149,7 +151,7 @@ fn for_each_record(
         .spend(end.min(bytes.len()).saturating_sub(start))?;
     let mut at = start + 4;
     while at < end {
-        let section = btf.text(word(at)?).context(CUT)?;
+        let section = btf.str_at(word(at)?).context(CUT)?;
         let section = reader.elf.section_by_name(section);
         let code = section.and_then(|section| reader.code.get(&section.index()).cloned());
         let count = word(at + 4)?;

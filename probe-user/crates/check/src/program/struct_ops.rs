@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use anyhow::Result;
-use kcompat_btf::{Btf, Declared, Type, TypeId, essential_name};
+use kcompat_btf::{Btf, DatasecEntry, Type, TypeId, essential_name};
 use object::{Object as _, ObjectSection as _, ObjectSymbol as _, RelocationTarget};
 
 use super::{DefectScope, elf::Reader};
@@ -26,7 +26,7 @@ pub struct StructOps {
 pub(super) fn read(
     reader: &mut Reader<'_>,
     btf: &Btf,
-    declared: &[Declared<'_>],
+    declared: &[DatasecEntry<'_>],
 ) -> Result<Vec<StructOps>> {
     let mut all = Vec::new();
     for variable in declared {

@@ -10,7 +10,7 @@ use kcompat_btf::{
 use kcompat_kernel::lookup::ItemKind;
 
 use super::{Entry, EntryKind};
-use crate::layouts::{self, Change, Limits, What};
+use crate::type_diff::{self, Change, ChangeKind, Limits};
 
 /// A type whose own changes changed those that hold it.
 #[derive(Debug)]
@@ -80,12 +80,12 @@ pub fn trace(entries: &mut [Entry]) -> Vec<Cause> {
             )
         });
         for (cause, _) in origins.causes {
-            if !entry.because.contains(&cause) {
-                entry.because.push(cause);
+            if !entry.causes.contains(&cause) {
+                entry.causes.push(cause);
                 tracer.causes[cause].effects.push(index);
             }
         }
-        entry.is_own = origins.is_own || entry.because.is_empty();
+        entry.has_own_changes = origins.is_own || entry.causes.is_empty();
     }
     let mut causes: Vec<_> = tracer
         .causes
@@ -104,7 +104,7 @@ pub fn trace(entries: &mut [Entry]) -> Vec<Cause> {
         .enumerate()
         .map(|(new, (old, _))| (*old, new))
         .collect();
-    for cause in entries.iter_mut().flat_map(|entry| &mut entry.because) {
+    for cause in entries.iter_mut().flat_map(|entry| &mut entry.causes) {
         *cause = places[cause];
     }
     causes.into_iter().map(|(_, cause)| cause).collect()
@@ -146,7 +146,7 @@ impl Tracer {
         let mut causes = Vec::new();
         if inner.is_own {
             let sides = shapes.map(as_member);
-            let changes = layouts::compare_within(
+            let changes = type_diff::compare_within(
                 &sides[0],
                 &sides[1],
                 Limits {
@@ -192,11 +192,11 @@ impl Tracer {
             }
             (Body::Record { .. }, Body::Record { .. }) => {
                 let before: HashMap<_, _> = old
-                    .opened()
+                    .flat_members()
                     .into_iter()
                     .map(|one| (&one.member.name, one.member))
                     .collect();
-                for after in new.opened() {
+                for after in new.flat_members() {
                     parts.extend(
                         before
                             .get(&after.member.name)
@@ -204,7 +204,7 @@ impl Tracer {
                     );
                 }
                 let [old, new] = shapes.map(as_member);
-                let outer = layouts::compare_within(
+                let outer = type_diff::compare_within(
                     &old,
                     &new,
                     Limits {
@@ -214,11 +214,15 @@ impl Tracer {
                 );
                 let is_resized = parts.iter().any(|[old, new]| old.size != new.size);
                 let follows = |change: &Change| {
-                    is_resized && matches!(change.what, What::Moved { .. } | What::Resized { .. })
+                    is_resized
+                        && matches!(
+                            change.kind,
+                            ChangeKind::Moved { .. } | ChangeKind::Resized { .. }
+                        )
                 };
                 let order = |shape: &Shape| {
                     shape
-                        .opened()
+                        .flat_members()
                         .iter()
                         .map(|one| one.member.name.clone())
                         .collect::<Vec<_>>()

@@ -1,14 +1,14 @@
 //! The values of enums that have no name, which is how the kernel declares most constants.
 
 use foldhash::HashMap;
-use kcompat_btf::{Type, layout::Value};
+use kcompat_btf::{Type, layout::EnumValue};
 use kcompat_kernel::{
     Coverage, Kernel,
     lookup::{Query, why_replaced},
 };
 
 use super::{Diff, Entry, EntryKind, Unknown, no_btf_for};
-use crate::layouts::{What, is_unseen};
+use crate::type_diff::{ChangeKind, lacks_module_btf};
 
 #[derive(Default)]
 pub struct Constants<'a> {
@@ -27,7 +27,7 @@ impl Constants<'_> {
 #[derive(Clone, Copy)]
 struct Constant<'k> {
     module: Option<&'k str>,
-    value: Value,
+    value: EnumValue,
     /// An enum that gains or loses its name keeps its values.
     is_anonymous: bool,
 }
@@ -44,7 +44,7 @@ fn list<'k>(kernel: &'k Kernel, queries: &[Query]) -> HashMap<&'k str, Vec<Const
             };
             let (is_anonymous, is_signed) = (name.is_empty(), unit.btf.is_signed_enum(id));
             let names = values.iter().map(|&(name, _)| name);
-            let each = names.zip(Value::all(&values, size, is_signed));
+            let each = names.zip(EnumValue::all(&values, size, is_signed));
             for (name, value) in each.filter(|(name, _)| is_wanted(name)) {
                 let known = all.entry(name).or_insert_with(|| Vec::with_capacity(1));
                 match known.iter_mut().find(|one| one.value.is_same(value)) {
@@ -122,13 +122,14 @@ fn compare_one(
         {
             Some(new) if is_asked || old.is_anonymous || new.is_anonymous => {
                 let (from, to) = (old.value.number, new.value.number);
-                diff.entries.push(entry(new, What::Renumbered { from, to }));
+                diff.entries
+                    .push(entry(new, ChangeKind::Renumbered { from, to }));
             }
             Some(_) => {}
-            None => alone.push((old, &kernels[1], What::Removed)),
+            None => alone.push((old, &kernels[1], ChangeKind::Removed)),
         }
     }
-    let added = What::Added { instead_of: None };
+    let added = ChangeKind::Added { instead_of: None };
     alone.extend(
         came.into_iter()
             .map(|new| (new, &kernels[0], added.clone())),
@@ -137,7 +138,7 @@ fn compare_one(
     let mut unknown = None;
     for (one, other, what) in alone {
         // A fixture keeps no record of the constants that it left out.
-        let why = match one.module.filter(|module| is_unseen(other, module)) {
+        let why = match one.module.filter(|module| lacks_module_btf(other, module)) {
             Some(module) => no_btf_for(module),
             None if other.coverage() != Coverage::Whole => {
                 "only part of its BTF is at hand".to_owned()

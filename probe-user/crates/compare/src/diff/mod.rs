@@ -14,7 +14,10 @@ use kcompat_kernel::{
 };
 
 pub use self::cause::Cause;
-use crate::layouts::{self, Change, Item, Limits, Page, Partners, What};
+use crate::{
+    show::{NameResult, ShowResult},
+    type_diff::{self, Change, ChangeKind, Limits, Match},
+};
 
 #[derive(Debug, Default)]
 pub struct Diff {
@@ -25,7 +28,7 @@ pub struct Diff {
     /// The names that one kernel has, and that the other may have where it cannot be seen.
     pub unknown: Vec<Unknown>,
     /// The names that were asked for, and that neither kernel has.
-    pub not_found: Vec<Item>,
+    pub not_found: Vec<NameResult>,
 }
 
 /// One name that changed.
@@ -39,9 +42,9 @@ pub struct Entry {
     pub sides: Option<[Member; 2]>,
     pub changes: Vec<Change>,
     /// The indices of the causes, the one that moved the most first.
-    pub because: Vec<usize>,
+    pub causes: Vec<usize>,
     /// Whether it has changes that no type inside it explains.
-    pub is_own: bool,
+    pub has_own_changes: bool,
     /// For a definition that was added or removed while its name stayed: that definition.
     pub definition: Option<Member>,
 }
@@ -91,7 +94,7 @@ fn no_btf_for(module: &str) -> String {
 
 impl Entry {
     /// One that came, went, or changed as a whole.
-    fn whole(name: &str, kind: EntryKind, module: Option<&str>, what: What) -> Self {
+    fn whole(name: &str, kind: EntryKind, module: Option<&str>, what: ChangeKind) -> Self {
         Self {
             name: name.to_owned(),
             kind,
@@ -100,10 +103,10 @@ impl Entry {
             changes: vec![Change {
                 path: String::new(),
                 depth: 0,
-                what,
+                kind: what,
             }],
-            because: Vec::new(),
-            is_own: true,
+            causes: Vec::new(),
+            has_own_changes: true,
             definition: None,
         }
     }
@@ -126,29 +129,29 @@ impl Diff {
             definition: name_stays.then(|| one.member.clone()),
             ..entry(one, what)
         };
-        for pair in layouts::partners(kernels.each_ref(), sides) {
+        for pair in type_diff::match_definitions(kernels.each_ref(), sides) {
             match pair {
-                Partners::Both(old, new) => {
-                    let changes = layouts::compare_within(&old.member, &new.member, limits);
+                Match::Both(old, new) => {
+                    let changes = type_diff::compare_within(&old.member, &new.member, limits);
                     if !changes.is_empty() {
                         diff.entries.push(Entry {
                             changes,
                             sides: Some([old.member.clone(), new.member.clone()]),
-                            ..entry(new, What::Removed)
+                            ..entry(new, ChangeKind::Removed)
                         });
                     }
                 }
-                Partners::Added(new) => {
+                Match::Added(new) => {
                     diff.entries
-                        .push(alone(new, What::Added { instead_of: None }));
+                        .push(alone(new, ChangeKind::Added { instead_of: None }));
                 }
-                Partners::Removed(old) => diff.entries.push(alone(old, What::Removed)),
-                Partners::Unknown { side, module } if diff.unknown.is_empty() => {
+                Match::Removed(old) => diff.entries.push(alone(old, ChangeKind::Removed)),
+                Match::Unknown { side, module } if diff.unknown.is_empty() => {
                     let why = no_btf_for(module);
                     diff.unknown
                         .push(Unknown::new(name, kind, &kernels[side], &why));
                 }
-                Partners::Unknown { .. } => {}
+                Match::Unknown { .. } => {}
             }
         }
         diff
@@ -207,7 +210,7 @@ impl Diff {
     }
 
     fn of_names(kernels: &[Kernel; 2], queries: &[Query], limits: Limits) -> Result<Self> {
-        let (page, mut diff) = (Page::new(kernels, queries), Self::default());
+        let (page, mut diff) = (ShowResult::new(kernels, queries), Self::default());
         if let Some(problem) = page.problems.into_iter().next() {
             return Err(problem);
         }
@@ -241,9 +244,9 @@ impl Diff {
                 (None, ..) if kind == ItemKind::Constant => {}
                 (None, [], []) if is_absent(old) != is_absent(new) => {
                     diff.entries.push(whole(if is_absent(old) {
-                        What::Added { instead_of: None }
+                        ChangeKind::Added { instead_of: None }
                     } else {
-                        What::Removed
+                        ChangeKind::Removed
                     }));
                 }
                 (None, old, new) => {

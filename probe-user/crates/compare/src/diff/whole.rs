@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use anyhow::{Context as _, Result};
 use foldhash::HashMap;
-use kcompat_btf::{Kind, layout::Builder};
+use kcompat_btf::{Kind, layout::ShapeBuilder};
 use kcompat_kernel::{
     Kernel,
     lookup::{self, Definition, ItemKind},
@@ -17,7 +17,7 @@ use super::{
     catalogue::{self, Listed},
     no_btf_for,
 };
-use crate::layouts::{Limits, What};
+use crate::type_diff::{ChangeKind, Limits};
 
 /// The definitions of one name and kind, in each kernel.
 type Pair<'a, 'k> = [&'a [Listed<'k>]; 2];
@@ -130,7 +130,7 @@ fn definitions<'k>(
             ItemKind::Tracepoint => lookup::tracepoint_arguments(one.unit, one.name, one.id),
             _ => builders
                 .entry(one.unit.module)
-                .or_insert_with(|| Builder::new(one.unit.btf))
+                .or_insert_with(|| ShapeBuilder::new(one.unit.btf))
                 .definition(one.name, one.id),
         };
         member.with_context(|| format!("{}: {}", kernel.files().source, one.name))
@@ -184,10 +184,10 @@ fn came_or_went(kernels: &[Kernel; 2], lonely: &[Lonely<'_, '_>]) -> Diff {
     let new_names: BTreeSet<_> = renamed.iter().map(|(&(_, kind), &to)| (to, kind)).collect();
     for (side, one) in certain {
         let what = match (side, renamed.get(&one.key())) {
-            (0, Some(&to)) => What::Renamed { to: to.to_owned() },
-            (0, None) => What::Removed,
+            (0, Some(&to)) => ChangeKind::Renamed { to: to.to_owned() },
+            (0, None) => ChangeKind::Removed,
             _ if new_names.contains(&one.key()) => continue,
-            _ => What::Added { instead_of: None },
+            _ => ChangeKind::Added { instead_of: None },
         };
         diff.entries.push(Entry::whole(
             one.name,
@@ -255,7 +255,7 @@ fn renamings<'k>(lonely: &[(usize, &Listed<'k>)]) -> HashMap<(&'k str, ItemKind)
                 ItemKind::Named(Kind::Struct | Kind::Union | Kind::Enum)
             );
             let members = if is_record {
-                old.unit.btf.item_count(old.id)
+                old.unit.btf.member_count(old.id)
             } else {
                 0
             };

@@ -13,7 +13,7 @@ use kcompat_kernel::lookup::{Definition, ItemKind};
 use kcompat_report::Location;
 
 pub use self::write::write;
-use crate::layouts;
+use crate::type_diff;
 
 /// The version of the format that is written.
 const VERSION: u32 = 2;
@@ -88,7 +88,9 @@ fn pinnable(kind: ItemKind, definitions: &[Definition]) -> Vec<&Definition> {
     let is_version = |one: &Definition| match kind {
         ItemKind::Member => true,
         ItemKind::Named(Kind::Function) | ItemKind::Constant => false,
-        _ => in_vmlinux().any(|stock| layouts::are_related(&stock.member.shape, &one.member.shape)),
+        _ => {
+            in_vmlinux().any(|stock| type_diff::are_related(&stock.member.shape, &one.member.shape))
+        }
     };
     let counts = |one: &&Definition| {
         one.modules.is_empty() || in_vmlinux().next().is_none() || is_version(one)

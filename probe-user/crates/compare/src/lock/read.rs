@@ -247,10 +247,7 @@ fn member(
     };
     Ok(Member {
         name: name.to_owned(),
-        spelling: Spelling {
-            base,
-            ..Spelling::default()
-        },
+        spelling: Spelling::named(base),
         offset: Bits(
             offset
                 .0

@@ -11,8 +11,8 @@ use kcompat_kernel::{
 use kcompat_report::{CheckResult, Code, Finding};
 
 use crate::{
-    layouts::{self, Change, phrase},
     lock::{self, Lock, Pin},
+    type_diff::{self, Change, describe},
 };
 
 const MOST_NOTES: usize = 12;
@@ -101,7 +101,7 @@ impl Check<'_> {
                 self.unseen_module(layout).is_some()
                     && !definition.modules.is_empty()
                     && !definition.modules.iter().any(is_own)
-                    && !layouts::are_related(&layout.member.shape, &definition.member.shape)
+                    && !type_diff::are_related(&layout.member.shape, &definition.member.shape)
             };
             let nearest = (0..layouts.len())
                 .filter(|&index| !is_elsewhere(&layouts[index]))
@@ -121,7 +121,7 @@ impl Check<'_> {
     }
 
     fn changes(&self, layout: &lock::Layout, found: &Member) -> Vec<Change> {
-        let mut changes = layouts::compare(&layout.member, found);
+        let mut changes = type_diff::compare(&layout.member, found);
         changes.retain(|change| change.depth <= self.depth);
         changes
     }
@@ -144,7 +144,7 @@ impl Check<'_> {
 
     fn unseen_module<'l>(&self, layout: &'l lock::Layout) -> Option<&'l String> {
         let mut modules = layout.modules.iter();
-        modules.find(|module| layouts::is_unseen(self.kernel, module))
+        modules.find(|module| type_diff::lacks_module_btf(self.kernel, module))
     }
 
     fn unknown(&self, why: &str) -> Finding {
@@ -161,7 +161,7 @@ impl Check<'_> {
             None => {
                 let message = format!("the kernel lacks one of the definitions of {}", self.title);
                 Finding::fail(Code::LockMissing, message, HELP)
-                    .note(phrase::identify(&layout.member))
+                    .note(describe::definition(&layout.member))
             }
         };
         finding.at(Some(layout.location.clone()))
@@ -170,7 +170,7 @@ impl Check<'_> {
     fn added(&self, found: &Member, beside: &lock::Layout) -> Finding {
         let message = format!("{} has a definition that was not pinned", self.title);
         Finding::fail(Code::LockChanged, message, HELP)
-            .note(phrase::identify(found))
+            .note(describe::definition(found))
             .at(Some(beside.location.clone()))
     }
 
@@ -185,15 +185,15 @@ impl Check<'_> {
         if pinned.member.size() != found.member.size() {
             notes.push(format!(
                 "it has {}, and the lock {}",
-                phrase::amount(found.member.size()),
-                phrase::amount(pinned.member.size())
+                describe::size(found.member.size()),
+                describe::size(pinned.member.size())
             ));
         }
-        let every = phrase::every(changes);
+        let every = describe::each_change(changes);
         notes.extend(if every.len() <= MOST_NOTES {
             every
         } else {
-            phrase::summary(changes)
+            describe::summary(changes)
         });
         let message = format!("{} is not as it was pinned", self.title);
         Finding::fail(Code::LockChanged, message, HELP)

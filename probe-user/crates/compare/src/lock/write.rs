@@ -10,7 +10,10 @@ use kcompat_btf::{
 use kcompat_kernel::{Kernel, lookup::Presence};
 
 use super::{VERSION, pinnable};
-use crate::layouts::{Item, Page, phrase};
+use crate::{
+    show::{NameResult, ShowResult},
+    type_diff::describe,
+};
 
 const HEADER: &str = "\
 # Kernel layouts that this project depends on. `kcompat lock` writes them, and
@@ -19,7 +22,7 @@ const HEADER: &str = "\
 ";
 
 /// The lock of every item on `page`, down to `depth`.
-pub fn write(kernels: &[Kernel], page: &Page, depth: Option<usize>) -> Result<String> {
+pub fn write(kernels: &[Kernel], page: &ShowResult, depth: Option<usize>) -> Result<String> {
     let mut text = format!("{HEADER}version {VERSION}\n");
     if let Some(depth) = depth {
         writeln!(text, "depth {depth}")?;
@@ -63,7 +66,7 @@ struct Section<'a> {
 /// The distinct layouts of `item`, and each set of them that one kernel has, by their indices.
 fn sections<'a>(
     kernels: &'a [Kernel],
-    item: &'a Item,
+    item: &'a NameResult,
     depth: Option<usize>,
 ) -> Result<(Vec<Section<'a>>, Vec<BTreeSet<usize>>)> {
     let (mut sections, mut sets) = (Vec::<Section<'a>>::new(), Vec::new());
@@ -164,8 +167,8 @@ impl Lines {
         write!(
             self.text,
             "{:>7} {:>6}  {} {kind}",
-            phrase::offset(offset),
-            phrase::offset(size),
+            describe::offset(offset),
+            describe::offset(size),
             word(path)?
         )?;
         if !comment.is_empty() && !kind.ends_with(comment.trim_end_matches(" *")) {
@@ -183,7 +186,7 @@ impl Lines {
             )?,
             _ if depth > self.limit => {}
             Body::Record { .. } => {
-                for placed in shape.opened() {
+                for placed in shape.flat_members() {
                     self.member(
                         placed.member,
                         &inner(&placed.member.name),

@@ -4,7 +4,7 @@ use kcompat_btf::Bits;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use crate::layouts::{self, What};
+use crate::type_diff::{self, ChangeKind};
 
 #[derive(JsonSchema, Serialize)]
 pub struct Change<'a> {
@@ -48,28 +48,28 @@ enum Detail<'a> {
     },
 }
 
-impl<'a> From<&'a layouts::Change> for Change<'a> {
-    fn from(change: &'a layouts::Change) -> Self {
-        let detail = match &change.what {
-            What::Added { instead_of } => Detail::Added {
+impl<'a> From<&'a type_diff::Change> for Change<'a> {
+    fn from(change: &'a type_diff::Change) -> Self {
+        let detail = match &change.kind {
+            ChangeKind::Added { instead_of } => Detail::Added {
                 instead_of: instead_of.as_deref(),
             },
-            What::Removed => Detail::Removed,
-            What::Moved { from, to } => Detail::Moved {
+            ChangeKind::Removed => Detail::Removed,
+            ChangeKind::Moved { from, to } => Detail::Moved {
                 from: from.0,
                 to: to.0,
             },
-            What::Reordered { from, to } => Detail::Moved {
+            ChangeKind::Reordered { from, to } => Detail::Moved {
                 from: *from as u64,
                 to: *to as u64,
             },
-            What::Resized { from, to } => Detail::Resized {
+            ChangeKind::Resized { from, to } => Detail::Resized {
                 from: *from,
                 to: *to,
             },
-            What::Retyped { from, to } => Detail::Retyped { from, to },
-            What::Renamed { to } => Detail::Renamed { to },
-            What::Renumbered { from, to } => Detail::Renumbered {
+            ChangeKind::Retyped { from, to } => Detail::Retyped { from, to },
+            ChangeKind::Renamed { to } => Detail::Renamed { to },
+            ChangeKind::Renumbered { from, to } => Detail::Renumbered {
                 from: *from,
                 to: *to,
             },

@@ -8,7 +8,7 @@ use kcompat_btf::{
 };
 use kcompat_report::html::Html;
 
-use crate::layouts::{Change, What, phrase};
+use crate::type_diff::{Change, ChangeKind, describe};
 
 const ROW: u64 = 64;
 pub const LEGEND: &str = "+ added · − removed · ↔ resized · ≠ retyped or renamed · ↓ ↑ moved · • changed inside · hatched: hole";
@@ -56,7 +56,7 @@ pub fn draw(page: &mut Html, shape: &Shape, is_partial: bool, changes: &[Change]
                 "…".to_owned()
             };
             let size = if whole > 1 {
-                format!(" ({})", phrase::amount(Bits(end - block.bits.start)))
+                format!(" ({})", describe::size(Bits(end - block.bits.start)))
             } else {
                 String::new()
             };
@@ -88,12 +88,12 @@ pub fn draw(page: &mut Html, shape: &Shape, is_partial: bool, changes: &[Change]
 }
 
 fn blocks(shape: &Shape, is_partial: bool, changes: &[Change], side: Side) -> Vec<Block> {
-    let mut members = shape.opened();
+    let mut members = shape.flat_members();
     members.retain(|placed| placed.member.size().0 > 0);
     members.sort_by_key(|placed| placed.offset);
     let (mut blocks, mut end) = (Vec::<Block>::new(), 0);
     let hole = |bits: Range<u64>| {
-        let size = phrase::amount(Bits(bits.end - bits.start));
+        let size = describe::size(Bits(bits.end - bits.start));
         let (name, title) = if is_partial {
             ("not described", format!("{size} not described"))
         } else {
@@ -111,8 +111,8 @@ fn blocks(shape: &Shape, is_partial: bool, changes: &[Change], side: Side) -> Ve
         let title = format!(
             "{}: {} at {}",
             member.spelling.declare(&member.name),
-            phrase::amount(member.size()),
-            phrase::offset(placed.offset)
+            describe::size(member.size()),
+            describe::offset(placed.offset)
         );
         let (mark, own_end) = (
             mark(&member.name, changes, side),
@@ -143,12 +143,14 @@ fn blocks(shape: &Shape, is_partial: bool, changes: &[Change], side: Side) -> Ve
 
 /// The mark of the weightiest change to the member `name`.
 fn mark(name: &str, changes: &[Change], side: Side) -> (&'static str, &'static str) {
-    let rank = |change: &Change| match (&change.what, change.path.strip_prefix(name)) {
-        (What::Renamed { to }, _) if to == name && side == Side::New => Some((3, "≠ ", "changed")),
-        (What::Added { .. }, Some("")) => (side == Side::New).then_some((5, "+ ", "added")),
-        (What::Removed, Some("")) => (side == Side::Old).then_some((5, "− ", "removed")),
-        (What::Resized { .. }, Some("")) => Some((4, "↔ ", "changed")),
-        (What::Moved { from, to }, Some("")) => {
+    let rank = |change: &Change| match (&change.kind, change.path.strip_prefix(name)) {
+        (ChangeKind::Renamed { to }, _) if to == name && side == Side::New => {
+            Some((3, "≠ ", "changed"))
+        }
+        (ChangeKind::Added { .. }, Some("")) => (side == Side::New).then_some((5, "+ ", "added")),
+        (ChangeKind::Removed, Some("")) => (side == Side::Old).then_some((5, "− ", "removed")),
+        (ChangeKind::Resized { .. }, Some("")) => Some((4, "↔ ", "changed")),
+        (ChangeKind::Moved { from, to }, Some("")) => {
             Some((2, if to > from { "↓ " } else { "↑ " }, "moved"))
         }
         (_, Some("")) => Some((3, "≠ ", "changed")),

@@ -210,7 +210,7 @@ fn reachable(
     let mut seen = HashSet::default();
     while let Some((id, is_held)) = pending.pop() {
         if (is_held || !fenced.contains(&id)) && seen.insert((id, is_held)) {
-            let holds = btf.has_members(id) || (is_held && btf.pointee(id).is_none());
+            let holds = btf.is_composite(id) || (is_held && btf.pointee(id).is_none());
             pending.extend(btf.referenced(id).map(|inner| (inner, holds)));
         }
     }

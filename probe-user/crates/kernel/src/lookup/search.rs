@@ -8,7 +8,7 @@ use std::{
 use anyhow::{Context as _, Result};
 use kcompat_btf::{
     Kind,
-    layout::{Body, Builder, Member, Shape, path},
+    layout::{Body, Member, Shape, ShapeBuilder, path},
 };
 use rayon::prelude::*;
 
@@ -135,12 +135,12 @@ pub fn search(kernel: &Kernel, queries: &[Query]) -> Result<Hits> {
         .collect();
     let is_few = globs.is_empty() && plain.len() <= 2;
     let search_unit = |unit: Unit<'_>| {
-        let (mut hits, mut builder) = (Hits::default(), Builder::new(unit.btf));
+        let (mut hits, mut builder) = (Hits::default(), ShapeBuilder::new(unit.btf));
         let everything = (!is_few).then(|| unit.btf.definitions());
         let few = names
             .iter()
             .filter(|_| is_few)
-            .flat_map(|name| unit.btf.called(name));
+            .flat_map(|name| unit.btf.definitions_named(name));
         for found in everything.into_iter().flatten().chain(few) {
             if found.kind == Kind::Typedef
                 && let Some(name) = found.name.strip_prefix(CALLBACK.as_bytes())
@@ -243,7 +243,7 @@ fn add_constants(
     if plain.is_empty() && globs.is_empty() {
         return Ok(());
     }
-    let mut builder = Builder::new(unit.btf);
+    let mut builder = ShapeBuilder::new(unit.btf);
     for id in unit.btf.enums() {
         for name in unit.btf.enumerator_names(id) {
             let matching = globs.iter().filter(|&&at| queries[at].matches_name(name));
@@ -310,7 +310,7 @@ fn add_records(kernel: &Kernel, queries: &[Query], hits: &mut Hits) -> Result<()
         if let Some((unit, id)) =
             units.find_map(|unit| Some((unit, unit.btf.find(Kind::Struct, &record).next()?)))
         {
-            let member = Builder::new(unit.btf).definition(&name, id);
+            let member = ShapeBuilder::new(unit.btf).definition(&name, id);
             let member = member.with_context(|| place(kernel, unit, &record))?;
             hits.add(
                 (index, name, ItemKind::Record),

@@ -89,7 +89,7 @@ fn among_members(parents: &[Member], rest: &str) -> Suggestions {
             ),
             _ => {}
         }
-        for placed in parent.shape.opened() {
+        for placed in parent.shape.flat_members() {
             let name = &placed.member.name;
             let tail = if name == wanted { "" } else { tail };
             near.extend(

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use anyhow::{Result, bail};
 use kcompat_btf::{
     Bytes, Kind, Type, TypeId,
-    layout::{Body, Builder, Member, Shape, Spelling},
+    layout::{Body, Member, Shape, ShapeBuilder, Spelling},
 };
 
 use crate::{Unit, tracepoint::ITERATOR};
@@ -13,7 +13,7 @@ use crate::{Unit, tracepoint::ITERATOR};
 /// The arguments of the tracepoint `name`, as a function. `callback` is its typedef.
 pub fn arguments(unit: Unit<'_>, name: &str, callback: TypeId) -> Result<Member> {
     let (btf, iterator) = (unit.btf, format!("{ITERATOR}{name}"));
-    let mut builder = Builder::new(btf);
+    let mut builder = ShapeBuilder::new(btf);
     let named = btf.find(Kind::Function, &iterator).next();
     let whole = match (named, btf.get(btf.resolve(callback)?)?) {
         (Some(function), _) | (None, Type::Pointer(function)) => {
@@ -29,10 +29,7 @@ pub fn arguments(unit: Unit<'_>, name: &str, callback: TypeId) -> Result<Member>
         .iter()
         .map(|one| one.spelling.declare(&one.name))
         .collect();
-    let void = Spelling {
-        base: "void".to_owned(),
-        ..Spelling::default()
-    };
+    let void = Spelling::named("void");
     let returns = Box::new(Member {
         name: "return".to_owned(),
         spelling: void.clone(),
@@ -45,10 +42,7 @@ pub fn arguments(unit: Unit<'_>, name: &str, callback: TypeId) -> Result<Member>
         variadic: false,
     };
     Ok(Member {
-        spelling: Spelling {
-            after: format!("({})", declared.join(", ")),
-            ..void
-        },
+        spelling: void.function(declared),
         shape: Arc::new(Shape::new(Bytes(0), body)),
         ..whole
     })

@@ -18,7 +18,7 @@ use std::{
 };
 
 use anyhow::Result;
-use kcompat_btf::{blob::Blob, sys};
+use kcompat_btf::blob::Blob;
 use serde::{Deserialize, Serialize};
 
 use super::part::{Content, Part};
@@ -68,7 +68,7 @@ impl Cache {
         let folder = variable("KCOMPAT_CACHE").or_else(|| Some(shared?.join("kcompat")));
         Self {
             folder: folder.filter(|folder| {
-                let is_usable = may_use(folder, sys::user());
+                let is_usable = may_use(folder, effective_uid());
                 if !is_usable {
                     log::debug!("not caching in {}: it is another user's", folder.display());
                 }
@@ -142,9 +142,19 @@ fn owner(file: &Metadata) -> u32 {
     std::os::unix::fs::MetadataExt::uid(file)
 }
 
+#[cfg(unix)]
+fn effective_uid() -> u32 {
+    nix::unistd::geteuid().as_raw()
+}
+
+#[cfg(not(unix))]
+fn effective_uid() -> u32 {
+    0
+}
+
 #[cfg(not(unix))]
 fn owner(_: &Metadata) -> u32 {
-    sys::user()
+    effective_uid()
 }
 
 /// Whether nobody but `user` can have written the file.
@@ -162,7 +172,7 @@ fn name_of(path: &Path) -> String {
 }
 
 fn read(path: &Path) -> Option<Vec<Part>> {
-    let is_own = |metadata: &Metadata| is_private(metadata, sys::user());
+    let is_own = |metadata: &Metadata| is_private(metadata, effective_uid());
     // Opening a pipe would wait for ever.
     fs::symlink_metadata(path).ok().filter(is_own)?;
     let file = File::open(path).ok()?;
@@ -278,7 +288,9 @@ mod tests {
 
     /// Gives `path` to an ordinary user, which is ourselves unless we are root.
     fn give_to_user(path: &Path) -> u32 {
-        let user = Some(sys::user()).filter(|&own| own != ROOT).unwrap_or(4242);
+        let user = Some(effective_uid())
+            .filter(|&own| own != ROOT)
+            .unwrap_or(4242);
         chown(path, Some(user), None).unwrap();
         user
     }
@@ -308,7 +320,10 @@ mod tests {
         let [path, renamed] = ["one", "two"].map(|name| folder.path().join(name));
         write(folder.path(), &path, &[Part::bare(Content::ModuleOrder)]).unwrap();
         assert!(read(&path).is_some());
-        assert!(!is_private(&fs::metadata(&path).unwrap(), sys::user() + 1));
+        assert!(!is_private(
+            &fs::metadata(&path).unwrap(),
+            effective_uid() + 1
+        ));
         fs::hard_link(&path, &renamed).unwrap();
         assert!(read(&renamed).is_none());
         fs::set_permissions(&path, fs::Permissions::from_mode(0o666)).unwrap();

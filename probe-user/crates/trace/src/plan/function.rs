@@ -4,7 +4,7 @@
 
 use kcompat_btf::{
     Kind,
-    layout::{Body, Builder},
+    layout::{Body, ShapeBuilder},
 };
 use kcompat_kernel::{Extent, FunctionStatus, Kernel, Symbol, Symbols, Unit};
 use kcompat_releases::config::{self, ConfigOption};
@@ -169,7 +169,7 @@ impl Function {
 
     fn changed_prototype(&self, unit: Unit<'_>) -> Option<Obstacle> {
         let id = unit.btf.find(Kind::Function, self.name).next()?;
-        let found = match Builder::new(unit.btf).definition(self.name, id) {
+        let found = match ShapeBuilder::new(unit.btf).definition(self.name, id) {
             Ok(found) => {
                 if let Body::Function { parameters, .. } = &found.shape.body
                     && parameters.len() >= self.arguments.len()

@@ -330,7 +330,7 @@ pub(super) fn missing(target: &Target<'_>, name: &str, doubt: Option<Doubt>) -> 
         .filter(|_| core.len() > 3)
         .into_iter();
     let mut near: Vec<_> = (traceable.flat_map(|list| list.mentioning(core)))
-        .filter(|other| other.name != name && layout::are_alike(name, other.name))
+        .filter(|other| other.name != name && layout::are_similar_names(name, other.name))
         .map(|other| other.name)
         .collect();
     near.sort_by_key(|other| (other.len(), *other));

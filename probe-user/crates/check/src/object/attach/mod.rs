@@ -87,7 +87,7 @@ impl<'k> Signature<'k> {
             return None;
         };
         let target = self.btf.resolve(target).ok()?;
-        Some((target, self.btf.outline(target).ok()?))
+        Some((target, self.btf.get_shallow(target).ok()?))
     }
 
     fn has_result(&self) -> bool {

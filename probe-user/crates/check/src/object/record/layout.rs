@@ -123,10 +123,10 @@ fn parameters(btf: &Btf, prototype: TypeId) -> Option<Vec<Parameter<'_>>> {
         return None;
     };
     let describe = |(_, ty)| {
-        let Type::Pointer(pointee) = btf.outline(btf.resolve(ty).ok()?).ok()? else {
+        let Type::Pointer(pointee) = btf.get_shallow(btf.resolve(ty).ok()?).ok()? else {
             return Some(Parameter::Other);
         };
-        Some(match btf.outline(btf.resolve(pointee).ok()?).ok()? {
+        Some(match btf.get_shallow(btf.resolve(pointee).ok()?).ok()? {
             Type::Record { name, .. } | Type::Forward { name, .. } => {
                 Parameter::PointerToStruct(name)
             }

@@ -90,7 +90,7 @@ impl Place {
 
     /// The element `index`, if this is an array that has it.
     fn index(self, btf: &Btf, index: u32) -> Result<Option<Self>> {
-        match btf.outline(self.ty)? {
+        match btf.get_shallow(self.ty)? {
             Type::Array { element, len }
                 if u64::from(index) < len || (len == 0 && self.is_last) =>
             {
@@ -209,7 +209,7 @@ fn search(
         depth < MAX_DEPTH && *opened < MAX_OPENED,
         "the BTF is damaged: a type contains itself"
     );
-    for found in btf.fields_called(btf.resolve(within)?, name) {
+    for found in btf.fields_named(btf.resolve(within)?, name) {
         let (field, is_last) = found?;
         if field.name == name {
             return Ok(Some(Member {

@@ -91,7 +91,9 @@ impl<'a> Comparison<'a> {
                 (Int { size: one, .. }, Int { size: other, .. }, Test::Match { .. }) => {
                     one == other && encodings.0.is_signed == encodings.1.is_signed
                 }
-                (Int { .. }, Int { .. }, _) => !encodings.0.is_shifted && !encodings.1.is_shifted,
+                (Int { .. }, Int { .. }, _) => {
+                    !encodings.0.has_bit_offset && !encodings.1.has_bit_offset
+                }
                 (Pointer(one), Pointer(other), _) => {
                     let test = if is_match {
                         Test::Match {

@@ -58,7 +58,7 @@ pub(super) fn of_field(btf: &Btf, ask: RelocationKind, place: &Place) -> Result<
 fn operand(btf: &Btf, field: TypeId) -> Result<Operand> {
     let mut ty = field;
     for _ in 0..MAX_DEPTH {
-        let class = match btf.outline(ty)? {
+        let class = match btf.get_shallow(ty)? {
             Type::Array { element, .. } => {
                 ty = btf.resolve(element)?;
                 continue;
@@ -85,7 +85,7 @@ pub(super) fn of_enumerator(
 ) -> RelocationResult {
     let value = match ask {
         RelocationKind::EnumValueExists => 1,
-        _ if btf.encoding(within).is_wide => value as u64,
+        _ if btf.encoding(within).is_enum64 => value as u64,
         // libbpf takes a 32-bit value as signed, whatever the enum says.
         _ => value as i32 as u64,
     };

@@ -5,7 +5,7 @@ use kcompat_report::html::Html;
 
 use super::{View, sizes, title};
 use crate::{
-    layouts::Change,
+    type_diff::Change,
     view::map::{self, Side},
 };
 

@@ -4,7 +4,7 @@ use kcompat_btf::{Bytes, layout::Member};
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use crate::{diff::Diff, layouts, view::change::Change};
+use crate::{diff::Diff, type_diff, view::change::Change};
 
 #[derive(JsonSchema, Serialize)]
 pub struct Body<'a> {
@@ -58,7 +58,7 @@ struct Unknown<'a> {
 }
 
 impl<'a> Difference<'a> {
-    fn new(sides: Option<&[Member; 2]>, changes: &'a [layouts::Change]) -> Self {
+    fn new(sides: Option<&[Member; 2]>, changes: &'a [type_diff::Change]) -> Self {
         Self {
             sizes: sides.map(|sides| sides.each_ref().map(|side| side.shape.size)),
             changes: changes.iter().map(Change::from).collect(),
@@ -73,9 +73,12 @@ impl<'a> Body<'a> {
             kind: entry.kind.word(),
             module: entry.module.as_deref(),
             difference: Difference::new(entry.sides.as_ref(), &entry.changes),
-            definition: entry.definition.as_ref().map(layouts::phrase::identify),
+            definition: entry
+                .definition
+                .as_ref()
+                .map(type_diff::describe::definition),
             because: entry
-                .because
+                .causes
                 .iter()
                 .map(|&cause| diff.causes[cause].title.as_str())
                 .collect(),

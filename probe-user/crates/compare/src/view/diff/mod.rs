@@ -16,7 +16,7 @@ use kcompat_report::{
 
 use crate::{
     diff::{Diff, Entry},
-    layouts::{Change, What, phrase},
+    type_diff::{Change, ChangeKind, describe},
 };
 
 /// How many names are listed where there may be thousands, unless all are asked for.
@@ -60,9 +60,9 @@ fn title(entry: &Entry) -> String {
 fn sizes(sides: Option<&[Member; 2]>) -> String {
     match sides.map(|sides| sides.each_ref().map(Member::size)) {
         Some([old, new]) if old != new => {
-            format!("{} -> {}", phrase::offset(old), phrase::amount(new))
+            format!("{} -> {}", describe::offset(old), describe::size(new))
         }
-        Some([same, _]) if same.0 > 0 => phrase::amount(same),
+        Some([same, _]) if same.0 > 0 => describe::size(same),
         _ => String::new(),
     }
 }
@@ -73,10 +73,10 @@ fn came_or_went(entry: &Entry) -> Option<&'static str> {
         .changes
         .first()
         .filter(|_| entry.sides.is_none())?
-        .what
+        .kind
     {
-        What::Added { .. } => Some("added"),
-        What::Removed => Some("removed"),
+        ChangeKind::Added { .. } => Some("added"),
+        ChangeKind::Removed => Some("removed"),
         _ => None,
     }
 }
@@ -131,7 +131,7 @@ impl<'a> View<'a> {
         for (index, cause) in causes.iter().enumerate() {
             let effects = cause.effects.iter().map(|&effect| &entries[effect]);
             let (effects, also): (Vec<_>, Vec<_>) =
-                effects.partition(|effect| !effect.is_own && effect.because[0] == index);
+                effects.partition(|effect| !effect.has_own_changes && effect.causes[0] == index);
             stories.push(Story {
                 title: cause
                     .entry
@@ -147,10 +147,9 @@ impl<'a> View<'a> {
                 is_told[own] = true;
             }
         }
-        let others = entries
-            .iter()
-            .zip(is_told)
-            .filter(|(entry, is_told)| !is_told && entry.is_own && came_or_went(entry).is_none());
+        let others = entries.iter().zip(is_told).filter(|(entry, is_told)| {
+            !is_told && entry.has_own_changes && came_or_went(entry).is_none()
+        });
         let mut others: Vec<_> = others.map(|(entry, _)| entry).collect();
         others.sort_by_key(|entry| entry.kind);
         stories.extend(others.into_iter().map(|entry| Story {
@@ -169,7 +168,7 @@ impl<'a> View<'a> {
             if let Some(word) = came_or_went(entry) {
                 let name = match &entry.definition {
                     Some(definition) => {
-                        format!("{} ({})", entry.name, phrase::identify(definition))
+                        format!("{} ({})", entry.name, describe::definition(definition))
                     }
                     None => entry.name.clone(),
                 };
@@ -221,9 +220,9 @@ impl<'a> View<'a> {
 
     fn words(self, changes: &[Change]) -> Vec<String> {
         if self.all_changes {
-            phrase::every(changes)
+            describe::each_change(changes)
         } else {
-            phrase::outline(changes)
+            describe::outline(changes)
         }
     }
 
@@ -235,7 +234,7 @@ impl<'a> View<'a> {
             .cloned()
             .collect();
         let words = match &outer[..] {
-            _ if self.all_changes => phrase::every(&entry.changes),
+            _ if self.all_changes => describe::each_change(&entry.changes),
             [] => vec![format!(
                 "inside {}",
                 entry.changes[0]
@@ -244,7 +243,7 @@ impl<'a> View<'a> {
                     .next()
                     .unwrap_or_default()
             )],
-            outer => phrase::summary(outer),
+            outer => describe::summary(outer),
         };
         vec![title(entry), sizes(entry.sides.as_ref()), words.join("; ")]
     }

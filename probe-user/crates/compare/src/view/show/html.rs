@@ -5,7 +5,8 @@ use kcompat_report::{html::Html, text::letter, words::count};
 
 use super::{Row, Section, View, listing, section, title, variants};
 use crate::{
-    layouts::{self, Item, phrase},
+    show::NameResult,
+    type_diff::{self, describe},
     view::map::{self, Side},
 };
 
@@ -45,7 +46,7 @@ pub fn render(view: View<'_>, errors: &[String]) -> String {
 }
 
 /// Each layout is marked where it differs from the one that it was first compared with.
-fn layouts(page: &mut Html, view: View<'_>, item: &Item) {
+fn layouts(page: &mut Html, view: View<'_>, item: &NameResult) {
     page.open("div", "maps");
     let mut has_maps = false;
     for (index, variant) in variants(item) {
@@ -62,13 +63,13 @@ fn layouts(page: &mut Html, view: View<'_>, item: &Item) {
         let size = if member.size().0 == 0 {
             String::new()
         } else {
-            format!(": {}", phrase::amount(member.size()))
+            format!(": {}", describe::size(member.size()))
         };
         page.open("div", "")
             .element("h3", "", &format!("{}{size}{against}", letter(index)));
         let is_record = matches!(member.shape.body, Body::Record { .. });
         let changes =
-            base.map(|base| layouts::compare(&item.layouts[base].definition().member, member));
+            base.map(|base| type_diff::compare(&item.layouts[base].definition().member, member));
         map::draw(
             page,
             &member.shape,

@@ -13,7 +13,7 @@ use serde::Serialize;
 
 use super::{View, letter, searched};
 use crate::{
-    layouts::{self, Axis},
+    show::{self, Axis},
     view::change::Change,
 };
 
@@ -153,7 +153,7 @@ impl<'a> Body<'a> {
     }
 }
 
-fn item<'a>(view: View<'a>, item: &'a layouts::Item) -> Item<'a> {
+fn item<'a>(view: View<'a>, item: &'a show::NameResult) -> Item<'a> {
     let in_kernel = |(index, (kernel, presence)): (usize, (&'a Kernel, &'a Presence))| {
         let (status, searched, reason) = match presence {
             Presence::Present(_) => (Status::Present, None, None),
@@ -174,7 +174,7 @@ fn item<'a>(view: View<'a>, item: &'a layouts::Item) -> Item<'a> {
             probe: item.reach.get(index),
         }
     };
-    let difference = |found: &'a layouts::Difference| Difference {
+    let difference = |found: &'a show::Difference| Difference {
         axis: found.axis,
         from: view.kernels[found.from].label(),
         to: view.kernels[found.to].label(),
@@ -202,7 +202,7 @@ fn item<'a>(view: View<'a>, item: &'a layouts::Item) -> Item<'a> {
     }
 }
 
-fn definition<'a>(item: &layouts::Item, found: &'a lookup::Definition) -> Definition<'a> {
+fn definition<'a>(item: &show::NameResult, found: &'a lookup::Definition) -> Definition<'a> {
     let (member, is_path) = (&found.member, item.kind == Some(ItemKind::Member));
     let (mut values, mut prototype) = (None, None);
     match &member.shape.body {

@@ -6,8 +6,8 @@ use kcompat_btf::{
 };
 use kcompat_kernel::lookup::{Definition, ItemKind};
 
-use super::phrase;
-use crate::layouts::Item;
+use super::describe;
+use crate::show::NameResult;
 
 const INDENT: &str = "    ";
 /// A longer type or declaration overruns its column, and does not widen it for all the others.
@@ -26,7 +26,7 @@ impl From<String> for Line {
     }
 }
 
-pub fn lines(item: &Item, definition: &Definition) -> Vec<String> {
+pub fn lines(item: &NameResult, definition: &Definition) -> Vec<String> {
     let member = &definition.member;
     let declared = member.spelling.declare(&item.name);
     let (opening, closing) = match item.kind {
@@ -106,7 +106,7 @@ fn members(shape: &Shape, start: Bits, depth: usize, is_partial: bool, lines: &m
             .whole_bytes()
             .map_or((size.0, "bit"), |bytes| (bytes.0, "byte"));
         Some(Line::from(if is_partial {
-            format!("{indent}/* {} not described */", phrase::amount(size))
+            format!("{indent}/* {} not described */", describe::size(size))
         } else {
             format!("{indent}/* {number}-{unit} {what} */")
         }))
@@ -122,7 +122,7 @@ fn members(shape: &Shape, start: Bits, depth: usize, is_partial: bool, lines: &m
                 format!("{}:{}", at.0 / 8, at.0 % 8),
                 format!(":{}", width.0),
             ),
-            None => (phrase::offset(at), member.shape.size.to_string()),
+            None => (describe::offset(at), member.shape.size.to_string()),
         });
         if is_opened(member) {
             lines.push(Line {
@@ -134,15 +134,11 @@ fn members(shape: &Shape, start: Bits, depth: usize, is_partial: bool, lines: &m
         } else {
             let (name, spelling) = (&member.name, &member.spelling);
             // Names line up, with a pointer's star hanging to their left.
-            let stars = if spelling.before.is_empty() {
-                " "
-            } else {
-                &spelling.before
-            };
+            let (before, after) = spelling.around_name();
+            let stars = if before.is_empty() { " " } else { &before };
             let code = format!(
-                "{indent}{:type_width$} {stars}{name}{}{};",
+                "{indent}{:type_width$} {stars}{name}{after}{};",
                 spelling.base,
-                spelling.after,
                 width_of(member)
             );
             lines.push(Line { code, place });

@@ -15,13 +15,16 @@ use kcompat_report::{
 };
 
 use self::section::{Row, Section};
-use crate::layouts::{Item, Page, Variant, phrase};
+use crate::{
+    show::{NameResult, ShowResult, Variant},
+    type_diff::describe,
+};
 
 /// A page, and what its renderers need beside it.
 #[derive(Clone, Copy)]
 pub struct View<'a> {
     pub kernels: &'a [Kernel],
-    pub page: &'a Page,
+    pub page: &'a ShowResult,
     /// List every change, and not a summary of them.
     pub all_changes: bool,
 }
@@ -137,12 +140,12 @@ impl View<'_> {
 }
 
 /// Each declaration to print, with the index of its layout.
-fn variants(item: &Item) -> impl Iterator<Item = (usize, &Variant)> {
+fn variants(item: &NameResult) -> impl Iterator<Item = (usize, &Variant)> {
     let layouts = item.layouts.iter().enumerate();
     layouts.flat_map(|(index, layout)| layout.variants.iter().map(move |one| (index, one)))
 }
 
-fn title(item: &Item) -> String {
+fn title(item: &NameResult) -> String {
     match item.kind {
         Some(kind) => format!("{} {}", kind.word(), item.name),
         None => item.name.clone(),

@@ -7,8 +7,8 @@ use kcompat_kernel::{
 };
 use kcompat_report::words::count;
 
-use super::{View, letter, phrase, searched};
-use crate::layouts::{Axis, Difference, Item, Line, Stop};
+use super::{View, describe, letter, searched};
+use crate::show::{Axis, Difference, GroupMember, KernelGroup, NameResult};
 
 /// The most letters of kernels' names in one row.
 const NAMES_WIDTH: usize = 32;
@@ -38,13 +38,13 @@ impl Row {
     }
 }
 
-pub fn sections(view: View<'_>, item: &Item) -> Vec<Section> {
-    let section = |(index, line): (usize, &Line)| {
+pub fn sections(view: View<'_>, item: &NameResult) -> Vec<Section> {
+    let section = |(index, line): (usize, &KernelGroup)| {
         let axis = match line.axis {
             Axis::Version => "Version",
             Axis::Arch => "Arch",
             Axis::Flavour => "Flavour",
-            Axis::Other if view.page.lines.len() == 1 => "Kernels",
+            Axis::Other if view.page.groups.len() == 1 => "Kernels",
             Axis::Other => "Other kernels",
         };
         let common = if line.common.is_empty() {
@@ -53,7 +53,7 @@ pub fn sections(view: View<'_>, item: &Item) -> Vec<Section> {
             format!(" ({})", line.common.join(", "))
         };
         let mut rows: Vec<Row> = Vec::new();
-        for stop in &line.stops {
+        for stop in &line.members {
             for row in rows_for(view, item, index, stop) {
                 match rows.last_mut() {
                     Some(last) if joins(last, &row, line.axis) => {
@@ -68,7 +68,7 @@ pub fn sections(view: View<'_>, item: &Item) -> Vec<Section> {
             rows,
         }
     };
-    view.page.lines.iter().enumerate().map(section).collect()
+    view.page.groups.iter().enumerate().map(section).collect()
 }
 
 /// A version with nothing new goes on the row of the one before. Elsewhere the notes must agree.
@@ -85,7 +85,7 @@ fn joins(last: &Row, row: &Row, axis: Axis) -> bool {
         && last.kernels.len() + row.kernels.len() < NAMES_WIDTH
 }
 
-fn rows_for(view: View<'_>, item: &Item, line: usize, stop: &Stop) -> Vec<Row> {
+fn rows_for(view: View<'_>, item: &NameResult, line: usize, stop: &GroupMember) -> Vec<Row> {
     let reach = item.reach.get(stop.kernel).map(reach).unwrap_or_default();
     let row = |layout, size: &str, notes| Row {
         kernels: stop.name.clone(),
@@ -107,7 +107,7 @@ fn rows_for(view: View<'_>, item: &Item, line: usize, stop: &Stop) -> Vec<Row> {
     };
     let describe = |(index, definition): (usize, &Definition)| {
         let is_this = |found: &&Difference| {
-            (found.line, found.to, found.definition) == (line, stop.kernel, Some(index))
+            (found.group, found.to, found.definition) == (line, stop.kernel, Some(index))
         };
         let differences = item.differences.iter().filter(is_this);
         let mut notes: Vec<_> = differences.flat_map(|one| notes(view, item, one)).collect();
@@ -132,7 +132,7 @@ fn rows_for(view: View<'_>, item: &Item, line: usize, stop: &Stop) -> Vec<Row> {
     let removed = item
         .differences
         .iter()
-        .filter(|found| (found.line, found.to, found.definition) == (line, stop.kernel, None));
+        .filter(|found| (found.group, found.to, found.definition) == (line, stop.kernel, None));
     let removed = removed.map(|found| row(String::new(), "", notes(view, item, found)));
     let present = definitions.iter().enumerate().map(describe);
     present.chain(removed).collect()
@@ -160,7 +160,7 @@ fn reach(reach: &Attachability) -> String {
     }
 }
 
-fn notes(view: View<'_>, item: &Item, difference: &Difference) -> Vec<String> {
+fn notes(view: View<'_>, item: &NameResult, difference: &Difference) -> Vec<String> {
     let is_new_name = item.presence[difference.from].definitions().is_empty();
     if is_new_name || difference.changes.is_empty() {
         return Vec::new();
@@ -168,10 +168,10 @@ fn notes(view: View<'_>, item: &Item, difference: &Difference) -> Vec<String> {
     let mut notes = match difference.layouts {
         (None, _) => vec!["this definition was added".to_owned()],
         (Some(old), None) => vec![format!("definition {} was removed", letter(old))],
-        _ if view.all_changes => phrase::every(&difference.changes),
-        _ => phrase::summary(&difference.changes),
+        _ if view.all_changes => describe::each_change(&difference.changes),
+        _ => describe::summary(&difference.changes),
     };
-    if view.page.lines[difference.line].axis == Axis::Other {
+    if view.page.groups[difference.group].axis == Axis::Other {
         notes.insert(
             0,
             format!("against {}:", view.kernels[difference.from].label()),
@@ -180,14 +180,14 @@ fn notes(view: View<'_>, item: &Item, difference: &Difference) -> Vec<String> {
     notes
 }
 
-fn size(item: &Item, definition: &Definition) -> String {
+fn size(item: &NameResult, definition: &Definition) -> String {
     let member = &definition.member;
     match &member.shape.body {
         _ if item.kind == Some(ItemKind::Member) => {
             format!(
                 "{} at {}",
-                phrase::amount(member.size()),
-                phrase::offset(member.offset)
+                describe::size(member.size()),
+                describe::offset(member.offset)
             )
         }
         Body::Enum { values, .. } if item.kind == Some(ItemKind::Constant) => values
@@ -195,6 +195,6 @@ fn size(item: &Item, definition: &Definition) -> String {
             .map(|(_, value)| format!("= {value}"))
             .collect(),
         Body::Function { parameters, .. } => count(parameters.len(), "argument"),
-        _ => phrase::amount(member.size()),
+        _ => describe::size(member.size()),
     }
 }

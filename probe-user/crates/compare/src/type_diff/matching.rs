@@ -11,7 +11,7 @@ const RELATED: usize = 50;
 
 /// What became of one definition.
 #[derive(Clone, Copy, Debug)]
-pub enum Partners<'a> {
+pub enum Match<'a> {
     Both(&'a Definition, &'a Definition),
     Removed(&'a Definition),
     Added(&'a Definition),
@@ -23,23 +23,26 @@ pub enum Partners<'a> {
 }
 
 /// Whether `kernel` may have `module`, with types that are not at hand.
-pub fn is_unseen(kernel: &Kernel, module: &str) -> bool {
+pub fn lacks_module_btf(kernel: &Kernel, module: &str) -> bool {
     kernel.may_hide_module(module) || kernel.files().left_out.modules.contains(module)
 }
 
 /// Accounts for every definition of one name in an old and a new kernel.
-pub fn partners<'a>(kernels: [&Kernel; 2], sides: [&'a [Definition]; 2]) -> Vec<Partners<'a>> {
+pub fn match_definitions<'a>(
+    kernels: [&Kernel; 2],
+    sides: [&'a [Definition]; 2],
+) -> Vec<Match<'a>> {
     let [old, new] = sides;
     // Whether a name that one kernel lacks altogether is absent there is the caller's question.
     match sides {
-        [[], _] => return new.iter().map(Partners::Added).collect(),
-        [_, []] => return old.iter().map(Partners::Removed).collect(),
-        [[old], [new]] if shares_home(old, new) => return vec![Partners::Both(old, new)],
+        [[], _] => return new.iter().map(Match::Added).collect(),
+        [_, []] => return old.iter().map(Match::Removed).collect(),
+        [[old], [new]] if shares_home(old, new) => return vec![Match::Both(old, new)],
         _ => {}
     }
     // For each definition, a module of its own that cannot be seen in the other kernel.
     let unseen = [0, 1].map(|side| -> Vec<_> {
-        let is_hidden = |module: &&String| is_unseen(kernels[1 - side], module);
+        let is_hidden = |module: &&String| lacks_module_btf(kernels[1 - side], module);
         let each = sides[side].iter();
         each.map(|one| one.modules.iter().find(is_hidden)).collect()
     });
@@ -91,16 +94,16 @@ pub fn partners<'a>(kernels: [&Kernel; 2], sides: [&'a [Definition]; 2]) -> Vec<
     }
     pairs.sort_unstable();
     let pairs = pairs.into_iter();
-    let mut all: Vec<_> = (pairs.map(|(to, from)| Partners::Both(&old[from], &new[to]))).collect();
+    let mut all: Vec<_> = (pairs.map(|(to, from)| Match::Both(&old[from], &new[to]))).collect();
     for side in [0, 1] {
         let alone = (0..sides[side].len()).filter(|&index| !is_paired[side][index]);
         all.extend(alone.map(|index| match unseen[side][index] {
-            Some(module) => Partners::Unknown {
+            Some(module) => Match::Unknown {
                 side: 1 - side,
                 module,
             },
-            None if side == 0 => Partners::Removed(&old[index]),
-            None => Partners::Added(&new[index]),
+            None if side == 0 => Match::Removed(&old[index]),
+            None => Match::Added(&new[index]),
         }));
     }
     all

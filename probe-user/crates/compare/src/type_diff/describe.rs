@@ -6,14 +6,14 @@ use kcompat_btf::{
 };
 use kcompat_report::words::{count, join_limited};
 
-use super::{Change, What};
+use super::{Change, ChangeKind};
 
 /// How many changes a summary names at each level before it counts the rest.
 const OUTER: usize = 6;
 const INNER: usize = 2;
 
 /// `8 bytes` or `3 bits`.
-pub fn amount(size: Bits) -> String {
+pub fn size(size: Bits) -> String {
     size.whole_bytes()
         .map_or_else(|| count(size.0, "bit"), |bytes| count(bytes.0, "byte"))
 }
@@ -27,18 +27,18 @@ pub fn offset(at: Bits) -> String {
 }
 
 /// Tells one definition of a name from the others: `16 bytes: header, pid, tid`.
-pub fn identify(definition: &Member) -> String {
+pub fn definition(definition: &Member) -> String {
     let names: Vec<_> = definition.shape.names().map(str::to_owned).collect();
-    let what = match definition.shape.body {
+    let kind = match definition.shape.body {
         Body::Function { .. } => return definition.spelling.declare(""),
         _ if names.is_empty() => definition.spelling.declare(""),
         _ => join_limited(&names, OUTER, ", "),
     };
-    format!("{}: {what}", amount(definition.size()))
+    format!("{}: {kind}", size(definition.size()))
 }
 
 /// Each change by itself.
-pub fn every(changes: &[Change]) -> Vec<String> {
+pub fn each_change(changes: &[Change]) -> Vec<String> {
     without_replaced(changes)
         .into_iter()
         .map(describe)
@@ -84,7 +84,9 @@ pub fn summary(changes: &[Change]) -> Vec<String> {
         .into_iter()
         .collect();
     let grew_or_shrank = changes.iter().any(|change| {
-        change.depth == 0 && !change.path.is_empty() && matches!(change.what, What::Resized { .. })
+        change.depth == 0
+            && !change.path.is_empty()
+            && matches!(change.kind, ChangeKind::Resized { .. })
     });
     if !moves.is_empty() {
         parts.push(briefly(moves, INNER));
@@ -100,13 +102,19 @@ pub fn summary(changes: &[Change]) -> Vec<String> {
 /// A move or a new number is mostly the effect of another change.
 fn is_move(change: &Change) -> bool {
     matches!(
-        change.what,
-        What::Moved { .. } | What::Reordered { .. } | What::Renumbered { .. }
+        change.kind,
+        ChangeKind::Moved { .. } | ChangeKind::Reordered { .. } | ChangeKind::Renumbered { .. }
     )
 }
 
 fn briefly(mut changes: Vec<&Change>, most: usize) -> String {
-    changes.sort_by_key(|change| (is_move(change), change.depth, change.what == What::Removed));
+    changes.sort_by_key(|change| {
+        (
+            is_move(change),
+            change.depth,
+            change.kind == ChangeKind::Removed,
+        )
+    });
     let runs = changes
         .chunk_by(|one, next| sibling_key(one).is_some() && sibling_key(one) == sibling_key(next));
     join_limited(&runs.map(describe_siblings).collect::<Vec<_>>(), most, ", ")
@@ -114,9 +122,9 @@ fn briefly(mut changes: Vec<&Change>, most: usize) -> String {
 
 /// What members have in common that came to one parent, or left it.
 fn sibling_key(change: &Change) -> Option<(&'static str, &str)> {
-    let verb = match change.what {
-        What::Added { instead_of: None } => "added",
-        What::Removed => "removed",
+    let verb = match change.kind {
+        ChangeKind::Added { instead_of: None } => "added",
+        ChangeKind::Removed => "removed",
         _ => return None,
     };
     Some((verb, change.path.rsplit_once('.')?.0))
@@ -141,7 +149,7 @@ fn describe_siblings(run: &[&Change]) -> String {
 
 /// A member that another took the place of is mentioned together with that one.
 fn without_replaced(changes: &[Change]) -> Vec<&Change> {
-    let is_replaced = |at: usize| matches!(changes.get(at + 1), Some(Change { what: What::Added { instead_of: Some(old) }, .. }) if *old == changes[at].path);
+    let is_replaced = |at: usize| matches!(changes.get(at + 1), Some(Change { kind: ChangeKind::Added { instead_of: Some(old) }, .. }) if *old == changes[at].path);
     changes
         .iter()
         .enumerate()
@@ -150,25 +158,27 @@ fn without_replaced(changes: &[Change]) -> Vec<&Change> {
         .collect()
 }
 
-fn describe(Change { path, what, .. }: &Change) -> String {
-    let words = match what {
-        What::Added {
+fn describe(Change { path, kind, .. }: &Change) -> String {
+    let words = match kind {
+        ChangeKind::Added {
             instead_of: Some(old),
         } => format!("{old} -> {path}"),
-        What::Added { instead_of: None } => format!("added {path}"),
-        What::Removed => format!("removed {path}"),
-        What::Moved { from, to } => format!("{path} moved {} -> {}", offset(*from), offset(*to)),
-        What::Reordered { from, to } => format!("{path} moved from argument {from} to {to}"),
-        What::Resized { from, to } => {
+        ChangeKind::Added { instead_of: None } => format!("added {path}"),
+        ChangeKind::Removed => format!("removed {path}"),
+        ChangeKind::Moved { from, to } => {
+            format!("{path} moved {} -> {}", offset(*from), offset(*to))
+        }
+        ChangeKind::Reordered { from, to } => format!("{path} moved from argument {from} to {to}"),
+        ChangeKind::Resized { from, to } => {
             let verb = if to > from { "grew" } else { "shrank" };
             match from.whole_bytes().zip(to.whole_bytes()) {
                 Some((from, to)) => format!("{path} {verb} {from} -> {to}"),
                 None => format!("{path} {verb} {} -> {} bits", from.0, to.0),
             }
         }
-        What::Retyped { from, to } => format!("{path} was {from} and is {to}"),
-        What::Renamed { to } => format!("{path} renamed to {to}"),
-        What::Renumbered { from, to } => format!("{path} renumbered {from} -> {to}"),
+        ChangeKind::Retyped { from, to } => format!("{path} was {from} and is {to}"),
+        ChangeKind::Renamed { to } => format!("{path} renamed to {to}"),
+        ChangeKind::Renumbered { from, to } => format!("{path} renumbered {from} -> {to}"),
     };
     words.trim().to_owned()
 }

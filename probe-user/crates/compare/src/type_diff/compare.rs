@@ -3,12 +3,12 @@
 use kcompat_btf::{
     Bits,
     layout::{
-        Body, Member, Placed, Shape, Value,
+        Body, EnumValue, FlatMember, Member, Shape,
         pair::{self, Pair},
     },
 };
 
-use super::{Change, What};
+use super::{Change, ChangeKind};
 
 /// How much of a difference is listed.
 #[derive(Clone, Copy, Debug)]
@@ -45,7 +45,7 @@ pub fn compare_within(old: &Member, new: &Member, limits: Limits) -> Vec<Change>
     changes.place(old.offset, new.offset, "", 0);
     changes.outline(old, new, "", 0);
     let mut found = changes.found;
-    found.retain(|change| !(is_explained && matches!(change.what, What::Resized { .. })));
+    found.retain(|change| !(is_explained && matches!(change.kind, ChangeKind::Resized { .. })));
     found.extend(inner);
     found
 }
@@ -62,19 +62,19 @@ impl Changes {
         depth <= self.limits.depth && self.found.len() < self.most
     }
 
-    fn push(&mut self, path: &str, depth: usize, what: What) {
+    fn push(&mut self, path: &str, depth: usize, kind: ChangeKind) {
         if self.wants(depth) {
             self.found.push(Change {
                 path: path.to_owned(),
                 depth,
-                what,
+                kind,
             });
         }
     }
 
     fn place(&mut self, from: Bits, to: Bits, path: &str, depth: usize) {
         if from != to {
-            self.push(path, depth, What::Moved { from, to });
+            self.push(path, depth, ChangeKind::Moved { from, to });
         }
     }
 
@@ -98,7 +98,7 @@ impl Changes {
                 .position(|other| other == name)
                 .filter(|&to| to != from)
             {
-                self.push(name, 0, What::Reordered { from, to });
+                self.push(name, 0, ChangeKind::Reordered { from, to });
             }
         }
     }
@@ -107,7 +107,7 @@ impl Changes {
     fn outline(&mut self, old: &Member, new: &Member, path: &str, depth: usize) {
         let (from, to) = (old.size(), new.size());
         if from != to {
-            self.push(path, depth, What::Resized { from, to });
+            self.push(path, depth, ChangeKind::Resized { from, to });
         }
         // An array that only grew or shrank is resized, and no more.
         let outer_lengths = usize::from(from != to);
@@ -122,7 +122,7 @@ impl Changes {
             if from == to {
                 (from, to) = (old.shape.full_kind(), new.shape.full_kind());
             }
-            self.push(path, depth, What::Retyped { from, to });
+            self.push(path, depth, ChangeKind::Retyped { from, to });
         }
     }
 
@@ -146,7 +146,7 @@ impl Changes {
         }
         match (&old.body, &new.body) {
             (Body::Record { .. }, Body::Record { .. }) => {
-                self.members(&old.opened(), &new.opened(), path, depth)
+                self.members(&old.flat_members(), &new.flat_members(), path, depth)
             }
             (
                 Body::Array {
@@ -167,7 +167,7 @@ impl Changes {
                     self.push(
                         &path,
                         depth.max(1),
-                        What::Resized {
+                        ChangeKind::Resized {
                             from: old_element.size.into(),
                             to: new_element.size.into(),
                         },
@@ -191,19 +191,25 @@ impl Changes {
                 self.member(old_returns, new_returns, &join(path, "return"), depth);
                 self.parameters(from, to, path, depth);
                 if was_variadic != variadic {
-                    let what = if *variadic {
-                        What::Added { instead_of: None }
+                    let kind = if *variadic {
+                        ChangeKind::Added { instead_of: None }
                     } else {
-                        What::Removed
+                        ChangeKind::Removed
                     };
-                    self.push(&join(path, "..."), depth, what);
+                    self.push(&join(path, "..."), depth, kind);
                 }
             }
             _ => {}
         }
     }
 
-    fn members(&mut self, old: &[Placed<'_>], new: &[Placed<'_>], parent: &str, depth: usize) {
+    fn members(
+        &mut self,
+        old: &[FlatMember<'_>],
+        new: &[FlatMember<'_>],
+        parent: &str,
+        depth: usize,
+    ) {
         let [old_names, new_names] = [old, new].map(|list| {
             list.iter()
                 .map(|placed| placed.member.name.as_str())
@@ -249,7 +255,7 @@ impl Changes {
             };
             if let Some((from, to, path)) = self.note(pair, &old_names, &new_names, parent, depth) {
                 if from != to {
-                    self.push(&path, depth, What::Reordered { from, to });
+                    self.push(&path, depth, ChangeKind::Reordered { from, to });
                 }
                 self.member(&old[from], &new[to], &path, depth);
             }
@@ -259,14 +265,17 @@ impl Changes {
     fn values(&mut self, old: &Shape, new: &Shape, parent: &str, depth: usize) {
         let [old_names, new_names] = [old, new].map(|side| side.names().collect::<Vec<_>>());
         let [old, new] = [old, new].map(|side| match &side.body {
-            Body::Enum { values, is_signed } => Value::all(values, side.size, *is_signed).collect(),
+            Body::Enum { values, is_signed } => {
+                EnumValue::all(values, side.size, *is_signed).collect()
+            }
             _ => Vec::new(),
         });
         let is_same = |from: usize, to: usize| old[from].is_same(new[to]);
         for pair in pair::by_name(&old_names, &new_names) {
             let pair = match pair {
                 Pair::Swapped(from, to)
-                    if is_same(from, to) && pair::are_alike(old_names[from], new_names[to]) =>
+                    if is_same(from, to)
+                        && pair::are_similar_names(old_names[from], new_names[to]) =>
                 {
                     Pair::Same(from, to)
                 }
@@ -278,7 +287,7 @@ impl Changes {
                 self.push(
                     &path,
                     depth,
-                    What::Renumbered {
+                    ChangeKind::Renumbered {
                         from: old[from].number,
                         to: new[to].number,
                     },
@@ -303,22 +312,28 @@ impl Changes {
         match pair {
             Pair::Same(from, to) => {
                 if old[from] != new[to] {
-                    self.push(&old_path(from), depth, What::Renamed { to: new_path(to) });
+                    self.push(
+                        &old_path(from),
+                        depth,
+                        ChangeKind::Renamed { to: new_path(to) },
+                    );
                 }
                 return Some((from, to, old_path(from)));
             }
             Pair::Swapped(from, to) => {
-                self.push(&old_path(from), depth, What::Removed);
+                self.push(&old_path(from), depth, ChangeKind::Removed);
                 self.push(
                     &new_path(to),
                     depth,
-                    What::Added {
+                    ChangeKind::Added {
                         instead_of: Some(old_path(from)),
                     },
                 );
             }
-            Pair::Removed(from) => self.push(&old_path(from), depth, What::Removed),
-            Pair::Added(to) => self.push(&new_path(to), depth, What::Added { instead_of: None }),
+            Pair::Removed(from) => self.push(&old_path(from), depth, ChangeKind::Removed),
+            Pair::Added(to) => {
+                self.push(&new_path(to), depth, ChangeKind::Added { instead_of: None })
+            }
         }
         None
     }
@@ -332,8 +347,8 @@ fn take_the_same(old: &[Member], new: &[Member]) -> bool {
     old.len() == new.len() && old.iter().zip(new).all(agree)
 }
 
-fn is_unchanged(old: Placed<'_>, new: Placed<'_>) -> bool {
-    let key = |one: Placed<'_>| (one.offset, one.member.width, one.member.shape.digest);
+fn is_unchanged(old: FlatMember<'_>, new: FlatMember<'_>) -> bool {
+    let key = |one: FlatMember<'_>| (one.offset, one.member.width, one.member.shape.digest);
     key(old) == key(new)
 }
 
@@ -342,7 +357,8 @@ fn is_unchanged(old: Placed<'_>, new: Placed<'_>) -> bool {
 fn is_renaming(old: &Member, new: &Member) -> bool {
     let is_same_type =
         old.shape.digest == new.shape.digest && !matches!(old.shape.body, Body::Integer(_));
-    is_same_type || (old.shape.kind() == new.shape.kind() && pair::are_alike(&old.name, &new.name))
+    is_same_type
+        || (old.shape.kind() == new.shape.kind() && pair::are_similar_names(&old.name, &new.name))
 }
 
 fn join(parent: &str, name: &str) -> String {

@@ -19,23 +19,23 @@ pub enum Axis {
 
 /// Kernels that differ along one axis.
 #[derive(Debug)]
-pub struct Line {
+pub struct KernelGroup {
     /// [`Axis::Other`] holds the kernels that are on no other line.
     pub axis: Axis,
     /// What they have in common.
     pub common: Vec<String>,
-    pub stops: Vec<Stop>,
+    pub members: Vec<GroupMember>,
 }
 
-/// A kernel on a [`Line`].
+/// A kernel on a [`KernelGroup`].
 #[derive(Debug)]
-pub struct Stop {
+pub struct GroupMember {
     /// Its index in the run.
     pub kernel: usize,
     /// What sets it apart on this line.
     pub name: String,
     /// The kernels to compare it with, the best first.
-    pub against: Vec<usize>,
+    pub baselines: Vec<usize>,
 }
 
 #[derive(Clone, Debug)]
@@ -96,7 +96,7 @@ impl Position {
 }
 
 /// The lines through `kernels`. Every kernel is on at least one.
-pub(super) fn lines(kernels: &[Kernel], positions: &[Position]) -> Vec<Line> {
+pub(super) fn lines(kernels: &[Kernel], positions: &[Position]) -> Vec<KernelGroup> {
     let axes = [Axis::Version, Axis::Arch, Axis::Flavour];
     let mut lines: Vec<_> = axes
         .into_iter()
@@ -104,7 +104,7 @@ pub(super) fn lines(kernels: &[Kernel], positions: &[Position]) -> Vec<Line> {
         .collect();
     let placed: BTreeSet<_> = lines
         .iter()
-        .flat_map(|line| &line.stops)
+        .flat_map(|line| &line.members)
         .map(|stop| stop.kernel)
         .collect();
 
@@ -118,27 +118,27 @@ pub(super) fn lines(kernels: &[Kernel], positions: &[Position]) -> Vec<Line> {
         )
     });
     let mut earlier: Vec<_> = placed.into_iter().collect();
-    let mut stops = Vec::new();
+    let mut members = Vec::new();
     for kernel in rest {
-        let against = nearest(&positions[kernel], &earlier, positions);
-        stops.push(Stop {
+        let baselines = nearest(&positions[kernel], &earlier, positions);
+        members.push(GroupMember {
             kernel,
             name: kernels[kernel].label().to_owned(),
-            against,
+            baselines,
         });
         earlier.push(kernel);
     }
-    if !stops.is_empty() {
-        lines.push(Line {
+    if !members.is_empty() {
+        lines.push(KernelGroup {
             axis: Axis::Other,
             common: Vec::new(),
-            stops,
+            members,
         });
     }
     lines
 }
 
-fn lines_along(axis: Axis, kernels: &[Kernel], positions: &[Position]) -> Vec<Line> {
+fn lines_along(axis: Axis, kernels: &[Kernel], positions: &[Position]) -> Vec<KernelGroup> {
     let mut groups = BTreeMap::<_, Vec<_>>::new();
     for (index, position) in positions.iter().enumerate() {
         if let Some((place, common)) = position.split(axis) {
@@ -166,30 +166,30 @@ fn lines_along(axis: Axis, kernels: &[Kernel], positions: &[Position]) -> Vec<Li
             _ => *place != group[0].1,
         };
         if group.iter().any(differs) {
-            let stops = (0..group.len())
+            let members = (0..group.len())
                 .map(|at| stop(axis, &group, at, kernels))
                 .collect();
-            lines.push(Line {
+            lines.push(KernelGroup {
                 axis,
                 common: common.into_iter().flatten().collect(),
-                stops,
+                members,
             });
         }
     }
     lines.sort_by_key(|line| {
         (
-            std::cmp::Reverse(line.stops.len()),
-            &positions[line.stops[0].kernel].version,
+            std::cmp::Reverse(line.members.len()),
+            &positions[line.members[0].kernel].version,
         )
     });
     lines
 }
 
 /// A version is compared with the one before it, and an architecture or a flavour with the first.
-fn stop(axis: Axis, group: &[(usize, String)], at: usize, kernels: &[Kernel]) -> Stop {
+fn stop(axis: Axis, group: &[(usize, String)], at: usize, kernels: &[Kernel]) -> GroupMember {
     let (kernel, place) = &group[at];
     let before = group[..at].iter().map(|&(index, _)| index);
-    let against = match axis {
+    let baselines = match axis {
         Axis::Version => before.rev().take(CANDIDATES).collect(),
         _ => before.take(CANDIDATES).collect(),
     };
@@ -199,10 +199,10 @@ fn stop(axis: Axis, group: &[(usize, String)], at: usize, kernels: &[Kernel]) ->
     } else {
         kernels[*kernel].label()
     };
-    Stop {
+    GroupMember {
         kernel: *kernel,
         name: name.to_owned(),
-        against,
+        baselines,
     }
 }
 

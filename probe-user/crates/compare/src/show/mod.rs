@@ -1,5 +1,7 @@
 //! The answer to `show`: each name across kernels, grouped by layout, with what changed.
 
+mod groups;
+
 use std::collections::{BTreeSet, HashSet};
 
 use anyhow::Result;
@@ -10,24 +12,24 @@ use kcompat_kernel::{
 };
 use rayon::prelude::*;
 
-use super::{
-    Axis, Change, Limits, Line, Partners, What,
-    axes::{self, Position},
-    compare, compare_within, partners,
+use self::groups::Position;
+pub use self::groups::{Axis, GroupMember, KernelGroup};
+use crate::type_diff::{
+    Change, ChangeKind, Limits, Match, compare, compare_within, match_definitions,
 };
 
 /// Names across kernels. Kernels are referred to by their index in the run.
 #[derive(Debug)]
-pub struct Page {
-    pub lines: Vec<Line>,
-    pub items: Vec<Item>,
+pub struct ShowResult {
+    pub groups: Vec<KernelGroup>,
+    pub items: Vec<NameResult>,
     /// Why some kernel could not be searched. Every name is unknown there.
     pub problems: Vec<anyhow::Error>,
 }
 
 /// One name, as one kind of thing.
 #[derive(Debug)]
-pub struct Item {
+pub struct NameResult {
     pub name: String,
     /// `None` if no kernel has the name.
     pub kind: Option<ItemKind>,
@@ -59,8 +61,8 @@ pub struct Variant {
 /// A comparison of one definition between two kernels. It has no changes if they are the same.
 #[derive(Debug)]
 pub struct Difference {
-    /// The index of the [`Line`] that it is on.
-    pub line: usize,
+    /// The index of the [`KernelGroup`] that it is on.
+    pub group: usize,
     pub axis: Axis,
     pub from: usize,
     pub to: usize,
@@ -71,14 +73,14 @@ pub struct Difference {
     pub changes: Vec<Change>,
 }
 
-impl Page {
+impl ShowResult {
     pub fn new(kernels: &[Kernel], queries: &[Query]) -> Self {
         let searched: Vec<_> = kernels
             .par_iter()
             .map(|kernel| kernel.visit(|kernel| search(kernel, queries)))
             .collect();
         let positions: Vec<_> = kernels.iter().map(Position::of).collect();
-        let lines = axes::lines(kernels, &positions);
+        let lines = groups::lines(kernels, &positions);
 
         let found = searched.iter().flatten().flat_map(|hits| hits.items.keys());
         let mut wanted: BTreeSet<_> = found
@@ -114,7 +116,7 @@ impl Page {
                 kind,
             };
             let (presence, reach) = lookup.resolve(kernels, &searched);
-            let mut item = Item {
+            let mut item = NameResult {
                 name: name.clone(),
                 kind,
                 presence,
@@ -133,7 +135,7 @@ impl Page {
         };
         let items = wanted.into_par_iter().map(build).collect();
         Self {
-            lines,
+            groups: lines,
             items,
             problems: searched.into_iter().filter_map(Result::err).collect(),
         }
@@ -163,7 +165,7 @@ fn listed(kernels: &[Kernel], query: &Query) -> BTreeSet<(String, ItemKind)> {
     kernels.par_iter().flat_map_iter(in_kernel).collect()
 }
 
-impl Item {
+impl NameResult {
     /// The index of the layout that `definition` has.
     pub fn layout_of(&self, definition: &Definition) -> Option<usize> {
         let key = definition.outer_key();
@@ -172,10 +174,10 @@ impl Item {
             .position(|layout| layout.keys.contains(&key))
     }
 
-    fn group(&mut self, lines: &[Line]) {
+    fn group(&mut self, lines: &[KernelGroup]) {
         for kernel in lines
             .iter()
-            .flat_map(|line| &line.stops)
+            .flat_map(|line| &line.members)
             .map(|stop| stop.kernel)
         {
             for definition in self.presence[kernel].definitions() {
@@ -194,16 +196,16 @@ impl Item {
         }
     }
 
-    fn compare_along(&mut self, kernels: &[Kernel], lines: &[Line], positions: &[Position]) {
+    fn compare_along(&mut self, kernels: &[Kernel], lines: &[KernelGroup], positions: &[Position]) {
         let is_known = |kernel: usize| match &self.presence[kernel] {
             Presence::Present(all) => !all.is_empty() && !all.iter().any(|one| one.is_partial),
             Presence::Absent => true,
             Presence::Unknown { .. } => false,
         };
         let mut differences = Vec::new();
-        for (line, Line { axis, stops, .. }) in lines.iter().enumerate() {
-            for stop in stops.iter().filter(|stop| is_known(stop.kernel)) {
-                let Some(&from) = stop.against.iter().find(|&&kernel| is_known(kernel)) else {
+        for (line, KernelGroup { axis, members, .. }) in lines.iter().enumerate() {
+            for stop in members.iter().filter(|stop| is_known(stop.kernel)) {
+                let Some(&from) = stop.baselines.iter().find(|&&kernel| is_known(kernel)) else {
                     continue;
                 };
                 let to = stop.kernel;
@@ -213,29 +215,31 @@ impl Item {
                     *axis
                 };
                 let sides = [from, to].map(|kernel| self.presence[kernel].definitions());
-                for pair in partners([&kernels[from], &kernels[to]], sides) {
-                    let whole = |what| {
+                for pair in match_definitions([&kernels[from], &kernels[to]], sides) {
+                    let whole = |kind| {
                         vec![Change {
                             path: String::new(),
                             depth: 0,
-                            what,
+                            kind,
                         }]
                     };
                     let (old, new, changes) = match pair {
-                        Partners::Both(old, new) => {
+                        Match::Both(old, new) => {
                             (Some(old), Some(new), compare(&old.member, &new.member))
                         }
-                        Partners::Added(new) => {
-                            (None, Some(new), whole(What::Added { instead_of: None }))
-                        }
-                        Partners::Removed(old) => (Some(old), None, whole(What::Removed)),
-                        Partners::Unknown { .. } => continue,
+                        Match::Added(new) => (
+                            None,
+                            Some(new),
+                            whole(ChangeKind::Added { instead_of: None }),
+                        ),
+                        Match::Removed(old) => (Some(old), None, whole(ChangeKind::Removed)),
+                        Match::Unknown { .. } => continue,
                     };
                     let definition =
                         new.and_then(|new| self.presence[to].definitions().element_offset(new));
                     let [old, new] = [old, new].map(|side| self.layout_of(side?));
                     differences.push(Difference {
-                        line,
+                        group: line,
                         axis,
                         from,
                         to,

@@ -10,12 +10,12 @@ pub struct Change {
     pub path: String,
     /// How many named members deep it lies: 0 is the outer layout.
     pub depth: usize,
-    pub what: What,
+    pub kind: ChangeKind,
 }
 
 /// Offsets are from the start of the named member that holds the one that changed.
 #[derive(Clone, Debug, Eq, PartialEq)]
-pub enum What {
+pub enum ChangeKind {
     /// `instead_of` is the path of a removed member whose place it took.
     Added {
         instead_of: Option<String>,
