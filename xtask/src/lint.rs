@@ -45,10 +45,14 @@ fn rustfmt() -> Result<()> {
 }
 
 fn clippy() -> Result<()> {
-    workspace::cargo()
-        .args(["clippy", "--workspace", "--all-targets", "--locked"])
-        .args(["--", "--deny", "warnings"])
-        .run(LONG)
+    // `--all-targets` leaves out the test targets that have `test = false`.
+    for targets in ["--all-targets", "--test=*"] {
+        workspace::cargo()
+            .args(["clippy", "--workspace", "--locked", targets])
+            .args(["--", "--deny", "warnings"])
+            .run(LONG)?;
+    }
+    Ok(())
 }
 
 fn rustdoc() -> Result<()> {

@@ -43,9 +43,14 @@ pub fn run(full: bool) -> Result<()> {
     debian::kernel("newest")?;
 
     let mut cargo = workspace::cargo();
-    cargo.args(["test", "--workspace", "--locked"]);
+    cargo.args(["test", "--workspace", "--locked", "--no-fail-fast"]);
+    // The pattern also selects the test targets that plain `cargo test` leaves out.
+    cargo.args(["--lib", "--bins", "--test", "*"]);
     if full {
         cargo.args(["--", "--include-ignored"]);
     }
-    cargo.run(TIME_LIMIT)
+    cargo.run(TIME_LIMIT)?;
+    workspace::cargo()
+        .args(["test", "--workspace", "--locked", "--doc"])
+        .run(TIME_LIMIT)
 }

@@ -4,12 +4,14 @@ use std::{fs, path::PathBuf};
 
 pub fn pages() -> Vec<(PathBuf, String)> {
     let folder = glob::Pattern::escape(&super::root().to_string_lossy());
-    let paths = ["README.md", "docs/**/*.md"].iter().flat_map(|pattern| {
-        let found = glob::glob(&format!("{folder}/{pattern}")).unwrap();
-        let paths: Vec<_> = found.map(Result::unwrap).collect();
-        assert!(!paths.is_empty(), "no page matches {pattern}");
-        paths
-    });
+    let paths = ["README.md", "CHANGELOG.md", "docs/**/*.md"]
+        .iter()
+        .flat_map(|pattern| {
+            let found = glob::glob(&format!("{folder}/{pattern}")).unwrap();
+            let paths: Vec<_> = found.map(Result::unwrap).collect();
+            assert!(!paths.is_empty(), "no page matches {pattern}");
+            paths
+        });
     paths
         .map(|path| (path.clone(), fs::read_to_string(path).unwrap()))
         .collect()

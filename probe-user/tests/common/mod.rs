@@ -6,7 +6,9 @@ pub mod btf;
 pub mod image;
 pub mod manual;
 pub mod programs;
+pub mod recording;
 pub mod schema;
+pub mod stripped;
 
 use std::{
     ffi::OsStr,

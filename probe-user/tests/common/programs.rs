@@ -88,3 +88,6 @@ impl Run {
         self
     }
 }
+
+/// Three bundled kernels, of which the first has `task_struct.state`.
+pub const THREE_KERNELS: &str = "-k 5.10 -k 6.1 -k 6.12-amd64-generic";

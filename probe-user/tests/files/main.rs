@@ -16,7 +16,6 @@ mod limits;
 mod modules;
 mod packages;
 mod properties;
-mod ranges;
 mod roots;
 mod symbols;
 mod tools;

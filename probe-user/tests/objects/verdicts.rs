@@ -3,13 +3,13 @@
 use std::fs;
 
 use crate::{
-    THREE,
+    common::programs::THREE_KERNELS,
     common::{Sandbox, btf::Btf},
 };
 
 fn check(object: &str, expected: &str) {
     Sandbox::with_programs()
-        .kcompat(&format!("check {object} {THREE} --format json"))
+        .kcompat(&format!("check {object} {THREE_KERNELS} --format json"))
         .exits(1)
         .judges(expected);
 }
@@ -79,7 +79,9 @@ fn helpers_kfuncs_and_instructions() {
 #[test]
 fn a_finding_has_its_line_what_the_kernel_has_instead_and_each_kernel_once() {
     let sandbox = Sandbox::with_programs();
-    let run = sandbox.kcompat(&format!("check probe.o {THREE}")).exits(1);
+    let run = sandbox
+        .kcompat(&format!("check probe.o {THREE_KERNELS}"))
+        .exits(1);
     let run = run
         .prints("fail[field-missing]  the kernel has no task_struct.state")
         .prints("probe.bpf.c:20:")

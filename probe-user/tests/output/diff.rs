@@ -1,11 +1,9 @@
 //! `diff`.
 
-use std::process::Command;
-
 use serde_json::{Value, json};
 
 use crate::common::{
-    Run, Sandbox,
+    Sandbox,
     btf::Btf,
     programs::{list, list_or_empty},
     schema,
@@ -286,36 +284,4 @@ fn an_overlay_shows_what_a_vendor_changes() {
         format!("version 1\n[struct acme_device]\n{lines}\nend"),
     );
     sandbox.kcompat(check).exits(0);
-}
-
-#[test]
-fn the_names_of_an_overlay_without_btf_are_not_comparable() {
-    let sandbox = Sandbox::new();
-    let source = r#"const char info[] __attribute__((section(".modinfo"))) = "name=ib_core";"#;
-    let mut gcc = Command::new("gcc");
-    gcc.arg("-c").arg(sandbox.write("module.c", source));
-    Run::of(gcc.arg("-o").arg(sandbox.write("ofed/ib_core.ko", ""))).exits(0);
-    let diff = |rest: &str| sandbox.kcompat(&format!("diff {rest} --overlay ofed --format json"));
-    for (line, name) in [
-        ("6.1 6.1", "ib_device"),
-        ("6.1 6.1", "ib_register_device"),
-        ("6.1 6.1 ib_device.name task_struct", "ib_device.name"),
-        ("6.1 6.1 IB_QPT_RC", "IB_QPT_RC"),
-        ("5.10 5.10", "ib_core"),
-        ("5.10 5.10 ib_umad_file", "ib_umad_file"),
-    ] {
-        let document = diff(line).exits(3).json();
-        assert_eq!(document["items"], json!([]), "{line}");
-        let told = list(&document["unknown"])
-            .iter()
-            .filter(|one| one["name"] == name);
-        assert_eq!(told.count(), 1, "{line}");
-    }
-    diff("6.1 6.1 task_struct").exits(0);
-    diff("5.10 6.1 ib_device task_struct").exits(1);
-    (sandbox
-        .kcompat("lock ib_device.name -k 6.1 --overlay ofed")
-        .exits(2))
-    .complains("has no BTF");
-    assert!(!sandbox.path("kcompat.lock").exists());
 }

@@ -7,8 +7,8 @@ use std::{
 };
 
 use crate::{
+    common::recording::sample,
     common::{KCOMPAT, Run, Sandbox, fixture, root},
-    report::sample,
 };
 
 const SHOW: &str = "show list_head -k 6.1";
@@ -179,7 +179,7 @@ fn a_run_that_is_killed_leaves_the_old_file_and_no_other() {
         .stdin(Stdio::piped());
     let mut child = command.spawn().unwrap();
     // Far more than the pipe holds, so that rows have been written by the end of this.
-    let line = format!("{}\n", crate::report::read(1, "PortXmitWait", 1));
+    let line = format!("{}\n", crate::common::recording::read(1, "PortXmitWait", 1));
     let mut input = child.stdin.take().unwrap();
     input.write_all(line.repeat(10_000).as_bytes()).unwrap();
     child.kill().unwrap();

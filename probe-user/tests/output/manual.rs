@@ -1,75 +1,10 @@
-//! The docs: their commands run, their links lead somewhere, and their lists are the code's.
+//! The docs: their links resolve, and their lists match the code. `snapshots/manual.rs` runs their commands.
 
-use std::{env, fs, path::PathBuf, process::Command};
+use std::{env, fs};
 
 use kcompat_report::Code;
 
-use crate::common::{KCOMPAT, Run, Sandbox, fixture, manual, root};
-
-/// The files that the docs' commands name.
-fn furnished() -> Sandbox {
-    let sandbox = Sandbox::with_programs();
-    let newer = xtask::debian::kernel("6.12").unwrap().files.remove(0);
-    for name in ["probe.bpf.o", "target/probe.bpf.o"] {
-        sandbox.write(name, sandbox.read("probe.o"));
-    }
-    sandbox.write(
-        "fleet/old.kcompat.tar.zst",
-        fs::read(fixture("5.10")).unwrap(),
-    );
-    sandbox.write(
-        "vmlinuz",
-        fs::read(sandbox.unpack("6.1", ".6.1").join("vmlinux")).unwrap(),
-    );
-    sandbox.write("debs/old.deb", fs::read(fixture("6.1")).unwrap());
-    sandbox.write(
-        "updates/ib_umad.btf",
-        fs::read(sandbox.path(".6.1/ib_umad.btf")).unwrap(),
-    );
-    std::os::unix::fs::symlink(newer, sandbox.path("linux-image-6.12.deb")).unwrap();
-    for name in ["node7.jsonl", "node8.jsonl"] {
-        sandbox.write(
-            name,
-            crate::report::sample().replace("\"lab\"", &format!("\"{name}\"")),
-        );
-    }
-    sandbox
-}
-
-#[test]
-fn each_command_that_needs_no_privileges_gives_an_answer() {
-    let (sandbox, mut count) = (furnished(), 0);
-    let path = format!(
-        "{}:{}",
-        PathBuf::from(KCOMPAT).parent().unwrap().display(),
-        env::var("PATH").unwrap()
-    );
-    for (page, text) in manual::pages() {
-        let _ = fs::remove_file(sandbox.path("kcompat.toml"));
-        for config in manual::blocks(&text, "toml").iter().take(1) {
-            sandbox.write("kcompat.toml", config);
-        }
-        for line in manual::commands(&text)
-            .iter()
-            .filter(|line| line.starts_with("kcompat "))
-        {
-            let mut shell = Command::new("bash");
-            shell
-                .args(["-c", line])
-                .current_dir(sandbox.path(""))
-                .env("PATH", &path)
-                .env("KCOMPAT_CACHE", sandbox.cache());
-            let run = Run::of(shell.env("GITHUB_STEP_SUMMARY", "summary.md"));
-            assert!(
-                matches!(run.status, 0 | 1),
-                "{}: {line}: {run:?}",
-                page.display()
-            );
-            count += 1;
-        }
-    }
-    assert!(count > 15, "{count}");
-}
+use crate::common::{Sandbox, manual, root};
 
 #[test]
 fn each_link_leads_to_a_file_and_a_heading() {

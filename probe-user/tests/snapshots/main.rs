@@ -11,6 +11,7 @@ mod compare;
 mod findings;
 mod inputs;
 mod kernels;
+mod manual;
 mod report;
 mod transcript;
 

@@ -6,12 +6,10 @@
 mod common;
 
 mod cases;
-mod check;
 mod formats;
 mod functions;
 mod import;
-mod oracle;
 mod properties;
+mod ranges;
 mod show;
-mod unseen;
 mod words;

@@ -120,6 +120,7 @@ fn stage(binary: &Path, prefix: &Path) -> Result<()> {
         .args(files::list(&pages)?)
         .capture(SHORT)?;
     let texts = [
+        "CHANGELOG.md",
         "README.md",
         "LICENSE-MIT",
         "LICENSE-APACHE",

@@ -5,8 +5,8 @@ use std::process::Command;
 use serde_json::json;
 
 use crate::{
-    common::{Run, Sandbox, btf::Btf},
-    pages, report,
+    common::{Run, Sandbox, btf::Btf, recording},
+    pages,
 };
 
 const NAME: &str = "=1+1\u{1b}[2J<img/src=x>\"'&|[a](b)`\u{202e}]]>\n#";
@@ -21,11 +21,11 @@ fn commands() -> (Sandbox, Vec<Vec<String>>) {
         sandbox.write(file, btf.bytes());
     }
     let lines = [1, 2].map(|second| {
-        let mut read = report::read(second, NAME, second);
+        let mut read = recording::read(second, NAME, second);
         (read["comm"], read["device"]) = (NAME.into(), NAME.into());
         read
     });
-    sandbox.write("recording", report::recording(NAME, &lines));
+    sandbox.write("recording", recording::recording(NAME, &lines));
     let object = NAME.replace(['/', '='], "");
     sandbox.write(&object, sandbox.read("probe.o"));
     let label = format!("{}=6.1", NAME.replace(['/', '=', '['], ""));

@@ -57,7 +57,7 @@ fn the_binary_that_is_shipped_needs_no_library() {
 #[test]
 fn long_work_shows_its_progress_on_a_terminal_only() {
     let sandbox = Sandbox::new();
-    sandbox.write("in", crate::report::sample());
+    sandbox.write("in", crate::common::recording::sample());
     let slow = format!("(sleep 1.5; cat in) | '{KCOMPAT}' report - -o /dev/null");
     let run = |words: &[&str]| {
         Run::of(

@@ -4,10 +4,7 @@ use std::{os::unix::fs::MetadataExt as _, process::Command};
 
 use serde_json::{Value, json};
 
-use crate::{
-    common::{Run, Sandbox},
-    report,
-};
+use crate::common::{Run, Sandbox, recording};
 
 const HELPERS: &str = "
     const view = frames[0], page = view.document, all = (selector) => [...page.querySelectorAll(selector)];
@@ -138,14 +135,14 @@ fn a_report_plots_values_and_resets() {
     let sandbox = Sandbox::new();
     let line = |second: u64| {
         if second == 500 {
-            report::reset(second, "A")
+            recording::reset(second, "A")
         } else {
-            report::read(second, "A", second % 500)
+            recording::read(second, "A", second % 500)
         }
     };
     sandbox.write(
         "in",
-        report::recording("node", &(1..1000).map(line).collect::<Vec<_>>()),
+        recording::recording("node", &(1..1000).map(line).collect::<Vec<_>>()),
     );
     let script = "const line = all('svg .line')[1]; return [all('svg').length, all('svg .reset').length, line.getBBox().height > 90, fits()]";
     assert_eq!(

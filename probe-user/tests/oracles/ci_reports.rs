@@ -5,7 +5,7 @@ use std::{fs, process::Command};
 use serde_json::{Value, json};
 
 use crate::{
-    THREE,
+    common::programs::THREE_KERNELS,
     common::{Run, Sandbox, programs::list, schema},
 };
 
@@ -22,7 +22,7 @@ fn one_run_writes_them_all_and_they_agree() {
         .map(|format| format!("--report {format}={format}"))
         .join(" ");
     let line = format!(
-        "check probe.o branches.o --builtin --lock kcompat.lock --relocations {THREE} {reports}"
+        "check probe.o branches.o --builtin --lock kcompat.lock --relocations {THREE_KERNELS} {reports}"
     );
     sandbox
         .kcompat(&line)

@@ -6,7 +6,7 @@ use kcompat::Layouts;
 
 use serde_json::{Value, json};
 
-use crate::common::{Run, Sandbox, btf::Btf};
+use crate::common::{Run, Sandbox, btf::Btf, programs::list};
 
 /// The status of each name on the last kernel.
 #[track_caller]
@@ -26,7 +26,7 @@ fn statuses(sandbox: &Sandbox, line: &str) -> String {
 }
 
 /// Builds an out-of-tree module that has these functions and no BTF.
-fn module_without_btf(sandbox: &Sandbox, path: &str, name: &str, functions: &[&str]) {
+pub fn module_without_btf(sandbox: &Sandbox, path: &str, name: &str, functions: &[&str]) {
     let info =
         format!(r#"const char info[] __attribute__((section(".modinfo"))) = "name={name}";"#);
     let bodies = functions
@@ -265,4 +265,33 @@ fn every_type_is_unknown_on_a_kernel_without_btf() {
         .unwrap()
         .offset_of("task_struct.pid");
     assert!(error.unwrap_err().to_string().contains(cause));
+}
+
+#[test]
+fn the_names_of_an_overlay_without_btf_are_not_comparable() {
+    let sandbox = Sandbox::new();
+    module_without_btf(&sandbox, "ofed/ib_core.ko", "ib_core", &[]);
+    let diff = |rest: &str| sandbox.kcompat(&format!("diff {rest} --overlay ofed --format json"));
+    for (line, name) in [
+        ("6.1 6.1", "ib_device"),
+        ("6.1 6.1", "ib_register_device"),
+        ("6.1 6.1 ib_device.name task_struct", "ib_device.name"),
+        ("6.1 6.1 IB_QPT_RC", "IB_QPT_RC"),
+        ("5.10 5.10", "ib_core"),
+        ("5.10 5.10 ib_umad_file", "ib_umad_file"),
+    ] {
+        let document = diff(line).exits(3).json();
+        assert_eq!(document["items"], json!([]), "{line}");
+        let told = list(&document["unknown"])
+            .iter()
+            .filter(|one| one["name"] == name);
+        assert_eq!(told.count(), 1, "{line}");
+    }
+    diff("6.1 6.1 task_struct").exits(0);
+    diff("5.10 6.1 ib_device task_struct").exits(1);
+    (sandbox
+        .kcompat("lock ib_device.name -k 6.1 --overlay ofed")
+        .exits(2))
+    .complains("has no BTF");
+    assert!(!sandbox.path("kcompat.lock").exists());
 }

@@ -1,0 +1,22 @@
+//! kcompat against other tools: bpftool, clang, Chromium, cmark-gfm, promtool, junitparser and dpkg.
+//!
+//! `cargo xtask test` installs them and runs these tests.
+#![cfg(test)]
+
+#[path = "../common/mod.rs"]
+mod common;
+
+mod bad_objects;
+mod builtin;
+mod ci_reports;
+mod dist;
+mod escaping;
+mod layouts;
+mod metrics;
+mod missing_evidence;
+mod missing_types;
+mod pages;
+mod relocations;
+mod report_growth;
+mod unusual_objects;
+mod whole_diff;
