@@ -1,7 +1,7 @@
 groups:
   - name: kcompat
     rules:
-      # By the time and not by an increase, which would miss each series' first reset.
+      # Uses the timestamp, because increase() would miss the first reset of each series.
       - alert: KcompatCounterReset
         expr: time() - kcompat_last_reset_timestamp_seconds < 600
         labels:

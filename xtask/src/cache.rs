@@ -1,4 +1,4 @@
-//! The folder that keeps downloads and built lab state from one run, and one clone, to the next.
+//! The cache of downloads and build products, shared between runs and between clones.
 
 use std::env;
 use std::fs::{self, File};
@@ -10,7 +10,8 @@ use tempfile::TempDir;
 
 use crate::files;
 
-/// The cache: `$KCOMPAT_LAB`, else `$XDG_CACHE_HOME/kcompat-lab`, else `~/.cache/kcompat-lab`.
+/// Returns the cache's folder: `$KCOMPAT_LAB`, else `$XDG_CACHE_HOME/kcompat-lab`, else
+/// `~/.cache/kcompat-lab`.
 pub fn root() -> Result<PathBuf> {
     let folder = |name| {
         env::var_os(name)
@@ -26,8 +27,8 @@ pub fn root() -> Result<PathBuf> {
 
 /// Returns the folder `name` of the cache, which `make` fills if it is not there yet.
 ///
-/// `make` runs under a lock and in another folder, which is renamed once it has succeeded: an
-/// entry is whole or absent, and must not record its own path.
+/// `make` runs under a lock and in a temporary folder, which is renamed on success. An entry is
+/// therefore complete or absent, and must not record its own path.
 pub(crate) fn entry(name: &str, make: impl FnOnce(&Path) -> Result<()>) -> Result<PathBuf> {
     entry_in(&root()?, name, make)
 }
@@ -44,7 +45,7 @@ fn entry_in(root: &Path, name: &str, make: impl FnOnce(&Path) -> Result<()>) -> 
     }
 
     let partial = root.join("partial").join(flat_name);
-    // A run that was killed leaves its work here.
+    // Removes the leftovers of a run that was killed.
     files::remove_dir(&partial)?;
     files::create_dir(&partial)?;
     if let Err(error) = make(&partial) {
@@ -56,7 +57,7 @@ fn entry_in(root: &Path, name: &str, make: impl FnOnce(&Path) -> Result<()>) -> 
     Ok(entry)
 }
 
-/// Keeps out every other thread and process that asks for `name`, until the file is dropped.
+/// Takes the lock `name`, across threads and processes. Dropping the file releases it.
 pub(crate) fn lock(name: &str) -> Result<File> {
     lock_in(&root()?, name)
 }
@@ -68,7 +69,7 @@ fn lock_in(root: &Path, name: &str) -> Result<File> {
         .with_context(|| format!("cannot lock {}", path.display()))
 }
 
-/// A folder that goes away when dropped. It is in the cache because `/tmp` is often too small.
+/// Creates a temporary folder. It is in the cache because `/tmp` is often too small.
 pub(crate) fn scratch() -> Result<TempDir> {
     let parent = subfolder(&root()?, "scratch")?;
     tempfile::Builder::new()
@@ -88,7 +89,7 @@ fn subfolder(root: &Path, name: &str) -> Result<PathBuf> {
     Ok(folder)
 }
 
-/// A short hash of these files' names and contents, to name what is built from them.
+/// Returns a short hash of the files' names and contents, as the cache key of their build product.
 pub(crate) fn key(sources: &[PathBuf]) -> Result<String> {
     let mut hash = Sha256::new();
     for source in sources {
@@ -109,7 +110,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn threads_that_race_make_an_entry_once() {
+    fn concurrent_threads_build_an_entry_once() {
         let root = tempfile::tempdir().unwrap();
         let made = AtomicU32::new(0);
         let make = |folder: &Path| {
@@ -129,7 +130,7 @@ mod tests {
     }
 
     #[test]
-    fn a_failure_leaves_nothing_for_the_next_try() {
+    fn a_failed_build_leaves_no_files_behind() {
         let root = tempfile::tempdir().unwrap();
         let failed = entry_in(root.path(), "a", |folder| {
             files::write(&folder.join("half"), "")?;

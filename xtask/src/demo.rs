@@ -1,4 +1,4 @@
-//! The main job from end to end: the page, the check, and a trace in a guest.
+//! An end-to-end demo: `show`, `check`, and `trace` in a guest.
 
 use std::io::Write;
 use std::path::Path;
@@ -14,14 +14,14 @@ use crate::{files, system, workspace};
 
 const TRACED_SERIES: &str = "6.12";
 
-/// The reader's own lines would get in between the table's.
+/// The reader is quiet because its output would interleave with the table.
 const LIVE_TRACE: &str = "kcompat trace --probe uverbs -- \
                           uverbs-reader --quiet early read:2 cached:3 bad-buffer";
 const RECORDED_TRACE: &str = "kcompat trace --probe uverbs -o reads.jsonl -- \
                               uverbs-reader --device kctest1 \
                               early read:2 cached:1 read:0 read:8191 bad-buffer >reader.jsonl";
 
-/// Runs the demo. Fails if a command does, or if a recorded read is not what the reader got.
+/// Runs the demo. Fails if a command fails, or if a recorded read differs from the reader's.
 pub fn run(out: &mut impl Write) -> Result<()> {
     system::require(lab::PACKAGES)?;
     let kcompat = workspace::build_kcompat()?;
@@ -77,13 +77,14 @@ fn show_command(out: &mut impl Write, kcompat: &Path, args: &[impl AsRef<str>]) 
         .run(SHORT)
 }
 
-/// Both traces in one boot. Standard error joins standard output to keep its place in it.
+/// Returns a script that runs both traces in one boot. It merges stderr into stdout to keep their
+/// order.
 fn guest_script() -> String {
-    let announced = |command| {
+    let echo_and_run = |command| {
         let echo = shell_line(["echo", &format!("$ {command}")]);
         format!("{echo}\n{command}")
     };
-    let (live, recorded) = (announced(LIVE_TRACE), announced(RECORDED_TRACE));
+    let (live, recorded) = (echo_and_run(LIVE_TRACE), echo_and_run(RECORDED_TRACE));
     format!("set -e\nexec 2>&1\ncd \"$OUT\"\n{live}\necho\n{recorded}\n")
 }
 

@@ -1,4 +1,4 @@
-//! Making the BTF of a kernel that was built without, from its debug package.
+//! Generates BTF from DWARF, for kernels that Debian builds without BTF.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -6,11 +6,12 @@ use std::process::Command;
 use anyhow::{Result, ensure};
 
 use crate::debian::KernelPackages;
-use crate::ebpf::{self, toolchain};
+use crate::ebpf::toolchain;
 use crate::process::{LONG, Run, SHORT};
 use crate::{cache, files, system};
 
-/// A kernel folder with the vmlinux, the config, and the modules that the globs in `modules` match.
+/// Returns a kernel folder with the vmlinux, the config, and the modules that match the
+/// comma-separated globs in `modules`.
 pub(crate) fn kernel_folder(
     kernel: &KernelPackages,
     debug: &KernelPackages,
@@ -23,7 +24,7 @@ pub(crate) fn kernel_folder(
         debug.version,
         kernel.version
     );
-    system::require(&[&["pahole"], ebpf::PACKAGES].concat())?;
+    system::require(&[&["pahole"], toolchain::PACKAGES].concat())?;
     cache::entry(&format!("from-dwarf/debian-{release}"), |folder| {
         eprintln!("xtask: making the BTF of {release}, which takes a few minutes");
         let scratch = cache::scratch()?;
@@ -39,7 +40,7 @@ pub(crate) fn kernel_folder(
 
         let (vmlinux, base) = (scratch.path().join(vmlinux), scratch.path().join("base"));
         encode(&vmlinux, &base).capture(LONG)?;
-        // In the ELF file, so that its symbols and release come along.
+        // Embeds the BTF in the ELF file, which also provides the symbols and the release.
         toolchain::objcopy()
             .args([
                 "--strip-debug",
@@ -63,9 +64,10 @@ fn encode(elf: &Path, btf: &Path) -> Command {
     command
 }
 
-/// Puts the files that `globs` match into `folder`, without their own folders.
+/// Extracts the files that match `globs` directly into `folder`, dropping their directories.
 fn extract(package: &Path, globs: &[String], folder: &Path) -> Result<()> {
-    // tar fails if a glob matches nothing, so what is needed is checked by using it.
+    // tar fails if a glob matches nothing, so its status is ignored. A required file that is
+    // missing causes an error when it is used.
     const SCRIPT: &str =
         r#"dpkg-deb --fsys-tarfile "$0" | tar -x --wildcards --transform='s,.*/,,' "$@" || true"#;
     Command::new("sh")

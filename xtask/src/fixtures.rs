@@ -1,4 +1,4 @@
-//! Making `fixtures/`, the kernels that are embedded in kcompat as `bundled`.
+//! Generates `fixtures/`, the kernels that are embedded in kcompat as `bundled`.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -10,7 +10,7 @@ use crate::debian::{self, Package};
 use crate::process::{LONG, Run};
 use crate::{cache, dwarf, files, workspace};
 
-/// Each kernel's series, architecture, and the end of its release.
+/// Each bundled kernel's series, Debian architecture and flavour.
 pub const KERNELS: [[&str; 3]; 12] = [
     ["5.10", "amd64", "amd64"],
     ["6.1", "amd64", "amd64"],
@@ -72,7 +72,7 @@ pub fn make() -> Result<()> {
 
 fn import(kcompat: &Path, [series, arch, flavour]: [&str; 3], into: &Path) -> Result<Fixture> {
     let mut kernel = debian::kernel_for(series, arch, flavour)?;
-    // Debian builds it without BTF.
+    // Debian builds its armhf kernels without BTF.
     if arch == "armhf" {
         let debug = debian::kernel_for(series, arch, &format!("{flavour}-dbg"))?;
         kernel.files = vec![dwarf::kernel_folder(&kernel, &debug, MODULES)?];

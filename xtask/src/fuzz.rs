@@ -1,4 +1,4 @@
-//! Fuzzing the parsers with libFuzzer.
+//! Fuzzes the parsers with libFuzzer.
 
 use std::process::Command;
 use std::time::Duration;
@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use crate::process::{LONG, Run};
 use crate::{cache, files, system, test, workspace};
 
-/// As `kcompat_fuzz::run` names them.
+/// The fuzz targets, by their names in `kcompat_fuzz::run`.
 const TARGETS: [&str; 10] = [
     "archive",
     "btf",
@@ -22,7 +22,7 @@ const TARGETS: [&str; 10] = [
     "text",
 ];
 
-/// With a target named, these reach the crates and not their build scripts.
+/// With an explicit `--target`, the instrumentation applies to crates but not to build scripts.
 const HOST: &str = "x86_64-unknown-linux-gnu";
 const INSTRUMENTATION: &[&str] = &[
     "-Cpasses=sancov-module",
@@ -30,17 +30,17 @@ const INSTRUMENTATION: &[&str] = &[
     "-Cllvm-args=-sanitizer-coverage-inline-8bit-counters",
     "-Cllvm-args=-sanitizer-coverage-pc-table",
     "-Cllvm-args=-sanitizer-coverage-trace-compares",
-    // Has decompressors skip their checksums.
+    // Makes decompressors skip their checksums.
     "--cfg=fuzzing",
 ];
 
 /// The command line of `cargo xtask fuzz`.
 #[derive(Debug, clap::Args)]
 pub struct Options {
-    /// Which to run [default: all]
+    /// The fuzz targets to run [default: all]
     #[arg(value_parser = TARGETS)]
     targets: Vec<String>,
-    /// How long to run each
+    /// How long to run each target
     #[arg(long, default_value_t = 180)]
     seconds: u64,
 }
@@ -76,7 +76,7 @@ pub fn run(options: &Options) -> Result<()> {
             .env("CARGO_ENCODED_RUSTFLAGS", INSTRUMENTATION.join("\x1f")),
     )?;
     let is_chosen = |target: &&str| {
-        options.targets.is_empty() || options.targets.iter().any(|one| one == target)
+        options.targets.is_empty() || options.targets.iter().any(|chosen| chosen == target)
     };
     for target in TARGETS.into_iter().filter(is_chosen) {
         eprintln!("xtask: fuzzing {target}");

@@ -1,7 +1,7 @@
-//! Deriving, from the kernel's source, which helpers each type of program may call.
+//! Derives from the kernel's source which BPF helpers each program type may call.
 //!
-//! The kernel answers that in functions named `*_func_proto`: each is a switch over the helpers
-//! that falls back on others of its kind. The table keeps that structure.
+//! The kernel decides that in functions named `*_func_proto`. Each is a switch over helper ids that
+//! falls back on other such functions. The table keeps that structure.
 
 use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
@@ -22,26 +22,27 @@ const HEADER: &str = "\
 # those attach types.
 ";
 
-/// Writes the table for these series and their source trees. The last gives the numbers.
+/// Writes the table for these series and their source trees. Helper and map type ids come from the
+/// last tree.
 pub fn write(trees: &[(String, PathBuf)]) -> Result<()> {
     let (_, newest) = trees.last().context("give at least one SERIES=FOLDER")?;
-    let mut table = format!("{HEADER}\n{}", numbers(newest)?);
+    let mut table = format!("{HEADER}\n{}", id_lists(newest)?);
     for (series, tree) in trees {
         write!(table, "\n[{series}]\n{}", rules(tree)?)?;
     }
     files::write(&workspace::root().join(TABLE), table)
 }
 
-/// The helpers and map types in the order of their numbers, and the helpers that need the GPL.
-fn numbers(tree: &Path) -> Result<String> {
-    let header = uncommented(&files::read_text(&tree.join("include/uapi/linux/bpf.h"))?);
+/// Returns the table's lines that list helpers and map types by id, and the GPL-only helpers.
+fn id_lists(tree: &Path) -> Result<String> {
+    let header = strip_comments(&files::read_text(&tree.join("include/uapi/linux/bpf.h"))?);
     let helpers: Vec<_> = words_after(&header, "\tFN(").collect();
     let maps = between(&header, "enum bpf_map_type {", "};").context("no enum bpf_map_type")?;
     let maps = maps.lines().filter(|line| !line.contains('='));
     let maps = maps.filter_map(|line| words_after(line, "\tBPF_MAP_TYPE_").next());
     let maps: Vec<_> = (maps.map(|name| name.trim_end_matches("_DEPRECATED"))).collect();
 
-    let source = source(tree)?;
+    let source = read_sources(tree)?;
     let needs_gpl = |name: &&str| {
         let start = format!("struct bpf_func_proto bpf_{name}_proto = {{");
         let flag = between(&source, &start, "};").and_then(|body| between(body, ".gpl_only", ","));
@@ -53,13 +54,13 @@ fn numbers(tree: &Path) -> Result<String> {
 }
 
 fn rules(tree: &Path) -> Result<String> {
-    let source = source(tree)?;
+    let source = read_sources(tree)?;
     let types = files::read_text(&tree.join("include/linux/bpf_types.h"))?;
     let types = types.lines().filter_map(|line| {
         let (name, rest) = line
             .strip_prefix("BPF_PROG_TYPE(BPF_PROG_TYPE_")?
             .split_once(", ")?;
-        Some((name, word(rest)))
+        Some((name, leading_word(rest)))
     });
     let (mut text, mut wanted) = (String::new(), Vec::new());
     for (name, owner) in types.chain([("tcp_congestion_ops", "bpf_tcp_ca")]) {
@@ -73,7 +74,8 @@ fn rules(tree: &Path) -> Result<String> {
     let mut functions = BTreeMap::new();
     while let Some(function) = wanted.pop() {
         if let Entry::Vacant(entry) = functions.entry(function) {
-            let body = body(&source, entry.key()).with_context(|| format!("no {}", entry.key()))?;
+            let body = function_body(&source, entry.key())
+                .with_context(|| format!("no {}", entry.key()))?;
             let fallbacks = fallbacks(body);
             let words = [cases(body), fallbacks.clone()].concat();
             wanted.extend(fallbacks);
@@ -86,7 +88,7 @@ fn rules(tree: &Path) -> Result<String> {
     Ok(text)
 }
 
-fn source(tree: &Path) -> Result<String> {
+fn read_sources(tree: &Path) -> Result<String> {
     let mut all = String::new();
     for folder in FOLDERS {
         let mut sources = files::walk(&tree.join(folder))?;
@@ -95,15 +97,15 @@ fn source(tree: &Path) -> Result<String> {
         for file in sources {
             let text = String::from_utf8_lossy(&files::read(&file)?).into_owned();
             if text.contains("bpf_func_proto") {
-                all += &uncommented(&text);
+                all += &strip_comments(&text);
             }
         }
     }
     Ok(all)
 }
 
-/// The longest definition, since the others are weak stubs.
-fn body<'a>(source: &'a str, function: &str) -> Option<&'a str> {
+/// Returns the body of the function's longest definition, since any others are weak stubs.
+fn function_body<'a>(source: &'a str, function: &str) -> Option<&'a str> {
     let start = format!("{function}(enum bpf_func_id");
     let bodies = source.match_indices(&start).filter_map(|(at, _)| {
         let is_whole_name = source[..at].ends_with(['\n', ' ', '*']);
@@ -115,8 +117,8 @@ fn body<'a>(source: &'a str, function: &str) -> Option<&'a str> {
 
 fn fallbacks(body: &str) -> Vec<String> {
     let calls = body.match_indices("_func_proto(func_id").map(|(at, _)| {
-        let before = body[..at].trim_end_matches(is_word_letter);
-        word(&body[before.len()..]).to_owned()
+        let before = body[..at].trim_end_matches(is_identifier_char);
+        leading_word(&body[before.len()..]).to_owned()
     });
     // Each iterator adds helpers of its own, through a pointer.
     let calls = calls.filter(|name| name != "bpf_iter_get_func_proto");
@@ -126,7 +128,7 @@ fn fallbacks(body: &str) -> Vec<String> {
 fn cases(body: &str) -> Vec<String> {
     const CASE: &str = "case BPF_FUNC_";
     let found = body.match_indices(CASE).map(|(at, _)| {
-        let name = word(&body[at + CASE.len()..]);
+        let name = leading_word(&body[at + CASE.len()..]);
         let is_label = |line: &&str| line.contains(CASE) || line.starts_with('#');
         let lines = body[at..].lines().skip_while(is_label);
         let action: Vec<_> = lines.take_while(|line| line.starts_with("\t\t")).collect();
@@ -134,7 +136,7 @@ fn cases(body: &str) -> Vec<String> {
         if action == "return NULL;" {
             return format!("!{name}");
         }
-        let options = options(&body[..at]).map(|option| format!("?{option}"));
+        let options = open_ifdefs(&body[..at]).map(|option| format!("?{option}"));
         format!(
             "{name}{}{}",
             options.collect::<String>(),
@@ -144,12 +146,12 @@ fn cases(body: &str) -> Vec<String> {
     found.collect()
 }
 
-/// The `#ifdef`s that are open at the end of `text`.
-fn options(text: &str) -> impl Iterator<Item = &str> {
+/// Returns the config options of the `#ifdef`s that are open at the end of `text`.
+fn open_ifdefs(text: &str) -> impl Iterator<Item = &str> {
     let mut open = Vec::new();
     for line in text.lines() {
         if line.starts_with("#if") {
-            open.push(line.strip_prefix("#ifdef CONFIG_").map(word));
+            open.push(line.strip_prefix("#ifdef CONFIG_").map(leading_word));
         } else if line.starts_with("#endif") {
             open.pop();
         } else if line.starts_with("#el") {
@@ -160,7 +162,8 @@ fn options(text: &str) -> impl Iterator<Item = &str> {
     open.into_iter().flatten()
 }
 
-/// The attach types that a case is kept to, where it has one of the plain forms.
+/// Returns `@A,B` if a case is restricted to those attach types in a form that this recognises, and
+/// an empty string otherwise.
 fn attach_types(action: &str) -> String {
     let test = "prog->expected_attach_type == BPF_";
     let is_plain_test = [format!("return {test}"), format!("if ({test}")]
@@ -175,7 +178,11 @@ fn attach_types(action: &str) -> String {
         words_after(action, test).collect()
     } else {
         let refusal = "if (prog->expected_attach_type != BPF_";
-        action.strip_prefix(refusal).map(word).into_iter().collect()
+        action
+            .strip_prefix(refusal)
+            .map(leading_word)
+            .into_iter()
+            .collect()
     };
     if types.is_empty() {
         return String::new();
@@ -183,7 +190,7 @@ fn attach_types(action: &str) -> String {
     format!("@{}", types.join(","))
 }
 
-fn uncommented(text: &str) -> String {
+fn strip_comments(text: &str) -> String {
     let mut pieces = text.split("/*");
     let first = pieces.next().unwrap_or_default();
     let rest = pieces.filter_map(|piece| Some(piece.split_once("*/")?.1));
@@ -195,15 +202,15 @@ fn between<'a>(text: &'a str, start: &str, end: &str) -> Option<&'a str> {
 }
 
 fn words_after<'a>(text: &'a str, start: &'a str) -> impl Iterator<Item = &'a str> {
-    text.split(start).skip(1).map(word)
+    text.split(start).skip(1).map(leading_word)
 }
 
-fn word(text: &str) -> &str {
-    &text[..text.len() - text.trim_start_matches(is_word_letter).len()]
+fn leading_word(text: &str) -> &str {
+    &text[..text.len() - text.trim_start_matches(is_identifier_char).len()]
 }
 
-fn is_word_letter(letter: char) -> bool {
-    letter.is_ascii_alphanumeric() || letter == '_'
+fn is_identifier_char(c: char) -> bool {
+    c.is_ascii_alphanumeric() || c == '_'
 }
 
 #[cfg(test)]
@@ -211,7 +218,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_switch_gives_its_cases_with_their_conditions() {
+    fn switch_cases_are_parsed_with_their_conditions() {
         let body = "\tswitch (func_id) {\n\
                     \tcase BPF_FUNC_one:\n\tcase BPF_FUNC_two:\n\t\treturn NULL;\n\
                     #ifdef CONFIG_INET\n\tcase BPF_FUNC_three:\n\t\treturn &three;\n#endif\n\

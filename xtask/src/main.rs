@@ -9,7 +9,7 @@ use clap::Parser;
 use xtask::lab::Guest;
 use xtask::{bench, demo, dist, ebpf, fixtures, fuzz, helpers, lint, test, vm, workspace};
 
-/// The status of `vm` when the lab fails and not the command, as `env` has it.
+/// The exit status of `vm` when the lab fails rather than the command. `env` uses the same.
 const LAB_FAILED: u8 = 125;
 
 /// kcompat's development commands. Each sets up what it needs.
@@ -34,14 +34,14 @@ enum Task {
     },
     /// Build a tarball with a static binary, and a .deb, in target/dist
     Dist,
-    /// Measure kcompat beside pahole, bpftool, dpkg and bpftrace
+    /// Benchmark kcompat against pahole, bpftool, dpkg and bpftrace
     Bench(bench::Options),
     /// Make fixtures/ from Debian's kernel packages
     Fixtures,
     /// Derive the table of helpers by program type from the kernel's source
     Helpers {
         /// Each series of the table and its unpacked source, the oldest first
-        #[arg(value_name = "SERIES=FOLDER", value_parser = tree, required = true)]
+        #[arg(value_name = "SERIES=FOLDER", value_parser = parse_source_tree, required = true)]
         trees: Vec<(String, PathBuf)>,
     },
     /// Fuzz kcompat's parsers
@@ -55,7 +55,7 @@ enum Task {
     },
 }
 
-fn tree(text: &str) -> Result<(String, PathBuf), &'static str> {
+fn parse_source_tree(text: &str) -> Result<(String, PathBuf), &'static str> {
     let (series, folder) = text.split_once('=').ok_or("write SERIES=FOLDER")?;
     Ok((series.to_owned(), folder.into()))
 }

@@ -1,4 +1,4 @@
-//! Running other programs, each within a time limit.
+//! Runs other programs with a time limit.
 
 use std::fs::File;
 use std::io::{Read, Seek};
@@ -8,15 +8,15 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 
-/// The limit for a tool that only asks or works on local files.
+/// The time limit for a query, or for a tool that works on local files.
 pub(crate) const SHORT: Duration = Duration::from_secs(5 * 60);
-/// The limit for a download or a build.
+/// The time limit for a download or a build.
 pub(crate) const LONG: Duration = Duration::from_secs(30 * 60);
 
-/// How many of its last lines an error shows of a log.
+/// The number of lines from the end of a log that an error shows.
 const TAIL_LINES: usize = 60;
 
-/// A child that does not outlive its owner's early return.
+/// A child process that is killed on drop.
 pub(crate) struct Running(Child);
 
 impl Running {
@@ -28,7 +28,7 @@ impl Running {
             .with_context(|| format!("cannot start {}; is it installed?", program.display()))
     }
 
-    /// Waits for the child, calling `tick` as it goes. `None` means that the time ran out.
+    /// Waits for the child, calling `tick` after each poll. Returns `None` on a timeout.
     pub(crate) fn wait(
         mut self,
         limit: Duration,
@@ -56,10 +56,10 @@ impl Drop for Running {
 
 /// Ways to run a command that must succeed.
 pub(crate) trait Run {
-    /// Runs it with our own standard output and error.
+    /// Runs the command with inherited stdout and stderr.
     fn run(&mut self, limit: Duration) -> Result<()>;
 
-    /// Runs it quietly and returns its standard output. An error shows what it printed.
+    /// Runs the command and returns its stdout. An error includes the end of its output.
     fn capture(&mut self, limit: Duration) -> Result<String>;
 }
 
@@ -73,7 +73,7 @@ impl Run for Command {
     }
 
     fn capture(&mut self, limit: Duration) -> Result<String> {
-        // With pipes, a grandchild that lives on would keep us reading past the limit.
+        // Files, not pipes: a surviving grandchild would hold a pipe open past the time limit.
         let (stdout, stderr) = (tempfile::tempfile()?, tempfile::tempfile()?);
         let result = self
             .stdin(Stdio::null())
@@ -116,7 +116,7 @@ pub(crate) fn shell_line(words: impl IntoIterator<Item = impl AsRef<str>>) -> St
     words.join(" ")
 }
 
-/// The end of a log, indented for an error message.
+/// Returns the end of a log, indented for an error message.
 pub(crate) fn tail(log: &str) -> String {
     let lines: Vec<_> = log.lines().map(|line| format!("  {line}")).collect();
     lines[lines.len().saturating_sub(TAIL_LINES)..].join("\n")
@@ -131,14 +131,14 @@ mod tests {
     }
 
     #[test]
-    fn a_failure_shows_what_the_program_said() {
+    fn an_error_includes_the_status_and_stderr() {
         let error = shell("echo no such | tr a-z A-Z >&2; exit 3", SHORT).unwrap_err();
         assert!(error.to_string().contains("exit status: 3"), "{error}");
         assert!(error.to_string().contains("NO SUCH"), "{error}");
     }
 
     #[test]
-    fn a_slow_program_is_stopped() {
+    fn a_program_is_killed_at_the_time_limit() {
         let start = Instant::now();
         let error = shell("exec sleep 60", Duration::from_millis(50)).unwrap_err();
         assert!(error.to_string().contains("did not finish"), "{error}");
@@ -146,7 +146,7 @@ mod tests {
     }
 
     #[test]
-    fn words_survive_the_shell() {
+    fn shell_line_quotes_special_characters() {
         let line = shell_line(["printf", "%s|", "a b", "", "it's", "$HOME", "*"]);
         assert_eq!(shell(&line, SHORT).unwrap(), "a b||it's|$HOME|*|");
     }

@@ -1,22 +1,25 @@
-//! The eBPF objects that `check` is tested on, and the loader that tries them in a guest.
+//! The C programs that `check` is tested on, and the loader that loads them in a guest.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
-use crate::ebpf::test_objects;
 use crate::process::{LONG, Run, SHORT};
 use crate::{cache, files, system, workspace};
 
-/// The system packages that building them needs.
+/// The system packages needed to build the programs and the loader.
 pub const PACKAGES: &[&str] = &["clang-22", "gcc", "libelf-dev", "llvm-22", "zlib1g-dev"];
 
-/// A source is also built once for each macro of this name that it tests.
+/// The folder of the committed objects, relative to the workspace.
+pub(crate) const OBJECTS: &str = "probe-user/tests/programs";
+pub(crate) const REBUILD_HINT: &str = "run `cargo xtask build-ebpf` and commit the result";
+
+/// A source is compiled once more for each `VARIANT_` macro that it tests.
 const VARIANT: &str = "#ifdef VARIANT_";
 
-/// A file in `xtask/programs`.
+/// Returns the path of a file in `xtask/programs`.
 pub fn source(name: &str) -> PathBuf {
     workspace::root().join("xtask/programs").join(name)
 }
@@ -25,12 +28,18 @@ fn libbpf() -> Result<PathBuf> {
     Ok(workspace::package_folder("libbpf-sys")?.join("libbpf"))
 }
 
-/// The committed `NAME.o` and `NAME-VARIANT.o` of each `NAME.bpf.c`, for `bpfel` or `bpfeb`.
-pub fn objects(target: &str) -> Result<PathBuf> {
-    test_objects::folder(target)
+/// Returns the folder of committed objects called `name`. `bpfel` and `bpfeb` have `NAME.o` and
+/// `NAME-VARIANT.o` for each `NAME.bpf.c`, and `aya` has the aya samples.
+pub fn objects(name: &str) -> Result<PathBuf> {
+    let folder = workspace::root().join(OBJECTS).join(name);
+    ensure!(
+        folder.is_dir(),
+        "{OBJECTS}/{name} is missing; {REBUILD_HINT}"
+    );
+    Ok(folder)
 }
 
-/// The C programs and their headers.
+/// Returns the C programs and their headers.
 pub(crate) fn c_sources() -> Result<Vec<PathBuf>> {
     let mut sources = files::list(&source(""))?;
     sources.retain(|file| {
@@ -76,8 +85,8 @@ pub(crate) fn compile(target: &str, sources: &[PathBuf], folder: &Path) -> Resul
 /// Builds `loader.c` with libbpf.
 pub fn loader() -> Result<PathBuf> {
     system::require(PACKAGES)?;
-    let (own, libbpf) = (source("loader.c"), libbpf()?);
-    let key = cache::key(&[own.clone(), libbpf.join("src/libbpf_version.h")])?;
+    let (loader_source, libbpf) = (source("loader.c"), libbpf()?);
+    let key = cache::key(&[loader_source.clone(), libbpf.join("src/libbpf_version.h")])?;
     let folder = cache::entry(&format!("programs/loader-{key}"), |folder| {
         let mut sources = files::list(&libbpf.join("src"))?;
         sources.retain(|file| files::has_extension(file, "c"));
@@ -96,7 +105,7 @@ pub fn loader() -> Result<PathBuf> {
                     .into_iter()
                     .flat_map(include),
             )
-            .arg(&own)
+            .arg(&loader_source)
             .args(sources)
             .args(["-lelf", "-lz"])
             .capture(LONG)

@@ -1,27 +1,27 @@
-//! Holding a recording against what the readers themselves got.
+//! Compares a recording with the reader programs' own output.
 //!
-//! A reader's line has the fields that the recording's must have. This shares no code with
-//! kcompat, so that a mistake there cannot hide itself here.
+//! Each line of a reader has the fields that the matching record must have. This module shares no
+//! code with kcompat, so that a bug there cannot cancel out here.
 
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
-/// How many values, and how many differing calls, a message shows.
+/// The number of values, and of differing calls, that a message shows.
 const SHOWN_VALUES: usize = 2;
 const SHOWN_DIFFERENCES: usize = 10;
-/// The reader's lists, and the field of each counter that they are of.
+/// Each list in a reader's line, with the field of a recorded counter that it corresponds to.
 const LISTS: [(&str, &str); 4] = [
     ("values", "value"),
     ("names", "name"),
     ("ids", "id"),
     ("losts", "lost"),
 ];
-/// How far the recorder may be wrong about the wall clock, which it reads only once.
+/// The tolerance for recorded times. The tracer reads the wall clock only once.
 const CLOCK_SLACK_NS: u64 = 2_000_000;
 
-/// Each line of `text`.
+/// Parses `text` as JSON Lines.
 pub fn parse(text: &str) -> Result<Vec<Value>> {
     let parse = |(number, line)| {
         serde_json::from_str(line).with_context(|| format!("line {number}: {line:.200}"))
@@ -29,31 +29,31 @@ pub fn parse(text: &str) -> Result<Vec<Value>> {
     (1..).zip(text.lines()).map(parse).collect()
 }
 
-/// The calls in a reader's output. The summary of a `spin` step is not one.
+/// Returns the calls in a reader's output, without the summaries of `spin` steps.
 pub fn parse_reader(output: &str) -> Result<Vec<Value>> {
     let mut lines = parse(output).context("cannot read the reader's output")?;
     lines.retain(|line| line["step"] != "spin");
     Ok(lines)
 }
 
-/// The reads and resets in a recording.
+/// Returns the reads and resets in a recording.
 pub fn parse_recording(recording: &str) -> Result<Vec<Value>> {
     let mut lines = parse(recording).context("cannot read the recording")?;
     lines.retain(|line| line["type"] == "read" || line["type"] == "reset");
     Ok(lines)
 }
 
-/// A thread's nth call according to each side. A side that has no such call is `None`.
+/// A thread's nth call, as reported by the reader and as recorded. A side that lacks it is `None`.
 #[derive(Clone, Copy, Debug)]
 pub struct Pair<'a> {
-    /// The reader's own account.
+    /// The reader's line.
     pub reader: Option<&'a Value>,
-    /// The recording's.
+    /// The recording's line.
     pub recorded: Option<&'a Value>,
 }
 
 impl Pair<'_> {
-    /// The first field in which the two differ.
+    /// Describes the first difference between the two sides, if there is one.
     pub fn difference(&self) -> Option<String> {
         let Some((reader, recorded)) = self.reader.zip(self.recorded) else {
             return Some("one side has no such call".to_owned());
@@ -61,27 +61,29 @@ impl Pair<'_> {
         let number = |field: &str| recorded[field].as_u64().unwrap_or(0);
         let (began, ended) = (number("time_ns"), number("time_ns") + number("duration_ns"));
         let mut fields = reader.as_object().into_iter().flatten();
-        fields.find_map(|(field, got)| {
-            let time = got.as_u64().unwrap_or(0);
+        fields.find_map(|(field, expected)| {
+            let time = expected.as_u64().unwrap_or(0);
             let agrees = match (field.as_str(), LISTS.iter().find(|list| list.0 == field)) {
-                (_, Some((_, of))) => got.as_array() == Some(&column(recorded, of)),
+                (_, Some((_, counter_field))) => {
+                    expected.as_array() == Some(&column(recorded, counter_field))
+                }
                 ("step", _) => true,
                 ("before_ns", _) => time <= began + CLOCK_SLACK_NS,
                 ("after_ns", _) => ended <= time + CLOCK_SLACK_NS,
-                _ => recorded.get(field) == Some(got),
+                _ => recorded.get(field) == Some(expected),
             };
             (!agrees).then(|| format!("they differ in {field}"))
         })
     }
 }
 
-/// One field of each of a record's counters.
+/// Returns `field` of each of a record's counters.
 pub fn column(record: &Value, field: &str) -> Vec<Value> {
     let counters = record["counters"].as_array().into_iter().flatten();
     counters.map(|counter| counter[field].clone()).collect()
 }
 
-/// Pairs each thread's calls in order. The order between threads does not count.
+/// Pairs each thread's calls in order. The order between threads is ignored.
 pub fn pair<'a>(reader: &'a [Value], recorded: &'a [Value]) -> Vec<Pair<'a>> {
     let mut threads = BTreeMap::<_, [Vec<_>; 2]>::new();
     for (side, calls) in [reader, recorded].into_iter().enumerate() {
@@ -99,7 +101,7 @@ pub fn pair<'a>(reader: &'a [Value], recorded: &'a [Value]) -> Vec<Pair<'a>> {
     pairs
 }
 
-/// Fails unless the recording has the reader's calls and no others, alike in every field.
+/// Fails unless the recording has exactly the reader's calls, equal in every field.
 ///
 /// It also fails if the reader made no call, as two empty lists prove nothing.
 pub fn compare(reader: &[Value], recorded: &[Value]) -> Result<()> {
@@ -107,10 +109,11 @@ pub fn compare(reader: &[Value], recorded: &[Value]) -> Result<()> {
     let pairs = pair(reader, recorded);
     let explain = |pair: &Pair<'_>| {
         let difference = pair.difference()?;
-        let [got, seen] = [pair.reader, pair.recorded].map(|side| side.map(Value::to_string));
-        let [got, seen] = [got, seen].map(Option::unwrap_or_default);
+        let [expected, actual] =
+            [pair.reader, pair.recorded].map(|side| side.map(Value::to_string));
+        let [expected, actual] = [expected, actual].map(Option::unwrap_or_default);
         Some(format!(
-            "{difference}\n  reader:   {got:.700}\n  recorded: {seen:.700}\n"
+            "{difference}\n  reader:   {expected:.700}\n  recorded: {actual:.700}\n"
         ))
     };
     let differences: Vec<_> = pairs.iter().filter_map(explain).collect();
@@ -124,7 +127,7 @@ pub fn compare(reader: &[Value], recorded: &[Value]) -> Result<()> {
     Ok(())
 }
 
-/// The device, the flags and the result of either side's call, with only the first few values.
+/// Summarises a call from either side: its device, flags, result and first few values.
 pub fn summary(call: &Value) -> String {
     let values = (call["values"].as_array().cloned()).unwrap_or_else(|| column(call, "value"));
     let device = call["device"].as_str().unwrap_or("?");
@@ -145,25 +148,43 @@ mod tests {
 
     use super::*;
 
-    fn got(tid: u32, value: u64) -> Value {
+    fn reader_line(tid: u32, value: u64) -> Value {
         json!({"step": "read", "tid": tid, "error": null, "values": [1, value],
                "before_ns": 10_000_000, "after_ns": 20_000_000})
     }
 
-    fn seen(tid: u32, value: u64) -> Value {
+    fn recorded_line(tid: u32, value: u64) -> Value {
         json!({"tid": tid, "error": null, "counters": [{"value": 1}, {"value": value}],
                "time_ns": 11_000_000, "duration_ns": 5_000_000})
     }
 
     #[test]
-    fn order_counts_within_a_thread_only() {
-        let reader = [got(7, 1), got(7, 2), got(8, 3)];
-        compare(&reader, &[seen(8, 3), seen(7, 1), seen(7, 2)]).unwrap();
-        assert!(compare(&reader, &[seen(7, 2), seen(7, 1), seen(8, 3)]).is_err());
+    fn order_matters_only_within_a_thread() {
+        let reader = [reader_line(7, 1), reader_line(7, 2), reader_line(8, 3)];
+        compare(
+            &reader,
+            &[
+                recorded_line(8, 3),
+                recorded_line(7, 1),
+                recorded_line(7, 2),
+            ],
+        )
+        .unwrap();
+        assert!(
+            compare(
+                &reader,
+                &[
+                    recorded_line(7, 2),
+                    recorded_line(7, 1),
+                    recorded_line(8, 3)
+                ]
+            )
+            .is_err()
+        );
     }
 
     #[test]
-    fn every_field_counts_with_all_64_bits() {
+    fn a_difference_in_any_field_fails() {
         for (field, wrong) in [
             ("tid", json!(8)),
             ("error", json!("EIO")),
@@ -172,19 +193,31 @@ mod tests {
             ("counters", json!([{"value": 1}])),
             ("counters", json!([{"value": 1}, {"value": u64::MAX - 1}])),
         ] {
-            let mut recorded = seen(7, u64::MAX);
+            let mut recorded = recorded_line(7, u64::MAX);
             recorded[field] = wrong;
             assert!(
-                compare(&[got(7, u64::MAX)], &[recorded]).is_err(),
+                compare(&[reader_line(7, u64::MAX)], &[recorded]).is_err(),
                 "{field}"
             );
         }
     }
 
     #[test]
-    fn missing_extra_and_no_calls_fail() {
-        assert!(compare(&[got(7, 1), got(7, 1)], &[seen(7, 1)]).is_err());
-        assert!(compare(&[got(7, 1)], &[seen(7, 1), seen(7, 1)]).is_err());
+    fn missing_or_extra_calls_and_empty_input_fail() {
+        assert!(
+            compare(
+                &[reader_line(7, 1), reader_line(7, 1)],
+                &[recorded_line(7, 1)]
+            )
+            .is_err()
+        );
+        assert!(
+            compare(
+                &[reader_line(7, 1)],
+                &[recorded_line(7, 1), recorded_line(7, 1)]
+            )
+            .is_err()
+        );
         assert!(compare(&[], &[]).is_err());
     }
 }

@@ -1,4 +1,4 @@
-//! Holding kcompat's CO-RE relocations against bpftool's.
+//! Compares kcompat's CO-RE relocations with bpftool's.
 
 use std::path::Path;
 use std::process::Command;
@@ -8,7 +8,8 @@ use serde_json::Value;
 
 use crate::system;
 
-/// The command that relocates `object` against `vmlinux`, and so writes the types that it needs.
+/// Returns a bpftool command that relocates `object` against `vmlinux`, as a step of generating
+/// minimal BTF.
 pub fn bpftool(vmlinux: &Path, object: &Path) -> Result<Command> {
     let mut command = Command::new(system::program("bpftool")?);
     command
@@ -17,8 +18,8 @@ pub fn bpftool(vmlinux: &Path, object: &Path) -> Result<Command> {
     Ok(command)
 }
 
-/// Fails unless `report`, from `check --relocations`, has what bpftool logs for an object whose
-/// programs share a section and call nothing. Gives the kind of each relocation.
+/// Fails unless `report`, from `check --relocations`, matches bpftool's debug log. The object's
+/// programs must share a section and call no subprogram. Returns the kind of each relocation.
 pub fn compare(vmlinux: &Path, object: &Path, report: &Value) -> Result<Vec<String>> {
     let log = String::from_utf8(bpftool(vmlinux, object)?.arg("--debug").output()?.stderr)?;
     let results = report["results"].as_array().context("no results")?;
@@ -54,7 +55,7 @@ pub fn compare(vmlinux: &Path, object: &Path, report: &Value) -> Result<Vec<Stri
             "byte_off" => matching.and_then(|line| between(line, "@ offset ", ')')),
             "target_type_id" => matching.and_then(|line| between(line, "> [", ']')),
             "local_type_id" => lines.first().and_then(|line| between(line, "> [", ']')),
-            // A value of 32 bits is logged as that, and patched in with its sign extended.
+            // A 32-bit value is logged as 32 bits, but patched in sign-extended.
             "enumval_value" => matching
                 .and_then(|line| Some((line.contains("enum64"), between(line, " = ", ' ')?)))
                 .map(|(is_wide, value)| if is_wide { value } else { value as i32 as u64 }),
@@ -63,7 +64,7 @@ pub fn compare(vmlinux: &Path, object: &Path, report: &Value) -> Result<Vec<Stri
             }
             _ => None,
         };
-        // A bitfield is read from where its integer begins, which the log does not have.
+        // A bitfield's byte offset is that of its containing integer, which is not in the log.
         let is_bitfield = kind == "byte_off"
             && ours[index..].iter().take(6).any(|other| {
                 other["path"] == relocation["path"]

@@ -1,4 +1,4 @@
-//! The Debian packages that this machine needs.
+//! Installs and finds the Debian packages and programs that the tasks need.
 
 use std::env;
 use std::os::unix::fs::MetadataExt;
@@ -38,8 +38,7 @@ pub fn require(packages: &[&str]) -> Result<()> {
         bail!(advice);
     }
     eprintln!("xtask: installing {names}");
-    // A source that has nothing to do with these packages can fail the update, so only the
-    // install decides.
+    // An unrelated apt source can fail the update, so only a failed install is an error.
     if let Err(error) = apt_get().arg("update").capture(SHORT) {
         eprintln!("xtask: warning: {error}");
     }
@@ -51,7 +50,7 @@ pub fn require(packages: &[&str]) -> Result<()> {
     Ok(())
 }
 
-/// Finds a program on `PATH`, or in the `sbin` folders that Debian leaves off a user's.
+/// Finds a program on `PATH`, or in the `sbin` folders that Debian omits from a user's `PATH`.
 pub fn program(name: &str) -> Result<PathBuf> {
     env::split_paths(&env::var_os("PATH").unwrap_or_default())
         .chain(["/usr/sbin".into(), "/sbin".into()])
@@ -95,7 +94,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_absent_packages_are_missing_and_each_once() {
+    fn missing_lists_each_absent_package_once() {
         let missing = missing(&["kcompat-absent", "dpkg", "kcompat-absent"]).unwrap();
         assert_eq!(missing, ["kcompat-absent"]);
     }

@@ -1,4 +1,4 @@
-//! Running one command in a guest, by hand.
+//! `cargo xtask vm`: runs one command in a guest.
 
 use std::path::PathBuf;
 use std::process::Command;

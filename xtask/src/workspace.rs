@@ -1,4 +1,4 @@
-//! The checkout, and cargo in it.
+//! Locates files in the workspace, and runs cargo in it.
 
 use std::env;
 use std::ffi::OsStr;
@@ -12,10 +12,10 @@ use serde::Deserialize;
 use crate::files;
 use crate::process::{LONG, Run};
 
-/// The folder of the workspace's `Cargo.toml`.
+/// Returns the folder of the workspace's `Cargo.toml`.
 pub fn root() -> &'static Path {
-    // Checkouts that share a target folder share this crate's build too, so the package that
-    // cargo is running now counts before the one that was compiled in.
+    // Checkouts that share a target folder also share this crate's build, so the run-time
+    // CARGO_MANIFEST_DIR takes precedence over the compile-time one.
     static PACKAGE: LazyLock<PathBuf> = LazyLock::new(|| {
         env::var_os("CARGO_MANIFEST_DIR")
             .map_or_else(|| env!("CARGO_MANIFEST_DIR").into(), PathBuf::from)
@@ -23,17 +23,22 @@ pub fn root() -> &'static Path {
     PACKAGE.parent().unwrap_or(&PACKAGE)
 }
 
-/// The cargo that started us, at the workspace's root.
+/// Returns the path of `name` in `xtask/guest`, which holds everything that runs inside a guest.
+pub(crate) fn guest_source(name: &str) -> PathBuf {
+    root().join("xtask/guest").join(name)
+}
+
+/// Returns a command that runs the invoking cargo in the workspace's root.
 pub(crate) fn cargo() -> Command {
     cargo_at(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()))
 }
 
-/// A given cargo, at the workspace's root.
+/// Returns a command that runs the cargo at `program` in the workspace's root.
 pub(crate) fn cargo_at(program: impl AsRef<OsStr>) -> Command {
     let mut command = Command::new(program);
     command.current_dir(root());
-    // `cargo run` describes xtask in these. A build script that watches one would otherwise run
-    // again whenever builds through xtask and builds by hand take turns.
+    // `cargo run` sets these for xtask. If they were inherited, a build script that watches one
+    // would rerun whenever builds through xtask alternate with direct builds.
     for (name, _) in env::vars_os() {
         let name = name.to_string_lossy();
         if name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_") {
@@ -49,7 +54,7 @@ pub(crate) struct Package {
     pub name: String,
     pub version: String,
     pub license: Option<String>,
-    /// Absent for the workspace's own.
+    /// `None` for a member of the workspace.
     pub source: Option<String>,
     manifest_path: PathBuf,
 }
@@ -60,14 +65,14 @@ impl Package {
     }
 }
 
-/// What `cargo metadata` prints.
+/// The output of `cargo metadata`.
 #[derive(Deserialize)]
 pub(crate) struct Metadata {
     pub packages: Vec<Package>,
     pub target_directory: PathBuf,
 }
 
-/// Downloads each package that is not at hand.
+/// Runs `cargo metadata`, which downloads any package that is not cached.
 pub(crate) fn metadata() -> Result<Metadata> {
     let text = cargo()
         .args(["metadata", "--format-version=1", "--locked"])
@@ -75,7 +80,7 @@ pub(crate) fn metadata() -> Result<Metadata> {
     Ok(serde_json::from_str(&text)?)
 }
 
-/// The source of a package in `Cargo.lock`.
+/// Returns the source folder of a package in `Cargo.lock`.
 pub fn package_folder(name: &str) -> Result<PathBuf> {
     let packages = metadata()?.packages;
     let found = packages.iter().find(|package| package.name == name);
@@ -85,12 +90,12 @@ pub fn package_folder(name: &str) -> Result<PathBuf> {
         .to_owned())
 }
 
-/// Where `cargo xtask dist` puts the packages.
+/// Returns the folder that `cargo xtask dist` writes the packages to.
 pub fn dist_folder() -> Result<PathBuf> {
     Ok(metadata()?.target_directory.join("dist"))
 }
 
-/// The first bundled amd64 kernel of a series.
+/// Returns the first bundled amd64 kernel of a series.
 pub(crate) fn fixture(series: &str) -> Result<PathBuf> {
     let is_wanted = |file: &PathBuf| {
         files::name(file).is_ok_and(|name| {
@@ -109,12 +114,12 @@ pub fn build_kcompat() -> Result<PathBuf> {
     build(cargo().args(["build", "--package", "kcompat", "--bin", "kcompat"]))
 }
 
-/// Runs a `cargo build` of one binary, and returns where cargo says that it put it.
+/// Runs a `cargo build` of one binary, and returns the path that cargo reports.
 pub(crate) fn build(command: &mut Command) -> Result<PathBuf> {
     build_with(command, &[])
 }
 
-/// The same for `cargo rustc`, with flags for the binary alone.
+/// Like [`build`], for `cargo rustc`. `flags` apply only to the binary's crate.
 pub(crate) fn build_with(command: &mut Command, flags: &[&str]) -> Result<PathBuf> {
     #[derive(Deserialize)]
     struct Artifact {

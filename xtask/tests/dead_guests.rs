@@ -1,4 +1,4 @@
-//! A guest that dies never passes, whatever its script says.
+//! A run fails if the guest crashes, warns or hangs, whatever the script's exit status.
 
 use std::time::Duration;
 
@@ -17,7 +17,7 @@ fn bare_guest() -> Result<Guest> {
 }
 
 #[test]
-fn a_panic_fails() -> Result<()> {
+fn a_kernel_panic_fails_the_run() -> Result<()> {
     let parts = ["reported \"Kernel panic", "sysrq_handle_crash"];
     assert_fails(bare_guest()?, "echo c >/proc/sysrq-trigger", &parts);
     Ok(())
@@ -32,25 +32,25 @@ fn a_kernel_warning_fails_a_script_that_succeeds() -> Result<()> {
 }
 
 #[test]
-fn a_hang_fails() -> Result<()> {
+fn a_hang_fails_the_run() -> Result<()> {
     let guest = bare_guest()?.time_limit(Duration::from_secs(15));
     assert_fails(guest, "sleep infinity", &["did not finish in 15s"]);
     Ok(())
 }
 
 #[test]
-fn no_verdict_fails() -> Result<()> {
+fn a_missing_exit_status_fails_the_run() -> Result<()> {
     assert_fails(
         bare_guest()?,
         "echo b >/proc/sysrq-trigger",
-        &["without a verdict"],
+        &["without an exit status"],
     );
     Ok(())
 }
 
 #[test]
-fn a_second_verdict_fails() -> Result<()> {
+fn a_second_exit_status_fails_the_run() -> Result<()> {
     let script = "echo '<2>kcompat-lab: exit status 0' >/dev/kmsg";
-    assert_fails(bare_guest()?, script, &["gave 2 verdicts"]);
+    assert_fails(bare_guest()?, script, &["logged 2 exit statuses"]);
     Ok(())
 }

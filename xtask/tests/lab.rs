@@ -1,4 +1,4 @@
-//! The lab does what tests rely on: it runs a script faithfully, and saves a kernel whole.
+//! Tests the lab itself: the environment that a script runs in, and the saved kernel folder.
 
 use std::{env, fs};
 

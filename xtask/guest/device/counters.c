@@ -10,8 +10,8 @@ struct kctest_counters {
 	struct ib_counters ibcounters;
 };
 
-/* How many values all objects of all devices have given out. */
-static atomic64_t values_given;
+/* The number of values returned so far, by all objects of all devices. */
+static atomic64_t values_returned;
 
 static int kctest_create_counters(struct ib_counters *counters, struct uverbs_attr_bundle *attrs)
 {
@@ -24,9 +24,9 @@ static int kctest_destroy_counters(struct ib_counters *counters)
 }
 
 /*
- * No value is given twice, so a tracer that takes one from the wrong slot, read or object cannot
- * be right by luck. Multiplying by an odd number keeps them distinct and spreads them over all
- * 64 bits; with this one, about every other value has the top bit set.
+ * Every value is unique, so a tracer that takes one from the wrong slot, read or object cannot
+ * match by luck. Multiplying by an odd number keeps values distinct and spreads them over all 64
+ * bits; with this one, about half have the top bit set.
  */
 static int kctest_read_counters(struct ib_counters *counters, struct ib_counters_read_attr *attr,
 				struct uverbs_attr_bundle *attrs)
@@ -40,7 +40,7 @@ static int kctest_read_counters(struct ib_counters *counters, struct ib_counters
 	if (kctest_is_mlx5())
 		return kctest_mlx5_read(counters, attr, attrs);
 
-	serial = atomic64_fetch_add(attr->ncounters, &values_given);
+	serial = atomic64_fetch_add(attr->ncounters, &values_returned);
 	for (slot = 0; slot < attr->ncounters; slot++)
 		attr->counters_buff[slot] = ++serial * GOLDEN_RATIO_64;
 	return 0;

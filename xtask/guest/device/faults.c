@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0
-/* The parameters in /sys/module/kctest/parameters that hold for every read path. */
+/* Fault injection and call counts for every read path, in /sys/module/kctest/parameters. */
 
 #include <linux/module.h>
 #include <linux/wait.h>
@@ -56,7 +56,7 @@ static int kctest_warn(const char *value, const struct kernel_param *param)
 module_param_call(warn, kctest_warn, NULL, NULL, 0200);
 MODULE_PARM_DESC(warn, "Raise a kernel warning when written, to test that the lab notices");
 
-/* Stands for the firmware command behind a real read, which sleeps and can fail. */
+/* Simulates the firmware command behind a real read, which can sleep and fail. */
 int kctest_ask_hardware(enum kctest_path path)
 {
 	unsigned int delay = READ_ONCE(delay_ms);

@@ -2,7 +2,7 @@
 /*
  * Hardware statistics: what hw_counters/ and `rdma statistic` read.
  *
- * Each part of a value has decimal digits of its own, so that a wrong one shows where it is from.
+ * Each component of a value has its own decimal digits, so a wrong value reveals its origin.
  */
 
 #include <linux/module.h>
@@ -87,7 +87,7 @@ static int kctest_get_hw_stats(struct ib_device *ibdev, struct rdma_hw_stats *st
 	if (err)
 		return err;
 
-	/* This index is ib_core's first call, which must fill them all. */
+	/* ib_core's first call passes index == num_counters, and must fill every counter. */
 	if (index != stats->num_counters)
 		count = min_not_zero(count, READ_ONCE(hwstats_limit));
 	common = (device->index + 1) * PER_DEVICE + port * PER_PORT +
@@ -98,7 +98,7 @@ static int kctest_get_hw_stats(struct ib_device *ibdev, struct rdma_hw_stats *st
 }
 
 #if KERNEL_SINCE(5, 16)
-/* ib_core itself notes which optional counters are on. */
+/* ib_core itself tracks which optional counters are enabled. */
 static int kctest_modify_hw_stat(struct ib_device *ibdev, u32 port, unsigned int index, bool enable)
 {
 	return 0;

@@ -14,7 +14,7 @@
 
 #define KCTEST_DEVICES 2
 #define KCTEST_MAX_PORTS 128
-/* Ports after these have counters but are not on the wire, which keeps many of them cheap. */
+/* Higher ports have counters but no MAD layer, so that a device can have many cheaply. */
 #define KCTEST_WIRED_PORTS 2
 
 #if KERNEL_SINCE(5, 13)
@@ -56,7 +56,7 @@ struct kctest_receive {
 
 struct kctest_qp {
 	struct ib_qp ibqp;
-	/* Of a QP1, which alone is on the wire; otherwise 0. */
+	/* The port's LID for a QP1, the only kind of QP on the fabric; otherwise 0. */
 	u16 lid;
 	struct list_head on_wire;
 	DECLARE_KFIFO_PTR(receives, struct kctest_receive);
@@ -67,7 +67,7 @@ struct kctest_qp {
 #define to_cq(pointer) container_of(pointer, struct kctest_cq, ibcq)
 #define to_qp(pointer) container_of(pointer, struct kctest_qp, ibqp)
 
-/* Each file brings the operations of its own job, and main.c gives them all to each device. */
+/* Each file defines one group of operations, and main.c sets them all on each device. */
 extern const struct ib_device_ops kctest_port_ops;
 extern const struct ib_device_ops kctest_verbs_ops;
 extern const struct ib_device_ops kctest_wire_ops;

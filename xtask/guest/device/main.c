@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0
-/* Registers kctest0 and kctest1. There are two so that a test can tell a wrong device name. */
+/* Registers kctest0 and kctest1. With two devices, a test can detect a wrong device name. */
 
 #include <linux/module.h>
 

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0
 /*
- * Runs the stock mlx5_ib's own read function with no hardware: on an object that is made up here,
- * whose firmware call is ours.
+ * Runs the stock mlx5_ib_read_counters() without hardware, on a fake counters object whose firmware
+ * query is implemented here.
  */
 
 #include <linux/module.h>
@@ -12,7 +12,7 @@ static unsigned long mlx5_read;
 module_param(mlx5_read, ulong, 0644);
 MODULE_PARM_DESC(mlx5_read, "The address of mlx5_ib_read_counters, to serve each read through it");
 
-/* These mirror mlx5_ib's private structs. A test holds them against its BTF. */
+/* These mirror mlx5_ib's private structs. A test compares them with its BTF. */
 struct kctest_mlx5_query {
 	void *handle;
 	u64 *out;
@@ -36,7 +36,7 @@ struct kctest_mlx5_counters {
 	struct mutex lock;
 };
 
-/* Slot 1 is left out, and slot 3 gets both. */
+/* Slot 1 is unused, and slot 3 sums packets and bytes. */
 static struct kctest_mlx5_slot slots[] = {
 	{ IB_COUNTER_BYTES, 0 },
 	{ IB_COUNTER_PACKETS, 2 },

@@ -32,8 +32,8 @@ enum {
 	EXTENDED,
 };
 
-/* What kctest0's first port starts at. Between them they reach the top bit of each width. */
-static const u64 first_values[KCTEST_PMA_COUNTERS] = {
+/* The initial values of kctest0's first port. For each width, one has the top bit set. */
+static const u64 initial_values[KCTEST_PMA_COUNTERS] = {
 	1000, 20, 30, 4000, 5000, 6000, 40000, 80, 190, 1, 9, 12000,
 	1000000000, 2000000000, 3000000000, 4000000000, 500000000,
 	2000000000000000000ULL, 4000000000000000000ULL, 6000000000000000000ULL,
@@ -41,7 +41,7 @@ static const u64 first_values[KCTEST_PMA_COUNTERS] = {
 	14000000000000000000ULL, 16000000000000000000ULL,
 };
 
-/* How far apart two ports start in the counters that grow. */
+/* The difference between two ports' initial values, in the counters that increase. */
 #define PER_PORT 1000000
 
 static DEFINE_SPINLOCK(counters_lock);
@@ -51,18 +51,18 @@ void kctest_init_pma(struct kctest_device *device)
 	unsigned int port, i;
 
 	for (port = 1; port <= device->ibdev.phys_port_cnt; port++) {
-		/* No more than this fits the 4-bit counters. */
+		/* At most 3, so that the 4-bit counters do not overflow. */
 		unsigned int rank = device->index * 2 + (port - 1) % 2;
 
 		for (i = 0; i < KCTEST_PMA_COUNTERS; i++)
 			device->ports[port].pma[i] =
-				first_values[i] + rank * (i < XMIT_DATA ? 1 : PER_PORT);
+				initial_values[i] + rank * (i < XMIT_DATA ? 1 : PER_PORT);
 	}
 }
 
-/* Clears those in `mask`, and reports the counters from `first` to before `end`. */
-static void kctest_take(u64 *counters, u64 *values, unsigned int first, unsigned int end, u32 mask,
-			bool is_set)
+/* Copies counters [first, end) to `values`. A Set first clears those selected by `mask`. */
+static void kctest_sample(u64 *counters, u64 *values, unsigned int first, unsigned int end,
+			  u32 mask, bool is_set)
 {
 	unsigned int saturated = READ_ONCE(pma_saturated);
 	unsigned int i;
@@ -72,7 +72,7 @@ static void kctest_take(u64 *counters, u64 *values, unsigned int first, unsigned
 		if (is_set && mask & BIT(i - first))
 			counters[i] = 0;
 		values[i - first] = saturated & BIT(i) ? U64_MAX : counters[i];
-		/* Traffic goes on, so that no two replies are alike. */
+		/* Simulates traffic, so that no two replies are equal. */
 		if (!is_set && i >= XMIT_DATA)
 			counters[i]++;
 	}
@@ -86,7 +86,7 @@ static void kctest_port_counters(u64 *counters, const struct ib_pma_portcounters
 	u32 mask = be16_to_cpu(in->counter_select) | in->reserved1 << XMIT_WAIT;
 	u64 values[EXTENDED];
 
-	kctest_take(counters, values, 0, EXTENDED, mask, is_set);
+	kctest_sample(counters, values, 0, EXTENDED, mask, is_set);
 	out->symbol_error_counter = cpu_to_be16(values[SYMBOL_ERROR]);
 	out->link_error_recovery_counter = values[LINK_ERROR_RECOVERY];
 	out->link_downed_counter = values[LINK_DOWNED];
@@ -112,8 +112,8 @@ static void kctest_extended_counters(u64 *counters, const struct ib_pma_portcoun
 {
 	u64 values[KCTEST_PMA_COUNTERS - EXTENDED];
 
-	kctest_take(counters, values, EXTENDED, KCTEST_PMA_COUNTERS,
-		    be16_to_cpu(in->counter_select), is_set);
+	kctest_sample(counters, values, EXTENDED, KCTEST_PMA_COUNTERS,
+		      be16_to_cpu(in->counter_select), is_set);
 	out->port_xmit_data = cpu_to_be64(values[0]);
 	out->port_rcv_data = cpu_to_be64(values[1]);
 	out->port_xmit_packets = cpu_to_be64(values[2]);
@@ -149,7 +149,7 @@ static u16 kctest_answer(struct kctest_device *device, unsigned int port,
 	if (attribute != IB_PMA_PORT_COUNTERS && !is_extended)
 		return IB_MGMT_MAD_STATUS_UNSUPPORTED_METHOD_ATTRIB;
 
-	/* As a switch does, it answers for any of its ports. */
+	/* Like a switch, the device answers for any of its ports. */
 	port = request->port_select ?: port;
 	if (!rdma_is_port_valid(&device->ibdev, port))
 		return IB_MGMT_MAD_STATUS_INVALID_ATTRIB_VALUE;
@@ -163,7 +163,7 @@ static u16 kctest_answer(struct kctest_device *device, unsigned int port,
 
 static void kctest_echo_selects(const struct ib_pma_mad *in, struct ib_pma_mad *out)
 {
-	/* Both kinds of counters begin alike. */
+	/* PortCounters and PortCountersExtended begin with the same fields. */
 	const struct ib_pma_portcounters *request = (const void *)in->data;
 	struct ib_pma_portcounters *reply = (void *)out->data;
 
@@ -185,7 +185,7 @@ static int kctest_process_mad(struct ib_device *ibdev, int flags, kctest_port_t 
 	u8 method = in->mad_hdr.method;
 	u16 status;
 
-	/* ib_core passes the rest, replies among them, to whoever has registered for it. */
+	/* ib_core passes other MADs, including replies, to their registered agents. */
 	if (in->mad_hdr.mgmt_class != IB_MGMT_CLASS_PERF_MGMT || READ_ONCE(pma_absent) ||
 	    (method != IB_MGMT_METHOD_GET && method != IB_MGMT_METHOD_SET))
 		return IB_MAD_RESULT_SUCCESS;
@@ -194,7 +194,7 @@ static int kctest_process_mad(struct ib_device *ibdev, int flags, kctest_port_t 
 
 	memset(out, 0, sizeof(*out));
 	status = kctest_answer(to_device(ibdev), port, in, out);
-	/* With no header, a reply could not find its way back over the wire. */
+	/* A reply that goes over the fabric needs its header to be routed back. */
 	if (wc || !READ_ONCE(pma_like_mlx5)) {
 		out->mad_hdr = in->mad_hdr;
 		out->mad_hdr.method = IB_MGMT_METHOD_GET_RESP;

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0
-/* What the device says of itself: InfiniBand ports that are always up. */
+/* Device and port attributes: InfiniBand ports that are always active. */
 
 #include <rdma/ib_mad.h>
 

@@ -5,7 +5,7 @@
 
 #include "kctest.h"
 
-/* ib_core allocates these, and wants each inside a struct of the driver's. */
+/* ib_core allocates these, and requires each to be embedded in a driver struct. */
 struct kctest_ucontext {
 	struct ib_ucontext ibucontext;
 };

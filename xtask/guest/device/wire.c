@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0
 /*
- * A fabric that joins the QP1 of every port, so that a MAD sent to a LID comes in through the
- * kernel's own receive path. What is sent elsewhere is dropped, as on a real one.
+ * A loopback fabric that connects the QP1 of every port, so that a MAD sent to a LID arrives
+ * through the kernel's own receive path. A MAD for an unknown LID is dropped, as on a real fabric.
  */
 
 #include "kctest.h"
@@ -81,7 +81,7 @@ static void kctest_deliver(struct kctest_qp *from, struct kctest_qp *to,
 		.src_qp = from->ibqp.qp_num,
 		.slid = from->lid,
 		.port_num = to->ibqp.port,
-		/* A datagram's buffer begins with room for this, used or not. */
+		/* A datagram's buffer always begins with room for a GRH. */
 		.byte_len = sizeof(struct ib_grh),
 	};
 	const struct ib_sge *part;
@@ -130,7 +130,7 @@ static int kctest_post_recv(struct ib_qp *ibqp, const struct ib_recv_wr *wr,
 {
 	struct kctest_qp *qp = to_qp(ibqp);
 
-	/* Nothing ever comes to the others, so their buffers need no keeping. */
+	/* Only QP1 receives anything, so the buffers of other QPs are not kept. */
 	for (; qp->lid && wr; wr = wr->next) {
 		struct kctest_receive receive = { .cqe = wr->wr_cqe, .buffer = wr->sg_list[0] };
 

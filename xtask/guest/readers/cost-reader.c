@@ -1,4 +1,4 @@
-/* Prints how long a read of a perf event takes, and a read and an ioctl that are of no counter. */
+/* Prints the latency in ns of a perf event read, an unrelated read and an unrelated ioctl. */
 #define _GNU_SOURCE
 #include <err.h>
 #include <fcntl.h>
@@ -11,13 +11,13 @@
 
 #include <linux/perf_event.h>
 
-/* The batches are short, so that most are not interrupted, and their median leaves out the rest. */
+/* Batches are short, so that few are interrupted. The median discards those that are. */
 #define BATCHES 201
 #define CALLS 25
 
-static int compare(const void *one, const void *other)
+static int compare(const void *a, const void *b)
 {
-	return (*(const long *)one > *(const long *)other) - (*(const long *)one < *(const long *)other);
+	return (*(const long *)a > *(const long *)b) - (*(const long *)a < *(const long *)b);
 }
 
 static long nanoseconds(void)

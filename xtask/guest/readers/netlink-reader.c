@@ -1,4 +1,4 @@
-/* Asks for ports' statistics as `rdma statistic` does, and in ways that it cannot. */
+/* Requests port statistics as `rdma statistic` does, but in batches or from many threads. */
 #define _GNU_SOURCE
 #include <err.h>
 #include <stdio.h>
@@ -97,7 +97,7 @@ static void receive(int fd, const struct request *request)
 	end_line();
 }
 
-/* Sends the requests in one message, and then takes their replies. */
+/* Sends the requests in one message, and then receives their replies. */
 static void ask(size_t first, size_t count)
 {
 	struct request requests[MAX_BATCH];

@@ -1,4 +1,4 @@
-/* Reads software perf events in every format, in good ways and bad. */
+/* Reads software perf events in every read_format, with valid and invalid buffers. */
 #define _GNU_SOURCE
 #include <err.h>
 #include <errno.h>
@@ -46,7 +46,7 @@ static int open_event(size_t position, uint64_t format, int leader)
 	return syscall(SYS_perf_event_open, &attr, 0, -1, leader, PERF_FLAG_FD_CLOEXEC);
 }
 
-/* Opens up to `size` events as a group, gives them something to count, and says how many. */
+/* Opens a group of up to `size` events, generates activity, and returns how many it opened. */
 static size_t open_group(int *events, size_t size, uint64_t format)
 {
 	size_t count = 0;
@@ -116,7 +116,7 @@ static void step_formats(void)
 		read_event(events, 0, format, buffers[0], sizeof(buffers[0]));
 		size_t size = read_event(events, 1, format, buffers[0], sizeof(buffers[0]));
 
-		/* The last buffer is not filled, which ends the call before the one after it. */
+		/* The third buffer is not filled, so readv() stops before the fourth. */
 		struct iovec vector[] = {
 			{ buffers[0], size }, { buffers[1], size }, { buffers[2], size + 8 }, { NULL, size }
 		};
@@ -145,12 +145,12 @@ static void step_faults(void)
 	int event;
 
 	open_group(&event, 1, 0);
-	/* The kernel asks for the permission to read here too, and it is no read. */
+	/* mmap() also calls security_perf_event_read(), but must not be recorded as a read. */
 	munmap(mmap(NULL, getpagesize(), PROT_READ, MAP_SHARED, event, 0), getpagesize());
 	read_event(&event, 0, 0, buffers[0], 4);
 	read_event(&event, 0, 0, bad_address, 8);
 
-	/* readv() returns what the first buffer got, and keeps the second one's error to itself. */
+	/* readv() returns the length of the first buffer, and drops the second one's error. */
 	struct iovec too_short[] = { { buffers[0], 8 }, { buffers[1], 4 } };
 	struct iovec unmapped[] = { { buffers[1], 8 }, { bad_address, 8 } };
 	if (readv(event, too_short, 2) != 8 || readv(event, unmapped, 2) != 8)

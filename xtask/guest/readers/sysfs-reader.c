@@ -1,4 +1,4 @@
-/* Reads counters' files in sysfs, in good ways and bad. */
+/* Reads RDMA counter files in sysfs, with valid and invalid buffers. */
 #define _GNU_SOURCE
 #include <err.h>
 #include <errno.h>
@@ -34,7 +34,7 @@ static void read_file(size_t index)
 	int error = len < 0 ? errno : 0;
 	uint64_t after = now_ns(CLOCK_REALTIME);
 
-	/* These calls are served from what the first one formatted. */
+	/* sysfs serves these reads from the text that the first read formatted. */
 	while (len > 0 && len < (ssize_t)sizeof(text) - 1 && read(fd, text + len, 1) == 1)
 		len++;
 	close(fd);

@@ -1,4 +1,4 @@
-/* Asks for PortCountersExtended through umad as perfquery does, and in ways that it cannot. */
+/* Requests PortCountersExtended through umad as perfquery does, and in less usual ways. */
 #define _GNU_SOURCE
 #include <endian.h>
 #include <err.h>
@@ -115,7 +115,7 @@ static void take_answer(const struct client *client)
 static void ask(size_t index)
 {
 	struct client client = open_client();
-	/* Every client of the `same-id` step has one id, which only their files tell apart. */
+	/* In the `same-id` step, clients share a transaction id and differ only by file. */
 	uint32_t id = step_is("same-id") ? 1 : getpid() << 12 | index << 2;
 	int sent = send_request(&client, id);
 

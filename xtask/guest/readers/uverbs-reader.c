@@ -1,4 +1,4 @@
-/* Reads flow counters as ibv_read_counters() does, in good ways and bad. */
+/* Reads flow counters as ibv_read_counters() does, with valid and invalid requests. */
 #define _GNU_SOURCE
 #include <ctype.h>
 #include <err.h>
@@ -20,11 +20,11 @@
 /* An attribute's length has 16 bits. */
 #define MAX_BYTES UINT16_MAX
 #define MAX_COUNTERS (MAX_BYTES / sizeof(uint64_t))
-/* What a step reads when it takes no count. */
+/* The number of counters that a step reads if it takes no count. */
 #define FEW_COUNTERS 2
 #define I386_NR_IOCTL 54
 
-/* One read call. What is left at zero is as libibverbs has it. */
+/* One read call. Fields left at zero give libibverbs' behaviour. */
 struct call {
 	uint32_t handle;
 	uint16_t bytes;
@@ -71,7 +71,7 @@ static int enter_compat(union uverbs_request *request)
 	return -result;
 }
 #else
-/* Elsewhere, only a 32-bit program has that entry. */
+/* On other architectures, only a 32-bit program can use the compat entry. */
 #define enter_compat enter_native
 #define MAP_32BIT 0
 #endif
@@ -206,7 +206,7 @@ static void step_cold(const uint64_t *args)
 	read_and_print(call);
 }
 
-/* The threads share one object: a read takes only a shared hold on it. */
+/* The threads share one object, since a read takes only a shared lock on it. */
 static struct call shared_call;
 
 static void read_in_thread(size_t index)

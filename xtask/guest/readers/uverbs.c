@@ -68,7 +68,7 @@ static void send_command(int fd, const char *name, struct ib_uverbs_cmd_hdr head
 		err(1, "%s", name);
 }
 
-/* A plain command counts its lengths in 4-byte words, and the header with them. */
+/* A non-extended command counts its length in 4-byte words, including the header. */
 #define CALL(fd, name, body, reply)                                                          \
 	do {                                                                                 \
 		struct ib_uverbs_cmd_hdr header = {                                          \

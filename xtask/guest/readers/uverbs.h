@@ -2,7 +2,7 @@
  * Just enough of the kernel's uverbs ABI to read flow counters. libibverbs cannot do it for us,
  * as it opens only devices that it has a provider for.
  *
- * A function that cannot do its job ends the program.
+ * Every function exits the program on failure.
  */
 #ifndef UVERBS_H
 #define UVERBS_H

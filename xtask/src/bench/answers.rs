@@ -1,4 +1,4 @@
-//! Whether kcompat and a peer gave the same answer.
+//! Checks that kcompat and the tool it is timed against give the same result.
 
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -25,8 +25,9 @@ pub(super) fn pahole(name: &str, vmlinux: &Path) -> Command {
     command
 }
 
-/// The size, and the offset and size of each member that is no bitfield, on the kernel `index` of `page`.
-pub(super) fn same_layout(page: &Value, index: usize, vmlinux: &Path) -> Result<()> {
+/// Fails unless pahole agrees with `page`, the JSON of `show`, about kernel number `index`: on the
+/// type's size, and on the offset and size of each member that is not a bitfield.
+pub(super) fn ensure_same_layout(page: &Value, index: usize, vmlinux: &Path) -> Result<()> {
     let item = &page["items"][0];
     let text = pahole(item["name"].as_str().context("no item")?, vmlinux).capture(SHORT)?;
     let text = text.split_whitespace().collect::<Vec<_>>().join(" ");
@@ -36,6 +37,7 @@ pub(super) fn same_layout(page: &Value, index: usize, vmlinux: &Path) -> Result<
         "pahole has another size than {}",
         ours["size"]
     );
+    ensure!(items(&ours["members"]).count() > 0, "{ours} has no members");
     for member in items(&ours["members"]) {
         let [offset, size] =
             ["bit_offset", "bit_size"].map(|field| member[field].as_u64().unwrap_or(1));
@@ -56,20 +58,20 @@ pub(super) fn same_layout(page: &Value, index: usize, vmlinux: &Path) -> Result<
     Ok(())
 }
 
-/// Which structs came and went.
-pub(super) fn same_changes(diff: &Value, headers: [&str; 2]) -> Result<()> {
+/// Fails unless `diff` adds and removes the same structs as bpftool's two C headers do.
+pub(super) fn ensure_same_changes(diff: &Value, headers: [&str; 2]) -> Result<()> {
     let names = |header: &str| -> BTreeSet<String> {
         let defined = header
             .lines()
             .filter_map(|line| Some(line.strip_prefix("struct ")?.split_once(" {")?.0));
         // bpftool numbers the types that share a name.
-        let plain = |name: &str| {
+        let without_suffix = |name: &str| {
             name.rsplit_once("___")
                 .filter(|(_, number)| number.parse::<u32>().is_ok())
                 .map_or(name, |(stem, _)| stem)
                 .to_owned()
         };
-        defined.map(plain).collect()
+        defined.map(without_suffix).collect()
     };
     let theirs: BTreeSet<_> = names(headers[0])
         .symmetric_difference(&names(headers[1]))

@@ -1,4 +1,4 @@
-//! Times, memory, and ratios with their spread.
+//! Measures the run time and peak memory of commands, and summarises repeated runs.
 
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
@@ -12,24 +12,23 @@ pub(super) fn median(values: &[f64]) -> f64 {
     sorted.get(sorted.len() / 2).copied().unwrap_or(f64::NAN)
 }
 
-/// The median of each round's ratio, with the least and the greatest.
-pub(super) fn ratio(above: &[f64], below: &[f64]) -> String {
-    let ratios: Vec<_> = above
+/// Formats the median of the per-round ratios, followed by their range.
+pub(super) fn ratio(numerators: &[f64], denominators: &[f64]) -> String {
+    let ratios: Vec<_> = numerators
         .iter()
-        .zip(below)
-        .map(|(above, below)| above / below)
+        .zip(denominators)
+        .map(|(numerator, denominator)| numerator / denominator)
         .collect();
-    let [least, most] =
-        [f64::min, f64::max].map(|pick| ratios.iter().copied().fold(f64::NAN, pick));
+    let [min, max] = [f64::min, f64::max].map(|pick| ratios.iter().copied().fold(f64::NAN, pick));
     let digits = if median(&ratios) < 3.0 { 2 } else { 1 };
     format!(
-        "{:.digits$} ({least:.digits$} to {most:.digits$})",
+        "{:.digits$} ({min:.digits$} to {max:.digits$})",
         median(&ratios)
     )
 }
 
-/// Status 1 and 3 are answers, from kcompat and from diff.
-fn ensure_answered(command: &Command, status: std::process::ExitStatus) -> Result<()> {
+/// Fails if the command failed. Statuses 1 and 3 are results of kcompat and diff, not failures.
+fn ensure_completed(command: &Command, status: std::process::ExitStatus) -> Result<()> {
     ensure!(
         matches!(status.code(), Some(0 | 1 | 3)),
         "{command:?}: {status}"
@@ -37,7 +36,7 @@ fn ensure_answered(command: &Command, status: std::process::ExitStatus) -> Resul
     Ok(())
 }
 
-/// How many milliseconds the commands take, one after another.
+/// Runs the commands one after another, and returns the total time in milliseconds.
 pub(super) fn time(commands: &mut [Command]) -> Result<f64> {
     let start = Instant::now();
     for command in commands {
@@ -45,12 +44,12 @@ pub(super) fn time(commands: &mut [Command]) -> Result<f64> {
             .stdout(Stdio::null())
             .stderr(Stdio::null())
             .status()?;
-        ensure_answered(command, status)?;
+        ensure_completed(command, status)?;
     }
     Ok(start.elapsed().as_secs_f64() * 1e3)
 }
 
-/// `command`, run by `wrapper`.
+/// Returns `command` prefixed with `wrapper`, such as `time` or `prlimit`.
 pub(super) fn wrapped(wrapper: &[&str], command: &Command) -> Command {
     let mut outer = Command::new(wrapper[0]);
     outer
@@ -65,7 +64,7 @@ pub(super) fn wrapped(wrapper: &[&str], command: &Command) -> Command {
     outer
 }
 
-/// The peak of its resident memory in MiB, mapped files included.
+/// Returns the command's peak resident memory in MiB, including mapped files.
 pub(super) fn peak_memory(command: &Command) -> Result<f64> {
     let output = wrapped(&["time", "--format=%M"], command)
         .stdout(Stdio::null())
@@ -78,7 +77,7 @@ pub(super) fn peak_memory(command: &Command) -> Result<f64> {
     Ok(kib / 1024.0)
 }
 
-/// The peak of its memory that is no file's, in MiB, looked at every millisecond.
+/// Returns the command's peak anonymous memory in MiB, sampled every millisecond.
 pub(super) fn peak_heap(command: &mut Command) -> Result<f64> {
     let (mut child, mut peak) = (command.stdout(Stdio::null()).spawn()?, 0f64);
     loop {
@@ -92,7 +91,7 @@ pub(super) fn peak_heap(command: &mut Command) -> Result<f64> {
         });
         peak = peak.max(kib.unwrap_or(0.0));
         if let Some(status) = child.try_wait()? {
-            return ensure_answered(command, status).map(|()| peak / 1024.0);
+            return ensure_completed(command, status).map(|()| peak / 1024.0);
         }
         thread::sleep(Duration::from_millis(1));
     }

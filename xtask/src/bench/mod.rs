@@ -1,4 +1,5 @@
-//! kcompat beside its peers, on the same input in one run. `docs/performance.md` has the method.
+//! Benchmarks kcompat against comparable tools, on the same input and in the same run.
+//! `docs/performance.md` describes the method.
 
 mod answers;
 mod measure;
@@ -26,9 +27,9 @@ const PEERS: &[&str] = &[
 /// The command line of `cargo xtask bench`.
 #[derive(Debug, clap::Args)]
 pub struct Options {
-    /// Measure only this
+    /// Run only this part of the benchmark
     part: Option<Part>,
-    /// Measure this binary, and not the one that is shipped
+    /// Measure this binary instead of building the release binary
     #[arg(long, value_name = "FILE")]
     binary: Option<PathBuf>,
 }
@@ -39,7 +40,7 @@ enum Part {
     Tracing,
 }
 
-/// Measures, and writes the figures as Markdown. It is an error if two tools disagree.
+/// Runs the benchmarks and writes the results as Markdown. Fails if two tools disagree.
 pub fn run(options: Options, output: &mut dyn Write) -> Result<()> {
     system::require(PEERS)?;
     let kcompat = options

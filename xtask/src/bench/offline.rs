@@ -1,4 +1,4 @@
-//! The commands that read files.
+//! Benchmarks `show`, `check` and `diff` against pahole, bpftool and dpkg.
 
 use std::ffi::OsStr;
 use std::io::Write;
@@ -48,7 +48,7 @@ pub(super) fn run(kcompat: &Path, output: &mut dyn Write) -> Result<()> {
     bench.check("`check`, 24 objects on 3 kernels", &folders, 24)?;
     bench.diff([&images[1], &images[2]])?;
     bench.package(&images[2])?;
-    bench.crowd(&images[0])
+    bench.many_kernels(&images[0])
 }
 
 impl Bench<'_> {
@@ -60,8 +60,9 @@ impl Bench<'_> {
         command
     }
 
-    /// The three take turns, after a round that does not count.
-    fn race(
+    /// Times the peer, kcompat with a cold cache and kcompat with a warm cache in turn, and writes
+    /// a table row. The first round is a warm-up and is discarded.
+    fn time_against_peer(
         &mut self,
         work: &str,
         rounds: usize,
@@ -91,13 +92,13 @@ impl Bench<'_> {
         )?)
     }
 
-    /// A folder of `count` kernels, of which no two have the same bytes.
-    fn distinct(&self, images: &[PathBuf], count: usize) -> Result<PathBuf> {
+    /// Returns a folder of `count` kernels whose contents all differ.
+    fn distinct_kernels(&self, images: &[PathBuf], count: usize) -> Result<PathBuf> {
         let folder = self.scratch.join(format!("{count}-kernels"));
         files::create_dir(&folder)?;
         for (index, image) in images.iter().cycle().take(count).enumerate() {
             let mut bytes = files::read(image)?;
-            // The strings come last, so this renames one thing.
+            // The string section comes last, so this changes only one name.
             let end = bytes.len() - 1;
             bytes[end - 4..end].copy_from_slice(format!("{index:04}").as_bytes());
             files::write(&folder.join(format!("kernel{index:04}.btf")), bytes)?;
@@ -105,7 +106,7 @@ impl Bench<'_> {
         Ok(folder)
     }
 
-    fn show_on(&self, kernels: &Path) -> Command {
+    fn show_command(&self, kernels: &Path) -> Command {
         self.kcompat([
             OsStr::new("show"),
             STRUCT.as_ref(),
@@ -115,10 +116,10 @@ impl Bench<'_> {
     }
 
     fn show(&mut self, work: &str, images: &[PathBuf], count: usize) -> Result<()> {
-        let folder = self.distinct(images, count)?;
-        let (all, page) = (files::list(&folder)?, json(self.show_on(&folder))?);
+        let folder = self.distinct_kernels(images, count)?;
+        let (all, page) = (files::list(&folder)?, json(self.show_command(&folder))?);
         for index in 0..count {
-            answers::same_layout(
+            answers::ensure_same_layout(
                 &page,
                 index,
                 Path::new(
@@ -129,11 +130,11 @@ impl Bench<'_> {
             )?;
         }
         let peer = all.iter().map(|vmlinux| pahole(STRUCT, vmlinux)).collect();
-        self.race(
+        self.time_against_peer(
             work,
             if count == 1 { 21 } else { 7 },
             peer,
-            self.show_on(&folder),
+            self.show_command(&folder),
         )
     }
 
@@ -163,7 +164,7 @@ impl Bench<'_> {
             relocations::compare(&vmlinux, &object, &report)?;
             ours.arg("-k").arg(kernel);
         }
-        self.race(work, if count == 1 { 21 } else { 7 }, peer, ours)
+        self.time_against_peer(work, if count == 1 { 21 } else { 7 }, peer, ours)
     }
 
     fn diff(&mut self, images: [&Path; 2]) -> Result<()> {
@@ -177,8 +178,8 @@ impl Bench<'_> {
         let ours = || self.kcompat([Path::new("diff"), images[0], images[1]]);
         time(&mut peer)?;
         let [old, new] = ["old.h", "new.h"].map(|name| files::read_text(&self.scratch.join(name)));
-        answers::same_changes(&json(ours())?, [&old?, &new?])?;
-        self.race("`diff`, 6.1 and 6.12", 5, peer, ours())
+        answers::ensure_same_changes(&json(ours())?, [&old?, &new?])?;
+        self.time_against_peer("`diff`, 6.1 and 6.12", 5, peer, ours())
     }
 
     fn package(&mut self, vmlinux: &Path) -> Result<()> {
@@ -198,8 +199,8 @@ impl Bench<'_> {
             );
             command
         };
-        answers::same_layout(&json(ours())?, 0, vmlinux)?;
-        self.race(
+        answers::ensure_same_layout(&json(ours())?, 0, vmlinux)?;
+        self.time_against_peer(
             "`show` from 6.12's `.deb`",
             3,
             packages.iter().map(unpack).collect(),
@@ -207,14 +208,14 @@ impl Bench<'_> {
         )
     }
 
-    fn crowd(&mut self, image: &Path) -> Result<()> {
+    fn many_kernels(&mut self, image: &Path) -> Result<()> {
         let mut commands = Vec::new();
         for count in [100, 1000] {
-            let folder = self.distinct(&[image.to_owned()], count)?;
-            answers::same_layout(&json(self.show_on(&folder))?, count - 1, image)?;
+            let folder = self.distinct_kernels(&[image.to_owned()], count)?;
+            answers::ensure_same_layout(&json(self.show_command(&folder))?, count - 1, image)?;
             commands.push([measure::wrapped(
                 &["prlimit", "--nofile=1024"],
-                &self.show_on(&folder),
+                &self.show_command(&folder),
             )]);
         }
         let mut times = [Vec::new(), Vec::new()];

@@ -1,4 +1,4 @@
-//! `trace` beside bpftrace, in one guest. `xtask/guest/bench/run` takes the figures.
+//! Benchmarks `trace` against bpftrace in one guest, where `xtask/guest/bench/run` measures both.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::io::Write;
@@ -12,7 +12,7 @@ use crate::lab::Guest;
 use crate::process::shell_line;
 use crate::{files, reads, workspace};
 
-/// The series that Debian's bpftrace goes with.
+/// The kernel series that matches Debian's bpftrace.
 const SERIES: &str = "6.1";
 const ROUNDS: usize = 7;
 
@@ -39,7 +39,7 @@ pub(super) fn run(kcompat: &Path, output: &mut dyn Write) -> Result<()> {
             })
             .collect()
     };
-    same_values(&text)?;
+    ensure_same_values(&text)?;
 
     writeln!(
         output,
@@ -109,7 +109,7 @@ pub(super) fn run(kcompat: &Path, output: &mut dyn Write) -> Result<()> {
     writeln!(
         output,
         "\nA million reads: {}, with {first:.1} MiB of heap after a tenth and {last:.1} MiB at the end.\n",
-        text("last-words")?.trim()
+        text("summary")?.trim()
     )?;
 
     writeln!(
@@ -125,14 +125,15 @@ pub(super) fn run(kcompat: &Path, output: &mut dyn Write) -> Result<()> {
         let name = name.replace("all-", "kcompat ").replace('-', " ");
         programs.insert((name, count_instructions(&files::read_text(file)?)));
     }
-    programs
-        .iter()
-        .try_for_each(|(name, (all, fewest))| writeln!(output, "| {name} | {all} | {fewest} |"))?;
+    programs.iter().try_for_each(|(name, (all, shortest))| {
+        writeln!(output, "| {name} | {all} | {shortest} |")
+    })?;
     Ok(())
 }
 
-/// kcompat has every value that its reader got, and bpftrace the first word of each.
-fn same_values(text: &dyn Fn(&str) -> Result<String>) -> Result<()> {
+/// Fails unless kcompat recorded every value that its reader got, and bpftrace printed the first
+/// word of each read.
+fn ensure_same_values(text: &dyn Fn(&str) -> Result<String>) -> Result<()> {
     let mut recorded = reads::parse(&text("kcompat.values")?)?;
     recorded.retain(|line| line["type"] == "read");
     reads::compare(&reads::parse_reader(&text("kcompat.reader")?)?, &recorded)?;
@@ -158,7 +159,8 @@ fn same_values(text: &dyn Fn(&str) -> Result<String>) -> Result<()> {
     Ok(())
 }
 
-/// How many instructions bpftool lists, and how few lead to an exit.
+/// Returns the number of instructions in a bpftool listing, and the length of the shortest path to
+/// an exit.
 fn count_instructions(listing: &str) -> (usize, usize) {
     let numbered = listing
         .lines()
@@ -166,9 +168,9 @@ fn count_instructions(listing: &str) -> (usize, usize) {
     let code: BTreeMap<usize, &str> = numbered
         .filter_map(|(at, text)| Some((at.parse().ok()?, text)))
         .collect();
-    let (mut left, mut queue) = (code.clone(), VecDeque::from([(0, 1)]));
+    let (mut unvisited, mut queue) = (code.clone(), VecDeque::from([(0, 1)]));
     while let Some((at, steps)) = queue.pop_front() {
-        let Some(text) = left.remove(&at) else {
+        let Some(text) = unvisited.remove(&at) else {
             continue;
         };
         if text.ends_with(" exit") {
@@ -177,12 +179,16 @@ fn count_instructions(listing: &str) -> (usize, usize) {
         let jump = text
             .split_once("goto pc")
             .and_then(|(_, offset)| (at + 1).checked_add_signed(offset.parse().ok()?));
-        let onward = code
+        let fall_through = code
             .range(at + 1..)
             .next()
             .map(|(&next, _)| next)
             .filter(|_| !text.contains(") goto"));
-        queue.extend(jump.into_iter().chain(onward).map(|next| (next, steps + 1)));
+        queue.extend(
+            jump.into_iter()
+                .chain(fall_through)
+                .map(|next| (next, steps + 1)),
+        );
     }
     (code.len(), code.len())
 }

@@ -1,4 +1,4 @@
-//! An apt with its own sources, lists and status, which leaves the system's alone.
+//! Runs apt with private sources, lists and status, leaving the system's untouched.
 
 use std::env;
 use std::path::{Path, PathBuf};
@@ -8,6 +8,7 @@ use anyhow::{Context, Result};
 use tempfile::TempDir;
 
 use super::index::Index;
+use super::suites::SUITES;
 use crate::process::{LONG, Run, SHORT};
 use crate::{cache, files, system};
 
@@ -21,7 +22,7 @@ pub(super) struct Apt {
 impl Apt {
     /// Downloads the lists and checks their signatures.
     pub(super) fn open(suites: &[&str], arch: &str) -> Result<Self> {
-        system::require(super::PACKAGES)?;
+        system::require(&["debian-archive-keyring"])?;
         let mirror = mirror()?;
         let state = cache::scratch()?;
         let folder = state.path();
@@ -67,7 +68,7 @@ impl Apt {
             .with_context(|| format!("apt-get left no file for {name}"))
     }
 
-    /// Downloads packages and all that they depend on into `folder`.
+    /// Downloads packages and their transitive dependencies into `folder`.
     pub(super) fn download_closure(&self, names: &[String], folder: &Path) -> Result<()> {
         self.command("apt-get")
             .args(["install", "--download-only", "--yes"])
@@ -89,7 +90,8 @@ impl Apt {
     }
 }
 
-/// apt reads these after the system's settings, so a proxy still applies but no hook runs.
+/// Returns the apt configuration. apt reads it after the system's, so a proxy still applies but no
+/// hook runs.
 fn settings(folder: &Path, arch: &str) -> String {
     let folder = folder.display();
     format!(
@@ -136,7 +138,7 @@ fn mirror() -> Result<String> {
 fn debian_source(sources: &str) -> Option<&str> {
     let is_debian = |suite: &str| {
         ["oldstable", "stable", "testing", "unstable", "sid"].contains(&suite)
-            || super::SUITES.iter().any(|known| known.name == suite)
+            || SUITES.iter().any(|known| known.name == suite)
     };
     sources
         .lines()
@@ -144,7 +146,7 @@ fn debian_source(sources: &str) -> Option<&str> {
             [url, suite, "main"] if is_debian(suite) => Some(url),
             _ => None,
         })
-        // Vendors' repositories borrow Debian's suite names, but seldom its path.
+        // Vendors' repositories often reuse Debian's suite names, but rarely its `/debian/` path.
         .min_by_key(|url| !url.ends_with("/debian/"))
 }
 

@@ -2,18 +2,18 @@
 
 use std::collections::BTreeMap;
 
-/// What a package list says of one package.
+/// A package's entry in a package list.
 #[derive(Debug)]
-pub(super) struct Listed {
+pub(super) struct IndexEntry {
     pub(super) name: String,
     pub(super) version: String,
     pub(super) sha256: String,
-    /// The names that it depends on; of alternatives, the first.
+    /// The names of its dependencies. Of several alternatives, only the first is kept.
     pub(super) depends: Vec<String>,
 }
 
 /// The `linux-*` packages of a suite.
-pub(super) struct Index(BTreeMap<String, Listed>);
+pub(super) struct Index(BTreeMap<String, IndexEntry>);
 
 impl Index {
     pub(super) fn parse(stanzas: &str) -> Self {
@@ -25,12 +25,13 @@ impl Index {
         Self(packages.collect())
     }
 
-    /// The kernel releases, as `uname -r` has them, that end in exactly this flavour.
+    /// Returns the kernel releases (as in `uname -r`) of exactly this flavour.
     pub(super) fn releases(&self, flavour: &str) -> impl Iterator<Item = &str> {
         self.0.keys().filter_map(move |name| {
             let release = name.strip_prefix("linux-image-")?;
             let version = release.strip_suffix(flavour)?.strip_suffix('-')?;
-            // A part that starts with a letter is more flavour (`cloud`) or a candidate (`rc1`).
+            // A part that starts with a letter marks another flavour (`cloud`) or a release
+            // candidate (`rc1`).
             version
                 .split('-')
                 .all(|part| part.starts_with(|c: char| c.is_ascii_digit()))
@@ -38,8 +39,8 @@ impl Index {
         })
     }
 
-    /// The packages with a release's image, modules and config: one, or from 6.19 four.
-    pub(super) fn image(&self, release: &str) -> Option<Vec<&Listed>> {
+    /// Returns the packages with a release's image, modules and config: one, or four since 6.19.
+    pub(super) fn image(&self, release: &str) -> Option<Vec<&IndexEntry>> {
         // Backports keeps the images of past series, but not their small `linux-base` packages.
         let is_dropped = |name: &str| name.starts_with("linux-base-") && !self.0.contains_key(name);
         self.with_dependencies(&format!("linux-image-{release}"), |name| {
@@ -47,14 +48,19 @@ impl Index {
         })
     }
 
-    /// The packages to build a module with. Backports keeps them for its last releases only.
-    pub(super) fn headers(&self, release: &str) -> Option<Vec<&Listed>> {
+    /// Returns the packages needed to build a module. Backports keeps them only for recent
+    /// releases.
+    pub(super) fn headers(&self, release: &str) -> Option<Vec<&IndexEntry>> {
         self.with_dependencies(&format!("linux-headers-{release}"), |name| {
             name.starts_with("linux-headers-") || name.starts_with("linux-kbuild-")
         })
     }
 
-    fn with_dependencies(&self, name: &str, wanted: impl Fn(&str) -> bool) -> Option<Vec<&Listed>> {
+    fn with_dependencies(
+        &self,
+        name: &str,
+        wanted: impl Fn(&str) -> bool,
+    ) -> Option<Vec<&IndexEntry>> {
         let package = self.0.get(name)?;
         let dependencies = package.depends.iter().filter(|name| wanted(name));
         [Some(package)]
@@ -64,14 +70,14 @@ impl Index {
     }
 }
 
-fn parse_stanza(stanza: &str) -> Option<Listed> {
+fn parse_stanza(stanza: &str) -> Option<IndexEntry> {
     let field = |name: &str| {
         stanza
             .lines()
             .find_map(|line| line.strip_prefix(name)?.strip_prefix(": "))
     };
     let depends = field("Depends").unwrap_or_default().split(',');
-    Some(Listed {
+    Some(IndexEntry {
         name: field("Package")?.to_owned(),
         version: field("Version")?.to_owned(),
         sha256: field("SHA256")?.to_owned(),
@@ -81,8 +87,8 @@ fn parse_stanza(stanza: &str) -> Option<Listed> {
     })
 }
 
-/// The numbers in a release, which sort it as a version.
-pub(super) fn numbers(release: &str) -> Vec<u32> {
+/// Returns the numbers in a release, as a key that sorts releases by version.
+pub(super) fn version_numbers(release: &str) -> Vec<u32> {
     release
         .split(|c: char| !c.is_ascii_digit())
         .filter_map(|digits| digits.parse().ok())
@@ -135,7 +141,7 @@ mod tests {
 
     #[test]
     fn releases_sort_as_versions() {
-        assert!(numbers("7.2.9+deb13-amd64") < numbers("7.2.11+deb13-amd64"));
-        assert!(numbers("6.1.0-9-amd64") < numbers("6.1.0-50-amd64"));
+        assert!(version_numbers("7.2.9+deb13-amd64") < version_numbers("7.2.11+deb13-amd64"));
+        assert!(version_numbers("6.1.0-9-amd64") < version_numbers("6.1.0-50-amd64"));
     }
 }

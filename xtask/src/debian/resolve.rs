@@ -1,4 +1,4 @@
-//! From a series to the packages that the mirror serves today.
+//! Finds the mirror's latest release of a kernel series, and downloads its packages.
 
 use std::cmp::Reverse;
 use std::path::{Path, PathBuf};
@@ -7,8 +7,9 @@ use std::str::FromStr;
 use anyhow::{Context, Error, Result, bail};
 
 use super::apt::Apt;
-use super::index::{Index, Listed, numbers};
-use super::{KernelPackages, Package, SUITES};
+use super::index::{Index, IndexEntry, version_numbers};
+use super::packages::{KernelPackages, Package};
+use super::suites::SUITES;
 use crate::files;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -32,10 +33,10 @@ impl FromStr for Series {
 }
 
 impl Series {
-    fn holds(self, release: &str) -> bool {
+    fn includes(self, release: &str) -> bool {
         match self {
             Self::Newest => true,
-            Self::Numbered(series) => numbers(release).starts_with(&series),
+            Self::Numbered(series) => version_numbers(release).starts_with(&series),
         }
     }
 
@@ -43,10 +44,10 @@ impl Series {
         let stable = SUITES
             .iter()
             .find(|suite| suite.series.map(Self::Numbered) == Some(self));
-        let moving = SUITES.iter().filter(|suite| suite.series.is_none());
+        let rolling = SUITES.iter().filter(|suite| suite.series.is_none());
         match stable {
             Some(suite) => vec![suite.name],
-            None => moving.map(|suite| suite.name).collect(),
+            None => rolling.map(|suite| suite.name).collect(),
         }
     }
 }
@@ -57,7 +58,8 @@ struct Source {
     index: Index,
 }
 
-/// Downloads the last release that is served whole. The result's paths are relative to `folder`.
+/// Downloads the latest release whose packages are all available. The returned paths are relative
+/// to `folder`.
 pub(super) fn download(
     series: Series,
     arch: &str,
@@ -82,9 +84,13 @@ pub(super) fn download(
     let mut candidates = Vec::new();
     for source in &sources {
         let releases = source.index.releases(flavour);
-        candidates.extend(releases.filter(|r| series.holds(r)).map(|r| (source, r)));
+        candidates.extend(
+            releases
+                .filter(|release| series.includes(release))
+                .map(|release| (source, release)),
+        );
     }
-    candidates.sort_by_key(|(_, release)| Reverse(numbers(release)));
+    candidates.sort_by_key(|(_, release)| Reverse(version_numbers(release)));
 
     for (source, release) in candidates {
         eprintln!("xtask: downloading {release} from {}", source.suite);
@@ -108,7 +114,8 @@ pub(super) fn download(
 }
 
 impl Source {
-    /// The headers come now, as they may be gone by the time that the lab wants them.
+    /// Also downloads the headers, which the mirror may have dropped by the time the lab needs
+    /// them.
     fn download(&self, release: &str, flavour: &str, folder: &Path) -> Result<KernelPackages> {
         let image = self.index.image(release);
         let image = image.with_context(|| format!("a part of {release} is not listed"))?;
@@ -120,7 +127,7 @@ impl Source {
             .cloned()
             .collect();
         if flavour == "arm64" {
-            // The tools run on the host, so they are its own builds, with a cross compiler.
+            // The tools run on the host, so take their amd64 builds and a cross compiler.
             let kbuild = headers.extract_if(.., |package| package.name.contains("-kbuild-"));
             build_depends.retain(|name| name.contains("gcc-"));
             for name in &mut build_depends {
@@ -128,7 +135,7 @@ impl Source {
             }
             build_depends.extend(kbuild.map(|package| package.name.clone()));
         }
-        let fetch = |packages: &[&Listed]| -> Result<Vec<PathBuf>> {
+        let fetch = |packages: &[&IndexEntry]| -> Result<Vec<PathBuf>> {
             packages
                 .iter()
                 .map(|package| Ok(files::name(&self.apt.download(&package.name, folder)?)?.into()))
@@ -158,15 +165,15 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_series_is_not_a_prefix_of_another() {
+    fn series_6_1_does_not_include_6_12() {
         let series: Series = "6.1".parse().unwrap();
-        assert!(series.holds("6.1.0-50-amd64"));
-        assert!(!series.holds("6.12.117+deb13-amd64"));
+        assert!(series.includes("6.1.0-50-amd64"));
+        assert!(!series.includes("6.12.117+deb13-amd64"));
         assert_eq!(series.suites(), ["bookworm"]);
     }
 
     #[test]
-    fn other_words_are_refused() {
+    fn malformed_series_are_rejected() {
         for text in ["", "6", "6.1.0", "../6.1", "latest"] {
             assert!(text.parse::<Series>().is_err(), "{text}");
         }

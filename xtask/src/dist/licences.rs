@@ -1,4 +1,4 @@
-//! The licences of all that is linked into the binary.
+//! Collects the licences of everything that is linked into the binary.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
@@ -8,13 +8,13 @@ use anyhow::Result;
 use crate::process::{LONG, Run};
 use crate::{files, workspace};
 
-const HEAD: &str =
+const PREAMBLE: &str =
     "kcompat is under MIT or Apache-2.0, at your choice: see LICENSE-MIT and LICENSE-APACHE.
 The binary also holds the crates below and the GNU C Library, which is under LGPL-2.1-or-later, and
 type and symbol information from Debian's Linux packages, which are under GPL-2.0.
 README.md says what that asks of those who pass it on.\n";
 
-/// Each crate with its licence's name, and then each distinct text once.
+/// Returns the copyright file: each crate with its licence's name, then each distinct licence text.
 pub(super) fn text() -> Result<String> {
     let tree = workspace::cargo()
         .args([
@@ -30,7 +30,7 @@ pub(super) fn text() -> Result<String> {
         .lines()
         .filter_map(|line| line.split(" (").next())
         .collect();
-    let (mut text, mut users) = (format!("{HEAD}\n"), BTreeMap::<_, Vec<_>>::new());
+    let (mut text, mut crates_by_licence) = (format!("{PREAMBLE}\n"), BTreeMap::<_, Vec<_>>::new());
     for package in workspace::metadata()?
         .packages
         .iter()
@@ -50,7 +50,7 @@ pub(super) fn text() -> Result<String> {
                 .iter()
                 .any(|start| name.starts_with(start))
             {
-                users
+                crates_by_licence
                     .entry(files::read_text(&file)?)
                     .or_default()
                     .push(title.clone());
@@ -58,7 +58,7 @@ pub(super) fn text() -> Result<String> {
         }
     }
     for name in ["LGPL-2.1", "GPL-2"] {
-        users
+        crates_by_licence
             .entry(files::read_text(
                 &Path::new("/usr/share/common-licenses").join(name),
             )?)
@@ -66,7 +66,7 @@ pub(super) fn text() -> Result<String> {
             .push(name.to_owned());
     }
     text.extend(
-        users
+        crates_by_licence
             .iter()
             .map(|(licence, names)| format!("\n==== {}\n\n{licence}", names.join(", "))),
     );

@@ -1,4 +1,4 @@
-//! The packages: a tarball and a `.deb`, of the same files.
+//! Builds the release packages: a tarball and a `.deb` with the same files.
 
 mod licences;
 
@@ -20,7 +20,7 @@ const COMPLETIONS: [(&str, &str); 3] = [
     ("zsh", "share/zsh/vendor-completions/_kcompat"),
 ];
 
-/// Builds the binary that is shipped, which needs no library.
+/// Builds the statically linked release binary.
 pub fn binary() -> Result<PathBuf> {
     eprintln!("xtask: building kcompat for release");
     let mut cargo = workspace::cargo();
@@ -35,7 +35,7 @@ pub fn binary() -> Result<PathBuf> {
     workspace::build_with(&mut cargo, &["-Ctarget-feature=+crt-static"])
 }
 
-/// Packs `binary` into `folder`, and gives the tarball and the `.deb`.
+/// Packs `binary` into `folder`, and returns the paths of the tarball and the `.deb`.
 pub fn pack(binary: &Path, folder: &Path) -> Result<[PathBuf; 2]> {
     system::require(&["dpkg", "gzip", "tar"])?;
     let arch = Command::new("dpkg")
@@ -50,7 +50,7 @@ pub fn pack(binary: &Path, folder: &Path) -> Result<[PathBuf; 2]> {
          It compares kernel types across versions, says offline whether an eBPF program\n \
          works on a kernel, and records who reads RDMA and perf counters.\n"
     );
-    put(&root.join("DEBIAN/control"), control)?;
+    install(&root.join("DEBIAN/control"), control)?;
     Command::new("chmod")
         .args(["-R", "u=rwX,go=rX"])
         .arg(&root)
@@ -84,14 +84,14 @@ pub fn pack(binary: &Path, folder: &Path) -> Result<[PathBuf; 2]> {
     Ok([tarball, deb])
 }
 
-fn put(path: &Path, contents: impl AsRef<[u8]>) -> Result<()> {
+fn install(path: &Path, contents: impl AsRef<[u8]>) -> Result<()> {
     files::create_dir(path.parent().context("no folder")?)?;
     files::write(path, contents)
 }
 
 fn stage(binary: &Path, prefix: &Path) -> Result<()> {
     let (source, doc) = (workspace::root(), prefix.join("share/doc/kcompat"));
-    let copy = |from: &Path, to: &Path| put(to, files::read(from)?);
+    let copy = |from: &Path, to: &Path| install(to, files::read(from)?);
     copy(binary, &prefix.join("bin/kcompat"))?;
     fs::set_permissions(prefix.join("bin/kcompat"), Permissions::from_mode(0o755))?;
     copy(
@@ -103,7 +103,7 @@ fn stage(binary: &Path, prefix: &Path) -> Result<()> {
         &prefix.join("share/kcompat/alerts.yml"),
     )?;
     for (shell, path) in COMPLETIONS {
-        put(
+        install(
             &prefix.join(path),
             Command::new(binary)
                 .args(["completions", shell])
@@ -130,5 +130,5 @@ fn stage(binary: &Path, prefix: &Path) -> Result<()> {
     for file in files::walk(&source.join("docs"))?.iter().chain(&texts) {
         copy(file, &doc.join(file.strip_prefix(source)?))?;
     }
-    put(&doc.join("copyright"), licences::text()?)
+    install(&doc.join("copyright"), licences::text()?)
 }

@@ -1,4 +1,4 @@
-//! Running cargo on the eBPF program, so that where it is built leaves no trace.
+//! Builds the eBPF programs reproducibly: the objects do not depend on the build machine's paths.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -33,11 +33,11 @@ impl Compiler {
         })
     }
 
-    /// The object for kernels of one architecture, by rustc's name for it.
+    /// Builds the object for kernels of `arch`, which is rustc's name for an architecture.
     pub(super) fn object(&self, arch: &str) -> Result<Vec<u8>> {
         let linked = self.link(self.cargo("build", arch)?.args(PROBE))?;
 
-        // The linker makes .BTF and .BTF.ext from the DWARF, which has no further use.
+        // The linker has derived .BTF and .BTF.ext from the DWARF, so the DWARF can be stripped.
         let scratch = cache::scratch()?;
         let stripped = scratch.path().join("object");
         toolchain::objcopy()
@@ -47,7 +47,7 @@ impl Compiler {
         files::read(&stripped)
     }
 
-    /// Runs a build of one binary, and gives its path.
+    /// Runs a build of one binary with bpf-linker, and returns the binary's path.
     pub(super) fn link(&self, build: &mut Command) -> Result<PathBuf> {
         workspace::build(build.env(
             "CARGO_TARGET_BPFEL_UNKNOWN_NONE_LINKER",
@@ -62,13 +62,13 @@ impl Compiler {
             .run(LONG)
     }
 
-    /// The folders that differ from one builder to the next, each with its name in the object.
-    fn builder_paths(&self) -> Vec<(&Path, &'static str)> {
+    /// Returns the machine-specific folders, each with the name that replaces it in the object.
+    fn remapped_paths(&self) -> Vec<(&Path, &'static str)> {
         let registries: BTreeSet<_> = (self.metadata.packages.iter())
             .filter(|package| package.source.is_some())
             .filter_map(|package| package.folder().parent())
             .collect();
-        // Where one holds another, rustc takes the last that matches.
+        // Nested folders come later, because rustc applies the last prefix that matches.
         let mut paths = vec![(workspace::root(), "kcompat")];
         paths.push((&self.metadata.target_directory, "target"));
         paths.extend(registries.into_iter().map(|folder| (folder, "crates")));
@@ -79,10 +79,10 @@ impl Compiler {
     pub(super) fn cargo(&self, subcommand: &str, arch: &str) -> Result<Command> {
         let mut flags = vec![
             "-Clink-arg=--btf".to_owned(),
-            // v3 would bring atomic fetch instructions, which 5.10 refuses.
+            // v3 would emit atomic fetch instructions, which Linux 5.10 rejects.
             "-Ctarget-cpu=v2".to_owned(),
         ];
-        for (folder, name) in self.builder_paths() {
+        for (folder, name) in self.remapped_paths() {
             flags.push(format!("--remap-path-prefix={}={name}", folder.display()));
         }
 

@@ -1,4 +1,4 @@
-//! The eBPF objects that are committed in `probe-ebpf/objects` and `probe-user/tests/programs`.
+//! Builds and checks the committed objects in `probe-ebpf/objects` and `probe-user/tests/programs`.
 
 mod compile;
 mod samples;
@@ -12,9 +12,6 @@ use anyhow::{Result, ensure};
 use self::compile::Compiler;
 pub use self::samples::samples;
 use crate::{files, system, workspace};
-
-/// The system packages that linking the program needs.
-pub const PACKAGES: &[&str] = &["llvm-22-dev", "libpolly-22-dev"];
 
 const OBJECTS: &str = "probe-ebpf/objects";
 
@@ -33,7 +30,7 @@ pub fn build() -> Result<()> {
     Ok(())
 }
 
-/// Fails if the objects in the checkout are not what its source builds.
+/// Fails if the committed objects are out of date with their source.
 pub fn check() -> Result<()> {
     test_objects::check()?;
     let stale: Vec<_> = changed_objects()?
@@ -59,7 +56,7 @@ pub(crate) fn clippy() -> Result<()> {
 }
 
 fn changed_objects() -> Result<Vec<(&'static str, Vec<u8>)>> {
-    system::require(PACKAGES)?;
+    system::require(toolchain::PACKAGES)?;
     let compiler = Compiler::new()?;
     let mut changed = Vec::new();
     for (name, arch) in ARCHES {

@@ -1,4 +1,4 @@
-//! The aya programs in `xtask/programs/aya`.
+//! Builds the aya sample programs in `xtask/programs/aya`.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -6,16 +6,16 @@ use std::process::Command;
 use anyhow::Result;
 
 use super::compile::Compiler;
-use super::{test_objects, toolchain};
+use super::toolchain;
 use crate::process::{LONG, Run, SHORT};
-use crate::{cache, files, system, workspace};
+use crate::{cache, files, programs, system, workspace};
 
-/// The series whose layouts are compiled in.
+/// The kernel series whose struct layouts are compiled into the samples.
 const SERIES: &str = "6.1";
 
 const OLD_CLANG: &str = "/usr/lib/llvm-14/lib";
 
-/// Makes bindings of a bundled kernel with bpftool and bindgen, as aya-tool does.
+/// Generates Rust bindings for a bundled kernel with bpftool and bindgen, as aya-tool does.
 fn bindings() -> Result<PathBuf> {
     system::require(&["bindgen", "bpftool", "libclang1", "zstd"])?;
     let fixture = workspace::fixture(SERIES)?;
@@ -49,7 +49,7 @@ fn bindings() -> Result<PathBuf> {
                 "--",
                 "-DBPF_NO_PRESERVE_ACCESS_INDEX",
             ])
-            // Debian 12's bindgen cannot read what a newer libclang gives it.
+            // Debian 12's bindgen does not work with a newer libclang.
             .envs(
                 Path::new(OLD_CLANG)
                     .exists()
@@ -70,14 +70,15 @@ fn cargo(compiler: &Compiler, subcommand: &str) -> Result<Command> {
     Ok(cargo)
 }
 
-/// The folder with `fixed-layout` and `read-format`, and with `stripped`, which is the first less its types.
+/// Returns the folder with the objects `fixed-layout`, `read-format` and `stripped`, which is
+/// `fixed-layout` without DWARF or BTF.
 pub fn samples() -> Result<PathBuf> {
-    test_objects::folder("aya")
+    programs::objects("aya")
 }
 
 /// Builds the files of [`samples`] into `folder`.
 pub(super) fn compile(folder: &Path) -> Result<()> {
-    system::require(super::PACKAGES)?;
+    system::require(toolchain::PACKAGES)?;
     let compiler = Compiler::new()?;
     for name in ["fixed-layout", "read-format"] {
         let linked = compiler.link(cargo(&compiler, "build")?.args(["--bin", name]))?;

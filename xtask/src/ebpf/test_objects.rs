@@ -9,15 +9,13 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 
 use super::samples;
-use crate::{cache, files, programs, workspace};
-
-const FOLDER: &str = "probe-user/tests/programs";
-const REBUILD: &str = "run `cargo xtask build-ebpf` and commit the result";
+use crate::programs::{self, OBJECTS, REBUILD_HINT};
+use crate::{cache, files, workspace};
 
 /// The programs that tests also need in big-endian form.
 const BIG_ENDIAN: [&str; 2] = ["branches.bpf.c", "relocations.bpf.c"];
 
-/// A folder of objects, and what they are built from.
+/// A folder of objects, with their sources.
 struct ObjectSet {
     folder: PathBuf,
     sources: Vec<PathBuf>,
@@ -26,7 +24,7 @@ struct ObjectSet {
 
 impl ObjectSet {
     fn all() -> Result<[Self; 3]> {
-        let root = workspace::root().join(FOLDER);
+        let root = workspace::root().join(OBJECTS);
         let mut big_endian = programs::c_sources()?;
         big_endian.retain(|file| {
             files::has_extension(file, "h") || BIG_ENDIAN.iter().any(|name| file.ends_with(name))
@@ -84,29 +82,22 @@ impl ObjectSet {
     }
 }
 
-/// The folder `bpfel`, `bpfeb` or `aya`.
-pub(crate) fn folder(name: &str) -> Result<PathBuf> {
-    let folder = workspace::root().join(FOLDER).join(name);
-    ensure!(folder.is_dir(), "{FOLDER}/{name} is missing; {REBUILD}");
-    Ok(folder)
-}
-
 /// Rebuilds each folder that is stale or missing.
 pub(super) fn build() -> Result<()> {
     for set in ObjectSet::all()? {
         if !set.is_fresh()? {
-            eprintln!("xtask: building {FOLDER}/{}", files::name(&set.folder)?);
+            eprintln!("xtask: building {OBJECTS}/{}", files::name(&set.folder)?);
             set.rebuild()?;
         }
     }
     Ok(())
 }
 
-/// Fails if a source or an object has changed since the last build. It runs no other program.
+/// Fails if a source or an object has changed since the last build. It needs no compiler.
 pub fn check() -> Result<()> {
     for set in ObjectSet::all()? {
         let name = files::name(&set.folder)?;
-        ensure!(set.is_fresh()?, "{FOLDER}/{name} is stale; {REBUILD}");
+        ensure!(set.is_fresh()?, "{OBJECTS}/{name} is stale; {REBUILD_HINT}");
     }
     Ok(())
 }

@@ -11,15 +11,18 @@ use anyhow::{Context, Result, ensure};
 use crate::process::{LONG, Run, SHORT};
 use crate::{cache, system, workspace};
 
-/// Another compiler gives other bytes. The pin is here, and not in a `rust-toolchain.toml`,
-/// because everything else builds with any stable Rust.
+/// The system packages that linking the program needs.
+pub(crate) const PACKAGES: &[&str] = &["llvm-22-dev", "libpolly-22-dev"];
+
+/// Pinned, because the objects' bytes depend on the compiler. The pin is not in a
+/// `rust-toolchain.toml`, because everything else builds with any stable Rust.
 const RUST_VERSION: &str = "1.95.0";
 const LINKER_VERSION: &str = "0.13.0";
 const LLVM_FEATURE: &str = "llvm-22";
 const LLVM_BIN: &str = "/usr/lib/llvm-22/bin";
 
-/// rustup can stall for good on a machine that cannot reach its server.
-const RUST_SRC_LIMIT: Duration = Duration::from_secs(90);
+/// rustup can hang forever on a machine that cannot reach its server.
+const RUST_SRC_TIMEOUT: Duration = Duration::from_secs(90);
 
 pub(crate) struct Toolchain {
     pub(super) sysroot: PathBuf,
@@ -35,7 +38,7 @@ impl Toolchain {
         Ok(Self { sysroot, library })
     }
 
-    /// The pinned cargo, which finds the pinned rustc and clippy.
+    /// Returns the pinned cargo, set up to find the pinned rustc and clippy.
     pub(super) fn cargo(&self) -> Result<Command> {
         let bin = self.sysroot.join("bin");
         let mut command = workspace::cargo_at(bin.join("cargo"));
@@ -45,7 +48,7 @@ impl Toolchain {
         Ok(command)
     }
 
-    /// As [`Self::cargo`], ready for `-Zbuild-std`.
+    /// Like [`Self::cargo`], but set up for `-Zbuild-std`.
     pub(crate) fn cargo_with_source(&self) -> Result<Command> {
         let mut command = self.cargo()?;
         command
@@ -55,12 +58,12 @@ impl Toolchain {
         Ok(command)
     }
 
-    /// bpf-linker, which is built into the cache on first use.
+    /// Returns the path of bpf-linker, which is built into the cache on first use.
     pub(super) fn linker(&self) -> Result<PathBuf> {
         let name = format!("tools/bpf-linker-{LINKER_VERSION}-{LLVM_FEATURE}");
         let folder = cache::entry(&name, |folder| {
             eprintln!("xtask: building bpf-linker {LINKER_VERSION}, which takes a few minutes");
-            // The debug profile builds sooner, and LLVM does the linker's work either way.
+            // The debug profile builds faster and links no slower, since LLVM does the work.
             self.cargo()?
                 .args(["install", "bpf-linker", "--version", LINKER_VERSION])
                 .args(["--locked", "--debug", "--no-default-features"])
@@ -117,13 +120,13 @@ fn install_pinned_rust() -> Result<()> {
 }
 
 fn library(sysroot: &Path) -> Result<PathBuf> {
-    const IN_PREFIX: &str = "lib/rustlib/src/rust/library";
-    let from_rustup = sysroot.join(IN_PREFIX);
+    const LIBRARY_PATH: &str = "lib/rustlib/src/rust/library";
+    let from_rustup = sysroot.join(LIBRARY_PATH);
     let conda_entry = format!("tools/rust-src-{RUST_VERSION}");
     let from_conda = cache::root()?
         .join(&conda_entry)
         .join("env")
-        .join(IN_PREFIX);
+        .join(LIBRARY_PATH);
 
     let _lock = cache::lock("rustup")?;
     if let Some(found) = [&from_rustup, &from_conda].into_iter().find(|f| f.is_dir()) {
@@ -134,7 +137,7 @@ fn library(sysroot: &Path) -> Result<PathBuf> {
     let added = Command::new("rustup")
         .args(["component", "add", "rust-src"])
         .env("RUSTUP_TOOLCHAIN", sysroot.file_name().unwrap_or_default())
-        .capture(RUST_SRC_LIMIT);
+        .capture(RUST_SRC_TIMEOUT);
     let failure = match added {
         Ok(_) => return Ok(from_rustup),
         Err(failure) => failure,
@@ -153,8 +156,8 @@ fn library(sysroot: &Path) -> Result<PathBuf> {
             .arg(folder.join("env"))
             .arg(format!("rust-src={RUST_VERSION}"))
             .capture(SHORT)?;
-        let has_source = folder.join("env").join(IN_PREFIX).is_dir();
-        ensure!(has_source, "conda-forge's rust-src has no {IN_PREFIX}");
+        let has_source = folder.join("env").join(LIBRARY_PATH).is_dir();
+        ensure!(has_source, "conda-forge's rust-src has no {LIBRARY_PATH}");
         Ok(())
     })?;
     Ok(from_conda)

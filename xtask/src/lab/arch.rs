@@ -8,7 +8,22 @@ use crate::debian::{self, KernelPackages};
 use crate::ebpf::toolchain::Toolchain;
 use crate::{cache, system, workspace};
 
-/// What a guest of another architecture runs in place of the host's programs.
+/// The system packages that the lab needs.
+pub const PACKAGES: &[&str] = &[
+    "busybox-static",
+    "debian-archive-keyring",
+    "gcc",
+    "infiniband-diags",
+    "iproute2",
+    "kmod",
+    "libc6-dev",
+    "linux-perf",
+    "make",
+    "patchelf",
+    "qemu-system-x86",
+    "xz-utils",
+];
+/// The packages that replace the host's programs in a guest of another architecture.
 const GUEST_PACKAGES: &[&str] = &[
     "bash",
     "binutils",
@@ -45,7 +60,7 @@ impl Arch {
         }
     }
 
-    /// Debian's name for it, which is also that of its stock flavour.
+    /// Returns Debian's name for the architecture, which is also the name of its stock flavour.
     pub(super) fn name(self) -> &'static str {
         match self {
             Self::Amd64 => "amd64",
@@ -53,7 +68,7 @@ impl Arch {
         }
     }
 
-    /// What the names of its compiler and binutils begin with.
+    /// Returns the prefix of the cross compiler and binutils.
     pub(super) fn tool_prefix(self) -> &'static str {
         match self {
             Self::Amd64 => "",
@@ -61,9 +76,9 @@ impl Arch {
         }
     }
 
-    /// Installs the host's packages that its guests need.
+    /// Installs the host packages that guests of this architecture need.
     pub(super) fn require_packages(self) -> Result<()> {
-        let more: &[&str] = match self {
+        let extra: &[&str] = match self {
             Self::Amd64 => &[],
             Self::Arm64 => &[
                 "gcc-aarch64-linux-gnu",
@@ -71,11 +86,12 @@ impl Arch {
                 "qemu-system-arm",
             ],
         };
-        system::require(&[super::PACKAGES, more].concat())
+        system::require(&[PACKAGES, extra].concat())
     }
 
-    /// The programs of the kernel's own suite, unless the host's will do.
-    pub(super) fn system(self, kernel: &KernelPackages) -> Result<Option<PathBuf>> {
+    /// Returns a root file system from the kernel's suite, or `None` if the guest can run the
+    /// host's programs.
+    pub(super) fn userland(self, kernel: &KernelPackages) -> Result<Option<PathBuf>> {
         if self == Self::Amd64 {
             return Ok(None);
         }
@@ -84,19 +100,20 @@ impl Arch {
             eprintln!("xtask: downloading programs for {} guests", self.name());
             let packages = cache::scratch()?;
             let names: Vec<_> = GUEST_PACKAGES.iter().map(|&name| name.to_owned()).collect();
-            let files = debian::closure(kernel, self.name(), &names, packages.path())?;
+            let files =
+                debian::download_with_dependencies(kernel, self.name(), &names, packages.path())?;
             debian::unpack(&files, folder)
         })?;
         Ok(Some(folder))
     }
 
-    /// Builds `kcompat` for it.
+    /// Builds `kcompat` for this architecture.
     pub(super) fn build_kcompat(self) -> Result<PathBuf> {
         if self == Self::Amd64 {
             return workspace::build_kcompat();
         }
         eprintln!("xtask: building kcompat for {}", self.name());
-        // With the standard library from its source, which the eBPF build needs anyway.
+        // Builds the standard library from source, which the eBPF build has already installed.
         let mut cargo = Toolchain::find()?.cargo_with_source()?;
         cargo
             .args(["build", "--package", "kcompat", "--bin", "kcompat"])

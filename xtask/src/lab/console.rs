@@ -1,11 +1,11 @@
-//! Judging a guest by its console.
+//! Reads kernel failures and the script's exit status from a guest's console log.
 
 use anyhow::{Context, Result, bail};
 
-/// What `guest/run-job` logs before the script's exit status.
-const VERDICT: &str = "kcompat-lab: exit status ";
+/// The prefix with which `guest/run-job` logs the script's exit status.
+const EXIT_STATUS_PREFIX: &str = "kcompat-lab: exit status ";
 
-/// How the kernel's reports of its own failures begin.
+/// The prefixes of the kernel's panic, oops and warning messages.
 const SPLATS: &[&str] = &[
     "Kernel panic",
     "Oops",
@@ -16,7 +16,7 @@ const SPLATS: &[&str] = &[
     "general protection fault",
 ];
 
-/// Fails if the kernel reported a failure of its own.
+/// Fails if the kernel logged a panic, an oops or a warning.
 pub(super) fn check_health(console: &str) -> Result<()> {
     let is_splat = |message: &&str| SPLATS.iter().any(|splat| message.starts_with(splat));
     match messages(console).find(is_splat) {
@@ -25,19 +25,19 @@ pub(super) fn check_health(console: &str) -> Result<()> {
     }
 }
 
-/// The exit status of the script, if the guest gave exactly one.
-pub(super) fn verdict(console: &str) -> Result<i32> {
-    let verdicts: Vec<_> = messages(console)
-        .filter_map(|message| message.strip_prefix(VERDICT))
+/// Returns the script's exit status. Fails unless the guest logged exactly one.
+pub(super) fn exit_status(console: &str) -> Result<i32> {
+    let statuses: Vec<_> = messages(console)
+        .filter_map(|message| message.strip_prefix(EXIT_STATUS_PREFIX))
         .collect();
-    match verdicts[..] {
-        [] => bail!("it stopped without a verdict"),
-        [status] => status.parse().ok().context("its verdict is garbled"),
-        _ => bail!("it gave {} verdicts", verdicts.len()),
+    match statuses[..] {
+        [] => bail!("it stopped without an exit status"),
+        [status] => status.parse().ok().context("its exit status is garbled"),
+        _ => bail!("it logged {} exit statuses", statuses.len()),
     }
 }
 
-/// The console's lines, less the time that the kernel puts before each.
+/// Returns the console's lines without their timestamps.
 fn messages(console: &str) -> impl Iterator<Item = &str> {
     console.lines().map(|line| {
         let message = line.split_once("] ").map_or(line, |(_, message)| message);
@@ -50,16 +50,16 @@ mod tests {
     use super::*;
 
     #[test]
-    fn one_whole_verdict_counts() {
+    fn exactly_one_valid_exit_status_is_required() {
         let line = "[    7.012345] kcompat-lab: exit status 3\r\n";
-        assert_eq!(verdict(line).unwrap(), 3);
-        assert!(verdict("").is_err());
-        assert!(verdict(&line.repeat(2)).is_err());
-        assert!(verdict(&line.replace("3\r", "x")).is_err());
+        assert_eq!(exit_status(line).unwrap(), 3);
+        assert!(exit_status("").is_err());
+        assert!(exit_status(&line.repeat(2)).is_err());
+        assert!(exit_status(&line.replace("3\r", "x")).is_err());
     }
 
     #[test]
-    fn splats_are_told_from_advice() {
+    fn splats_fail_but_a_mitigation_notice_does_not() {
         for splat in [
             "[    9.1] BUG: kernel NULL pointer dereference, address: 0000000000000000",
             "[    9.1] Oops: 0002 [#1] PREEMPT SMP NOPTI",
@@ -67,7 +67,7 @@ mod tests {
         ] {
             assert!(check_health(splat).is_err(), "{splat}");
         }
-        let advice = "[    0.1] RETBleed: WARNING: Spectre v2 mitigation leaves CPU vulnerable";
-        assert!(check_health(advice).is_ok());
+        let notice = "[    0.1] RETBleed: WARNING: Spectre v2 mitigation leaves CPU vulnerable";
+        assert!(check_health(notice).is_ok());
     }
 }

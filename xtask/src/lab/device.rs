@@ -1,21 +1,21 @@
-//! Building the test device's module for one kernel.
+//! Builds the test device's module for one kernel.
 
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
 use super::arch::Arch;
-use super::source;
 use super::toolchain::Toolchain;
 use crate::debian::KernelPackages;
 use crate::process::{Run, SHORT};
+use crate::workspace::guest_source;
 use crate::{cache, files};
 
 pub(super) const MODULE: &str = "kctest.ko";
 
 /// Builds the module. `kernel_folder` has the BTF that the module's own BTF extends.
 pub(super) fn build(kernel: &KernelPackages, arch: Arch, kernel_folder: &Path) -> Result<PathBuf> {
-    let sources = files::list(&source("device"))?;
+    let sources = files::list(&guest_source("device"))?;
     let name = format!("devices/{}-{}", kernel.release, cache::key(&sources)?);
     let folder = cache::entry(&name, |folder| {
         eprintln!("xtask: building the test device for {}", kernel.release);

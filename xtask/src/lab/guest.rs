@@ -1,4 +1,4 @@
-//! What to boot, and how.
+//! `Guest`, the builder that configures a virtual machine and runs scripts in it.
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -9,8 +9,9 @@ use super::arch::Arch;
 use super::image::Image;
 use super::job::{Job, Outcome};
 use super::qemu::Machine;
-use super::{device, reader, source};
+use super::{device, reader};
 use crate::debian::{self, KernelPackages};
+use crate::workspace::guest_source;
 use crate::{cache, files};
 
 /// A kernel and the settings to boot it with. Each run is a fresh boot.
@@ -24,7 +25,8 @@ pub struct Guest {
 }
 
 impl Guest {
-    /// Debian's kernel of a series such as `6.12`, `newest` or `6.12-arm64`, downloaded on first use.
+    /// Creates a guest with Debian's kernel of a series, such as `6.12`, `newest` or `6.12-arm64`.
+    /// The kernel is downloaded on first use.
     pub fn new(series: &str) -> Result<Self> {
         let (series, arch) = Arch::split(series);
         arch.require_packages()?;
@@ -38,12 +40,12 @@ impl Guest {
         })
     }
 
-    /// What `uname -r` prints in the guest.
+    /// Returns the kernel release, as `uname -r` prints it in the guest.
     pub fn release(&self) -> &str {
         &self.kernel.release
     }
 
-    /// How long a run may take, its boot included. The default is five minutes.
+    /// Sets the time limit of a run, including its boot. The default is five minutes.
     pub fn time_limit(mut self, limit: Duration) -> Self {
         self.machine.time_limit = limit;
         self
@@ -67,7 +69,7 @@ impl Guest {
         self
     }
 
-    /// How many processors the guest has. The default is two.
+    /// Sets the number of CPUs. The default is two.
     pub fn cpus(mut self, count: u32) -> Self {
         self.machine.cpus = count;
         self
@@ -81,27 +83,27 @@ impl Guest {
 
     /// Boots, and runs a bash script as root in the current folder.
     ///
-    /// A script that fails is an [`Outcome`] with its status. A guest that panics, logs a bug or
-    /// a warning, runs out of time or does not give exactly one verdict is an error.
+    /// A script that fails still returns an [`Outcome`], with its status. It is an error if the
+    /// guest panics, logs a bug or a warning, times out, or does not log exactly one exit status.
     pub fn run(&self, script: &str) -> Result<Outcome> {
         self.job(script)?.run(&self.machine)
     }
 
-    /// As [`run`](Self::run), and passes the script's output on to ours as it comes.
+    /// Like [`run`](Self::run), but also forwards the script's output as it is written.
     pub fn stream(&self, script: &str) -> Result<Outcome> {
         self.job(script)?.echo().run(&self.machine)
     }
 
-    /// Builds all that a run needs, which the first run otherwise does.
+    /// Builds everything that a run needs, which the first run would otherwise do.
     pub fn prepare(&self) -> Result<()> {
         self.job("").map(drop)
     }
 
-    /// The folder `debian-RELEASE` that `save-kernel` makes of this kernel, with the stock RDMA
-    /// modules loaded and without the test device. Only the first call boots.
+    /// Returns the kernel folder `debian-RELEASE` that `save-kernel` writes, with the stock RDMA
+    /// modules loaded and without the test device. Only the first call boots a guest.
     pub fn kernel_folder(&self) -> Result<PathBuf> {
         let release = self.release();
-        let key = cache::key(&[source("bin/save-kernel")])?;
+        let key = cache::key(&[guest_source("bin/save-kernel")])?;
         cache::entry(&format!("kernels/{key}/debian-{release}"), |folder| {
             eprintln!("xtask: booting {release} to save its BTF and symbols");
             // The caller's settings must not leak into a folder that everyone shares.

@@ -1,4 +1,4 @@
-//! A kernel's packages, made bootable.
+//! Turns a kernel's packages into a bootable kernel and initrd.
 
 use std::fs::File;
 use std::path::{Path, PathBuf};
@@ -7,14 +7,14 @@ use std::process::Command;
 use anyhow::Result;
 
 use super::arch::Arch;
-use super::source;
 use crate::debian::{self, KernelPackages};
 use crate::process::{Run, SHORT};
+use crate::workspace::guest_source;
 use crate::{cache, files, system};
 
 const BUSYBOX: &str = "/bin/busybox";
 
-/// What the guest needs to mount the host's files.
+/// The modules that the guest needs to mount the host's files.
 const BOOT_MODULES: [&str; 4] = ["virtio_pci", "9pnet_virtio", "9p", "overlay"];
 
 #[derive(Clone, Debug)]
@@ -24,17 +24,18 @@ pub(super) struct Image {
     pub(super) root: PathBuf,
     pub(super) initrd: PathBuf,
     pub(super) arch: Arch,
-    /// The files to lay over the host's, for a guest that cannot run those.
-    pub(super) system: Option<PathBuf>,
+    /// The files overlaid on the host's, if the guest cannot run the host's programs.
+    pub(super) userland: Option<PathBuf>,
 }
 
 impl Image {
     pub(super) fn prepare(kernel: &KernelPackages, arch: Arch) -> Result<Self> {
         let release = &kernel.release;
         let root = cache::entry(&format!("images/{release}"), |root| unpack(kernel, root))?;
-        let system = arch.system(kernel)?;
-        let busybox = (system.as_ref()).map_or(BUSYBOX.into(), |root| root.join("usr/bin/busybox"));
-        let key = cache::key(&[source("init")])?;
+        let userland = arch.userland(kernel)?;
+        let busybox =
+            (userland.as_ref()).map_or(BUSYBOX.into(), |root| root.join("usr/bin/busybox"));
+        let key = cache::key(&[guest_source("init")])?;
         let initrd = cache::entry(&format!("initrds/{release}-{key}"), |folder| {
             pack_initrd(&root, release, &busybox, &folder.join("initrd"))
         })?;
@@ -43,7 +44,7 @@ impl Image {
             root,
             initrd: initrd.join("initrd"),
             arch,
-            system,
+            userland,
         })
     }
 }
@@ -81,7 +82,7 @@ fn unpack(kernel: &KernelPackages, root: &Path) -> Result<()> {
 fn pack_initrd(root: &Path, release: &str, busybox: &Path, initrd: &Path) -> Result<()> {
     let scratch = cache::scratch()?;
     let tree = scratch.path();
-    files::copy(&source("init"), &tree.join("init"))?;
+    files::copy(&guest_source("init"), &tree.join("init"))?;
     files::copy(busybox, &tree.join("busybox"))?;
     for (position, module) in boot_modules(root, release)?.iter().enumerate() {
         // init loads them in the order of their names.
@@ -98,7 +99,7 @@ fn pack_initrd(root: &Path, release: &str, busybox: &Path, initrd: &Path) -> Res
         .run(SHORT)
 }
 
-/// The files of `BOOT_MODULES`, each after those that it needs. Built-in ones have none.
+/// Returns the files of `BOOT_MODULES` in dependency order. Built-in modules have no file.
 fn boot_modules(root: &Path, release: &str) -> Result<Vec<PathBuf>> {
     let steps = Command::new(system::program("modprobe")?)
         .args(["--show-depends", "--all", "--config", "/dev/null"])

@@ -1,4 +1,4 @@
-//! One boot, and the folder through which the host and `guest/run-job` talk.
+//! One boot of a guest, and the folder that the host shares with `guest/run-job`.
 
 use std::fs::File;
 use std::io::{self, Write};
@@ -11,22 +11,23 @@ use tempfile::TempDir;
 
 use super::image::Image;
 use super::qemu::Machine;
-use super::{console, device, source};
+use super::{console, device};
 use crate::process::{Running, tail};
+use crate::workspace::guest_source;
 use crate::{cache, files};
 
-/// What a script did in a guest that stayed healthy.
+/// The result of a script, in a guest whose kernel logged no failure.
 #[derive(Debug)]
 pub struct Outcome {
-    /// The script's exit status; 128 and the signal's number if a signal ended it.
+    /// The script's exit status, or 128 plus the number of the signal that killed it.
     pub status: i32,
     /// Its standard output.
     pub stdout: String,
     /// Its standard error.
     pub stderr: String,
-    /// The kernel's console, from the level of warnings up.
+    /// The kernel's console log: warnings and worse.
     pub console: String,
-    /// A folder with what the script wrote in `$OUT`. It goes away with this value.
+    /// The folder with the files that the script wrote to `$OUT`. It is removed on drop.
     pub out: PathBuf,
     _folder: TempDir,
 }
@@ -53,8 +54,8 @@ impl<'a> Job<'a> {
         // The guest sees the host's files at the host's paths, so links are enough.
         files::symlink(&env::current_dir()?, &job.path("cwd"))?;
         files::symlink(&image.root, &job.path("kernel"))?;
-        files::symlink(&source("run-job"), &job.path("run-job"))?;
-        for program in files::list(&source("bin"))? {
+        files::symlink(&guest_source("run-job"), &job.path("run-job"))?;
+        for program in files::list(&guest_source("bin"))? {
             job.add_program(&program)?;
         }
         Ok(job)
@@ -73,7 +74,7 @@ impl<'a> Job<'a> {
         files::symlink(module, &self.path(device::MODULE))
     }
 
-    /// Passes the script's output on to ours as it comes.
+    /// Forwards the script's stdout and stderr as they are written.
     pub(super) fn echo(mut self) -> Self {
         self.echo = true;
         self
@@ -85,15 +86,15 @@ impl<'a> Job<'a> {
         let stdout = files::read_text(&self.path("stdout"))?;
         let stderr = files::read_text(&self.path("stderr"))?;
 
-        let verdict = console::check_health(&console).and_then(|()| match qemu_status {
+        let exit_status = console::check_health(&console).and_then(|()| match qemu_status {
             None => bail!("it did not finish in {:?}", machine.time_limit),
-            Some(status) if status.success() => console::verdict(&console),
+            Some(status) if status.success() => console::exit_status(&console),
             Some(status) => {
                 let log = files::read_text(&self.path("qemu.log"))?;
                 bail!("QEMU ended with {status}\n{}", tail(&log))
             }
         });
-        let status = verdict.map_err(|cause| {
+        let status = exit_status.map_err(|cause| {
             let mut report = format!("the {} guest failed: {cause}", self.image.release);
             if !self.echo && !stderr.is_empty() {
                 report += &format!("\nits standard error ends:\n{}", tail(&stderr));
@@ -110,7 +111,7 @@ impl<'a> Job<'a> {
         })
     }
 
-    /// Runs QEMU to its end. `None` means that the time ran out.
+    /// Runs QEMU until it exits. Returns `None` on a timeout.
     fn boot(&self, machine: &Machine) -> Result<Option<ExitStatus>> {
         let log = File::create(self.path("qemu.log"))?;
         let mut qemu = machine.command(self.image, self.folder.path(), &self.path("console"))?;

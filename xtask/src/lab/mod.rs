@@ -16,35 +16,18 @@ mod qemu;
 mod reader;
 mod toolchain;
 
-use std::path::PathBuf;
 use std::{panic, thread};
 
 use anyhow::Result;
 
+pub use self::arch::PACKAGES;
 pub use self::guest::Guest;
 pub use self::job::Outcome;
-use crate::workspace;
-
-/// The system packages that the lab needs.
-pub const PACKAGES: &[&str] = &[
-    "busybox-static",
-    "debian-archive-keyring",
-    "gcc",
-    "infiniband-diags",
-    "iproute2",
-    "kmod",
-    "libc6-dev",
-    "linux-perf",
-    "make",
-    "patchelf",
-    "qemu-system-x86",
-    "xz-utils",
-];
 
 /// The series that the demo and every run of the tests boot.
 pub const MAIN_SERIES: [&str; 2] = ["6.1", "6.12"];
 
-/// Downloads and builds all that guests of these series need, side by side.
+/// Downloads and builds everything that guests of these series need, in parallel.
 pub fn prepare(series: &[&str]) -> Result<()> {
     thread::scope(|scope| {
         let threads: Vec<_> = series
@@ -55,9 +38,4 @@ pub fn prepare(series: &[&str]) -> Result<()> {
             .into_iter()
             .try_for_each(|thread| thread.join().unwrap_or_else(|e| panic::resume_unwind(e)))
     })
-}
-
-/// A file or folder in `xtask/guest`, which holds all that runs inside a guest.
-fn source(name: &str) -> PathBuf {
-    workspace::root().join("xtask/guest").join(name)
 }

@@ -11,9 +11,9 @@ use super::arch::Arch;
 use super::image::Image;
 
 const KERNEL_ARGS: &[&str] = &[
-    // Warnings reach the console; the slower chatter of a boot does not.
+    // Only warnings and worse reach the console, since boot messages are slow to print.
     "loglevel=5",
-    // The verdict goes through /dev/kmsg, which otherwise drops lines in a burst.
+    // The exit status goes through /dev/kmsg, which is otherwise rate limited.
     "printk.devkmsg=on",
     // With -no-reboot, these end QEMU at once when the kernel dies.
     "oops=panic",
@@ -54,14 +54,15 @@ impl Default for Machine {
 }
 
 impl Machine {
-    /// The command that boots `image`, shares the folder `job` and writes the console to a file.
+    /// Returns the command that boots `image`, shares the folder `job` and logs the console to a
+    /// file.
     pub(super) fn command(&self, image: &Image, job: &Path, console: &Path) -> Result<Command> {
         let (qemu, machine, terminal): (_, &[&str], _) = match image.arch {
             Arch::Amd64 => ("qemu-system-x86_64", &accelerator()?, "console=ttyS0"),
             Arch::Arm64 => ("qemu-system-aarch64", ARM64_MACHINE, "console=ttyAMA0"),
         };
-        let system = image
-            .system
+        let userland = image
+            .userland
             .iter()
             .map(|folder| share("system", folder) + ",readonly=on");
         let extra_args = self
@@ -71,7 +72,7 @@ impl Machine {
             .chain([terminal]);
         let kernel_args: Vec<_> = KERNEL_ARGS.iter().copied().chain(extra_args).collect();
 
-        // setpriv ends QEMU with us, even when we are killed.
+        // setpriv kills QEMU when this process ends, even by SIGKILL.
         let mut command = Command::new("setpriv");
         command
             .args(["--pdeathsig", "KILL", qemu])
@@ -86,7 +87,7 @@ impl Machine {
             .args(["-serial", "chardev:console"])
             .args(["-virtfs", &(share("host", Path::new("/")) + ",readonly=on")])
             .args(["-virtfs", &share("job", job)])
-            .args(system.flat_map(|share| ["-virtfs".to_owned(), share]))
+            .args(userland.flat_map(|share| ["-virtfs".to_owned(), share]))
             .args(["-append", &kernel_args.join(" ")])
             .arg("-kernel")
             .arg(image.root.join("vmlinuz"))
@@ -98,7 +99,7 @@ impl Machine {
 
 /// KVM is opt-in: under nested virtualisation `/dev/kvm` can open and still hang every guest.
 ///
-/// The processors take turns on one thread. With a thread each, QEMU can go on running a breakpoint
+/// TCG runs all CPUs on one thread. With a thread per CPU, QEMU can keep executing a breakpoint
 /// that the kernel has just patched away, which hangs a guest that attaches or detaches a hook.
 fn accelerator() -> Result<[&'static str; 4]> {
     match env::var("KCOMPAT_LAB_ACCEL").unwrap_or_default().as_str() {

@@ -1,4 +1,4 @@
-//! Building the programs that read counters in a guest.
+//! Builds the programs that read counters in a guest.
 
 use std::path::PathBuf;
 use std::process::Command;
@@ -6,13 +6,13 @@ use std::process::Command;
 use anyhow::Result;
 
 use super::arch::Arch;
-use super::source;
 use crate::process::{Run, SHORT};
+use crate::workspace::guest_source;
 use crate::{cache, files};
 
 /// Builds each `NAME-reader.c`, with the files that they share.
 pub(super) fn build(arch: Arch) -> Result<Vec<PathBuf>> {
-    let sources = files::list(&source("readers"))?;
+    let sources = files::list(&guest_source("readers"))?;
     let name = format!("readers/{}-{}", arch.name(), cache::key(&sources)?);
     let folder = cache::entry(&name, |folder| {
         let (readers, shared): (Vec<_>, Vec<_>) = (sources.iter())

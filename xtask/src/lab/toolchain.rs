@@ -43,7 +43,8 @@ impl Toolchain {
         })
     }
 
-    /// A command that finds the suite's programs before the host's, and inherits no build flags.
+    /// Returns a command with the suite's programs first on its `PATH`, and no inherited build
+    /// flags.
     pub(super) fn command(&self, program: &str) -> Result<Command> {
         let host_path = env::var_os("PATH").unwrap_or_default();
         let path = iter::once(self.root.path().join("usr/bin")).chain(env::split_paths(&host_path));
@@ -77,7 +78,7 @@ fn relocate_programs(root: &Path) -> Result<()> {
             .arg("--set-interpreter")
             .arg(&loader)
             .capture(SHORT)?;
-        // Unlike DT_RUNPATH, DT_RPATH also holds for the libraries' own dependencies.
+        // Unlike DT_RUNPATH, DT_RPATH also applies to the libraries' own dependencies.
         patchelf()
             .args(["--force-rpath", "--set-rpath"])
             .arg(&search_path)
