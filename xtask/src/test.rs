@@ -42,6 +42,10 @@ pub fn run(full: bool) -> Result<()> {
     lab::prepare(&lab::MAIN_SERIES)?;
     debian::kernel("newest")?;
 
+    // The guests run the library's example.
+    workspace::cargo()
+        .args(["build", "--workspace", "--locked", "--examples"])
+        .run(TIME_LIMIT)?;
     let mut cargo = workspace::cargo();
     cargo.args(["test", "--workspace", "--locked", "--no-fail-fast"]);
     // The pattern also selects the test targets that plain `cargo test` leaves out.
