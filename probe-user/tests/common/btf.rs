@@ -1,9 +1,9 @@
-//! Writing small BTF files, valid or not, after the kernel's `Documentation/bpf/btf.rst`.
+//! Builds small BTF files, valid or not, in the format of the kernel's `Documentation/bpf/btf.rst`.
 
-/// A type's number. 0 is `void`.
+/// A BTF type id. 0 is `void`.
 pub type Id = u32;
 
-/// The numbers of the kinds of record.
+/// The `BTF_KIND_*` constants.
 pub mod kind {
     pub const INT: u32 = 1;
     pub const PTR: u32 = 2;
@@ -27,7 +27,7 @@ pub mod kind {
 /// `kind_flag`, to be or-ed with a kind.
 pub const FLAG: u32 = 0x80;
 
-/// A BTF file that is being written.
+/// A builder of one BTF file.
 #[derive(Clone, Debug)]
 pub struct Btf {
     words: Vec<u32>,
@@ -37,9 +37,9 @@ pub struct Btf {
 }
 
 impl Btf {
-    /// The number of `int` in a file that [`Self::new`] began.
+    /// The id of `int` in a file started with [`Self::new`].
     pub const INT: Id = 1;
-    /// The number of `long int`.
+    /// The id of `long int` in a file started with [`Self::new`].
     pub const LONG: Id = 2;
 
     /// A vmlinux with no types.
@@ -60,7 +60,7 @@ impl Btf {
         btf
     }
 
-    /// A module on top of this file as it is now.
+    /// Starts split BTF for a module, with this file's current types as its base.
     pub fn module(&self) -> Self {
         Self {
             words: Vec::new(),
@@ -70,12 +70,12 @@ impl Btf {
         }
     }
 
-    /// The number that the next type gets.
+    /// Returns the id that the next type will get.
     pub fn next_id(&self) -> Id {
         self.next
     }
 
-    /// Adds a string, and gives its offset.
+    /// Adds a string, and returns its offset.
     pub fn string(&mut self, text: &str) -> u32 {
         if text.is_empty() {
             return 0;
@@ -85,7 +85,8 @@ impl Btf {
         offset
     }
 
-    /// Adds any record. `rest` is its size or type, then its tail.
+    /// Adds a type of any kind. `items` is its `vlen`, and `rest` is its size or type followed by
+    /// its trailing data.
     pub fn add(&mut self, kind: u32, name: &str, items: usize, rest: &[u32]) -> Id {
         let name = self.string(name);
         self.words.extend([name, kind << 24 | items as u32]);
@@ -166,7 +167,7 @@ impl Btf {
         self.add(kind::FUNC, name, 0, &[prototype])
     }
 
-    /// The file, little-endian.
+    /// Encodes the file as little-endian.
     pub fn bytes(&self) -> Vec<u8> {
         self.encode(u32::to_le_bytes, &[])
     }
@@ -175,7 +176,7 @@ impl Btf {
         self.encode(u32::to_be_bytes, &[])
     }
 
-    /// The file with the 32-byte header of Linux 7.1, and `layout` as its layout section.
+    /// Encodes the file with the 32-byte header of Linux 7.1, and `layout` as its layout section.
     pub fn with_layout(&self, layout: &[u8]) -> Vec<u8> {
         self.encode(u32::to_le_bytes, layout)
     }
@@ -189,13 +190,18 @@ impl Btf {
         }
         let mut file: Vec<_> = word(0xeb9f).into_iter().filter(|&byte| byte != 0).collect();
         file.extend([1, 0]);
-        file.extend(header.iter().chain(&self.words).flat_map(|&one| word(one)));
+        file.extend(
+            header
+                .iter()
+                .chain(&self.words)
+                .flat_map(|&value| word(value)),
+        );
         file.extend(layout.iter().chain(&self.strings));
         file
     }
 }
 
-/// A member's offset, for a bitfield that is `width` bits wide.
+/// Encodes the offset of a bitfield member that is `width` bits wide.
 pub fn bitfield(offset: u32, width: u32) -> u32 {
     width << 24 | offset
 }

@@ -1,10 +1,10 @@
-//! A tiny flat arm64 kernel, with BTF, kallsyms, ftrace's table and one event.
+//! Builds a tiny flat arm64 kernel image, with BTF, kallsyms, an mcount table and one trace event.
 
 use super::btf::Btf;
 
-/// The address that it is linked for.
+/// The image's link address.
 const BASE: u64 = 0xffff_8000_8000_0000;
-/// Enough for three markers. Every other one is traceable.
+/// Enough functions for three kallsyms markers. Every second one is traceable.
 pub const FUNCTIONS: usize = 600;
 
 #[derive(Default)]
@@ -14,7 +14,8 @@ struct Image {
 }
 
 impl Image {
-    /// Adds `bytes` under a symbol, whose name begins with its class, and gives their address.
+    /// Adds `bytes` as `symbol`, whose first letter is its kallsyms type, and returns their
+    /// address.
     fn add(&mut self, symbol: &str, bytes: &[u8]) -> u64 {
         self.align();
         self.symbols.push((self.bytes.len(), symbol.to_owned()));
@@ -23,7 +24,10 @@ impl Image {
     }
 
     fn pointers(&mut self, symbol: &str, pointers: &[u64]) -> u64 {
-        let bytes: Vec<_> = pointers.iter().flat_map(|one| one.to_le_bytes()).collect();
+        let bytes: Vec<_> = pointers
+            .iter()
+            .flat_map(|pointer| pointer.to_le_bytes())
+            .collect();
         self.add(symbol, &bytes)
     }
 
@@ -36,7 +40,7 @@ impl Image {
         self.bytes.extend(bytes);
     }
 
-    /// The tables of Linux 6.4, with each character as its own token.
+    /// Appends the kallsyms tables in the layout of Linux 6.4, with one token per character.
     fn finish(mut self) -> Vec<u8> {
         let symbols = std::mem::take(&mut self.symbols);
         let (mut names, mut markers) = (Vec::new(), Vec::new());
@@ -107,7 +111,7 @@ pub fn kernel(release: &str, btf: Option<&Btf>) -> Vec<u8> {
     image.finish()
 }
 
-/// BTF that passes for a kernel's, with `struct s` of `size` bytes.
+/// Returns BTF that kcompat takes for a vmlinux, with a `struct s` of `size` bytes.
 pub fn types(size: u32) -> Btf {
     let mut btf = Btf::new();
     btf.function("start_kernel", 0, &[]);

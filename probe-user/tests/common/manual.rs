@@ -1,4 +1,4 @@
-//! The docs' pages, and the commands in them.
+//! Reads the documentation's pages, and extracts their code blocks and commands.
 
 use std::{fs, path::PathBuf};
 
@@ -24,7 +24,7 @@ pub fn blocks<'a>(text: &'a str, language: &str) -> Vec<&'a str> {
         .collect()
 }
 
-/// The lines of shell blocks, of prompts, and of CI recipes.
+/// Returns the commands in `sh` blocks, after prompts in `console` blocks, and in YAML CI steps.
 pub fn commands(text: &str) -> Vec<String> {
     let lines = |language| {
         blocks(text, language)

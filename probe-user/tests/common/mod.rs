@@ -1,6 +1,6 @@
-//! What the test folders share. Take it in with `#[path = "../common/mod.rs"] mod common;`.
+//! Helpers shared by the test targets. Include with `#[path = "../common/mod.rs"] mod common;`.
 
-#![allow(dead_code, reason = "each test folder uses its own share")]
+#![allow(dead_code, reason = "each test target uses only some helpers")]
 
 pub mod btf;
 pub mod image;
@@ -33,7 +33,7 @@ impl Sandbox {
         sandbox
     }
 
-    /// `name` in the folder that kcompat runs in.
+    /// Returns the path of `name` in kcompat's working folder.
     pub fn path(&self, name: impl AsRef<Path>) -> PathBuf {
         self.0.path().join("work").join(name)
     }
@@ -42,7 +42,7 @@ impl Sandbox {
         self.0.path().join("cache")
     }
 
-    /// Writes the file `name`, and the folders that lead to it.
+    /// Writes the file `name`, creating its parent folders.
     pub fn write(&self, name: impl AsRef<Path>, bytes: impl AsRef<[u8]>) -> PathBuf {
         let path = self.path(name);
         fs::create_dir_all(path.parent().expect("a folder")).expect("the file's folder");
@@ -71,7 +71,7 @@ impl Sandbox {
         folder
     }
 
-    /// kcompat, ready for its arguments.
+    /// Returns a kcompat command that runs in the sandbox, with no arguments yet.
     pub fn command(&self) -> Command {
         let mut command = Command::new(KCOMPAT);
         command
@@ -96,7 +96,7 @@ impl Sandbox {
     }
 }
 
-/// How a command ended.
+/// The exit status and output of a finished command.
 #[derive(Debug)]
 pub struct Run {
     pub status: i32,
@@ -105,7 +105,7 @@ pub struct Run {
 }
 
 impl Run {
-    /// Runs `command` to its end. A panic or a signal fails the test.
+    /// Runs `command` to completion. A panic or a signal fails the test.
     #[track_caller]
     pub fn of(command: &mut Command) -> Self {
         let output = command.output().expect("a command that starts");
@@ -127,7 +127,7 @@ impl Run {
         self
     }
 
-    /// Demands `part` on standard output.
+    /// Asserts that standard output contains `part`.
     #[track_caller]
     pub fn prints(self, part: &str) -> Self {
         let stdout = &self.stdout;
@@ -136,7 +136,7 @@ impl Run {
         self
     }
 
-    /// Demands `part` on standard error.
+    /// Asserts that standard error contains `part`.
     #[track_caller]
     pub fn complains(self, part: &str) -> Self {
         let stderr = &self.stderr;
@@ -154,12 +154,12 @@ impl Run {
     }
 }
 
-/// The top of the checkout.
+/// Returns the root of the repository.
 pub fn root() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("..")
 }
 
-/// The file of every bundled kernel.
+/// Returns the fixture file of every bundled kernel.
 pub fn fixtures() -> Vec<PathBuf> {
     let folder = glob::Pattern::escape(&root().join("fixtures").to_string_lossy());
     let found = glob::glob(&format!("{folder}/*.kcompat.tar.zst")).expect("a valid pattern");
@@ -168,7 +168,7 @@ pub fn fixtures() -> Vec<PathBuf> {
     files
 }
 
-/// The file of the bundled generic amd64 kernel of `series`, such as `6.12`.
+/// Returns the fixture file of the bundled generic amd64 kernel of `series`, such as `6.12`.
 #[track_caller]
 pub fn fixture(series: &str) -> PathBuf {
     let is_wanted = |path: &PathBuf| {

@@ -1,4 +1,4 @@
-//! The project's own eBPF objects, and what `check` says of them.
+//! The committed test objects, and assertions on `check`'s verdicts.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -10,7 +10,7 @@ use serde_json::Value;
 use super::{Run, Sandbox};
 
 impl Sandbox {
-    /// A sandbox with the committed objects of `xtask/programs`, and their names.
+    /// Returns a sandbox with the objects built from `xtask/programs`, and their file names.
     pub fn with_objects(target: &str) -> (Self, Vec<String>) {
         let (sandbox, mut names) = (Self::new(), Vec::new());
         for file in fs::read_dir(xtask::programs::objects(target).unwrap()).unwrap() {
@@ -28,7 +28,8 @@ impl Sandbox {
     }
 }
 
-/// The items of a JSON array, which must have some: a loop over none would assert nothing.
+/// Returns the items of a JSON array. Panics if it is empty, so that no loop over it passes
+/// vacuously.
 #[track_caller]
 pub fn list(value: &Value) -> &[Value] {
     let items = list_or_empty(value);
@@ -36,7 +37,7 @@ pub fn list(value: &Value) -> &[Value] {
     items
 }
 
-/// The items of a JSON array that may have none. A missing field is still an error.
+/// Returns the items of a JSON array that may be empty. Panics if the field is missing.
 #[track_caller]
 pub fn list_or_empty(value: &Value) -> &[Value] {
     match value.as_array() {
@@ -46,7 +47,8 @@ pub fn list_or_empty(value: &Value) -> &[Value] {
 }
 
 impl Run {
-    /// For each program, its verdict and codes on each kernel: `ok | fail field-missing`.
+    /// Returns each program's verdict and finding codes per kernel, such as `ok | fail
+    /// field-missing`.
     #[track_caller]
     pub fn verdicts(&self) -> BTreeMap<String, String> {
         let mut all = BTreeMap::<_, Vec<_>>::new();
@@ -66,11 +68,11 @@ impl Run {
                 .push(words.join(" "));
         }
         all.into_iter()
-            .map(|(program, each)| (program, each.join(" | ")))
+            .map(|(program, per_kernel)| (program, per_kernel.join(" | ")))
             .collect()
     }
 
-    /// Demands these verdicts, which are one or more lines of `PROGRAM: VERDICTS`.
+    /// Asserts the verdicts in `expected`, which has one or more lines of `PROGRAM: VERDICTS`.
     #[track_caller]
     pub fn judges(self, expected: &str) -> Self {
         assert!(!expected.trim().is_empty(), "no verdict is expected");

@@ -1,4 +1,4 @@
-//! Recordings and their records, as input for `report`.
+//! Builds recordings as input for `report`.
 
 use std::fs;
 
@@ -12,7 +12,7 @@ pub fn sample() -> String {
     fs::read_to_string(root().join("probe-user/tests/samples/recording-1.jsonl")).unwrap()
 }
 
-/// A read of one port counter, at this second.
+/// Returns a record of a read of one port counter, at time `second`.
 pub fn read(second: u64, name: &str, value: u64) -> Value {
     json!({"type": "read", "probe": "mad", "via": "sysfs", "time_ns": second * SECOND, "duration_ns": 1000 * second, "pid": 7, "comm": "exporter",
         "device": "mlx5_0", "port": 1, "counters": [{"name": name, "value": value, "saturated": value == u64::from(u32::MAX)}]})

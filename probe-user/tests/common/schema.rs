@@ -1,4 +1,4 @@
-//! The published JSON schemas, as a validator that others wrote reads them.
+//! Validates documents against the published JSON schemas, with an independent validator.
 
 use std::{fs, path::PathBuf};
 
@@ -8,7 +8,7 @@ pub fn path(name: &str) -> PathBuf {
     super::root().join(format!("docs/schema/{name}.json"))
 }
 
-/// Demands that each of `documents` fits the schema `name`.
+/// Asserts that each of `documents` is valid against the schema `name`.
 #[track_caller]
 pub fn check(name: &str, documents: &[Value]) {
     check_against(&fs::read(path(name)).unwrap(), documents);

@@ -1,4 +1,4 @@
-//! Kernel folders with some of their files taken away.
+//! Builds kernel folders that lack some of their files.
 
 use std::{fs, path::Path};
 
@@ -10,8 +10,8 @@ pub const MANIFEST: &str = "kcompat-fixture.json";
 const LEFT_OUT: &str = "kcompat-left-out.bin";
 /// Stands for the BTF of every module.
 pub const MODULES: &str = "*.btf";
-/// Makes the kernel folder `name`, with all files of the folder `whole` but those in `gone`.
-pub fn copy_without(sandbox: &Sandbox, name: &str, gone: &[&str]) {
+/// Copies the kernel folder `whole` to `name`, without the files in `omitted`.
+pub fn copy_without(sandbox: &Sandbox, name: &str, omitted: &[&str]) {
     fs::create_dir_all(sandbox.path(name)).unwrap();
     for entry in fs::read_dir(sandbox.path("whole")).unwrap() {
         let file = entry.unwrap().file_name().into_string().unwrap();
@@ -21,7 +21,7 @@ pub fn copy_without(sandbox: &Sandbox, name: &str, gone: &[&str]) {
             other => other,
         };
         let [from, to] = ["whole", name].map(|folder| Path::new(folder).join(&file));
-        if gone.contains(&kind) {
+        if omitted.contains(&kind) {
             continue;
         } else if file != MANIFEST {
             fs::hard_link(sandbox.path(from), sandbox.path(to)).unwrap();
@@ -29,30 +29,31 @@ pub fn copy_without(sandbox: &Sandbox, name: &str, gone: &[&str]) {
         }
         let mut manifest: Value = serde_json::from_slice(&sandbox.read(from)).unwrap();
         let evidence = manifest["evidence"].as_array_mut().unwrap();
-        evidence.retain(|one| !gone.contains(&one.as_str().unwrap()));
-        if gone.contains(&MODULES) {
+        evidence.retain(|name| !omitted.contains(&name.as_str().unwrap()));
+        if omitted.contains(&MODULES) {
             (manifest["modules"], manifest["extent"]) = (json!([]), json!("part"));
         }
         sandbox.write(to, manifest.to_string());
     }
 }
 
-/// A sandbox with the test programs, and the bundled `series` less `gone` as the folder `k`.
-pub fn kernel_without(series: &str, gone: &[&str]) -> Sandbox {
+/// Returns a sandbox with the test objects, and the bundled `series` without `omitted` as folder
+/// `k`.
+pub fn kernel_without(series: &str, omitted: &[&str]) -> Sandbox {
     let sandbox = Sandbox::with_programs();
     sandbox.unpack(series, "whole");
-    copy_without(&sandbox, "k", gone);
+    copy_without(&sandbox, "k", omitted);
     sandbox
 }
 
-pub fn remove_lines(sandbox: &Sandbox, file: &str, is_gone: impl Fn(&str) -> bool) {
+pub fn remove_lines(sandbox: &Sandbox, file: &str, should_remove: impl Fn(&str) -> bool) {
     let text = String::from_utf8(sandbox.read(file)).unwrap();
     let kept: String = text
         .split_inclusive('\n')
-        .filter(|line| !is_gone(line))
+        .filter(|line| !should_remove(line))
         .collect();
     assert_ne!(kept, text, "{file}");
-    // The file is a hard link.
+    // The file is a hard link, so writing to it would change the original.
     fs::remove_file(sandbox.path(file)).unwrap();
     sandbox.write(file, kept);
 }

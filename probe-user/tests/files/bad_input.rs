@@ -1,4 +1,4 @@
-//! Bad input ends in status 2, with the file's name and the cause.
+//! Bad input exits with status 2, and the error names the file and the cause.
 
 use crate::{
     common::Sandbox,
@@ -6,7 +6,7 @@ use crate::{
 };
 
 #[test]
-fn each_wrong_file_is_named_with_its_cause() {
+fn the_error_names_the_invalid_file_and_the_cause() {
     let sandbox = Sandbox::new();
     sandbox.write("raw", vmlinux(4).bytes());
     sandbox.write("module", vmlinux(4).module().bytes());
@@ -72,7 +72,7 @@ fn an_empty_folder_and_a_link_loop_are_errors() {
 }
 
 #[test]
-fn one_bad_kernel_hides_no_other() {
+fn valid_kernels_are_still_shown_beside_invalid_ones() {
     let sandbox = Sandbox::new();
     sandbox.write("all/good.btf", vmlinux(20).bytes());
     sandbox.write("all/cut.btf", &vmlinux(4).bytes()[..40]);
@@ -98,7 +98,7 @@ fn one_bad_kernel_hides_no_other() {
 }
 
 #[test]
-fn damaged_evidence_is_an_error_with_its_line() {
+fn a_malformed_kallsyms_is_an_error_with_its_line_number() {
     let sandbox = Sandbox::new();
     sandbox.write("k/vmlinux", vmlinux(4).bytes());
     sandbox.write(

@@ -1,4 +1,4 @@
-//! The cache only ever saves time.
+//! The cache of unpacked kernels never changes a result, even if it is damaged or unavailable.
 
 use std::{fs, path::PathBuf, thread};
 
@@ -7,8 +7,8 @@ use crate::{
     tools::{shell, vmlinux},
 };
 
-/// Writes `k.gz`, always with the same length and time of modification.
-fn write(sandbox: &Sandbox, size: u32) {
+/// Writes `k.gz`, always with the same length and modification time.
+fn write_kernel(sandbox: &Sandbox, size: u32) {
     sandbox.write("k", vmlinux(size).bytes());
     shell(sandbox, "gzip -n <k >k.gz; touch -d 2020-01-01 k.gz");
 }
@@ -21,8 +21,8 @@ fn entries(sandbox: &Sandbox) -> Vec<PathBuf> {
 #[test]
 fn a_file_is_unpacked_once_until_it_changes() {
     let sandbox = Sandbox::new();
-    write(&sandbox, 20);
-    let made = || {
+    write_kernel(&sandbox, 20);
+    let entry_times = || {
         sandbox
             .kcompat("show s -k k.gz")
             .exits(0)
@@ -32,9 +32,9 @@ fn a_file_is_unpacked_once_until_it_changes() {
             .map(|entry| fs::metadata(entry)?.modified());
         times.map(Result::unwrap).collect::<Vec<_>>()
     };
-    let first = made();
-    assert_eq!((first.len(), &first), (1, &made()));
-    write(&sandbox, 24);
+    let first = entry_times();
+    assert_eq!((first.len(), &first), (1, &entry_times()));
+    write_kernel(&sandbox, 24);
     sandbox
         .kcompat("show s -k k.gz")
         .exits(0)
@@ -42,16 +42,18 @@ fn a_file_is_unpacked_once_until_it_changes() {
 }
 
 #[test]
-fn a_damaged_entry_is_made_anew() {
+fn a_damaged_entry_is_rebuilt() {
     let sandbox = Sandbox::new();
-    write(&sandbox, 20);
+    write_kernel(&sandbox, 20);
     sandbox.kcompat("show s -k k.gz").exits(0);
     let entry = &entries(&sandbox)[0];
-    let whole = fs::read(entry).unwrap();
-    let resized = whole.iter().map(|&byte| if byte == 20 { 28 } else { byte });
+    let original = fs::read(entry).unwrap();
+    let resized = original
+        .iter()
+        .map(|&byte| if byte == 20 { 28 } else { byte });
     for damaged in [
         Vec::new(),
-        whole[..whole.len() / 2].to_vec(),
+        original[..original.len() / 2].to_vec(),
         resized.collect(),
     ] {
         fs::write(entry, damaged).unwrap();
@@ -59,14 +61,14 @@ fn a_damaged_entry_is_made_anew() {
             .kcompat("show s -k k.gz")
             .exits(0)
             .prints("20 bytes");
-        assert_eq!(fs::read(entry).unwrap(), whole);
+        assert_eq!(fs::read(entry).unwrap(), original);
     }
 }
 
 #[test]
 fn everything_works_without_a_cache() {
     let sandbox = Sandbox::new();
-    write(&sandbox, 20);
+    write_kernel(&sandbox, 20);
     fs::write(sandbox.cache(), "a file, where a folder should be").unwrap();
     assert_eq!(
         sandbox
@@ -79,24 +81,26 @@ fn everything_works_without_a_cache() {
 }
 
 #[test]
-fn the_cache_keeps_to_its_size_and_to_its_own_files() {
+fn eviction_enforces_the_size_limit_and_spares_other_files() {
     let sandbox = Sandbox::new();
     fs::create_dir(sandbox.cache()).unwrap();
     fs::write(sandbox.cache().join("notes"), "mine").unwrap();
     let mut command = sandbox.command();
     command
-        .env("KCOMPAT_CACHE_MIB", "12")
+        .env("KCOMPAT_CACHE_MIB", "40")
         .args(["show", "mutex", "-k", "bundled"]);
     Run::of(&mut command).exits(0);
     let sizes = entries(&sandbox)
         .into_iter()
         .map(|entry| fs::metadata(entry).unwrap().len());
-    assert!(sizes.sum::<u64>() <= (12 << 20) + 4);
+    // The limit holds a few of the bundled kernels, but not all.
+    let cached = sizes.sum::<u64>() - "mine".len() as u64;
+    assert!((1..=40 << 20).contains(&cached), "{cached} bytes");
     assert!(sandbox.cache().join("notes").exists());
 }
 
 #[test]
-fn processes_that_race_all_get_the_answer() {
+fn concurrent_processes_get_the_same_output_and_share_one_entry() {
     let sandbox = Sandbox::new();
     let run = || {
         sandbox
@@ -104,21 +108,21 @@ fn processes_that_race_all_get_the_answer() {
             .exits(0)
             .stdout
     };
-    let pages = thread::scope(|scope| {
+    let outputs = thread::scope(|scope| {
         [(); 6]
             .map(|()| scope.spawn(run))
-            .map(|one| one.join().unwrap())
+            .map(|thread| thread.join().unwrap())
     });
-    assert_eq!(pages, [(); 6].map(|()| run()));
+    assert_eq!(outputs, [(); 6].map(|()| run()));
     assert_eq!(entries(&sandbox).len(), 1);
 }
 
 #[test]
-fn an_entry_that_others_can_write_to_is_made_anew() {
+fn a_world_writable_entry_is_rebuilt() {
     use std::os::unix::fs::PermissionsExt as _;
 
     let sandbox = Sandbox::new();
-    write(&sandbox, 20);
+    write_kernel(&sandbox, 20);
     sandbox.kcompat("show s -k k.gz").exits(0);
     let entry = &entries(&sandbox)[0];
     fs::set_permissions(entry, fs::Permissions::from_mode(0o666)).unwrap();

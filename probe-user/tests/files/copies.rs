@@ -1,17 +1,18 @@
-//! A kernel's files as people copy them give what its clean kernel folder gives.
+//! Kernel files in the layouts that people copy them in read the same as a plain kernel folder.
 
 use serde_json::{Value, json};
 
 use crate::{
     common::{KCOMPAT, Sandbox, image},
-    tools::{contents, each, kernels, shell, shown, typed_module},
+    tools::{contents, field_per_kernel, kernels, shell, show_on_first_kernel, typed_module},
 };
 
 const OLD: &str = "6.1.0-1-arm64";
 const NEW: &str = "6.2.0-1-arm64";
 
-/// The kernel folders `old` and `new`, which differ in every file, and `$O` and `$N` for scripts.
-pub fn clean() -> Sandbox {
+/// Returns a sandbox with the kernel folders `old` and `new`, which differ in every file, and their
+/// images and System.maps in `images` and `maps`.
+pub fn two_kernels() -> Sandbox {
     let sandbox = Sandbox::new();
     for (folder, release, size) in [("old", OLD, 4), ("new", NEW, 8)] {
         let (types, series) = (image::types(size), &release[..3]);
@@ -46,14 +47,14 @@ pub fn clean() -> Sandbox {
     sandbox
 }
 
-/// Runs `script` in the new, empty folder `copy`.
-pub fn copy(sandbox: &Sandbox, script: &str) {
+/// Runs `script` in a new, empty folder `make_copy`, with the two releases in `$O` and `$N`.
+pub fn make_copy(sandbox: &Sandbox, script: &str) {
     let start = format!("O={OLD} N={NEW}; rm -rf copy copy.*; mkdir copy; cd copy");
     shell(sandbox, &format!("{start}\n{script}"));
 }
 
-/// `copy`, and the same in a tar and in a zip.
-pub fn packed(sandbox: &Sandbox) -> [&'static str; 3] {
+/// Archives `make_copy` as a tar and as a zip, and returns the three names.
+pub fn folder_and_archives(sandbox: &Sandbox) -> [&'static str; 3] {
     shell(
         sandbox,
         "tar -czf copy.tgz -C copy .; zip -qry copy.zip copy",
@@ -61,13 +62,13 @@ pub fn packed(sandbox: &Sandbox) -> [&'static str; 3] {
     ["copy", "copy.tgz", "copy.zip"]
 }
 
-const PARENTS: &str = "mkdir -p sys/kernel/{btf,tracing} proc boot
+const COPY_WITH_PARENTS: &str = "mkdir -p sys/kernel/{btf,tracing} proc boot
     cp ../old/{vmlinux,driver} sys/kernel/btf; cp ../old/available_* sys/kernel/tracing
     cp ../old/kallsyms proc; cp ../old/config boot/config-$O";
 
 #[test]
 fn evidence_is_found_under_its_usual_names_and_places() {
-    let sandbox = clean();
+    let sandbox = two_kernels();
     let expected = contents(&sandbox, "old");
     assert_eq!(expected[0]["kallsyms"], "0 T in_old\n0 t work\t[driver]\n");
     for script in [
@@ -80,31 +81,38 @@ fn evidence_is_found_under_its_usual_names_and_places() {
         "cp ../old/* .; mkdir btf; mv vmlinux driver btf",
         "cp ../old/* .; mv vmlinux vmlinux-$O",
         "cp ../old/* .; mv vmlinux $O.btf; mv config $O.config",
-        PARENTS,
-        &format!("{PARENTS}; mkdir sys/kernel/debug; mv sys/kernel/tracing sys/kernel/debug"),
-        &format!("{PARENTS}; gzip <../old/config >proc/config.gz"),
+        COPY_WITH_PARENTS,
         &format!(
-            "{PARENTS}; cp ../new/config boot/config-$N; echo Linux version $O x >proc/version"
+            "{COPY_WITH_PARENTS}; mkdir sys/kernel/debug; mv sys/kernel/tracing sys/kernel/debug"
         ),
-        &format!("{PARENTS}; mkdir -p lib/modules/$O; touch lib/modules/$O/modules.order"),
+        &format!("{COPY_WITH_PARENTS}; gzip <../old/config >proc/config.gz"),
+        &format!(
+            "{COPY_WITH_PARENTS}; cp ../new/config boot/config-$N; echo Linux version $O x >proc/version"
+        ),
+        &format!(
+            "{COPY_WITH_PARENTS}; mkdir -p lib/modules/$O; touch lib/modules/$O/modules.order"
+        ),
     ] {
-        copy(&sandbox, script);
-        for source in packed(&sandbox) {
+        make_copy(&sandbox, script);
+        for source in folder_and_archives(&sandbox) {
             assert_eq!(contents(&sandbox, source), expected, "{source}: {script}");
         }
     }
 }
 
 #[test]
-fn a_copy_of_a_system_tells_its_release_and_its_modules_taints() {
-    let sandbox = clean();
+fn a_copy_of_proc_and_sys_provides_the_release_taints_and_event_formats() {
+    let sandbox = two_kernels();
     let loaded = r"printf 'driver 1 0 - Live 0x0 (OE)\nbare 1 0 - Live 0x0\n' >proc/modules";
     let format = r"mkdir -p sys/kernel/tracing/events/demo/old
         printf 'name: old\nID: 1\nformat:\n\tfield:unsigned short common_type;\toffset:0;\tsize:2;\tsigned:0;\n\n\tfield:int fd;\toffset:8;\tsize:4;\tsigned:1;\n\nprint fmt: \n' \
             >sys/kernel/tracing/events/demo/old/format";
     let release = "rm boot/*; mkdir -p proc/sys/kernel; echo $O >proc/sys/kernel/osrelease";
-    copy(&sandbox, &[PARENTS, loaded, format, release].join("\n"));
-    for source in packed(&sandbox) {
+    make_copy(
+        &sandbox,
+        &[COPY_WITH_PARENTS, loaded, format, release].join("\n"),
+    );
+    for source in folder_and_archives(&sandbox) {
         let kernel = &kernels(&sandbox, &format!("-k {source}"))[0];
         assert_eq!(kernel["release"], OLD);
         assert_eq!(kernel["evidence"]["modules_without_btf"], 1);
@@ -118,7 +126,7 @@ fn a_copy_of_a_system_tells_its_release_and_its_modules_taints() {
     }
 }
 
-const BOOT: &str =
+const COPY_OF_BOOT: &str =
     "cp ../images/old vmlinuz-$O; cp ../old/config config-$O; cp ../maps/old System.map-$O
     cp ../images/new vmlinuz-$N; cp ../new/config config-$N
     echo 'ffffffffffffffff B The real System.map is in the linux-image-dbg package' >System.map-$N
@@ -129,19 +137,19 @@ const BOOT: &str =
 
 #[test]
 fn each_image_in_a_copy_of_boot_gets_its_own_config() {
-    let sandbox = clean();
+    let sandbox = two_kernels();
     let script = "for k in old new; do mkdir -p both/$k; cp images/$k both/$k/vmlinuz; cp $k/config both/$k; done";
     shell(&sandbox, script);
     let expected = contents(&sandbox, "both");
     assert_ne!(expected[0]["config"], expected[1]["config"]);
     for folder in [".", "boot", "boot-node7"] {
-        let script = BOOT.replace("../", "$top/");
-        copy(
+        let script = COPY_OF_BOOT.replace("../", "$top/");
+        make_copy(
             &sandbox,
             &format!("top=$PWD/..; mkdir -p {folder}; cd {folder}; {script}"),
         );
         let globs = ["*", "vmlinuz-*"].map(|glob| format!("copy/{folder}/{glob}"));
-        for source in packed(&sandbox)
+        for source in folder_and_archives(&sandbox)
             .into_iter()
             .chain(globs.iter().map(String::as_str))
         {
@@ -149,15 +157,15 @@ fn each_image_in_a_copy_of_boot_gets_its_own_config() {
         }
         let linked = contents(&sandbox, &format!("copy/{folder}/vmlinuz"));
         assert_eq!(linked, expected[1..]);
-        let one = contents(&sandbox, &format!("copy/{folder}/vmlinuz-{OLD}"));
-        assert_eq!(one, expected[..1]);
+        let by_release = contents(&sandbox, &format!("copy/{folder}/vmlinuz-{OLD}"));
+        assert_eq!(by_release, expected[..1]);
     }
 }
 
 #[test]
-fn an_image_that_is_given_alone_takes_only_what_has_its_release() {
-    let sandbox = clean();
-    copy(
+fn a_single_image_uses_only_neighbours_named_after_its_release() {
+    let sandbox = two_kernels();
+    make_copy(
         &sandbox,
         "cp ../old/vmlinux $O.btf; cp ../old/config config-$O; cp ../new/{vmlinux,kallsyms} .",
     );
@@ -169,8 +177,9 @@ fn an_image_that_is_given_alone_takes_only_what_has_its_release() {
 }
 
 #[test]
-fn a_file_that_may_be_another_kernel_s_is_an_error_and_is_not_used() {
-    let sandbox = clean();
+fn an_ambiguous_or_mismatched_config_is_an_error_and_is_not_used() {
+    let sandbox = two_kernels();
+    let mut kernels_listed = 0;
     for (script, cause) in [
         (
             "cp ../old/vmlinux a.btf; cp ../new/vmlinux b.btf; cp ../old/config .",
@@ -201,23 +210,25 @@ fn a_file_that_may_be_another_kernel_s_is_an_error_and_is_not_used() {
             "differ, and either may be this kernel's",
         ),
     ] {
-        copy(&sandbox, script);
-        for source in packed(&sandbox) {
+        make_copy(&sandbox, script);
+        for source in folder_and_archives(&sandbox) {
             let run = sandbox.kcompat(&format!("kernels --format json -k {source}"));
             let listed = run.exits(2).complains(cause).json();
             let mut kernels = listed["kernels"].as_array().unwrap().iter();
+            kernels_listed += kernels.len();
             assert!(
-                kernels.all(|one| one["evidence"]["config"] == false),
+                kernels.all(|kernel| kernel["evidence"]["config"] == false),
                 "{script}"
             );
         }
     }
+    assert!(kernels_listed > 0);
 }
 
 #[test]
-fn a_system_map_stands_in_for_the_vmlinux_s_share_of_kallsyms() {
-    let sandbox = clean();
-    copy(
+fn system_map_substitutes_for_the_vmlinux_symbols_of_kallsyms() {
+    let sandbox = two_kernels();
+    make_copy(
         &sandbox,
         "cp ../old/{vmlinux,config,driver} .; cp ../maps/old System.map",
     );
@@ -226,7 +237,10 @@ fn a_system_map_stands_in_for_the_vmlinux_s_share_of_kallsyms() {
         json!([kernel["kallsyms"], kernel["extent"]]),
         json!(["0 T in_old\n", "part"])
     );
-    assert_eq!(shown(&sandbox, "in_old -k copy")["status"], "present");
+    assert_eq!(
+        show_on_first_kernel(&sandbox, "in_old -k copy")["status"],
+        "present"
+    );
 
     shell(
         &sandbox,
@@ -246,11 +260,11 @@ fn a_system_map_stands_in_for_the_vmlinux_s_share_of_kallsyms() {
 
 #[test]
 fn a_build_tree_is_one_kernel_with_its_modules() {
-    let sandbox = clean();
+    let sandbox = two_kernels();
     let script = "cp ../images/old vmlinux; cp ../old/config .config; touch Makefile vmlinux.o
         mkdir -p arch/arm64/boot/compressed kernel/configs; cp ../images/old arch/arm64/boot/Image
         cp /bin/true arch/arm64/boot/compressed/vmlinux; cp ../new/config kernel/configs/config";
-    copy(&sandbox, script);
+    make_copy(&sandbox, script);
     typed_module(
         &sandbox,
         "copy/drivers/net/nic.ko",
@@ -258,7 +272,7 @@ fn a_build_tree_is_one_kernel_with_its_modules() {
         &image::types(4),
         4,
     );
-    for source in packed(&sandbox) {
+    for source in folder_and_archives(&sandbox) {
         let [kernel] = &kernels(&sandbox, &format!("-k {source}"))[..] else {
             panic!("{source}: not one kernel");
         };
@@ -271,8 +285,8 @@ fn a_build_tree_is_one_kernel_with_its_modules() {
 }
 
 #[test]
-fn what_looks_like_a_kernel_and_cannot_be_read_is_an_error() {
-    let sandbox = clean();
+fn an_unreadable_kernel_in_a_folder_is_an_error() {
+    let sandbox = two_kernels();
     for (script, cause) in [
         (
             "mkdir b; cp ../new/config b",
@@ -313,8 +327,8 @@ fn what_looks_like_a_kernel_and_cannot_be_read_is_an_error() {
         ),
         ("ln -s ../gone a/kallsyms", "a/kallsyms: it is a link to"),
     ] {
-        copy(&sandbox, &format!("mkdir a; cp ../old/vmlinux a; {script}"));
-        for source in packed(&sandbox) {
+        make_copy(&sandbox, &format!("mkdir a; cp ../old/vmlinux a; {script}"));
+        for source in folder_and_archives(&sandbox) {
             let run = sandbox.kcompat(&format!("kernels --format json -k {source}"));
             let listed = run.exits(2).complains(cause).json();
             assert_eq!(listed["kernels"].as_array().unwrap().len(), 1, "{script}");
@@ -323,22 +337,22 @@ fn what_looks_like_a_kernel_and_cannot_be_read_is_an_error() {
 }
 
 #[test]
-fn ordinary_neighbours_are_harmless() {
-    let sandbox = clean();
+fn unrelated_files_in_a_folder_are_ignored() {
+    let sandbox = two_kernels();
     let script = r"cp -r ../old .; cp ../new/vmlinux new.btf; mkdir tool .git
         echo '[core]' | tee config tool/config .git/config config.toml >kallsyms.c
         echo 1.2 >version; echo x >format; echo x >modules; echo CONFIG_BPF=y >tool/bpf.config
         bsdtar --format 7zip -cf notes.7z tool; zip -qr docs.zip tool";
-    copy(&sandbox, script);
+    make_copy(&sandbox, script);
     let expected = [
         contents(&sandbox, "copy/new.btf"),
         contents(&sandbox, "old"),
     ]
     .concat();
-    for source in packed(&sandbox) {
+    for source in folder_and_archives(&sandbox) {
         let found = contents(&sandbox, source);
         assert!(
-            found.len() == 2 && expected.iter().all(|one| found.contains(one)),
+            found.len() == 2 && expected.iter().all(|kernel| found.contains(kernel)),
             "{source}"
         );
     }
@@ -346,25 +360,29 @@ fn ordinary_neighbours_are_harmless() {
 
 #[test]
 fn a_config_and_symbols_are_a_kernel_without_btf() {
-    let sandbox = clean();
+    let sandbox = two_kernels();
     let script = "mkdir a b; cp ../old/{config,kallsyms} a; cp ../maps/new b/System.map-$N
         sed s/ARM64/S390/ ../new/config >b/config-$N";
-    copy(&sandbox, script);
-    for source in packed(&sandbox) {
+    make_copy(&sandbox, script);
+    for source in folder_and_archives(&sandbox) {
         let flags = format!("-k {source}");
-        assert_eq!(each(&sandbox, &flags, "arch"), "arm64 s390x");
-        assert_eq!(each(&sandbox, &flags, "release"), format!("6.1.9 {NEW}"));
-        let gist = |one: &Value| json!([one["btf_origin"], one["big_endian"], one["extent"]]);
+        assert_eq!(field_per_kernel(&sandbox, &flags, "arch"), "arm64 s390x");
         assert_eq!(
-            Value::from_iter(contents(&sandbox, source).iter().map(gist)),
+            field_per_kernel(&sandbox, &flags, "release"),
+            format!("6.1.9 {NEW}")
+        );
+        let summary =
+            |kernel: &Value| json!([kernel["btf_origin"], kernel["big_endian"], kernel["extent"]]);
+        assert_eq!(
+            Value::from_iter(contents(&sandbox, source).iter().map(summary)),
             json!([["missing", false, "running"], ["missing", true, "part"]])
         );
     }
 }
 
 #[test]
-fn btf_from_elsewhere_is_external() {
-    let sandbox = clean();
+fn btf_origin_is_own_external_or_missing() {
+    let sandbox = two_kernels();
     sandbox.write("images/bare", image::kernel(OLD, None));
     let archive = "cp ../old/vmlinux $O.btf; tar -cJf $O.btf.tar.xz $O.btf; rm $O.btf";
     for (script, origin) in [
@@ -384,23 +402,23 @@ fn btf_from_elsewhere_is_external() {
             "external",
         ),
     ] {
-        copy(&sandbox, script);
-        for source in packed(&sandbox) {
+        make_copy(&sandbox, script);
+        for source in folder_and_archives(&sandbox) {
             let origins = contents(&sandbox, source).into_iter();
-            let origins = Value::from_iter(origins.map(|one| one["btf_origin"].clone()));
+            let origins = Value::from_iter(origins.map(|kernel| kernel["btf_origin"].clone()));
             assert_eq!(origins, json!([origin]), "{source}: {script}");
         }
     }
 }
 
 #[test]
-fn an_unreadable_folder_is_an_error_unless_it_is_the_boot_loader_s() {
-    let sandbox = clean();
-    copy(
+fn an_unreadable_folder_is_an_error_unless_it_belongs_to_the_boot_loader() {
+    let sandbox = two_kernels();
+    make_copy(
         &sandbox,
         "cp -r ../old ../new .; mkdir grub2; cp ../maps/old old/System.map",
     );
-    // Root reads everything, unless it gives up these capabilities.
+    // Root ignores file modes unless it drops these capabilities.
     let run = |locked: &str| {
         let script = format!(
             r#"user=(); [ "$EUID" != 0 ] || user=(setpriv --bounding-set -dac_override,-dac_read_search)

@@ -1,17 +1,17 @@
-//! Each form gives the kernel that was put into it, whatever the file is called.
+//! Compressed files, archives and folders yield the kernel inside, whatever their names.
 
 use serde_json::json;
 
 use crate::{
     common::Sandbox,
-    tools::{contents, each, kernels, shell, vmlinux},
+    tools::{contents, field_per_kernel, kernels, shell, vmlinux},
 };
 
 #[test]
 fn compressors_archives_and_elf_nest_in_any_order() {
     let sandbox = Sandbox::new();
     sandbox.write("raw", vmlinux(4).bytes());
-    let id = each(&sandbox, "-k raw", "id");
+    let id = field_per_kernel(&sandbox, "-k raw", "id");
     shell(
         &sandbox,
         "echo 'int x;' | gcc -xc -c -o plain.o - && objcopy --add-section .BTF=raw plain.o elf",
@@ -33,12 +33,12 @@ fn compressors_archives_and_elf_nest_in_any_order() {
         "gzip <elf >inner && tar -cJ inner >middle && tar -c middle",
     ] {
         shell(&sandbox, &format!("{{ {recipe}; }} >input"));
-        assert_eq!(each(&sandbox, "-k input", "id"), id, "{recipe}");
+        assert_eq!(field_per_kernel(&sandbox, "-k input", "id"), id, "{recipe}");
     }
 }
 
 #[test]
-fn a_pipe_is_read_once() {
+fn a_kernel_can_be_read_from_a_pipe() {
     let sandbox = Sandbox::new();
     sandbox.write("raw", vmlinux(24).bytes());
     let script = format!(
@@ -49,7 +49,7 @@ fn a_pipe_is_read_once() {
 }
 
 #[test]
-fn a_btfhub_tree_tells_the_distribution() {
+fn a_btfhub_path_provides_the_distribution_and_architecture() {
     let sandbox = Sandbox::new();
     sandbox.write("4.18.0-80.el8.aarch64.btf", vmlinux(4).bytes());
     shell(
@@ -65,7 +65,7 @@ fn a_btfhub_tree_tells_the_distribution() {
 }
 
 #[test]
-fn a_kernel_folder_has_its_modules_and_evidence_packed_or_not() {
+fn the_files_of_a_kernel_folder_may_be_compressed() {
     let (sandbox, base) = (Sandbox::new(), vmlinux(4));
     sandbox.write("node/vmlinux", base.bytes());
     sandbox.write("node/ib_core", base.module().bytes());
@@ -86,7 +86,7 @@ fn a_kernel_folder_has_its_modules_and_evidence_packed_or_not() {
 }
 
 #[test]
-fn a_folder_of_kernels_may_hold_other_things_and_a_link_to_itself() {
+fn a_folder_of_kernels_may_contain_other_files_and_a_symlink_loop() {
     let sandbox = Sandbox::new();
     sandbox.write("all/a.btf", vmlinux(4).bytes());
     sandbox.write("all/deeper/b/vmlinux", vmlinux(8).bytes());
@@ -95,11 +95,11 @@ fn a_folder_of_kernels_may_hold_other_things_and_a_link_to_itself() {
         &sandbox,
         "cd all; sha256sum a.btf >SHA256SUMS; ln -s .. deeper/up; mkfifo pipe",
     );
-    assert_eq!(each(&sandbox, "-k all", "label"), "a b");
+    assert_eq!(field_per_kernel(&sandbox, "-k all", "label"), "a b");
 }
 
 #[test]
-fn no_kernel_hides_behind_a_hard_link_or_another_in_its_folder() {
+fn hard_linked_kernels_and_two_in_one_folder_are_all_found() {
     let sandbox = Sandbox::new();
     sandbox.write("all/a/vmlinux", vmlinux(4).bytes());
     sandbox.write("all/a/Image", vmlinux(8).bytes());
@@ -108,12 +108,12 @@ fn no_kernel_hides_behind_a_hard_link_or_another_in_its_folder() {
         "mkdir all/b; ln all/a/vmlinux all/b; tar --sort=name -cf all.tar all",
     );
     for source in ["-k all", "-k all.tar"] {
-        assert_eq!(each(&sandbox, source, "label"), "a a#2 b");
+        assert_eq!(field_per_kernel(&sandbox, source, "label"), "a a#2 b");
     }
 }
 
 #[test]
-fn a_link_in_an_archive_may_lead_to_an_archive() {
+fn a_link_in_an_archive_may_point_to_a_nested_archive() {
     let sandbox = Sandbox::new();
     sandbox.write("vmlinux", vmlinux(4).bytes());
     let script = "mkdir -p all/{a,b,c}; tar -cf all/a/linux.tar vmlinux; ln all/a/linux.tar all/b
@@ -124,12 +124,12 @@ fn a_link_in_an_archive_may_lead_to_an_archive() {
 }
 
 #[test]
-fn a_zip_from_macos_or_windows_is_the_folder_that_was_zipped() {
+fn a_zip_from_macos_or_windows_reads_like_the_original_folder() {
     let sandbox = Sandbox::new();
     sandbox.write("node/vmlinux", vmlinux(4).bytes());
     sandbox.write("node/config", "CONFIG_BPF=y\n");
-    for litter in ["__MACOSX/node/._vmlinux", "node/._a.btf", "node/.DS_Store"] {
-        sandbox.write(litter, "\0\x05\x16\x07");
+    for metadata_file in ["__MACOSX/node/._vmlinux", "node/._a.btf", "node/.DS_Store"] {
+        sandbox.write(metadata_file, "\0\x05\x16\x07");
     }
     let script = r"mkdir fleet; zip -qr fleet/mac.zip node __MACOSX
         for name in vmlinux config; do cp node/$name 'node\'$name; done; zip -q fleet/windows.zip node\\*";
@@ -139,5 +139,8 @@ fn a_zip_from_macos_or_windows_is_the_folder_that_was_zipped() {
         contents(&sandbox, "fleet"),
         [expected.clone(), expected].concat()
     );
-    assert_eq!(each(&sandbox, "-k fleet", "label"), "mac windows");
+    assert_eq!(
+        field_per_kernel(&sandbox, "-k fleet", "label"),
+        "mac windows"
+    );
 }

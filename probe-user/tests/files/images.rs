@@ -5,10 +5,10 @@ use xtask::debian;
 
 use crate::{
     common::{Sandbox, image},
-    tools::{each, kernels, shell},
+    tools::{field_per_kernel, kernels, shell},
 };
 
-/// Takes the image out of Debian's package as `renamed`, and gives its release.
+/// Extracts the image from Debian's package to the file `renamed`, and returns its release.
 fn extract(sandbox: &Sandbox, series: &str, arch: &str, flavour: &str) -> String {
     let kernel = debian::kernel_for(series, arch, flavour).unwrap();
     // The image comes first, so the rest of the package need not be unpacked.
@@ -74,10 +74,10 @@ fn an_image_without_btf_is_a_kernel_if_its_symbols_can_be_recovered() {
 }
 
 #[test]
-fn gzipped_zboot_and_signed_images_are_the_kernel_inside() {
+fn gzipped_zboot_and_signed_images_yield_the_same_kernel() {
     let sandbox = Sandbox::new();
     extract(&sandbox, "6.12", "arm64", "arm64");
-    let id = each(&sandbox, "-k renamed", "id");
+    let id = field_per_kernel(&sandbox, "-k renamed", "id");
     // The header and the trailer of `drivers/firmware/efi/libstub/Makefile.zboot`.
     let zboot = |compressor| {
         format!(
@@ -94,12 +94,12 @@ fn gzipped_zboot_and_signed_images_are_the_kernel_inside() {
         format!("cat renamed; {signature}"),
     ] {
         shell(&sandbox, &format!("{{ {recipe}; }} >input"));
-        assert_eq!(each(&sandbox, "-k input", "id"), id, "{recipe}");
+        assert_eq!(field_per_kernel(&sandbox, "-k input", "id"), id, "{recipe}");
     }
 }
 
 #[test]
-fn a_list_that_does_not_check_out_is_missing_and_not_guessed() {
+fn a_corrupt_table_in_an_image_is_reported_as_missing_evidence() {
     let sandbox = Sandbox::new();
     let whole = image::kernel("6.1.0-1-arm64", Some(&image::types(4)));
     let evidence = |image: &[u8]| {
@@ -111,16 +111,16 @@ fn a_list_that_does_not_check_out_is_missing_and_not_guessed() {
         )
     };
     assert_eq!(evidence(&whole), json!([true, true, true]));
-    let spoiled = |needle: &[u8], by: u8| {
+    let corrupted = |needle: &[u8], byte: u8| {
         let (at, mut image) = (memchr::memmem::find(&whole, needle).unwrap(), whole.clone());
-        image[at] = by;
+        image[at] = byte;
         evidence(&image)
     };
-    assert_eq!(spoiled(b"\x05tf300", 4), json!([false, false, false]));
-    assert_eq!(spoiled(b"start_BTF", b'x'), json!([true, false, false]));
+    assert_eq!(corrupted(b"\x05tf300", 4), json!([false, false, false]));
+    assert_eq!(corrupted(b"start_BTF", b'x'), json!([true, false, false]));
     assert_eq!(
-        spoiled(b"start_mcount_loc", b'x'),
+        corrupted(b"start_mcount_loc", b'x'),
         json!([true, false, true])
     );
-    assert_eq!(spoiled(b"class_family", b'x'), json!([true, true, false]));
+    assert_eq!(corrupted(b"class_family", b'x'), json!([true, true, false]));
 }

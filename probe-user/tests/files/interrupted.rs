@@ -1,4 +1,4 @@
-//! Files that are cut during a run, and limits on the size of the files that a run writes.
+//! Inputs that are truncated or rewritten during a run, and limits on the size of output files.
 
 #![cfg(target_os = "linux")]
 
@@ -23,10 +23,16 @@ fn large(mut btf: Btf) -> Vec<u8> {
     btf.bytes()
 }
 
-/// Runs `line` with a pipe as one more kernel, which holds the run up until `change` has been made
-/// to the mapped file whose name ends with `ending`. The run must fail, and name that file.
+/// Runs `line` with a FIFO as an extra kernel, which blocks the run until `change` has been applied
+/// to the mapped file whose name ends with `suffix`. Asserts that the run fails and names that
+/// file.
 #[track_caller]
-fn change_during(sandbox: &Sandbox, line: &str, ending: &str, change: impl FnOnce(&Path)) {
+fn assert_change_is_detected(
+    sandbox: &Sandbox,
+    line: &str,
+    suffix: &str,
+    change: impl FnOnce(&Path),
+) {
     shell(sandbox, "rm -f pipe; mkfifo pipe");
     let mut command = sandbox.command();
     command.args(line.split(' ')).args(["-k", "pipe"]);
@@ -36,12 +42,12 @@ fn change_during(sandbox: &Sandbox, line: &str, ending: &str, change: impl FnOnc
     let deadline = Instant::now() + Duration::from_secs(120);
     let mapped = loop {
         let maps = fs::read_to_string(format!("/proc/{}/maps", child.id())).unwrap();
-        if let Some(line) = maps.lines().find(|line| line.ends_with(ending)) {
+        if let Some(line) = maps.lines().find(|line| line.ends_with(suffix)) {
             break line[line.find('/').unwrap()..].to_owned();
         }
         if Instant::now() > deadline || child.try_wait().unwrap().is_some() {
             let _ = child.kill();
-            panic!("{ending} was never mapped: {:?}", child.wait_with_output());
+            panic!("{suffix} was never mapped: {:?}", child.wait_with_output());
         }
         thread::sleep(Duration::from_millis(10));
     };
@@ -52,28 +58,28 @@ fn change_during(sandbox: &Sandbox, line: &str, ending: &str, change: impl FnOnc
     let output = child.wait_with_output().unwrap();
     let stderr = String::from_utf8_lossy(&output.stderr);
     assert_eq!(output.status.code(), Some(2), "{}: {stderr}", output.status);
-    let message = format!("{ending}: the file was cut or rewritten");
+    let message = format!("{suffix}: the file was cut or rewritten");
     assert!(stderr.contains(&message), "{stderr}");
 }
 
-fn cut(path: &Path) {
+fn truncate(path: &Path) {
     let file = File::options().write(true).open(path).unwrap();
     file.set_len(100).unwrap();
 }
 
 #[test]
-fn a_file_that_is_cut_while_mapped_is_named() {
+fn a_file_truncated_while_mapped_is_an_error_that_names_it() {
     let sandbox = Sandbox::new();
     sandbox.write("k.btf", large(vmlinux(20)));
     shell(&sandbox, "gzip -k k.btf");
-    change_during(&sandbox, "show s -k k.btf", "k.btf", cut);
+    assert_change_is_detected(&sandbox, "show s -k k.btf", "k.btf", truncate);
 
     sandbox.write("node/vmlinux", vmlinux(20).bytes());
     sandbox.write("node/module.btf", large(vmlinux(20).module()));
-    change_during(&sandbox, "show filler_7 -k node", "module.btf", cut);
+    assert_change_is_detected(&sandbox, "show filler_7 -k node", "module.btf", truncate);
 
     sandbox.kcompat("show s -k k.btf.gz").exits(0);
-    change_during(&sandbox, "show s -k k.btf.gz", ".kcache", cut);
+    assert_change_is_detected(&sandbox, "show s -k k.btf.gz", ".kcache", truncate);
     sandbox
         .kcompat("show s -k k.btf.gz")
         .exits(0)
@@ -85,14 +91,14 @@ fn a_file_that_is_rewritten_while_mapped_is_not_imported() {
     let sandbox = Sandbox::new();
     sandbox.write("k.btf", vmlinux(20).bytes());
     shell(&sandbox, "touch -d 2020-01-01 k.btf");
-    change_during(&sandbox, "import k.btf --into fleet", "k.btf", |path| {
+    assert_change_is_detected(&sandbox, "import k.btf --into fleet", "k.btf", |path| {
         fs::write(path, vmlinux(24).bytes()).unwrap();
     });
     assert!(!sandbox.path("fleet").exists());
 }
 
 #[test]
-fn a_limit_on_file_size_costs_only_the_cache() {
+fn a_file_size_limit_disables_the_cache_and_leaves_no_partial_files() {
     let sandbox = Sandbox::new();
     sandbox.write("k.btf", large(vmlinux(20)));
     shell(&sandbox, "gzip k.btf; mkdir tmp");

@@ -1,12 +1,12 @@
-//! What a `-k` value selects, and what the kernels are then called.
+//! Which kernels a `-k` value selects, and how they are labelled.
 
 use crate::{
     common::Sandbox,
-    tools::{each, vmlinux},
+    tools::{field_per_kernel, vmlinux},
 };
 
 #[test]
-fn labels_are_chosen_or_made_and_always_differ() {
+fn labels_are_given_or_derived_and_always_unique() {
     let sandbox = Sandbox::new();
     for (path, size) in [("x/k.btf", 4), ("y/k.btf", 8), ("a=b", 12)] {
         sandbox.write(path, vmlinux(size).bytes());
@@ -18,7 +18,11 @@ fn labels_are_chosen_or_made_and_always_differ() {
         ("-k site=*/k.btf", "site/k site/k#2"),
         ("-k a=b", "a=b"),
     ] {
-        assert_eq!(each(&sandbox, flags, "label"), labels, "{flags}");
+        assert_eq!(
+            field_per_kernel(&sandbox, flags, "label"),
+            labels,
+            "{flags}"
+        );
     }
     sandbox
         .kcompat("kernels -k a=x -k a=y")
@@ -27,19 +31,19 @@ fn labels_are_chosen_or_made_and_always_differ() {
 }
 
 #[test]
-fn parts_of_a_label_select_bundled_kernels_unless_a_path_has_that_name() {
+fn a_partial_label_selects_bundled_kernels_unless_a_file_has_that_name() {
     let sandbox = Sandbox::new();
-    let release = each(&sandbox, "-k 6.1-x86_64", "release");
+    let release = field_per_kernel(&sandbox, "-k 6.1-x86_64", "release");
     assert!(
         release.starts_with("6.1.0-") && !release.contains(' '),
         "{release}"
     );
     sandbox.write("6.1", vmlinux(4).bytes());
-    assert_eq!(each(&sandbox, "-k 6.1", "source"), "6.1");
+    assert_eq!(field_per_kernel(&sandbox, "-k 6.1", "source"), "6.1");
 }
 
 #[test]
-fn what_selects_nothing_is_an_error_that_lists_the_choices() {
+fn a_source_that_matches_nothing_is_an_error_that_lists_the_choices() {
     let sandbox = Sandbox::new();
     sandbox
         .kcompat("kernels -k 3.10")

@@ -1,14 +1,14 @@
-//! Input that is meant to exhaust kcompat, or to make it write where it should not.
+//! Malicious input: decompression bombs, huge declared sizes, and path traversal.
 
 use std::{fs, process::Command};
 
 use crate::{
     common::{KCOMPAT, Run, Sandbox},
-    tools::{each, shell, vmlinux},
+    tools::{field_per_kernel, shell, vmlinux},
 };
 
-/// Runs with a cap on memory and on processor time.
-fn capped(sandbox: &Sandbox, source: &str) -> Run {
+/// Runs `kernels` on `source` with limits on memory and CPU time.
+fn run_with_limits(sandbox: &Sandbox, source: &str) -> Run {
     let mut command = Command::new("prlimit");
     command.args([
         "--as=4000000000",
@@ -26,10 +26,10 @@ fn capped(sandbox: &Sandbox, source: &str) -> Run {
 }
 
 #[test]
-fn input_past_a_limit_is_refused_within_a_cap() {
+fn decompression_bombs_are_refused_within_memory_and_cpu_limits() {
     let sandbox = Sandbox::new();
     sandbox.write("raw", vmlinux(4).bytes());
-    // Frames that follow each other are one stream, which makes a small file of many gigabytes.
+    // Concatenated zstd frames form one stream, so a small file expands to many gigabytes.
     shell(
         &sandbox,
         "head -c 100M /dev/zero | zstd >frame; for _ in {1..200}; do cat frame; done >zeros",
@@ -49,12 +49,12 @@ fn input_past_a_limit_is_refused_within_a_cap() {
         ),
     ] {
         shell(&sandbox, &format!("set +o pipefail; {{ {recipe}; }} >input"));
-        capped(&sandbox, "input").exits(2).complains("input: ").complains(cause);
+        run_with_limits(&sandbox, "input").exits(2).complains("input: ").complains(cause);
     }
 }
 
 #[test]
-fn a_declared_size_past_a_limit_is_refused_unread() {
+fn an_oversized_file_is_refused_without_being_read() {
     let sandbox = Sandbox::new();
     sandbox.write("raw", vmlinux(4).bytes());
     let script = "cp raw vmlinux; cp /bin/true elf; truncate -s 2300M vmlinux elf; truncate -s 300M kallsyms
@@ -80,7 +80,7 @@ fn a_declared_size_past_a_limit_is_refused_unread() {
     ];
     let large = large.map(|source| (source, file));
     for (source, limit) in large.into_iter().chain([("k", text), ("text.tar", text)]) {
-        // There is no room to read any of them.
+        // The memory limit is too low to read any of these files.
         let mut command = Command::new("prlimit");
         command.args(["--data=200000000", KCOMPAT, "kernels", "-k", source]);
         command
@@ -92,7 +92,7 @@ fn a_declared_size_past_a_limit_is_refused_unread() {
 }
 
 #[test]
-fn an_archive_s_paths_are_never_written_to() {
+fn paths_in_an_archive_are_never_written_to() {
     let sandbox = Sandbox::new();
     sandbox.write("raw", vmlinux(4).bytes());
     let outside = sandbox.path("escaped").display().to_string();
@@ -107,16 +107,16 @@ fn an_archive_s_paths_are_never_written_to() {
         .kcompat("import up.tar top.tar --into fleet")
         .exits(0);
     assert_eq!(shell(&sandbox, listing), before);
-    assert_eq!(each(&sandbox, "-k fleet", "label"), "top up");
+    assert_eq!(field_per_kernel(&sandbox, "-k fleet", "label"), "top up");
 }
 
 #[test]
-fn an_import_that_cannot_finish_leaves_its_target_whole() {
+fn a_failed_import_leaves_the_existing_fixture_intact() {
     let sandbox = Sandbox::new();
     sandbox.write("raw", vmlinux(4).bytes());
     sandbox.kcompat("import k=raw --into fleet").exits(0);
     let old = sandbox.read("fleet/k.kcompat.tar.zst");
-    // The limit on a file's size stops it in the middle of writing the fixture.
+    // The file size limit interrupts the import while it writes the fixture.
     sandbox.kcompat("kernels -k 5.10").exits(0);
     let mut command = Command::new("prlimit");
     command.args([
@@ -137,5 +137,5 @@ fn an_import_that_cannot_finish_leaves_its_target_whole() {
         .complains("cannot write fleet/k.kcompat.tar.zst");
     assert_eq!(fs::read_dir(sandbox.path("fleet")).unwrap().count(), 1);
     assert_eq!(sandbox.read("fleet/k.kcompat.tar.zst"), old);
-    assert_eq!(each(&sandbox, "-k fleet", "label"), "k");
+    assert_eq!(field_per_kernel(&sandbox, "-k fleet", "label"), "k");
 }

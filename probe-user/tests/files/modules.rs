@@ -1,14 +1,14 @@
-//! Modules in `.ko` files, on distilled bases, and laid over a kernel.
+//! Modules in `.ko` files, with distilled base BTF, and in overlays.
 
 use serde_json::json;
 
 use crate::{
     common::{Sandbox, btf::Btf, image},
-    tools::{module, shell, shown, typed_module, vmlinux},
+    tools::{module, shell, show_on_first_kernel, typed_module, vmlinux},
 };
 
 #[test]
-fn a_module_s_types_are_found_in_a_ko_however_it_is_packed() {
+fn module_types_are_read_from_plain_and_compressed_ko_files() {
     let (sandbox, base) = (Sandbox::new(), vmlinux(4));
     sandbox.write("k/vmlinux", base.bytes());
     for name in ["plain", "xz", "zstd", "gzip"] {
@@ -19,7 +19,8 @@ fn a_module_s_types_are_found_in_a_ko_however_it_is_packed() {
         "cd k; xz xz-file.ko; zstd -q --rm zstd-file.ko; gzip gzip-file.ko",
     );
     for name in ["plain", "xz", "zstd", "gzip"] {
-        let definition = &shown(&sandbox, &format!("{name}_state -k k"))["definitions"][0];
+        let definition =
+            &show_on_first_kernel(&sandbox, &format!("{name}_state -k k"))["definitions"][0];
         assert_eq!(
             json!([definition["module"], definition["size"]]),
             json!([name, 12])
@@ -27,8 +28,9 @@ fn a_module_s_types_are_found_in_a_ko_however_it_is_packed() {
     }
 }
 
-/// A module that holds a `struct s` of `size` bytes, on a base that has only its name and size.
-fn distilled(sandbox: &Sandbox, size: u32) {
+/// Builds `vendor.ko`, which embeds a `struct s` of `size` bytes. Its distilled base has only that
+/// struct's name and size.
+fn module_with_distilled_base(sandbox: &Sandbox, size: u32) {
     let mut base = Btf::empty();
     let held = base.structure("s", size, &[]);
     let mut types = base.module();
@@ -42,21 +44,21 @@ fn distilled(sandbox: &Sandbox, size: u32) {
 }
 
 #[test]
-fn a_distilled_base_leads_to_the_vmlinux_s_own_types() {
+fn a_distilled_base_is_relocated_against_vmlinux() {
     let sandbox = Sandbox::new();
     sandbox.write("k.btf", vmlinux(24).bytes());
-    distilled(&sandbox, 24);
-    let inner = shown(&sandbox, "outer.held.a -k k.btf --overlay vendor.ko");
+    module_with_distilled_base(&sandbox, 24);
+    let inner = show_on_first_kernel(&sandbox, "outer.held.a -k k.btf --overlay vendor.ko");
     assert_eq!(inner["definitions"][0]["type"], "int");
     sandbox
         .kcompat("import k.btf --overlay vendor.ko --into fleet")
         .exits(0);
     assert_eq!(
-        shown(&sandbox, "outer.held.a -k fleet")["definitions"],
+        show_on_first_kernel(&sandbox, "outer.held.a -k fleet")["definitions"],
         inner["definitions"]
     );
 
-    distilled(&sandbox, 32);
+    module_with_distilled_base(&sandbox, 32);
     (sandbox
         .kcompat("kernels -k k.btf --overlay vendor.ko")
         .exits(2))
@@ -66,7 +68,7 @@ fn a_distilled_base_leads_to_the_vmlinux_s_own_types() {
 }
 
 #[test]
-fn an_overlay_replaces_a_module_s_types_and_symbols() {
+fn an_overlay_replaces_the_types_and_symbols_of_a_module() {
     let (sandbox, base) = (Sandbox::new(), image::types(4));
     sandbox.write("k/vmlinux", base.bytes());
     typed_module(&sandbox, "k/driver.ko", "driver", &base, 8);
@@ -76,7 +78,7 @@ fn an_overlay_replaces_a_module_s_types_and_symbols() {
         ("", 8, "present", "absent"),
         ("--overlay ofed", 16, "absent", "present"),
     ] {
-        let show = |name| shown(&sandbox, &format!("{name} -k k {flags}"));
+        let show = |name| show_on_first_kernel(&sandbox, &format!("{name} -k k {flags}"));
         assert_eq!(show("driver_state")["definitions"][0]["size"], size);
         assert_eq!(
             json!([show("driver_old")["status"], show("driver_work")["status"]]),
@@ -90,7 +92,7 @@ fn an_overlay_replaces_a_module_s_types_and_symbols() {
 }
 
 #[test]
-fn a_vendor_s_module_without_btf_fails_the_check() {
+fn a_vendor_module_without_btf_fails_the_builtin_check() {
     let sandbox = Sandbox::new();
     module(&sandbox, "ib_core.ko", "ib_core", &[]);
     for series in ["5.10", "6.1"] {

@@ -7,14 +7,14 @@ use xtask::{debian, lab::Guest};
 
 use crate::{
     common::Sandbox,
-    tools::{each, kernels, link, shell},
+    tools::{field_per_kernel, kernels, link_packages, shell},
 };
 
 #[test]
-fn a_package_is_the_kernel_that_boots_from_it() {
+fn a_package_matches_the_kernel_booted_from_it() {
     for series in xtask::lab::MAIN_SERIES {
         let (sandbox, packages) = (Sandbox::new(), debian::kernel(series).unwrap());
-        link(&sandbox, &packages);
+        link_packages(&sandbox, &packages);
         let booted = Guest::new(series).unwrap().kernel_folder().unwrap();
         std::os::unix::fs::symlink(booted, sandbox.path("booted")).unwrap();
         let [packed, booted] = &kernels(&sandbox, "-k debs -k booted")[..] else {
@@ -36,9 +36,9 @@ fn a_package_is_the_kernel_that_boots_from_it() {
 }
 
 #[test]
-fn the_newest_kernel_is_put_together_from_its_packages() {
+fn a_kernel_split_over_several_packages_is_reassembled() {
     let (sandbox, packages) = (Sandbox::new(), debian::kernel("newest").unwrap());
-    link(&sandbox, &packages);
+    link_packages(&sandbox, &packages);
     let [kernel] = &kernels(&sandbox, "-k debs/*.deb")[..] else {
         panic!("not one kernel");
     };
@@ -49,7 +49,10 @@ fn the_newest_kernel_is_put_together_from_its_packages() {
             .unwrap()
             .contains(&Value::from("ib_core"))
     );
-    assert_eq!(each(&sandbox, "-k debs/linux-binary-*", "id"), kernel["id"]);
+    assert_eq!(
+        field_per_kernel(&sandbox, "-k debs/linux-binary-*", "id"),
+        kernel["id"]
+    );
     sandbox
         .kcompat("kernels -k debs/linux-image-*")
         .exits(2)
@@ -61,7 +64,7 @@ fn the_newest_kernel_is_put_together_from_its_packages() {
 }
 
 #[test]
-fn a_cut_download_is_an_error() {
+fn a_truncated_package_is_an_error() {
     let (sandbox, packages) = (Sandbox::new(), debian::kernel("6.1").unwrap());
     let whole = fs::read(&packages.files[0]).unwrap();
     for len in [30, 500, 1 << 20] {
@@ -87,7 +90,7 @@ fn tree(sandbox: &Sandbox) -> String {
 }
 
 #[test]
-fn rpm_and_arch_packages_are_the_kernel_that_was_put_into_them() {
+fn rpm_and_arch_packages_match_the_tree_they_were_built_from() {
     let sandbox = Sandbox::new();
     let release = tree(&sandbox);
     let mut spec = "Name: kernel\nVersion: 1\nRelease: 1\nSummary: k\nLicense: GPL\n%description\n\
@@ -110,13 +113,13 @@ fn rpm_and_arch_packages_are_the_kernel_that_was_put_into_them() {
         chmod a+rwx .. .; HOME=$PWD PACMAN=true PKGEXT=.pkg.tar.zst "${user[@]}" makepkg --nodeps >/dev/null"#;
     shell(&sandbox, script);
 
-    let gist = |flags: &str| {
+    let summary = |flags: &str| {
         let [kernel] = &kernels(&sandbox, flags)[..] else {
             panic!("{flags}: not one kernel");
         };
         json!(["id", "release", "extent", "evidence"].map(|field| &kernel[field]))
     };
-    let expected = gist("-k tree");
+    let expected = summary("-k tree");
     assert_eq!(expected[1], release);
     assert!(
         expected[3]["modules"]
@@ -124,8 +127,8 @@ fn rpm_and_arch_packages_are_the_kernel_that_was_put_into_them() {
             .unwrap()
             .contains(&Value::from("ib_umad"))
     );
-    assert_eq!(gist("-k rpm/RPMS"), expected);
-    assert_eq!(gist("-k *.pkg.tar.zst"), expected);
+    assert_eq!(summary("-k rpm/RPMS"), expected);
+    assert_eq!(summary("-k *.pkg.tar.zst"), expected);
     sandbox
         .kcompat("kernels -k rpm/RPMS/*/kernel-modules-*")
         .exits(2)
@@ -145,7 +148,7 @@ fn the_package_of_each_architecture_has_its_modules() {
         .filter(|kernel| kernel[1] != "armhf");
     for [series, arch, flavour] in with_btf.filter(|kernel| kernel[1] != "amd64") {
         let sandbox = Sandbox::new();
-        link(
+        link_packages(
             &sandbox,
             &debian::kernel_for(series, arch, flavour).unwrap(),
         );

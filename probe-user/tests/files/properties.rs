@@ -1,4 +1,4 @@
-//! No damage to a good input makes a parser panic. The same inputs seed `cargo xtask fuzz`.
+//! Mutated inputs never make a parser panic. The unmutated inputs also seed `cargo xtask fuzz`.
 
 use std::{env, fs, path::Path};
 
@@ -156,7 +156,7 @@ fn every_seed_is_accepted() {
 }
 
 #[test]
-fn damage_is_refused_or_survived() {
+fn mutated_seeds_never_cause_a_panic() {
     let mut random = fastrand::Rng::with_seed(1);
     for (target, seeds) in seeds() {
         let mut refused = 0;

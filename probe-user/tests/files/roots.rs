@@ -4,10 +4,11 @@ use serde_json::json;
 
 use crate::{
     common::{Sandbox, image},
-    tools::{each, kernels, shell, typed_module},
+    tools::{field_per_kernel, kernels, shell, typed_module},
 };
 
-/// Two kernels. The first has a vendor's module in `updates/`, and the second one in `extra/`.
+/// Returns a sandbox whose folder `root` has two kernels. The first has a vendor's module in
+/// `updates/`, and the second has one in `extra/`.
 fn root() -> Sandbox {
     let sandbox = Sandbox::new();
     for (release, size, folder) in [
@@ -63,7 +64,7 @@ fn sizes(sandbox: &Sandbox, source: &str) -> serde_json::Value {
 }
 
 #[test]
-fn each_kernel_comes_once_with_the_modules_that_would_be_loaded() {
+fn each_kernel_is_found_once_with_the_modules_that_modprobe_would_load() {
     let sandbox = root();
     shell(
         &sandbox,
@@ -72,10 +73,13 @@ fn each_kernel_comes_once_with_the_modules_that_would_be_loaded() {
     for source in ["root", "flat.tgz", "nested.tar"] {
         let flags = format!("-k {source}");
         assert_eq!(
-            each(&sandbox, &flags, "label"),
+            field_per_kernel(&sandbox, &flags, "label"),
             "debian-6.1.0-1-arm64 debian-6.2.0-1-arm64"
         );
-        assert_eq!(each(&sandbox, &flags, "extent"), "package package");
+        assert_eq!(
+            field_per_kernel(&sandbox, &flags, "extent"),
+            "package package"
+        );
         assert_eq!(kernels(&sandbox, &flags)[0]["evidence"]["config"], true);
         assert_eq!(sizes(&sandbox, source), json!([40, 80]), "{source}");
     }
@@ -103,17 +107,20 @@ fn an_absolute_link_stays_inside_the_root() {
 }
 
 #[test]
-fn a_kernel_that_lacks_modules_that_were_built_is_only_a_part() {
+fn a_kernel_that_lacks_a_module_in_modules_order_is_partial() {
     let sandbox = root();
     shell(
         &sandbox,
         "echo kernel/in-another-package.ko >>root/usr/lib/modules/6.1.0-1-arm64/modules.order",
     );
-    assert_eq!(each(&sandbox, "-k root", "extent"), "part package");
+    assert_eq!(
+        field_per_kernel(&sandbox, "-k root", "extent"),
+        "part package"
+    );
 }
 
 #[test]
-fn a_kernel_that_was_built_in_place_is_found_too() {
+fn images_without_a_release_in_their_name_are_found_too() {
     let sandbox = root();
     sandbox.write(
         "root/boot/Image",
@@ -126,14 +133,14 @@ fn a_kernel_that_was_built_in_place_is_found_too() {
     shell(&sandbox, "tar -cf root.tar root");
     for source in ["-k root", "-k root.tar"] {
         assert_eq!(
-            each(&sandbox, source, "release"),
+            field_per_kernel(&sandbox, source, "release"),
             "6.1.0-1-arm64 6.2.0-1-arm64 6.6.0 6.7.0"
         );
     }
 }
 
 #[test]
-fn an_overlay_goes_by_its_modules_places() {
+fn an_overlay_applies_only_to_the_release_in_its_path() {
     let sandbox = root();
     let kernels = "root/boot/vmlinuz-6.1.0-1-arm64 -k root/boot/vmlinuz-6.2.0-1-arm64";
     let overlay = "--overlay root/usr/lib/modules/6.2.0-1-arm64";

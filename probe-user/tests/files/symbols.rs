@@ -1,4 +1,4 @@
-//! Lists that are recovered from an image and its modules, against the same kernel booted.
+//! Compares the symbol and event lists recovered from a package with those of the booted kernel.
 
 use std::collections::BTreeSet;
 
@@ -17,7 +17,7 @@ fn assert_equal<T: Ord + std::fmt::Debug>(booted: BTreeSet<T>, recovered: BTreeS
     );
 }
 
-fn agrees_with_the_booted_kernel(series: &str, arch: &str) {
+fn assert_package_matches_booted_kernel(series: &str, arch: &str) {
     let name = if arch == "amd64" {
         series.to_owned()
     } else {
@@ -35,13 +35,13 @@ fn agrees_with_the_booted_kernel(series: &str, arch: &str) {
         panic!("{name}: {:?}", set.problems);
     };
 
-    // Every symbol of vmlinux, with its class, in its order.
+    // Every symbol of vmlinux, with its type letter, in order.
     let symbols = |kernel: &Kernel| {
         let list = kernel.kallsyms().unwrap();
         list.text_of(
             &list
                 .all()
-                .filter(|one| one.module.is_none())
+                .filter(|symbol| symbol.module.is_none())
                 .collect::<Vec<_>>(),
         )
     };
@@ -52,30 +52,37 @@ fn agrees_with_the_booted_kernel(series: &str, arch: &str) {
         .traceable()
         .unwrap()
         .all()
-        .map(|one| one.module)
+        .map(|function| function.module)
         .collect();
     let [expected, found] = [booted, packed].map(|kernel| {
         let functions = kernel
             .traceable()
             .unwrap()
             .all()
-            .map(|one| (one.module, one.name));
+            .map(|function| (function.module, function.name));
         let real = functions.filter(|(_, name)| !name.starts_with("__ftrace_invalid_address"));
         real.filter(|(module, _)| loaded.contains(module)).collect()
     });
     assert_equal(expected, found);
-    let elsewhere: BTreeSet<_> = (packed.kallsyms().unwrap().all())
+    let in_unloaded_modules: BTreeSet<_> = (packed.kallsyms().unwrap().all())
         .filter(|symbol| !loaded.contains(&symbol.module))
         .filter_map(|symbol| symbol.name.strip_prefix("__traceiter_"))
         .collect();
     let expected: BTreeSet<_> = booted.events().unwrap().all().collect();
-    let is_due = |event: &(&str, &str)| expected.contains(event) || !elsewhere.contains(event.1);
-    let found = packed.events().unwrap().all().filter(is_due).collect();
+    let is_comparable =
+        |event: &(&str, &str)| expected.contains(event) || !in_unloaded_modules.contains(event.1);
+    let found = packed
+        .events()
+        .unwrap()
+        .all()
+        .filter(is_comparable)
+        .collect();
     assert_equal(expected, found);
 
-    // And so the plans agree, with no boot.
+    // The attach plans for the package and the booted kernel are therefore equal.
     let [expected, found] =
         [booted, packed].map(|kernel| kcompat_trace::check(kernel, &Selection::default()));
+    assert_eq!([expected.len(), found.len()], [4; 2]);
     for (expected, found) in expected.iter().zip(&found) {
         assert_eq!(
             (found.verdict, &found.plan.hooks),
@@ -85,19 +92,19 @@ fn agrees_with_the_booted_kernel(series: &str, arch: &str) {
 }
 
 #[test]
-fn on_6_1() {
-    agrees_with_the_booted_kernel("6.1", "amd64");
+fn recovered_lists_match_the_booted_6_1() {
+    assert_package_matches_booted_kernel("6.1", "amd64");
 }
 
 #[test]
-fn on_6_12() {
-    agrees_with_the_booted_kernel("6.12", "amd64");
+fn recovered_lists_match_the_booted_6_12() {
+    assert_package_matches_booted_kernel("6.12", "amd64");
 }
 
 #[test]
 #[ignore = "the wider set of guests: cargo xtask test --full"]
-fn on_other_kernels() {
+fn recovered_lists_match_other_booted_kernels() {
     for (series, arch) in [("5.10", "amd64"), ("newest", "amd64"), ("6.12", "arm64")] {
-        agrees_with_the_booted_kernel(series, arch);
+        assert_package_matches_booted_kernel(series, arch);
     }
 }

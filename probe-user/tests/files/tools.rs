@@ -1,4 +1,5 @@
-//! Making inputs with each format's own tools, and telling which kernels came of them.
+//! Builds inputs with each format's own tools, and reports the kernels that kcompat reads from
+//! them.
 
 use std::process::Command;
 
@@ -8,14 +9,14 @@ use serde_json::{Value, json};
 
 use crate::common::{Run, Sandbox, btf::Btf};
 
-/// A vmlinux with `struct s`, whose size tells one from another.
+/// Returns BTF with a `struct s` of `size` bytes, which tells test kernels apart.
 pub fn vmlinux(size: u32) -> Btf {
     let mut btf = Btf::new();
     btf.structure("s", size, &[("a", Btf::INT, 0)]);
     btf
 }
 
-/// Runs a bash script in the sandbox, and gives what it printed.
+/// Runs a bash script in the sandbox, and returns its standard output.
 #[track_caller]
 pub fn shell(sandbox: &Sandbox, script: &str) -> String {
     let mut bash = Command::new("bash");
@@ -23,16 +24,16 @@ pub fn shell(sandbox: &Sandbox, script: &str) -> String {
     Run::of(bash.current_dir(sandbox.path(""))).exits(0).stdout
 }
 
-/// What `kernels` says with these flags.
+/// Returns the kernels in the JSON output of `kcompat kernels FLAGS`.
 #[track_caller]
 pub fn kernels(sandbox: &Sandbox, flags: &str) -> Vec<Value> {
     let run = sandbox.kcompat(&format!("kernels --format json {flags}"));
     run.exits(0).json()["kernels"].as_array().unwrap().clone()
 }
 
-/// One text field of each kernel, joined by spaces.
+/// Returns one string field of each listed kernel, joined by spaces.
 #[track_caller]
-pub fn each(sandbox: &Sandbox, flags: &str, field: &str) -> String {
+pub fn field_per_kernel(sandbox: &Sandbox, flags: &str, field: &str) -> String {
     let listed = kernels(sandbox, flags);
     let texts = listed
         .iter()
@@ -69,7 +70,7 @@ pub fn typed_module(sandbox: &Sandbox, path: &str, name: &str, base: &Btf, size:
 }
 
 /// Links the packages of a kernel into the folder `debs`.
-pub fn link(sandbox: &Sandbox, kernel: &xtask::debian::KernelPackages) {
+pub fn link_packages(sandbox: &Sandbox, kernel: &xtask::debian::KernelPackages) {
     std::fs::create_dir(sandbox.path("debs")).unwrap();
     for file in &kernel.files {
         let link = sandbox.path("debs").join(file.file_name().unwrap());
@@ -77,16 +78,16 @@ pub fn link(sandbox: &Sandbox, kernel: &xtask::debian::KernelPackages) {
     }
 }
 
-/// What `show` says of one name on its first kernel.
+/// Returns the JSON of `kcompat show LINE` for the first name on the first kernel.
 #[track_caller]
-pub fn shown(sandbox: &Sandbox, line: &str) -> Value {
+pub fn show_on_first_kernel(sandbox: &Sandbox, line: &str) -> Value {
     let page = sandbox
         .kcompat(&format!("show {line} --format json"))
         .json();
     page["items"][0]["kernels"][0].clone()
 }
 
-/// All that is read of each kernel of `source`, less its names, in the order of their releases.
+/// Returns the contents of each kernel in `source`, without its identity, sorted by release.
 #[track_caller]
 pub fn contents(sandbox: &Sandbox, source: &str) -> Vec<Value> {
     let spec = Spec::parse(sandbox.path(source).as_os_str()).unwrap();

@@ -1,21 +1,21 @@
-//! The service under systemd, scraped by Prometheus; and the docs' commands that need privileges.
+//! Tests the systemd service with Prometheus, and the documented commands that need root.
 
 use serde_json::json;
 
 use crate::{
     common::{manual, programs::list},
-    lab::{self, Left},
+    lab::{self, GuestRun},
 };
 
 pub fn run(test: &str) {
-    let left = Left::by("fleet", &lab::guest(test));
+    let guest = GuestRun::of_script("fleet", &lab::guest(test));
     assert_eq!(
-        left.text("capabilities.txt").split_whitespace().last(),
+        guest.text("capabilities.txt").split_whitespace().last(),
         Some("000000c000000000")
     );
-    left.run("lint").exits(0);
-    let one = |name: &str| {
-        let answer = left.json(&format!("{name}.json"));
+    guest.run("lint").exits(0);
+    let only_series = |name: &str| {
+        let answer = guest.json(&format!("{name}.json"));
         let [series] = list(&answer["data"]["result"]) else {
             panic!("{name}: {answer}")
         };
@@ -24,14 +24,14 @@ pub fn run(test: &str) {
             series["value"][1].as_str().unwrap().to_owned(),
         )
     };
-    assert_eq!(one("reads").1, "3");
-    assert_eq!(one("value").1, left.text("cat.txt").trim());
-    let (reset, count) = one("resets");
+    assert_eq!(only_series("reads").1, "3");
+    assert_eq!(only_series("value").1, guest.text("cat.txt").trim());
+    let (reset, count) = only_series("resets");
     assert_eq!(
         json!([reset["comm"], reset["counter"], reset["target_lid"], count]),
         json!(["perfquery", "PortXmitWait", "2001", "1"])
     );
-    assert_eq!(one("alerts").0["alertname"], "KcompatCounterReset");
+    assert_eq!(only_series("alerts").0["alertname"], "KcompatCounterReset");
 }
 
 pub fn documented_commands(test: &str) {
@@ -49,7 +49,7 @@ pub fn documented_commands(test: &str) {
         })
         .collect();
     assert!(lines.len() > 5);
-    // One that runs until Ctrl-C gets that once it is tracing.
+    // A command that runs until Ctrl-C gets SIGINT once it is tracing.
     let run = |line: &String| {
         format!(
             "cd $(mktemp -d -p /run); kcompat {line} >out 2>err & until grep -qs ^tracing err || ! kill -0 $! 2>/dev/null; do sleep 1; done

@@ -1,18 +1,18 @@
-//! Hardware statistics, against the project's readers, `cat` and `rdma statistic`.
+//! Compares hwstats records with the output of the test readers, `cat` and `rdma statistic`.
 
 use serde_json::{Value, json};
 
-use crate::lab::{Left, Recording, assert_same, counter, results};
+use crate::lab::{GuestRun, Recording, assert_calls_match, call_results, counter};
 
-/// The digits from here up are a bound counter's. See `xtask/guest/device/hwstats.c`.
+/// A bound counter contributes the digits from this one up. See `xtask/guest/device/hwstats.c`.
 const BOUND_PART: u64 = 100_000_000_000;
 
-pub fn judge(left: &Left, recording: &Recording) {
-    let calls = left.calls("hwstats");
+pub fn assert_recorded(guest: &GuestRun, recording: &Recording) {
+    let calls = guest.calls("hwstats");
     let expected = "1 1 1 1 1 1 1 EFAULT 4 EINVAL 4 EINVAL 4 EIO EINVAL";
-    assert_eq!(results(&calls), expected);
-    let recorded = recording.by("hwstats", "-reader");
-    assert_same(&[calls, left.calls("cached")].concat(), &recorded);
+    assert_eq!(call_results(&calls), expected);
+    let recorded = recording.events_by("hwstats", "-reader");
+    assert_calls_match(&[calls, guest.calls("cached")].concat(), &recorded);
     for event in recorded.iter().filter(|event| event["via"] == "sysfs") {
         let name = match event["error"] {
             Value::Null => &event["counters"][0]["name"],
@@ -20,36 +20,37 @@ pub fn judge(left: &Left, recording: &Recording) {
         };
         assert_eq!(name, &event["file"]);
     }
-    judge_cached(&recorded[recorded.len() - 110..]);
-    judge_stock_readers(left, recording);
+    assert_cached_flags(&recorded[recorded.len() - 110..]);
+    assert_stock_readers(guest, recording);
 }
 
-/// Each call of the driver changes the value.
-fn judge_cached(reads: &[Value]) {
-    let mut told = [0; 2];
+/// Asserts that `cached` is true exactly when the value is unchanged, since every call of the
+/// driver changes it.
+fn assert_cached_flags(reads: &[Value]) {
+    let mut counts = [0; 2];
     for pair in reads.windows(2) {
         let was_cached = pair[0]["counters"] == pair[1]["counters"];
         if let Some(cached) = pair[1]["cached"].as_bool() {
             assert_eq!(cached, was_cached, "{pair:?}");
-            told[usize::from(cached)] += 1;
+            counts[usize::from(cached)] += 1;
         }
     }
     assert!(
-        told[0] >= 10 && told[1] >= 1 && told[0] + told[1] >= 80,
-        "{told:?}"
+        counts[0] >= 10 && counts[1] >= 1 && counts[0] + counts[1] >= 80,
+        "{counts:?}"
     );
 }
 
-fn judge_stock_readers(left: &Left, recording: &Recording) {
-    let [bound, port, rxe] = &recording.by("hwstats", "rdma")[..] else {
-        panic!("{:?}", recording.by("hwstats", "rdma"));
+fn assert_stock_readers(guest: &GuestRun, recording: &Recording) {
+    let [bound, port, rxe] = &recording.events_by("hwstats", "rdma")[..] else {
+        panic!("{:?}", recording.events_by("hwstats", "rdma"));
     };
     for (event, name, device) in [
         (bound, "bound", "kctest0"),
         (port, "port", "kctest0"),
         (rxe, "rxe", "rxe0"),
     ] {
-        let mut printed = left.json(&format!("rdma-{name}.json"))[0].clone();
+        let mut printed = guest.json(&format!("rdma-{name}.json"))[0].clone();
         let printed = printed.as_object_mut().unwrap();
         assert_eq!(printed.remove("ifname").unwrap(), device);
         assert_eq!(printed.remove("port").unwrap(), event["port"]);
@@ -69,18 +70,18 @@ fn judge_stock_readers(left: &Left, recording: &Recording) {
     }
     assert!(bound["counter_id"].is_u64());
 
-    let by_cat = recording.by("hwstats", "cat");
+    let by_cat = recording.events_by("hwstats", "cat");
     let values: Vec<_> = (by_cat
         .iter()
         .map(|event| event["counters"][0]["value"].as_u64().unwrap()))
     .collect();
-    let printed: Vec<u64> = left
+    let printed: Vec<u64> = guest
         .text("cat.txt")
         .lines()
         .map(|line| line.parse().unwrap())
         .collect();
     assert_eq!(values, printed);
-    // The bound counter's share is there, and stays once its queue pair has gone.
+    // The value includes the bound counter's, both before and after its queue pair is destroyed.
     assert!(
         values[0] > BOUND_PART && values[1] > BOUND_PART,
         "{values:?}"

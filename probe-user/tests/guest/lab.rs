@@ -1,4 +1,4 @@
-//! Running a script in a guest, and reading what it left.
+//! Runs a script in a guest, and reads the files that it wrote.
 
 use std::{env, fs, path::PathBuf, process::Command, time::Duration};
 
@@ -10,7 +10,7 @@ use xtask::{
 
 use crate::common::{KCOMPAT, Run, root};
 
-/// The series of a test's name: `6.12-arm64` for `v6_12_arm64`.
+/// Returns the series that a test is named after: `6.12-arm64` for `v6_12_arm64`.
 pub fn series(test: &str) -> String {
     let series = test.trim_start_matches('v').replacen('_', ".", 1);
     series.replace('_', "-")
@@ -27,15 +27,16 @@ pub fn guest(test: &str) -> Guest {
     }
 }
 
-/// The files of one run.
-pub struct Left {
+/// The output files of one script that ran in a guest.
+pub struct GuestRun {
     outcome: Outcome,
     pub kernel_folder: PathBuf,
 }
 
-impl Left {
-    /// With `KCOMPAT_TEST_KEEP` set to a folder, the files are copied there to be looked at.
-    pub fn by(script: &str, guest: &Guest) -> Self {
+impl GuestRun {
+    /// Runs `scripts/SCRIPT.sh`, which must succeed. If `KCOMPAT_TEST_KEEP` names a folder, the
+    /// output files are copied there for inspection.
+    pub fn of_script(script: &str, guest: &Guest) -> Self {
         let path = root().join(format!("probe-user/tests/guest/scripts/{script}.sh"));
         let outcome = guest.run(&format!("'{}'", path.display()));
         let outcome = outcome.unwrap_or_else(|error| panic!("{error:#}"));
@@ -70,17 +71,17 @@ impl Left {
         serde_json::from_str(&self.text(name)).unwrap()
     }
 
-    /// The calls that a reader reported in `NAME.lines`.
+    /// Returns the calls that a reader reported in `NAME.lines`.
     #[track_caller]
     pub fn calls(&self, name: &str) -> Vec<Value> {
         reads::parse_reader(&self.text(&format!("{name}.lines"))).unwrap()
     }
 
-    /// How the script's `attempt NAME` or `start NAME` ended.
+    /// Returns the status and output of the script's `attempt NAME` or `start NAME`.
     #[track_caller]
     pub fn run(&self, name: &str) -> Run {
         let [status, stdout, stderr] =
-            ["status", "out", "err"].map(|ending| self.text(&format!("{name}.{ending}")));
+            ["status", "out", "err"].map(|extension| self.text(&format!("{name}.{extension}")));
         assert!(!stderr.contains("panicked at"), "{stderr}");
         Run {
             status: status.trim().parse().unwrap(),
@@ -89,13 +90,13 @@ impl Left {
         }
     }
 
-    /// The recording `NAME.jsonl`, which has to be whole.
+    /// Returns the recording `NAME.jsonl`, which must be complete.
     #[track_caller]
     pub fn recording(&self, name: &str) -> Recording {
-        Recording::whole(&self.text(&format!("{name}.jsonl")))
+        Recording::parse(&self.text(&format!("{name}.jsonl")))
     }
 
-    /// The recording of a tracer that ended well and lost nothing.
+    /// Returns the recording of a tracer, and asserts that it exited with 0 and lost no event.
     #[track_caller]
     pub fn lossless(&self, name: &str) -> Recording {
         self.run(name).exits(0);
@@ -112,9 +113,10 @@ pub struct Recording {
 }
 
 impl Recording {
-    /// Demands a start, an end whose totals are right, and lines that fit the published schema.
+    /// Parses a recording. Asserts that it has a start record, an end record with correct totals,
+    /// and only lines that are valid against the published schema.
     #[track_caller]
-    pub fn whole(text: &str) -> Self {
+    pub fn parse(text: &str) -> Self {
         let recording = Self {
             lines: reads::parse(text).unwrap(),
         };
@@ -138,15 +140,15 @@ impl Recording {
         lines.cloned().collect()
     }
 
-    /// The reads and resets that `wanted` accepts.
+    /// Returns the reads and resets that `wanted` accepts.
     pub fn events(&self, wanted: impl Fn(&Value) -> bool) -> Vec<Value> {
         let is_event = |line: &&Value| line["type"] == "read" || line["type"] == "reset";
         let events = self.lines.iter().filter(is_event);
         events.filter(|event| wanted(event)).cloned().collect()
     }
 
-    /// The events of `probe` in programs whose names end with `comm`.
-    pub fn by(&self, probe: &str, comm: &str) -> Vec<Value> {
+    /// Returns the events of the read path `probe` in processes whose names end with `comm`.
+    pub fn events_by(&self, probe: &str, comm: &str) -> Vec<Value> {
         let is_by = |event: &Value| {
             event["comm"]
                 .as_str()
@@ -155,23 +157,23 @@ impl Recording {
         self.events(|event| event["probe"] == probe && is_by(event))
     }
 
-    /// The sum of the losses that `wanted` accepts.
+    /// Returns the total count of the `lost` records that `wanted` accepts.
     pub fn lost(&self, wanted: impl Fn(&Value) -> bool) -> u64 {
         let losses = self.of_type("lost").into_iter().filter(|loss| wanted(loss));
         losses.map(|loss| loss["count"].as_u64().unwrap()).sum()
     }
 }
 
-/// Demands that `recorded` are exactly the `calls` that readers reported.
+/// Asserts that `recorded` holds exactly the `calls` that readers reported.
 #[track_caller]
-pub fn assert_same(calls: &[Value], recorded: &[Value]) {
+pub fn assert_calls_match(calls: &[Value], recorded: &[Value]) {
     if let Err(error) = reads::compare(calls, recorded) {
         panic!("{error}");
     }
 }
 
-/// For each call, its errno or else how many values it got.
-pub fn results(calls: &[Value]) -> String {
+/// Returns each call's errno, or its number of values if it succeeded, joined by spaces.
+pub fn call_results(calls: &[Value]) -> String {
     let result = |call: &Value| match call["error"].as_str() {
         Some(error) => error.to_owned(),
         None => call["values"].as_array().unwrap().len().to_string(),
@@ -179,7 +181,7 @@ pub fn results(calls: &[Value]) -> String {
     calls.iter().map(result).collect::<Vec<_>>().join(" ")
 }
 
-/// The counter `name` of an event.
+/// Returns the counter `name` of an event.
 #[track_caller]
 pub fn counter<'a>(event: &'a Value, name: &str) -> &'a Value {
     let mut counters = event["counters"].as_array().unwrap().iter();

@@ -1,4 +1,4 @@
-//! `check`'s verdicts against libbpf's loads of the same objects, and the library's example.
+//! Compares `check`'s verdicts with real libbpf loads, and runs the library's example.
 
 use std::path::Path;
 
@@ -49,14 +49,17 @@ pub fn run(test: &str) {
         xtask::reads::parse(&std::fs::read_to_string(outcome.out.join("loads")).unwrap()).unwrap();
     assert_eq!(loads.len(), list(&report["results"]).len());
     let disagrees = |load: &Value| {
-        let is_it = |result: &&Value| {
+        let is_same_program = |result: &&Value| {
             result["subject"] == load["object"] && result["program"] == load["program"]
         };
         let (result, works) = (
-            list(&report["results"]).iter().find(is_it).unwrap(),
+            list(&report["results"])
+                .iter()
+                .find(is_same_program)
+                .unwrap(),
             load["outcome"] == "works",
         );
-        let is_right = if works {
+        let verdict_matches = if works {
             result["verdict"] == "ok" || result["verdict"] == "warn"
         } else {
             result["verdict"] == "fail"
@@ -66,10 +69,11 @@ pub fn run(test: &str) {
         } else {
             &[]
         };
-        let mut wrong = patched.iter().filter(|one| {
-            load["values"][one["instruction"].as_u64().unwrap() as usize] != one["value"]
+        let mut wrong = patched.iter().filter(|relocation| {
+            load["values"][relocation["instruction"].as_u64().unwrap() as usize]
+                != relocation["value"]
         });
-        (!is_right || wrong.next().is_some()).then(|| format!("{load}\n{result}"))
+        (!verdict_matches || wrong.next().is_some()).then(|| format!("{load}\n{result}"))
     };
     let wrong: Vec<_> = loads.iter().filter_map(disagrees).collect();
     assert!(wrong.is_empty(), "{}", wrong.join("\n\n"));

@@ -1,30 +1,30 @@
-//! Nothing is lost in silence.
+//! Tests that every read is either recorded or counted as lost.
 
 use std::collections::HashSet;
 
 use serde_json::{Value, json};
 use xtask::reads;
 
-use crate::lab::{self, Left, Recording, assert_same};
+use crate::lab::{self, GuestRun, Recording, assert_calls_match};
 
 pub fn sleepers(test: &str) {
-    let left = Left::by("sleepers", &lab::guest(test).no_device());
-    let calls = left.calls("readers");
+    let guest = GuestRun::of_script("sleepers", &lab::guest(test).no_device());
+    let calls = guest.calls("readers");
     assert_eq!(calls.len(), 5 * 200 + 12);
     assert!(calls.iter().all(|call| call["error"].is_null()));
 
-    let killed = left.text("killed.txt");
+    let killed = guest.text("killed.txt");
     let killed: Vec<u64> = (killed.lines())
         .map(|line| line.split(' ').next().unwrap().parse().unwrap())
         .collect();
     let was_killed = |event: &Value| killed.iter().any(|pid| event["pid"] == *pid);
     for name in ["all", "fallback"] {
-        let recording = left.lossless(name);
-        assert_same(&calls, &recording.events(|event| !was_killed(event)));
-        // The driver wakes for a signal, so the calls of the killed return too.
+        let recording = guest.lossless(name);
+        assert_calls_match(&calls, &recording.events(|event| !was_killed(event)));
+        // The driver's sleep is interruptible, so the calls of killed readers also return.
         assert_eq!(recording.events(was_killed).len(), 5 + 1 + 1 + 1 + 5);
 
-        // The device never gives a flow counter's value twice.
+        // The test device never returns the same flow counter value twice.
         let reads = recording.events(|event| event["probe"] == "uverbs");
         let values: Vec<_> = reads
             .iter()
@@ -32,14 +32,14 @@ pub fn sleepers(test: &str) {
             .collect();
         assert_eq!(values.iter().collect::<HashSet<_>>().len(), 210 * 3);
     }
-    let tables = reads::parse(&left.text("tables.json")).unwrap();
+    let tables = reads::parse(&guest.text("tables.json")).unwrap();
     assert_eq!(tables, vec![json!([]); 2 * 4 * 2]);
 }
 
 pub fn run(test: &str) {
-    let left = Left::by("loss", &lab::guest(test));
-    left.run("small").exits(2).complains("reads were lost");
-    let (small, calls) = (left.recording("small"), left.calls("readers"));
+    let guest = GuestRun::of_script("loss", &lab::guest(test));
+    guest.run("small").exits(2).complains("reads were lost");
+    let (small, calls) = (guest.recording("small"), guest.calls("readers"));
     for probe in ["uverbs", "hwstats", "mad", "perf"] {
         let recorded = small.events(|event| event["probe"] == probe).len() as u64;
         let lost = small.lost(|loss| loss["probe"] == probe);
@@ -55,12 +55,12 @@ pub fn run(test: &str) {
         assert!(calls.iter().any(is_its_call), "nobody got {event}");
     }
 
-    left.run("unfinished").exits(0);
+    guest.run("unfinished").exits(0);
     assert_eq!(
-        causes(&left.recording("unfinished")),
+        causes(&guest.recording("unfinished")),
         [json!(["unfinished", 1])]
     );
-    (left.run("full").exits(125)).complains("full.jsonl: No space left on device");
+    (guest.run("full").exits(125)).complains("full.jsonl: No space left on device");
 }
 
 fn causes(recording: &Recording) -> Vec<Value> {
@@ -71,14 +71,14 @@ fn causes(recording: &Recording) -> Vec<Value> {
 }
 
 pub fn soak(test: &str) {
-    let left = Left::by("soak", &lab::guest(test));
-    left.run("soak").exits(0);
-    let end = left.json("last.jsonl");
+    let guest = GuestRun::of_script("soak", &lab::guest(test));
+    guest.run("soak").exits(0);
+    let end = guest.json("last.jsonl");
     let [events, lost] = ["events", "lost"].map(|total| end[total].as_u64().unwrap());
     assert_eq!(events + lost, 1_000_000);
     assert!(events > 100_000, "{end}");
 
-    let text = left.text("memory.txt");
+    let text = guest.text("memory.txt");
     let kib: Vec<u64> = text.lines().map(|line| line.parse().unwrap()).collect();
     assert!(kib[9] <= kib[1] + 2048, "memory grew: {kib:?}");
 }

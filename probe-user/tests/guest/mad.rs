@@ -1,22 +1,22 @@
-//! PortCounters, against the project's readers and `perfquery`.
+//! Compares MAD records with the output of the test readers and `perfquery`.
 
 use serde_json::{Value, json};
 use xtask::reads::column;
 
-use crate::lab::{Left, Recording, assert_same, counter, results};
+use crate::lab::{GuestRun, Recording, assert_calls_match, call_results, counter};
 
-pub fn judge(left: &Left, recording: &Recording) {
-    let calls = left.calls("mad");
+pub fn assert_recorded(guest: &GuestRun, recording: &Recording) {
+    let calls = guest.calls("mad");
     let ending = "8 8 8 8 8 EIO 8 8 8 ETIMEDOUT ECANCELED 1 1";
     assert_eq!(
-        results(&calls),
+        call_results(&calls),
         format!("{}EINVAL {ending}", "1 ".repeat(21))
     );
-    let recorded = recording.by("mad", "-reader");
-    assert_same(&calls, &recorded);
+    let recorded = recording.events_by("mad", "-reader");
+    assert_calls_match(&calls, &recorded);
     assert_eq!(recorded[21]["unavailable"], json!(["SymbolErrorCounter"]));
 
-    // Every request came from this machine, and so has its client's record and no other.
+    // Every request was local, so it is recorded for its client and not again from the wire.
     assert_eq!(
         recording.events(|event| event["via"] == "wire"),
         Vec::<Value>::new()
@@ -25,21 +25,22 @@ pub fn judge(left: &Left, recording: &Recording) {
     assert_eq!(saturated(&files[0]), ["LinkDownedCounter"]);
     assert_eq!(saturated(&files[1]), ["PortRcvData"]);
     assert_eq!(files[1]["attribute"], "PortCountersExtended");
-    judge_perfquery(left, &recording.by("mad", "perfquery"));
+    assert_perfquery(guest, &recording.events_by("mad", "perfquery"));
 
-    // A file has the name that perfquery has for the counter with its value.
+    // A sysfs read must be recorded under perfquery's name for the counter with that value.
     let by_file = recorded[..21].iter().map(|event| &event["counters"][0]);
     let asked = [
-        recording.by("mad", "perfquery")[0].clone(),
+        recording.events_by("mad", "perfquery")[0].clone(),
         recorded[22].clone(),
     ];
     for from_file in by_file {
         let name = from_file["name"].as_str().unwrap();
-        let has_it = |event: &&Value| column(event, "name").contains(&name.into());
-        let other = counter(asked.iter().rfind(has_it).unwrap(), name)["value"]
+        let has_counter = |event: &&Value| column(event, "name").contains(&name.into());
+        let other = counter(asked.iter().rfind(has_counter).unwrap(), name)["value"]
             .as_u64()
             .unwrap();
-        // The ports start a little apart, and the counters much further. See `device/pma.c`.
+        // Ports start with similar values, and counters with very different ones. See
+        // `device/pma.c`.
         let value = from_file["value"].as_u64().unwrap();
         assert!(
             value.abs_diff(other) <= 1 + value / 400,
@@ -48,7 +49,7 @@ pub fn judge(left: &Left, recording: &Recording) {
     }
 }
 
-fn judge_perfquery(left: &Left, events: &[Value]) {
+fn assert_perfquery(guest: &GuestRun, events: &[Value]) {
     let [plain, extended, full, some, after, all, all_extended] = events else {
         panic!("not one record for each MAD: {events:?}");
     };
@@ -59,14 +60,14 @@ fn judge_perfquery(left: &Left, events: &[Value]) {
         ("after-some", after),
     ];
     for (name, event) in reads {
-        let text = left.text(&format!("perfquery-{name}.txt"));
+        let text = guest.text(&format!("perfquery-{name}.txt"));
         let mut printed: Vec<_> = (text.lines().skip(1))
             .filter_map(|line| line.split_once(':'))
             .filter(|(name, _)| !name.contains("Select"))
             .map(|(name, value)| (name, value.trim_start_matches('.').parse::<u64>().unwrap()))
             .collect();
         assert_eq!(printed.len(), column(event, "name").len(), "{text}");
-        // perfquery takes this one from other bits than the specification has it in.
+        // perfquery reads this counter from different bits than the specification gives.
         printed.retain(|&(name, _)| name != "QP1Dropped");
         for (name, value) in printed {
             assert_eq!(counter(event, name)["value"], value, "{name}");
@@ -83,7 +84,7 @@ fn judge_perfquery(left: &Left, events: &[Value]) {
     assert_eq!(saturated(plain), Vec::<&str>::new());
     assert_eq!(saturated(full), ["LinkDownedCounter", "PortXmitWait"]);
 
-    // The agent's next answer shows what it took the selects to mean.
+    // The PMA's next reply shows which counters the select masks really cleared.
     let mut zeroed = column(after, "name");
     zeroed.retain(|name| {
         name != "QP1Dropped" && counter(after, name.as_str().unwrap())["value"] == 0
@@ -102,12 +103,13 @@ fn judge_perfquery(left: &Left, events: &[Value]) {
     );
 }
 
-/// To kctest1, which answers, perfquery on kctest0 is another node.
-pub fn judge_wire(all: &Recording, of_kctest1: &Recording) {
+/// Asserts that kctest1 records the requests of perfquery on kctest0 as coming from a remote node.
+pub fn assert_wire_requests(all: &Recording, of_kctest1: &Recording) {
     let (asked, answered) = (
-        all.by("mad", "perfquery"),
+        all.events_by("mad", "perfquery"),
         of_kctest1.events(|event| event["via"] == "wire"),
     );
+    assert!(!asked.is_empty());
     assert_eq!(asked.len(), answered.len());
     for (asked, answered) in asked.iter().zip(&answered) {
         for field in ["type", "counters", "cleared", "attribute", "port_select"] {

@@ -1,5 +1,5 @@
-//! `trace`, `doctor` and the verdicts of `check` on real kernels. Each test boots a guest, runs a script of `scripts/` in
-//! it, and judges the files that it leaves.
+//! Tests `trace`, `doctor` and `check`'s verdicts on real kernels. Each test boots a guest, runs a
+//! script from `scripts/` in it, and asserts on the files that the script writes.
 
 #![cfg(test)]
 
@@ -19,7 +19,8 @@ mod perf;
 mod records;
 mod uverbs;
 
-/// A module for each scenario, with a test for each guest. Those in brackets run every time.
+/// Defines a module for each scenario, with a test for each guest. Guests in brackets always run;
+/// the others need `--include-ignored`.
 macro_rules! scenarios {
     ($($name:ident = $run:path: [$($always:ident),*] $($full:ident)*;)*) => {$(
         mod $name {

@@ -1,4 +1,5 @@
-//! Every read path at once, and whether `check` foretold it.
+//! Traces every read path at once, and checks that `check --builtin` predicted the hooks and
+//! offsets.
 
 use std::collections::BTreeSet;
 
@@ -7,68 +8,69 @@ use serde_json::Value;
 use crate::{
     common::Sandbox,
     hwstats,
-    lab::{self, Left, Recording},
+    lab::{self, GuestRun, Recording},
     mad, perf, uverbs,
 };
 
 pub fn run(test: &str) {
-    let left = Left::by("paths", &lab::guest(test));
+    let guest = GuestRun::of_script("paths", &lab::guest(test));
     for (name, flags) in [("all", ""), ("fallback", "--no-fexit")] {
-        let recording = left.lossless(name);
-        check_foretold(&left, flags, &recording);
-        uverbs::judge(&left, &recording);
-        hwstats::judge(&left, &recording);
-        mad::judge(&left, &recording);
-        perf::judge(&left, &recording);
+        let recording = guest.lossless(name);
+        assert_check_predicted(&guest, flags, &recording);
+        uverbs::assert_recorded(&guest, &recording);
+        hwstats::assert_recorded(&guest, &recording);
+        mad::assert_recorded(&guest, &recording);
+        perf::assert_recorded(&guest, &recording);
     }
-    let (all, no_kprobes) = (left.lossless("all"), left.lossless("perf"));
-    check_foretold(&left, "--probe perf --no-kprobes", &no_kprobes);
-    perf::judge(&left, &no_kprobes);
-    assert_eq!(kinds(&no_kprobes), ["fentry", "fexit"]);
+    let (all, no_kprobes) = (guest.lossless("all"), guest.lossless("perf"));
+    assert_check_predicted(&guest, "--probe perf --no-kprobes", &no_kprobes);
+    perf::assert_recorded(&guest, &no_kprobes);
+    assert_eq!(hook_kinds(&no_kprobes), ["fentry", "fexit"]);
     assert_eq!(
-        kinds(&left.lossless("fallback")),
+        hook_kinds(&guest.lossless("fallback")),
         ["kprobe", "raw_tracepoint"]
     );
-    // The eBPF program's own message.
-    left.run("all").complains("uverbs: thread ");
+    // A log message from the eBPF program.
+    guest.run("all").complains("uverbs: thread ");
 
-    mad::judge_wire(&all, &left.lossless("device"));
-    let kept = |name: &str, is_wanted: &dyn Fn(&Value) -> bool| {
-        let gist = |event: &Value| (event["tid"].clone(), event["counters"].clone());
+    mad::assert_wire_requests(&all, &guest.lossless("device"));
+    let assert_filter_keeps = |name: &str, is_wanted: &dyn Fn(&Value) -> bool| {
+        let summary = |event: &Value| (event["tid"].clone(), event["counters"].clone());
         let sorted = |events: Vec<Value>| {
-            let mut gists: Vec<_> = events.iter().map(gist).collect();
-            gists.sort_by_key(|(tid, _)| tid.as_u64());
-            gists
+            let mut summaries: Vec<_> = events.iter().map(summary).collect();
+            summaries.sort_by_key(|(tid, _)| tid.as_u64());
+            summaries
         };
-        // A request that names no device that exists might have been meant for the wanted one.
-        let is_judged = |event: &Value| event["via"] != "wire" && event["error"] != "EINVAL";
-        let expected = sorted(all.events(|event| is_judged(event) && is_wanted(event)));
+        // A request for a nonexistent device cannot be attributed, so `--device` may keep it.
+        let is_compared = |event: &Value| event["via"] != "wire" && event["error"] != "EINVAL";
+        let expected = sorted(all.events(|event| is_compared(event) && is_wanted(event)));
         assert!(expected.len() > 5);
         assert_eq!(
-            sorted(left.lossless(name).events(is_judged)),
+            sorted(guest.lossless(name).events(is_compared)),
             expected,
             "{name}"
         );
     };
-    kept("device", &|event| event["device"] == "kctest1");
-    kept("comm", &|event| {
+    assert_filter_keeps("device", &|event| event["device"] == "kctest1");
+    assert_filter_keeps("comm", &|event| {
         event["comm"] == "cat" || event["comm"] == "perfquery"
     });
 }
 
-fn kinds(recording: &Recording) -> Vec<&str> {
+fn hook_kinds(recording: &Recording) -> Vec<&str> {
     let hooks = recording.start()["hooks"].as_array().unwrap();
-    let kinds: BTreeSet<_> = hooks
+    let hook_kinds: BTreeSet<_> = hooks
         .iter()
         .filter_map(|hook| hook["kind"].as_str())
         .collect();
-    kinds.into_iter().collect()
+    hook_kinds.into_iter().collect()
 }
 
-/// `check --builtin`, run here on the folder that was saved from another boot.
-fn check_foretold(left: &Left, flags: &str, recording: &Recording) {
+/// Asserts that `check --builtin`, run on the host against a kernel folder from another boot, plans
+/// the hooks and offsets that the recording used.
+fn assert_check_predicted(guest: &GuestRun, flags: &str, recording: &Recording) {
     let mut command = Sandbox::new().command();
-    command.current_dir(&left.kernel_folder);
+    command.current_dir(&guest.kernel_folder);
     command.args([
         "check",
         "--builtin",
@@ -82,7 +84,9 @@ fn check_foretold(left: &Left, flags: &str, recording: &Recording) {
     assert!(results.iter().all(|result| result["verdict"] == "ok"));
     for list in ["hooks", "offsets"] {
         let set = |owners: &[Value]| -> BTreeSet<_> {
-            let items = owners.iter().flat_map(|one| one[list].as_array().unwrap());
+            let items = owners
+                .iter()
+                .flat_map(|owner| owner[list].as_array().unwrap());
             items.map(Value::to_string).collect()
         };
         assert_eq!(set(&results), set(&recording.lines[..1]), "{list} {flags}");

@@ -1,13 +1,13 @@
-//! Reads of perf events, against the project's reader and `perf stat`.
+//! Compares perf records with the output of the test reader and `perf stat`.
 
 use std::collections::BTreeSet;
 
-use crate::lab::{Left, Recording, assert_same, results};
+use crate::lab::{GuestRun, Recording, assert_calls_match, call_results};
 
-pub fn judge(left: &Left, recording: &Recording) {
-    let calls = left.calls("perf");
-    let recorded = recording.by("perf", "perf-reader");
-    assert_same(&calls, &recorded);
+pub fn assert_recorded(guest: &GuestRun, recording: &Recording) {
+    let calls = guest.calls("perf");
+    let recorded = recording.events_by("perf", "perf-reader");
+    assert_calls_match(&calls, &recorded);
 
     // Debian's 5.10 has PERF_FORMAT_LOST too, as a backport.
     let formats: BTreeSet<_> = calls
@@ -15,7 +15,7 @@ pub fn judge(left: &Left, recording: &Recording) {
         .map(|call| call["read_format"].as_u64())
         .collect();
     assert_eq!(formats.len(), 32);
-    let last = results(&calls[calls.len() - 7..]);
+    let last = call_results(&calls[calls.len() - 7..]);
     assert_eq!(last, "2047 ENOSPC EFAULT 1 ENOSPC 1 EFAULT");
 
     // Software events always run, so scaling changes nothing.
@@ -29,7 +29,7 @@ pub fn judge(left: &Left, recording: &Recording) {
         }
     }
 
-    let events = recording.by("perf", "perf");
+    let events = recording.events_by("perf", "perf");
     let counters = events
         .iter()
         .flat_map(|event| event["counters"].as_array().unwrap());
@@ -42,7 +42,7 @@ pub fn judge(left: &Left, recording: &Recording) {
             )
         })
         .collect();
-    let text = left.text("perf-stat.csv");
+    let text = guest.text("perf-stat.csv");
     let rows = text
         .lines()
         .filter(|line| line.starts_with(|first: char| first.is_ascii_digit()));

@@ -1,4 +1,4 @@
-//! The event formats that `import host` keeps, against the structs in the same kernel's image.
+//! Compares the event formats that `import host` saves with the structs in the same kernel's image.
 
 use std::path::PathBuf;
 
@@ -9,7 +9,7 @@ use kcompat_kernel::{
     tracepoint::{self, SYSCALLS},
 };
 
-use crate::lab::{self, Left};
+use crate::lab::{self, GuestRun};
 
 fn open(paths: &[PathBuf]) -> Kernel {
     let spec = |path: &PathBuf| Spec::parse(path.as_os_str()).unwrap();
@@ -23,16 +23,16 @@ fn open(paths: &[PathBuf]) -> Kernel {
 }
 
 pub fn run(test: &str) {
-    let left = Left::by("records", &lab::guest(test).no_device());
-    left.run("import").exits(0);
-    let host = open(&[left.path("k.kcompat.tar.zst")]);
+    let guest = GuestRun::of_script("records", &lab::guest(test).no_device());
+    guest.run("import").exits(0);
+    let host = open(&[guest.path("k.kcompat.tar.zst")]);
     let name = lab::series(test);
     let (series, arch) = name.split_once('-').unwrap_or((&name, "amd64"));
     let image = open(&xtask::debian::kernel_for(series, arch, arch).unwrap().files);
 
     let btf = image.vmlinux().btf;
     let struct_of = |name: &str| Record::of_struct(btf, btf.find(Kind::Struct, name).next()?);
-    let places = |record: &Record| {
+    let field_layout = |record: &Record| {
         let fields = record.fields.iter();
         let fields = fields.map(|field| (field.bytes.clone(), field.is_dynamic()));
         (record.header, fields.collect::<Vec<_>>())
@@ -57,13 +57,14 @@ pub fn run(test: &str) {
             Some(None) => is_recent,
             None => {
                 events += 1;
-                // Without the list of classes, a struct of the event's own name is taken for its class's.
-                let namesake =
+                // Without the class list, kcompat assumes that a struct named after the event is
+                // its class's.
+                let same_name =
                     struct_of(&tracepoint::record_of(event)).filter(|_| system != SYSCALLS);
                 [class]
                     .iter()
-                    .chain(&namesake)
-                    .all(|one| places(one) == places(&format))
+                    .chain(&same_name)
+                    .all(|record| field_layout(record) == field_layout(&format))
             }
         };
         if !agrees {
@@ -73,6 +74,6 @@ pub fn run(test: &str) {
     assert!(wrong.is_empty(), "{}", wrong.join("\n"));
     assert!(events > 500 && calls > 250, "{events} {calls}");
 
-    left.run("sudo").exits(0);
-    assert_eq!(left.text("left-in-home"), "");
+    guest.run("sudo").exits(0);
+    assert_eq!(guest.text("left-in-home"), "");
 }

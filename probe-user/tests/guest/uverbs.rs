@@ -1,20 +1,20 @@
-//! `ibv_read_counters`, on the test device and through mlx5's own code.
+//! Tests `ibv_read_counters` records, on the test device and through mlx5's own read function.
 
 use serde_json::json;
 
-use crate::lab::{Left, Recording, assert_same, results};
+use crate::lab::{GuestRun, Recording, assert_calls_match, call_results};
 
-pub fn judge(left: &Left, recording: &Recording) {
-    let calls = left.calls("uverbs");
+pub fn assert_recorded(guest: &GuestRun, recording: &Recording) {
+    let calls = guest.calls("uverbs");
     let expected = "EINVAL 0 8191 16 17 3 EINVAL 1 2 EFAULT ENOENT 4 5 7 7 7 EIO 5 EINVAL EINVAL";
-    assert_eq!(results(&calls), expected);
-    assert_same(
+    assert_eq!(call_results(&calls), expected);
+    assert_calls_match(
         &calls,
         &recording.events(|event| event["probe"] == "uverbs"),
     );
 
-    // The stock mlx5_ib put these into their slots, by the descriptions in `device/mlx5.c`.
-    let tid = &left.calls("mlx5")[0]["tid"];
+    // The stock mlx5_ib filled these slots, following the descriptions in `device/mlx5.c`.
+    let tid = &guest.calls("mlx5")[0]["tid"];
     let read = &recording.events(|event| &event["tid"] == tid)[0];
     let mut expected = json!([
         {"name": "bytes", "slot": 0, "value": 7000},
@@ -23,7 +23,7 @@ pub fn judge(left: &Left, recording: &Recording) {
         {"name": "packets+bytes", "slot": 3, "value": 7007},
         {"name": "4", "value": 0},
     ]);
-    if !left.has_module_btf() {
+    if !guest.has_module_btf() {
         for (slot, counter) in expected.as_array_mut().unwrap().iter_mut().enumerate() {
             *counter = json!({"name": slot.to_string(), "value": counter["value"]});
         }

@@ -1,19 +1,19 @@
-//! `kcompat.toml`.
+//! Tests `check` with a `kcompat.toml`.
 
 use std::fs;
 
 use crate::common::{Sandbox, root};
 
-const START: &str = "objects = ['hooks.o']\nkernels = ['5.10', '6.1']\n";
+const HOOKS_CONFIG: &str = "objects = ['hooks.o']\nkernels = ['5.10', '6.1']\n";
 
-fn with(config: &str) -> Sandbox {
+fn sandbox_with_config(config: &str) -> Sandbox {
     let sandbox = Sandbox::with_programs();
     sandbox.write("kcompat.toml", config);
     sandbox
 }
 
 #[test]
-fn a_config_of_version_1_is_read_whole_from_its_own_folder() {
+fn a_version_1_config_is_read_with_paths_relative_to_its_folder() {
     let sandbox = Sandbox::with_programs();
     for (sample, name) in [
         ("config-1.toml", "kcompat.toml"),
@@ -41,8 +41,9 @@ fn a_config_of_version_1_is_read_whole_from_its_own_folder() {
 }
 
 #[test]
-fn flags_beat_the_file() {
-    let sandbox = with("objects = ['probe.o']\nkernels = ['6.1']\n[globals]\nonly_pid = 1\n");
+fn flags_override_the_config() {
+    let sandbox =
+        sandbox_with_config("objects = ['probe.o']\nkernels = ['6.1']\n[globals]\nonly_pid = 1\n");
     sandbox.kcompat("check").exits(1);
     sandbox.kcompat("check -k 5.10").exits(0);
     sandbox.kcompat("check whole.o").exits(0);
@@ -50,7 +51,7 @@ fn flags_beat_the_file() {
         .kcompat("check whole.o --no-config")
         .exits(2)
         .complains("say which kernels");
-    with("kernels = ['6.1']\n[globals]\nswitched_off = true\n")
+    sandbox_with_config("kernels = ['6.1']\n[globals]\nswitched_off = true\n")
         .kcompat("check branches.o --global switched_off=0 --format json")
         .judges("by_global: ok");
     sandbox
@@ -61,8 +62,8 @@ fn flags_beat_the_file() {
 
 #[test]
 fn alternatives_fail_when_none_works() {
-    with(&format!(
-        "{START}[[alternatives]]\nprograms = ['fentry_absent', 'kprobe_notrace']\n"
+    sandbox_with_config(&format!(
+        "{HOOKS_CONFIG}[[alternatives]]\nprograms = ['fentry_absent', 'kprobe_notrace']\n"
     ))
     .kcompat("check --format json")
     .judges(
@@ -72,7 +73,7 @@ fn alternatives_fail_when_none_works() {
 }
 
 #[test]
-fn a_mistake_is_an_error_with_its_line() {
+fn an_invalid_config_is_an_error_with_its_line_number() {
     for (rest, message) in [
         (
             "[[skip]]\nkernels = '>=5.4 6'\nreason = 'b'",
@@ -99,16 +100,16 @@ fn a_mistake_is_an_error_with_its_line() {
             "line 4: no object has a read-only global absent",
         ),
     ] {
-        with(&format!("{START}{rest}\n"))
+        sandbox_with_config(&format!("{HOOKS_CONFIG}{rest}\n"))
             .kcompat("check")
             .exits(2)
             .complains(message);
     }
-    with("")
+    sandbox_with_config("")
         .kcompat("check branches.o -k 6.1 --global switched_off=256")
         .exits(2)
         .complains("does not fit");
-    with("")
+    sandbox_with_config("")
         .kcompat("check branches.o -k 6.1 --global level=O")
         .exits(2)
         .complains("takes a number");
@@ -116,9 +117,12 @@ fn a_mistake_is_an_error_with_its_line() {
 
 #[test]
 fn a_byte_order_mark_and_crlf_make_no_difference() {
-    let plain = with(START).kcompat("check").exits(1).stdout;
+    let plain = sandbox_with_config(HOOKS_CONFIG)
+        .kcompat("check")
+        .exits(1)
+        .stdout;
     assert_eq!(
-        with(&format!("\u{feff}{}", START.replace('\n', "\r\n")))
+        sandbox_with_config(&format!("\u{feff}{}", HOOKS_CONFIG.replace('\n', "\r\n")))
             .kcompat("check")
             .stdout,
         plain
@@ -126,14 +130,14 @@ fn a_byte_order_mark_and_crlf_make_no_difference() {
 }
 
 /// `on_switch` of this object works on 5.10 and fails on 6.1.
-const PROBE: &str = "objects = ['probe.o']\nkernels = ['5.10', '6.1']\n";
+const PROBE_CONFIG: &str = "objects = ['probe.o']\nkernels = ['5.10', '6.1']\n";
 
 fn skip_on(kernels: &str) -> String {
-    format!("{PROBE}[[skip]]\nprogram = 'on_switch'\nkernels = {kernels}\nreason = 'r'\n")
+    format!("{PROBE_CONFIG}[[skip]]\nprogram = 'on_switch'\nkernels = {kernels}\nreason = 'r'\n")
 }
 
 #[test]
-fn a_range_holds_with_both_bounds_and_with_full_releases() {
+fn a_kernel_range_may_have_two_bounds_or_full_releases() {
     let (old, new) = (
         "skipped skipped-by-config | fail field-missing",
         "ok | skipped skipped-by-config",
@@ -146,18 +150,18 @@ fn a_range_holds_with_both_bounds_and_with_full_releases() {
         ("'>=6.1.0-50 <6.1.0-51'", new),
         ("'v6.1'", new),
     ] {
-        with(&skip_on(range))
+        sandbox_with_config(&skip_on(range))
             .kcompat("check --format json")
             .judges(&format!("on_switch: {verdicts}"));
     }
-    with("objects = ['probe.o']\nkernels = ['>=5.4 <6.2']")
+    sandbox_with_config("objects = ['probe.o']\nkernels = ['>=5.4 <6.2']")
         .kcompat("check --format json")
         .judges("on_switch: ok | fail field-missing");
 }
 
 #[test]
 fn a_range_is_not_applied_to_a_kernel_of_unknown_release() {
-    let sandbox = with(&skip_on("'>=6'"));
+    let sandbox = sandbox_with_config(&skip_on("'>=6'"));
     sandbox.write(
         "node7.btf",
         fs::read(sandbox.unpack("6.1", "k").join("vmlinux")).unwrap(),
@@ -169,10 +173,10 @@ fn a_range_is_not_applied_to_a_kernel_of_unknown_release() {
 }
 
 #[test]
-fn an_entry_or_a_pattern_that_matches_nothing_is_reported_and_can_be_denied() {
+fn an_unmatched_entry_warns_and_fails_with_deny_warnings() {
     let clean = skip_on("'6.1'");
     assert_eq!(
-        with(&clean)
+        sandbox_with_config(&clean)
             .kcompat("check --deny-warnings")
             .exits(0)
             .stderr,
@@ -199,7 +203,7 @@ fn an_entry_or_a_pattern_that_matches_nothing_is_reported_and_can_be_denied() {
             "`x` matches no program",
         ),
     ] {
-        let sandbox = with(&format!("{clean}{entry}\nreason = 'r'\n"));
+        let sandbox = sandbox_with_config(&format!("{clean}{entry}\nreason = 'r'\n"));
         let warning = format!("kcompat.toml: line 7: {warning}");
         sandbox.kcompat("check").exits(0).complains(&warning);
         let denied = "check --deny-warnings --format json --report junit=j.xml";
@@ -219,20 +223,20 @@ fn an_entry_or_a_pattern_that_matches_nothing_is_reported_and_can_be_denied() {
 }
 
 #[test]
-fn a_mistyped_target_is_reported_with_the_object_on_the_command_line() {
-    with("[[target]]\nprogram = 'on_raed'\nattach = 'vfs_write'\n")
+fn an_unmatched_target_warns_when_the_object_is_an_argument() {
+    sandbox_with_config("[[target]]\nprogram = 'on_raed'\nattach = 'vfs_write'\n")
         .kcompat("check probe.o -k 5.10 --deny-warnings")
         .exits(1)
         .complains("line 1: `on_raed` matches no program");
 }
 
 #[test]
-fn entries_about_what_flags_left_out_of_the_run_are_no_mistake() {
+fn entries_for_kernels_or_objects_excluded_by_flags_do_not_warn() {
     let config = format!(
-        "{PROBE}[[target]]\nprogram = 'on_read'\nattach = 'vfs_write'\n\
+        "{PROBE_CONFIG}[[target]]\nprogram = 'on_read'\nattach = 'vfs_write'\n\
          [[accept]]\ncode = 'field-missing'\nprogram = 'on_switch'\nkernels = '6.1'\nreason = 'r'\n"
     );
-    let sandbox = with(&config);
+    let sandbox = sandbox_with_config(&config);
     for narrowed in ["", "-k 5.10", "whole.o"] {
         let run = sandbox.kcompat(&format!("check {narrowed} --deny-warnings"));
         assert_eq!(run.exits(0).stderr, "", "{narrowed}");

@@ -1,4 +1,4 @@
-//! Missing evidence is never `ok`, and never `fail`.
+//! Verdicts on kernels that lack some evidence: BTF, kallsyms, the config or tracefs lists.
 
 use std::{collections::BTreeSet, fs};
 
@@ -8,7 +8,7 @@ use crate::common::{
 };
 
 #[test]
-fn a_function_in_a_modules_btf_is_found_without_kallsyms() {
+fn a_function_in_module_btf_is_found_without_kallsyms() {
     let sandbox = kernel_without("6.1", &[MANIFEST, "kallsyms"]);
     remove_lines(&sandbox, "k/available_filter_functions", |line| {
         line.contains('[')
@@ -23,7 +23,7 @@ fn a_function_in_a_modules_btf_is_found_without_kallsyms() {
 }
 
 #[test]
-fn a_function_that_may_be_in_a_module_without_btf_is_not_called_inlined() {
+fn a_function_that_may_be_in_a_module_without_btf_is_not_reported_as_inlined() {
     let sandbox = kernel_without("5.10", &[]);
     let run = sandbox
         .kcompat("check hooks.o -k k/vmlinux --format json")
@@ -35,7 +35,7 @@ fn a_function_that_may_be_in_a_module_without_btf_is_not_called_inlined() {
 }
 
 #[test]
-fn a_module_that_the_section_names_is_unknown_if_nothing_of_it_is_at_hand() {
+fn a_module_named_in_the_section_is_unknown_without_evidence_of_it() {
     let sandbox = kernel_without("6.1", &[MANIFEST, MODULES]);
     for list in ["k/kallsyms", "k/available_filter_functions"] {
         remove_lines(&sandbox, list, |line| line.contains('['));
@@ -50,7 +50,7 @@ fn a_module_that_the_section_names_is_unknown_if_nothing_of_it_is_at_hand() {
 }
 
 #[test]
-fn a_missing_config_is_not_said_to_lack_an_option() {
+fn an_option_is_unknown_rather_than_unset_without_a_config() {
     let sandbox = kernel_without("6.1", &["config"]);
     let run = sandbox.kcompat("check whole-narrow_option.o -k k").exits(3);
     let run = run.prints("the value of CONFIG_NR_CPUS is not known");
@@ -58,7 +58,7 @@ fn a_missing_config_is_not_said_to_lack_an_option() {
 }
 
 #[test]
-fn a_kernel_without_its_own_btf_fails_all_that_no_loader_can_bring() {
+fn programs_that_need_in_kernel_btf_fail_with_external_btf() {
     let sandbox = kernel_without("6.1", &[MODULES]);
     let tree = "hub/debian/12/x86_64/6.1.0-50-amd64.btf.tar.xz";
     let mut archive = tar::Builder::new(Vec::new());
@@ -66,7 +66,7 @@ fn a_kernel_without_its_own_btf_fails_all_that_no_loader_can_bring() {
     archive
         .append_path_with_name(vmlinux, "6.1.0-50-amd64.btf")
         .unwrap();
-    // kcompat goes by the content, so the archive need not be compressed.
+    // kcompat detects formats by content, so the archive need not be compressed.
     sandbox.write(tree, archive.into_inner().unwrap());
     remove_lines(&sandbox, "k/config", |line| {
         line.starts_with("CONFIG_DEBUG_INFO_BTF")
@@ -94,7 +94,7 @@ fn a_kernel_without_its_own_btf_fails_all_that_no_loader_can_bring() {
 }
 
 #[test]
-fn without_btf_the_symbols_the_config_and_the_release_decide() {
+fn without_btf_verdicts_come_from_symbols_config_and_release() {
     let sandbox = kernel_without("5.10", &[MANIFEST, MODULES, "vmlinux"]);
     let check = |what: &str| sandbox.kcompat(&format!("check {what} -k k --format json"));
     check("hooks.o").judges(
@@ -119,7 +119,7 @@ fn without_btf_the_symbols_the_config_and_the_release_decide() {
 }
 
 #[test]
-fn without_btf_a_vendors_symbols_show_its_backports() {
+fn without_btf_backports_are_detected_from_symbols() {
     let sandbox = kernel_without("6.1", &[MANIFEST, MODULES, "vmlinux"]);
     remove_lines(&sandbox, "k/config", |line| line.starts_with("# Linux/"));
     fs::rename(sandbox.path("k"), sandbox.path("4.18.0-553.el8_10.x86_64")).unwrap();
@@ -133,7 +133,7 @@ fn without_btf_a_vendors_symbols_show_its_backports() {
 }
 
 #[test]
-fn a_system_map_says_nothing_of_modules() {
+fn module_functions_are_unknown_with_only_a_system_map() {
     let sandbox = kernel_without("6.1", &[MANIFEST, "available_filter_functions"]);
     remove_lines(&sandbox, "k/kallsyms", |line| line.contains('['));
     fs::rename(sandbox.path("k/kallsyms"), sandbox.path("k/System.map")).unwrap();
@@ -148,7 +148,7 @@ fn a_system_map_says_nothing_of_modules() {
 }
 
 #[test]
-fn symbols_without_variables_do_not_show_the_kernels_deny_lists() {
+fn deny_lists_are_unknown_if_kallsyms_lacks_data_symbols() {
     let sandbox = kernel_without("6.18", &[]);
     let is_function = |line: &str| matches!(line.split(' ').nth(1), Some("t" | "T" | "w" | "W"));
     remove_lines(&sandbox, "k/kallsyms", |line| !is_function(line));
@@ -160,7 +160,7 @@ fn symbols_without_variables_do_not_show_the_kernels_deny_lists() {
 }
 
 #[test]
-fn the_list_of_barred_functions_has_those_of_every_bundled_kernel() {
+fn the_nokprobe_list_covers_every_bundled_kernel() {
     let known = include_str!("../../crates/releases/src/nokprobe.txt");
     let known: BTreeSet<_> = known.split_whitespace().collect();
     let mut seen = 0;

@@ -4,7 +4,7 @@ use std::fs;
 
 use crate::common::{Sandbox, fixtures, root};
 
-fn pinned(names: &str) -> Sandbox {
+fn sandbox_with_lock(names: &str) -> Sandbox {
     let sandbox = Sandbox::new();
     sandbox
         .kcompat(&format!("lock {names} -k 6.12-amd64-generic"))
@@ -13,8 +13,8 @@ fn pinned(names: &str) -> Sandbox {
 }
 
 #[test]
-fn the_same_layout_passes_whatever_its_release_and_another_shows_its_change() {
-    let sandbox = pinned("rdma_port_counter");
+fn a_lock_passes_on_an_equal_layout_and_reports_the_changes_of_another() {
+    let sandbox = sandbox_with_lock("rdma_port_counter");
     let check = |rest: &str| sandbox.kcompat(&format!("check --lock kcompat.lock {rest}"));
     check("-k 6.12-cloud -k 6.1").exits(0);
     check("-k 6.18")
@@ -27,13 +27,13 @@ fn the_same_layout_passes_whatever_its_release_and_another_shows_its_change() {
         .prints("it has 56 bytes, and the lock 64 bytes");
     check("-k 6.12-rt").exits(1).prints("lock.rtmutex");
     check("-k 6.12-rt --depth 0").exits(0);
-    pinned("rdma_port_counter --depth 0")
+    sandbox_with_lock("rdma_port_counter --depth 0")
         .kcompat("check --lock kcompat.lock -k 6.12-rt")
         .exits(0);
 }
 
 #[test]
-fn every_kernel_keeps_what_was_pinned_on_it() {
+fn every_bundled_kernel_passes_its_own_lock() {
     let sandbox = Sandbox::new();
     for fixture in fixtures() {
         let names = "task_struct sk_buff ib_device* ib_wc* pid_t vfs_read sched_switch perf_event.attr.read_format";
@@ -48,7 +48,7 @@ fn every_kernel_keeps_what_was_pinned_on_it() {
 }
 
 #[test]
-fn a_lock_of_version_1_opens_whole() {
+fn a_version_1_lock_is_still_read() {
     let sandbox = Sandbox::new();
     sandbox.write(
         "sample",
@@ -66,7 +66,7 @@ fn a_lock_of_version_1_opens_whole() {
 }
 
 #[test]
-fn a_lock_of_version_1_is_checked_on_what_it_holds_until_it_is_written_again() {
+fn a_version_1_lock_ignores_signedness_and_prototypes_until_rewritten() {
     let sandbox = Sandbox::new();
     let text = "version 1
         [member cpuidle_state.exit_latency_ns]
@@ -97,7 +97,7 @@ fn a_lock_of_version_1_is_checked_on_what_it_holds_until_it_is_written_again() {
 }
 
 #[test]
-fn a_lock_of_version_2_opens_whole() {
+fn a_version_2_lock_is_still_read() {
     let sandbox = Sandbox::new();
     let sample = root().join("probe-user/tests/samples/lock-2.lock");
     sandbox.write("sample", fs::read(sample).unwrap());
@@ -115,8 +115,8 @@ fn a_lock_of_version_2_opens_whole() {
 }
 
 #[test]
-fn a_lock_that_is_cut_or_of_a_later_version_is_refused() {
-    let sandbox = pinned("rdma_port_counter");
+fn a_truncated_or_newer_lock_is_rejected() {
+    let sandbox = sandbox_with_lock("rdma_port_counter");
     let text = String::from_utf8(sandbox.read("kcompat.lock")).unwrap();
     let check = |text: &str| {
         sandbox.write("other", text);
@@ -135,8 +135,8 @@ fn a_lock_that_is_cut_or_of_a_later_version_is_refused() {
 }
 
 #[test]
-fn pinning_loses_nothing_unasked() {
-    let sandbox = pinned("rdma_port_counter");
+fn lock_never_drops_entries_or_overwrites_other_files_by_accident() {
+    let sandbox = sandbox_with_lock("rdma_port_counter");
     let before = sandbox.read("kcompat.lock");
     sandbox
         .kcompat("lock file -k 6.1")

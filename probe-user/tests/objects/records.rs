@@ -1,10 +1,10 @@
-//! Reads of a tracepoint's record, by each kind of evidence of its layout and with none.
+//! Verdicts on reads of a tracepoint's record, with each source of its layout and with none.
 
 use std::fs;
 
 use crate::common::{Run, Sandbox};
 
-/// The bundled kernel of `series` as the folder `k`, less the list that only an image gives.
+/// Returns a sandbox with the bundled `series` as folder `k`, without its list of event classes.
 fn without_classes(series: &str) -> Sandbox {
     let sandbox = Sandbox::with_programs();
     let folder = sandbox.unpack(series, "k");
@@ -15,7 +15,7 @@ fn without_classes(series: &str) -> Sandbox {
     sandbox
 }
 
-/// Checks `records.o`, with each of some programs attached to another event.
+/// Checks `records.o`, with `targets` overriding the events that programs attach to.
 fn check(sandbox: &Sandbox, kernels: &str, targets: &[(&str, &str)]) -> Run {
     let entry = |(program, event): &(&str, &str)| {
         format!("[[target]]\nprogram = '{program}'\nattach = '{event}'\n")
@@ -26,7 +26,7 @@ fn check(sandbox: &Sandbox, kernels: &str, targets: &[(&str, &str)]) -> Run {
 }
 
 #[test]
-fn an_event_that_is_named_as_its_class_needs_no_list() {
+fn an_event_named_after_its_class_needs_no_class_list() {
     check(&without_classes("6.12"), "-k 6.12-amd64-generic -k k", &[]).judges(
         "record_field: ok | ok
          past_the_record: fail record-changed | fail record-changed
@@ -37,7 +37,7 @@ fn an_event_that_is_named_as_its_class_needs_no_list() {
 }
 
 #[test]
-fn an_unknown_class_gives_unknown_unless_the_format_or_every_candidate_decides() {
+fn an_unknown_class_is_unknown_unless_the_format_is_known_or_all_classes_agree() {
     let sandbox = without_classes("6.18");
     let programs = [
         "record_field",
@@ -77,7 +77,7 @@ fn an_unknown_class_gives_unknown_unless_the_format_or_every_candidate_decides()
 }
 
 #[test]
-fn a_system_calls_record_ends_with_its_last_argument() {
+fn a_syscall_record_ends_after_its_last_argument() {
     let sandbox = Sandbox::with_programs();
     let targets = [("record_field", "syscalls/sys_enter_close")];
     check(&sandbox, "-k 6.12-amd64-generic -k 7.3", &targets).judges(

@@ -3,7 +3,7 @@
 use crate::common::{Sandbox, programs::list};
 
 #[test]
-fn an_object_of_the_other_byte_order_is_skipped_and_a_kernel_with_none_fails() {
+fn the_other_byte_order_is_skipped_and_a_kernel_with_no_object_fails() {
     let (sandbox, _) = Sandbox::with_objects("bpfeb");
     sandbox
         .kcompat("check branches.o -k 6.1 -k s390x --format json")
@@ -18,7 +18,7 @@ fn an_object_of_the_other_byte_order_is_skipped_and_a_kernel_with_none_fails() {
 
 /// bpftool does not log the shifts, so this reads the bitfield with them, as a program would.
 #[test]
-fn the_shifts_pick_out_a_bitfield_in_either_byte_order() {
+fn the_shifts_extract_a_bitfield_in_either_byte_order() {
     for (target, kernel) in [("bpfel", "6.1"), ("bpfeb", "s390x")] {
         let (sandbox, _) = Sandbox::with_objects(target);
         let report = sandbox
@@ -41,8 +41,10 @@ fn the_shifts_pick_out_a_bitfield_in_either_byte_order() {
                 let mut all = list(&report["results"])
                     .iter()
                     .flat_map(|result| list(&result["relocations"]));
-                all.find(|one| one["path"] == "task_struct.in_execve" && one["kind"] == kind)
-                    .unwrap()["value"]
+                all.find(|relocation| {
+                    relocation["path"] == "task_struct.in_execve" && relocation["kind"] == kind
+                })
+                .unwrap()["value"]
                     .as_u64()
                     .unwrap()
             });

@@ -13,7 +13,7 @@ fn sandbox() -> Sandbox {
 }
 
 #[test]
-fn a_layout_that_is_relied_on_must_be_the_same() {
+fn a_compiled_in_layout_must_match_the_kernel() {
     let sandbox = sandbox();
     sandbox
         .kcompat("check fixed-layout -k 6.1 --deny-warnings")
@@ -48,7 +48,7 @@ fn a_layout_that_is_relied_on_must_be_the_same() {
 }
 
 #[test]
-fn an_object_without_types_says_how_to_build_it() {
+fn an_object_without_debug_info_is_unknown_with_a_build_hint() {
     sandbox()
         .kcompat("check stripped -k 6.1")
         .exits(3)
@@ -57,7 +57,7 @@ fn an_object_without_types_says_how_to_build_it() {
 }
 
 #[test]
-fn an_offset_that_the_loader_passes_relies_on_no_layout() {
+fn an_offset_passed_by_the_loader_works_on_any_layout() {
     sandbox()
         .kcompat("check read-format -k 6.1 -k 6.12-amd64-generic --format json")
         .exits(0)

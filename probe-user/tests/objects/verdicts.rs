@@ -1,4 +1,4 @@
-//! Verdicts on bundled kernels, and what the findings say.
+//! Verdicts on the bundled kernels, and the text of their findings.
 
 use std::fs;
 
@@ -7,7 +7,7 @@ use crate::{
     common::{Sandbox, btf::Btf},
 };
 
-fn check(object: &str, expected: &str) {
+fn assert_verdicts_on_three_kernels(object: &str, expected: &str) {
     Sandbox::with_programs()
         .kcompat(&format!("check {object} {THREE_KERNELS} --format json"))
         .exits(1)
@@ -15,8 +15,8 @@ fn check(object: &str, expected: &str) {
 }
 
 #[test]
-fn a_missing_member_counts_only_where_it_is_reached() {
-    check(
+fn a_missing_member_fails_only_if_its_access_is_reachable() {
+    assert_verdicts_on_three_kernels(
         "branches.o",
         "old_state: ok | fail field-missing | fail field-missing
          either_state: ok | ok | ok
@@ -36,8 +36,8 @@ fn a_missing_member_counts_only_where_it_is_reached() {
 }
 
 #[test]
-fn hooks_and_their_arguments() {
-    check(
+fn attach_targets_and_their_arguments_are_checked() {
+    assert_verdicts_on_three_kernels(
         "hooks.o",
         "kprobe: ok | ok | ok
          kprobe_absent: fail function-missing | fail function-missing | fail function-missing
@@ -57,8 +57,8 @@ fn hooks_and_their_arguments() {
 }
 
 #[test]
-fn helpers_kfuncs_and_instructions() {
-    check(
+fn helpers_kfuncs_and_instructions_are_checked() {
+    assert_verdicts_on_three_kernels(
         "features.o",
         "new_helper: fail helper-missing | ok | ok
          guarded_helper: ok | ok | ok
@@ -70,14 +70,14 @@ fn helpers_kfuncs_and_instructions() {
          atomic_in_dead_code: fail instruction-missing | ok | ok
          byte_swap: fail instruction-missing | fail instruction-missing | ok",
     );
-    check(
+    assert_verdicts_on_three_kernels(
         "whole-cgroup_storage.o",
         "bystander: fail map-type-missing | fail map-type-missing | ok",
     );
 }
 
 #[test]
-fn a_finding_has_its_line_what_the_kernel_has_instead_and_each_kernel_once() {
+fn a_finding_is_printed_once_with_its_source_line_a_hint_and_its_kernels() {
     let sandbox = Sandbox::with_programs();
     let run = sandbox
         .kcompat(&format!("check probe.o {THREE_KERNELS}"))
@@ -131,7 +131,7 @@ fn missing_evidence_is_unknown_and_never_ok() {
 }
 
 #[test]
-fn a_copy_that_llvm_made_in_a_module_is_named_with_its_module() {
+fn an_llvm_suffixed_symbol_is_reported_with_its_module() {
     let sandbox = Sandbox::with_programs();
     let symbols = sandbox.unpack("6.1", "k").join("kallsyms");
     fs::write(
@@ -145,7 +145,7 @@ fn a_copy_that_llvm_made_in_a_module_is_named_with_its_module() {
 }
 
 #[test]
-fn many_kernels_get_the_verdicts_that_each_gets_alone() {
+fn verdicts_do_not_depend_on_the_number_of_kernels() {
     let sandbox = Sandbox::with_programs();
     let labels: String = (0..50)
         .map(|index| format!(" -k k{index}={}", ["5.10", "6.1"][index % 2]))

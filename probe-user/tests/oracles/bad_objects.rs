@@ -1,11 +1,11 @@
-//! Files that are no usable object.
+//! Files that are not usable eBPF objects.
 
 use std::process::Command;
 
 use crate::common::{KCOMPAT, Run, Sandbox};
 
 #[test]
-fn each_gets_status_2_and_its_cause_and_the_others_are_still_checked() {
+fn an_invalid_object_exits_2_with_its_cause_and_other_objects_are_still_checked() {
     let sandbox = Sandbox::with_programs();
     let whole = sandbox.read("probe.o");
     sandbox.write("cut.o", &whole[..whole.len() / 2]);

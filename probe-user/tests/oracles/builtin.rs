@@ -7,10 +7,10 @@ use xtask::lab::Guest;
 
 use crate::common::{Sandbox, btf::Btf};
 
-/// A sandbox whose folder `k` is the saved 6.12.
-struct Saved(Sandbox);
+/// A sandbox whose folder `k` is a copy of the kernel folder saved from a 6.12 guest.
+struct SavedKernel(Sandbox);
 
-impl Saved {
+impl SavedKernel {
     fn new() -> Self {
         let (sandbox, folder) = (Sandbox::new(), Guest::new("6.12").unwrap().kernel_folder());
         for file in fs::read_dir(folder.unwrap()).unwrap().map(Result::unwrap) {
@@ -35,7 +35,7 @@ impl Saved {
         self
     }
 
-    /// Takes the lines that hold `part` out of each of `names`.
+    /// Removes the lines that contain `part` from each of the files `names`.
     fn without(self, part: &str, names: &[&str]) -> Self {
         self.edit(names, |text| {
             text.split_inclusive('\n')
@@ -44,14 +44,14 @@ impl Saved {
         })
     }
 
-    /// Each probe's verdict and the codes of its findings.
+    /// Runs `check --builtin`, and returns each read path's verdict and finding codes.
     #[track_caller]
     fn check(&self, flags: &str, status: i32) -> String {
         let run = self
             .0
             .kcompat(&format!("check --builtin -k k --format json {flags}"));
         let document = run.exits(status).json();
-        let gist = |result: &Value| {
+        let summary = |result: &Value| {
             let findings = result["findings"].as_array().unwrap().iter();
             let mut words = vec![&result["verdict"]];
             words.extend(findings.map(|finding| &finding["code"]));
@@ -62,22 +62,22 @@ impl Saved {
                 .join(" ")
         };
         let results = document["results"].as_array().unwrap().iter();
-        results.map(gist).collect::<Vec<_>>().join(", ")
+        results.map(summary).collect::<Vec<_>>().join(", ")
     }
 }
 
-const LISTS: &[&str] = &["kallsyms", "available_filter_functions"];
+const SYMBOL_LISTS: &[&str] = &["kallsyms", "available_filter_functions"];
 
 #[test]
-fn a_whole_folder_is_ok_however_its_text_was_saved() {
-    let saved = Saved::new();
+fn a_complete_folder_is_ok_even_with_boms_and_crlf() {
+    let saved = SavedKernel::new();
     assert_eq!(saved.check("--deny-warnings", 0), "ok, ok, ok, ok");
-    let run = |saved: &Saved| saved.0.kcompat("check -k k").exits(0).stdout;
+    let run = |saved: &SavedKernel| saved.0.kcompat("check -k k").exits(0).stdout;
     let plain = run(&saved);
     assert!(
         plain.contains("kprobe ib_uverbs:uverbs_copy_to") && plain.contains("file.private_data=32")
     );
-    let files = [LISTS, &["config"]].concat();
+    let files = [SYMBOL_LISTS, &["config"]].concat();
     let saved = saved.edit(&files, |text| {
         format!("\u{feff}{}", text.replace('\n', "\r\n\r\n"))
     });
@@ -86,7 +86,7 @@ fn a_whole_folder_is_ok_however_its_text_was_saved() {
 
 #[test]
 fn missing_evidence_is_unknown_and_never_ok() {
-    let saved = Saved::new().remove("available_filter_functions");
+    let saved = SavedKernel::new().remove("available_filter_functions");
     assert_eq!(
         saved.check("--probe uverbs", 3),
         "unknown traceable-unknown"
@@ -95,12 +95,14 @@ fn missing_evidence_is_unknown_and_never_ok() {
         saved.check("--probe perf --allow-unknown", 0),
         "unknown traceable-unknown"
     );
-    let saved = Saved::new().without("[ib_umad]", LISTS).remove("ib_umad");
+    let saved = SavedKernel::new()
+        .without("[ib_umad]", SYMBOL_LISTS)
+        .remove("ib_umad");
     assert_eq!(
         saved.check("--probe mad", 3),
         "unknown module-unknown module-unknown module-unknown"
     );
-    let saved = Saved::new().remove("ib_core");
+    let saved = SavedKernel::new().remove("ib_core");
     assert_eq!(
         saved.check("--probe hwstats", 3),
         "unknown module-types-unknown"
@@ -109,27 +111,29 @@ fn missing_evidence_is_unknown_and_never_ok() {
 
 #[test]
 fn a_function_that_cannot_be_hooked_fails_with_the_reason() {
-    let verdict = |saved: Saved| saved.check("--probe uverbs", 1);
+    let verdict = |saved: SavedKernel| saved.check("--probe uverbs", 1);
     let name = "ib_uverbs_ioctl";
     assert_eq!(
-        verdict(Saved::new().without(name, LISTS)),
+        verdict(SavedKernel::new().without(name, SYMBOL_LISTS)),
         "fail function-missing"
     );
     assert_eq!(
-        verdict(Saved::new().without(name, &LISTS[1..])),
+        verdict(SavedKernel::new().without(name, &SYMBOL_LISTS[1..])),
         "fail function-notrace"
     );
-    let cloned = Saved::new().edit(LISTS, |text| text.replace(name, "ib_uverbs_ioctl.isra.0"));
+    let cloned = SavedKernel::new().edit(SYMBOL_LISTS, |text| {
+        text.replace(name, "ib_uverbs_ioctl.isra.0")
+    });
     assert_eq!(verdict(cloned), "fail function-suffixed");
-    let twice = Saved::new().edit(&LISTS[..1], |text| {
+    let twice = SavedKernel::new().edit(&SYMBOL_LISTS[..1], |text| {
         format!("{text}0 t {name}\t[ib_uverbs]\n")
     });
     assert_eq!(verdict(twice), "fail function-ambiguous");
 }
 
 #[test]
-fn a_probe_that_was_not_named_is_skipped_while_another_works() {
-    let saved = Saved::new().without("CONFIG_KPROBE_EVENTS=", &["config"]);
+fn an_unrequested_read_path_is_skipped_if_another_works() {
+    let saved = SavedKernel::new().without("CONFIG_KPROBE_EVENTS=", &["config"]);
     let skipped = "skipped config-missing, ".repeat(3);
     assert_eq!(saved.check("--deny-warnings", 0), format!("{skipped}ok"));
     assert_eq!(
@@ -144,7 +148,7 @@ fn a_probe_that_was_not_named_is_skipped_while_another_works() {
 
 #[test]
 fn warnings_pass_unless_they_are_denied() {
-    let saved = Saved::new().without("CONFIG_DYNAMIC_FTRACE_WITH_DIRECT_CALLS=", &["config"]);
+    let saved = SavedKernel::new().without("CONFIG_DYNAMIC_FTRACE_WITH_DIRECT_CALLS=", &["config"]);
     assert_eq!(saved.check("--probe perf", 0), "warn fexit-missing");
     assert_eq!(
         saved.check("--probe perf --deny-warnings", 1),
@@ -154,14 +158,14 @@ fn warnings_pass_unless_they_are_denied() {
         saved.check("--probe perf --deny-warnings --no-fexit", 0),
         "ok"
     );
-    let saved = Saved::new().without("ib_umad_write", LISTS);
+    let saved = SavedKernel::new().without("ib_umad_write", SYMBOL_LISTS);
     assert_eq!(saved.check("--probe mad", 0), "warn part-missing");
-    let saved = Saved::new().without("[ib_uverbs]", LISTS);
+    let saved = SavedKernel::new().without("[ib_uverbs]", SYMBOL_LISTS);
     assert_eq!(saved.check("--probe uverbs", 0), "warn module-not-loaded");
 }
 
 #[test]
-fn a_kernel_too_old_or_of_another_machine_fails() {
+fn a_kernel_that_is_too_old_or_of_an_unsupported_architecture_fails() {
     let (sandbox, mut old) = (Sandbox::new(), Btf::new());
     old.enumeration("bpf_map_type", &[("BPF_MAP_TYPE_HASH", 1)]);
     sandbox.write("ubuntu-5.4.0-1-generic-amd64.btf", old.bytes());
@@ -178,8 +182,8 @@ fn a_kernel_too_old_or_of_another_machine_fails() {
 }
 
 #[test]
-fn an_unreadable_kernel_outranks_a_verdict_and_hides_none() {
-    let saved = Saved::new();
+fn an_unreadable_kernel_exits_2_and_other_verdicts_are_still_reported() {
+    let saved = SavedKernel::new();
     saved.0.write("empty.btf", "");
     assert_eq!(saved.check("--probe perf -k empty.btf", 2), "ok");
 }

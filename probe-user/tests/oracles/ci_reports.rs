@@ -1,4 +1,4 @@
-//! The reports for CI, each against its schema or a consumer that others wrote.
+//! Validates each CI report format against its schema or a third-party parser.
 
 use std::{fs, process::Command};
 
@@ -15,7 +15,7 @@ cases = [case for suite in junitparser.JUnitXml.fromfile('junit') for case in su
 print(json.dumps([[case.name, [type(one).__name__ for one in case.result]] for case in cases]))";
 
 #[test]
-fn one_run_writes_them_all_and_they_agree() {
+fn json_junit_sarif_and_markdown_reports_of_one_run_are_valid_and_consistent() {
     let sandbox = Sandbox::with_programs();
     sandbox.kcompat("lock rdma_port_counter -k 6.1").exits(0);
     let reports = ["json", "junit", "sarif", "markdown"]
@@ -59,17 +59,18 @@ fn one_run_writes_them_all_and_they_agree() {
         .join("src/schema.json");
     schema::check_against(&fs::read(official).unwrap(), &[parsed("sarif")]);
     let sarif = parsed("sarif");
-    let place = |result: &Value| result["locations"][0]["physicalLocation"].clone();
-    let is_ours = |result: &&Value| place(result)["artifactLocation"]["uri"] == "probe.bpf.c";
+    let location = |result: &Value| result["locations"][0]["physicalLocation"].clone();
+    let is_in_probe_source =
+        |result: &&Value| location(result)["artifactLocation"]["uri"] == "probe.bpf.c";
     let found = list(&sarif["runs"][0]["results"])
         .iter()
-        .find(is_ours)
+        .find(is_in_probe_source)
         .unwrap();
     assert_eq!(
         json!([
             found["ruleId"],
             found["level"],
-            place(found)["region"]["startLine"]
+            location(found)["region"]["startLine"]
         ]),
         json!(["field-missing", "error", 20])
     );

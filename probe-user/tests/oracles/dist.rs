@@ -19,7 +19,7 @@ const INSTALL: &str = r#"
         test -z "$(systemd-analyze verify --man=no ./kcompat.service 2>&1 | grep kcompat)"
     done"#;
 
-fn installs(binary: &Path) {
+fn assert_packages_install(binary: &Path) {
     let sandbox = Sandbox::with_programs();
     let packages = xtask::dist::pack(binary, &sandbox.path("dist")).unwrap();
     Run::of(
@@ -32,13 +32,13 @@ fn installs(binary: &Path) {
 }
 
 #[test]
-fn each_installs_and_checks_a_probe() {
-    installs(KCOMPAT.as_ref());
+fn the_tarball_and_the_deb_install_a_working_kcompat() {
+    assert_packages_install(KCOMPAT.as_ref());
 }
 
 #[test]
 #[ignore = "builds for release: cargo xtask test --full"]
-fn the_binary_that_is_shipped_needs_no_library() {
+fn the_release_binary_is_statically_linked() {
     let binary = xtask::dist::binary().unwrap();
     let headers = Run::of(
         Command::new("readelf")
@@ -51,11 +51,11 @@ fn the_binary_that_is_shipped_needs_no_library() {
         !headers.contains("INTERP") && !headers.contains("NEEDED"),
         "{headers}"
     );
-    installs(&binary);
+    assert_packages_install(&binary);
 }
 
 #[test]
-fn long_work_shows_its_progress_on_a_terminal_only() {
+fn progress_is_shown_only_on_a_terminal() {
     let sandbox = Sandbox::new();
     sandbox.write("in", crate::common::recording::sample());
     let slow = format!("(sleep 1.5; cat in) | '{KCOMPAT}' report - -o /dev/null");

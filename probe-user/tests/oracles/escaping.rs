@@ -1,4 +1,4 @@
-//! A name can hold anything, and stays text in every form.
+//! Names with control characters and markup are escaped in every output format.
 
 use std::process::Command;
 
@@ -9,26 +9,26 @@ use crate::{
     pages,
 };
 
-const NAME: &str = "=1+1\u{1b}[2J<img/src=x>\"'&|[a](b)`\u{202e}]]>\n#";
+const HOSTILE_NAME: &str = "=1+1\u{1b}[2J<img/src=x>\"'&|[a](b)`\u{202e}]]>\n#";
 
-/// Command lines whose results have that name as a label, a type, a member, a process and a counter.
+/// Returns commands whose output has `HOSTILE_NAME` as a label, type, member, process and counter.
 fn commands() -> (Sandbox, Vec<Vec<String>>) {
     let sandbox = Sandbox::with_programs();
     for (file, size) in [("old", 4), ("new", 8)] {
         let mut btf = Btf::new();
-        let int = btf.int(NAME, size);
-        btf.structure(NAME, size, &[(NAME, int, 0)]);
+        let int = btf.int(HOSTILE_NAME, size);
+        btf.structure(HOSTILE_NAME, size, &[(HOSTILE_NAME, int, 0)]);
         sandbox.write(file, btf.bytes());
     }
     let lines = [1, 2].map(|second| {
-        let mut read = recording::read(second, NAME, second);
-        (read["comm"], read["device"]) = (NAME.into(), NAME.into());
+        let mut read = recording::read(second, HOSTILE_NAME, second);
+        (read["comm"], read["device"]) = (HOSTILE_NAME.into(), HOSTILE_NAME.into());
         read
     });
-    sandbox.write("recording", recording::recording(NAME, &lines));
-    let object = NAME.replace(['/', '='], "");
+    sandbox.write("recording", recording::recording(HOSTILE_NAME, &lines));
+    let object = HOSTILE_NAME.replace(['/', '='], "");
     sandbox.write(&object, sandbox.read("probe.o"));
-    let label = format!("{}=6.1", NAME.replace(['/', '=', '['], ""));
+    let label = format!("{}=6.1", HOSTILE_NAME.replace(['/', '=', '['], ""));
     let lines = [
         vec!["show", "*", "-k", "old", "-k", "new"],
         vec!["diff", "old", "new"],
@@ -49,7 +49,7 @@ fn run(sandbox: &Sandbox, line: &[String], format: &str) -> String {
 }
 
 #[test]
-fn on_a_terminal_in_markdown_and_in_a_browser() {
+fn names_are_escaped_in_text_markdown_and_html() {
     let (sandbox, lines) = commands();
     for line in &lines {
         assert!(!run(&sandbox, line, "text").contains(['\u{1b}', '\u{202e}']));
@@ -62,7 +62,7 @@ fn on_a_terminal_in_markdown_and_in_a_browser() {
             rendered.contains("&lt;img") && !rendered.contains("<img") && !rendered.contains("<a "),
             "{rendered}"
         );
-        let seen = pages::look(
+        let seen = pages::evaluate(
             &run(&sandbox, line, "html"),
             800,
             "return [all('img').length, page.body.textContent.includes('<img')]",
@@ -72,7 +72,7 @@ fn on_a_terminal_in_markdown_and_in_a_browser() {
 }
 
 #[test]
-fn in_csv_junit_and_sarif() {
+fn names_are_escaped_in_csv_junit_and_sarif() {
     let (sandbox, lines) = commands();
     let sheet = run(&sandbox, &lines[3], "csv");
     let rows: Vec<_> = csv::Reader::from_reader(sheet.as_bytes())

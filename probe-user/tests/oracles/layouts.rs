@@ -1,4 +1,4 @@
-//! Layouts of real kernels, against bpftool.
+//! Compares the struct layouts of real kernels with bpftool's.
 
 use std::{collections::BTreeSet, path::Path, process::Command};
 
@@ -8,7 +8,7 @@ use crate::common::{Run, Sandbox, fixtures};
 
 const PREFIXES: [&str; 6] = ["ib_", "rdma_", "perf_", "sk_", "task_", "tcp"];
 
-/// bpftool's types by id, with `void` first.
+/// Returns bpftool's types indexed by id, with `void` at 0.
 fn dump(files: &[&Path]) -> Vec<Value> {
     let mut types = vec![Value::Null];
     for (index, file) in files.iter().enumerate() {
@@ -23,9 +23,9 @@ fn dump(files: &[&Path]) -> Vec<Value> {
     types
 }
 
-fn bits(types: &[Value], id: &Value, pointer: u64) -> u64 {
+fn bit_size(types: &[Value], id: &Value, pointer: u64) -> u64 {
     let found = &types[id.as_u64().unwrap() as usize];
-    let inner = || bits(types, &found["type_id"], pointer);
+    let inner = || bit_size(types, &found["type_id"], pointer);
     match found["kind"].as_str().unwrap() {
         "PTR" => pointer,
         "ARRAY" => found["nr_elems"].as_u64().unwrap() * inner(),
@@ -33,16 +33,16 @@ fn bits(types: &[Value], id: &Value, pointer: u64) -> u64 {
     }
 }
 
-/// Each struct and union whose name has one of the prefixes, as one line of text.
-fn by_bpftool(types: &[Value]) -> BTreeSet<String> {
-    let long = types.iter().find(|one| one["name"] == "long unsigned int");
+/// Returns each struct and union whose name has one of `PREFIXES`, as one line of text.
+fn bpftool_layouts(types: &[Value]) -> BTreeSet<String> {
+    let long = types.iter().find(|ty| ty["name"] == "long unsigned int");
     let pointer = long.unwrap()["size"].as_u64().unwrap() * 8;
     let describe = |record: &Value| {
         let name = record["name"].as_str()?;
         PREFIXES.iter().find(|prefix| name.starts_with(**prefix))?;
         let member = |member: &Value| {
             let width = member["bitfield_size"].as_u64();
-            let size = width.unwrap_or_else(|| bits(types, &member["type_id"], pointer));
+            let size = width.unwrap_or_else(|| bit_size(types, &member["type_id"], pointer));
             let name = member["name"].as_str().filter(|&name| name != "(anon)");
             json!([name, member["bits_offset"], size])
         };
@@ -52,13 +52,14 @@ fn by_bpftool(types: &[Value]) -> BTreeSet<String> {
     types.iter().filter_map(describe).collect()
 }
 
-fn by_kcompat(page: &Value) -> BTreeSet<String> {
+fn kcompat_layouts(page: &Value) -> BTreeSet<String> {
     let mut found = BTreeSet::new();
     for item in page["items"].as_array().unwrap() {
         let is_record = item["kind"] == "struct" || item["kind"] == "union";
         let definitions = item["kernels"][0]["definitions"].as_array().unwrap();
         for definition in definitions.iter().filter(|_| is_record) {
-            let member = |one: &Value| json!([one["name"], one["bit_offset"], one["bit_size"]]);
+            let member =
+                |member: &Value| json!([member["name"], member["bit_offset"], member["bit_size"]]);
             let members: Vec<_> = definition["members"]
                 .as_array()
                 .unwrap()
@@ -80,10 +81,10 @@ fn every_bundled_kernel_has_the_layouts_that_bpftool_reads() {
         if whole.join("ib_core.btf").exists() {
             files.push(sandbox.write("kernel/ib_core", sandbox.read("whole/ib_core.btf")));
         }
-        let expected = by_bpftool(&dump(&files.iter().map(AsRef::as_ref).collect::<Vec<_>>()));
+        let expected = bpftool_layouts(&dump(&files.iter().map(AsRef::as_ref).collect::<Vec<_>>()));
         let globs = PREFIXES.map(|prefix| format!("{prefix}*")).join(" ");
         let page = sandbox.kcompat(&format!("show {globs} -k kernel --format json"));
-        let found = by_kcompat(&page.exits(0).json());
+        let found = kcompat_layouts(&page.exits(0).json());
         assert!(expected.len() > 200, "{}", fixture.display());
         let differences: Vec<_> = expected.symmetric_difference(&found).take(4).collect();
         assert!(

@@ -1,4 +1,5 @@
-//! The metrics and the alert rules, as promtool reads them. `guest/fleet.rs` has the real server.
+//! Validates the metrics and the alert rules with promtool. `guest/fleet.rs` runs a real
+//! Prometheus.
 
 use std::{
     fs::{self, File},
@@ -40,7 +41,7 @@ fn call(name: &str) -> Read {
 }
 
 #[test]
-fn labels_stay_text() {
+fn label_values_are_escaped_and_every_metric_is_documented() {
     let mut metrics = Metrics::new().unwrap();
     let call = call("\"} 1\nkcompat_forged{a=\"\\");
     metrics.add(&Record::Read(call.clone()));
@@ -53,6 +54,7 @@ fn labels_stay_text() {
         .lines()
         .filter_map(|line| line.strip_prefix("# TYPE ")?.split(' ').next())
         .collect();
+    assert!(!names.is_empty());
     assert_eq!(names.len(), documented.matches("| `kcompat_").count());
     assert!(
         names
@@ -63,7 +65,7 @@ fn labels_stay_text() {
 }
 
 #[test]
-fn the_series_are_bounded_and_every_read_is_still_counted() {
+fn the_number_of_series_is_bounded_and_every_read_is_still_counted() {
     let mut metrics = Metrics::new().unwrap();
     let mut after = |range: std::ops::Range<u32>| {
         for index in range {
@@ -87,7 +89,7 @@ fn the_series_are_bounded_and_every_read_is_still_counted() {
 }
 
 #[test]
-fn each_alert_fires_and_ends() {
+fn each_alert_fires_and_resolves() {
     let sandbox = Sandbox::new();
     sandbox.write(
         "alerts.yml",

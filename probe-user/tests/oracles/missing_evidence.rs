@@ -1,4 +1,4 @@
-//! Taking evidence away from a kernel changes a verdict only to `unknown`.
+//! Removing evidence from a kernel may change a verdict to `unknown`, but to nothing else.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -26,8 +26,8 @@ const EVIDENCE: [&str; 6] = [
     MODULES,
 ];
 
-/// Programs that depend on modules' types and on options. They are not among those that the guests
-/// load, as some have no verdict but `unknown` on a kernel whose modules have no BTF.
+/// Programs that depend on module types and on config options. The guests do not load these,
+/// because some can only be `unknown` on a kernel whose modules have no BTF.
 const MODULE_READERS: &str = r#"
 #define SEC(name) __attribute__((section(name), used))
 #define KERNEL __attribute__((preserve_access_index))
@@ -62,14 +62,15 @@ struct Outcome {
     warnings: BTreeSet<String>,
 }
 
-/// The outcome of each program and builtin probe, on the folder `whole` less `gone`.
-fn outcomes(sandbox: &Sandbox, objects: &[String], gone: &[&str]) -> BTreeMap<String, Outcome> {
-    copy_without(sandbox, "k", gone);
+/// Returns the outcome of each program and built-in read path, on the folder `whole` without
+/// `omitted`.
+fn outcomes(sandbox: &Sandbox, objects: &[String], omitted: &[&str]) -> BTreeMap<String, Outcome> {
+    copy_without(sandbox, "k", omitted);
     let run = sandbox.kcompat(&format!(
         "check {} --builtin --probe uverbs,hwstats,mad,perf -k k --format json",
         objects.join(" ")
     ));
-    assert_ne!(run.status, 2, "without {gone:?}: {}", run.stderr);
+    assert_ne!(run.status, 2, "without {omitted:?}: {}", run.stderr);
     fs::remove_dir_all(sandbox.path("k")).unwrap();
     let text = |value: &Value| value.as_str().unwrap().to_owned();
     let outcome = |result: &Value| {
@@ -87,41 +88,43 @@ fn outcomes(sandbox: &Sandbox, objects: &[String], gone: &[&str]) -> BTreeMap<St
     list(&run.json()["results"]).iter().map(outcome).collect()
 }
 
-/// Takes each combination of the evidence from the bundled `series`. Without its manifest, a
-/// folder of these files is a running system whose modules are loaded, so the verdicts to keep are
-/// those on the folder less `always_gone`.
-fn verdicts_stay_or_become_unknown(series: &str, always_gone: &[&'static str]) {
+/// Removes each subset of `EVIDENCE` from the bundled `series`, and compares the verdicts with a
+/// baseline that lacks only `always_omitted`. Without its manifest, the folder is read as a running
+/// system whose modules are loaded, so that case needs its own baseline.
+fn assert_verdicts_stay_or_become_unknown(series: &str, always_omitted: &[&'static str]) {
     let (sandbox, mut objects) = Sandbox::with_objects("bpfel");
     objects.push(build_module_readers(&sandbox));
     sandbox.unpack(series, "whole");
-    let before = outcomes(&sandbox, &objects, always_gone);
+    let before = outcomes(&sandbox, &objects, always_omitted);
     let mut cases = Vec::new();
     for mask in 1..1 << EVIDENCE.len() {
         let chosen = (0..EVIDENCE.len()).filter(|bit| mask >> bit & 1 == 1);
-        let gone: Vec<_> = chosen.map(|bit| EVIDENCE[bit]).collect();
-        // A module's BTF builds on vmlinux's, and a config and symbols make a kernel without either.
-        let is_kernel = !gone.contains(&"config") && !gone.contains(&"kallsyms");
-        if always_gone.contains(&MANIFEST) && gone.contains(&MODULES) && is_kernel {
-            cases.push([always_gone, &gone, &["vmlinux"]].concat());
+        let omitted: Vec<_> = chosen.map(|bit| EVIDENCE[bit]).collect();
+        // vmlinux can go only with the module BTF that extends it, and only if a config and symbols
+        // remain to identify the kernel.
+        let is_kernel = !omitted.contains(&"config") && !omitted.contains(&"kallsyms");
+        if always_omitted.contains(&MANIFEST) && omitted.contains(&MODULES) && is_kernel {
+            cases.push([always_omitted, &omitted, &["vmlinux"]].concat());
         }
-        cases.push([always_gone, &gone].concat());
+        cases.push([always_omitted, &omitted].concat());
     }
     let (mut wrong, mut became_unknown) = (BTreeMap::new(), 0);
-    for gone in cases {
-        let after = outcomes(&sandbox, &objects, &gone);
-        assert!(before.keys().eq(after.keys()), "without {gone:?}");
+    for omitted in cases {
+        let after = outcomes(&sandbox, &objects, &omitted);
+        assert!(before.keys().eq(after.keys()), "without {omitted:?}");
         for ((program, old), new) in before.iter().zip(after.values()) {
-            let is_kept = old.verdict == new.verdict
+            let is_unchanged = old.verdict == new.verdict
                 && (old.verdict == "fail" || old.warnings == new.warnings);
-            // Without either list nothing shows a module to be loaded, so it gets a package's warning.
-            let is_reminded = (old.verdict == "ok" && new.verdict == "warn")
+            // Without either list, no module is known to be loaded, so it gets the same warning as
+            // in a package.
+            let gained_module_warning = (old.verdict == "ok" && new.verdict == "warn")
                 && new.warnings.iter().eq(["module-not-loaded"])
-                && gone.contains(&"kallsyms")
-                && gone.contains(&"available_filter_functions");
+                && omitted.contains(&"kallsyms")
+                && omitted.contains(&"available_filter_functions");
             if new.verdict == "unknown" {
                 became_unknown += usize::from(old.verdict != "unknown");
-            } else if !is_kept && !is_reminded {
-                let change = || format!("{program}: {old:?} became {new:?} without {gone:?}");
+            } else if !is_unchanged && !gained_module_warning {
+                let change = || format!("{program}: {old:?} became {new:?} without {omitted:?}");
                 wrong.entry(program).or_insert_with(change);
             }
         }
@@ -132,27 +135,27 @@ fn verdicts_stay_or_become_unknown(series: &str, always_gone: &[&'static str]) {
 }
 
 #[test]
-fn less_of_a_package_of_5_10_changes_verdicts_only_to_unknown() {
-    verdicts_stay_or_become_unknown("5.10", &[]);
+fn removing_evidence_from_a_5_10_package_changes_verdicts_only_to_unknown() {
+    assert_verdicts_stay_or_become_unknown("5.10", &[]);
 }
 
 #[test]
-fn less_of_a_running_5_10_changes_verdicts_only_to_unknown() {
-    verdicts_stay_or_become_unknown("5.10", &[MANIFEST]);
+fn removing_evidence_from_a_running_5_10_changes_verdicts_only_to_unknown() {
+    assert_verdicts_stay_or_become_unknown("5.10", &[MANIFEST]);
 }
 
 #[test]
-fn less_of_a_package_of_6_12_changes_verdicts_only_to_unknown() {
-    verdicts_stay_or_become_unknown("6.12", &[]);
+fn removing_evidence_from_a_6_12_package_changes_verdicts_only_to_unknown() {
+    assert_verdicts_stay_or_become_unknown("6.12", &[]);
 }
 
 #[test]
-fn less_of_a_running_6_12_changes_verdicts_only_to_unknown() {
-    verdicts_stay_or_become_unknown("6.12", &[MANIFEST]);
+fn removing_evidence_from_a_running_6_12_changes_verdicts_only_to_unknown() {
+    assert_verdicts_stay_or_become_unknown("6.12", &[MANIFEST]);
 }
 
 #[test]
-fn trimmed_btf_decides_for_what_it_has_and_no_more() {
+fn minimised_btf_gives_verdicts_only_for_the_types_it_keeps() {
     let sandbox = kernel_without("6.1", &[MANIFEST, MODULES]);
     build_module_readers(&sandbox);
     fs::remove_file(sandbox.path("k/vmlinux")).unwrap();
@@ -178,7 +181,7 @@ fn trimmed_btf_decides_for_what_it_has_and_no_more() {
 }
 
 #[test]
-fn stock_types_do_not_stand_for_a_module_without_btf() {
+fn stock_types_are_not_used_for_a_replaced_module_without_btf() {
     let sandbox = Sandbox::new();
     build_module_readers(&sandbox);
     let check = |rest: &str| sandbox.kcompat(&format!("check {rest} -k 6.1 --format json"));

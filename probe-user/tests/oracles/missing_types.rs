@@ -1,4 +1,5 @@
-//! Types that the BTF at hand does not describe: those of modules without BTF, and trimmed ones.
+//! Types that the available BTF lacks: those of modules without BTF, and those that `bpftool gen
+//! min_core_btf` removed.
 
 use std::process::Command;
 
@@ -8,7 +9,7 @@ use serde_json::{Value, json};
 
 use crate::common::{Run, Sandbox, btf::Btf, programs::list};
 
-/// The status of each name on the last kernel.
+/// Returns the status of each name on the last kernel.
 #[track_caller]
 fn statuses(sandbox: &Sandbox, line: &str) -> String {
     let page = (sandbox.kcompat(&format!("show {line} --format json"))).json();
@@ -38,7 +39,7 @@ pub fn module_without_btf(sandbox: &Sandbox, path: &str, name: &str, functions: 
     Run::of(gcc.arg("-o").arg(sandbox.write(path, ""))).exits(0);
 }
 
-const REPLACED: &str = "the module ib_core has no BTF";
+const IB_CORE_LACKS_BTF: &str = "the module ib_core has no BTF";
 
 #[test]
 fn a_module_without_btf_makes_its_own_types_unknown_and_no_others() {
@@ -66,7 +67,7 @@ fn a_lock_is_unknown_where_the_module_of_its_type_has_no_btf() {
     (sandbox.kcompat("lock ib_device.name ib_umad_file task_struct.pid -k 6.1")).exits(0);
     let check = |rest| sandbox.kcompat(&format!("check --lock kcompat.lock --format json {rest}"));
     check("-k 6.1 --overlay ib_core.ko")
-        .prints(REPLACED)
+        .prints(IB_CORE_LACKS_BTF)
         .judges(
             "ib_device.name: unknown lock-missing
          ib_umad_file: ok
@@ -79,8 +80,8 @@ fn a_lock_is_unknown_where_the_module_of_its_type_has_no_btf() {
     check("-k 5.10").judges("ib_umad_file: unknown lock-missing");
 }
 
-/// A root with the stock module `acme`, whose `acme_device` is in vmlinux too.
-fn root(sandbox: &Sandbox) {
+/// Writes a root file system and the module `acme`, whose `acme_device` is also in vmlinux.
+fn write_root(sandbox: &Sandbox) {
     let mut btf = Btf::new();
     let task = btf.structure("task", 4, &[("pid", Btf::INT, 0)]);
     let task = btf.pointer(task);
@@ -102,9 +103,9 @@ fn root(sandbox: &Sandbox) {
 }
 
 #[test]
-fn every_way_of_replacing_a_module_gives_the_same_answers() {
+fn every_way_of_replacing_a_module_gives_the_same_results() {
     let sandbox = Sandbox::new();
-    root(&sandbox);
+    write_root(&sandbox);
     let names = "acme_device.stats port_stats acme_private task socket acme_hint";
     assert_eq!(
         statuses(&sandbox, &format!("{names} -k root")),
@@ -145,9 +146,9 @@ fn every_way_of_replacing_a_module_gives_the_same_answers() {
 }
 
 #[test]
-fn a_module_s_symbols_tell_its_types_whatever_it_is_called() {
+fn types_are_attributed_to_a_module_by_its_symbol_prefixes() {
     let sandbox = Sandbox::new();
-    root(&sandbox);
+    write_root(&sandbox);
     sandbox.write("k/vmlinux", sandbox.read("stock.btf"));
     sandbox.write("k/kallsyms", "0 T bind\n");
     let line = "acme_device task -k k --overlay vendor.ko";
@@ -163,7 +164,7 @@ fn a_module_s_symbols_tell_its_types_whatever_it_is_called() {
 }
 
 #[test]
-fn a_name_is_absent_only_if_no_module_can_hide_it() {
+fn a_name_is_absent_only_if_no_module_without_btf_could_define_it() {
     let sandbox = Sandbox::new();
     sandbox.unpack("6.1", "whole");
     sandbox.write("bare.btf", sandbox.read("whole/vmlinux"));
@@ -182,8 +183,9 @@ fn a_name_is_absent_only_if_no_module_can_hide_it() {
     }
 }
 
-/// `min.btf`: what bpftool keeps of `full.btf` for an object that reads `task_struct.pid`.
-fn trimmed() -> Sandbox {
+/// Returns a sandbox with `full.btf`, and with `min.btf`, which bpftool minimised for an object
+/// that reads `task_struct.pid`.
+fn sandbox_with_trimmed_btf() -> Sandbox {
     let sandbox = Sandbox::with_programs();
     sandbox.unpack("6.1", "whole");
     sandbox.write("full.btf", sandbox.read("whole/vmlinux"));
@@ -194,8 +196,8 @@ fn trimmed() -> Sandbox {
 }
 
 #[test]
-fn what_min_core_btf_dropped_is_unknown() {
-    let sandbox = trimmed();
+fn types_removed_by_min_core_btf_are_unknown() {
+    let sandbox = sandbox_with_trimmed_btf();
     sandbox.kcompat("import min.btf --into fleet").exits(0);
     let names = "task_struct task_struct.pid task_struct.comm file vfs_read BPF_MAP_TYPE_HASH";
     for kernel in ["min.btf", "fleet"] {
@@ -226,7 +228,7 @@ fn what_min_core_btf_dropped_is_unknown() {
 }
 
 #[test]
-fn a_small_btf_with_gaps_and_no_functions_is_not_taken_for_trimmed() {
+fn a_small_btf_with_holes_and_no_functions_is_not_treated_as_trimmed() {
     let (sandbox, mut btf) = (Sandbox::new(), Btf::new());
     btf.structure("s", 96, &[("a", Btf::INT, 32), ("b", Btf::LONG, 192)]);
     sandbox.write("k.btf", btf.bytes());
@@ -236,7 +238,7 @@ fn a_small_btf_with_gaps_and_no_functions_is_not_taken_for_trimmed() {
 
 #[test]
 fn the_gaps_of_a_trimmed_struct_are_neither_holes_nor_changes() {
-    let sandbox = trimmed();
+    let sandbox = sandbox_with_trimmed_btf();
     let text = sandbox.kcompat("show task_struct -k min.btf").exits(0);
     let text = text.prints("not described").prints(" pid;").stdout;
     assert!(
@@ -282,10 +284,10 @@ fn the_names_of_an_overlay_without_btf_are_not_comparable() {
     ] {
         let document = diff(line).exits(3).json();
         assert_eq!(document["items"], json!([]), "{line}");
-        let told = list(&document["unknown"])
+        let matching = list(&document["unknown"])
             .iter()
-            .filter(|one| one["name"] == name);
-        assert_eq!(told.count(), 1, "{line}");
+            .filter(|entry| entry["name"] == name);
+        assert_eq!(matching.count(), 1, "{line}");
     }
     diff("6.1 6.1 task_struct").exits(0);
     diff("5.10 6.1 ib_device task_struct").exits(1);

@@ -1,4 +1,4 @@
-//! The HTML pages, in headless Chromium.
+//! Tests the HTML pages in headless Chromium.
 
 use std::{os::unix::fs::MetadataExt as _, process::Command};
 
@@ -8,17 +8,17 @@ use crate::common::{Run, Sandbox, recording};
 
 const HELPERS: &str = "
     const view = frames[0], page = view.document, all = (selector) => [...page.querySelectorAll(selector)];
-    const shown = (selector) => all(selector).filter((one) => one.checkVisibility());
+    const shown = (selector) => all(selector).filter((element) => element.checkVisibility());
     const type = (text) => { all('#filter')[0].value = text; all('#filter')[0].dispatchEvent(new view.Event('input')); };
     const fits = () => page.documentElement.scrollWidth <= page.documentElement.clientWidth;
     const light = (colour) => colour.match(/\\d+/g).slice(0, 3).reduce((sum, part) => sum + part / 765, 0);";
 
-/// Opens `html` at this width, and gives what `script` returns.
-pub fn look(html: &str, width: u32, script: &str) -> Value {
-    look_with(html, width, &[], script)
+/// Opens `html` in a frame of `width` pixels, and returns the result of the JavaScript `script`.
+pub fn evaluate(html: &str, width: u32, script: &str) -> Value {
+    evaluate_with_flags(html, width, &[], script)
 }
 
-fn look_with(html: &str, width: u32, flags: &[&str], script: &str) -> Value {
+fn evaluate_with_flags(html: &str, width: u32, flags: &[&str], script: &str) -> Value {
     let sandbox = Sandbox::new();
     sandbox.write("page.html", html);
     let frame = format!(
@@ -44,7 +44,7 @@ fn look_with(html: &str, width: u32, flags: &[&str], script: &str) -> Value {
     chromium
         .arg("--host-resolver-rules=MAP * ~NOTFOUND")
         .arg(format!("--user-data-dir={}", sandbox.cache().display()));
-    // It does not start as root with its sandbox on.
+    // Chromium refuses to start as root with its sandbox enabled.
     chromium.args((sandbox.path("").metadata().unwrap().uid() == 0).then_some("--no-sandbox"));
     let dom = Run::of(chromium.arg(sandbox.write("frame.html", frame)))
         .exits(0)
@@ -75,7 +75,7 @@ fn page(sandbox: &Sandbox, line: &str) -> String {
 }
 
 #[test]
-fn layouts_lie_side_by_side_with_holes_and_changes_marked_by_more_than_colour() {
+fn layouts_are_side_by_side_and_changes_are_marked_by_more_than_colour() {
     let html = page(
         &Sandbox::new(),
         "show rdma_port_counter rdma_hw_stats -k 6.1 -k 6.18 -k 7.3",
@@ -86,12 +86,12 @@ fn layouts_lie_side_by_side_with_holes_and_changes_marked_by_more_than_colour() 
         type('hstats');
         return [...facts, shown('.item').length, light(view.getComputedStyle(page.body).backgroundColor) > 0.9]";
     assert_eq!(
-        look(&html, 1200, script),
+        evaluate(&html, 1200, script),
         json!([3, true, true, true, 1, true])
     );
     let script = "const style = view.getComputedStyle(page.body); return [fits(), light(style.backgroundColor) < 0.2, light(style.color) > 0.8]";
     assert_eq!(
-        look_with(
+        evaluate_with_flags(
             &html,
             360,
             &["--blink-settings=preferredColorScheme=0"],
@@ -102,7 +102,7 @@ fn layouts_lie_side_by_side_with_holes_and_changes_marked_by_more_than_colour() 
 }
 
 #[test]
-fn the_matrix_of_200_kernels_opens_to_each_finding() {
+fn a_cell_in_a_matrix_of_200_kernels_opens_its_finding() {
     let kernels: String = (0..200)
         .map(|index| format!(" -k node{index}={}", ["5.10", "6.1"][index % 2]))
         .collect();
@@ -116,18 +116,21 @@ fn the_matrix_of_200_kernels_opens_to_each_finding() {
         const finding = shown('.finding')[0].textContent;
         type('on_switch');
         return [before, finding.includes('__state'), shown('.matrix .item').length, page.body.textContent.includes('node199'), fits()]";
-    assert_eq!(look(&html, 360, script), json!([0, true, 1, true, true]));
+    assert_eq!(
+        evaluate(&html, 360, script),
+        json!([0, true, 1, true, true])
+    );
 }
 
 #[test]
-fn a_whole_kernels_diff_can_be_filtered() {
+fn a_whole_kernel_diff_can_be_filtered() {
     let html = page(&Sandbox::new(), "diff 6.18 7.3");
     let script = "
         const before = all('details').length;
         type('struct mutex first_waiter');
         shown('details')[0].open = true;
         return [before > 1000, shown('details').length < 50, shown('.map').length, fits()]";
-    assert_eq!(look(&html, 360, script), json!([true, true, 2, true]));
+    assert_eq!(evaluate(&html, 360, script), json!([true, true, 2, true]));
 }
 
 #[test]
@@ -146,7 +149,7 @@ fn a_report_plots_values_and_resets() {
     );
     let script = "const line = all('svg .line')[1]; return [all('svg').length, all('svg .reset').length, line.getBBox().height > 90, fits()]";
     assert_eq!(
-        look(&page(&sandbox, "report in"), 360, script),
+        evaluate(&page(&sandbox, "report in"), 360, script),
         json!([2, 1, true, true])
     );
 }

@@ -1,11 +1,11 @@
-//! Each relocation against bpftool, in both byte orders and with both sizes of pointer.
+//! Compares each CO-RE relocation with bpftool's, in both byte orders and both pointer sizes.
 
 use std::collections::BTreeSet;
 
 use crate::common::{Sandbox, fixtures};
 
 #[test]
-fn every_kind_comes_out_as_with_bpftool() {
+fn every_relocation_kind_matches_bpftool() {
     for (target, kernel) in [
         ("bpfel", "-5.10."),
         ("bpfel", "-6.1.0"),
@@ -21,11 +21,11 @@ fn every_kind_comes_out_as_with_bpftool() {
         let report = sandbox
             .kcompat("check relocations.o -k k/vmlinux --relocations --format json")
             .json();
-        // Debian's bpftool reads a kernel of either byte order, and objects of its own alone.
-        let twin = xtask::programs::objects("bpfel")
+        // Debian's bpftool reads kernels of either byte order, but only objects of its own.
+        let little_endian = xtask::programs::objects("bpfel")
             .unwrap()
             .join("relocations.o");
-        let kinds = xtask::relocations::compare(&vmlinux, &twin, &report);
+        let kinds = xtask::relocations::compare(&vmlinux, &little_endian, &report);
         let kinds: BTreeSet<_> = kinds
             .unwrap_or_else(|error| panic!("{kernel}: {error}"))
             .into_iter()

@@ -12,8 +12,9 @@ use crate::common::{
     recording::{read, recording, reset},
 };
 
-/// Every record has another pid, and there are more names and counters than any table takes.
-fn fits_in_100_mib(records: u64) {
+/// Asserts that `report` stays under 100 MiB on `records` reads. Each has its own pid, and there
+/// are more names and counters than any table holds.
+fn assert_fits_in_100_mib(records: u64) {
     let mut command = Command::new("time");
     command.args([
         "--format=%M",
@@ -31,14 +32,14 @@ fn fits_in_100_mib(records: u64) {
         .spawn()
         .unwrap();
     let mut input = BufWriter::new(child.stdin.take().unwrap());
-    for at in 0..records {
-        let (probe, lid) = (["mad", "perf"][at as usize % 2], at / 2 % 48_000);
+    for index in 0..records {
+        let (probe, lid) = (["mad", "perf"][index as usize % 2], index / 2 % 48_000);
         writeln!(
             input,
-            r#"{{"type":"read","probe":"{probe}","time_ns":1{at:09},"duration_ns":{},"pid":{at},"comm":"c{}","target_lid":{lid},"counters":[{{"name":"n{}","value":{at}}}]}}"#,
-            at.wrapping_mul(2_654_435_761) % (1 << (at % 30)),
-            at % 1000,
-            at % 7,
+            r#"{{"type":"read","probe":"{probe}","time_ns":1{index:09},"duration_ns":{},"pid":{index},"comm":"c{}","target_lid":{lid},"counters":[{{"name":"n{}","value":{index}}}]}}"#,
+            index.wrapping_mul(2_654_435_761) % (1 << (index % 30)),
+            index % 1000,
+            index % 7,
         )
         .unwrap();
     }
@@ -56,16 +57,16 @@ fn fits_in_100_mib(records: u64) {
 
 #[test]
 fn memory_is_bounded() {
-    fits_in_100_mib(300_000);
+    assert_fits_in_100_mib(300_000);
 }
 
 #[test]
 #[ignore = "slow: cargo xtask test --full"]
 fn ten_million_records_fit_in_100_mib() {
-    fits_in_100_mib(10_000_000);
+    assert_fits_in_100_mib(10_000_000);
 }
 
-/// The CPU time of a summary of `lines`, in seconds.
+/// Returns the CPU time that `report` takes on `lines`, in seconds.
 fn cpu_seconds(lines: &[Value]) -> f64 {
     let sandbox = Sandbox::new();
     let input = sandbox.write("in", recording("node", lines));
@@ -89,19 +90,21 @@ fn cpu_seconds(lines: &[Value]) -> f64 {
 fn time_is_linear_in_counters_perf_ids_ports_and_resets() {
     type Records = fn(u64) -> Vec<Value>;
     let shapes: [(&str, Records); 4] = [
-        ("counters", |at| vec![read(at, &format!("c{at}"), 1)]),
-        ("resets", |at| {
-            vec![read(at, &format!("c{at}"), 1), reset(at, "c0")]
+        ("counters", |index| {
+            vec![read(index, &format!("c{index}"), 1)]
         }),
-        ("ports", |at| {
-            let mut line = read(at, "c", 1);
-            line["device"] = json!(format!("mlx5_{at}"));
-            vec![line, reset(at, "c")]
+        ("resets", |index| {
+            vec![read(index, &format!("c{index}"), 1), reset(index, "c0")]
         }),
-        ("perf ids", |at| {
+        ("ports", |index| {
+            let mut line = read(index, "c", 1);
+            line["device"] = json!(format!("mlx5_{index}"));
+            vec![line, reset(index, "c")]
+        }),
+        ("perf ids", |index| {
             vec![
-                json!({"type": "read", "probe": "perf", "time_ns": at, "pid": 7,
-                "counters": [{"name": "cycles", "value": 1, "id": at}]}),
+                json!({"type": "read", "probe": "perf", "time_ns": index, "pid": 7,
+                "counters": [{"name": "cycles", "value": 1, "id": index}]}),
             ]
         }),
     ];

@@ -1,5 +1,5 @@
-//! A whole-kernel `diff` against bpftool's dumps, which are compared here by the rules of
-//! `docs/layouts.md` and with none of kcompat's code.
+//! Checks a whole-kernel `diff` against an oracle that compares bpftool's dumps by the rules of
+//! `docs/layouts.md`, and shares no code with kcompat.
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap},
@@ -50,10 +50,10 @@ struct Unit<'a> {
 }
 
 /// A member's offset in bits, size in bits, and kind.
-type Place = (u64, u64, String);
+type MemberLayout = (u64, u64, String);
 
 impl<'a> Unit<'a> {
-    /// The type behind typedefs and qualifiers, and the name of the last typedef.
+    /// Skips typedefs and qualifiers, and returns the type with the name of the last typedef.
     fn strip(&self, mut id: usize) -> (usize, &'a Node, &'a str) {
         let mut alias = "";
         loop {
@@ -76,7 +76,7 @@ impl<'a> Unit<'a> {
         }
     }
 
-    /// The kind of a type that is held by value.
+    /// Returns the kind of a type that is held by value.
     fn kind(&self, id: usize) -> String {
         let node = self.strip(id).1;
         match (node.kind.as_str(), node.name.as_str()) {
@@ -84,7 +84,7 @@ impl<'a> Unit<'a> {
             ("INT", "signed char") => "SIGNED".to_owned(),
             ("INT", "float" | "double") => "FLOAT".to_owned(),
             ("INT", _) => node.encoding.clone(),
-            ("PTR", _) => format!("*{}", self.by_name(node.type_id)),
+            ("PTR", _) => format!("*{}", self.pointee(node.type_id)),
             ("ARRAY", _) => format!("[]{}", self.kind(node.type_id)),
             ("ENUM64", _) => "ENUM".to_owned(),
             ("FWD", _) => String::new(),
@@ -92,8 +92,8 @@ impl<'a> Unit<'a> {
         }
     }
 
-    /// A type behind a pointer.
-    fn by_name(&self, id: usize) -> String {
+    /// Describes a type behind a pointer, where structs are compared only by name.
+    fn pointee(&self, id: usize) -> String {
         let (_, node, alias) = self.strip(id);
         let name = if node.name == ANONYMOUS {
             alias
@@ -101,23 +101,27 @@ impl<'a> Unit<'a> {
             &node.name
         };
         let passed = |id| match self.strip(id).1.kind.as_str() {
-            "STRUCT" | "UNION" => format!("{} of {}", self.by_name(id), self.size(id)),
-            _ => self.by_name(id),
+            "STRUCT" | "UNION" => format!("{} of {}", self.pointee(id), self.size(id)),
+            _ => self.pointee(id),
         };
         match node.kind.as_str() {
             "FWD" => format!("{} {name}", node.fwd_kind.to_uppercase()),
             "STRUCT" | "UNION" | "ENUM" | "ENUM64" => format!("{} {name}", self.kind(id)),
-            "ARRAY" => format!("[{}]{}", node.nr_elems, self.by_name(node.type_id)),
+            "ARRAY" => format!("[{}]{}", node.nr_elems, self.pointee(node.type_id)),
             "FUNC_PROTO" => {
-                let each: Vec<_> = node.params.iter().map(|one| passed(one.type_id)).collect();
-                format!("fn({}){}", each.join(","), passed(node.ret_type_id))
+                let parameters: Vec<_> = node
+                    .params
+                    .iter()
+                    .map(|parameter| passed(parameter.type_id))
+                    .collect();
+                format!("fn({}){}", parameters.join(","), passed(node.ret_type_id))
             }
             _ => format!("{}/{}", self.kind(id), node.size),
         }
     }
 
-    /// The named members with their types, anonymous ones opened.
-    fn members(&self, id: usize, start: u64) -> BTreeMap<&'a str, (Place, usize)> {
+    /// Returns the named members with their types, flattening anonymous members.
+    fn members(&self, id: usize, start: u64) -> BTreeMap<&'a str, (MemberLayout, usize)> {
         let mut found = BTreeMap::new();
         for member in &self.strip(id).1.members {
             let (ty, offset) = (member.type_id, start + member.bits_offset);
@@ -141,19 +145,22 @@ impl<'a> Unit<'a> {
         }
     }
 
-    /// Equal for types that are the same inside.
+    /// Returns a hash that is equal for structurally equal types.
     fn digest(&mut self, id: usize) -> String {
         let (id, node, _) = self.strip(id);
         if let Some(known) = self.digests.get(&id) {
             return known.clone();
         }
         let mut text = format!("{} {} {}", self.kind(id), self.size(id), node.nr_elems);
-        for (name, (place, ty)) in self.members(id, 0) {
+        for (name, (layout, ty)) in self.members(id, 0) {
             let is_integer = self.strip(ty).1.kind == "INT";
             let inside = (!is_integer).then(|| self.digest(ty));
-            text += &format!("{name}{place:?}{inside:?}");
+            text += &format!("{name}{layout:?}{inside:?}");
         }
-        let values = node.values.iter().map(|one| (&one.name, self.number(one)));
+        let values = node
+            .values
+            .iter()
+            .map(|value| (&value.name, self.number(value)));
         text += &format!("{:?}", values.collect::<BTreeMap<_, _>>());
         match node.kind.as_str() {
             "ARRAY" => text += &self.digest(node.type_id),
@@ -168,18 +175,20 @@ impl<'a> Unit<'a> {
     }
 
     fn parameters(&mut self, all: &[Node]) -> String {
-        all.iter().map(|one| self.digest(one.type_id)).collect()
+        all.iter()
+            .map(|parameter| self.digest(parameter.type_id))
+            .collect()
     }
 }
 
-/// What a kernel defines under one kind and name.
+/// A kernel's definitions of one kind and name.
 #[derive(Default)]
 struct Definitions {
     digests: BTreeSet<String>,
-    /// For a constant: those of its values that an anonymous enum has.
+    /// For a constant, the values that it has in anonymous enums.
     anonymous: BTreeSet<String>,
-    /// Those of the first definition.
-    members: BTreeMap<String, Place>,
+    /// The members of the first definition.
+    members: BTreeMap<String, MemberLayout>,
     parameters: Vec<String>,
 }
 
@@ -189,7 +198,7 @@ fn key(kind: &str, name: &str) -> Key {
     (kind.to_owned(), name.to_owned())
 }
 
-/// Every definition in `folder`.
+/// Returns every definition in `folder`.
 fn read(
     sandbox: &Sandbox,
     folder: &str,
@@ -247,10 +256,10 @@ fn read(
                 digests: BTreeSet::new(),
                 anonymous: BTreeSet::new(),
                 members: (unit.members(id, 0).into_iter())
-                    .map(|(name, (place, _))| (name.to_owned(), place))
+                    .map(|(name, (layout, _))| (name.to_owned(), layout))
                     .collect(),
                 parameters: (unit.strip(id).1.params.iter())
-                    .map(|one| one.name.clone())
+                    .map(|parameter| parameter.name.clone())
                     .collect(),
             });
             entry.digests.insert(digest);
@@ -262,23 +271,29 @@ fn read(
 /// Whether two named parameters changed places.
 fn has_swap(old: &[String], new: &[String]) -> bool {
     let mut named = old.iter().zip(new).filter(|(name, _)| *name != ANONYMOUS);
-    named.any(|(name, in_its_place)| name != in_its_place && new.contains(name))
+    named.any(|(name, replacement)| name != replacement && new.contains(name))
 }
 
-/// Holds `diff` against bpftool, and gives the number of callbacks whose prototypes changed.
-fn compare(series: [&str; 2], modules: &[&str]) -> usize {
+/// Asserts that `diff` matches the oracle, and returns the number of changed callback prototypes.
+fn assert_diff_matches_oracle(series: [&str; 2], modules: &[&str]) -> usize {
     let sandbox = Sandbox::new();
-    for one in series {
-        sandbox.unpack(one, &format!("whole-{one}"));
+    for version in series {
+        sandbox.unpack(version, &format!("whole-{version}"));
         for file in modules.iter().chain(&["vmlinux"]) {
             sandbox.write(
-                format!("k{one}/{file}"),
-                sandbox.read(format!("whole-{one}/{file}")),
+                format!("k{version}/{file}"),
+                sandbox.read(format!("whole-{version}/{file}")),
             );
         }
     }
-    let [old, new] =
-        series.map(|one| read(&sandbox, &format!("k{one}"), modules, series[0] == "5.10"));
+    let [old, new] = series.map(|version| {
+        read(
+            &sandbox,
+            &format!("k{version}"),
+            modules,
+            series[0] == "5.10",
+        )
+    });
     let line = format!("diff k{} k{} --format json", series[0], series[1]);
     let document = sandbox.kcompat(&line).exits(1).json();
     assert_eq!(list_or_empty(&document["unknown"]).len(), 0);
@@ -296,11 +311,13 @@ fn compare(series: [&str; 2], modules: &[&str]) -> usize {
         }
     }
     let differs = |key: &&Key| match (old.get(*key), new.get(*key)) {
-        // A named enum's values are told with that enum.
-        (old, new) if key.0 == "constant" => [(old, new), (new, old)].iter().any(|(one, other)| {
-            let mut values = one.iter().flat_map(|one| &one.anonymous);
-            values.any(|value| other.is_none_or(|other| !other.digests.contains(value)))
-        }),
+        // The values of a named enum are reported under that enum.
+        (old, new) if key.0 == "constant" => {
+            [(old, new), (new, old)].iter().any(|(side, other)| {
+                let mut values = side.iter().flat_map(|found| &found.anonymous);
+                values.any(|value| other.is_none_or(|other| !other.digests.contains(value)))
+            })
+        }
         (Some(old), Some(new)) => {
             old.digests != new.digests || has_swap(&old.parameters, &new.parameters)
         }
@@ -311,13 +328,13 @@ fn compare(series: [&str; 2], modules: &[&str]) -> usize {
         .iter()
         .filter(|key| !reported.contains_key(**key))
         .collect();
-    let invented: Vec<_> = reported
+    let spurious: Vec<_> = reported
         .keys()
         .filter(|key| !expected.contains(key))
         .collect();
     assert!(
-        missed.is_empty() && invented.is_empty(),
-        "missed {missed:?}, invented {invented:?}"
+        missed.is_empty() && spurious.is_empty(),
+        "missed {missed:?}, spurious {spurious:?}"
     );
 
     let (mut members, mut callbacks) = (0, 0);
@@ -331,7 +348,7 @@ fn compare(series: [&str; 2], modules: &[&str]) -> usize {
         let names: BTreeSet<_> = old.members.keys().chain(new.members.keys()).collect();
         for name in names {
             let (before, after) = (old.members.get(name), new.members.get(name));
-            let is_told = |word: &str| {
+            let is_reported = |word: &str| {
                 changes.iter().any(|change| {
                     let is_renamed = change["change"] == "renamed"
                         && [("removed", "path"), ("added", "to")]
@@ -341,7 +358,7 @@ fn compare(series: [&str; 2], modules: &[&str]) -> usize {
                 })
             };
             assert_eq!(
-                [is_told("added"), is_told("removed")],
+                [is_reported("added"), is_reported("removed")],
                 [before.is_none(), after.is_none()],
                 "{key:?} {name}"
             );
@@ -350,18 +367,18 @@ fn compare(series: [&str; 2], modules: &[&str]) -> usize {
                 continue;
             };
             assert_eq!(
-                [is_told("moved"), is_told("resized")],
+                [is_reported("moved"), is_reported("resized")],
                 [before.0 != after.0, before.1 != after.1],
                 "{key:?} {name}"
             );
-            // An enum's sign and an array's shape are changes too, and are not in `Place`'s kind.
+            // An enum's sign and an array's shape are changes too, and are not in `MemberLayout`'s kind.
             let may_hide_more =
                 before.2 == after.2 && (before.2 == "ENUM" || before.2.starts_with('['));
             assert!(
-                may_hide_more || is_told("retyped") == (before.2 != after.2),
+                may_hide_more || is_reported("retyped") == (before.2 != after.2),
                 "{key:?} {name}"
             );
-            let is_callback = |place: &Place| place.2.starts_with("*fn(");
+            let is_callback = |layout: &MemberLayout| layout.2.starts_with("*fn(");
             callbacks +=
                 usize::from(is_callback(before) && is_callback(after) && before.2 != after.2);
         }
@@ -375,11 +392,11 @@ fn compare(series: [&str; 2], modules: &[&str]) -> usize {
 }
 
 #[test]
-fn a_whole_diff_has_what_bpftool_shows_across_a_change_of_pahole() {
-    assert!(compare(["5.10", "6.1"], &[]) >= 76);
+fn a_whole_diff_matches_bpftool_across_pahole_versions() {
+    assert!(assert_diff_matches_oracle(["5.10", "6.1"], &[]) >= 76);
 }
 
 #[test]
-fn a_whole_diff_has_what_bpftool_shows_with_modules() {
-    assert!(compare(["6.1", "6.12"], &["ib_core.btf", "ib_uverbs.btf"]) > 0);
+fn a_whole_diff_matches_bpftool_with_modules() {
+    assert!(assert_diff_matches_oracle(["6.1", "6.12"], &["ib_core.btf", "ib_uverbs.btf"]) > 0);
 }

@@ -1,4 +1,4 @@
-//! Each kind of change, and each that is none, through `diff`, `show` and `lock` alike.
+//! `diff`, `show` and `lock` agree on which type differences are changes and which are not.
 
 use serde_json::json;
 
@@ -10,7 +10,7 @@ use crate::common::{
 
 /// Adds a type to a file.
 type Make = fn(&mut Btf) -> Id;
-/// Adds a type that is made of another.
+/// Adds a type that is built from another.
 type Wrap = fn(&mut Btf, Id) -> Id;
 
 const INT: Id = Btf::INT;
@@ -36,7 +36,7 @@ fn grid(btf: &mut Btf, rows: u32, columns: u32) -> Id {
     btf.array(row, rows)
 }
 
-/// Ways to use a type. A change to it must show through each.
+/// The ways in which a member can use a type. A change to the type must be detected through each.
 const USES: [Wrap; 7] = [
     |_, ty| ty,
     |btf, ty| btf.typedef("alias_t", ty),
@@ -47,7 +47,7 @@ const USES: [Wrap; 7] = [
     |btf, ty| btf.structure("inner", 48, &[("held", ty, 0)]),
 ];
 
-/// `old` and `new`, whose `struct s` has a member `m<N>` of the type in each of `uses`.
+/// Writes the kernels `old` and `new`, whose `struct s` has a member `m<N>` for each of `uses`.
 fn kernels(sides: [Make; 2], uses: &[Wrap]) -> Sandbox {
     let sandbox = Sandbox::new();
     for (file, make) in ["old", "new"].into_iter().zip(sides) {
@@ -63,9 +63,9 @@ fn kernels(sides: [Make; 2], uses: &[Wrap]) -> Sandbox {
     sandbox
 }
 
-/// Demands that every command finds each of the first `members` members retyped, and no other change.
+/// Asserts that every command reports the first `members` members as retyped, and no other change.
 #[track_caller]
-fn all_agree(sandbox: &Sandbox, members: usize, case: &str) {
+fn assert_all_commands_agree(sandbox: &Sandbox, members: usize, case: &str) {
     let status = i32::from(members > 0);
     let whole = sandbox.kcompat("diff old new --format json").json();
     let named = sandbox
@@ -86,7 +86,13 @@ fn all_agree(sandbox: &Sandbox, members: usize, case: &str) {
         "{case}"
     );
     let found: Vec<_> = (changes.as_array().into_iter().flatten())
-        .map(|one| format!("{} {:.2}", one["change"], one["path"].as_str().unwrap()))
+        .map(|change| {
+            format!(
+                "{} {:.2}",
+                change["change"],
+                change["path"].as_str().unwrap()
+            )
+        })
         .collect();
     let expected: Vec<_> = (0..members)
         .map(|index| format!("\"retyped\" m{index}"))
@@ -106,12 +112,12 @@ fn all_agree(sandbox: &Sandbox, members: usize, case: &str) {
         .json();
     let failed = list(&checked["results"])
         .iter()
-        .filter(|one| one["verdict"] == "fail");
+        .filter(|result| result["verdict"] == "fail");
     assert_eq!(failed.count(), members, "{case}");
 }
 
 #[test]
-fn a_change_of_type_shows_however_the_type_is_used() {
+fn a_type_change_is_detected_however_the_type_is_used() {
     let cases: [(&str, [Make; 2]); 13] = [
         ("signedness", [|_| INT, unsigned]),
         (
@@ -185,7 +191,7 @@ fn a_change_of_type_shows_however_the_type_is_used() {
         ),
     ];
     for (case, sides) in cases {
-        all_agree(&kernels(sides, &USES), USES.len(), case);
+        assert_all_commands_agree(&kernels(sides, &USES), USES.len(), case);
     }
 }
 
@@ -207,7 +213,7 @@ fn all_ones(btf: &mut Btf, flag: u32) -> Id {
 }
 
 #[test]
-fn spelling_and_the_tools_that_built_a_kernel_change_nothing() {
+fn differences_in_spelling_or_toolchain_are_not_changes() {
     let cases: [(&str, [Make; 2]); 8] = [
         (
             "-funsigned-char",
@@ -266,15 +272,15 @@ fn spelling_and_the_tools_that_built_a_kernel_change_nothing() {
         ),
     ];
     for (case, sides) in cases {
-        all_agree(&kernels(sides, &USES), 0, case);
+        assert_all_commands_agree(&kernels(sides, &USES), 0, case);
     }
 }
 
 #[test]
-fn the_signedness_of_a_bitfield_and_of_an_enum_counts() {
+fn the_signedness_of_a_bitfield_or_enum_is_a_change() {
     let in_bits = |btf: &mut Btf, ty| btf.structure("bits", 4, &[("b", ty, bitfield(0, 1))]);
     let sandbox = kernels([|_| INT, unsigned], &[|_, ty| ty, in_bits]);
-    all_agree(&sandbox, 2, "bitfield");
+    assert_all_commands_agree(&sandbox, 2, "bitfield");
 
     let known_unsigned = |btf: &mut Btf| {
         btf.enumeration("shows_that_signs_are_recorded", &[("NEGATIVE", -1)]);
@@ -295,7 +301,7 @@ fn the_signedness_of_a_bitfield_and_of_an_enum_counts() {
 }
 
 #[test]
-fn real_callbacks_signs_and_definitions_are_seen() {
+fn changed_callbacks_signs_and_definitions_are_detected_in_real_kernels() {
     let sandbox = Sandbox::new();
     for (name, old, new, words) in [
         (
@@ -329,7 +335,7 @@ fn real_callbacks_signs_and_definitions_are_seen() {
 }
 
 /// A kernel with a `struct twin` for each of `members`, which has that one member.
-fn twins(members: &[&str]) -> Btf {
+fn same_name_structs(members: &[&str]) -> Btf {
     let mut btf = Btf::new();
     for member in members {
         btf.structure("twin", 4, &[(member, INT, 0)]);
@@ -338,10 +344,10 @@ fn twins(members: &[&str]) -> Btf {
 }
 
 #[test]
-fn a_definition_that_comes_or_goes_is_told_in_every_format() {
+fn an_added_or_removed_definition_is_reported_in_every_format() {
     let sandbox = Sandbox::new();
-    sandbox.write("two", twins(&["a", "b"]).bytes());
-    sandbox.write("three", twins(&["c", "b", "a"]).bytes());
+    sandbox.write("two", same_name_structs(&["a", "b"]).bytes());
+    sandbox.write("three", same_name_structs(&["c", "b", "a"]).bytes());
     for (pair, word) in [(["two", "three"], "added"), (["three", "two"], "removed")] {
         let [old, new] = pair;
         for name in ["", "twin"] {
@@ -374,7 +380,7 @@ fn a_definition_that_comes_or_goes_is_told_in_every_format() {
         let check = format!("check --lock kcompat.lock -k {new}");
         sandbox.kcompat(&check).exits(1).prints("4 bytes: c");
     }
-    sandbox.write("other", twins(&["a", "c"]).bytes());
+    sandbox.write("other", same_name_structs(&["a", "c"]).bytes());
     sandbox.kcompat("lock twin -k two -k three").exits(0);
     sandbox
         .kcompat("check --lock kcompat.lock -k two -k three")
@@ -386,7 +392,7 @@ fn a_definition_that_comes_or_goes_is_told_in_every_format() {
 }
 
 #[test]
-fn a_definition_in_a_module_that_cannot_be_seen_has_not_gone() {
+fn a_definition_in_a_module_without_btf_is_not_reported_as_removed() {
     let (sandbox, base) = (Sandbox::new(), Btf::new());
     for (module, member) in [("one", "a"), ("two", "b")] {
         let mut btf = base.module();
@@ -452,10 +458,10 @@ fn a_declaration_is_printed_only_under_the_kernels_that_have_it() {
 }
 
 #[test]
-fn a_member_in_another_s_place_is_the_same_in_text_and_json() {
+fn a_replaced_member_is_reported_in_both_text_and_json() {
     let sandbox = Sandbox::new();
-    sandbox.write("old", twins(&["a"]).bytes());
-    sandbox.write("new", twins(&["b"]).bytes());
+    sandbox.write("old", same_name_structs(&["a"]).bytes());
+    sandbox.write("new", same_name_structs(&["b"]).bytes());
     sandbox.kcompat("diff old new").prints("a -> b");
     assert_eq!(
         sandbox.kcompat("diff old new --format json").json()["items"][0]["changes"],
@@ -466,7 +472,8 @@ fn a_member_in_another_s_place_is_the_same_in_text_and_json() {
     );
 }
 
-/// `struct s`, with `depth` structs in all around a `leaf`. The outermost comes first in the file.
+/// Returns BTF with `depth` nested structs around `leaf`. The outermost is `struct s`, and comes
+/// first.
 fn nested(depth: u32, leaf: Id) -> Vec<u8> {
     let mut btf = Btf::new();
     for level in 1..=depth {
@@ -481,7 +488,7 @@ fn nested(depth: u32, leaf: Id) -> Vec<u8> {
 }
 
 #[test]
-fn a_type_past_a_limit_is_refused_with_that_limit() {
+fn a_type_that_exceeds_a_limit_is_an_error_that_names_the_limit() {
     let sandbox = Sandbox::new();
     for (depth, status) in [(64, 1), (65, 2), (70, 2)] {
         sandbox.write("old", nested(depth, INT));

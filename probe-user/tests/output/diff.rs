@@ -1,4 +1,4 @@
-//! `diff`.
+//! Tests `diff`.
 
 use serde_json::{Value, json};
 
@@ -9,7 +9,7 @@ use crate::common::{
     schema,
 };
 
-/// Each change as `KIND NAME: CHANGE PATH`, with the new name of what was renamed.
+/// Returns each change as `KIND NAME CHANGE PATH`, followed by the new name for a rename.
 fn changes(document: &Value) -> Vec<String> {
     let of_item = |item: &Value| -> Vec<_> {
         let words = |change: &Value| {
@@ -91,7 +91,7 @@ fn every_kind_of_change_is_found_in_a_whole_kernel() {
             &[(pick("fd", "flags"), int), (pick("flags", "fd"), int)],
         );
         btf.function("respelled", int, &[(pick("fd", "file"), int)]);
-        btf.enumeration(pick("", "christened"), &[("MOVES", 3 + i32::from(is_new))]);
+        btf.enumeration(pick("", "labelled"), &[("MOVES", 3 + i32::from(is_new))]);
         sandbox.write(name, btf.bytes());
     }
     let document = sandbox
@@ -106,7 +106,7 @@ fn every_kind_of_change_is_found_in_a_whole_kernel() {
         [
             "constant CONSTANT renumbered",
             "constant MOVES renumbered",
-            "enum christened added",
+            "enum labelled added",
             "enum named renumbered SECOND",
             "function call added added",
             "function call moved kept",
@@ -128,7 +128,7 @@ fn every_kind_of_change_is_found_in_a_whole_kernel() {
 }
 
 #[test]
-fn a_cause_is_told_once_with_what_it_moved_underneath() {
+fn a_root_cause_is_reported_once_with_the_affected_types_below_it() {
     let sandbox = Sandbox::new();
     let text = sandbox.kcompat("diff 6.18 7.3").exits(1).stdout;
     assert_eq!(
@@ -137,16 +137,16 @@ fn a_cause_is_told_once_with_what_it_moved_underneath() {
             .count(),
         1
     );
-    let story = text
+    let section = text
         .split("\n\n")
-        .find(|story| story.starts_with("struct mutex "))
+        .find(|section| section.starts_with("struct mutex "))
         .unwrap();
     assert!(
-        story.contains("32 -> 24 bytes") && story.contains("    struct rdma_port_counter "),
-        "{story}"
+        section.contains("32 -> 24 bytes") && section.contains("    struct rdma_port_counter "),
+        "{section}"
     );
     assert!(
-        !story.contains("    struct backlight_device "),
+        !section.contains("    struct backlight_device "),
         "it grew, because of struct device"
     );
     assert!(!text.contains("\nstruct rdma_port_counter "));
@@ -157,7 +157,7 @@ fn a_cause_is_told_once_with_what_it_moved_underneath() {
 }
 
 #[test]
-fn a_rename_is_found_from_the_evidence_and_tracepoints_are_compared() {
+fn a_renamed_member_and_an_added_tracepoint_argument_are_detected() {
     let document = Sandbox::new()
         .kcompat("diff 5.10 6.1 task_struct sched_switch --depth 0 --format json")
         .exits(1)
@@ -169,7 +169,7 @@ fn a_rename_is_found_from_the_evidence_and_tracepoints_are_compared() {
         "tracepoint sched_switch added prev_state",
     ] {
         assert!(
-            found.iter().any(|one| one == change),
+            found.iter().any(|entry| entry == change),
             "{change}: {found:#?}"
         );
     }
@@ -199,22 +199,26 @@ fn a_kernel_against_itself_shows_nothing() {
 }
 
 #[test]
-fn modules_are_compared_and_one_that_cannot_be_seen_is_not_removed() {
+fn module_types_are_compared_and_are_unknown_where_their_btf_is_missing() {
     let sandbox = Sandbox::new();
     sandbox.unpack("6.1", "k");
-    let is_it = |item: &&Value| item["name"] == "ib_uverbs_file";
+    let is_uverbs_file = |item: &&Value| item["name"] == "ib_uverbs_file";
     let changed = sandbox.kcompat("diff 6.1 6.18 --format json").json();
-    assert!(list(&changed["items"]).iter().find(is_it).unwrap()["module"].is_string());
+    assert!(list(&changed["items"]).iter().find(is_uverbs_file).unwrap()["module"].is_string());
     let unseen = sandbox
         .kcompat("diff 6.1 k/vmlinux --format json")
         .exits(3)
         .json();
     assert_eq!(unseen["items"], json!([]));
-    assert!(list(&unseen["unknown"]).iter().any(|item| is_it(&item)));
+    assert!(
+        list(&unseen["unknown"])
+            .iter()
+            .any(|item| is_uverbs_file(&item))
+    );
 }
 
 #[test]
-fn values_that_old_btf_clipped_are_not_renumbered() {
+fn enum_values_truncated_by_old_btf_are_not_reported_as_changed() {
     let sandbox = Sandbox::new();
     sandbox
         .kcompat("diff 5.10 6.1 perf_callchain_context BPF_F_CTXLEN_MASK")
@@ -244,7 +248,7 @@ fn a_kernel_is_never_overwritten_with_the_result() {
 }
 
 #[test]
-fn an_overlay_shows_what_a_vendor_changes() {
+fn an_overlay_is_compared_with_the_stock_modules() {
     let (sandbox, mut base) = (Sandbox::new(), Btf::new());
     let members = [
         ("name", Btf::INT, 0),
@@ -269,7 +273,7 @@ fn an_overlay_shows_what_a_vendor_changes() {
             ]
         );
     }
-    // vmlinux still has the stock definition, which must not pass for the vendor's.
+    // vmlinux still has the stock definition, which must not be mistaken for the vendor's.
     sandbox.kcompat("lock acme_device -k k").exits(0);
     let check = "check --lock kcompat.lock -k k --overlay ofed";
     sandbox.kcompat(check).exits(1).prints("added extra");

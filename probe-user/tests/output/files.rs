@@ -1,4 +1,4 @@
-//! Where results are written, and what they never replace.
+//! Tests output files: how they are written, and which files they never overwrite.
 
 use std::{
     fs,
@@ -25,14 +25,14 @@ fn shell(sandbox: &Sandbox, line: &str) -> Run {
 fn file_names(sandbox: &Sandbox) -> Vec<String> {
     let entries = fs::read_dir(sandbox.path("")).unwrap();
     let mut names: Vec<_> = entries
-        .map(|one| one.unwrap().file_name().into_string().unwrap())
+        .map(|entry| entry.unwrap().file_name().into_string().unwrap())
         .collect();
     names.sort();
     names
 }
 
 #[test]
-fn nothing_that_kcompat_reads_is_replaced_by_a_report() {
+fn a_report_never_overwrites_a_kind_of_file_that_kcompat_reads() {
     let sandbox = Sandbox::new();
     let kernel = sandbox.unpack("6.1", "kernel");
     let samples = root().join("probe-user/tests/samples");
@@ -65,7 +65,7 @@ fn nothing_that_kcompat_reads_is_replaced_by_a_report() {
 }
 
 #[test]
-fn a_forgotten_name_after_o_costs_no_input() {
+fn a_forgotten_output_name_does_not_overwrite_the_first_input() {
     let sandbox = Sandbox::new();
     let windows = format!("\u{feff}\r\n{}", sample().replace('\n', "\r\n"));
     sandbox.write("node1.jsonl", &windows);
@@ -77,7 +77,7 @@ fn a_forgotten_name_after_o_costs_no_input() {
 }
 
 #[test]
-fn an_input_is_known_under_any_name() {
+fn an_input_is_not_overwritten_through_a_link_or_inside_a_folder() {
     let sandbox = Sandbox::new();
     sandbox.write("damaged", "no recording\n");
     fs::hard_link(sandbox.path("damaged"), sandbox.path("hard")).unwrap();
@@ -151,7 +151,7 @@ fn a_run_with_no_result_leaves_the_old_file() {
 }
 
 #[test]
-fn a_write_that_fails_halfway_leaves_the_old_file_and_no_other() {
+fn a_failed_write_keeps_the_old_file_and_leaves_no_temporary_file() {
     let sandbox = Sandbox::new();
     sandbox.write("in.jsonl", sample());
     sandbox.write("old", "the old report\n");
@@ -168,7 +168,7 @@ fn a_write_that_fails_halfway_leaves_the_old_file_and_no_other() {
 }
 
 #[test]
-fn a_run_that_is_killed_leaves_the_old_file_and_no_other() {
+fn a_killed_run_keeps_the_old_file_and_leaves_no_temporary_file() {
     use std::{io::Write as _, process::Stdio};
 
     let sandbox = Sandbox::new();
@@ -178,7 +178,7 @@ fn a_run_that_is_killed_leaves_the_old_file_and_no_other() {
         .args(["report", "-", "-o", "old.csv"])
         .stdin(Stdio::piped());
     let mut child = command.spawn().unwrap();
-    // Far more than the pipe holds, so that rows have been written by the end of this.
+    // This far exceeds the pipe's capacity, so kcompat has written rows by the time it returns.
     let line = format!("{}\n", crate::common::recording::read(1, "PortXmitWait", 1));
     let mut input = child.stdin.take().unwrap();
     input.write_all(line.repeat(10_000).as_bytes()).unwrap();
@@ -189,7 +189,7 @@ fn a_run_that_is_killed_leaves_the_old_file_and_no_other() {
 }
 
 #[test]
-fn links_modes_and_descriptors_are_kept() {
+fn writing_preserves_symlinks_modes_and_open_descriptors() {
     let sandbox = Sandbox::new();
     let printed = sandbox.kcompat(SHOW).exits(0).stdout;
     let private = fs::Permissions::from_mode(0o600);
@@ -212,7 +212,7 @@ fn links_modes_and_descriptors_are_kept() {
 }
 
 #[test]
-fn the_ending_chooses_the_format_unless_a_flag_does() {
+fn the_extension_selects_the_format_unless_a_flag_does() {
     let sandbox = Sandbox::new();
     sandbox.write("in.jsonl", sample());
     let check = "check --builtin -k 6.1";

@@ -7,7 +7,8 @@ use kcompat_report::Code;
 use crate::common::{Sandbox, manual, root};
 
 #[test]
-fn each_link_leads_to_a_file_and_a_heading() {
+fn every_link_points_to_an_existing_file_and_heading() {
+    let mut links = 0;
     for (page, text) in manual::pages() {
         for link in text
             .split("](")
@@ -37,8 +38,10 @@ fn each_link_leads_to_a_file_and_a_heading() {
                 "{}: {link}",
                 page.display()
             );
+            links += 1;
         }
     }
+    assert!(links > 0);
 }
 
 #[test]

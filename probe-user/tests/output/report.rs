@@ -1,4 +1,4 @@
-//! `report`.
+//! Tests `report`.
 
 use std::io::Write as _;
 
@@ -24,7 +24,7 @@ fn gzip(text: &str) -> Vec<u8> {
 }
 
 #[test]
-fn a_recording_of_version_1_is_summarised_whole() {
+fn a_version_1_recording_is_summarised() {
     let document = summary(sample()).exits(0).json();
     schema::check("report", std::slice::from_ref(&document));
     let totals = ["reads", "resets", "failed", "lost", "complete"]
@@ -47,7 +47,7 @@ fn a_recording_of_version_1_is_summarised_whole() {
 }
 
 #[test]
-fn rates_respect_resets_saturation_losses_and_the_unit() {
+fn rates_account_for_resets_saturation_losses_and_units() {
     let (wait, data, full) = ("PortXmitWait", "PortXmitData", u32::MAX.into());
     let lost = json!({"type": "lost", "probe": "mad", "count": 1, "cause": "ring-full"});
     let mut by_lid = reset(2, wait);
@@ -55,7 +55,7 @@ fn rates_respect_resets_saturation_losses_and_the_unit() {
     for (lines, rate) in [
         (vec![read(1, wait, 100), read(3, wait, 300)], json!(100.0)),
         (vec![read(1, data, 100), read(3, data, 300)], json!(400.0)),
-        // It has passed its old value again, so only the record of the reset gives that away.
+        // The counter is above its old value again, so only the reset record reveals the reset.
         (
             vec![read(1, wait, 100), reset(2, wait), read(4, wait, 200)],
             json!(100.0),
@@ -97,7 +97,7 @@ fn rates_respect_resets_saturation_losses_and_the_unit() {
 }
 
 #[test]
-fn hosts_are_kept_apart_and_readers_have_their_rate_and_latency() {
+fn counters_are_per_host_and_readers_have_a_rate_and_latency() {
     let reads = |step: u64| {
         (1..=100)
             .map(|second| read(second, "A", second * step))
@@ -108,7 +108,7 @@ fn hosts_are_kept_apart_and_readers_have_their_rate_and_latency() {
         .json();
     let rates: Vec<_> = list(&document["counters"])
         .iter()
-        .map(|one| json!([one["host"], one["per_second"]]))
+        .map(|counter| json!([counter["host"], counter["per_second"]]))
         .collect();
     assert_eq!(json!(rates), json!([["one", 1.0], ["two", 5.0]]));
     let reader = &document["readers"][0];
@@ -130,7 +130,7 @@ fn hosts_are_kept_apart_and_readers_have_their_rate_and_latency() {
 }
 
 #[test]
-fn how_the_file_was_saved_makes_no_difference() {
+fn boms_crlf_compression_and_unknown_records_do_not_change_the_summary() {
     let (text, later) = (
         sample(),
         "{\"type\":\"of a later version\",\"counters\":7}\n",
@@ -152,7 +152,7 @@ fn how_the_file_was_saved_makes_no_difference() {
 }
 
 #[test]
-fn a_cut_recording_is_reported_up_to_the_cut() {
+fn a_truncated_recording_is_summarised_up_to_the_truncation() {
     let text = recording("node", &[read(1, "A", 1), read(2, "é", 22_222)]);
     let start = text.match_indices('\n').nth(1).unwrap().0 + 1;
     for end in start + 1..start + text[start..].find('\n').unwrap() {
@@ -169,7 +169,7 @@ fn a_cut_recording_is_reported_up_to_the_cut() {
 }
 
 #[test]
-fn other_damage_is_an_error_that_loses_nothing_else() {
+fn a_malformed_line_is_an_error_but_other_lines_are_still_counted() {
     let run = summary(sample().replacen("\"pid\":254", "\"pid\":x", 1))
         .exits(2)
         .complains("in: line 2");
@@ -209,7 +209,7 @@ fn csv_has_a_row_for_each_value_with_its_reader() {
 }
 
 #[test]
-fn joined_and_repeated_copies_lose_and_mix_nothing() {
+fn concatenated_recordings_are_not_double_counted_or_mixed_up() {
     let early: String = sample().split_inclusive('\n').take(3).collect();
     assert_eq!(
         summary(early + &sample()).json()["readers"],
@@ -228,7 +228,7 @@ fn joined_and_repeated_copies_lose_and_mix_nothing() {
 }
 
 #[test]
-fn fabrics_are_kept_apart_and_a_sweeper_hides_nobody() {
+fn equal_lids_on_two_devices_stay_separate_and_mass_resets_hide_no_caller() {
     let remote = |mut line: Value, device: &str, lid: u64| {
         (line["device"], line["target_lid"]) = (device.into(), lid.into());
         line
@@ -244,7 +244,7 @@ fn fabrics_are_kept_apart_and_a_sweeper_hides_nobody() {
     assert_eq!(
         list(&document["counters"])
             .iter()
-            .map(|one| &one["per_second"])
+            .map(|counter| &counter["per_second"])
             .collect::<Vec<_>>(),
         [0.0, 0.0]
     );

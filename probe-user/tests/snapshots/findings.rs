@@ -1,4 +1,4 @@
-//! Runs of `check` that, between them, give every finding code.
+//! Runs of `check` that together produce every finding code.
 
 use std::collections::BTreeSet;
 
@@ -10,10 +10,10 @@ use crate::{
     transcript,
 };
 
-/// Only a running kernel gives these. `judge_hostile_hosts` in `guest/command.rs` asserts them.
+/// Only a running kernel gives these. `assert_restricted_hosts` in `guest/command.rs` asserts them.
 const GUEST_ONLY: &[&str] = &["attach-refused"];
 
-/// Makes a test of each case: it runs the commands, demands the codes, and takes a snapshot.
+/// Defines a test for each case, which runs the commands, asserts the codes and takes a snapshot.
 /// Accepting new snapshots therefore cannot lose a code.
 macro_rules! cases {
     ($($name:ident { $(prepare: $prepare:expr,)? run: $lines:expr, codes: $codes:literal, })*) => {
@@ -127,7 +127,7 @@ cases! {
         codes: "config-unknown events-unknown traceable-unknown",
     }
     missing_files {
-        prepare: leave_files_out,
+        prepare: remove_evidence_files,
         run: [
             "check probe.o --builtin --probe perf -k no-kallsyms",
             "check probe.o --builtin --probe perf -k no-types",
@@ -164,7 +164,7 @@ cases! {
         codes: "field-missing field-unreadable prototype-changed",
     }
     modules {
-        prepare: take_modules_away,
+        prepare: remove_modules,
         run: [
             "check --builtin --probe mad -k no-umad",
             "check --builtin --probe mad -k no-umad-write",
@@ -194,7 +194,7 @@ fn keep_only_the_btf(sandbox: &Sandbox) {
     sandbox.write("bare.btf", sandbox.read("k/vmlinux"));
 }
 
-fn leave_files_out(sandbox: &Sandbox) {
+fn remove_evidence_files(sandbox: &Sandbox) {
     EditedKernel::folder(sandbox, "no-kallsyms").remove("kallsyms");
     sandbox.unpack("6.1", "whole");
     for file in ["config", "kallsyms", "available_filter_functions"] {
@@ -226,7 +226,7 @@ fn change_types(sandbox: &Sandbox) {
         .rename_in_btf("dst_entry", "pmu");
 }
 
-fn take_modules_away(sandbox: &Sandbox) {
+fn remove_modules(sandbox: &Sandbox) {
     let lists = EditedKernel::SYMBOL_LISTS;
     EditedKernel::folder(sandbox, "no-umad")
         .remove_lines(lists, "[ib_umad]")

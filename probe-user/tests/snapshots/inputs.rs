@@ -30,7 +30,7 @@ impl EditedKernel {
         Self(sandbox.unpack("6.1", name))
     }
 
-    /// The same with no manifest, like a folder that was copied together by hand.
+    /// Debian's 6.1 without a manifest, like a folder that a user assembled.
     pub fn folder(sandbox: &Sandbox, name: &str) -> Self {
         let kernel = Self::fixture(sandbox, name);
         kernel.remove(Self::MANIFEST).remove("kcompat-left-out.bin");

@@ -15,7 +15,7 @@ fn sandbox_for(text: &str) -> Sandbox {
     for name in ["probe.bpf.o", "target/probe.bpf.o"] {
         sandbox.write(name, sandbox.read("probe.o"));
     }
-    // Fixtures stand in for packages and images, as kcompat goes by content and not by name.
+    // Fixtures stand in for packages and images, since kcompat detects formats by content.
     for (name, series) in [
         ("fleet/old.kcompat.tar.zst", "5.10"),
         ("debs/old.deb", "6.1"),
@@ -38,7 +38,7 @@ fn sandbox_for(text: &str) -> Sandbox {
     sandbox
 }
 
-/// The arguments of a line that runs kcompat as a user, as the shell would pass them.
+/// Returns the arguments of a line that runs kcompat without sudo, as the shell would pass them.
 fn arguments(line: &str) -> Option<String> {
     let line = line.strip_prefix("kcompat ")?.split(" #").next()?;
     let line = line.replace("$GITHUB_STEP_SUMMARY", "summary.md");

@@ -26,7 +26,7 @@ pub fn run(sandbox: &Sandbox, line: &str) -> Run {
     Run::of(command.args(line.split_whitespace()))
 }
 
-/// Runs each of `lines`, and gives the commands with their output and exit status.
+/// Runs each of `lines`, and returns the commands with their output and exit status.
 #[track_caller]
 pub fn record(sandbox: &Sandbox, lines: &[&str]) -> String {
     assert!(!lines.is_empty(), "there is no command to run");

@@ -1,4 +1,4 @@
-//! BTF that other readers have got wrong.
+//! Edge cases of BTF that other parsers have got wrong.
 
 use serde_json::{Value, json};
 
@@ -7,7 +7,7 @@ use crate::common::{
     btf::{Btf, bitfield, kind},
 };
 
-/// The definitions of `name` in the kernel folder that `files` make.
+/// Returns the definitions of `name` in a kernel folder made of `files`.
 #[track_caller]
 fn definitions(name: &str, files: &[(&str, Vec<u8>)]) -> Value {
     let sandbox = Sandbox::new();
@@ -21,10 +21,10 @@ fn definitions(name: &str, files: &[(&str, Vec<u8>)]) -> Value {
     page["items"][0]["kernels"][0]["definitions"].clone()
 }
 
-fn places(definition: &Value) -> Value {
+fn member_layouts(definition: &Value) -> Value {
     let members = definition["members"].as_array().unwrap().iter();
     members
-        .map(|one| json!([one["name"], one["bit_offset"], one["bit_size"]]))
+        .map(|member| json!([member["name"], member["bit_offset"], member["bit_size"]]))
         .collect()
 }
 
@@ -47,7 +47,7 @@ fn an_enum64_and_what_follows_it_both_parse() {
         1u64 << 32
     );
     assert_eq!(
-        places(&definitions("s", &files)[0]),
+        member_layouts(&definitions("s", &files)[0]),
         json!([["a", 3, 5], ["b", 64, 64]])
     );
 }
@@ -66,13 +66,13 @@ fn a_bitfield_without_the_kind_flag_has_its_offset_and_width() {
     let narrow = btf.add(kind::INT, "int", 0, &[4, (2 << 16) | 5]);
     btf.structure("s", 4, &[("a", narrow, 8)]);
     assert_eq!(
-        places(&definitions("s", &[("vmlinux", btf.bytes())])[0]),
+        member_layouts(&definitions("s", &[("vmlinux", btf.bytes())])[0]),
         json!([["a", 10, 5]])
     );
 }
 
 #[test]
-fn empty_modules_are_valid_and_hide_no_other() {
+fn empty_modules_are_valid_and_do_not_affect_other_modules() {
     let base = sample();
     let (mut nameless, mut full) = (base.module(), base.module());
     nameless.pointer(Btf::INT);
@@ -103,17 +103,17 @@ fn a_module_of_another_vmlinux_is_an_error() {
 #[test]
 fn tags_qualifiers_and_typedefs_make_no_difference() {
     let sandbox = Sandbox::new();
-    for is_dressed in [false, true] {
+    for is_wrapped in [false, true] {
         let mut btf = Btf::new();
         let (mut target, mut number) = (btf.structure("target", 0, &[]), Btf::INT);
-        if is_dressed {
+        if is_wrapped {
             target = btf.add(kind::TYPE_TAG, "rcu", 0, &[target]);
             number = btf.typedef("s32", number);
             number = btf.add(kind::CONST, "", 0, &[number]);
         }
         let pointer = btf.pointer(target);
         btf.structure("s", 16, &[("p", pointer, 0), ("n", number, 64)]);
-        sandbox.write(format!("k/{is_dressed}.btf"), btf.bytes());
+        sandbox.write(format!("k/{is_wrapped}.btf"), btf.bytes());
     }
     let page = sandbox.kcompat("show s -k k --format json").exits(0).json();
     let item = &page["items"][0];
@@ -122,18 +122,23 @@ fn tags_qualifiers_and_typedefs_make_no_difference() {
 }
 
 #[test]
-fn structs_of_one_name_are_all_shown_and_equal_ones_once() {
+fn same_name_structs_are_all_shown_without_duplicates() {
     let mut btf = Btf::new();
     for (member, ty, size) in [("a", Btf::INT, 4), ("b", Btf::LONG, 8), ("a", Btf::INT, 4)] {
         btf.structure("twin", size, &[(member, ty, 0)]);
     }
     let found = definitions("twin", &[("vmlinux", btf.bytes())]);
-    let found: Value = found.as_array().unwrap().iter().map(places).collect();
+    let found: Value = found
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(member_layouts)
+        .collect();
     assert_eq!(found, json!([[["a", 0, 32]], [["b", 0, 64]]]));
 }
 
 #[test]
-fn a_struct_and_a_function_of_one_name_are_each_found_by_kind() {
+fn a_kind_prefix_selects_between_a_struct_and_a_function_of_the_same_name() {
     let mut btf = sample();
     btf.function("s", Btf::INT, &[("only", Btf::LONG)]);
     let files = [("vmlinux", btf.bytes())];

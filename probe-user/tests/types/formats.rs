@@ -1,4 +1,4 @@
-//! The published schemas, and a sample of each version of what users store.
+//! Tests the published schemas, and a sample of each version of the stored formats.
 
 use std::{env, fs};
 
@@ -22,7 +22,7 @@ fn the_published_schemas_are_current() {
 }
 
 #[test]
-fn every_document_fits_its_schema() {
+fn every_json_document_is_valid_against_its_schema() {
     let sandbox = Sandbox::new();
     for (name, line) in [
         ("show", "show rdma_* vfs_read file.f_op no_such_name"),
@@ -38,7 +38,7 @@ fn every_document_fits_its_schema() {
 }
 
 #[test]
-fn a_recording_of_version_1_fits_the_schema() {
+fn a_version_1_recording_is_valid_against_the_schema() {
     let text = fs::read_to_string(root().join("probe-user/tests/samples/recording-1.jsonl"));
     let lines = xtask::reads::parse(&text.unwrap()).unwrap();
     schema::check("recording", &lines);
@@ -50,7 +50,7 @@ fn a_recording_of_version_1_fits_the_schema() {
 }
 
 #[test]
-fn a_fixture_of_version_1_opens_whole() {
+fn a_version_1_fixture_is_still_read() {
     let sandbox = Sandbox::new();
     let sample = root().join("probe-user/tests/samples/fixture-1.kcompat.tar.zst");
     sandbox.write("sample", fs::read(sample).unwrap());
@@ -85,7 +85,7 @@ fn a_fixture_of_version_1_opens_whole() {
         .json();
     let items = page["items"].as_array().unwrap().iter();
     let found: Value = (items.map(|item| &item["kernels"][0]))
-        .map(|one| json!([one["status"], one["definitions"][0]["size"]]))
+        .map(|kernel| json!([kernel["status"], kernel["definitions"][0]["size"]]))
         .collect();
     assert_eq!(
         found,

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::common::{Sandbox, btf::Btf};
+use crate::common::{Sandbox, btf::Btf, programs::list};
 
 fn page(sandbox: &Sandbox, line: &str) -> Value {
     sandbox
@@ -11,7 +11,7 @@ fn page(sandbox: &Sandbox, line: &str) -> Value {
 }
 
 #[test]
-fn each_way_in_which_a_function_can_escape_a_probe_is_told() {
+fn every_reason_why_a_function_cannot_be_probed_is_reported() {
     let (sandbox, mut btf) = (Sandbox::new(), Btf::new());
     for name in ["plain", "quiet", "twin", "gone"] {
         btf.function(name, Btf::INT, &[]);
@@ -55,7 +55,7 @@ fn each_way_in_which_a_function_can_escape_a_probe_is_told() {
 }
 
 #[test]
-fn real_functions_have_their_fates_and_their_changes() {
+fn real_functions_have_their_probe_status_and_prototype_changes() {
     let sandbox = Sandbox::new();
     let found = page(
         &sandbox,
@@ -81,7 +81,7 @@ fn real_functions_have_their_fates_and_their_changes() {
 #[test]
 fn a_function_of_a_module_that_was_left_out_is_unknown() {
     let found = page(&Sandbox::new(), "ext4_file_open -k 5.10 -k 6.1");
-    for kernel in found["items"][0]["kernels"].as_array().unwrap() {
+    for kernel in list(&found["items"][0]["kernels"]) {
         assert_eq!(kernel["status"], "unknown");
     }
 }
@@ -113,7 +113,7 @@ fn a_tracepoint_has_its_arguments_and_the_record_of_its_class() {
 }
 
 #[test]
-fn a_record_is_unknown_where_only_the_image_would_tell_its_class() {
+fn a_tracepoint_record_is_unknown_without_the_class_list() {
     let sandbox = Sandbox::new();
     sandbox.unpack("6.1", "whole");
     sandbox.write("bare.btf", sandbox.read("whole/vmlinux"));
@@ -123,7 +123,7 @@ fn a_record_is_unknown_where_only_the_image_would_tell_its_class() {
 }
 
 #[test]
-fn a_tracepoint_is_absent_only_where_something_would_have_shown_it() {
+fn a_tracepoint_is_absent_only_if_the_event_list_lacks_it() {
     let sandbox = Sandbox::new();
     sandbox.write("k/vmlinux", Btf::new().bytes());
     let status = |name: &str| {

@@ -2,9 +2,10 @@
 
 use serde_json::{Value, json};
 
-use crate::common::{Sandbox, btf::Btf};
+use crate::common::{Sandbox, btf::Btf, programs::list};
 
-/// The folder `node`, with a struct in vmlinux and in each of the modules `one` and `two`.
+/// Returns a sandbox with the kernel folder `node`, which has one struct in vmlinux and one in each
+/// of the modules `one` and `two`.
 fn sandbox() -> Sandbox {
     let (sandbox, mut base) = (Sandbox::new(), Btf::new());
     base.structure("in_base", 4, &[("a", Btf::INT, 0)]);
@@ -96,7 +97,7 @@ fn a_different_fixture_is_replaced_only_on_request() {
 }
 
 #[test]
-fn a_label_cannot_lead_out_of_the_folder() {
+fn a_label_cannot_escape_the_output_folder() {
     let sandbox = sandbox();
     sandbox
         .kcompat("import ..=node --into fleet")
@@ -105,11 +106,11 @@ fn a_label_cannot_lead_out_of_the_folder() {
 }
 
 #[test]
-fn the_manifest_of_the_bundled_kernels_is_true() {
+fn the_manifest_matches_the_bundled_kernels() {
     let folder = crate::common::root().join("fixtures");
     let manifest: Value =
         serde_json::from_slice(&std::fs::read(folder.join("manifest.json")).unwrap()).unwrap();
-    let listed = manifest["fixtures"].as_array().unwrap();
+    let listed = list(&manifest["fixtures"]);
     let bundled = Sandbox::new()
         .kcompat("kernels -k bundled --format json")
         .exits(0)
@@ -125,7 +126,7 @@ fn the_manifest_of_the_bundled_kernels_is_true() {
 }
 
 #[test]
-fn a_fixture_of_some_names_is_small_and_says_the_same_of_them() {
+fn a_fixture_limited_by_names_is_smaller_and_shows_them_identically() {
     let sandbox = Sandbox::new();
     let names = "rdma_port_counter ib_umad_file vfs_read finish_task_switch block_rq_issue";
     let line = format!(
@@ -154,7 +155,7 @@ fn a_fixture_of_some_names_is_small_and_says_the_same_of_them() {
 }
 
 #[test]
-fn the_bundled_kernels_give_every_axis_and_real_verdicts() {
+fn the_bundled_kernels_cover_every_axis_and_have_no_unknown_verdict() {
     let sandbox = Sandbox::new();
     let page = sandbox
         .kcompat("show rdma_port_counter -k bundled")
@@ -167,7 +168,7 @@ fn the_bundled_kernels_give_every_axis_and_real_verdicts() {
         .kcompat("check --builtin -k bundled --format json")
         .exits(1)
         .json();
-    for (index, result) in check["results"].as_array().unwrap().iter().enumerate() {
+    for (index, result) in list(&check["results"]).iter().enumerate() {
         let arch = &check["kernels"][index / 4]["arch"];
         let is_built_for = arch == "amd64" || arch == "arm64";
         assert_eq!(result["verdict"] == "fail", !is_built_for, "{result}");
@@ -180,7 +181,7 @@ fn the_bundled_kernels_give_every_axis_and_real_verdicts() {
 }
 
 #[test]
-fn each_pattern_that_keeps_nothing_is_reported() {
+fn each_pattern_that_matches_nothing_is_reported() {
     let sandbox = sandbox();
     sandbox.write("node/ib_core", sandbox.read("node/one"));
     let line = "import node --modules ib-c[n-p]re,nosuch --names in_one,start,in_two,typo*";
@@ -193,7 +194,7 @@ fn each_pattern_that_keeps_nothing_is_reported() {
         .exits(1);
     assert!(!sandbox.path("denied").exists());
 
-    // One kernel that has it is enough.
+    // A pattern needs to match in only one of the kernels.
     sandbox.write("bare/vmlinux", sandbox.read("node/vmlinux"));
     sandbox
         .kcompat("import bare node --into both --modules one --deny-warnings")
@@ -256,7 +257,7 @@ fn a_version_1_fixture_of_the_same_kernel_is_rewritten_only_on_request() {
 }
 
 #[test]
-fn a_fixture_of_version_2_opens_whole() {
+fn a_version_2_fixture_is_still_read() {
     let sandbox = Sandbox::new();
     sandbox.write("sample", sample(2));
     sandbox.kcompat("import k=sample --into again").exits(0);
@@ -282,7 +283,7 @@ fn a_fixture_of_version_2_opens_whole() {
 }
 
 #[test]
-fn kernels_without_btf_stay_apart_and_keep_their_architecture() {
+fn kernels_without_btf_have_distinct_ids_and_keep_their_architecture() {
     let sandbox = Sandbox::new();
     for (release, option) in [("4.19.0-1-amd64", "X86_64"), ("4.19.0-1-arm64", "ARM64")] {
         let config = format!("CONFIG_BPF=y\nCONFIG_{option}=y\n");
@@ -296,13 +297,13 @@ fn kernels_without_btf_stay_apart_and_keep_their_architecture() {
     for source in ["nodes", "fleet", "cut"] {
         let listed = sandbox.kcompat(&format!("kernels -k {source} --format json"));
         let listed = listed.exits(0).json();
-        let [one, other] = [0, 1].map(|index| &listed["kernels"][index]);
+        let [first, second] = [0, 1].map(|index| &listed["kernels"][index]);
         assert_eq!(
-            json!([one, other].map(|kernel| [&kernel["arch"], &kernel["btf_origin"]])),
+            json!([first, second].map(|kernel| [&kernel["arch"], &kernel["btf_origin"]])),
             json!([["amd64", "missing"], ["arm64", "missing"]]),
             "{source}"
         );
-        assert_ne!(one["id"], other["id"]);
+        assert_ne!(first["id"], second["id"]);
     }
     sandbox.kcompat("kernels -k fleet").prints("no BTF");
 }

@@ -1,4 +1,5 @@
-//! What kcompat says of kernels: `show`, `check`, `kernels`, `import`, and the formats of those.
+//! Tests `show`, `check`, `kernels` and `import` on kernels' types, and their stored and JSON
+//! formats.
 
 #![cfg(test)]
 

@@ -1,4 +1,4 @@
-//! What holds for the comparison of any two structs.
+//! A property test of the comparison of two random structs.
 
 use std::collections::BTreeSet;
 
@@ -10,12 +10,12 @@ use kcompat_compare::type_diff::{self, ChangeKind};
 
 use crate::common::btf::Btf;
 
-/// Each member's name and size in bytes. They lie end to end.
-type Plan = Vec<(String, u32)>;
+/// Each member's name and size in bytes. Members are packed without padding.
+type Members = Vec<(String, u32)>;
 
-fn build(plan: &Plan) -> Member {
+fn build(spec: &Members) -> Member {
     let (mut file, mut members, mut offset) = (Btf::new(), Vec::new(), 0);
-    for (name, size) in plan {
+    for (name, size) in spec {
         members.push((
             name.as_str(),
             file.int(&format!("i{size}"), *size),
@@ -29,20 +29,20 @@ fn build(plan: &Plan) -> Member {
     ShapeBuilder::new(&btf).definition("s", id).unwrap()
 }
 
-fn places(plan: &Plan) -> BTreeSet<(String, u32, u32)> {
+fn member_layouts(spec: &Members) -> BTreeSet<(String, u32, u32)> {
     let mut offset = 0;
-    let place = |(name, size): &(String, u32)| {
+    let layout = |(name, size): &(String, u32)| {
         offset += size;
         (name.clone(), offset - size, *size)
     };
-    plan.iter().map(place).collect()
+    spec.iter().map(layout).collect()
 }
 
 #[test]
 fn the_changes_name_exactly_the_members_that_differ() {
     let mut random = fastrand::Rng::with_seed(2);
     for _ in 0..500 {
-        let old: Plan = (0..random.usize(1..9))
+        let old: Members = (0..random.usize(1..9))
             .map(|index| (format!("m{index}"), 1 << random.u8(..4)))
             .collect();
         let mut new = old.clone();
@@ -55,10 +55,10 @@ fn the_changes_name_exactly_the_members_that_differ() {
                 _ => new[at].1 = 1 << random.u8(..4),
             }
         }
-        let [before, after] = [&old, &new].map(places);
+        let [before, after] = [&old, &new].map(member_layouts);
         let expected: BTreeSet<_> = before
             .symmetric_difference(&after)
-            .map(|one| one.0.clone())
+            .map(|member| member.0.clone())
             .collect();
         for (from, to) in [(&old, &new), (&new, &old)] {
             let mut named = BTreeSet::new();

@@ -1,4 +1,4 @@
-//! Choosing kernels by version.
+//! Selecting kernels by version range.
 
 use crate::common::{Sandbox, programs::list};
 
@@ -14,7 +14,7 @@ fn labels(sandbox: &Sandbox, source: &str) -> Vec<String> {
 }
 
 #[test]
-fn a_range_or_a_list_selects_what_its_members_do() {
+fn a_range_or_list_selects_the_same_kernels_as_its_members() {
     let sandbox = Sandbox::new();
     for (source, members) in [
         (">=5.10", &["bundled"][..]),
@@ -31,7 +31,7 @@ fn a_range_or_a_list_selects_what_its_members_do() {
     ] {
         let expected: Vec<_> = members
             .iter()
-            .flat_map(|one| labels(&sandbox, one))
+            .flat_map(|member| labels(&sandbox, member))
             .collect();
         assert!(!expected.is_empty());
         assert_eq!(labels(&sandbox, source), expected, "{source}");

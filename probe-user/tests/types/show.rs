@@ -1,4 +1,4 @@
-//! The page, on the bundled kernels and on small ones.
+//! Tests `show`, on the bundled kernels and on small synthetic ones.
 
 use serde_json::{Value, json};
 
@@ -44,7 +44,7 @@ fn the_page_has_each_layout_once_with_its_holes() {
 }
 
 #[test]
-fn changes_are_told_along_versions_architectures_and_flavours() {
+fn changes_are_reported_by_version_architecture_and_flavour() {
     let sandbox = Sandbox::new();
     for (name, bytes) in [
         ("ubuntu-4.10.0-1-generic-amd64", kernel(true, 64)),
@@ -58,7 +58,7 @@ fn changes_are_told_along_versions_architectures_and_flavours() {
         .kcompat("show s -k all --format json")
         .exits(0)
         .json();
-    let gist = |difference: &Value| {
+    let summary = |difference: &Value| {
         let changes = difference["changes"].as_array().unwrap().iter();
         let of_b = changes.filter(|change| change["path"] == "b");
         let of_b: Vec<_> = of_b.map(|change| &change["change"]).collect();
@@ -66,7 +66,7 @@ fn changes_are_told_along_versions_architectures_and_flavours() {
     };
     let differences = page["items"][0]["differences"].as_array().unwrap();
     assert_eq!(
-        json!(differences.iter().map(gist).collect::<Vec<_>>()),
+        json!(differences.iter().map(summary).collect::<Vec<_>>()),
         json!([
             [
                 "version",
@@ -120,7 +120,7 @@ fn every_kind_of_name_is_shown() {
 }
 
 #[test]
-fn what_only_a_module_defines_is_unknown_without_its_btf() {
+fn a_module_type_is_unknown_without_the_module_btf() {
     let page = Sandbox::new().kcompat("show ib_umad_file -k 5.10 -k 6.1 --format json");
     let kernels = &page.exits(0).json()["items"][0]["kernels"];
     assert_eq!(kernels[0]["status"], "unknown");
@@ -129,7 +129,7 @@ fn what_only_a_module_defines_is_unknown_without_its_btf() {
 }
 
 #[test]
-fn a_mistyped_name_gets_near_matches_and_hides_no_other() {
+fn a_mistyped_name_gets_suggestions_and_other_names_are_still_shown() {
     let run = Sandbox::new().kcompat("show rdma_port_cuonter rdma_counter.prot mutex -k 6.1");
     (run.exits(1).prints("struct mutex {"))
         .complains("did you mean rdma_port_counter")
@@ -137,7 +137,7 @@ fn a_mistyped_name_gets_near_matches_and_hides_no_other() {
 }
 
 #[test]
-fn a_kernel_and_a_name_in_each_other_s_place_get_hints() {
+fn swapping_a_kernel_and_a_name_gives_a_hint() {
     let sandbox = Sandbox::new();
     sandbox
         .kcompat("show mutex 6.12")
@@ -150,7 +150,7 @@ fn a_kernel_and_a_name_in_each_other_s_place_get_hints() {
 }
 
 #[test]
-fn one_run_writes_several_forms() {
+fn one_run_writes_several_formats() {
     let sandbox = Sandbox::new();
     sandbox.write("k.btf", kernel(false, 32));
     let run = sandbox.kcompat("show s -k k.btf -o page.txt --report json=a --report markdown=b");
@@ -166,7 +166,7 @@ fn one_run_writes_several_forms() {
 }
 
 #[test]
-fn a_name_cannot_act_on_the_terminal() {
+fn escape_sequences_in_names_do_not_reach_the_terminal() {
     let (sandbox, mut btf) = (Sandbox::new(), Btf::new());
     btf.structure("s", 4, &[("\x1b[2Jx", Btf::INT, 0)]);
     sandbox.write("k.btf", btf.bytes());
@@ -175,7 +175,7 @@ fn a_name_cannot_act_on_the_terminal() {
 }
 
 #[test]
-fn a_closed_pipe_is_no_error() {
+fn a_closed_pipe_is_not_an_error() {
     let (sandbox, (reader, writer)) = (Sandbox::new(), std::io::pipe().unwrap());
     drop(reader);
     let mut command = sandbox.command();

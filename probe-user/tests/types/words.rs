@@ -1,10 +1,11 @@
-//! Names as people type them.
+//! The ways in which users may spell a type, member, function or tracepoint.
 
 use serde_json::json;
 
 use crate::common::{Sandbox, btf::Btf};
 
-/// The kernel folders `old` and `new`, in which `pid` and two enumerators differ.
+/// Returns a sandbox with the kernel folders `old` and `new`, in which `pid` and two enumerators
+/// differ.
 fn sandbox() -> Sandbox {
     let sandbox = Sandbox::new();
     for (folder, step) in [("old", 0), ("new", 1)] {
@@ -35,7 +36,7 @@ fn sandbox() -> Sandbox {
 }
 
 #[test]
-fn each_spelling_gives_the_plain_form_s_result() {
+fn every_spelling_gives_the_same_result_as_the_plain_name() {
     let sandbox = sandbox();
     let results = |name: &str| {
         let lines = ["show -k old -k new", "diff old new", "lock -k old -o -"];
@@ -67,7 +68,7 @@ fn each_spelling_gives_the_plain_form_s_result() {
 }
 
 #[test]
-fn what_cannot_be_answered_gets_its_cause() {
+fn an_unusable_name_is_an_error_with_its_cause() {
     let sandbox = sandbox();
     for (name, status, cause) in [
         ("task->mm->pgd", 1, "pointers are not followed"),
@@ -141,7 +142,7 @@ fn an_enumerator_is_compared_and_pinned_apart_from_its_enum() {
 }
 
 #[test]
-fn a_glob_that_matches_nothing_is_reported_beside_names_that_match() {
+fn an_unmatched_glob_is_reported_even_if_other_names_match() {
     let sandbox = sandbox();
     for glob in ["none_*", "task.none_*", "NONE_*", "none:*"] {
         for (line, status) in [("show -k old", 1), ("diff old old", 2), ("lock -k old", 2)] {

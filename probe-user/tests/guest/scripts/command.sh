@@ -1,5 +1,5 @@
 #!/bin/bash
-# The ways in which a trace ends, its flags, and what it needs of its user.
+# Runs `trace` with each way of stopping it, with its flags, and with reduced privileges.
 # shellcheck source-path=SCRIPTDIR
 source "$(dirname "$0")/lib.sh"
 

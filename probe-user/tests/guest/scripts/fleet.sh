@@ -1,5 +1,5 @@
 #!/bin/bash
-# The shipped unit under a real systemd, and a real Prometheus with the shipped rules.
+# Runs the shipped unit under systemd, and Prometheus with the shipped alert rules.
 # shellcheck source-path=SCRIPTDIR
 packaging=$(realpath "$(dirname "$0")/../../../packaging")
 source "$(dirname "$0")/lib.sh"
@@ -26,7 +26,7 @@ scrape_configs: [{job_name: kcompat, static_configs: [{targets: ["127.0.0.1:9879
 END
 prometheus --config.file=prometheus.yml --storage.tsdb.path=/run/lab/tsdb --web.listen-address=127.0.0.1:9090 &>prometheus.txt &
 
-# A client that never finishes its request, all along.
+# Keeps a client connected that never finishes its request.
 exec 3<>/dev/tcp/127.0.0.1/9879
 printf 'GET /met' >&3
 

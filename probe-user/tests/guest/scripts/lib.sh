@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# What the guests' scripts share. Each leaves files for its test to judge, and judges little itself.
+# Helpers for the guest scripts. A script writes files, and its Rust test makes the assertions.
 set -euo pipefail
 
 # The host's folder is slow to write to, so the files go there at the end.
@@ -16,7 +16,7 @@ set_device() {
     echo "$2" >"$parameters/$1"
 }
 
-# attempt NAME COMMAND...: leaves NAME.out, NAME.err and NAME.status.
+# attempt NAME COMMAND...: runs COMMAND, and writes NAME.out, NAME.err and NAME.status.
 attempt() {
     local name=$1 status=0
     shift
@@ -24,11 +24,11 @@ attempt() {
     echo $status >"$name.status"
 }
 
-# await COMMAND...: until it succeeds.
+# await COMMAND...: retries COMMAND until it succeeds, for up to five minutes.
 await() {
     local deadline=$((SECONDS + 300))
     until "$@"; do
-        ((SECONDS < deadline)) || { echo "waited in vain for: $*" >&2 && exit 1; }
+        ((SECONDS < deadline)) || { echo "timed out waiting for: $*" >&2 && exit 1; }
         sleep 0.5
     done
 }
@@ -59,7 +59,7 @@ ready() {
     done
 }
 
-# ended NAME: waits for a tracer, and leaves NAME.status.
+# ended NAME: waits for a tracer to exit, and writes NAME.status.
 ended() {
     local status=0
     wait "${tracers[$1]}" || status=$?
@@ -76,12 +76,12 @@ stop() {
     done
 }
 
-# Prints the id of each map that holds calls under way.
+# Prints the id of each BPF map that holds in-flight calls.
 call_tables() {
     bpftool map list | sed -nE 's/^([0-9]+): .* name (CALLS|REQUESTS) .*/\1/p'
 }
 
-# Prints the index by which netlink knows a device.
+# Prints a device's netlink index.
 device_index() {
     rdma dev show "$1" | cut -d: -f1
 }

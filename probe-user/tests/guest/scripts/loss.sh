@@ -1,5 +1,5 @@
 #!/bin/bash
-# A ring that is too small, a disk that is full, and a call that outlasts the trace.
+# Loses events three ways: a full ring buffer, a call that outlasts the trace, and a full disk.
 # shellcheck source-path=SCRIPTDIR
 source "$(dirname "$0")/lib.sh"
 

@@ -1,5 +1,5 @@
 #!/bin/bash
-# Modules and devices that come and go, and a module that no BTF describes.
+# Loads and unloads modules and devices during a trace, and then loads a module without BTF.
 # shellcheck source-path=SCRIPTDIR
 source "$(dirname "$0")/lib.sh"
 
@@ -31,7 +31,7 @@ attempt named-command kcompat trace --probe mad -- true
 
 start all
 ready
-# ib_umad comes after the rest of its probe.
+# ib_umad loads later than the other module of the mad read path.
 modprobe ib_uverbs
 await has_hook 1 attach show_pma_counter
 load-test-device
@@ -48,7 +48,7 @@ read_all kctest1
 unload
 await_hooks 2 detach
 
-# As a vendor's build: not of the kernel's tree, and with no BTF.
+# Imitates a vendor's build: out of tree, and without BTF.
 module=$(modinfo --filename ib_core)
 case $module in
 *.xz) xz --decompress <"$module" ;;

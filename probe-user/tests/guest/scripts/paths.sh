@@ -1,5 +1,5 @@
 #!/bin/bash
-# Every kind of read, by the project's readers and by stock ones, under several tracers at once.
+# Makes every kind of read, with the test readers and stock tools, under several tracers at once.
 # shellcheck source-path=SCRIPTDIR
 source "$(dirname "$0")/lib.sh"
 
@@ -107,7 +107,7 @@ read_perf() {
         sleep 0.01
 }
 
-# As when the kernel folder was saved.
+# Loads the same modules as when the kernel folder was saved.
 modprobe --all rdma_cm mlx5_ib
 start all -v
 start fallback --no-fexit

@@ -1,5 +1,5 @@
 #!/bin/bash
-# What `import host` keeps of tracefs, and what root leaves in a user's home.
+# Imports the running kernel, and runs kcompat as root with another user's HOME.
 # shellcheck source-path=SCRIPTDIR
 source "$(dirname "$0")/lib.sh"
 

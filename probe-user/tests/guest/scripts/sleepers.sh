@@ -52,7 +52,7 @@ ready
     umad-reader plain 5 2001 5000
 } >>readers.lines
 
-# The requests of a closed umad file are taken out by the tracers, and not by the kernel.
+# When a umad file closes, the tracers expire its pending requests; the kernel does not.
 has_cancelled() {
     [ "$(grep -c ECANCELED "$1")" = 5 ]
 }

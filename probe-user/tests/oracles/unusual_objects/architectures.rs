@@ -1,4 +1,4 @@
-//! Only an object that reads an architecture's registers belongs to it.
+//! An object is tied to an architecture only if it reads that architecture's registers.
 
 use serde_json::Value;
 
@@ -19,8 +19,9 @@ struct holder { struct pt_regs *regs; };
 #define COPY(from) ({ long copy; bpf_probe_read_kernel(&copy, 8, from); copy; })
 "#;
 
-/// The verdict and the codes of each program `p` on amd64 and on arm64, with its source.
-fn judge(attribute: &str, flags: &str, sources: &[&str]) -> Vec<(String, String)> {
+/// Compiles each source, and returns it with the verdict and codes of its program `p` on amd64 and
+/// arm64.
+fn verdicts_per_source(attribute: &str, flags: &str, sources: &[&str]) -> Vec<(String, String)> {
     let (sandbox, mut names) = (Sandbox::new(), String::new());
     for (index, source) in sources.iter().enumerate() {
         let whole = format!("{REGISTERS} {attribute};{source}");
@@ -32,36 +33,40 @@ fn judge(attribute: &str, flags: &str, sources: &[&str]) -> Vec<(String, String)
     let words = |result: &Value| {
         let codes = list_or_empty(&result["findings"])
             .iter()
-            .map(|one| &one["code"]);
+            .map(|finding| &finding["code"]);
         let words = [&result["verdict"]].into_iter().chain(codes);
         words
             .map(|word| word.as_str().unwrap())
             .collect::<Vec<_>>()
             .join(" ")
     };
-    let of = |(index, source): (usize, &&str)| {
+    let verdicts_of = |(index, source): (usize, &&str)| {
         let results = list(&document["results"]).iter();
-        let own =
-            results.filter(|one| one["subject"] == format!("o{index}.o") && one["program"] == "p");
+        let own = results.filter(|result| {
+            result["subject"] == format!("o{index}.o") && result["program"] == "p"
+        });
         (
             own.map(words).collect::<Vec<_>>().join(" | "),
             source.to_string(),
         )
     };
-    sources.iter().enumerate().map(of).collect()
+    sources.iter().enumerate().map(verdicts_of).collect()
 }
 
 #[track_caller]
-fn assert_all(attribute: &str, sources: &[&str], expected: &str) {
-    let sources: Vec<_> = sources.iter().map(|one| format!("{SHARED}{one}")).collect();
+fn assert_all_verdicts(attribute: &str, sources: &[&str], expected: &str) {
+    let sources: Vec<_> = sources
+        .iter()
+        .map(|source| format!("{SHARED}{source}"))
+        .collect();
     let sources: Vec<_> = sources.iter().map(String::as_str).collect();
-    for (found, source) in judge(attribute, "-g", &sources) {
+    for (found, source) in verdicts_per_source(attribute, "-g", &sources) {
         assert_eq!(found, expected, "{attribute} {}", &source[SHARED.len()..]);
     }
 }
 
 #[test]
-fn an_object_that_reads_no_register_is_judged_on_every_architecture() {
+fn an_object_that_reads_no_register_is_checked_on_every_architecture() {
     let sources = [
         "PLAIN(p) { out = NEW_STATE; return 0; }",
         "KPROBE { return bpf_perf_event_output(ctx, &events, 0xffffffff, (void *)&out, 8); }",
@@ -69,9 +74,9 @@ fn an_object_that_reads_no_register_is_judged_on_every_architecture() {
         r#"SEC("raw_tp/sys_enter") int p(__u64 *ctx) { out = ctx[1]; return 0; }"#,
         r#"SEC("perf_event") int p(struct bpf_perf_event_data *ctx) { out = ctx->sample_period; return 0; }"#,
     ];
-    assert_all("", &sources, "ok | ok");
+    assert_all_verdicts("", &sources, "ok | ok");
     let guarded = "KPROBE { if (bpf_core_field_exists(ctx->di)) out = ctx->di; return 0; }";
-    assert_all("KERNEL", &[guarded], "ok | ok");
+    assert_all_verdicts("KERNEL", &[guarded], "ok | ok");
 }
 
 #[test]
@@ -95,14 +100,14 @@ fn every_way_of_reading_a_register_ties_the_object_to_its_architecture() {
         r#"PLAIN(p) { return 0; } SEC("kprobe") int sibling(struct pt_regs *ctx) { return ctx->di; }"#,
     ];
     for attribute in ["", "KERNEL"] {
-        assert_all(attribute, &sources, "ok | skipped arch-other");
+        assert_all_verdicts(attribute, &sources, "ok | skipped arch-other");
     }
 }
 
 #[test]
-fn registers_of_no_stated_architecture_are_unknown_unless_their_offsets_tell() {
+fn without_btf_the_architecture_is_inferred_from_register_offsets_or_unknown() {
     let read = |word| format!(r#"SEC("kprobe") int p(long *ctx) {{ return ctx[{word}]; }}"#);
-    let found = judge("", "", &[&read(14), &read(0), &read(12)]);
+    let found = verdicts_per_source("", "", &[&read(14), &read(0), &read(12)]);
     let verdicts: Vec<_> = found.iter().map(|(verdicts, _)| verdicts).collect();
     let expected = [
         "ok | unknown arch-unknown",
@@ -112,11 +117,11 @@ fn registers_of_no_stated_architecture_are_unknown_unless_their_offsets_tell() {
     assert_eq!(verdicts, expected);
     let copy =
         r#"SEC("kprobe") int p(void *ctx) { return bpf_probe_read_kernel((void *)&out, 8, ctx); }"#;
-    assert_eq!(judge("", "-g", &[copy])[0].0, "ok | ok");
+    assert_eq!(verdicts_per_source("", "-g", &[copy])[0].0, "ok | ok");
 }
 
 #[test]
-fn registers_are_unknown_on_a_kernel_of_no_known_architecture() {
+fn register_reads_are_unknown_on_a_kernel_of_unknown_architecture() {
     let sandbox = Sandbox::new();
     let source = format!("{REGISTERS};{SHARED} KPROBE {{ return ctx->di; }}");
     compile(&sandbox, "reads", "-g", &source);

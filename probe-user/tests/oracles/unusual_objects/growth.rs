@@ -1,13 +1,13 @@
-//! Checking any object stays under 256 MiB, and a limit that is reached is named.
+//! Checking any object uses less than 256 MiB, and a finding names any limit that was reached.
 
 use std::process::Command;
 
 use super::{AMD64, compile};
 use crate::common::{KCOMPAT, Run, Sandbox};
 
-/// Checks `source` on one thread under a 4 GB cap, and demands that it stays under 256 MiB.
+/// Checks `source` on one thread with 4 GB of address space, and asserts a peak under 256 MiB.
 #[track_caller]
-fn measured(flags: &str, source: &str) -> Run {
+fn check_within_256_mib(flags: &str, source: &str) -> Run {
     let sandbox = Sandbox::new();
     compile(&sandbox, "x", flags, source);
     let script = format!(
@@ -27,8 +27,8 @@ fn measured(flags: &str, source: &str) -> Run {
     run
 }
 
-/// A program `p` with `depth` levels of functions, each of which does `call` 8 times.
-fn nested(depth: usize, leaf: &str, call: &str, argument: &str) -> String {
+/// Returns a program `p` with `depth` levels of functions, each of which repeats `call` 8 times.
+fn nested_calls(depth: usize, leaf: &str, call: &str, argument: &str) -> String {
     let mut source = format!("static __noinline long f0(long x) {{ {leaf} }}\n");
     for level in 1..=depth {
         let each = (0..8).map(|n| {
@@ -41,8 +41,8 @@ fn nested(depth: usize, leaf: &str, call: &str, argument: &str) -> String {
     source + &format!("PLAIN(p) {{ long local = out; return f{depth}({argument}); }}")
 }
 
-/// A program `p` of `count` times the assembly `body`, between `before` and an exit.
-fn repeated(before: &str, count: usize, body: &str) -> String {
+/// Returns a program `p` that runs the assembly `before`, and then `body` `count` times.
+fn repeated_assembly(before: &str, count: usize, body: &str) -> String {
     format!(
         r#"PLAIN(p) {{ asm volatile("{before}\n.rept {count}\n{body}\n.endr" ::: "r0", "r1", "r2"); return 0; }}"#
     )
@@ -51,33 +51,36 @@ fn repeated(before: &str, count: usize, body: &str) -> String {
 const LEAF: &str = "if (out > x) out = x; return out;";
 
 #[test]
-fn nested_calls_get_their_verdict() {
+fn deeply_nested_calls_get_a_definite_verdict() {
     let call = "out = F(x + N);";
-    measured("-g", &nested(5, LEAF, call, "local")).judges("p: ok");
-    measured("-g", &nested(5, LEAF, "F(8 * x + N);", "1")).judges("p: ok");
-    let failing = nested(4, "return x ? OLD_STATE : out;", call, "local");
-    measured("-g", &failing).judges("p: fail field-missing");
-    measured("-g", &nested(6, LEAF, call, "local"))
+    check_within_256_mib("-g", &nested_calls(5, LEAF, call, "local")).judges("p: ok");
+    check_within_256_mib("-g", &nested_calls(5, LEAF, "F(8 * x + N);", "1")).judges("p: ok");
+    let failing = nested_calls(4, "return x ? OLD_STATE : out;", call, "local");
+    check_within_256_mib("-g", &failing).judges("p: fail field-missing");
+    check_within_256_mib("-g", &nested_calls(6, LEAF, call, "local"))
         .judges("p: fail program-invalid")
         .prints("the verifier's limit of 1000000 instructions");
 }
 
 #[test]
 fn calls_that_may_be_too_many_for_the_verifier_are_unknown() {
-    measured("-g", &nested(6, LEAF, "if (out & 1 << N) F(x);", "local"))
-        .judges("p: unknown analysis-incomplete")
-        .prints("limit of 1000000 instructions");
+    check_within_256_mib(
+        "-g",
+        &nested_calls(6, LEAF, "if (out & 1 << N) F(x);", "local"),
+    )
+    .judges("p: unknown analysis-incomplete")
+    .prints("limit of 1000000 instructions");
 }
 
 #[test]
 fn saved_states_are_bounded() {
     let leaf = "return ++*(volatile long *)x + out;";
-    let through_the_stack = nested(6, leaf, "if (out & 1 << N) F(x);", "(long)&local");
+    let through_the_stack = nested_calls(6, leaf, "if (out & 1 << N) F(x);", "(long)&local");
     let full_stack =
         r".set at, 0\n.rept 512\n.set at, at - 1\n.byte 0x72, 10\n.2byte at\n.4byte 0\n.endr";
-    let wide = repeated(full_stack, 20_000, r"call 7\nif r0 == 0 goto +1\nr0 = 1");
+    let wide = repeated_assembly(full_stack, 20_000, r"call 7\nif r0 == 0 goto +1\nr0 = 1");
     for source in [through_the_stack, wide] {
-        measured("-g", &source)
+        check_within_256_mib("-g", &source)
             .judges("p: unknown analysis-incomplete")
             .prints("limit of 96 MiB");
     }
@@ -85,25 +88,28 @@ fn saved_states_are_bounded() {
 
 #[test]
 fn recorded_accesses_are_bounded() {
-    measured("-g", &repeated("", 300_000, "r2 = *(u64 *)(r1 + 8)"))
-        .judges("p: unknown analysis-incomplete")
-        .prints("limit of 50000 distinct memory accesses");
+    check_within_256_mib(
+        "-g",
+        &repeated_assembly("", 300_000, "r2 = *(u64 *)(r1 + 8)"),
+    )
+    .judges("p: unknown analysis-incomplete")
+    .prints("limit of 50000 distinct memory accesses");
 }
 
 #[test]
 fn an_object_too_large_to_read_is_unknown() {
     let source = r#"PLAIN(p) { asm volatile(".fill 3000000, 8, 0xb7"); return 0; }"#;
-    measured("", source)
+    check_within_256_mib("", source)
         .exits(3)
         .judges("(object): unknown analysis-incomplete")
         .prints("limit of 80 MiB");
 }
 
 #[test]
-fn large_data_costs_nothing() {
+fn large_data_sections_do_not_use_memory() {
     let source = "char zeros[1u << 31]; const volatile char table[300 << 20] = { 1 };
         PLAIN(p) { zeros[9] = table[0]; return 0; }";
-    measured("-g", source).judges("p: ok");
+    check_within_256_mib("-g", source).judges("p: ok");
 }
 
 #[test]
@@ -111,7 +117,7 @@ fn findings_that_all_programs_share_are_bounded() {
     let each = |n| {
         format!("extern const void absent{n} __ksym; PLAIN(p{n}) {{ return (long)&absent{n}; }}\n")
     };
-    measured("-g", &(0..1000).map(each).collect::<String>())
+    check_within_256_mib("-g", &(0..1000).map(each).collect::<String>())
         .judges("p999: fail ksym-missing analysis-incomplete")
         .prints("more findings than the limit");
 }

@@ -9,14 +9,14 @@ const SIBLINGS: &str = r#"
 SEC("raw_tp/sys_exit") int good(void *ctx) { return 0; }
 SEC("raw_tp/sys_exit") int old(void *ctx) { return OLD_STATE; }
 "#;
-const JUDGED: &str = "bad: fail program-invalid\ngood: ok\nold: fail field-missing";
-const REFUSED: &str = "bad: fail program-invalid\ngood: fail program-invalid";
+const ONLY_BAD_IS_INVALID: &str = "bad: fail program-invalid\ngood: ok\nold: fail field-missing";
+const ALL_ARE_INVALID: &str = "bad: fail program-invalid\ngood: fail program-invalid";
 
 fn check(sandbox: &Sandbox) -> Run {
     sandbox.kcompat(&format!("check x.o {AMD64} --format json"))
 }
 
-fn built(source: &str) -> Sandbox {
+fn sandbox_with_object(source: &str) -> Sandbox {
     let sandbox = Sandbox::new();
     compile(&sandbox, "x", "-g", source);
     sandbox
@@ -44,46 +44,54 @@ fn a_bad_instruction_fails_only_the_programs_that_are_linked_with_it() {
             "does not go to the start of a function",
         ),
     ] {
-        let sandbox = built(&format!(
+        let sandbox = sandbox_with_object(&format!(
             r#"static __noinline int inner(void) {{ asm volatile(".8byte {insn}"); return out; }}
             PLAIN(bad) {{ asm volatile(".8byte {insn}"); return 0; }}
             PLAIN(caller) {{ return inner(); }} {SIBLINGS}"#
         ));
-        let run = check(&sandbox).exits(1).prints(cause).judges(JUDGED);
+        let run = check(&sandbox)
+            .exits(1)
+            .prints(cause)
+            .judges(ONLY_BAD_IS_INVALID);
         run.judges("caller: fail program-invalid");
     }
 }
 
 #[test]
-fn what_libbpf_refuses_at_open_fails_every_program() {
-    let refused = |sandbox: &Sandbox, cause: &str| {
-        let run = check(sandbox).exits(1).prints(cause).judges(REFUSED);
+fn an_object_that_libbpf_cannot_open_fails_every_program() {
+    let assert_open_fails = |sandbox: &Sandbox, cause: &str| {
+        let run = check(sandbox)
+            .exits(1)
+            .prints(cause)
+            .judges(ALL_ARE_INVALID);
         run.prints("libbpf then cannot open the object");
     };
     let source = format!("int absent(void); PLAIN(bad) {{ return absent(); }} {SIBLINGS}");
-    refused(&built(&source), "it calls absent");
+    assert_open_fails(&sandbox_with_object(&source), "it calls absent");
     let source = format!("PLAIN(bad) {{ return out; }} {SIBLINGS}");
     // An `Elf64_Rel` has its offset at 0, and its symbol at 12.
     for (byte, cause) in [(2, "is at no instruction"), (14, "symbol does not exist")] {
-        let sandbox = built(&source);
+        let sandbox = sandbox_with_object(&source);
         patch(&sandbox, ".relraw_tp/sys_enter", |bytes| bytes[byte] = 0x7f);
-        refused(&sandbox, cause);
+        assert_open_fails(&sandbox, cause);
     }
     let source = format!(r#"{source} SEC("xdp") static int hidden(void *ctx) {{ return 0; }}"#);
-    refused(&built(&source), "hidden is static");
+    assert_open_fails(&sandbox_with_object(&source), "hidden is static");
 }
 
 #[test]
-fn a_bad_co_re_record_fails_its_program_and_in_a_subprogram_all() {
+fn a_bad_co_re_record_fails_its_program_or_all_programs_if_in_a_subprogram() {
     let good = r#"SEC("raw_tp/sys_exit") int good(void *ctx) { return 0; }"#;
     let inner = "static __noinline int inner(void) { return NEW_STATE; }";
     for (body, expected) in [
         ("NEW_STATE", "bad: fail program-invalid\ngood: ok"),
-        ("inner()", REFUSED),
+        ("inner()", ALL_ARE_INVALID),
     ] {
-        // The only record ends the section, with its type, its access string and its kind.
+        // The only CO-RE record ends the section; these offsets are in its type, access string and
+        // kind.
         for from_end in [10, 6, 4] {
-            let sandbox = built(&format!("{inner} PLAIN(bad) {{ return {body}; }} {good}"));
+            let sandbox =
+                sandbox_with_object(&format!("{inner} PLAIN(bad) {{ return {body}; }} {good}"));
             patch(&sandbox, ".BTF.ext", |bytes| {
                 bytes[bytes.len() - from_end] = 0x7f
             });
@@ -94,18 +102,18 @@ fn a_bad_co_re_record_fails_its_program_and_in_a_subprogram_all() {
 }
 
 #[test]
-fn a_struct_ops_is_not_registered_without_its_malformed_member() {
-    let sandbox = built(
+fn a_malformed_struct_ops_member_fails_the_other_members() {
+    let sandbox = sandbox_with_object(
         r#"struct tcp_congestion_ops { void (*init)(void *), (*release)(void *); char name[16]; };
         SEC("struct_ops") void bad(void *ctx) { asm volatile(".8byte 0xff"); }
         SEC("struct_ops") void good(void *ctx) {}
         SEC(".struct_ops") struct tcp_congestion_ops table = { bad, good, "x" };"#,
     );
-    check(&sandbox).exits(1).judges(REFUSED);
+    check(&sandbox).exits(1).judges(ALL_ARE_INVALID);
 }
 
 #[test]
-fn an_object_without_programs_is_judged_by_the_rest() {
+fn an_object_without_programs_is_checked_on_its_maps_and_symbols() {
     let map = |kind| {
         format!(r#"struct {{ __uint(type, {kind}); __uint(max_entries, 4096); }} m SEC(".maps");"#)
     };
@@ -138,9 +146,10 @@ fn an_object_without_programs_is_judged_by_the_rest() {
         ),
         (unplaced, 0, "warn section-unknown | warn section-unknown"),
     ] {
-        let run = built(&source).kcompat(&format!("check x.o -k 5.10 {AMD64} --format json"));
+        let run = sandbox_with_object(&source)
+            .kcompat(&format!("check x.o -k 5.10 {AMD64} --format json"));
         run.exits(status).judges(&format!("(object): {expected}"));
     }
-    let sandbox = built(&(table("int novel") + "PLAIN(other) { return 0; }"));
+    let sandbox = sandbox_with_object(&(table("int novel") + "PLAIN(other) { return 0; }"));
     check(&sandbox).exits(1).judges("other: fail hook-missing");
 }

@@ -1,4 +1,4 @@
-//! Odd, malformed and very large objects. They are built here, as no guest is to load them.
+//! Unusual, malformed and very large objects. They are compiled here because no guest loads them.
 
 mod architectures;
 mod growth;
@@ -10,7 +10,7 @@ use crate::common::{Run, Sandbox};
 
 const AMD64: &str = "-k 6.12-amd64-generic";
 
-/// Compiles `source`, after what the project's test programs share, to `NAME.o`.
+/// Compiles `source` to `NAME.o`, with the test programs' `common.h` included.
 #[track_caller]
 fn compile(sandbox: &Sandbox, name: &str, flags: &str, source: &str) {
     let headers = xtask::workspace::package_folder("libbpf-sys").unwrap();
