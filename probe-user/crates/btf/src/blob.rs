@@ -17,7 +17,7 @@ use self::watch::{Origin, Watched};
 pub use self::watch::{check_mapped_files, guard_mapped_files};
 use crate::sys;
 
-/// A shared, immutable run of bytes.
+/// Shared, immutable bytes.
 #[derive(Clone)]
 pub struct Blob {
     store: Arc<Store>,
@@ -30,8 +30,8 @@ enum Store {
 }
 
 impl Blob {
-    /// The bytes of the file at `path`. They are read, unless [`guard_mapped_files`] has made it
-    /// safe to map a file that anyone may cut. Those in `/proc` and `/sys` cannot be mapped.
+    /// Reads the file at `path`, or maps it if [`guard_mapped_files`] has made that safe for a file
+    /// that may be truncated. Files in `/proc` and `/sys` cannot be mapped, and are always read.
     pub fn open(path: &Path) -> io::Result<Self> {
         let file = File::open(path)?;
         match watch::is_guarded().then(|| Self::map(&file, path, Origin::Input)) {
@@ -40,7 +40,7 @@ impl Blob {
         }
     }
 
-    /// The bytes of `file`, which is at `path` in the cache, where no file is changed in place.
+    /// Maps `file`, which is at `path` in the cache. The cache changes no file in place.
     pub fn of_cache_entry(file: &File, path: &Path) -> io::Result<Self> {
         Self::map(file, path, Origin::Cache).map_or_else(|| Self::read(file), Ok)
     }
@@ -60,7 +60,7 @@ impl Blob {
         Ok(bytes.into())
     }
 
-    /// The `len` bytes at `offset`, if the blob has them.
+    /// Returns the `len` bytes at `offset`, if the blob has them.
     pub fn slice(&self, offset: usize, len: usize) -> Option<Self> {
         let start = self.range.start.checked_add(offset)?;
         let end = start.checked_add(len)?;
@@ -70,8 +70,8 @@ impl Blob {
         })
     }
 
-    /// The file that begins with these bytes, if they were mapped from one that is still there.
-    pub fn file(&self) -> Option<&Path> {
+    /// Returns the path of the unchanged file whose start these bytes were mapped from, if any.
+    pub(crate) fn file(&self) -> Option<&Path> {
         match &*self.store {
             Store::Mapped(_, file) if self.range.start == 0 => file.path_if_unchanged(),
             _ => None,

@@ -1,16 +1,16 @@
-//! A hash of every type, straight from the file. Types with the same hash have the same layout,
+//! Hashes every type from its raw records. Types with the same hash have the same layout,
 //! so only the others need to be decoded and compared.
 
 use std::hash::{BuildHasher as _, Hash, Hasher as _};
 
 use foldhash::quality::FixedState;
 
-use crate::{Btf, MAX_DEPTH, TypeId, raw::kind};
+use crate::{Btf, MAX_DEPTH, TypeId, record::kind};
 
-/// The hashes of the types of one file. Each covers at least all that `layout` compares.
+/// The hashes of one file's types. A hash covers at least everything that a `Shape` holds of the layout.
 pub struct Digests<'a> {
     btf: &'a Btf,
-    /// Those of the vmlinux, for a module.
+    /// The vmlinux's hashes, if `btf` is a module.
     base: Option<&'a Self>,
     /// For each type, its hash in each [`Role`].
     slots: Vec<[u64; 2]>,
@@ -51,7 +51,7 @@ impl<'a> Digests<'a> {
         digests
     }
 
-    /// `None` for a type that contains itself or is nested too deep: only decoding it can tell more.
+    /// Returns the hash of `id`, or `None` if the type contains itself or is nested too deep.
     pub fn of(&self, id: TypeId) -> Option<u64> {
         Some(self.slot(id, Role::Held)).filter(|slot| ![PENDING, NONE].contains(slot))
     }
@@ -59,7 +59,7 @@ impl<'a> Digests<'a> {
     fn slot(&self, id: TypeId, role: Role) -> u64 {
         match (id.0.checked_sub(self.btf.first_id()), self.base) {
             (Some(index), _) => {
-                (self.slots.get(index as usize)).map_or(NONE, |one| one[role as usize])
+                (self.slots.get(index as usize)).map_or(NONE, |slots| slots[role as usize])
             }
             (None, Some(base)) => base.slot(id, role),
             (None, None) => VOID,
@@ -80,66 +80,65 @@ impl<'a> Digests<'a> {
 
     fn hash_record(&mut self, id: TypeId, role: Role, depth: usize) -> Option<u64> {
         let btf = self.btf;
-        let record = btf.raw_record(id)?;
-        let name = || btf.string(record.name_offset());
-        let word = |index| TypeId(record.word(index));
+        let record = btf.record(id)?;
+        let name = || btf.raw_name(record);
         let mut hasher = FixedState::default().build_hasher();
         Some(match (record.kind(), role) {
             (kind::TYPEDEF, Role::Pointee) if self.names_anonymous_type(id) => {
-                hash((name(), self.compute(word(2), role, depth)?))
+                hash((name(), self.compute(record.type_id(), role, depth)?))
             }
-            (
-                kind::TYPEDEF
-                | kind::CONST
-                | kind::VOLATILE
-                | kind::RESTRICT
-                | kind::TYPE_TAG
-                | kind::FUNC,
-                _,
-            ) => self.compute(word(2), role, depth)?,
+            (tag, _) if record.is_alias() || tag == kind::FUNC => {
+                self.compute(record.type_id(), role, depth)?
+            }
             (kind::PTR, _) => hash((
                 btf.pointer_size(),
-                self.compute(word(2), Role::Pointee, depth)?,
+                self.compute(record.type_id(), Role::Pointee, depth)?,
             )),
-            (kind::INT, _) => hash((record.word(2), record.word(3) & 0xff_ffff, btf.scalar(id))),
+            (kind::INT, _) => hash((
+                record.size(),
+                record.int_offset(),
+                record.int_bits(),
+                btf.scalar(id),
+            )),
             (kind::ARRAY, _) => hash((
                 kind::ARRAY,
-                record.word(5),
-                self.compute(word(3), role, depth)?,
+                record.array_len(),
+                self.compute(record.array_element(), role, depth)?,
             )),
             (kind::FUNC_PROTO, _) => {
-                for ty in record.type_words().map(word) {
+                for ty in record.type_ids() {
                     self.compute(ty, role, depth)?.hash(&mut hasher);
                     if matches!(role, Role::Pointee) {
-                        let passed = btf.raw_record(btf.resolve(ty).ok()?);
+                        let passed = btf.record(btf.resolve(ty).ok()?);
                         let by_value = passed.filter(|passed| passed.is_composite());
-                        by_value.map(|passed| passed.word(2)).hash(&mut hasher);
+                        by_value.map(|passed| passed.size()).hash(&mut hasher);
                     }
                 }
                 if matches!(role, Role::Held) {
-                    for word in record.name_words() {
-                        btf.string(record.word(word)).hash(&mut hasher);
+                    for offset in record.name_offsets() {
+                        btf.strings().get(offset).hash(&mut hasher);
                     }
                 }
                 hash(hasher.finish())
             }
-            (kind::FWD, Role::Pointee) if record.flag() => hash((kind::UNION, name())),
+            (kind::FWD, Role::Pointee) if record.kind_flag() => hash((kind::UNION, name())),
             (kind::FWD, Role::Pointee) => hash((kind::STRUCT, name())),
             (tag @ (kind::STRUCT | kind::UNION), Role::Pointee) => hash((tag, name())),
             (kind::ENUM | kind::ENUM64, Role::Pointee) => hash((kind::ENUM, name())),
             (tag @ (kind::STRUCT | kind::UNION | kind::ENUM | kind::ENUM64), Role::Held) => {
+                // A member's name is followed by its type and offset, and an enumerator's by its value.
                 for at in record.name_words().skip(1) {
                     let second = if record.is_composite() {
-                        self.compute(word(at + 1), role, depth)?
+                        self.compute(TypeId(record.word(at + 1)), role, depth)?
                     } else {
                         record.word(at + 1).into()
                     };
                     let third = (tag != kind::ENUM).then(|| record.word(at + 2));
-                    (btf.string(record.word(at)), second, third).hash(&mut hasher);
+                    (btf.strings().get(record.word(at)), second, third).hash(&mut hasher);
                 }
-                hash((tag, record.flag(), record.word(2), hasher.finish()))
+                hash((tag, record.kind_flag(), record.size(), hasher.finish()))
             }
-            (other, _) => hash((other, record.word(2))),
+            (other, _) => hash((other, record.size())),
         })
     }
 

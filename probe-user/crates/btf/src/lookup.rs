@@ -1,156 +1,139 @@
-//! Finding types by their names.
+//! Finds types by name, and lists those of one kind. A module's base is never searched.
 
-use std::sync::OnceLock;
+use crate::{
+    Btf, Kind, TypeId,
+    record::{Record, kind},
+};
 
-use crate::{Btf, Kind, NamedType, TypeId, index::Index, locate_string, named};
+/// The `vlen` of a `BTF_KIND_FUNC` holds its linkage.
+const BTF_FUNC_GLOBAL: usize = 1;
 
-/// What is worked out for that, as it is needed.
-pub(super) struct Tables {
-    /// For each type, the [`initials`] of its name.
-    initials: OnceLock<Vec<u16>>,
-    index: Index,
+/// A definition that can be looked up by name.
+#[derive(Clone, Copy, Debug)]
+pub struct NamedType<'a> {
+    pub name: &'a [u8],
+    pub kind: Kind,
+    pub id: TypeId,
 }
 
-impl Default for Tables {
-    fn default() -> Self {
-        Self {
-            initials: OnceLock::new(),
-            index: Index::after(1000),
-        }
-    }
+/// A variable or an external function in a `BTF_KIND_DATASEC`.
+#[derive(Clone, Copy, Debug)]
+pub struct DatasecEntry<'a> {
+    pub section: &'a str,
+    pub name: &'a str,
+    /// The variable's type, or the function's prototype.
+    pub ty: TypeId,
 }
 
-impl Tables {
-    pub fn with(initials: Vec<u16>) -> Self {
-        Self {
-            initials: initials.into(),
-            ..Self::default()
-        }
-    }
-}
-
-/// The [`initials`] of the name at `offset` of the base's strings and then the file's own.
-#[inline]
-pub(super) fn initials_at(tables: [&[u8]; 2], offset: u32) -> u16 {
-    let (table, at) = locate_string(tables, offset);
-    initials(padded(table.get(at..).unwrap_or_default()))
-}
-
-/// A hash of a name's first eight bytes, up to its end or to three underscores.
-fn initials(start: [u8; 8]) -> u16 {
-    const LOW: u64 = 0x7f7f_7f7f_7f7f_7f7f;
-    let zeros = |word: u64| !(((word & LOW) + LOW) | word | LOW);
-    let word = u64::from_le_bytes(start);
-    let underscores = zeros(word ^ u64::from_le_bytes([b'_'; 8]));
-    let ends = zeros(word) | (underscores & underscores >> 8 & underscores >> 16);
-    let kept = ((ends & ends.wrapping_neg()) >> 7).wrapping_sub(1);
-    ((word & kept).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 48) as u16
-}
-
-fn padded(name: &[u8]) -> [u8; 8] {
-    name.first_chunk()
-        .copied()
-        .unwrap_or_else(|| std::array::from_fn(|at| name.get(at).copied().unwrap_or(0)))
-}
-
-/// What every flavour of a name begins with.
-fn without_flavours(name: &[u8]) -> &[u8] {
-    let mut run = 0;
-    let end = name.iter().position(|&byte| {
-        run = (run + 1) * usize::from(byte == b'_');
-        run == 3
-    });
-    &name[..end.map_or(name.len(), |last| last - 2)]
+/// Returns `name` without its CO-RE flavour: `task_struct` for `task_struct___old`. The flavour
+/// starts at the last `___` that has no other underscore next to it.
+pub fn essential_name(name: &str) -> &str {
+    let is_separator = |five: &[u8]| five[0] != b'_' && &five[1..4] == b"___" && five[4] != b'_';
+    let found = name.as_bytes().windows(5).rposition(is_separator);
+    found.map_or(name, |at| &name[..=at])
 }
 
 impl Btf {
-    /// This file's definitions of `name` as a `kind`.
+    /// Returns every named struct, union, enum, typedef and function.
+    pub fn definitions(&self) -> impl Iterator<Item = NamedType<'_>> {
+        (self.records()).filter_map(|(id, record)| self.named_type(id, record))
+    }
+
+    /// Returns the definitions of `name`, of every kind.
+    pub fn definitions_named<'a>(&'a self, name: &'a str) -> impl Iterator<Item = NamedType<'a>> {
+        self.name_candidates(name)
+            .filter_map(|id| self.named_type(id, self.record(id)?))
+            .filter(|found| found.name == name.as_bytes())
+    }
+
+    /// Returns the definitions of `name` as a `kind`.
     pub fn find<'a>(&'a self, kind: Kind, name: &'a str) -> impl Iterator<Item = TypeId> + 'a {
         self.definitions_named(name)
             .filter(move |found| found.kind == kind)
             .map(|found| found.id)
     }
 
-    /// This file's definitions of `name`, of every kind.
-    pub fn definitions_named<'a>(
-        &'a self,
-        name: &'a str,
-    ) -> impl Iterator<Item = NamedType<'a>> + 'a {
-        self.kin(name).into_iter().filter_map(move |id| {
-            let (offset, kind, id) = named(self.raw_record(id)?, id)?;
-            let found = self
-                .string(offset)
-                .filter(|&found| found == name.as_bytes())?;
-            Some(NamedType {
-                name: found,
-                kind,
-                id,
-            })
-        })
+    /// Returns the CO-RE candidates for the type `id` of `local`: the types with the same kind and
+    /// the same essential name.
+    pub fn core_candidates(&self, local: &Self, id: TypeId) -> Vec<TypeId> {
+        let (name, kind) = (essential_name(local.name_of(id)), local.kind_of(id));
+        self.name_candidates(name)
+            .filter(|&id| self.kind_of(id) == kind && essential_name(self.name_of(id)) == name)
+            .collect()
     }
 
-    /// The types that may be called `name` or a flavour of it.
-    pub(super) fn kin(&self, name: &str) -> Vec<TypeId> {
-        let all = || {
-            let records = self
-                .section
-                .records()
-                .zip(self.first_id()..)
-                .filter(|(record, _)| record.name_offset() != 0);
-            records.filter_map(|(record, id)| {
-                Some((without_flavours(self.string(record.name_offset())?), id))
-            })
-        };
-        match self
-            .tables
-            .index
-            .candidates(without_flavours(name.as_bytes()), all)
-        {
-            Some(found) => found.map(TypeId).collect(),
-            None => self.scan_for(name),
-        }
+    /// Returns the type of the variable `name`.
+    pub fn variable(&self, name: &str) -> Option<TypeId> {
+        self.name_candidates(name)
+            .filter_map(|id| self.record(id))
+            .find(|&var| var.kind() == kind::VAR && self.raw_name(var) == Some(name.as_bytes()))
+            .map(Record::type_id)
     }
 
-    fn scan_for(&self, name: &str) -> Vec<TypeId> {
-        let all = self.tables.initials.get_or_init(|| {
-            let strings = self.string_tables();
-            self.section
-                .records()
-                .map(|record| initials_at(strings, record.name_offset()))
-                .collect()
+    /// Returns the prototype of the function `name`.
+    pub fn prototype(&self, name: &str) -> Option<TypeId> {
+        let function = self.find(Kind::Function, name).next()?;
+        self.record(function).map(Record::type_id)
+    }
+
+    /// Whether the function `name` has global linkage.
+    pub fn is_global_function(&self, name: &str) -> bool {
+        let mut functions = (self.find(Kind::Function, name)).filter_map(|id| self.record(id));
+        functions.any(|function| function.vlen() == BTF_FUNC_GLOBAL)
+    }
+
+    /// Returns every enum, named or not.
+    pub fn enums(&self) -> impl Iterator<Item = TypeId> {
+        self.records()
+            .filter(|(_, record)| matches!(record.kind(), kind::ENUM | kind::ENUM64))
+            .map(|(id, _)| id)
+    }
+
+    /// Returns the entries of every data section.
+    pub fn datasec_entries(&self) -> Vec<DatasecEntry<'_>> {
+        let entries = self.records_of_kind(kind::DATASEC).flat_map(|section| {
+            section.type_ids().filter_map(move |id| {
+                let entry = self.record(id)?;
+                Some(DatasecEntry {
+                    section: self.str_at(section.name_offset())?,
+                    name: self.str_at(entry.name_offset())?,
+                    ty: entry.type_id(),
+                })
+            })
         });
-        let [plain, flavoured] =
-            [name, &format!("{name}___")].map(|name| initials(padded(name.as_bytes())));
-        let is_wanted = |&one: &u16| (one == plain) | (one == flavoured);
-        let mut found = Vec::new();
-        for (block, first) in all.chunks(64).zip((self.first_id()..).step_by(64)) {
-            // With no early way out, this test is done for many at once.
-            if block.iter().fold(false, |any, one| any | is_wanted(one)) {
-                found.extend(
-                    block
-                        .iter()
-                        .zip(first..)
-                        .filter(|(one, _)| is_wanted(one))
-                        .map(|(_, id)| TypeId(id)),
-                );
-            }
-        }
-        found
+        entries.collect()
     }
-}
 
-#[cfg(test)]
-mod tests {
-    use super::*;
+    /// Returns the names of the declarations that have the `BTF_KIND_DECL_TAG` `tag`.
+    pub fn tagged<'a>(&'a self, tag: &'a str) -> impl Iterator<Item = &'a str> {
+        self.records_of_kind(kind::DECL_TAG)
+            .filter(|&record| self.raw_name(record) == Some(tag.as_bytes()))
+            .map(|record| self.name_of(record.type_id()))
+    }
 
-    #[test]
-    fn a_flavour_has_the_initials_that_are_looked_for_whatever_the_length() {
-        let of = |name: &str| initials(padded(name.as_bytes()));
-        for len in 1..12 {
-            let name = &"_a__cd_fghijk"[..len];
-            assert_eq!(of(&format!("{name}\0next")), of(name));
-            assert_eq!(of(&format!("{name}___v2\0next")), of(&format!("{name}___")));
-        }
-        assert_ne!(of("sock"), of("socket"));
+    fn records_of_kind(&self, kind: u32) -> impl Iterator<Item = Record<'_>> {
+        (self.section.records()).filter(move |record| record.kind() == kind)
+    }
+
+    /// Returns the types that may be called `name` or a flavour of it.
+    fn name_candidates(&self, name: &str) -> impl Iterator<Item = TypeId> + use<> {
+        let indices = self.names.candidates(&self.section, self.strings(), name);
+        let first = self.first_id();
+        indices.into_iter().map(move |index| TypeId(first + index))
+    }
+
+    fn named_type(&self, id: TypeId, record: Record<'_>) -> Option<NamedType<'_>> {
+        let kind = match record.kind() {
+            _ if record.name_offset() == 0 => return None,
+            kind::STRUCT => Kind::Struct,
+            kind::UNION => Kind::Union,
+            // An enum with no values is a forward declaration.
+            kind::ENUM | kind::ENUM64 if record.vlen() > 0 => Kind::Enum,
+            kind::TYPEDEF => Kind::Typedef,
+            kind::FUNC => Kind::Function,
+            _ => return None,
+        };
+        let name = self.raw_name(record)?;
+        Some(NamedType { name, kind, id })
     }
 }

@@ -1,45 +1,25 @@
-//! The BTF file format, as far as it is needed without decoding: the header, where each record
-//! starts, and the strings. See `Documentation/bpf/btf.rst` in the kernel.
+//! Zero-copy access to the BTF file format: the header, the type records and the string table.
+//! See `Documentation/bpf/btf.rst` in the kernel.
 
 use std::{ops::Range, sync::OnceLock};
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, ensure};
 
-use crate::blob::Blob;
+use crate::{
+    blob::Blob,
+    record::{Record, word},
+};
 
-pub(super) const MIN_HEADER_LEN: usize = 24;
-/// Twice what a kernel accepts of its own BTF.
+pub(crate) const MIN_HEADER_LEN: usize = 24;
+/// Twice as many types as a kernel accepts in its own BTF.
 const MAX_TYPES: usize = 1 << 21;
-
-/// The numbers of the kinds of record.
-pub(super) mod kind {
-    pub const INT: u32 = 1;
-    pub const PTR: u32 = 2;
-    pub const ARRAY: u32 = 3;
-    pub const STRUCT: u32 = 4;
-    pub const UNION: u32 = 5;
-    pub const ENUM: u32 = 6;
-    pub const FWD: u32 = 7;
-    pub const TYPEDEF: u32 = 8;
-    pub const VOLATILE: u32 = 9;
-    pub const CONST: u32 = 10;
-    pub const RESTRICT: u32 = 11;
-    pub const FUNC: u32 = 12;
-    pub const FUNC_PROTO: u32 = 13;
-    pub const VAR: u32 = 14;
-    pub const DATASEC: u32 = 15;
-    pub const FLOAT: u32 = 16;
-    pub const DECL_TAG: u32 = 17;
-    pub const TYPE_TAG: u32 = 18;
-    pub const ENUM64: u32 = 19;
-}
 
 /// Whether `start` is the start of a BTF file, in either byte order.
 pub fn has_magic(start: &[u8]) -> bool {
     matches!(start, [0x9f, 0xeb, ..] | [0xeb, 0x9f, ..])
 }
 
-/// Where a BTF file's sections are.
+/// The byte order of a BTF file, and the positions of its sections.
 #[derive(Clone, Debug)]
 pub struct Header {
     pub big_endian: bool,
@@ -83,50 +63,43 @@ impl Header {
             big_endian,
             types,
             strings,
-            // Offset 0 is the empty string, and a module's offsets go on from vmlinux's.
+            // Offset 0 is the empty string, and a module's offsets continue vmlinux's.
             split: table.first() != Some(&0),
         })
     }
 
-    /// Whether this is a module's BTF, which makes sense only on top of a vmlinux's.
+    /// Whether this is split BTF, which has meaning only on top of a base.
     pub fn is_split(&self) -> bool {
         self.split
     }
 
-    pub(super) fn strings<'a>(&self, file: &'a [u8]) -> &'a [u8] {
+    pub(crate) fn strings<'a>(&self, file: &'a [u8]) -> &'a [u8] {
         &file[self.strings.clone()]
     }
 
-    /// Where the last section ends.
+    /// Returns the offset at which the last section ends.
     pub fn file_len(&self) -> usize {
         self.types.end.max(self.strings.end)
     }
 }
 
-fn word(file: &[u8], at: usize, big_endian: bool) -> u32 {
-    let bytes = file.get(at..).and_then(|rest| rest.first_chunk()).copied();
-    match (bytes.unwrap_or_default(), big_endian) {
-        (bytes, true) => u32::from_be_bytes(bytes),
-        (bytes, false) => u32::from_le_bytes(bytes),
-    }
-}
-
-/// One BTF file whose records have been found and are known to lie inside it.
+/// A BTF file whose records are known to lie inside it.
 #[derive(Debug)]
-pub(super) struct Section {
+pub(crate) struct Section {
     pub header: Header,
     pub bytes: Blob,
     len: usize,
     /// One more than the greatest offset of a type's name.
     pub names_end: usize,
+    /// The offset of each record.
     starts: OnceLock<Vec<u32>>,
 }
 
-/// Where each record starts, and the greatest offset of a type's name.
+/// Returns the offset of each record, and the greatest offset of a type's name.
 fn find_records(
     file: &[u8],
     header: &Header,
-    mut see_name: impl FnMut(u32),
+    mut visit_name: impl FnMut(u32),
 ) -> Result<(Vec<u32>, Option<u32>)> {
     let (mut at, end) = (header.types.start, header.types.end);
     ensure!(u32::try_from(end).is_ok(), "the BTF is larger than 4 GiB");
@@ -144,7 +117,7 @@ fn find_records(
             bytes: &file[at..],
             big_endian: header.big_endian,
         };
-        see_name(record.name_offset());
+        visit_name(record.name_offset());
         last_name = record.name_offset().max(last_name);
         at += 4 * record.word_count()?;
     }
@@ -154,10 +127,11 @@ fn find_records(
 }
 
 impl Section {
-    /// `see_name` gets the offset of each type's name. It has time to spare, as each record waits for the last.
-    pub fn scan(bytes: Blob, see_name: impl FnMut(u32)) -> Result<Self> {
+    /// Finds the records, and passes each name offset to `visit_name`. Light work there is nearly
+    /// free, because the scan is bound by the latency of loading one record after another.
+    pub fn scan(bytes: Blob, visit_name: impl FnMut(u32)) -> Result<Self> {
         let header = Header::parse(&bytes)?;
-        let (starts, last_name) = find_records(&bytes, &header, see_name)?;
+        let (starts, last_name) = find_records(&bytes, &header, visit_name)?;
         Ok(Self {
             header,
             bytes,
@@ -167,7 +141,7 @@ impl Section {
         })
     }
 
-    /// A copy that finds its records again when they are needed.
+    /// Returns a copy that scans for its records again when it needs them.
     pub fn without_indexes(&self) -> Self {
         Self {
             header: self.header.clone(),
@@ -209,91 +183,39 @@ impl Section {
     }
 }
 
-/// A view of one type's record.
+/// The string table of a file, preceded by that of its base if the file is split BTF.
 #[derive(Clone, Copy)]
-pub(super) struct Record<'a> {
-    bytes: &'a [u8],
-    big_endian: bool,
+pub(crate) struct Strings<'a> {
+    pub base: &'a [u8],
+    pub own: &'a [u8],
 }
 
-impl Record<'_> {
-    /// The record's `index`th 32-bit word: the name, the info, a size or type, then the tail.
-    pub fn word(&self, index: usize) -> u32 {
-        word(self.bytes, index * 4, self.big_endian)
+impl<'a> Strings<'a> {
+    /// Returns the table that holds `offset`, and the position within it.
+    #[inline]
+    fn locate(self, offset: u32) -> (&'a [u8], usize) {
+        match (offset as usize).checked_sub(self.base.len()) {
+            Some(at) => (self.own, at),
+            None => (self.base, offset as usize),
+        }
     }
 
-    pub fn name_offset(&self) -> u32 {
-        self.word(0)
+    /// Returns the bytes from `offset` to the end of its table.
+    #[inline]
+    pub fn tail(self, offset: u32) -> Option<&'a [u8]> {
+        let (table, at) = self.locate(offset);
+        table.get(at..)
     }
 
-    pub fn kind(&self) -> u32 {
-        (self.word(1) >> 24) & 0x7f
+    /// Returns the string at `offset`, without its NUL.
+    pub fn get(self, offset: u32) -> Option<&'a [u8]> {
+        let tail = self.tail(offset)?;
+        Some(&tail[..memchr::memchr(0, tail)?])
     }
 
-    /// How many members, values or parameters follow.
-    pub fn items(&self) -> usize {
-        (self.word(1) & 0xffff) as usize
-    }
-
-    /// `kind_flag`, which means something else for each kind.
-    pub fn flag(&self) -> bool {
-        self.word(1) >> 31 == 1
-    }
-
-    /// Whether it is a struct or a union.
-    pub fn is_composite(&self) -> bool {
-        matches!(self.kind(), kind::STRUCT | kind::UNION)
-    }
-
-    pub fn word_count(&self) -> Result<usize> {
-        /// For each kind, the words that follow once and those that follow for each item.
-        const TAILS: [Option<(u8, u8)>; 20] = {
-            use kind::*;
-            let (mut tails, mut kind) = ([None; 20], INT);
-            while kind <= ENUM64 {
-                tails[kind as usize] = Some(match kind {
-                    INT | VAR | DECL_TAG => (1, 0),
-                    ARRAY => (3, 0),
-                    ENUM | FUNC_PROTO => (0, 2),
-                    STRUCT | UNION | DATASEC | ENUM64 => (0, 3),
-                    _ => (0, 0),
-                });
-                kind += 1;
-            }
-            tails
-        };
-        // A table, as a branch on the kind is mispredicted for every other record.
-        let Some(&Some((once, each))) = TAILS.get(self.kind() as usize) else {
-            bail!(
-                "the BTF has a type of unknown kind {}: it is damaged, or newer than this kcompat",
-                self.kind()
-            );
-        };
-        Ok(3 + usize::from(once) + usize::from(each) * self.items())
-    }
-
-    /// The indices of the words that are offsets of strings.
-    pub fn name_words(&self) -> impl Iterator<Item = usize> + use<> {
-        use kind::*;
-        let (stride, count) = match self.kind() {
-            ENUM | FUNC_PROTO => (2, self.items()),
-            STRUCT | UNION | ENUM64 => (3, self.items()),
-            _ => (1, 0),
-        };
-        std::iter::once(0).chain((3..).step_by(stride).take(count))
-    }
-
-    /// The indices of the words that are numbers of types.
-    pub fn type_words(&self) -> impl Iterator<Item = usize> + use<> {
-        use kind::*;
-        let (first, stride, count) = match self.kind() {
-            INT | FLOAT | ENUM | ENUM64 | FWD => (0, 1, 0),
-            ARRAY => (3, 1, 2),
-            STRUCT | UNION => (4, 3, self.items()),
-            DATASEC => (3, 3, self.items()),
-            FUNC_PROTO => (2, 2, 1 + self.items()),
-            _ => (2, 1, 1),
-        };
-        (first..).step_by(stride).take(count)
+    /// Whether a string starts at `offset`.
+    pub fn is_start(self, offset: u32) -> bool {
+        let (table, at) = self.locate(offset);
+        at < table.len() && (at == 0 || table[at - 1] == 0)
     }
 }

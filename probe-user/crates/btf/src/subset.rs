@@ -1,46 +1,46 @@
-//! Cutting a kernel's types down to some definitions and what those need.
+//! Cuts a kernel's BTF down to some definitions and the types that they need.
 
 use std::collections::BTreeMap;
 
 use anyhow::{Context as _, Result};
 
-use crate::{Btf, TypeId, raw::kind, write::Writer};
+use crate::{Btf, TypeId, record::kind, write::Writer};
 
 /// How much of a type is needed.
 #[derive(Clone, Copy, Eq, Ord, PartialEq, PartialOrd)]
 enum Need {
-    /// It is only pointed to, so a struct or a union can be a declaration.
-    Name,
-    Whole,
+    /// The type is only pointed to, so a struct or a union can become a forward declaration.
+    Declaration,
+    Definition,
 }
 
 type File = Vec<u8>;
-type Needs = BTreeMap<u32, Need>;
+type Needs = BTreeMap<TypeId, Need>;
 
 impl Btf {
-    /// This vmlinux and each of its `modules` as new files, which define only what `roots` gives for
-    /// each and what that holds by value. A module of which nothing is left gives `None`.
+    /// Rewrites this vmlinux and its `modules` to define only the types that `roots` returns for
+    /// each, and the types that those hold by value. A module with no type left gives `None`.
     pub fn subset(
         &self,
         modules: &[&Self],
         roots: impl Fn(&Self) -> Vec<TypeId>,
     ) -> Result<(File, Vec<Option<File>>)> {
         let mut shared = Needs::new();
-        // It tells the size of a pointer.
-        let long = self.long().map(|(_, id)| id);
-        self.trace([roots(self), Vec::from_iter(long)].concat(), &mut shared)?;
+        // `long` is kept, because it gives the size of a pointer.
+        let long = self.long_type().map(|(id, _)| id);
+        self.collect_needs([roots(self), Vec::from_iter(long)].concat(), &mut shared)?;
         let mut own = Vec::new();
         for module in modules {
-            module.trace(roots(module), &mut shared)?;
-            own.push(shared.split_off(&module.first_id()));
+            module.collect_needs(roots(module), &mut shared)?;
+            own.push(shared.split_off(&TypeId(module.first_id())));
         }
 
-        let mut numbers = BTreeMap::from([(0, 0)]);
-        numbers.extend(shared.keys().copied().zip(1..));
-        let vmlinux = self.write(&shared, 0, |id| numbers.get(&id).copied())?;
+        let mut new_ids = BTreeMap::from([(TypeId::VOID, 0)]);
+        new_ids.extend(shared.keys().copied().zip(1..));
+        let vmlinux = self.write(&shared, 0, |id| new_ids.get(&id).copied())?;
         let write_module = |(module, needs): (&&Self, Needs)| {
-            let own: BTreeMap<_, _> = needs.keys().zip(numbers.len() as u32..).collect();
-            let renumber = |id| numbers.get(&id).or(own.get(&id)).copied();
+            let own: BTreeMap<_, _> = needs.keys().zip(new_ids.len() as u32..).collect();
+            let renumber = |id| new_ids.get(&id).or(own.get(&id)).copied();
             let writer = module.write(&needs, vmlinux.strings_len(), renumber)?;
             Ok((!needs.is_empty()).then(|| writer.finish()))
         };
@@ -49,29 +49,34 @@ impl Btf {
         Ok((vmlinux.finish(), modules))
     }
 
-    /// Adds `roots` to `needs`, with all that they mention.
-    fn trace(&self, roots: Vec<TypeId>, needs: &mut Needs) -> Result<()> {
-        let mut pending: Vec<_> = roots.iter().map(|id| (id.0, Need::Whole)).collect();
+    /// Adds `roots` to `needs`, with every type that they refer to.
+    fn collect_needs(&self, roots: Vec<TypeId>, needs: &mut Needs) -> Result<()> {
+        let mut pending: Vec<_> = roots.into_iter().map(|id| (id, Need::Definition)).collect();
         while let Some((id, need)) = pending.pop() {
-            if id == 0 {
+            if id == TypeId::VOID {
                 continue;
             }
-            let record = (self.raw_record(TypeId(id)))
+            let record = (self.record(id))
                 .context("the BTF is damaged: it mentions a type that it does not have")?;
-            let (need, onward) = match record.kind() {
-                kind::PTR => (Need::Whole, Some(Need::Name)),
-                kind::STRUCT | kind::UNION if need == Need::Name && record.name_offset() != 0 => {
+            let (need, referenced_need) = match record.kind() {
+                kind::PTR => (Need::Definition, Some(Need::Declaration)),
+                kind::STRUCT | kind::UNION
+                    if need == Need::Declaration && record.name_offset() != 0 =>
+                {
                     (need, None)
                 }
                 kind::STRUCT | kind::UNION | kind::FUNC_PROTO | kind::ARRAY => {
-                    (Need::Whole, Some(Need::Whole))
+                    (Need::Definition, Some(Need::Definition))
                 }
                 _ => (need, Some(need)),
             };
             if needs.get(&id) < Some(&need) {
                 needs.insert(id, need);
-                let mentioned = record.type_words().map(|at| record.word(at));
-                pending.extend(mentioned.filter_map(|id| Some((id, onward?))));
+                pending.extend(
+                    record
+                        .type_ids()
+                        .filter_map(|id| Some((id, referenced_need?))),
+                );
             }
         }
         Ok(())
@@ -81,12 +86,12 @@ impl Btf {
         &self,
         needs: &Needs,
         base_strings: usize,
-        renumber: impl Fn(u32) -> Option<u32>,
+        renumber: impl Fn(TypeId) -> Option<u32>,
     ) -> Result<Writer<'_>> {
         let mut writer = Writer::new(self.is_big_endian(), base_strings);
         for (&id, &need) in needs {
-            let record = self.raw_record(TypeId(id)).context("a type has gone")?;
-            if need == Need::Name && record.is_composite() {
+            let record = self.record(id).context("a type has gone")?;
+            if need == Need::Declaration && record.is_composite() {
                 writer.declare(self, record)?;
             } else {
                 writer.copy(self, record, &renumber)?;

@@ -1,7 +1,7 @@
 //! The system calls that need `unsafe`.
 #![expect(
     unsafe_code,
-    reason = "memory maps, signals and perf events have no safe interface"
+    reason = "memory maps and signal handlers have no safe interface"
 )]
 
 use std::{fs::File, io};
@@ -16,7 +16,9 @@ pub fn map_file(file: &File) -> io::Result<Mmap> {
     unsafe { Mmap::map(file) }
 }
 
-/// Has a fault in a mapped file (`SIGBUS`) print what `explain` gives, and exit with `status`.
+/// Installs a handler for faults in mapped files (`SIGBUS`), which prints the result of `explain`
+/// and exits with `status`.
+///
 /// `explain` runs in the thread that faulted, and must take no lock that is held while a map is read.
 #[cfg(target_os = "linux")]
 pub fn exit_on_bus_error(explain: fn() -> String, status: u8) -> io::Result<()> {

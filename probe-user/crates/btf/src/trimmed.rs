@@ -1,17 +1,17 @@
-//! Recognising the output of `bpftool gen min_core_btf`, which carries no mark.
+//! Recognises the output of `bpftool gen min_core_btf`, which carries no mark.
 //!
-//! It keeps only the types and members that some relocations name, each at its real size and offset.
+//! bpftool keeps only the types and members that some relocations name, each at its real size and offset.
 //! A pointer whose target is not kept points to `void`. See `btfgen_get_btf` in bpftool's `gen.c`.
 
 use foldhash::HashSet;
 
 use crate::{
-    Btf, TypeId,
-    raw::{Record, kind},
+    Btf,
+    record::{Record, kind},
 };
 
 impl Btf {
-    /// Whether this vmlinux is a file that `min_core_btf` could have written, and has lost something.
+    /// Whether this vmlinux is a file that `min_core_btf` could have written, and lacks types or members.
     pub fn is_trimmed(&self) -> bool {
         *self.is_trimmed.get_or_init(|| {
             let records = || self.section.records();
@@ -25,15 +25,12 @@ impl Btf {
         let mut last_string = 0;
         let (mut strings, mut referenced) = (HashSet::default(), HashSet::default());
         for record in self.section.records() {
-            // No relocation leads to these.
-            if matches!(
-                record.kind(),
-                kind::FUNC | kind::VAR | kind::DATASEC | kind::DECL_TAG
-            ) {
+            // No CO-RE relocation leads to a function or a variable.
+            if !record.is_c_type() {
                 return false;
             }
             // libbpf adds each string to the new file when it is first needed.
-            for offset in record.name_words().map(|at| record.word(at)) {
+            for offset in record.name_offsets() {
                 if offset != 0 && strings.insert(offset) {
                     if offset < last_string {
                         return false;
@@ -41,12 +38,12 @@ impl Btf {
                     last_string = offset;
                 }
             }
-            referenced.extend(record.type_words().map(|at| record.word(at)));
+            referenced.extend(record.type_ids());
         }
         // Relocations start from named types. A whole kernel also has the pointers and anonymous
         // enums that only its code uses, even if its BTF is too old to have functions.
-        let mut records = self.section.records().zip(self.first_id()..);
-        records.all(|(record, id)| record.name_offset() != 0 || referenced.contains(&id))
+        self.records()
+            .all(|(id, record)| record.name_offset() != 0 || referenced.contains(&id))
     }
 
     /// Whether `record` has a gap that no alignment explains.
@@ -60,23 +57,18 @@ impl Btf {
             gap >= 8 && gap >> next.trailing_zeros() > 0
         };
         let mut end = 0;
-        for member in 1..=record.items() {
-            let (ty, place) = (record.word(3 * member + 1), record.word(3 * member + 2));
-            let (offset, width) = if record.flag() {
-                (place & 0xff_ffff, place >> 24)
-            } else {
-                (place, 0)
-            };
-            let bits = match (width, self.size_of(TypeId(ty))) {
-                (0, Ok(size)) => size.0 * 8,
-                (0, Err(_)) => return false,
-                _ => width.into(),
+        for member in (0..record.vlen()).map(|index| record.member(index)) {
+            let offset = member.bit_offset;
+            let bits = match (member.bitfield_size, self.size_of(member.ty)) {
+                (Some(width @ 1..), _) => width.into(),
+                (_, Ok(size)) => size.0 * 8,
+                (_, Err(_)) => return false,
             };
             if is_unexplained(end, offset.into()) {
                 return true;
             }
             end = end.max(u64::from(offset) + bits);
         }
-        is_unexplained(end, u64::from(record.word(2)) * 8)
+        is_unexplained(end, u64::from(record.size()) * 8)
     }
 }

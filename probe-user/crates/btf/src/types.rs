@@ -1,14 +1,38 @@
-//! Decoded types.
+//! Decoded types, and the units of sizes and offsets.
 
 use std::fmt;
 
+use anyhow::{Error, anyhow};
 use schemars::JsonSchema;
 use serde::Serialize;
 
-/// A type's number. A module's numbers go on from vmlinux's, so it means something only together
-/// with the [`Btf`](super::Btf) that gave it.
-#[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
-pub struct TypeId(pub(super) u32);
+/// How deep types may nest before they are taken for a cycle. The kernel's own limit is 32.
+pub const MAX_DEPTH: usize = 64;
+
+/// A BTF type id. Every module's ids continue vmlinux's, so an id has meaning only together with
+/// the [`Btf`](crate::Btf) that it came from.
+#[derive(Clone, Copy, Debug, Eq, Hash, Ord, PartialEq, PartialOrd)]
+pub struct TypeId(pub(crate) u32);
+
+impl TypeId {
+    pub(crate) const VOID: Self = Self(0);
+
+    pub fn new(number: u32) -> Self {
+        Self(number)
+    }
+
+    pub fn number(self) -> u32 {
+        self.0
+    }
+}
+
+/// Returns the error for a walk along `path` that passed [`MAX_DEPTH`]: a cycle if `path` has one.
+pub(crate) fn nesting_error(path: &[TypeId]) -> Error {
+    match (0..path.len()).find(|&at| path[..at].contains(&path[at])) {
+        Some(at) => anyhow!("the BTF is damaged: type {} contains itself", path[at].0),
+        None => anyhow!("a type is nested more than {MAX_DEPTH} deep, which is the limit"),
+    }
+}
 
 /// A size or an offset in bits.
 #[derive(
@@ -25,7 +49,7 @@ pub struct Bits(pub u64);
 pub struct Bytes(pub u64);
 
 impl Bits {
-    /// The same in bytes, if it is a whole number of them.
+    /// Converts to bytes, if this is a whole number of them.
     pub fn whole_bytes(self) -> Option<Bytes> {
         self.0.is_multiple_of(8).then_some(Bytes(self.0 / 8))
     }
@@ -51,7 +75,7 @@ impl fmt::Display for Bytes {
     }
 }
 
-/// The kinds of thing that can be looked up by name.
+/// The kinds of definition that can be looked up by name.
 #[derive(Clone, Copy, Debug, Eq, Hash, Ord, PartialEq, PartialOrd)]
 pub enum Kind {
     Struct,
@@ -70,7 +94,7 @@ impl Kind {
         Self::Function,
     ];
 
-    /// The word for it; in C, for the kinds that have one.
+    /// Returns the C keyword, or `function`.
     pub fn keyword(self) -> &'static str {
         match self {
             Self::Struct => "struct",
@@ -95,7 +119,8 @@ pub enum Integer {
 impl Integer {
     pub const ALL: [Self; 4] = [Self::Signed, Self::Unsigned, Self::Bool, Self::Char];
 
-    pub fn words(self) -> &'static str {
+    /// Returns the name used in messages and in lock files.
+    pub fn name(self) -> &'static str {
         match self {
             Self::Signed => "signed integer",
             Self::Unsigned => "unsigned integer",
@@ -105,14 +130,14 @@ impl Integer {
     }
 }
 
-/// What a `BTF_KIND_INT` or a `BTF_KIND_FLOAT` holds.
+/// The class of a `BTF_KIND_INT` or a `BTF_KIND_FLOAT`.
 #[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
-pub enum Scalar {
+pub(crate) enum Scalar {
     Integer(Integer),
     Float,
 }
 
-/// One type. An anonymous one has an empty name.
+/// A decoded type. An anonymous type has an empty name.
 #[derive(Debug)]
 pub enum Type<'a> {
     Void,
@@ -172,6 +197,6 @@ pub struct Field<'a> {
     pub name: &'a str,
     pub ty: TypeId,
     pub offset: Bits,
-    /// The width, if it is a bitfield.
+    /// The width, if the member is a bitfield.
     pub width: Option<Bits>,
 }

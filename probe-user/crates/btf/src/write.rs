@@ -1,16 +1,17 @@
-//! Writing BTF, out of the records of other files.
+//! Writes a BTF file from the records of other files.
 
 use std::collections::HashMap;
 
 use anyhow::{Context as _, Result, ensure};
 
 use crate::{
-    Btf,
-    raw::{MIN_HEADER_LEN, Record, kind},
+    Btf, TypeId,
+    raw::MIN_HEADER_LEN,
+    record::{Record, kind},
 };
 
 /// A BTF file that is being written.
-pub(super) struct Writer<'a> {
+pub(crate) struct Writer<'a> {
     big_endian: bool,
     words: Vec<u32>,
     strings: Vec<u8>,
@@ -20,7 +21,7 @@ pub(super) struct Writer<'a> {
 }
 
 impl<'a> Writer<'a> {
-    /// A vmlinux if `base_strings` is 0, else a module on a vmlinux with that many bytes of strings.
+    /// Starts split BTF on a base with `base_strings` bytes of strings, or base BTF if that is 0.
     pub fn new(big_endian: bool, base_strings: usize) -> Self {
         Self {
             big_endian,
@@ -35,12 +36,12 @@ impl<'a> Writer<'a> {
         self.strings.len()
     }
 
-    /// Adds `record` of `from`. `renumber` gives the new number of each type that it mentions.
+    /// Adds `record` of `from`. `renumber` returns the new id of each type that it refers to.
     pub fn copy(
         &mut self,
         from: &'a Btf,
         record: Record<'_>,
-        renumber: impl Fn(u32) -> Option<u32>,
+        renumber: impl Fn(TypeId) -> Option<u32>,
     ) -> Result<()> {
         let mut words: Vec<_> = (0..record.word_count()?)
             .map(|at| record.word(at))
@@ -49,14 +50,14 @@ impl<'a> Writer<'a> {
             words[at] = self.string(from, words[at])?;
         }
         for at in record.type_words() {
-            words[at] = renumber(words[at])
+            words[at] = renumber(TypeId(words[at]))
                 .context("the BTF is damaged: it mentions a type that it does not have")?;
         }
         self.words.extend(words);
         Ok(())
     }
 
-    /// Adds a declaration of the struct or union `record` of `from`.
+    /// Adds a forward declaration of the struct or union `record` of `from`.
     pub fn declare(&mut self, from: &'a Btf, record: Record<'_>) -> Result<()> {
         let name = self.string(from, record.name_offset())?;
         let flag = u32::from(record.kind() == kind::UNION) << 31;
@@ -66,7 +67,8 @@ impl<'a> Writer<'a> {
 
     fn string(&mut self, from: &'a Btf, offset: u32) -> Result<u32> {
         let text = from
-            .string(offset)
+            .strings()
+            .get(offset)
             .context("the BTF is damaged: a name is not in its string table")?;
         if let Some(&known) = self.offsets.get(text) {
             return Ok(known);

@@ -1,4 +1,4 @@
-//! Noticing that a mapped file was cut or rewritten during a run.
+//! Detects that a mapped file was truncated or rewritten during a run.
 //!
 //! Reading past the new end of such a file raises `SIGBUS`, and any other change shows through the map.
 
@@ -22,11 +22,11 @@ static MAPPED: Mutex<Vec<Arc<Watched>>> = Mutex::new(Vec::new());
 #[derive(Clone, Copy, Eq, PartialEq)]
 pub enum Origin {
     Input,
-    /// Other runs set an entry's modification time, so only its length tells of a change.
+    /// Other runs set an entry's modification time, so only its length shows a change.
     Cache,
 }
 
-/// A file as it was when it was mapped.
+/// A mapped file, with its metadata at the time of mapping.
 pub struct Watched {
     path: PathBuf,
     metadata: Metadata,
@@ -47,12 +47,13 @@ impl Watched {
         file
     }
 
-    /// Its path, if opening that again gives the same bytes.
+    /// Returns the path, if opening it again gives the same bytes.
     pub fn path_if_unchanged(&self) -> Option<&Path> {
         (self.has_changed() == Some(false)).then_some(&self.path)
     }
 
-    /// `None` if it was removed or replaced by another file, which leaves the map as it was.
+    /// Whether the file was changed in place. Returns `None` if it was removed or replaced, which
+    /// leaves the map intact.
     fn has_changed(&self) -> Option<bool> {
         let (then, now) = (&self.metadata, fs::metadata(&self.path).ok()?);
         let was_written =
@@ -77,8 +78,8 @@ pub fn is_guarded() -> bool {
     IS_GUARDED.load(Ordering::Relaxed)
 }
 
-/// Installs a handler for `SIGBUS` that names the file which was cut, and exits with `status`.
-/// From then on, inputs are mapped and not copied. It is for a program's `main`, never for a library.
+/// Installs a handler for `SIGBUS` that names the truncated file and exits with `status`. From
+/// then on, inputs are mapped instead of read. Call this from `main`, never from a library.
 pub fn guard_mapped_files(status: u8) {
     let explain = || {
         let message = check_mapped_files().err().map_or_else(

@@ -1,15 +1,18 @@
-//! From BTF to [`Shape`]s.
+//! Builds [`Shape`]s from BTF.
 
 use std::sync::Arc;
 
 use anyhow::{Context as _, Result, ensure};
 use foldhash::HashMap;
 
-use super::{Body, Member, Pointee, Shape, Spelling};
-use crate::{Bits, Btf, Bytes, MAX_DEPTH, Scalar, Type, TypeId};
+use super::{Body, Member, Pointee, Shape, Spelling, TypeName};
+use crate::{
+    Bits, Btf, Bytes, Kind, MAX_DEPTH, Type, TypeId,
+    types::{Scalar, nesting_error},
+};
 
-/// The most members that one type may have at every depth. Nested unions can multiply them.
-const MAX_WEIGHT: u64 = 1_000_000;
+/// The most members that one type may have at all depths together. Nested unions can multiply them.
+const MAX_NODES: u64 = 1_000_000;
 
 /// Builds the shapes of one BTF, each once.
 pub struct ShapeBuilder<'a> {
@@ -28,7 +31,7 @@ impl<'a> ShapeBuilder<'a> {
         }
     }
 
-    /// The definition `id`, as a member that has its name: a typedef is spelled as its target.
+    /// Returns the definition `id` as a member called `name`. A typedef is spelled as its target.
     pub fn definition(&mut self, name: &str, id: TypeId) -> Result<Member> {
         let id = match self.btf.get(id)? {
             Type::Typedef { target, .. } => target,
@@ -50,7 +53,7 @@ impl<'a> ShapeBuilder<'a> {
 
     fn shape(&mut self, id: TypeId) -> Result<Arc<Shape>> {
         let (given, id) = (id, self.btf.resolve(id)?);
-        // Anonymous types that are alike are one in BTF, and only their typedefs tell them apart.
+        // BTF deduplicates identical anonymous types, so only their typedefs tell them apart.
         let alias = self
             .btf
             .is_anonymous(id)
@@ -62,16 +65,14 @@ impl<'a> ShapeBuilder<'a> {
         }
         let ty = self.btf.get(id)?;
         let name = match (&ty, alias) {
-            (_, Some(alias)) => self.btf.name_of(alias).to_owned(),
-            (Type::Record { kind, name, .. }, _) if !name.is_empty() => {
-                format!("{} {name}", kind.keyword())
-            }
-            (Type::Enum { name, .. }, _) if !name.is_empty() => format!("enum {name}"),
-            _ => String::new(),
+            (_, Some(alias)) => TypeName::new(Kind::Typedef, self.btf.name_of(alias)),
+            (Type::Record { kind, name, .. }, _) => TypeName::new(*kind, name),
+            (Type::Enum { name, .. }, _) => TypeName::new(Kind::Enum, name),
+            _ => None,
         };
         self.path.push(id);
         if self.path.len() > MAX_DEPTH + 1 {
-            return Err(Btf::nesting_error(&self.path));
+            return Err(nesting_error(&self.path));
         }
         let (size, body) = match ty {
             Type::Function { prototype, .. } => {
@@ -83,15 +84,15 @@ impl<'a> ShapeBuilder<'a> {
         };
         self.path.pop();
         ensure!(
-            body.weight() <= MAX_WEIGHT,
+            body.node_count() <= MAX_NODES,
             "a type has more than 1,000,000 members at all depths, which is the limit"
         );
         let mut shape = Shape::new(size, body);
         shape.name = name;
         let shape = Arc::new(shape);
-        // What it holds may have been built before, and so was not on the path.
+        // A member's shape may have been built earlier, in which case `path` did not count it.
         if shape.height > MAX_DEPTH + 1 {
-            return Err(Btf::nesting_error(&[]));
+            return Err(nesting_error(&[]));
         }
         self.built.insert(key, Arc::clone(&shape));
         Ok(shape)

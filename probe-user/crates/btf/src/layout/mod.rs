@@ -1,6 +1,7 @@
-//! A type flattened into members with offsets, and its spelling in C.
+//! Layouts: a type expanded into its members with their offsets and sizes, and its spelling in C.
 
 mod build;
+mod enum_value;
 pub mod pair;
 pub mod path;
 mod pointee;
@@ -10,9 +11,10 @@ mod walk;
 
 pub use self::{
     build::ShapeBuilder,
+    enum_value::EnumValue,
     pair::are_similar_names,
     path::locate,
     pointee::Pointee,
-    shape::{Body, EnumValue, FlatMember, Member, Shape},
+    shape::{Body, FlatMember, Member, Shape, TypeName},
     spelling::{Spelling, declare},
 };

@@ -1,4 +1,4 @@
-//! Which member of a new layout is which member of an old one.
+//! Pairs the members of an old layout with those of a new one.
 
 use foldhash::HashMap;
 
@@ -6,58 +6,62 @@ use foldhash::HashMap;
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub enum Pair {
     Same(usize, usize),
-    /// One went and one came, between the same neighbours.
-    Swapped(usize, usize),
+    /// One item was removed and another added between the same neighbours.
+    Replaced(usize, usize),
     Removed(usize),
     Added(usize),
 }
 
-/// Pairs two lists of names. The result is in the new order, with what was removed first.
+/// Pairs two lists of names. The result is in the new order, with the removed items first.
 pub fn by_name(old: &[&str], new: &[&str]) -> Vec<Pair> {
     // A name can repeat in damaged BTF, and parameters can all be unnamed.
     let mut unclaimed = HashMap::<_, Vec<_>>::default();
     for (index, name) in old.iter().enumerate().rev() {
         unclaimed.entry(name).or_default().push(index);
     }
-    let partners: Vec<_> = new
+    let matches: Vec<_> = new
         .iter()
         .map(|name| unclaimed.get_mut(name)?.pop())
         .collect();
     let mut is_kept = vec![false; old.len()];
-    for &index in partners.iter().flatten() {
+    for &index in matches.iter().flatten() {
         is_kept[index] = true;
     }
 
-    // Those with no partner are grouped by the last item before them that has one.
-    let mut gone = HashMap::<_, Vec<_>>::default();
+    // Unmatched items are grouped by the last matched item before them.
+    let mut removed_after = HashMap::<_, Vec<_>>::default();
     let mut anchor = None;
     for (index, &kept) in is_kept.iter().enumerate() {
         if kept {
             anchor = Some(index);
         } else {
-            gone.entry(anchor).or_default().push(index);
+            removed_after.entry(anchor).or_default().push(index);
         }
     }
 
     let mut pairs = Vec::new();
     let (mut anchor, mut index) = (None, 0);
-    for run in partners.chunk_by(|one, next| one.is_none() && next.is_none()) {
+    for run in matches.chunk_by(|left, next| left.is_none() && next.is_none()) {
         let indices = index..index + run.len();
-        if let Some(partner) = run[0] {
-            pairs.push(Pair::Same(partner, index));
-            anchor = Some(partner);
-        } else if let Some(went) = gone.get_mut(&anchor).filter(|went| went.len() == run.len()) {
+        if let Some(matched) = run[0] {
+            pairs.push(Pair::Same(matched, index));
+            anchor = Some(matched);
+        } else if let Some(removed) = removed_after
+            .get_mut(&anchor)
+            .filter(|removed| removed.len() == run.len())
+        {
             pairs.extend(
-                went.drain(..)
+                removed
+                    .drain(..)
                     .zip(indices)
-                    .map(|(old, new)| Pair::Swapped(old, new)),
+                    .map(|(old, new)| Pair::Replaced(old, new)),
             );
         } else {
             pairs.extend(indices.map(Pair::Added));
         }
         index += run.len();
     }
-    let mut removed: Vec<_> = gone.into_values().flatten().collect();
+    let mut removed: Vec<_> = removed_after.into_values().flatten().collect();
     removed.sort_unstable();
     removed
         .into_iter()
@@ -83,14 +87,14 @@ mod tests {
     use super::{Pair::*, *};
 
     #[test]
-    fn only_a_one_for_one_exchange_is_a_swap() {
+    fn only_a_one_for_one_exchange_is_a_replacement() {
         let pairs = by_name(&["a", "x", "b", "y", "c"], &["a", "p", "b", "q", "r", "c"]);
         assert_eq!(
             pairs,
             [
                 Removed(3),
                 Same(0, 0),
-                Swapped(1, 1),
+                Replaced(1, 1),
                 Same(2, 2),
                 Added(3),
                 Added(4),

@@ -3,16 +3,16 @@
 use anyhow::{Context as _, Result, ensure};
 
 use super::{Body, FlatMember, Member, ShapeBuilder};
-use crate::{Bits, Kind};
+use crate::{Bits, Btf, Kind};
 
-/// One step from a type to something that it holds by value.
+/// One step from a type to a member or an array element.
 #[derive(Clone, Debug)]
 pub enum Step {
     Member(glob::Pattern),
     Index(u64),
 }
 
-/// Splits `text` into the type's name and the steps from it.
+/// Splits `text` into the type's name and the steps that follow it.
 pub fn parse(text: &str) -> Result<(&str, Vec<Step>)> {
     let (mut root, mut steps) = (None, Vec::new());
     for segment in text.split('.') {
@@ -38,28 +38,33 @@ pub fn parse(text: &str) -> Result<(&str, Vec<Step>)> {
     Ok((root.unwrap_or(text), steps))
 }
 
+/// Parses a glob over names.
 pub fn pattern(text: &str) -> Result<glob::Pattern> {
     glob::Pattern::new(text).with_context(|| format!("{text} is not a valid pattern"))
 }
 
-/// What `steps` lead to from `root`: each is named by its path, with its offset from the root.
+/// Returns the members that `steps` lead to from `root`. Each is named by its whole path, and has
+/// its offset from the root.
 pub fn follow(root: Member, steps: &[Step]) -> Vec<Member> {
     steps.iter().fold(vec![root], |found, step| {
-        found.iter().flat_map(|from| take(from, step)).collect()
+        found
+            .iter()
+            .flat_map(|from| follow_step(from, step))
+            .collect()
     })
 }
 
-fn take(from: &Member, step: &Step) -> Vec<Member> {
+fn follow_step(from: &Member, step: &Step) -> Vec<Member> {
     match (step, &from.shape.body) {
         (Step::Member(pattern), _) => (from.shape.flat_members().into_iter())
-            .filter(|placed| pattern.matches(&placed.member.name))
+            .filter(|flat| pattern.matches(&flat.member.name))
             .map(|FlatMember { member, offset }| Member {
                 name: format!("{}.{}", from.name, member.name),
                 offset: from.offset + offset,
                 ..member.clone()
             })
             .collect(),
-        // An array of length 0 is a flexible one.
+        // An array of length 0 is a flexible array.
         (&Step::Index(index), Body::Array { len, element }) if index < *len || *len == 0 => {
             let Some(shift) = Bits::from(element.size).0.checked_mul(index) else {
                 return Vec::new();
@@ -76,10 +81,10 @@ fn take(from: &Member, step: &Step) -> Vec<Member> {
     }
 }
 
-/// The member at `path` in the types of `btf` itself, if there is one.
+/// Returns the member at `path`, if `btf` has one. A module's base is not searched.
 ///
-/// It is an error if several definitions of the type disagree on it, since any one may be wrong.
-pub fn locate(btf: &crate::Btf, path: &str) -> Result<Option<Member>> {
+/// Fails if several definitions of the type disagree about the member, since any may be the wrong one.
+pub fn locate(btf: &Btf, path: &str) -> Result<Option<Member>> {
     let (root, steps) = parse(path)?;
     let mut builder = ShapeBuilder::new(btf);
     let mut found: Vec<Member> = Vec::new();
@@ -88,9 +93,12 @@ pub fn locate(btf: &crate::Btf, path: &str) -> Result<Option<Member>> {
             found.extend(follow(builder.definition(root, id)?, &steps));
         }
     }
-    let place = |member: &Member| (member.offset, member.size(), member.shape.kind());
+    let agree = |left: &Member, right: &Member| {
+        (left.offset, left.size()) == (right.offset, right.size())
+            && left.shape.is_similar_kind(&right.shape)
+    };
     ensure!(
-        found.iter().all(|member| place(member) == place(&found[0])),
+        found.iter().all(|member| agree(member, &found[0])),
         "{path} is ambiguous: it names members at different places"
     );
     Ok(found.into_iter().next())

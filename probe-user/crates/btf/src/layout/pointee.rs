@@ -1,34 +1,36 @@
-//! What a pointer points to, in the canonical form by which pointers are compared.
+//! The canonical form of a pointer's target, by which pointers are compared.
+//!
+//! The form is text, because lock files store it as it is.
 
 use std::fmt::Write as _;
 
 use anyhow::Result;
 
 use super::{spelling::specifier, walk::Walk};
-use crate::{Btf, Integer, Scalar, Type, TypeId};
+use crate::{Btf, Integer, Type, TypeId, types::Scalar};
 
 /// The target of a pointer, with no typedef, qualifier or parameter name in it. Structs, unions
 /// and enums are named and not followed.
 #[derive(Clone, Debug)]
 pub struct Pointee {
-    /// With no signedness, array length or prototype: `8-byte integer`, `function`.
+    /// The form without signedness, array length or prototype: `8-byte integer`, `function`.
     pub outline: String,
-    /// All that is compared: `8-byte signed integer`, `function (8-byte float) returning void`.
+    /// The full form: `8-byte signed integer`, `function (8-byte float) returning void`.
     pub signature: String,
 }
 
 impl Pointee {
-    pub fn of(btf: &Btf, id: TypeId) -> Result<Self> {
+    pub(super) fn of(btf: &Btf, id: TypeId) -> Result<Self> {
         let mut signature = String::new();
         write_signature(btf, id, Use::Pointee, &mut Walk::default(), &mut signature)?;
         Ok(Self {
-            // The signature's walk has shown that this one ends.
+            // Writing the signature has shown that the type has no cycle.
             outline: outline(btf, id)?,
             signature,
         })
     }
 
-    /// One of which only `text` is known, as in a lock.
+    /// Returns a target of which only `text` is known, as in a lock file.
     pub fn from_text(text: String) -> Self {
         Self {
             outline: text.clone(),
@@ -80,9 +82,9 @@ fn write_signature(
         }
         Type::Int { size, .. } | Type::Float { size, .. } => match btf.scalar(id) {
             Some(Scalar::Integer(kind @ (Integer::Bool | Integer::Char))) if size.0 == 1 => {
-                text.push_str(kind.words());
+                text.push_str(kind.name());
             }
-            Some(Scalar::Integer(kind)) => write!(text, "{size}-byte {}", kind.words())?,
+            Some(Scalar::Integer(kind)) => write!(text, "{size}-byte {}", kind.name())?,
             _ => write!(text, "{size}-byte float")?,
         },
         Type::Prototype {

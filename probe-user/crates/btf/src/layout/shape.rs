@@ -1,6 +1,7 @@
-//! A type with everything that it holds by value, free of the BTF that it came from.
+//! A type with everything that it holds by value, independent of the BTF that it came from.
 
 use std::{
+    fmt,
     hash::{BuildHasher as _, Hash, Hasher},
     mem::discriminant,
     sync::Arc,
@@ -11,30 +12,52 @@ use foldhash::quality::FixedState;
 use super::{Pointee, Spelling};
 use crate::{Bits, Bytes, Integer, Kind};
 
-/// What a type is once typedefs and qualifiers are looked through.
+/// The layout of a type, with typedefs and qualifiers skipped.
 #[derive(Debug)]
 pub struct Shape {
-    /// Such as `struct mutex`, or the typedef's name for an anonymous one; otherwise empty. It
-    /// makes no difference to the layout.
-    pub name: String,
+    /// The name of a struct, union or enum. It is not part of the layout.
+    pub name: Option<TypeName>,
     pub size: Bytes,
     pub body: Body,
-    /// A hash of all that makes a difference to the layout, outside and inside.
+    /// A hash of the outer layout and of the layouts of all members.
     pub digest: u64,
-    /// How many members it has at every depth. It bounds the work of walking it.
-    weight: u64,
-    /// How deep it nests. It bounds the stack that walking it takes.
-    pub height: usize,
+    /// The number of shapes in this tree, which bounds the work of walking it.
+    node_count: u64,
+    /// The height of this tree, which bounds the stack needed to walk it.
+    pub(super) height: usize,
+}
+
+/// The tag of a struct, union or enum, or the name of its typedef if it has no tag.
+#[derive(Clone, Debug, Eq, Hash, PartialEq)]
+pub struct TypeName {
+    pub kind: Kind,
+    pub name: String,
+}
+
+impl TypeName {
+    pub(super) fn new(kind: Kind, name: &str) -> Option<Self> {
+        let name = name.to_owned();
+        (!name.is_empty()).then_some(Self { kind, name })
+    }
+}
+
+impl fmt::Display for TypeName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.kind {
+            Kind::Typedef => f.write_str(&self.name),
+            kind => write!(f, "{} {}", kind.keyword(), self.name),
+        }
+    }
 }
 
 #[derive(Debug)]
 pub enum Body {
     /// `void`, or a type that is declared and not defined.
     Opaque,
-    /// `None` in a lock of version 1, which does not say how the bits are read.
+    /// `None` in a lock of version 1, which does not record signedness.
     Integer(Option<Integer>),
     Float {
-        /// Whether BTF has it as a `BTF_KIND_INT`, as it did before Linux 5.13.
+        /// Whether the type is encoded as a `BTF_KIND_INT`, as floats were before Linux 5.13.
         is_int_kind: bool,
     },
     Pointer(Pointee),
@@ -61,9 +84,9 @@ pub enum Body {
 }
 
 impl Body {
-    /// The weight of a shape with this body.
-    pub fn weight(&self) -> u64 {
-        1 + self.children().map(|child| child.weight).sum::<u64>()
+    /// Returns the number of shapes in a tree with this body at its root.
+    pub(super) fn node_count(&self) -> u64 {
+        1 + self.children().map(|child| child.node_count).sum::<u64>()
     }
 
     fn children(&self) -> impl Iterator<Item = &Shape> {
@@ -87,12 +110,12 @@ impl Body {
 /// A member of a struct or a union, or a parameter.
 #[derive(Clone, Debug)]
 pub struct Member {
-    /// Empty if it is anonymous.
+    /// Empty if the member is anonymous.
     pub name: String,
     pub spelling: Spelling,
-    /// From the start of the struct or union that declares it.
+    /// The offset within the struct or union that declares the member.
     pub offset: Bits,
-    /// The width, if it is a bitfield.
+    /// The width, if the member is a bitfield.
     pub width: Option<Bits>,
     pub shape: Arc<Shape>,
 }
@@ -102,11 +125,11 @@ impl Member {
         self.width.unwrap_or_else(|| self.shape.size.into())
     }
 
-    /// Whether C declares the two alike, down to the members of their anonymous members.
+    /// Whether both members have the same C declaration, down to the members of their anonymous members.
     pub fn is_declared_as(&self, other: &Self) -> bool {
-        let is_same = |(one, other): (&Self, &Self)| match one.name.as_str() {
-            "" => one.is_declared_as(other),
-            _ => one.declaration() == other.declaration(),
+        let is_same = |(left, right): (&Self, &Self)| match left.name.as_str() {
+            "" => left.is_declared_as(right),
+            _ => left.declaration() == right.declaration(),
         };
         let members = [self, other].map(|side| side.shape.members());
         let is_same_inside = match (&self.shape.body, &other.shape.body) {
@@ -130,7 +153,7 @@ impl Member {
     }
 }
 
-/// A member, and where it lies once the anonymous members around it are opened.
+/// A named member, with its offset from the outermost struct of the anonymous members around it.
 #[derive(Clone, Copy, Debug)]
 pub struct FlatMember<'a> {
     pub member: &'a Member,
@@ -141,9 +164,9 @@ impl Shape {
     pub fn new(size: Bytes, body: Body) -> Self {
         let height = 1 + body.children().map(|child| child.height).max().unwrap_or(0);
         let mut shape = Self {
-            name: String::new(),
+            name: None,
             size,
-            weight: body.weight(),
+            node_count: body.node_count(),
             height,
             body,
             digest: 0,
@@ -157,7 +180,7 @@ impl Shape {
         shape
     }
 
-    /// The direct members of a struct or a union.
+    /// Returns the direct members of a struct or a union.
     pub fn members(&self) -> &[Member] {
         match &self.body {
             Body::Record { members, .. } => members,
@@ -165,24 +188,24 @@ impl Shape {
         }
     }
 
-    /// The named members, with anonymous structs and unions opened. Padding has no name.
+    /// Returns the named members, including those inside anonymous structs and unions.
     pub fn flat_members(&self) -> Vec<FlatMember<'_>> {
-        let mut placed = Vec::new();
-        self.open_into(Bits(0), &mut placed);
-        placed
+        let mut flat = Vec::new();
+        self.flatten_into(Bits(0), &mut flat);
+        flat
     }
 
-    fn open_into<'a>(&'a self, start: Bits, placed: &mut Vec<FlatMember<'a>>) {
+    fn flatten_into<'a>(&'a self, start: Bits, flat: &mut Vec<FlatMember<'a>>) {
         for member in self.members() {
             let offset = start + member.offset;
             match member.name.as_str() {
-                "" => member.shape.open_into(offset, placed),
-                _ => placed.push(FlatMember { member, offset }),
+                "" => member.shape.flatten_into(offset, flat),
+                _ => flat.push(FlatMember { member, offset }),
             }
         }
     }
 
-    /// The names of its members, values or parameters.
+    /// Returns the names of the members, enumerators or parameters.
     pub fn names(&self) -> impl Iterator<Item = &str> {
         let names: Vec<_> = match &self.body {
             Body::Enum { values, .. } => values.iter().map(|(name, _)| name).collect(),
@@ -192,13 +215,13 @@ impl Shape {
             _ => self
                 .flat_members()
                 .iter()
-                .map(|placed| &placed.member.name)
+                .map(|flat| &flat.member.name)
                 .collect(),
         };
         names.into_iter().map(String::as_str)
     }
 
-    /// What kind of thing it is, with no signedness, array length or prototype.
+    /// Describes the kind of type in words, without signedness, array length or prototype.
     pub fn kind(&self) -> String {
         match &self.body {
             Body::Opaque => "void".to_owned(),
@@ -212,10 +235,10 @@ impl Shape {
         }
     }
 
-    /// As [`Self::kind`], with all that [`Self::is_same_kind`] compares.
+    /// Like [`Self::kind`], with everything that [`Self::is_same_kind`] compares.
     pub fn full_kind(&self) -> String {
         match &self.body {
-            Body::Integer(Some(kind)) => kind.words().to_owned(),
+            Body::Integer(Some(kind)) => kind.name().to_owned(),
             Body::Pointer(to) => format!("pointer to {}", to.signature),
             Body::Array { len, element } => format!("array {len} of {}", element.full_kind()),
             Body::Enum {
@@ -230,24 +253,33 @@ impl Shape {
         }
     }
 
-    /// Whether the two are read in the same way, whatever their sizes and members.
+    /// Whether both types are of one kind, ignoring signedness, array lengths and prototypes.
+    pub fn is_similar_kind(&self, other: &Self) -> bool {
+        match (&self.body, &other.body) {
+            (Body::Pointer(left), Body::Pointer(right)) => left.outline == right.outline,
+            (Body::Array { element: left, .. }, Body::Array { element: right, .. }) => {
+                left.is_similar_kind(right)
+            }
+            (Body::Record { kind: left, .. }, Body::Record { kind: right, .. }) => left == right,
+            (left, right) => discriminant(left) == discriminant(right),
+        }
+    }
+
+    /// Whether both types are read in the same way, ignoring their sizes and members.
     pub fn is_same_kind(&self, other: &Self) -> bool {
         match (&self.body, &other.body) {
-            (Body::Integer(one), Body::Integer(other)) => one == other,
-            (Body::Pointer(one), Body::Pointer(other)) => one.signature == other.signature,
-            (Body::Array { element, .. }, Body::Array { element: other, .. }) => {
-                element.is_same_kind(other)
+            (Body::Integer(left), Body::Integer(right)) => left == right,
+            (Body::Pointer(left), Body::Pointer(right)) => left.signature == right.signature,
+            (Body::Array { element: left, .. }, Body::Array { element: right, .. }) => {
+                left.is_same_kind(right)
             }
-            (Body::Record { kind, .. }, Body::Record { kind: other, .. }) => kind == other,
             (
                 Body::Enum { is_signed, .. },
                 Body::Enum {
                     is_signed: other, ..
                 },
-            ) => is_signed
-                .zip(*other)
-                .is_none_or(|(one, other)| one == other),
-            (one, other) => discriminant(one) == discriminant(other),
+            ) => is_signed.is_none() || other.is_none() || is_signed == other,
+            _ => self.is_similar_kind(other),
         }
     }
 
@@ -267,12 +299,13 @@ impl Shape {
         }
     }
 
-    /// The lengths of an array, outermost first; empty for any other type.
+    /// Returns the lengths of an array, outermost first. Any other type has none.
     pub fn dimensions(&self) -> Vec<u64> {
         let arrays = std::iter::successors(self.as_array(), |(_, element)| element.as_array());
         arrays.map(|(len, _)| len).collect()
     }
 
+    /// Returns the length and the element of an array.
     pub fn as_array(&self) -> Option<(u64, &Self)> {
         match &self.body {
             Body::Array { len, element } => Some((*len, element)),
@@ -280,7 +313,7 @@ impl Shape {
         }
     }
 
-    /// A hash of the outer layout: the size, and each member's name, offset, size and kind.
+    /// Hashes the outer layout: the size, and each member's name, offset, size and kind.
     pub fn outer_digest(&self) -> u64 {
         let mut hasher = FixedState::default().build_hasher();
         self.hash_outer(&mut hasher);
@@ -292,7 +325,7 @@ impl Shape {
         self.hash_kind(hasher);
         match &self.body {
             Body::Record { .. } => {
-                for FlatMember { member, offset } in self.opened_in_order() {
+                for FlatMember { member, offset } in self.members_by_offset() {
                     (&member.name, offset, member.size()).hash(hasher);
                     member.shape.hash_kind(hasher);
                 }
@@ -313,61 +346,26 @@ impl Shape {
         }
     }
 
-    /// The order in which a union declares its members makes no difference.
-    fn opened_in_order(&self) -> Vec<FlatMember<'_>> {
-        let mut placed = self.flat_members();
-        placed.sort_by_key(|placed| (placed.offset, &placed.member.name));
-        placed
+    /// Sorts the members, because the order in which a union declares them is not part of its layout.
+    fn members_by_offset(&self) -> Vec<FlatMember<'_>> {
+        let mut flat = self.flat_members();
+        flat.sort_by_key(|flat| (flat.offset, &flat.member.name));
+        flat
     }
 
-    /// What it holds by value.
+    /// Returns the shapes held by value whose digests are part of this one.
     fn contents(&self) -> Vec<&Self> {
         match &self.body {
             Body::Record { .. } => {
-                let members = self
-                    .opened_in_order()
-                    .into_iter()
-                    .map(|placed| placed.member);
+                let members = self.members_by_offset().into_iter().map(|flat| flat.member);
                 // A bitfield's width is its size, whatever the size of its integer type.
-                let has_inside = |member: &&Member| !matches!(member.shape.body, Body::Integer(_));
+                let is_hashed = |member: &&Member| !matches!(member.shape.body, Body::Integer(_));
                 members
-                    .filter(has_inside)
+                    .filter(is_hashed)
                     .map(|member| &*member.shape)
                     .collect()
             }
             body => body.children().collect(),
         }
-    }
-}
-
-/// A value of an enum, with how much of it BTF has kept.
-#[derive(Clone, Copy, Debug)]
-pub struct EnumValue {
-    pub number: i128,
-    known_bits: u32,
-}
-
-impl EnumValue {
-    /// The values of one enum. `is_signed` is that of [`Body::Enum`].
-    pub fn all<Name>(
-        values: &[(Name, i128)],
-        size: Bytes,
-        is_signed: Option<bool>,
-    ) -> impl Iterator<Item = Self> {
-        let numbers = values.iter().map(|&(_, number)| number);
-        let is_narrow = |number| i32::try_from(number).is_ok() || u32::try_from(number).is_ok();
-        let known_bits = match size.0 {
-            _ if is_signed.is_some() => i128::BITS,
-            size @ 1..4 => size as u32 * 8,
-            _ if numbers.clone().all(is_narrow) => 32,
-            _ => 64,
-        };
-        numbers.map(move |number| Self { number, known_bits })
-    }
-
-    /// Whether the two are equal, as far as BTF tells. Before Linux 6.0 it has only the low 32 bits,
-    /// so that -1 and 4294967295 cannot be told apart.
-    pub fn is_same(self, other: Self) -> bool {
-        (self.number ^ other.number).trailing_zeros() >= self.known_bits.min(other.known_bits)
     }
 }

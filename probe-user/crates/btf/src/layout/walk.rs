@@ -2,7 +2,7 @@
 
 use anyhow::{Result, ensure};
 
-use crate::{Btf, MAX_DEPTH, TypeId};
+use crate::{MAX_DEPTH, TypeId, types::nesting_error};
 
 /// The most types that one declaration may mention. Function pointers can multiply them.
 const MAX_STEPS: usize = 10_000;
@@ -19,7 +19,7 @@ impl Walk {
         self.path.push(id);
         self.steps += 1;
         if self.path.len() > MAX_DEPTH + 1 {
-            return Err(Btf::nesting_error(&self.path));
+            return Err(nesting_error(&self.path));
         }
         ensure!(
             self.steps <= MAX_STEPS,

@@ -1,203 +1,172 @@
-//! Whether a kernel keeps the layouts that a lock pins.
+//! Checks a kernel against a lock.
 
 use std::collections::BTreeSet;
 
 use anyhow::Result;
-use kcompat_btf::layout::Member;
 use kcompat_kernel::{
     Kernel,
     lookup::{self, Definition, Presence},
 };
-use kcompat_report::{CheckResult, Code, Finding};
+use kcompat_report::{CheckResult, Finding};
 
+use super::{
+    model::{Lock, Pin, PinnedLayout},
+    problem::Problem,
+};
 use crate::{
-    lock::{self, Lock, Pin},
-    type_diff::{self, Change, describe},
+    missing::{Missing, lacks_module_btf},
+    type_diff::{self, Change},
 };
 
-const MOST_NOTES: usize = 12;
-const HELP: &str =
-    "make the code that depends on it right for this kernel, then run `kcompat lock` again with it";
-
-/// `depth` limits how far inside a type a change counts, as the lock's own limit does.
+/// Returns a result for each pin of `lock`. Changes deeper than `depth`, or than the lock's own
+/// depth, are ignored.
 pub fn judge(kernel: &Kernel, lock: &Lock, depth: Option<usize>) -> Result<Vec<CheckResult>> {
-    let depth = depth
-        .into_iter()
-        .chain(lock.depth)
-        .min()
-        .unwrap_or(usize::MAX);
-    let found = lookup::look_up(
-        kernel,
-        lock.pins.iter().map(|pin| (pin.name.as_str(), pin.kind)),
-    )?;
-    let judge = |(pin, presence): (&Pin, Presence)| {
-        let title = format!("{} {}", pin.kind.word(), pin.name);
-        let check = Check {
+    let depth = depth.into_iter().chain(lock.depth).min();
+    let names = lock.pins.iter().map(|pin| (pin.name.as_str(), pin.kind));
+    let presences = lookup::look_up(kernel, names)?;
+    let results = lock.pins.iter().zip(presences).map(|(pin, presence)| {
+        let check = PinCheck {
             kernel,
             lock,
             pin,
-            title: &title,
-            depth,
+            depth: depth.unwrap_or(usize::MAX),
         };
-        let findings = match &presence {
-            Presence::Unknown { why } => vec![check.unknown(why)],
-            Presence::Absent => {
-                let message = format!("the kernel has no {title}");
-                vec![Finding::fail(Code::LockMissing, message, HELP)]
-            }
-            Presence::Present(all) if all.is_empty() => vec![check.unknown("no BTF describes it")],
-            Presence::Present(all) => check.definitions(&lock.checked(pin.kind, all)),
+        let is_ambiguous = |other: &Pin| other.name == pin.name && other.kind != pin.kind;
+        let name = if lock.pins.iter().any(is_ambiguous) {
+            &pin.title()
+        } else {
+            &pin.name
         };
-        let is_alone = lock
-            .pins
-            .iter()
-            .filter(|other| other.name == pin.name)
-            .count()
-            == 1;
-        CheckResult::new(
-            &lock.name,
-            if is_alone { &pin.name } else { &title },
-            kernel,
-            findings,
-        )
-    };
-    Ok(lock.pins.iter().zip(found).map(judge).collect())
+        CheckResult::new(&lock.name, name, kernel, check.findings(&presence))
+    });
+    Ok(results.collect())
 }
 
-/// One pinned name on one kernel.
-struct Check<'a> {
+/// The check of one pin on one kernel.
+struct PinCheck<'a> {
     kernel: &'a Kernel,
     lock: &'a Lock,
     pin: &'a Pin,
-    title: &'a str,
     depth: usize,
 }
 
-impl Check<'_> {
-    /// Each of the kernel's definitions must be pinned, and it must have all of one pinned set.
-    fn definitions(&self, found: &[&Definition]) -> Vec<Finding> {
-        let layouts = &self.pin.layouts;
-        let mut is_matched = vec![false; layouts.len()];
-        let mut unmatched = Vec::new();
-        for &definition in found {
-            let member = self.lock.comparable(&definition.member);
-            let changes: Vec<_> = layouts
-                .iter()
-                .map(|one| self.changes(one, &member))
-                .collect();
-            for (is_matched, changes) in is_matched.iter_mut().zip(&changes) {
-                *is_matched |= changes.is_empty();
+/// One of the kernel's definitions, with its changes from each pinned layout.
+type Comparison<'a> = (&'a Definition, Vec<Vec<Change>>);
+
+impl<'a> PinCheck<'a> {
+    fn findings(&self, presence: &Presence) -> Vec<Finding> {
+        let comparisons: Vec<_> = (self.lock.covered(self.pin.kind, presence.definitions()))
+            .into_iter()
+            .map(|definition| self.compare(definition))
+            .collect();
+        let problems = match presence {
+            Presence::Unknown { why } => vec![Problem::Unknown(Missing::Other(why), None)],
+            Presence::Absent => vec![Problem::Absent],
+            Presence::Present(all) if all.is_empty() => {
+                vec![Problem::Unknown(Missing::NotInBtf, None)]
             }
-            if !changes.iter().any(Vec::is_empty) {
-                unmatched.push((definition, changes));
-            }
-        }
-        let missing = self.missing(&is_matched);
-        let mut findings = Vec::new();
-        for (definition, changes) in &unmatched {
-            // Another module's type of the same name says nothing of the one that was pinned.
-            let is_elsewhere = |layout: &lock::Layout| {
-                let is_own = |module| layout.modules.contains(module);
-                self.unseen_module(layout).is_some()
-                    && !definition.modules.is_empty()
-                    && !definition.modules.iter().any(is_own)
-                    && !type_diff::are_related(&layout.member.shape, &definition.member.shape)
-            };
-            let nearest = (0..layouts.len())
-                .filter(|&index| !is_elsewhere(&layouts[index]))
-                .min_by_key(|&index| (is_matched[index], changes[index].len()));
-            findings.push(match nearest {
-                None => self.lacks(&layouts[0]),
-                Some(index) if is_matched[index] && definition.modules.is_empty() => {
-                    self.added(&definition.member, &layouts[index])
-                }
-                Some(index) => self.changed(definition, &layouts[index], &changes[index]),
-            });
-        }
-        // A pinned layout that changed is missing too, and has been told of.
-        let untold = missing.len().saturating_sub(unmatched.len());
-        findings.extend(missing[..untold].iter().map(|layout| self.lacks(layout)));
-        findings
+            Presence::Present(_) => self.problems(&comparisons),
+        };
+        (problems.iter().enumerate())
+            .filter(|&(index, problem)| !problems[..index].iter().any(|seen| problem.repeats(seen)))
+            .map(|(_, problem)| problem.finding(self.pin))
+            .collect()
     }
 
-    fn changes(&self, layout: &lock::Layout, found: &Member) -> Vec<Change> {
-        let mut changes = type_diff::compare(&layout.member, found);
-        changes.retain(|change| change.depth <= self.depth);
-        changes
-    }
-
-    /// What the kernel lacks of the pinned set that it comes nearest to, the certain first.
-    fn missing(&self, is_matched: &[bool]) -> Vec<&lock::Layout> {
-        let layouts = &self.pin.layouts;
-        let sets: BTreeSet<_> = layouts.iter().flat_map(|one| &one.sets).collect();
-        let is_certain = |layout: &lock::Layout| self.unseen_module(layout).is_none();
-        let lacking = sets.into_iter().map(|set| -> Vec<_> {
-            let each = layouts.iter().zip(is_matched);
-            let lacks = each.filter(|&(one, is_matched)| !is_matched && one.sets.contains(set));
-            lacks.map(|(one, _)| one).collect()
+    fn compare<'d>(&self, definition: &'d Definition) -> Comparison<'d> {
+        let member = self.lock.comparable(&definition.member);
+        let changes = self.pin.layouts.iter().map(|layout| {
+            let mut changes = type_diff::compare(&layout.member, &member);
+            changes.retain(|change| change.depth <= self.depth);
+            changes
         });
-        let certain = |all: &[&lock::Layout]| all.iter().filter(|one| is_certain(one)).count();
-        let mut nearest = (lacking.min_by_key(|all| (certain(all), all.len()))).unwrap_or_default();
-        nearest.sort_by_key(|one| !is_certain(one));
+        (definition, changes.collect())
+    }
+
+    /// Each of the kernel's definitions must be pinned, and the kernel must have all of one set.
+    fn problems(&self, comparisons: &'a [Comparison<'a>]) -> Vec<Problem<'a>> {
+        let is_matched: Vec<_> = (0..self.pin.layouts.len())
+            .map(|index| {
+                comparisons
+                    .iter()
+                    .any(|(_, changes)| changes[index].is_empty())
+            })
+            .collect();
+        let mut problems: Vec<_> = (comparisons.iter())
+            .filter(|(_, changes)| !changes.iter().any(Vec::is_empty))
+            .map(|comparison| self.unpinned(comparison, &is_matched))
+            .collect();
+        // A pinned layout that changed is absent too, and is already reported.
+        let mut absent = self.absent_layouts(&is_matched);
+        absent.truncate(absent.len().saturating_sub(problems.len()));
+        problems.extend(absent.into_iter().map(|layout| self.absence(layout)));
+        problems
+    }
+
+    /// Returns the problem with a definition that equals no pinned layout.
+    fn unpinned(&self, (found, changes): &'a Comparison<'a>, is_matched: &[bool]) -> Problem<'a> {
+        let layouts = &self.pin.layouts;
+        // Another module's type of the same name says nothing about the type that was pinned.
+        let is_unrelated = |layout: &'a PinnedLayout| {
+            self.module_without_btf(layout).is_some()
+                && !found.modules.is_empty()
+                && !found
+                    .modules
+                    .iter()
+                    .any(|module| layout.modules.contains(module))
+                && !type_diff::are_related(&layout.member.shape, &found.member.shape)
+        };
+        let nearest = (0..layouts.len())
+            .filter(|&index| !is_unrelated(&layouts[index]))
+            .min_by_key(|&index| (is_matched[index], changes[index].len()));
+        match nearest {
+            None => self.absence(&layouts[0]),
+            Some(index) if is_matched[index] && found.modules.is_empty() => {
+                Problem::DefinitionAdded {
+                    found: &found.member,
+                    beside: &layouts[index],
+                }
+            }
+            Some(index) => Problem::Changed {
+                found,
+                pinned: &layouts[index],
+                changes: &changes[index],
+            },
+        }
+    }
+
+    /// Returns the layouts that the kernel lacks of the nearest pinned set, with those that are
+    /// certainly absent first.
+    fn absent_layouts(&self, is_matched: &[bool]) -> Vec<&'a PinnedLayout> {
+        let layouts = &self.pin.layouts;
+        let is_certain = |layout: &&'a PinnedLayout| self.module_without_btf(layout).is_none();
+        let absent_from = |set| -> Vec<_> {
+            (layouts.iter().zip(is_matched))
+                .filter(|&(layout, is_matched)| !is_matched && layout.sets.contains(set))
+                .map(|(layout, _)| layout)
+                .collect()
+        };
+        let sets: BTreeSet<_> = layouts.iter().flat_map(|layout| &layout.sets).collect();
+        let mut nearest = (sets.into_iter().map(absent_from))
+            .min_by_key(|absent| {
+                (
+                    absent.iter().copied().filter(is_certain).count(),
+                    absent.len(),
+                )
+            })
+            .unwrap_or_default();
+        nearest.sort_by_key(|layout| !is_certain(layout));
         nearest
     }
 
-    fn unseen_module<'l>(&self, layout: &'l lock::Layout) -> Option<&'l String> {
-        let mut modules = layout.modules.iter();
-        modules.find(|module| type_diff::lacks_module_btf(self.kernel, module))
-    }
-
-    fn unknown(&self, why: &str) -> Finding {
-        Finding::unknown(
-            Code::LockMissing,
-            format!("nothing shows {}: {why}", self.title),
-            "give the kernel's packages, or import it with the BTF of the module that has it",
-        )
-    }
-
-    fn lacks(&self, layout: &lock::Layout) -> Finding {
-        let finding = match self.unseen_module(layout) {
-            Some(module) => self.unknown(&format!("no BTF for the module {module}")),
-            None => {
-                let message = format!("the kernel lacks one of the definitions of {}", self.title);
-                Finding::fail(Code::LockMissing, message, HELP)
-                    .note(describe::definition(&layout.member))
-            }
-        };
-        finding.at(Some(layout.location.clone()))
-    }
-
-    fn added(&self, found: &Member, beside: &lock::Layout) -> Finding {
-        let message = format!("{} has a definition that was not pinned", self.title);
-        Finding::fail(Code::LockChanged, message, HELP)
-            .note(describe::definition(found))
-            .at(Some(beside.location.clone()))
-    }
-
-    fn changed(&self, found: &Definition, pinned: &lock::Layout, changes: &[Change]) -> Finding {
-        let mut notes = Vec::new();
-        if !found.modules.is_empty() && found.modules != pinned.modules {
-            notes.push(format!(
-                "it is in {}",
-                kcompat_report::words::join_limited(&found.modules, 3, ", ")
-            ));
+    fn absence(&self, layout: &'a PinnedLayout) -> Problem<'a> {
+        match self.module_without_btf(layout) {
+            Some(module) => Problem::Unknown(Missing::ModuleBtf(module), Some(layout)),
+            None => Problem::DefinitionAbsent(layout),
         }
-        if pinned.member.size() != found.member.size() {
-            notes.push(format!(
-                "it has {}, and the lock {}",
-                describe::size(found.member.size()),
-                describe::size(pinned.member.size())
-            ));
-        }
-        let every = describe::each_change(changes);
-        notes.extend(if every.len() <= MOST_NOTES {
-            every
-        } else {
-            describe::summary(changes)
-        });
-        let message = format!("{} is not as it was pinned", self.title);
-        Finding::fail(Code::LockChanged, message, HELP)
-            .notes(notes)
-            .at(Some(pinned.location.clone()))
+    }
+
+    fn module_without_btf(&self, layout: &'a PinnedLayout) -> Option<&'a String> {
+        (layout.modules.iter()).find(|module| lacks_module_btf(self.kernel, module))
     }
 }

@@ -1,10 +1,10 @@
-//! Reducing a kernel's layout to the facts that a lock of version 1 holds.
+//! Reduces a kernel's layout to the facts that a lock of version 1 holds.
 
 use std::sync::Arc;
 
 use kcompat_btf::layout::{Body, Member, Pointee, Shape};
 
-/// `member` without signedness, and without what lies behind its pointers' outlines.
+/// Returns `member` without signedness, and with only the outline of each pointer's target.
 pub fn reduce(member: &Member) -> Member {
     Member {
         shape: shape(&member.shape),
@@ -12,8 +12,8 @@ pub fn reduce(member: &Member) -> Member {
     }
 }
 
-fn shape(whole: &Shape) -> Arc<Shape> {
-    let body = match &whole.body {
+fn shape(full: &Shape) -> Arc<Shape> {
+    let body = match &full.body {
         Body::Opaque => Body::Opaque,
         Body::Integer(_) | Body::Float { is_int_kind: true } => Body::Integer(None),
         &Body::Float { is_int_kind } => Body::Float { is_int_kind },
@@ -40,5 +40,5 @@ fn shape(whole: &Shape) -> Arc<Shape> {
             variadic: *variadic,
         },
     };
-    Arc::new(Shape::new(whole.size, body))
+    Arc::new(Shape::new(full.size, body))
 }

@@ -1,4 +1,4 @@
-//! From layouts to the text of a lock.
+//! Writes a lock file.
 
 use std::{collections::BTreeSet, fmt::Write as _};
 
@@ -9,10 +9,10 @@ use kcompat_btf::{
 };
 use kcompat_kernel::{Kernel, lookup::Presence};
 
-use super::{VERSION, pinnable};
+use super::model::{VERSION, pinnable};
 use crate::{
     show::{NameResult, ShowResult},
-    type_diff::describe,
+    type_diff::{describe, parameter_names},
 };
 
 const HEADER: &str = "\
@@ -21,35 +21,14 @@ const HEADER: &str = "\
 # Each line is an offset, a size, a path and a kind. 8:3 is 8 bytes and 3 bits.
 ";
 
-/// The lock of every item on `page`, down to `depth`.
-pub fn write(kernels: &[Kernel], page: &ShowResult, depth: Option<usize>) -> Result<String> {
+/// Returns the text of a lock that pins every name in `found`, down to `depth`.
+pub fn write(kernels: &[Kernel], found: &ShowResult, depth: Option<usize>) -> Result<String> {
     let mut text = format!("{HEADER}version {VERSION}\n");
     if let Some(depth) = depth {
         writeln!(text, "depth {depth}")?;
     }
-    for item in &page.items {
-        let (sections, sets) = sections(kernels, item, depth)?;
-        let kind = item.kind.map_or("", |kind| kind.word());
-        for (index, section) in sections.iter().enumerate() {
-            writeln!(text, "\n[{kind} {}]", word(&item.name)?)?;
-            writeln!(text, "# as on {}", section.labels.join(", ").escape_debug())?;
-            if !section.is_in_vmlinux {
-                let modules = section.modules.iter().map(|module| word(module));
-                writeln!(
-                    text,
-                    "modules {}",
-                    modules.collect::<Result<Vec<_>>>()?.join(" ")
-                )?;
-            }
-            if sets.iter().any(|set| set.len() > 1) {
-                let own = sets.iter().zip(1..).filter(|(set, _)| set.contains(&index));
-                let numbers: Vec<_> = own
-                    .map(|(_, number): (_, usize)| number.to_string())
-                    .collect();
-                writeln!(text, "sets {}", numbers.join(" "))?;
-            }
-            text += &section.lines;
-        }
+    for item in &found.items {
+        write_pin(&mut text, kernels, item, depth.unwrap_or(usize::MAX))?;
     }
     Ok(text + "\nend\n")
 }
@@ -57,17 +36,53 @@ pub fn write(kernels: &[Kernel], page: &ShowResult, depth: Option<usize>) -> Res
 /// One layout of a name, and where it was found.
 #[derive(Default)]
 struct Section<'a> {
-    lines: String,
-    labels: Vec<&'a str>,
+    lines: Vec<Line>,
+    kernels: Vec<&'a str>,
     modules: BTreeSet<&'a str>,
     is_in_vmlinux: bool,
 }
 
-/// The distinct layouts of `item`, and each set of them that one kernel has, by their indices.
+struct Line {
+    content: String,
+    /// The member's C type, where the content does not show it. It is not part of the layout.
+    comment: Option<String>,
+}
+
+fn write_pin(text: &mut String, kernels: &[Kernel], item: &NameResult, depth: usize) -> Result<()> {
+    let (sections, sets) = sections(kernels, item, depth)?;
+    let kind = item.kind.map_or("", |kind| kind.word());
+    for (index, section) in sections.iter().enumerate() {
+        writeln!(text, "\n[{kind} {}]", checked_name(&item.name)?)?;
+        writeln!(
+            text,
+            "# as on {}",
+            section.kernels.join(", ").escape_debug()
+        )?;
+        if !section.is_in_vmlinux {
+            let modules = section.modules.iter().map(|module| checked_name(module));
+            let modules = modules.collect::<Result<Vec<_>>>()?;
+            writeln!(text, "modules {}", modules.join(" "))?;
+        }
+        if sets.iter().any(|set| set.len() > 1) {
+            let numbers = (1..=sets.len()).filter(|number| sets[number - 1].contains(&index));
+            let numbers: Vec<_> = numbers.map(|number| number.to_string()).collect();
+            writeln!(text, "sets {}", numbers.join(" "))?;
+        }
+        for Line { content, comment } in &section.lines {
+            match comment {
+                Some(comment) => writeln!(text, "{content}  # {}", comment.escape_debug())?,
+                None => writeln!(text, "{content}")?,
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Returns the distinct layouts of `item`, and the distinct sets of them that one kernel has.
 fn sections<'a>(
     kernels: &'a [Kernel],
     item: &'a NameResult,
-    depth: Option<usize>,
+    max_depth: usize,
 ) -> Result<(Vec<Section<'a>>, Vec<BTreeSet<usize>>)> {
     let (mut sections, mut sets) = (Vec::<Section<'a>>::new(), Vec::new());
     for (kernel, presence) in kernels.iter().zip(&item.presence) {
@@ -75,36 +90,27 @@ fn sections<'a>(
         if let Presence::Unknown { why } = presence {
             bail!("{name} cannot be pinned on {label}: {why}");
         }
-        ensure!(
-            !presence.definitions().is_empty(),
-            "{name} cannot be pinned on {label}, whose BTF does not have it; see `kcompat show {name}`"
-        );
+        let (Some(kind), definitions @ [_, ..]) = (item.kind, presence.definitions()) else {
+            bail!(
+                "{name} cannot be pinned on {label}, whose BTF does not have it; see `kcompat show {name}`"
+            );
+        };
         let mut set = BTreeSet::new();
-        for definition in item
-            .kind
-            .iter()
-            .flat_map(|&kind| pinnable(kind, presence.definitions()))
-        {
-            let mut lines = Lines {
-                text: String::new(),
-                limit: depth.unwrap_or(usize::MAX),
-            };
-            lines.member(&definition.member, ".", definition.member.offset, 0)?;
-            let is_same = |other: &Section<'_>| facts(&other.lines).eq(facts(&lines.text));
-            let index = sections.iter().position(is_same).unwrap_or(sections.len());
-            if index == sections.len() {
+        for definition in pinnable(kind, definitions) {
+            let lines = Flattener::lines(&definition.member, max_depth)?;
+            let is_same = |other: &Section<'_>| contents(&other.lines).eq(contents(&lines));
+            let index = sections.iter().position(is_same).unwrap_or_else(|| {
                 sections.push(Section {
-                    lines: lines.text,
+                    lines,
                     ..Section::default()
                 });
-            }
+                sections.len() - 1
+            });
             let section = &mut sections[index];
-            section
-                .modules
-                .extend(definition.modules.iter().map(String::as_str));
+            (section.modules).extend(definition.modules.iter().map(String::as_str));
             section.is_in_vmlinux |= definition.modules.is_empty();
             if set.insert(index) {
-                section.labels.push(label);
+                section.kernels.push(label);
             }
         }
         if !sets.contains(&set) {
@@ -114,46 +120,54 @@ fn sections<'a>(
     Ok((sections, sets))
 }
 
-/// The lines without their comments.
-fn facts(text: &str) -> impl Iterator<Item = &str> {
-    text.lines().filter_map(|line| line.split("  #").next())
+fn contents(lines: &[Line]) -> impl Iterator<Item = &str> {
+    lines.iter().map(|line| line.content.as_str())
 }
 
-/// No name from C needs quoting, and no other may be taken for something else.
-fn word(name: &str) -> Result<&str> {
-    let is_odd = |letter: char| letter.is_whitespace() || letter.is_control() || letter == '#';
+/// Rejects a name that would not be read back as one word. The format has no quoting, because no C
+/// identifier needs any.
+fn checked_name(name: &str) -> Result<&str> {
     ensure!(
-        !name.contains(is_odd),
+        !name.contains(|letter: char| letter.is_whitespace() || ends_content(letter)),
         "{name:?} is no name that a lock can hold"
     );
     Ok(name)
 }
 
-struct Lines {
-    text: String,
-    limit: usize,
+fn ends_content(letter: char) -> bool {
+    letter.is_control() || letter == '#'
 }
 
-impl Lines {
-    /// `depth` is that of what lies inside it.
-    fn member(&mut self, member: &Member, path: &str, offset: Bits, depth: usize) -> Result<()> {
-        let comment = member.spelling.declare("");
-        self.shape(
-            &member.shape,
-            path,
-            (offset, member.size()),
-            &comment,
-            depth,
-        )
+/// Flattens a layout into a line for each member.
+struct Flattener {
+    lines: Vec<Line>,
+    max_depth: usize,
+}
+
+impl Flattener {
+    fn lines(root: &Member, max_depth: usize) -> Result<Vec<Line>> {
+        let mut flattener = Self {
+            lines: Vec::new(),
+            max_depth,
+        };
+        flattener.member(root, ".", root.offset, 0)?;
+        Ok(flattener.lines)
     }
 
-    fn shape(
+    /// Adds `member` and its children, which lie at `depth`.
+    fn member(&mut self, member: &Member, path: &str, offset: Bits, depth: usize) -> Result<()> {
+        let spelling = member.spelling.declare("");
+        self.line(&member.shape, path, offset, member.size(), spelling)?;
+        self.children(&member.shape, path, offset, depth)
+    }
+
+    fn line(
         &mut self,
         shape: &Shape,
         path: &str,
-        (offset, size): (Bits, Bits),
-        comment: &str,
-        depth: usize,
+        offset: Bits,
+        size: Bits,
+        spelling: String,
     ) -> Result<()> {
         let kind = match &shape.body {
             Body::Array { len, .. } => format!("array {len}"),
@@ -161,43 +175,39 @@ impl Lines {
             _ => shape.full_kind(),
         };
         ensure!(
-            !kind.contains(|letter: char| letter.is_control() || letter == '#'),
+            !kind.contains(ends_content),
             "{kind:?} is no name that a lock can hold"
         );
-        write!(
-            self.text,
-            "{:>7} {:>6}  {} {kind}",
-            describe::offset(offset),
-            describe::offset(size),
-            word(path)?
-        )?;
-        if !comment.is_empty() && !kind.ends_with(comment.trim_end_matches(" *")) {
-            write!(self.text, "  # {}", comment.escape_debug())?;
-        }
-        self.text.push('\n');
-        let inner = |name: &str| format!("{}.{name}", path.trim_end_matches('.'));
+        let [offset, size] = [offset, size].map(describe::offset);
+        let is_redundant = kind.ends_with(spelling.trim_end_matches(" *"));
+        self.lines.push(Line {
+            content: format!("{offset:>7} {size:>6}  {} {kind}", checked_name(path)?),
+            comment: (!is_redundant).then_some(spelling),
+        });
+        Ok(())
+    }
+
+    fn children(&mut self, shape: &Shape, path: &str, offset: Bits, depth: usize) -> Result<()> {
+        let child = |name: &str| format!("{}.{name}", path.trim_end_matches('.'));
         match &shape.body {
-            Body::Array { element, .. } => self.shape(
-                element,
-                &format!("{path}[]"),
-                (offset, element.size.into()),
-                "",
-                depth.max(1),
-            )?,
-            _ if depth > self.limit => {}
+            Body::Array { element, .. } => {
+                let path = format!("{path}[]");
+                self.line(element, &path, offset, element.size.into(), String::new())?;
+                self.children(element, &path, offset, depth.max(1))?;
+            }
+            _ if depth > self.max_depth => {}
             Body::Record { .. } => {
-                for placed in shape.flat_members() {
-                    self.member(
-                        placed.member,
-                        &inner(&placed.member.name),
-                        offset + placed.offset,
-                        depth + 1,
-                    )?;
+                for flat in shape.flat_members() {
+                    let path = child(&flat.member.name);
+                    self.member(flat.member, &path, offset + flat.offset, depth + 1)?;
                 }
             }
             Body::Enum { values, .. } => {
                 for (name, value) in values {
-                    writeln!(self.text, "{:16}{} = {value}", "", word(&inner(name))?)?;
+                    self.lines.push(Line {
+                        content: format!("{:16}{} = {value}", "", checked_name(&child(name))?),
+                        comment: None,
+                    });
                 }
             }
             Body::Function {
@@ -205,14 +215,9 @@ impl Lines {
                 parameters,
                 ..
             } => {
-                self.member(returns, &inner("return"), Bits(0), depth + 1)?;
-                for (index, parameter) in parameters.iter().enumerate() {
-                    let name = if parameter.name.is_empty() {
-                        &format!("arg{index}")
-                    } else {
-                        &parameter.name
-                    };
-                    self.member(parameter, &inner(name), Bits(0), depth + 1)?;
+                self.member(returns, &child("return"), Bits(0), depth + 1)?;
+                for (parameter, name) in parameters.iter().zip(parameter_names(parameters)) {
+                    self.member(parameter, &child(&name), Bits(0), depth + 1)?;
                 }
             }
             _ => {}

@@ -1,44 +1,54 @@
-//! Which kernel is compared with which: along versions, architectures and flavours.
+//! Decides which kernel is compared with which, by grouping kernels that differ only in version,
+//! architecture or flavour.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, BTreeSet},
+};
 
 use kcompat_kernel::{Arch, Kernel, Version};
 use schemars::JsonSchema;
 use serde::Serialize;
 
-/// What differs between two kernels that are compared.
+/// The most baselines of one kernel. The later ones are used where a name is unknown in the first.
+const MAX_BASELINES: usize = 16;
+/// A rough number of minor releases in a major one, for the distance between versions.
+const MINORS_PER_MAJOR: u64 = 25;
+
+/// The property in which two compared kernels differ.
 #[derive(Clone, Copy, Debug, Eq, JsonSchema, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Axis {
     Version,
     Arch,
     Flavour,
-    /// Nothing that is known of them.
+    /// No property that is known of both.
     Other,
 }
 
 /// Kernels that differ along one axis.
 #[derive(Debug)]
 pub struct KernelGroup {
-    /// [`Axis::Other`] holds the kernels that are on no other line.
+    /// The group with [`Axis::Other`] holds the kernels that are in no other group.
     pub axis: Axis,
-    /// What they have in common.
+    /// The properties that the kernels share.
     pub common: Vec<String>,
     pub members: Vec<GroupMember>,
 }
 
-/// A kernel on a [`KernelGroup`].
+/// A kernel in a [`KernelGroup`].
 #[derive(Debug)]
 pub struct GroupMember {
-    /// Its index in the run.
+    /// The kernel's index.
     pub kernel: usize,
-    /// What sets it apart on this line.
+    /// The version, architecture, flavour or label that sets the kernel apart in this group.
     pub name: String,
-    /// The kernels to compare it with, the best first.
+    /// The kernels to compare this one with, the best first.
     pub baselines: Vec<usize>,
 }
 
-#[derive(Clone, Debug)]
+/// A kernel's position on every axis.
+#[derive(Debug)]
 pub(super) struct Position {
     distro: Option<String>,
     version: Option<Version>,
@@ -57,10 +67,10 @@ impl Position {
         }
     }
 
-    /// The axis along which `other` lies from here.
+    /// Returns the most significant axis on which `other` differs.
     pub fn axis_to(&self, other: &Self) -> Axis {
-        fn differ<T: PartialEq>(one: Option<T>, other: Option<T>) -> bool {
-            one.is_some() && other.is_some() && one != other
+        fn differ<T: PartialEq>(left: Option<T>, right: Option<T>) -> bool {
+            left.is_some() && right.is_some() && left != right
         }
         if differ(self.arch, other.arch) {
             Axis::Arch
@@ -75,158 +85,137 @@ impl Position {
         }
     }
 
-    fn series(&self) -> Option<String> {
-        self.version
-            .as_ref()
-            .map(Version::series)
-            .map(|(major, minor)| format!("{major}.{minor}"))
+    fn series(&self) -> Option<(u64, u64)> {
+        self.version.as_ref().map(Version::series)
     }
 
-    /// Its place along `axis`, and what it shares with the others on its line.
+    fn is_generic(&self) -> bool {
+        self.flavour.as_deref() == Some("generic")
+    }
+
+    /// Returns the name of the position on `axis`, and the names of those on the other axes.
     fn split(&self, axis: Axis) -> Option<(String, [Option<String>; 3])> {
         let (distro, flavour) = (self.distro.clone(), self.flavour.clone());
         let arch = self.arch.map(|arch| arch.to_string());
+        let series = (self.series()).map(|(major, minor)| format!("{major}.{minor}"))?;
         Some(match axis {
-            Axis::Version => (self.series()?, [distro, arch, flavour]),
-            Axis::Arch => (arch?, [distro, Some(self.series()?), flavour]),
-            Axis::Flavour => (flavour?, [distro, Some(self.series()?), arch]),
+            Axis::Version => (series, [distro, arch, flavour]),
+            Axis::Arch => (arch?, [distro, Some(series), flavour]),
+            Axis::Flavour => (flavour?, [distro, Some(series), arch]),
             Axis::Other => return None,
         })
     }
 }
 
-/// The lines through `kernels`. Every kernel is on at least one.
-pub(super) fn lines(kernels: &[Kernel], positions: &[Position]) -> Vec<KernelGroup> {
-    let axes = [Axis::Version, Axis::Arch, Axis::Flavour];
-    let mut lines: Vec<_> = axes
+/// Groups `kernels` along each axis. Every kernel is in at least one group.
+pub(super) fn group(kernels: &[Kernel], positions: &[Position]) -> Vec<KernelGroup> {
+    let mut groups: Vec<_> = [Axis::Version, Axis::Arch, Axis::Flavour]
         .into_iter()
-        .flat_map(|axis| lines_along(axis, kernels, positions))
+        .flat_map(|axis| groups_along(axis, kernels, positions))
         .collect();
-    let placed: BTreeSet<_> = lines
-        .iter()
-        .flat_map(|line| &line.members)
-        .map(|stop| stop.kernel)
+    let grouped: BTreeSet<_> = (groups.iter().flat_map(|group| &group.members))
+        .map(|member| member.kernel)
         .collect();
 
-    let mut rest: Vec<_> = (0..kernels.len())
-        .filter(|index| !placed.contains(index))
-        .collect();
+    let mut rest = Vec::from_iter((0..kernels.len()).filter(|index| !grouped.contains(index)));
     rest.sort_by_key(|&index| {
-        (
-            positions[index].version.is_none(),
-            &positions[index].version,
-        )
+        let version = &positions[index].version;
+        (version.is_none(), version)
     });
-    let mut earlier: Vec<_> = placed.into_iter().collect();
-    let mut members = Vec::new();
+    let (mut earlier, mut members) = (Vec::from_iter(grouped), Vec::new());
     for kernel in rest {
-        let baselines = nearest(&positions[kernel], &earlier, positions);
         members.push(GroupMember {
             kernel,
             name: kernels[kernel].label().to_owned(),
-            baselines,
+            baselines: nearest(&positions[kernel], &earlier, positions),
         });
         earlier.push(kernel);
     }
     if !members.is_empty() {
-        lines.push(KernelGroup {
+        groups.push(KernelGroup {
             axis: Axis::Other,
             common: Vec::new(),
             members,
         });
     }
-    lines
+    groups
 }
 
-fn lines_along(axis: Axis, kernels: &[Kernel], positions: &[Position]) -> Vec<KernelGroup> {
-    let mut groups = BTreeMap::<_, Vec<_>>::new();
+fn groups_along(axis: Axis, kernels: &[Kernel], positions: &[Position]) -> Vec<KernelGroup> {
+    let mut by_common = BTreeMap::<_, Vec<_>>::new();
     for (index, position) in positions.iter().enumerate() {
-        if let Some((place, common)) = position.split(axis) {
-            groups.entry(common).or_default().push((index, place));
+        if let Some((name, common)) = position.split(axis) {
+            by_common.entry(common).or_default().push((index, name));
         }
     }
-    let mut lines = Vec::new();
-    for (common, mut group) in groups {
-        group.sort_by_key(|&(index, _)| {
-            let Position {
-                version,
-                arch,
-                flavour,
-                ..
-            } = &positions[index];
+    let mut groups = Vec::new();
+    for (common, mut named) in by_common {
+        named.sort_by_key(|&(index, _)| {
+            let position = &positions[index];
             (
-                arch,
-                flavour.as_deref() != Some("generic"),
-                flavour,
-                version,
+                position.arch,
+                !position.is_generic(),
+                &position.flavour,
+                &position.version,
             )
         });
-        let differs = |(index, place): &(usize, String)| match axis {
-            Axis::Version => positions[*index].version != positions[group[0].0].version,
-            _ => *place != group[0].1,
+        let (first, first_name) = &named[0];
+        let differs = |(index, name): &(usize, String)| match axis {
+            Axis::Version => positions[*index].version != positions[*first].version,
+            _ => name != first_name,
         };
-        if group.iter().any(differs) {
-            let members = (0..group.len())
-                .map(|at| stop(axis, &group, at, kernels))
-                .collect();
-            lines.push(KernelGroup {
+        if named.iter().any(differs) {
+            groups.push(KernelGroup {
                 axis,
                 common: common.into_iter().flatten().collect(),
-                members,
+                members: (0..named.len())
+                    .map(|at| member(axis, &named, at, kernels))
+                    .collect(),
             });
         }
     }
-    lines.sort_by_key(|line| {
+    groups.sort_by_key(|KernelGroup { members, .. }| {
         (
-            std::cmp::Reverse(line.members.len()),
-            &positions[line.members[0].kernel].version,
+            Reverse(members.len()),
+            &positions[members[0].kernel].version,
         )
     });
-    lines
+    groups
 }
 
 /// A version is compared with the one before it, and an architecture or a flavour with the first.
-fn stop(axis: Axis, group: &[(usize, String)], at: usize, kernels: &[Kernel]) -> GroupMember {
-    let (kernel, place) = &group[at];
-    let before = group[..at].iter().map(|&(index, _)| index);
-    let baselines = match axis {
-        Axis::Version => before.rev().take(CANDIDATES).collect(),
-        _ => before.take(CANDIDATES).collect(),
-    };
-    let is_unique = group.iter().filter(|(_, other)| other == place).count() == 1;
-    let name = if is_unique {
-        place
-    } else {
-        kernels[*kernel].label()
-    };
+fn member(axis: Axis, named: &[(usize, String)], at: usize, kernels: &[Kernel]) -> GroupMember {
+    let (kernel, ref name) = named[at];
+    let earlier = named[..at].iter().map(|&(index, _)| index);
+    let is_unique = named.iter().filter(|(_, other)| other == name).count() == 1;
     GroupMember {
-        kernel: *kernel,
-        name: name.to_owned(),
-        baselines,
+        kernel,
+        name: if is_unique {
+            name
+        } else {
+            kernels[kernel].label()
+        }
+        .to_owned(),
+        baselines: match axis {
+            Axis::Version => earlier.rev().take(MAX_BASELINES).collect(),
+            _ => earlier.take(MAX_BASELINES).collect(),
+        },
     }
 }
 
-/// How many kernels to fall back on where a name is unknown in the best one to compare with.
-const CANDIDATES: usize = 16;
-
-/// `candidates`, those of the same architecture and the nearest version first.
+/// Returns the best baselines among `candidates`: the same architecture, then the nearest version.
 fn nearest(position: &Position, candidates: &[usize], positions: &[Position]) -> Vec<usize> {
-    let number = |position: &Position| {
-        let (major, minor) = position.version.as_ref()?.series();
-        Some(major.saturating_mul(25).saturating_add(minor))
+    let ordinal = |position: &Position| {
+        let (major, minor) = position.series()?;
+        Some(major.saturating_mul(MINORS_PER_MAJOR).saturating_add(minor))
     };
     let mut sorted: Vec<_> = candidates.iter().rev().copied().collect();
     sorted.sort_by_key(|&index| {
         let other = &positions[index];
-        let gap = number(position)
-            .zip(number(other))
-            .map_or(u64::MAX, |(one, other)| one.abs_diff(other));
-        (
-            other.arch != position.arch,
-            gap,
-            other.flavour.as_deref() != Some("generic"),
-        )
+        let ordinals = ordinal(position).zip(ordinal(other));
+        let distance = ordinals.map_or(u64::MAX, |(own, other)| own.abs_diff(other));
+        (other.arch != position.arch, distance, !other.is_generic())
     });
-    sorted.truncate(CANDIDATES);
+    sorted.truncate(MAX_BASELINES);
     sorted
 }

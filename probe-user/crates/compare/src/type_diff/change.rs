@@ -1,22 +1,33 @@
-//! What can differ between two layouts.
+//! A change between two layouts.
 
 use kcompat_btf::Bits;
 
-/// One difference.
+/// One change to a type or to a member inside it.
 #[derive(Clone, Debug, Eq, PartialEq)]
 pub struct Change {
-    /// The member, value or parameter, from the type that is compared; empty for the type itself.
-    /// It is the old path if the name changed.
+    /// The path of the member, enumerator or parameter within the compared type; empty for the type
+    /// itself. After a rename, this is the old path.
     pub path: String,
-    /// How many named members deep it lies: 0 is the outer layout.
+    /// The number of named members around the change: 0 is the outer layout.
     pub depth: usize,
     pub kind: ChangeKind,
 }
 
-/// Offsets are from the start of the named member that holds the one that changed.
+impl Change {
+    /// Returns a change to the compared type itself.
+    pub(crate) fn of_type(kind: ChangeKind) -> Self {
+        Self {
+            path: String::new(),
+            depth: 0,
+            kind,
+        }
+    }
+}
+
+/// The kind of a change. Offsets are relative to the nearest enclosing named member.
 #[derive(Clone, Debug, Eq, PartialEq)]
 pub enum ChangeKind {
-    /// `instead_of` is the path of a removed member whose place it took.
+    /// `instead_of` is the path of a removed member that the new one replaces.
     Added {
         instead_of: Option<String>,
     },
@@ -45,4 +56,9 @@ pub enum ChangeKind {
         from: i128,
         to: i128,
     },
+}
+
+impl ChangeKind {
+    /// An addition that replaces nothing.
+    pub(crate) const ADDED: Self = Self::Added { instead_of: None };
 }

@@ -1,124 +1,139 @@
-//! Comparing two layouts.
+//! Lists the changes between two layouts.
+
+use std::mem;
 
 use kcompat_btf::{
     Bits,
     layout::{
-        Body, EnumValue, FlatMember, Member, Shape,
+        Body, EnumValue, FlatMember, Member, Shape, are_similar_names,
         pair::{self, Pair},
     },
 };
 
-use super::{Change, ChangeKind};
+use super::change::{Change, ChangeKind};
 
-/// How much of a difference is listed.
+/// Limits on the changes that are listed.
 #[derive(Clone, Copy, Debug)]
 pub struct Limits {
-    /// How many named members deep to look.
+    /// The number of named members to descend through.
     pub depth: usize,
-    /// Whether only the first change inside a member of a named type is listed.
+    /// Whether to list only the first change inside a member of a named type.
     pub is_brief: bool,
 }
 
-/// How `new` differs from `old`, outside and inside. It is empty only if they are the same inside.
-pub fn compare(old: &Member, new: &Member) -> Vec<Change> {
-    compare_within(
-        old,
-        new,
-        Limits {
-            depth: usize::MAX,
-            is_brief: false,
-        },
-    )
-}
-
-pub fn compare_within(old: &Member, new: &Member, limits: Limits) -> Vec<Change> {
-    let mut changes = Changes {
-        found: Vec::new(),
-        limits,
-        most: usize::MAX,
+impl Limits {
+    pub const NONE: Self = Self {
+        depth: usize::MAX,
+        is_brief: false,
     };
-    changes.inside(&old.shape, &new.shape, "", 0);
-    changes.swaps(&old.shape, &new.shape);
-    // A type's size follows from its members, so it is a change only if none of them is.
-    let is_explained = changes.found.iter().any(|change| change.depth == 0);
-    let inner = std::mem::take(&mut changes.found);
-    changes.place(old.offset, new.offset, "", 0);
-    changes.outline(old, new, "", 0);
-    let mut found = changes.found;
-    found.retain(|change| !(is_explained && matches!(change.kind, ChangeKind::Resized { .. })));
-    found.extend(inner);
-    found
+    pub const BRIEF: Self = Self {
+        depth: usize::MAX,
+        is_brief: true,
+    };
+    /// Only the outer layout.
+    pub const OUTER: Self = Self {
+        depth: 0,
+        is_brief: true,
+    };
 }
 
-struct Changes {
-    found: Vec<Change>,
+/// Returns the changes from `old` to `new` at every depth.
+pub fn compare(old: &Member, new: &Member) -> Vec<Change> {
+    compare_within(old, new, Limits::NONE)
+}
+
+/// Like [`compare`], within `limits`.
+pub fn compare_within(old: &Member, new: &Member, limits: Limits) -> Vec<Change> {
+    let mut comparison = Comparison {
+        changes: Vec::new(),
+        limits,
+        max_changes: usize::MAX,
+    };
+    comparison.bodies(&old.shape, &new.shape, "", 0);
+    comparison.swapped_parameters(&old.shape, &new.shape);
+    let inner = mem::take(&mut comparison.changes);
+    comparison.offsets(old.offset, new.offset, "", 0);
+    comparison.sizes_and_kinds(old, new, "", 0);
+    let mut changes = comparison.changes;
+    // A type's size follows from its members, so it is listed only if no member changed.
+    if inner.iter().any(|change| change.depth == 0) {
+        changes.retain(|change| !matches!(change.kind, ChangeKind::Resized { .. }));
+    }
+    changes.extend(inner);
+    changes
+}
+
+/// Returns the name of each parameter, with `argN` for an unnamed one.
+pub fn parameter_names(parameters: &[Member]) -> Vec<String> {
+    let name = |(index, parameter): (usize, &Member)| match parameter.name.as_str() {
+        "" => format!("arg{index}"),
+        name => name.to_owned(),
+    };
+    parameters.iter().enumerate().map(name).collect()
+}
+
+struct Comparison {
+    changes: Vec<Change>,
     limits: Limits,
-    /// How many there may be, until the member at hand is done.
-    most: usize,
+    /// The bound on `changes` while the current member is compared.
+    max_changes: usize,
 }
 
-impl Changes {
-    fn wants(&self, depth: usize) -> bool {
-        depth <= self.limits.depth && self.found.len() < self.most
+impl Comparison {
+    fn has_room(&self, depth: usize) -> bool {
+        depth <= self.limits.depth && self.changes.len() < self.max_changes
     }
 
     fn push(&mut self, path: &str, depth: usize, kind: ChangeKind) {
-        if self.wants(depth) {
-            self.found.push(Change {
-                path: path.to_owned(),
-                depth,
-                kind,
-            });
+        if self.has_room(depth) {
+            let path = path.to_owned();
+            self.changes.push(Change { path, depth, kind });
         }
     }
 
-    fn place(&mut self, from: Bits, to: Bits, path: &str, depth: usize) {
+    fn offsets(&mut self, from: Bits, to: Bits, path: &str, depth: usize) {
         if from != to {
             self.push(path, depth, ChangeKind::Moved { from, to });
         }
     }
 
-    /// Parameters' names make no difference to a layout, unless they show that two have changed places.
-    fn swaps(&mut self, old: &Shape, new: &Shape) {
-        let (
-            Body::Function {
-                parameters: from, ..
-            },
-            Body::Function { parameters: to, .. },
-        ) = (&old.body, &new.body)
-        else {
-            return;
-        };
-        if !take_the_same(from, to) {
-            return;
-        }
-        for (from, name) in old.names().enumerate().filter(|(_, name)| !name.is_empty()) {
-            if let Some(to) = new
-                .names()
-                .position(|other| other == name)
-                .filter(|&to| to != from)
-            {
-                self.push(name, 0, ChangeKind::Reordered { from, to });
+    /// Parameter names are not part of a layout, unless they show that two parameters were swapped.
+    fn swapped_parameters(&mut self, old: &Shape, new: &Shape) {
+        if let Body::Function {
+            parameters: old, ..
+        } = &old.body
+            && let Body::Function {
+                parameters: new, ..
+            } = &new.body
+            && have_same_types(old, new)
+        {
+            for (from, Member { name, .. }) in old.iter().enumerate() {
+                if let Some(to) = new.iter().position(|other| other.name == *name)
+                    && to != from
+                    && !name.is_empty()
+                {
+                    self.push(name, 0, ChangeKind::Reordered { from, to });
+                }
             }
         }
     }
 
-    /// The size and the kind of one member.
-    fn outline(&mut self, old: &Member, new: &Member, path: &str, depth: usize) {
+    fn sizes_and_kinds(&mut self, old: &Member, new: &Member, path: &str, depth: usize) {
         let (from, to) = (old.size(), new.size());
         if from != to {
             self.push(path, depth, ChangeKind::Resized { from, to });
         }
-        // An array that only grew or shrank is resized, and no more.
-        let outer_lengths = usize::from(from != to);
-        let is_reshaped = old.shape.as_array().is_some()
-            && (old.shape.dimensions().iter().skip(outer_lengths)).ne(new
-                .shape
+        // An array whose outermost length changed is resized, and not retyped as well.
+        let lengths = |side: &Member| {
+            side.shape
                 .dimensions()
-                .iter()
-                .skip(outer_lengths));
+                .into_iter()
+                .skip((from != to).into())
+        };
+        let is_reshaped = old.shape.as_array().is_some() && lengths(old).ne(lengths(new));
         if is_reshaped || !old.shape.is_same_kind(&new.shape) {
             let (mut from, mut to) = (old.spelling.declare(""), new.spelling.declare(""));
+            // The change is behind a typedef, so the spellings would not show it.
             if from == to {
                 (from, to) = (old.shape.full_kind(), new.shape.full_kind());
             }
@@ -127,55 +142,40 @@ impl Changes {
     }
 
     fn member(&mut self, old: &Member, new: &Member, path: &str, depth: usize) {
-        self.outline(old, new, path, depth);
-        let most = self.most;
-        let mut held = &*new.shape;
-        while let Some((_, element)) = held.as_array() {
-            held = element;
+        self.sizes_and_kinds(old, new, path, depth);
+        let outer_max = self.max_changes;
+        let mut embedded = &*new.shape;
+        while let Some((_, element)) = embedded.as_array() {
+            embedded = element;
         }
-        if self.limits.is_brief && !held.name.is_empty() {
-            self.most = most.min(self.found.len() + 1);
+        if self.limits.is_brief && embedded.name.is_some() {
+            self.max_changes = outer_max.min(self.changes.len() + 1);
         }
-        self.inside(&old.shape, &new.shape, path, depth + 1);
-        self.most = most;
+        self.bodies(&old.shape, &new.shape, path, depth + 1);
+        self.max_changes = outer_max;
     }
 
-    fn inside(&mut self, old: &Shape, new: &Shape, path: &str, depth: usize) {
-        if old.digest == new.digest || !self.wants(depth) {
+    fn bodies(&mut self, old: &Shape, new: &Shape, path: &str, depth: usize) {
+        if old.digest == new.digest || !self.has_room(depth) {
             return;
         }
         match (&old.body, &new.body) {
             (Body::Record { .. }, Body::Record { .. }) => {
-                self.members(&old.flat_members(), &new.flat_members(), path, depth)
+                self.members(&old.flat_members(), &new.flat_members(), path, depth);
             }
-            (
-                Body::Array {
-                    element: old_element,
-                    ..
-                },
-                Body::Array {
-                    element: new_element,
-                    ..
-                },
-            ) => {
-                let path = format!("{path}[]");
-                // With an array of length 0 or of another length, nothing else shows this.
-                if old_element.size != new_element.size
-                    && old_element.dimensions() == new_element.dimensions()
+            (Body::Array { element: from, .. }, Body::Array { element: to, .. }) => {
+                let (path, depth) = (format!("{path}[]"), depth.max(1));
+                // The array's own size does not show this if its length is 0 or has changed.
+                if from.size != to.size
+                    && from.dimensions() == to.dimensions()
                     && (old.size == new.size || old.dimensions() != new.dimensions())
                 {
-                    self.push(
-                        &path,
-                        depth.max(1),
-                        ChangeKind::Resized {
-                            from: old_element.size.into(),
-                            to: new_element.size.into(),
-                        },
-                    );
+                    let (from, to) = (from.size.into(), to.size.into());
+                    self.push(&path, depth, ChangeKind::Resized { from, to });
                 }
-                self.inside(old_element, new_element, &path, depth.max(1));
+                self.bodies(from, to, &path, depth);
             }
-            (Body::Enum { .. }, Body::Enum { .. }) => self.values(old, new, path, depth),
+            (Body::Enum { .. }, Body::Enum { .. }) => self.enumerators(old, new, path, depth),
             (
                 Body::Function {
                     returns: old_returns,
@@ -185,18 +185,15 @@ impl Changes {
                 Body::Function {
                     returns: new_returns,
                     parameters: to,
-                    variadic,
+                    variadic: is_variadic,
                 },
             ) => {
                 self.member(old_returns, new_returns, &join(path, "return"), depth);
                 self.parameters(from, to, path, depth);
-                if was_variadic != variadic {
-                    let kind = if *variadic {
-                        ChangeKind::Added { instead_of: None }
-                    } else {
-                        ChangeKind::Removed
-                    };
-                    self.push(&join(path, "..."), depth, kind);
+                match (was_variadic, is_variadic) {
+                    (false, true) => self.push(&join(path, "..."), depth, ChangeKind::ADDED),
+                    (true, false) => self.push(&join(path, "..."), depth, ChangeKind::Removed),
+                    _ => {}
                 }
             }
             _ => {}
@@ -210,39 +207,30 @@ impl Changes {
         parent: &str,
         depth: usize,
     ) {
-        let [old_names, new_names] = [old, new].map(|list| {
-            list.iter()
-                .map(|placed| placed.member.name.as_str())
-                .collect::<Vec<_>>()
-        });
+        let [old_names, new_names] = [old, new]
+            .map(|side| Vec::from_iter(side.iter().map(|flat| flat.member.name.as_str())));
         for pair in pair::by_name(&old_names, &new_names) {
             let pair = match pair {
-                _ if !self.wants(depth) => return,
+                _ if !self.has_room(depth) => return,
                 Pair::Same(from, to) if is_unchanged(old[from], new[to]) => continue,
-                Pair::Swapped(from, to) if is_renaming(old[from].member, new[to].member) => {
+                Pair::Replaced(from, to) if is_rename(old[from].member, new[to].member) => {
                     Pair::Same(from, to)
                 }
                 other => other,
             };
-            if let Some((from, to, path)) = self.note(pair, &old_names, &new_names, parent, depth) {
-                self.place(old[from].offset, new[to].offset, &path, depth);
+            if let Some((from, to, path)) = self.names(pair, &old_names, &new_names, parent, depth)
+            {
+                self.offsets(old[from].offset, new[to].offset, &path, depth);
                 self.member(old[from].member, new[to].member, &path, depth);
             }
         }
     }
 
     fn parameters(&mut self, old: &[Member], new: &[Member], parent: &str, depth: usize) {
-        let names = |list: &[Member]| -> Vec<String> {
-            let name = |(index, parameter): (usize, &Member)| match parameter.name.as_str() {
-                "" => format!("arg{index}"),
-                name => name.to_owned(),
-            };
-            list.iter().enumerate().map(name).collect()
-        };
-        let (old_names, new_names) = (names(old), names(new));
-        let [old_names, new_names] = [&old_names, &new_names]
-            .map(|list| list.iter().map(String::as_str).collect::<Vec<_>>());
-        if take_the_same(old, new) {
+        let names = [old, new].map(parameter_names);
+        let [old_names, new_names] =
+            (names.each_ref()).map(|side| Vec::from_iter(side.iter().map(String::as_str)));
+        if have_same_types(old, new) {
             for ((old, new), name) in old.iter().zip(new).zip(old_names) {
                 self.member(old, new, &join(parent, name), depth);
             }
@@ -250,10 +238,11 @@ impl Changes {
         }
         for pair in pair::by_name(&old_names, &new_names) {
             let pair = match pair {
-                Pair::Swapped(from, to) => Pair::Same(from, to),
+                Pair::Replaced(from, to) => Pair::Same(from, to),
                 other => other,
             };
-            if let Some((from, to, path)) = self.note(pair, &old_names, &new_names, parent, depth) {
+            if let Some((from, to, path)) = self.names(pair, &old_names, &new_names, parent, depth)
+            {
                 if from != to {
                     self.push(&path, depth, ChangeKind::Reordered { from, to });
                 }
@@ -262,8 +251,8 @@ impl Changes {
         }
     }
 
-    fn values(&mut self, old: &Shape, new: &Shape, parent: &str, depth: usize) {
-        let [old_names, new_names] = [old, new].map(|side| side.names().collect::<Vec<_>>());
+    fn enumerators(&mut self, old: &Shape, new: &Shape, parent: &str, depth: usize) {
+        let [old_names, new_names] = [old, new].map(|side| Vec::from_iter(side.names()));
         let [old, new] = [old, new].map(|side| match &side.body {
             Body::Enum { values, is_signed } => {
                 EnumValue::all(values, side.size, *is_signed).collect()
@@ -273,31 +262,25 @@ impl Changes {
         let is_same = |from: usize, to: usize| old[from].is_same(new[to]);
         for pair in pair::by_name(&old_names, &new_names) {
             let pair = match pair {
-                Pair::Swapped(from, to)
-                    if is_same(from, to)
-                        && pair::are_similar_names(old_names[from], new_names[to]) =>
+                Pair::Replaced(from, to)
+                    if is_same(from, to) && are_similar_names(old_names[from], new_names[to]) =>
                 {
                     Pair::Same(from, to)
                 }
                 other => other,
             };
-            if let Some((from, to, path)) = self.note(pair, &old_names, &new_names, parent, depth)
+            if let Some((from, to, path)) = self.names(pair, &old_names, &new_names, parent, depth)
                 && !is_same(from, to)
             {
-                self.push(
-                    &path,
-                    depth,
-                    ChangeKind::Renumbered {
-                        from: old[from].number,
-                        to: new[to].number,
-                    },
-                );
+                let (from, to) = (old[from].number, new[to].number);
+                self.push(&path, depth, ChangeKind::Renumbered { from, to });
             }
         }
     }
 
-    /// Records what came, went or changed its name. Gives back what is on both sides, with its path.
-    fn note(
+    /// Records an addition, a removal or a rename. If `pair` is on both sides, returns its indices
+    /// and its old path.
+    fn names(
         &mut self,
         pair: Pair,
         old: &[&str],
@@ -305,42 +288,30 @@ impl Changes {
         parent: &str,
         depth: usize,
     ) -> Option<(usize, usize, String)> {
-        let (old_path, new_path) = (
-            |index: usize| join(parent, old[index]),
-            |index: usize| join(parent, new[index]),
-        );
+        let old_path = |index: usize| join(parent, old[index]);
+        let new_path = |index: usize| join(parent, new[index]);
         match pair {
             Pair::Same(from, to) => {
+                let path = old_path(from);
                 if old[from] != new[to] {
-                    self.push(
-                        &old_path(from),
-                        depth,
-                        ChangeKind::Renamed { to: new_path(to) },
-                    );
+                    self.push(&path, depth, ChangeKind::Renamed { to: new_path(to) });
                 }
-                return Some((from, to, old_path(from)));
+                return Some((from, to, path));
             }
-            Pair::Swapped(from, to) => {
+            Pair::Replaced(from, to) => {
+                let instead_of = Some(old_path(from));
                 self.push(&old_path(from), depth, ChangeKind::Removed);
-                self.push(
-                    &new_path(to),
-                    depth,
-                    ChangeKind::Added {
-                        instead_of: Some(old_path(from)),
-                    },
-                );
+                self.push(&new_path(to), depth, ChangeKind::Added { instead_of });
             }
             Pair::Removed(from) => self.push(&old_path(from), depth, ChangeKind::Removed),
-            Pair::Added(to) => {
-                self.push(&new_path(to), depth, ChangeKind::Added { instead_of: None })
-            }
+            Pair::Added(to) => self.push(&new_path(to), depth, ChangeKind::ADDED),
         }
         None
     }
 }
 
-/// Whether two lists of parameters agree in size and kind at each position, whatever their names.
-fn take_the_same(old: &[Member], new: &[Member]) -> bool {
+/// Whether two parameter lists agree in size and kind at each position, whatever their names.
+fn have_same_types(old: &[Member], new: &[Member]) -> bool {
     let agree = |(old, new): (&Member, &Member)| {
         old.size() == new.size() && old.shape.is_same_kind(&new.shape)
     };
@@ -348,23 +319,22 @@ fn take_the_same(old: &[Member], new: &[Member]) -> bool {
 }
 
 fn is_unchanged(old: FlatMember<'_>, new: FlatMember<'_>) -> bool {
-    let key = |one: FlatMember<'_>| (one.offset, one.member.width, one.member.shape.digest);
+    let key = |flat: FlatMember<'_>| (flat.offset, flat.member.width, flat.member.shape.digest);
     key(old) == key(new)
 }
 
-/// A member in another's place is that one renamed if it is of the same kind and named much
-/// alike, or if it has the same type and that is not just any integer.
-fn is_renaming(old: &Member, new: &Member) -> bool {
+/// Whether `new`, which took the place of `old`, is `old` renamed: it has the same type and that is
+/// not a plain integer, or it has a similar type and a similar name.
+fn is_rename(old: &Member, new: &Member) -> bool {
     let is_same_type =
         old.shape.digest == new.shape.digest && !matches!(old.shape.body, Body::Integer(_));
     is_same_type
-        || (old.shape.kind() == new.shape.kind() && pair::are_similar_names(&old.name, &new.name))
+        || (old.shape.is_similar_kind(&new.shape) && are_similar_names(&old.name, &new.name))
 }
 
 fn join(parent: &str, name: &str) -> String {
-    if parent.is_empty() {
-        name.to_owned()
-    } else {
-        format!("{parent}.{name}")
+    match parent {
+        "" => name.to_owned(),
+        _ => format!("{parent}.{name}"),
     }
 }

@@ -1,4 +1,4 @@
-//! Changes in words.
+//! Describes sizes, definitions and changes in words.
 
 use kcompat_btf::{
     Bits,
@@ -6,19 +6,19 @@ use kcompat_btf::{
 };
 use kcompat_report::words::{count, join_limited};
 
-use super::{Change, ChangeKind};
+use super::change::{Change, ChangeKind};
 
-/// How many changes a summary names at each level before it counts the rest.
-const OUTER: usize = 6;
-const INNER: usize = 2;
+/// The most changes that a summary names, in the outer layout and inside it. The rest are counted.
+const MAX_OUTER: usize = 6;
+const MAX_INNER: usize = 2;
 
-/// `8 bytes` or `3 bits`.
+/// Formats a size as `8 bytes` or `3 bits`.
 pub fn size(size: Bits) -> String {
     size.whole_bytes()
         .map_or_else(|| count(size.0, "bit"), |bytes| count(bytes.0, "byte"))
 }
 
-/// `40`, or `40:3` for bit 3 of that byte.
+/// Formats an offset as `40`, or as `40:3` for bit 3 of that byte.
 pub fn offset(at: Bits) -> String {
     at.whole_bytes().map_or_else(
         || format!("{}:{}", at.0 / 8, at.0 % 8),
@@ -26,43 +26,38 @@ pub fn offset(at: Bits) -> String {
     )
 }
 
-/// Tells one definition of a name from the others: `16 bytes: header, pid, tid`.
+/// Describes a definition well enough to tell it from others of its name: `16 bytes: header, pid, tid`.
 pub fn definition(definition: &Member) -> String {
     let names: Vec<_> = definition.shape.names().map(str::to_owned).collect();
-    let kind = match definition.shape.body {
+    let contents = match definition.shape.body {
         Body::Function { .. } => return definition.spelling.declare(""),
         _ if names.is_empty() => definition.spelling.declare(""),
-        _ => join_limited(&names, OUTER, ", "),
+        _ => join_limited(&names, MAX_OUTER, ", "),
     };
-    format!("{}: {kind}", size(definition.size()))
+    format!("{}: {contents}", size(definition.size()))
 }
 
-/// Each change by itself.
+/// Returns a line for each change.
 pub fn each_change(changes: &[Change]) -> Vec<String> {
     without_replaced(changes)
         .into_iter()
-        .map(describe)
+        .map(change_text)
         .collect()
 }
 
-/// A line for each change to the outer layout, and one each for what merely moved and for the inside.
+/// Returns a line for each change to the outer layout, one for all moves, and one for all inner changes.
 pub fn outline(changes: &[Change]) -> Vec<String> {
-    let (outer, inner): (Vec<_>, Vec<_>) = without_replaced(changes)
-        .into_iter()
-        .partition(|change| change.depth == 0);
-    let (moves, causes): (Vec<_>, Vec<_>) = outer.into_iter().partition(|change| is_move(change));
-    let mut lines: Vec<_> = causes.into_iter().map(describe).collect();
-    lines.extend((!moves.is_empty()).then(|| briefly(moves, OUTER)));
-    lines.extend((!inner.is_empty()).then(|| format!("inside: {}", briefly(inner, INNER + 1))));
+    let [causes, moves, inner] = classify(changes);
+    let mut lines: Vec<_> = causes.into_iter().map(change_text).collect();
+    lines.extend((!moves.is_empty()).then(|| abridge(moves, MAX_OUTER)));
+    lines.extend((!inner.is_empty()).then(|| format!("inside: {}", abridge(inner, MAX_INNER + 1))));
     lines
 }
 
-/// The causes first, each with what changed inside it; then what they moved; then the rest inside.
+/// Returns at most two lines. The first has the changes to the outer layout, each with the changes
+/// inside that member, and then the moves. The second has the remaining inner changes.
 pub fn summary(changes: &[Change]) -> Vec<String> {
-    let (outer, mut inner): (Vec<_>, Vec<_>) = without_replaced(changes)
-        .into_iter()
-        .partition(|change| change.depth == 0);
-    let (moves, causes): (Vec<_>, Vec<_>) = outer.into_iter().partition(|change| is_move(change));
+    let [causes, moves, mut inner] = classify(changes);
 
     let mut explain = |cause: &&Change| {
         let is_within = |change: &mut &Change| {
@@ -73,14 +68,14 @@ pub fn summary(changes: &[Change]) -> Vec<String> {
         };
         let within: Vec<_> = inner.extract_if(.., is_within).collect();
         if within.is_empty() {
-            describe(cause)
+            change_text(cause)
         } else {
-            format!("{} ({})", describe(cause), briefly(within, INNER))
+            format!("{} ({})", change_text(cause), abridge(within, MAX_INNER))
         }
     };
     let causes: Vec<_> = causes.iter().map(&mut explain).collect();
     let mut parts: Vec<_> = (!causes.is_empty())
-        .then(|| join_limited(&causes, OUTER, ", "))
+        .then(|| join_limited(&causes, MAX_OUTER, ", "))
         .into_iter()
         .collect();
     let grew_or_shrank = changes.iter().any(|change| {
@@ -89,17 +84,25 @@ pub fn summary(changes: &[Change]) -> Vec<String> {
             && matches!(change.kind, ChangeKind::Resized { .. })
     });
     if !moves.is_empty() {
-        parts.push(briefly(moves, INNER));
+        parts.push(abridge(moves, MAX_INNER));
     } else if grew_or_shrank {
         parts.push("no offset moved".to_owned());
     }
 
     let outside = (!parts.is_empty()).then(|| parts.join("; "));
-    let inside = (!inner.is_empty()).then(|| format!("inside: {}", briefly(inner, INNER + 1)));
+    let inside = (!inner.is_empty()).then(|| format!("inside: {}", abridge(inner, MAX_INNER + 1)));
     outside.into_iter().chain(inside).collect()
 }
 
-/// A move or a new number is mostly the effect of another change.
+/// Splits `changes` into those to the outer layout, the moves in the outer layout, and the inner ones.
+fn classify(changes: &[Change]) -> [Vec<&Change>; 3] {
+    let (outer, inner): (Vec<_>, _) =
+        (without_replaced(changes).into_iter()).partition(|change| change.depth == 0);
+    let (moves, causes) = outer.into_iter().partition(|change| is_move(change));
+    [causes, moves, inner]
+}
+
+/// Whether `change` is a new offset, position or value, which is usually the effect of another change.
 fn is_move(change: &Change) -> bool {
     matches!(
         change.kind,
@@ -107,7 +110,7 @@ fn is_move(change: &Change) -> bool {
     )
 }
 
-fn briefly(mut changes: Vec<&Change>, most: usize) -> String {
+fn abridge(mut changes: Vec<&Change>, max: usize) -> String {
     changes.sort_by_key(|change| {
         (
             is_move(change),
@@ -115,12 +118,13 @@ fn briefly(mut changes: Vec<&Change>, most: usize) -> String {
             change.kind == ChangeKind::Removed,
         )
     });
-    let runs = changes
-        .chunk_by(|one, next| sibling_key(one).is_some() && sibling_key(one) == sibling_key(next));
-    join_limited(&runs.map(describe_siblings).collect::<Vec<_>>(), most, ", ")
+    let runs = changes.chunk_by(|left, next| {
+        sibling_key(left).is_some() && sibling_key(left) == sibling_key(next)
+    });
+    join_limited(&runs.map(siblings_text).collect::<Vec<_>>(), max, ", ")
 }
 
-/// What members have in common that came to one parent, or left it.
+/// Returns the verb and the parent of an addition or a removal, by which such changes are merged.
 fn sibling_key(change: &Change) -> Option<(&'static str, &str)> {
     let verb = match change.kind {
         ChangeKind::Added { instead_of: None } => "added",
@@ -130,8 +134,8 @@ fn sibling_key(change: &Change) -> Option<(&'static str, &str)> {
     Some((verb, change.path.rsplit_once('.')?.0))
 }
 
-/// `removed lock.{owner, osq}`.
-fn describe_siblings(run: &[&Change]) -> String {
+/// Describes changes with one [`sibling_key`] together: `removed lock.{owner, osq}`.
+fn siblings_text(run: &[&Change]) -> String {
     match sibling_key(run[0]) {
         Some((verb, parent)) if run.len() > 1 => {
             let names: Vec<_> = run
@@ -140,16 +144,19 @@ fn describe_siblings(run: &[&Change]) -> String {
                 .collect();
             format!(
                 "{verb} {parent}.{{{}}}",
-                join_limited(&names, INNER + 1, ", ")
+                join_limited(&names, MAX_INNER + 1, ", ")
             )
         }
-        _ => describe(run[0]),
+        _ => change_text(run[0]),
     }
 }
 
-/// A member that another took the place of is mentioned together with that one.
+/// Drops the removal of each replaced member, which is described with its replacement.
 fn without_replaced(changes: &[Change]) -> Vec<&Change> {
-    let is_replaced = |at: usize| matches!(changes.get(at + 1), Some(Change { kind: ChangeKind::Added { instead_of: Some(old) }, .. }) if *old == changes[at].path);
+    let is_replaced = |at: usize| match changes.get(at + 1).map(|next| &next.kind) {
+        Some(ChangeKind::Added { instead_of }) => instead_of.as_ref() == Some(&changes[at].path),
+        _ => false,
+    };
     changes
         .iter()
         .enumerate()
@@ -158,7 +165,7 @@ fn without_replaced(changes: &[Change]) -> Vec<&Change> {
         .collect()
 }
 
-fn describe(Change { path, kind, .. }: &Change) -> String {
+fn change_text(Change { path, kind, .. }: &Change) -> String {
     let words = match kind {
         ChangeKind::Added {
             instead_of: Some(old),

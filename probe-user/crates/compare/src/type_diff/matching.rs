@@ -1,4 +1,5 @@
-//! Which definition of a name in one kernel is which in another. Unrelated types can share a name.
+//! Matches the definitions of one name in an old kernel with those in a new one. A kernel can have
+//! several, because unrelated types in different modules or source files can share a name.
 
 use std::cmp::Reverse;
 
@@ -6,112 +7,159 @@ use foldhash::HashSet;
 use kcompat_btf::layout::{Body, Shape};
 use kcompat_kernel::{Kernel, lookup::Definition};
 
-/// The least [`likeness`] at which two definitions are taken for versions of one type.
-const RELATED: usize = 50;
+use crate::missing::lacks_module_btf;
 
-/// What became of one definition.
+/// The index of the old kernel in a pair.
+pub const OLD: usize = 0;
+/// The index of the new kernel in a pair.
+pub const NEW: usize = 1;
+
+/// The least [`similarity`] at which two definitions are taken for versions of one type.
+const MIN_SIMILARITY: usize = 50;
+
+pub fn opposite(side: usize) -> usize {
+    1 - side
+}
+
+/// A definition and its counterpart in the other kernel.
 #[derive(Clone, Copy, Debug)]
 pub enum Match<'a> {
     Both(&'a Definition, &'a Definition),
     Removed(&'a Definition),
     Added(&'a Definition),
-    /// Its counterpart may be in `module` of the old (0) or new (1) kernel, whose BTF is not at hand.
+    /// The counterpart may be in `module` of the kernel at `side`, whose BTF is not available.
     Unknown {
         side: usize,
         module: &'a str,
     },
 }
 
-/// Whether `kernel` may have `module`, with types that are not at hand.
-pub fn lacks_module_btf(kernel: &Kernel, module: &str) -> bool {
-    kernel.may_hide_module(module) || kernel.files().left_out.modules.contains(module)
+/// How well two definitions match. The fields are in order of importance.
+#[derive(Clone, Copy, Eq, Ord, PartialEq, PartialOrd)]
+struct Score {
+    shares_module: bool,
+    is_equal: bool,
+    similarity: usize,
+    is_same_size: bool,
 }
 
-/// Accounts for every definition of one name in an old and a new kernel.
+struct Matcher<'a> {
+    sides: [&'a [Definition]; 2],
+    /// For each definition, one of its modules whose BTF the other kernel lacks.
+    unseen: [Vec<Option<&'a String>>; 2],
+    is_matched: [Vec<bool>; 2],
+}
+
+/// Returns matches that cover every definition on both sides.
+///
+/// If one side has no definition at all, the caller must decide whether the name is really absent.
 pub fn match_definitions<'a>(
     kernels: [&Kernel; 2],
     sides: [&'a [Definition]; 2],
 ) -> Vec<Match<'a>> {
-    let [old, new] = sides;
-    // Whether a name that one kernel lacks altogether is absent there is the caller's question.
     match sides {
-        [[], _] => return new.iter().map(Match::Added).collect(),
-        [_, []] => return old.iter().map(Match::Removed).collect(),
-        [[old], [new]] if shares_home(old, new) => return vec![Match::Both(old, new)],
+        [[], new] => return new.iter().map(Match::Added).collect(),
+        [old, []] => return old.iter().map(Match::Removed).collect(),
+        [[old], [new]] if shares_module(old, new) => return vec![Match::Both(old, new)],
         _ => {}
     }
-    // For each definition, a module of its own that cannot be seen in the other kernel.
-    let unseen = [0, 1].map(|side| -> Vec<_> {
-        let is_hidden = |module: &&String| lacks_module_btf(kernels[1 - side], module);
-        let each = sides[side].iter();
-        each.map(|one| one.modules.iter().find(is_hidden)).collect()
+    let unseen = [OLD, NEW].map(|side| {
+        let is_unseen = |module: &&String| lacks_module_btf(kernels[opposite(side)], module);
+        (sides[side].iter())
+            .map(|definition| definition.modules.iter().find(is_unseen))
+            .collect()
     });
-    let is_only_pair = old.len() == 1 && new.len() == 1;
-    let mut candidates = Vec::new();
-    for (from, before) in old.iter().enumerate() {
-        for (to, after) in new.iter().enumerate() {
-            let score = likeness(&before.member.shape, &after.member.shape);
-            let is_equal = before.key() == after.key();
-            let is_home = shares_home(before, after);
-            let is_related = if is_home || (unseen[0][from].is_none() && unseen[1][to].is_none()) {
-                is_only_pair || score >= RELATED
-            } else {
-                let is_moved = before.modules.is_empty() || after.modules.is_empty();
-                !is_function(before) && (score >= RELATED || (is_only_pair && is_moved))
-            };
-            if is_equal || is_related {
-                let is_same_size = before.member.size() == after.member.size();
-                candidates.push((Reverse((is_home, is_equal, score, is_same_size)), from, to));
-            }
-        }
-    }
-    candidates.sort_unstable();
-
-    let mut is_paired = sides.map(|side| vec![false; side.len()]);
-    let mut pairs = Vec::new();
-    for is_first_pass in [true, false] {
-        for &(Reverse((is_home, is_equal, ..)), from, to) in &candidates {
-            // One definition can stand for several modules', and vmlinux's for any module's. So
-            // it can also be the partner of one that a module came to have, or had, for itself.
-            let splits_off = |side: usize, own: usize, shared: &Definition| {
-                let is_seen = unseen[side][own].is_none();
-                !sides[side][own].modules.is_empty()
-                    && (is_home || (is_seen && shared.modules.is_empty() && !is_function(shared)))
-            };
-            let is_taken = match (is_paired[0][from], is_paired[1][to]) {
-                (false, false) => true,
-                (true, true) => false,
-                _ if is_first_pass => false,
-                _ if is_equal => true,
-                (true, false) => splits_off(1, to, &old[from]),
-                (false, true) => splits_off(0, from, &new[to]),
-            };
-            if is_taken {
-                (is_paired[0][from], is_paired[1][to]) = (true, true);
-                pairs.push((to, from));
-            }
-        }
-    }
-    pairs.sort_unstable();
-    let pairs = pairs.into_iter();
-    let mut all: Vec<_> = (pairs.map(|(to, from)| Match::Both(&old[from], &new[to]))).collect();
-    for side in [0, 1] {
-        let alone = (0..sides[side].len()).filter(|&index| !is_paired[side][index]);
-        all.extend(alone.map(|index| match unseen[side][index] {
-            Some(module) => Match::Unknown {
-                side: 1 - side,
-                module,
-            },
-            None if side == 0 => Match::Removed(&old[index]),
-            None => Match::Added(&new[index]),
-        }));
-    }
-    all
+    let mut matcher = Matcher {
+        sides,
+        unseen,
+        is_matched: sides.map(|side| vec![false; side.len()]),
+    };
+    let mut matches = matcher.match_greedily();
+    matches.extend(matcher.unmatched(OLD).chain(matcher.unmatched(NEW)));
+    matches
 }
 
-/// Whether vmlinux has both, or one module does.
-fn shares_home(old: &Definition, new: &Definition) -> bool {
-    old.modules == new.modules || old.modules.iter().any(|one| new.modules.contains(one))
+impl<'a> Matcher<'a> {
+    /// Takes the best pairs first. A second pass lets one definition match several.
+    fn match_greedily(&mut self) -> Vec<Match<'a>> {
+        let [old, new] = self.sides;
+        let mut candidates: Vec<_> = (0..old.len())
+            .flat_map(|from| (0..new.len()).map(move |to| (from, to)))
+            .filter_map(|(from, to)| Some((Reverse(self.score(from, to)?), from, to)))
+            .collect();
+        candidates.sort_unstable();
+
+        let mut pairs = Vec::new();
+        for may_share in [false, true] {
+            for &(Reverse(score), from, to) in &candidates {
+                let is_accepted = match (self.is_matched[OLD][from], self.is_matched[NEW][to]) {
+                    (false, false) => true,
+                    (true, true) => false,
+                    (true, false) => may_share && self.can_share(&old[from], NEW, to, score),
+                    (false, true) => may_share && self.can_share(&new[to], OLD, from, score),
+                };
+                if is_accepted {
+                    (self.is_matched[OLD][from], self.is_matched[NEW][to]) = (true, true);
+                    pairs.push((to, from));
+                }
+            }
+        }
+        pairs.sort_unstable();
+        (pairs.into_iter())
+            .map(|(to, from)| Match::Both(&old[from], &new[to]))
+            .collect()
+    }
+
+    /// Returns `None` if the two definitions cannot be versions of one type.
+    fn score(&self, from: usize, to: usize) -> Option<Score> {
+        let (old, new) = (&self.sides[OLD][from], &self.sides[NEW][to]);
+        let score = Score {
+            shares_module: shares_module(old, new),
+            is_equal: old.key() == new.key(),
+            similarity: similarity(&old.member.shape, &new.member.shape),
+            is_same_size: old.member.size() == new.member.size(),
+        };
+        let is_similar = score.similarity >= MIN_SIMILARITY;
+        let is_only_pair = self.sides.iter().all(|side| side.len() == 1);
+        let are_seen = self.unseen[OLD][from].is_none() && self.unseen[NEW][to].is_none();
+        let is_related = if score.shares_module || are_seen {
+            is_similar || is_only_pair
+        } else {
+            let involves_vmlinux = old.modules.is_empty() || new.modules.is_empty();
+            !is_function(old) && (is_similar || (is_only_pair && involves_vmlinux))
+        };
+        (score.is_equal || is_related).then_some(score)
+    }
+
+    /// Whether the matched definition `shared` can also match the definition `index` of `side`.
+    ///
+    /// One definition can serve several modules, and vmlinux's can serve any. So it also matches a
+    /// definition that one of those modules has for itself in the other kernel.
+    fn can_share(&self, shared: &Definition, side: usize, index: usize, score: Score) -> bool {
+        let is_in_module = !self.sides[side][index].modules.is_empty();
+        let overrides_vmlinux =
+            self.unseen[side][index].is_none() && shared.modules.is_empty() && !is_function(shared);
+        score.is_equal || (is_in_module && (score.shares_module || overrides_vmlinux))
+    }
+
+    fn unmatched(&self, side: usize) -> impl Iterator<Item = Match<'a>> {
+        let definitions = self.sides[side];
+        (0..definitions.len())
+            .filter(move |&index| !self.is_matched[side][index])
+            .map(move |index| match self.unseen[side][index] {
+                Some(module) => Match::Unknown {
+                    side: opposite(side),
+                    module,
+                },
+                None if side == OLD => Match::Removed(&definitions[index]),
+                None => Match::Added(&definitions[index]),
+            })
+    }
+}
+
+/// Whether both definitions are in vmlinux, or both in one module.
+fn shares_module(old: &Definition, new: &Definition) -> bool {
+    old.modules == new.modules || old.modules.iter().any(|name| new.modules.contains(name))
 }
 
 fn is_function(definition: &Definition) -> bool {
@@ -119,12 +167,12 @@ fn is_function(definition: &Definition) -> bool {
 }
 
 /// Whether two types of one name share enough members to be versions of each other.
-pub fn are_related(one: &Shape, other: &Shape) -> bool {
-    one.names().next().is_some() && likeness(one, other) >= RELATED
+pub fn are_related(left: &Shape, right: &Shape) -> bool {
+    left.names().next().is_some() && similarity(left, right) >= MIN_SIMILARITY
 }
 
-/// The percentage of their members', values' or parameters' names that two types share.
-fn likeness(old: &Shape, new: &Shape) -> usize {
+/// Returns the percentage of member, enumerator or parameter names that two types share.
+fn similarity(old: &Shape, new: &Shape) -> usize {
     let [old, new] = [old, new].map(|side| side.names().collect::<HashSet<_>>());
     (100 * old.intersection(&new).count())
         .checked_div(old.len().max(new.len()))

@@ -8,6 +8,9 @@ mod matching;
 
 pub use self::{
     change::{Change, ChangeKind},
-    compare::{Limits, compare, compare_within},
-    matching::{Match, are_related, lacks_module_btf, match_definitions},
+    compare::compare,
+};
+pub(crate) use self::{
+    compare::{Limits, compare_within, parameter_names},
+    matching::{Match, NEW, OLD, are_related, match_definitions, opposite},
 };

@@ -1,20 +1,21 @@
-//! Every definition of a kernel, with a hash of its layout.
+//! Lists every definition in a kernel, with a hash of its layout.
 
 use kcompat_btf::{Digests, Kind, TypeId};
 use kcompat_kernel::{Kernel, Unit, lookup::ItemKind, tracepoint::CALLBACK};
 use rayon::prelude::*;
 
+/// A definition that has not been decoded.
 #[derive(Clone, Copy)]
 pub struct Listed<'k> {
     pub name: &'k str,
     pub kind: ItemKind,
     pub unit: Unit<'k>,
     pub id: TypeId,
-    /// `None` if it has no hash, and so is equal to no other.
+    /// `None` if the type could not be hashed. It is then equal to no other.
     pub digest: Option<u64>,
 }
 
-/// In the order of their names and kinds, and vmlinux's first of each.
+/// Returns the definitions sorted by name and kind, with vmlinux's before the modules'.
 pub fn list(kernel: &Kernel) -> Vec<Listed<'_>> {
     let (base, units) = rayon::join(
         || Digests::new(kernel.vmlinux().btf, None),
@@ -31,7 +32,7 @@ pub fn list(kernel: &Kernel) -> Vec<Listed<'_>> {
 }
 
 fn of_unit<'k>(unit: Unit<'k>, digests: &Digests<'_>) -> Vec<Listed<'k>> {
-    let each = unit.btf.definitions().filter_map(|found| {
+    let listed = unit.btf.definitions().filter_map(|found| {
         let name = str::from_utf8(found.name).ok()?;
         let (name, kind, digest) = match name
             .strip_prefix(CALLBACK)
@@ -52,7 +53,7 @@ fn of_unit<'k>(unit: Unit<'k>, digests: &Digests<'_>) -> Vec<Listed<'k>> {
             digest,
         })
     });
-    each.collect()
+    listed.collect()
 }
 
 impl<'k> Listed<'k> {
