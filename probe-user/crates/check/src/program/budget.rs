@@ -1,17 +1,16 @@
-//! The limit on the memory that reading an object takes.
+//! Limits the memory that parsing an object takes.
 //!
-//! A file's size is no bound on it: many records can share one long name, or one run of code.
-
-use std::fmt;
+//! The file's size is no bound on that: many records can share one long name, or one run of code.
 
 const MAX_BYTES: usize = 80 << 20;
 
-/// What has been allocated so far, by estimate.
+/// An estimate of the bytes allocated so far.
 #[derive(Default)]
 pub(super) struct Budget(usize);
 
 /// The error once the budget is spent.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, thiserror::Error)]
+#[error("reading the object takes more than the limit of {} MiB", MAX_BYTES >> 20)]
 pub struct TooLarge;
 
 impl Budget {
@@ -20,20 +19,8 @@ impl Budget {
         (self.0 <= MAX_BYTES).then_some(()).ok_or(TooLarge)
     }
 
-    /// For one entry of a table with its name, and all that is later derived from it.
+    /// Accounts for one named item, and everything that is later derived from it.
     pub fn spend_on(&mut self, name: &str) -> Result<(), TooLarge> {
         self.spend(512 + 4 * name.len())
     }
 }
-
-impl fmt::Display for TooLarge {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let limit = MAX_BYTES >> 20;
-        write!(
-            f,
-            "reading the object takes more than the limit of {limit} MiB"
-        )
-    }
-}
-
-impl std::error::Error for TooLarge {}

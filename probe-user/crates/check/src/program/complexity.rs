@@ -1,25 +1,24 @@
-//! How many instructions the verifier processes because of calls.
+//! Counts the instructions that the verifier processes because of calls.
 //!
-//! It walks a static function anew for each chain of calls that leads there, and prunes no state
-//! against one with another chain. See `states_equal` in kernel/bpf/verifier.c.
+//! The verifier walks a static subprogram again for each call chain that leads to it, and prunes
+//! no state against one from another chain.
+//! See `states_equal` in kernel/bpf/verifier.c.
 
 use std::{cmp::Reverse, collections::BinaryHeap};
 
 use super::{Object, Reference, insn::jump};
 
-/// `BPF_COMPLEXITY_LIMIT_INSNS`.
-pub const VERIFIER_INSNS: usize = 1_000_000;
-/// Deeper calls, and so recursion, count as nothing.
+/// Deeper calls, and so recursion, are not counted.
 const MAX_DEPTH: usize = 16;
 
-/// Counts instructions with static calls expanded, once for each function.
-pub(super) struct Counter<'a> {
+/// Counts instructions with the calls of static subprograms expanded. Results are memoised.
+pub(super) struct InsnCounter<'a> {
     object: &'a Object,
     totals: foldhash::HashMap<usize, usize>,
     shortest: foldhash::HashMap<usize, usize>,
 }
 
-impl<'a> Counter<'a> {
+impl<'a> InsnCounter<'a> {
     pub fn new(object: &'a Object) -> Self {
         Self {
             object,
@@ -37,7 +36,7 @@ impl<'a> Counter<'a> {
         (is_expanded && depth < MAX_DEPTH).then_some(callee)
     }
 
-    /// The instructions of `function` and its callees for which `counts` holds.
+    /// Returns the number of instructions in `function` and its callees for which `counts` holds.
     pub fn total(
         &mut self,
         function: usize,
@@ -60,7 +59,7 @@ impl<'a> Counter<'a> {
         total
     }
 
-    /// The instructions on the shortest path through `function`; 0 if it never returns.
+    /// Returns the length of the shortest path through `function`, or 0 if it never returns.
     pub fn shortest_path(&mut self, function: usize, depth: usize) -> usize {
         if let Some(&known) = self.shortest.get(&function) {
             return known;
@@ -81,8 +80,8 @@ impl<'a> Counter<'a> {
                 self.shortest.insert(function, length);
                 return length;
             }
-            let onward = (!insn.ends_block()).then_some(at + 1 + usize::from(insn.is_ld_imm64()));
-            let next = onward.into_iter().chain(insn.target(at));
+            let fallthrough = (!insn.ends_block()).then_some(at + insn.slots());
+            let next = fallthrough.into_iter().chain(insn.target(at));
             queue.extend(next.map(|next| Reverse((length, next))));
         }
         0

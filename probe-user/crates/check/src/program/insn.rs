@@ -1,6 +1,6 @@
 //! eBPF instructions. See `Documentation/bpf/standardization/instruction-set.rst` in the kernel.
 
-/// One 8-byte slot. The second slot of a wide instruction has the code 0.
+/// One 8-byte slot. The second slot of an `ld_imm64` has the code 0.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub struct Insn {
     pub code: u8,
@@ -8,8 +8,8 @@ pub struct Insn {
     pub src: u8,
     pub offset: i16,
     pub imm: i32,
-    /// Whether paths can meet here.
-    pub is_junction: bool,
+    /// Whether this is a jump target, where the analysis compares states to prune them.
+    pub is_prune_point: bool,
 }
 
 pub mod class {
@@ -66,9 +66,12 @@ pub mod mode {
     pub const ATOMIC: u8 = 0xc0;
 }
 
-/// The registers, with the one that newer kernels have for arguments on the stack.
+/// The number of registers, including the one that newer kernels have for arguments on the stack.
 pub const REGISTERS: usize = 12;
-const LOAD_WIDE: u8 = 0x18;
+/// `BPF_COMPLEXITY_LIMIT_INSNS`: the most instructions that the verifier processes for one program.
+pub const MAX_VERIFIED_INSNS: usize = 1_000_000;
+const LD_IMM64: u8 = 0x18;
+const PSEUDO_CALL: u8 = 1;
 
 impl Insn {
     pub fn decode(bytes: [u8; 8], is_big_endian: bool) -> Self {
@@ -85,7 +88,7 @@ impl Insn {
             src,
             offset: i16::from_le_bytes(offset),
             imm: i32::from_le_bytes(imm),
-            is_junction: false,
+            is_prune_point: false,
         }
     }
 
@@ -93,22 +96,22 @@ impl Insn {
         self.code & 0x07
     }
 
-    /// The operation of arithmetic or of a jump.
+    /// Returns the operation of an ALU or jump instruction.
     pub fn op(self) -> u8 {
         self.code & 0xf0
     }
 
-    /// The mode of a load or a store.
+    /// Returns the mode of a load or a store.
     pub fn mode(self) -> u8 {
         self.code & 0xe0
     }
 
-    /// Whether its second operand is a register, and not `imm`.
+    /// Whether the second operand is a register, and not `imm`.
     pub fn uses_src(self) -> bool {
         self.code & 0x08 != 0
     }
 
-    /// How many bytes it loads or stores.
+    /// Returns the number of bytes that a load or a store accesses.
     pub fn size(self) -> u8 {
         [4, 2, 1, 8][usize::from(self.code >> 3 & 3)]
     }
@@ -126,15 +129,20 @@ impl Insn {
     }
 
     pub fn is_ld_imm64(self) -> bool {
-        self.code == LOAD_WIDE
+        self.code == LD_IMM64
     }
 
-    /// Whether it can follow a wide instruction, as the upper half of its constant.
+    /// Returns the number of slots that the instruction takes.
+    pub fn slots(self) -> usize {
+        1 + usize::from(self.is_ld_imm64())
+    }
+
+    /// Whether this is a valid second slot of an `ld_imm64`.
     pub fn is_second_half(self) -> bool {
         (self.code, self.dst, self.src, self.offset) == (0, 0, 0, 0)
     }
 
-    /// Whether any version of the instruction set has its opcode.
+    /// Whether any version of the instruction set has the opcode.
     pub fn has_known_opcode(self) -> bool {
         match (self.class(), self.op()) {
             (class::LD, _) => {
@@ -158,22 +166,26 @@ impl Insn {
         self.is_jump() && self.op() == jump::CALL
     }
 
-    /// The number of the helper that it calls.
+    pub fn is_subprogram_call(self) -> bool {
+        self.is_call() && self.src == PSEUDO_CALL
+    }
+
+    /// Returns the number of the helper, if this is a helper call.
     pub fn helper(self) -> Option<i32> {
         (self.is_call() && self.src == 0 && !self.uses_src()).then_some(self.imm)
     }
 
-    /// Whether it jumps to an address in a register.
+    /// Whether this jumps to an address in a register.
     pub fn is_indirect_jump(self) -> bool {
         self.class() == class::JMP && self.op() == jump::JA && self.uses_src()
     }
 
-    /// Whether the next instruction never runs after it.
+    /// Whether control never falls through to the next instruction.
     pub fn ends_block(self) -> bool {
         self.is_jump() && matches!(self.op(), jump::JA | jump::EXIT)
     }
 
-    /// Where it can jump to, if it is at `at`. The result may lie outside the code.
+    /// Returns the target of a direct jump at `at`. It may lie outside the code.
     pub fn target(self, at: usize) -> Option<usize> {
         let distance = match (self.class(), self.op()) {
             _ if !self.is_jump() || self.is_indirect_jump() => return None,

@@ -1,4 +1,4 @@
-//! The definitions of maps, in BTF and in the older form that aya still writes.
+//! Parses map definitions: those in BTF, and the legacy `struct bpf_map_def` that aya still writes.
 
 use anyhow::Result;
 use kcompat_btf::{Btf, Field, Type, TypeId};
@@ -61,11 +61,11 @@ pub(super) fn from_type(name: &str, btf: &Btf, ty: TypeId) -> Result<Map> {
         kind: number(btf, &fields, "type")?.unwrap_or(0),
         flags: number(btf, &fields, "map_flags")?.unwrap_or(0),
         inner_kind,
-        special_fields: held(btf, &fields).unwrap_or_default(),
+        special_fields: special_fields(btf, &fields).unwrap_or_default(),
     })
 }
 
-fn held(btf: &Btf, definition: &[Field<'_>]) -> Option<Vec<String>> {
+fn special_fields(btf: &Btf, definition: &[Field<'_>]) -> Option<Vec<String>> {
     let value = btf.pointee(definition.iter().find(|field| field.name == "value")?.ty)?;
     let Type::Record { fields, .. } = btf.get(btf.resolve(value).ok()?).ok()? else {
         return None;
@@ -77,7 +77,7 @@ fn held(btf: &Btf, definition: &[Field<'_>]) -> Option<Vec<String>> {
     Some(special.map(str::to_owned).collect())
 }
 
-/// Rust wraps a definition in structs of one member.
+/// Returns the fields of a map definition. Rust wraps the definition in single-member structs.
 fn definition(btf: &Btf, mut ty: TypeId) -> Result<Vec<Field<'_>>> {
     for _ in 0..4 {
         match btf.get(btf.resolve(ty)?)? {
@@ -91,7 +91,7 @@ fn definition(btf: &Btf, mut ty: TypeId) -> Result<Vec<Field<'_>>> {
     Ok(Vec::new())
 }
 
-/// A number is written as a pointer to an array of that length.
+/// Reads an `__uint(name, N)`, which is a pointer to an array of length N.
 fn number(btf: &Btf, fields: &[Field<'_>], name: &str) -> Result<Option<u32>> {
     if let Some(field) = fields.iter().find(|field| field.name == name)
         && let Type::Pointer(array) = btf.get(btf.resolve(field.ty)?)?

@@ -1,4 +1,4 @@
-//! Structs from DWARF, which alone has those that only a function's variables use.
+//! Reads an object's structs from its DWARF. Unlike BTF, it has those that only local variables use.
 
 use std::collections::{BTreeSet, HashMap};
 
@@ -7,11 +7,11 @@ use gimli::{AttributeValue, DwTag, Dwarf, EndianSlice, RunTimeEndian, constants 
 use kcompat_btf::MAX_DEPTH;
 use object::{Object as _, ObjectSection as _};
 
-use super::{CompiledTypes, Member, Struct, member_name};
+use super::types::{CompiledTypes, Member, Struct, member_name};
 use crate::program::budget::Budget;
 
-/// The entries that describe code, and no type or variable.
-const CODE: [DwTag; 6] = [
+/// The tags that describe code, and no type or variable.
+const CODE_TAGS: [DwTag; 6] = [
     dw::DW_TAG_subprogram,
     dw::DW_TAG_inlined_subroutine,
     dw::DW_TAG_lexical_block,
@@ -20,12 +20,12 @@ const CODE: [DwTag; 6] = [
     dw::DW_TAG_call_site_parameter,
 ];
 
-/// An entry, of which only the attributes that make a layout are kept.
-struct Node {
+/// A debugging information entry, with only the attributes that layouts need.
+struct Die {
     tag: DwTag,
     name: String,
     size: Option<u64>,
-    /// The entry of its type.
+    /// The offset of the entry for this one's type.
     ty: Option<usize>,
     /// A member's offset, or the length of an array's dimension.
     number: u64,
@@ -33,9 +33,9 @@ struct Node {
 }
 
 /// The entries by their offsets in `.debug_info`.
-struct Nodes(HashMap<usize, Node>);
+struct Dies(HashMap<usize, Die>);
 
-/// `None` if the object has no DWARF that describes types.
+/// Returns `None` if the object has no DWARF that describes types.
 pub fn read(file: &[u8]) -> Result<Option<CompiledTypes>> {
     let elf = object::File::parse(file)?;
     let endian = if elf.is_little_endian() {
@@ -59,45 +59,45 @@ pub fn read(file: &[u8]) -> Result<Option<CompiledTypes>> {
     // An abbreviation of a few bytes is parsed into over a hundred.
     budget.spend(size(".debug_abbrev").saturating_mul(64))?;
     budget.spend(size(".debug_info"))?;
-    let nodes = Nodes::read(&dwarf, &mut budget)?;
-    let mut records: Vec<_> = (nodes.0.keys().copied())
-        .filter(|&at| nodes.is_record(at))
+    let dies = Dies::read(&dwarf, &mut budget)?;
+    let mut records: Vec<_> = (dies.0.keys().copied())
+        .filter(|&at| dies.is_record(at))
         .collect();
     records.sort_unstable();
     let index = |at: usize| records.binary_search(&at).ok();
     let pointee = |at: Option<usize>| {
-        let pointer = nodes
+        let pointer = dies
             .0
-            .get(&nodes.resolve(at?)?)
-            .filter(|node| node.tag == dw::DW_TAG_pointer_type)?;
-        index(nodes.resolve(pointer.ty?)?)
+            .get(&dies.resolve(at?)?)
+            .filter(|die| die.tag == dw::DW_TAG_pointer_type)?;
+        index(dies.resolve(pointer.ty?)?)
     };
     let build = |at: &usize| {
-        let node = &nodes.0[at];
-        let members = node.children.iter().filter_map(|child| nodes.0.get(child));
+        let die = &dies.0[at];
+        let members = die.children.iter().filter_map(|child| dies.0.get(child));
         let members = members.map(|member| Member {
             name: member_name(&member.name),
             offset: member.number,
-            size: member.ty.and_then(|ty| nodes.size(ty, 0)).unwrap_or(0),
-            holds: member.ty.and_then(|ty| index(nodes.resolve(ty)?)),
+            size: member.ty.and_then(|ty| dies.size(ty, 0)).unwrap_or(0),
+            embeds: member.ty.and_then(|ty| index(dies.resolve(ty)?)),
             points_to: pointee(member.ty),
         });
         Struct {
-            name: node.name.clone(),
-            is_union: node.tag == dw::DW_TAG_union_type,
+            name: die.name.clone(),
+            is_union: die.tag == dw::DW_TAG_union_type,
             members: members.collect(),
         }
     };
-    let variables = nodes.0.values().filter(|node| {
+    let variables = dies.0.values().filter(|die| {
         [
             dw::DW_TAG_variable,
             dw::DW_TAG_formal_parameter,
             dw::DW_TAG_template_type_parameter,
         ]
-        .contains(&node.tag)
-            && !node.name.is_empty()
+        .contains(&die.tag)
+            && !die.name.is_empty()
     });
-    let roots: BTreeSet<_> = variables.filter_map(|node| pointee(node.ty)).collect();
+    let roots: BTreeSet<_> = variables.filter_map(|die| pointee(die.ty)).collect();
     Ok((!records.is_empty()).then(|| CompiledTypes {
         structs: records.iter().map(build).collect(),
         roots: roots.into_iter().collect(),
@@ -105,9 +105,9 @@ pub fn read(file: &[u8]) -> Result<Option<CompiledTypes>> {
     }))
 }
 
-impl Nodes {
+impl Dies {
     fn read(dwarf: &Dwarf<EndianSlice<'_, RunTimeEndian>>, budget: &mut Budget) -> Result<Self> {
-        let (mut nodes, mut units) = (HashMap::<usize, Node>::new(), dwarf.units());
+        let (mut dies, mut units) = (HashMap::<usize, Die>::new(), dwarf.units());
         while let Some(header) = units.next()? {
             let start = header.offset().0;
             let unit = dwarf.unit(header)?;
@@ -115,16 +115,16 @@ impl Nodes {
             while let Some(entry) = entries.next_dfs()? {
                 let (at, tag) = (start + entry.offset().0, entry.tag());
                 parents.truncate(entry.depth().try_into()?);
-                let is_part = tag == dw::DW_TAG_subrange_type
+                let is_child = tag == dw::DW_TAG_subrange_type
                     || (tag == dw::DW_TAG_member && !entry.has_attr(dw::DW_AT_bit_size));
-                if is_part
-                    && let Some(parent) = parents.last().and_then(|parent| nodes.get_mut(parent))
+                if is_child
+                    && let Some(parent) = parents.last().and_then(|parent| dies.get_mut(parent))
                 {
                     parent.children.push(at);
                 }
                 parents.push(at);
                 let is_inlined = entry.has_attr(dw::DW_AT_abstract_origin);
-                if CODE.contains(&tag) || tag == dw::DW_TAG_enumerator || is_inlined {
+                if CODE_TAGS.contains(&tag) || tag == dw::DW_TAG_enumerator || is_inlined {
                     budget.spend(size_of::<usize>())?;
                     continue;
                 }
@@ -132,7 +132,7 @@ impl Nodes {
                 let name = entry
                     .attr_value(dw::DW_AT_name)
                     .map(|name| dwarf.attr_string(&unit, name));
-                let node = Node {
+                let die = Die {
                     tag,
                     name: name
                         .transpose()?
@@ -149,49 +149,49 @@ impl Nodes {
                         .unwrap_or(0),
                     children: Vec::new(),
                 };
-                budget.spend(3 * size_of::<Node>() + size_of::<Member>() + 2 * node.name.len())?;
-                nodes.insert(at, node);
+                budget.spend(3 * size_of::<Die>() + size_of::<Member>() + 2 * die.name.len())?;
+                dies.insert(at, die);
             }
         }
-        Ok(Self(nodes))
+        Ok(Self(dies))
     }
 
     fn is_record(&self, at: usize) -> bool {
         [dw::DW_TAG_structure_type, dw::DW_TAG_union_type].contains(&self.0[&at].tag)
     }
 
-    /// Looks through typedefs and qualifiers.
+    /// Skips typedefs and qualifiers.
     fn resolve(&self, mut at: usize) -> Option<usize> {
         for _ in 0..MAX_DEPTH {
-            let node = self.0.get(&at)?;
+            let die = self.0.get(&at)?;
             if ![
                 dw::DW_TAG_typedef,
                 dw::DW_TAG_const_type,
                 dw::DW_TAG_volatile_type,
             ]
-            .contains(&node.tag)
+            .contains(&die.tag)
             {
                 return Some(at);
             }
-            at = node.ty?;
+            at = die.ty?;
         }
         None
     }
 
     fn size(&self, at: usize, depth: usize) -> Option<u64> {
-        let node = self
+        let die = self
             .0
             .get(&self.resolve(at)?)
             .filter(|_| depth < MAX_DEPTH)?;
-        match node.tag {
+        match die.tag {
             dw::DW_TAG_pointer_type => Some(8),
             dw::DW_TAG_array_type => {
-                let mut lengths = node.children.iter().filter_map(|child| self.0.get(child));
-                lengths.try_fold(self.size(node.ty?, depth + 1)?, |size, length| {
+                let mut lengths = die.children.iter().filter_map(|child| self.0.get(child));
+                lengths.try_fold(self.size(die.ty?, depth + 1)?, |size, length| {
                     size.checked_mul(length.number)
                 })
             }
-            _ => node.size,
+            _ => die.size,
         }
     }
 }

@@ -1,37 +1,37 @@
-//! libbpf's three tests of whether a kernel's type can stand in for an object's.
+//! libbpf's three tests of whether a target type is compatible with a local one.
 
 use anyhow::{Result, ensure};
 use kcompat_btf::{Btf, MAX_DEPTH, Type, TypeId, essential_name};
 
 /// A type, with the BTF that it is in.
-type Of<'a> = (&'a Btf, TypeId);
+type TypeRef<'a> = (&'a Btf, TypeId);
 
 /// The most pairs that one test compares. Nested members and prototypes multiply them.
 const MAX_PAIRS: usize = 1_000_000;
 
 #[derive(Clone, Copy, Eq, PartialEq)]
 enum Test {
+    /// `bpf_core_fields_are_compat`.
     Fields,
+    /// `bpf_core_types_are_compat`.
     Types,
-    /// `TYPE_MATCHES`. Behind a pointer, a name is all that a struct has to share.
-    Match {
-        is_behind_pointer: bool,
-    },
+    /// `bpf_core_types_match`. Behind a pointer, structs need only have the same name.
+    Match { is_behind_pointer: bool },
 }
 
-/// Whether a field of the one type can be read as a field of the other.
-pub(super) fn fields_are_compatible(local: Of<'_>, target: Of<'_>) -> Result<bool> {
+/// Whether a field of the type `target` can be read as one of the type `local`.
+pub(super) fn fields_are_compatible(local: TypeRef<'_>, target: TypeRef<'_>) -> Result<bool> {
     Comparison::of(local, target, Test::Fields)
 }
 
 /// Whether two types of one name, or two prototypes, are of the same kind all the way down.
-pub fn are_compatible(local: Of<'_>, target: Of<'_>) -> Result<bool> {
+pub fn are_compatible(local: TypeRef<'_>, target: TypeRef<'_>) -> Result<bool> {
     Ok(local.0.is_same_kind(local.1, target.0, target.1)
         && Comparison::of(local, target, Test::Types)?)
 }
 
-/// Whether the kernel's type has all that the object's has, under the same names.
-pub(super) fn do_match(local: Of<'_>, target: Of<'_>) -> Result<bool> {
+/// Whether `target` has every member that `local` has, with the same names and matching types.
+pub(super) fn types_match(local: TypeRef<'_>, target: TypeRef<'_>) -> Result<bool> {
     Comparison::of(
         local,
         target,
@@ -52,7 +52,7 @@ fn is_same_name(local: &str, target: &str) -> bool {
 }
 
 impl<'a> Comparison<'a> {
-    fn of(local: Of<'a>, target: Of<'a>, test: Test) -> Result<bool> {
+    fn of(local: TypeRef<'a>, target: TypeRef<'a>, test: Test) -> Result<bool> {
         Self {
             local: local.0,
             target: target.0,
@@ -88,13 +88,13 @@ impl<'a> Comparison<'a> {
                     names.0.is_empty() || names.1.is_empty() || is_same_name(names.0, names.1)
                 }
                 (Void, Void, _) => test != Test::Fields,
-                (Int { size: one, .. }, Int { size: other, .. }, Test::Match { .. }) => {
-                    one == other && encodings.0.is_signed == encodings.1.is_signed
+                (Int { size: own, .. }, Int { size: other, .. }, Test::Match { .. }) => {
+                    own == other && encodings.0.is_signed == encodings.1.is_signed
                 }
                 (Int { .. }, Int { .. }, _) => {
                     !encodings.0.has_bit_offset && !encodings.1.has_bit_offset
                 }
-                (Pointer(one), Pointer(other), _) => {
+                (Pointer(own), Pointer(other), _) => {
                     let test = if is_match {
                         Test::Match {
                             is_behind_pointer: true,
@@ -102,16 +102,16 @@ impl<'a> Comparison<'a> {
                     } else {
                         test
                     };
-                    self.compare(one, other, test, depth)?
+                    self.compare(own, other, test, depth)?
                 }
                 (
-                    Array { element: one, len },
+                    Array { element: own, len },
                     Array {
                         element: other,
                         len: other_len,
                     },
                     _,
-                ) => (!is_match || len == other_len) && self.compare(one, other, test, depth)?,
+                ) => (!is_match || len == other_len) && self.compare(own, other, test, depth)?,
                 (
                     Enum { size, values, .. },
                     Enum {
@@ -121,19 +121,19 @@ impl<'a> Comparison<'a> {
                     },
                     _,
                 ) => {
-                    let is_there =
+                    let is_found =
                         |name: &str| others.iter().any(|(other, _)| is_same_name(name, other));
-                    size == other_size && values.iter().all(|(name, _)| is_there(name))
+                    size == other_size && values.iter().all(|(name, _)| is_found(name))
                 }
-                (Record { kind: one, .. }, Record { kind: other, .. }, Test::Types)
-                | (Forward { kind: one, .. }, Forward { kind: other, .. }, _)
+                (Record { kind: own, .. }, Record { kind: other, .. }, Test::Types)
+                | (Forward { kind: own, .. }, Forward { kind: other, .. }, _)
                 | (
-                    Record { kind: one, .. } | Forward { kind: one, .. },
+                    Record { kind: own, .. } | Forward { kind: own, .. },
                     Record { kind: other, .. } | Forward { kind: other, .. },
                     Test::Match {
                         is_behind_pointer: true,
                     },
-                ) => one == other,
+                ) => own == other,
                 (
                     Record { kind, fields, .. },
                     Record {
@@ -143,18 +143,18 @@ impl<'a> Comparison<'a> {
                     },
                     _,
                 ) => {
-                    let mut fits = kind == other_kind && fields.len() <= others.len();
+                    let mut is_equal = kind == other_kind && fields.len() <= others.len();
                     for field in &fields {
-                        let mut is_there = false;
+                        let mut is_found = false;
                         for other in others
                             .iter()
-                            .filter(|other| fits && is_same_name(field.name, other.name))
+                            .filter(|other| is_equal && is_same_name(field.name, other.name))
                         {
-                            is_there = is_there || self.compare(field.ty, other.ty, test, depth)?;
+                            is_found = is_found || self.compare(field.ty, other.ty, test, depth)?;
                         }
-                        fits &= is_there;
+                        is_equal &= is_found;
                     }
-                    fits
+                    is_equal
                 }
                 (
                     Prototype {
@@ -169,11 +169,12 @@ impl<'a> Comparison<'a> {
                     },
                     Test::Types | Test::Match { .. },
                 ) => {
-                    let mut fits = parameters.len() == others.len() && variadic == other_variadic;
-                    for (one, other) in parameters.iter().zip(&others) {
-                        fits = fits && self.compare(one.1, other.1, test, depth)?;
+                    let mut is_equal =
+                        parameters.len() == others.len() && variadic == other_variadic;
+                    for (own, other) in parameters.iter().zip(&others) {
+                        is_equal = is_equal && self.compare(own.1, other.1, test, depth)?;
                     }
-                    fits && self.compare(returns, other_returns, test, depth)?
+                    is_equal && self.compare(returns, other_returns, test, depth)?
                 }
                 _ => false,
             },

@@ -1,49 +1,30 @@
-//! The limits that bound the time and the memory of following one program.
+//! The limits on the time and the memory that analysing one program takes.
 
-use std::fmt;
+use crate::program::insn::MAX_VERIFIED_INSNS;
 
-use crate::program::complexity::VERIFIER_INSNS;
-
-pub(super) const MAX_STEPS: usize = 2 * VERIFIER_INSNS;
-/// The bytes of all saved states: pending branches, junctions and function summaries.
+pub(super) const MAX_STEPS: usize = 2 * MAX_VERIFIED_INSNS;
+/// The bytes of all saved states: pending branches, prune points and summaries.
 pub(super) const MAX_MEMORY: usize = 96 << 20;
-/// The distinct reads, casts, results and faults that are recorded.
+/// The most distinct reads, casts, return values and invalid accesses that are recorded.
 pub(super) const MAX_ACCESSES: usize = 50_000;
-/// Twice what the kernel allows.
-pub(super) const MAX_CALLS: usize = 16;
+/// Twice as many frames as the kernel allows.
+pub(super) const MAX_FRAMES: usize = 16;
 
 /// Why the result for a program is incomplete.
-#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+#[derive(Clone, Copy, Debug, Eq, PartialEq, thiserror::Error)]
 pub enum Limit {
+    #[error("following the program's paths takes more than the limit of {MAX_STEPS} steps")]
     Steps,
+    #[error("following the program's paths takes more than the limit of {} MiB", MAX_MEMORY >> 20)]
     Memory,
+    #[error("the program makes more than the limit of {MAX_ACCESSES} distinct memory accesses")]
     Accesses,
+    #[error("the program's calls nest more than the limit of {MAX_FRAMES} frames")]
     CallDepth,
-    /// Function summaries covered every path, but the verifier has none and may run out.
+    /// Summaries covered every path, but the verifier uses none and may reach its own limit.
+    #[error(
+        "with each call of a static function expanded, the program has more than the limit of \
+         {MAX_VERIFIED_INSNS} instructions that the verifier processes"
+    )]
     Complexity,
-}
-
-impl fmt::Display for Limit {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (what, limit, unit) = match self {
-            Self::Steps => ("following the program's paths takes", MAX_STEPS, "steps"),
-            Self::Memory => (
-                "following the program's paths takes",
-                MAX_MEMORY >> 20,
-                "MiB",
-            ),
-            Self::Accesses => (
-                "the program makes",
-                MAX_ACCESSES,
-                "distinct memory accesses",
-            ),
-            Self::CallDepth => ("the program's calls nest", MAX_CALLS, "frames"),
-            Self::Complexity => (
-                "with each call of a static function expanded, the program has",
-                VERIFIER_INSNS,
-                "instructions that the verifier processes",
-            ),
-        };
-        write!(f, "{what} more than the limit of {limit} {unit}")
-    }
 }

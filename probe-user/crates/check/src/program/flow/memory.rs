@@ -1,17 +1,21 @@
-//! Loads and stores.
+//! Interprets loads and stores.
 
 use super::{
-    AddressBase, ContextRead, ContextWord, FixedRead, InvalidAccess, Origin, Scalar, Walk,
-    state::{Address, Cell, State, Trust, Value},
+    facts::ContextWord,
+    interpreter::Interpreter,
+    reachability::{AddressBase, ContextRead, FixedRead, InvalidAccess},
+    scalar::{Origin, Scalar},
+    state::{StackSlot, State},
+    value::{Address, AddressType, Value},
 };
 use crate::program::insn::{Insn, class, mode};
 
-/// In `imm` of an atomic instruction.
+// Operations in the `imm` of an atomic instruction.
 const FETCH: i32 = 0x01;
-const COMPARE_AND_EXCHANGE: i32 = 0xf1;
+const CMPXCHG: i32 = 0xf1;
 const LOAD_ACQUIRE: i32 = 0x100;
 
-impl Walk<'_> {
+impl Interpreter<'_> {
     pub(super) fn access(
         &mut self,
         at: usize,
@@ -23,18 +27,18 @@ impl Walk<'_> {
         let is_load = insn.class() == class::LDX || (is_atomic && insn.imm == LOAD_ACQUIRE);
         let (dst, src) = (usize::from(insn.dst), usize::from(insn.src));
         let pointer = state.registers[if is_load { src } else { dst }];
-        self.note_fault(at, pointer);
-        let place = self.moved(
+        self.record_invalid_access(at, pointer);
+        let address = self.add_offset(
             at,
             pointer,
             relocated.unwrap_or(Scalar::exactly(insn.offset.into())),
         );
-        self.note_register_access(at, place);
+        self.record_pt_regs_access(at, address);
         if is_load {
-            let value = self.load(at, place, insn.size(), state);
+            let value = self.load(at, address, insn.size(), state);
             let is_signed = insn.mode() == mode::MEMSX;
             state.registers[dst] = if is_signed {
-                Value::Scalar(value.number().extended(insn.size()))
+                Value::Scalar(value.scalar().sign_extended(insn.size()))
             } else {
                 value
             };
@@ -48,32 +52,29 @@ impl Walk<'_> {
         };
         self.pt_regs_use.is_incomplete |= value.is_pt_regs()
             && !matches!(
-                place,
+                address,
                 Value::Stack {
                     offset: Some(_),
                     ..
                 }
             );
-        self.store(place, insn.size(), value, state);
+        self.store(address, insn.size(), value, state);
         if is_atomic && insn.imm & FETCH != 0 {
-            state.registers[if insn.imm == COMPARE_AND_EXCHANGE {
-                0
-            } else {
-                src
-            }] = Value::ANY;
+            let fetched = if insn.imm == CMPXCHG { 0 } else { src };
+            state.registers[fetched] = Value::ANY;
         }
     }
 
-    fn note_fault(&mut self, at: usize, pointer: Value) {
+    fn record_invalid_access(&mut self, at: usize, pointer: Value) {
         let fault = match pointer {
             Value::Context { offset, .. } if offset != 0 => InvalidAccess::MovedContext,
             Value::Address(Address {
-                trust: Trust::Scalar,
+                ty: AddressType::Scalar,
                 base,
                 ..
             }) => InvalidAccess::Scalar(base),
             Value::Address(Address {
-                trust: Trust::Forgotten,
+                ty: AddressType::Forgotten,
                 ..
             }) => InvalidAccess::Forgotten,
             _ => return,
@@ -81,16 +82,17 @@ impl Walk<'_> {
         self.reach.faults.insert((at, fault));
     }
 
-    fn load(&mut self, at: usize, place: Value, size: u8, state: &State) -> Value {
-        let word = |base, trust| {
+    fn load(&mut self, at: usize, address: Value, size: u8, state: &State) -> Value {
+        // Any 8-byte load may give an address.
+        let word = |base, ty| {
             if size == 8 {
-                Value::address(base, trust)
+                Value::address(base, ty)
             } else {
                 Value::Scalar(Scalar::of_size(size))
             }
         };
-        match place {
-            _ if self.holds_pt_regs(place) => Value::PtRegs(Some(0)),
+        match address {
+            _ if self.holds_pt_regs(address) => Value::PtRegs(Some(0)),
             Value::Context {
                 offset,
                 is_relocated,
@@ -104,9 +106,11 @@ impl Walk<'_> {
                 };
                 self.reach.context_reads.insert(read);
                 match self.facts.context(offset) {
-                    ContextWord::Scalar => word(AddressBase::Context(offset), Trust::Scalar),
-                    ContextWord::Pointer => word(AddressBase::Context(offset), Trust::Pointer),
-                    // A word of 4 bytes there can be a pointer to a packet.
+                    ContextWord::Scalar => word(AddressBase::Context(offset), AddressType::Scalar),
+                    ContextWord::Pointer => {
+                        word(AddressBase::Context(offset), AddressType::Pointer)
+                    }
+                    // Even a 4-byte field of such a context can be a packet pointer.
                     ContextWord::Unknown => Value::ANY,
                 }
             }
@@ -114,34 +118,34 @@ impl Walk<'_> {
                 frame,
                 offset: Some(offset),
             } => {
-                let mut cells = state.stack.iter();
-                let cell = cells.find(|cell| cell.overlaps(frame, offset, size.into()));
-                match cell.filter(|cell| cell.offset <= offset) {
-                    Some(&Cell {
+                let mut slots = state.stack.iter();
+                let slot = slots.find(|slot| slot.overlaps(frame, offset, size.into()));
+                match slot.filter(|slot| slot.offset <= offset) {
+                    Some(&StackSlot {
                         value: Value::Copy(copy),
                         offset: start,
                         ..
                     }) => {
-                        self.pick(at, copy, offset - start, size);
-                        word(AddressBase::Read(at as u32), Trust::Scalar)
+                        self.load_from_copy(at, copy, offset - start, size);
+                        word(AddressBase::Read(at as u32), AddressType::Scalar)
                     }
-                    Some(cell) => self
-                        .fill(cell, offset, size)
+                    Some(slot) => self
+                        .fill(slot, offset, size)
                         .unwrap_or(Value::Scalar(Scalar::of_size(size))),
-                    None => word(AddressBase::Untracked, Trust::Pointer),
+                    None => word(AddressBase::Untracked, AddressType::Pointer),
                 }
             }
             Value::Data {
-                store,
+                source,
                 offset: Some(offset),
             } => {
                 let known = offset
                     .try_into()
                     .ok()
-                    .and_then(|offset| self.facts.constant(store, offset, size.into()));
+                    .and_then(|offset| self.facts.constant(source, offset, size.into()));
                 known.map_or_else(
-                    || word(AddressBase::Untracked, Trust::Pointer),
-                    |number| Value::Scalar(number.from(Origin::Load)),
+                    || word(AddressBase::Untracked, AddressType::Pointer),
+                    |scalar| Value::Scalar(scalar.with_origin(Origin::Load)),
                 )
             }
             Value::Address(Address { base, offset, .. }) if base != AddressBase::Untracked => {
@@ -153,87 +157,71 @@ impl Walk<'_> {
                         offset,
                         size: size.into(),
                     }));
-                word(AddressBase::Read(at as u32), Trust::Pointer)
+                word(AddressBase::Read(at as u32), AddressType::Pointer)
             }
-            _ => word(AddressBase::Untracked, Trust::Pointer),
+            _ => word(AddressBase::Untracked, AddressType::Pointer),
         }
     }
 
-    /// What a load from within `cell` gives.
-    fn fill(&self, cell: &Cell, offset: i32, size: u8) -> Option<Value> {
-        let room = cell.size - (offset - cell.offset) - i32::from(size);
+    /// Returns the result of a load from within `slot`, if the verifier knows it.
+    fn fill(&self, slot: &StackSlot, offset: i32, size: u8) -> Option<Value> {
+        let bytes_after = slot.size - (offset - slot.offset) - i32::from(size);
         let lower_bytes = if self.object.is_big_endian {
-            room
+            bytes_after
         } else {
-            offset - cell.offset
+            offset - slot.offset
         };
-        match cell.value {
-            _ if room < 0 => None,
-            whole if cell.size == i32::from(size) => Some(whole),
-            Value::Scalar(zero) if zero.value() == Some(0) => Some(cell.value),
-            Value::Scalar(number) if lower_bytes == 0 && self.verifier.keeps_narrow_spills => {
-                Some(Value::Scalar(number.truncated(size)))
+        match slot.value {
+            _ if bytes_after < 0 => None,
+            whole if slot.size == i32::from(size) => Some(whole),
+            Value::Scalar(zero) if zero.value() == Some(0) => Some(slot.value),
+            Value::Scalar(scalar) if lower_bytes == 0 && self.verifier.keeps_narrow_spills => {
+                Some(Value::Scalar(scalar.truncated(size)))
             }
             _ => None,
         }
     }
 
-    /// Notes a load of a part of what was copied to the stack.
-    fn pick(&mut self, at: usize, copy: u32, distance: i32, size: u8) {
-        let (whole, is_picked) = &mut self.copies[copy as usize];
-        *is_picked = true;
+    /// Records a load from a copy of kernel memory as a read of that part alone.
+    fn load_from_copy(&mut self, at: usize, copy: u32, distance: i32, size: u8) {
+        let copy = &mut self.copies[copy as usize];
+        copy.is_loaded_from = true;
+        let whole = copy.read;
         let size = u32::from(size).min(whole.size - distance.cast_unsigned());
         let offset = whole.offset.saturating_add(distance);
         self.reach.fixed_reads.insert(FixedRead {
             at,
             offset,
             size,
-            ..*whole
+            ..whole
         });
     }
 
-    fn store(&self, place: Value, size: u8, value: Value, state: &mut State) {
-        let Value::Stack { frame, offset } = place else {
+    fn store(&self, address: Value, size: u8, value: Value, state: &mut State) {
+        let Value::Stack { frame, offset } = address else {
             return;
         };
         let Some(offset) = offset else {
-            return forget_buffers(state, frame, i32::MIN);
+            return state.clear_buffers(frame, i32::MIN);
         };
-        let number = value.number().truncated(size);
+        let scalar = value.scalar().truncated(size);
         let is_aligned = offset % 8 == 0;
-        let kept = match value {
+        let spilled = match value {
             _ if size == 8 && is_aligned => Some(value),
-            _ if number.value() == Some(0) => Some(Value::Scalar(number)),
+            _ if scalar.value() == Some(0) => Some(Value::Scalar(scalar)),
             Value::Scalar(_) if is_aligned && self.verifier.keeps_narrow_spills => {
-                Some(Value::Scalar(number))
+                Some(Value::Scalar(scalar))
             }
             _ => None,
         };
-        match kept.filter(|&value| value != Value::ANY) {
-            Some(value) => state.remember(Cell {
+        match spilled.filter(|&value| value != Value::ANY) {
+            Some(value) => state.write_stack(StackSlot {
                 frame,
                 offset,
                 size: size.into(),
                 value,
             }),
-            None => state.forget(frame, offset, size.into()),
+            None => state.clear_stack(frame, offset, size.into()),
         }
     }
-}
-
-/// Forgets what a write of unknown extent from `start` on can have changed. A buffer holds the
-/// program's own constants; a pointer or a fact of the load there is a spilled register.
-pub(super) fn forget_buffers(state: &mut State, frame: u8, start: i32) {
-    state.stack.retain(|cell| {
-        let is_buffer = matches!(
-            cell.value,
-            Value::Copy(_)
-                | Value::Scalar(Scalar {
-                    origin: Origin::Code,
-                    ..
-                })
-        );
-        !(cell.overlaps(frame, start, 8)
-            || (cell.frame == frame && cell.offset >= start && is_buffer))
-    });
 }

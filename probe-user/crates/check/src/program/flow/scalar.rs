@@ -1,26 +1,26 @@
-//! What is known of a number, and what arithmetic and comparisons make of that.
+//! The bounds and known bits of a scalar, through arithmetic and comparisons.
 
+use super::tnum::Tnum;
 use crate::program::insn::{Insn, alu, class, jump};
 
-/// A range of signed 64-bit numbers. The whole range also stands for a value of any kind.
+/// A range of signed 64-bit values. The full range also stands for a value of unknown type.
 #[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
 pub struct Scalar {
     pub min: i64,
     pub max: i64,
     pub origin: Origin,
-    /// Bits that are known to be clear and to be set, beyond what the range says.
-    zeros: u64,
-    ones: u64,
+    /// The bits that are known in addition to those that the range implies.
+    tnum: Tnum,
 }
 
-/// Where a number came from.
+/// Where a scalar came from.
 #[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
 pub enum Origin {
-    /// The program itself.
+    /// The program's code.
     Code,
     /// The loader or the kernel.
     Load,
-    /// It is the offset that this relocation gave.
+    /// The field offset that the CO-RE relocation with this index gave.
     Offset(u32),
 }
 
@@ -32,8 +32,7 @@ impl Scalar {
             min,
             max,
             origin: Origin::Code,
-            zeros: 0,
-            ones: 0,
+            tnum: Tnum::UNKNOWN,
         }
     }
 
@@ -41,7 +40,7 @@ impl Scalar {
         Self::between(value, value)
     }
 
-    /// Any unsigned number of `size` bytes.
+    /// Returns the range of an unsigned integer of `size` bytes.
     pub fn of_size(size: u8) -> Self {
         if size < 8 {
             Self::between(0, (1 << (8 * size)) - 1)
@@ -50,50 +49,39 @@ impl Scalar {
         }
     }
 
-    pub fn from(self, origin: Origin) -> Self {
+    pub(super) fn with_origin(self, origin: Origin) -> Self {
         Self { origin, ..self }
     }
 
+    /// Returns the value, if it is constant.
     pub(super) fn value(self) -> Option<i64> {
         (self.min == self.max).then_some(self.min)
     }
 
     pub(super) fn contains(self, other: Self) -> bool {
-        let (zeros, ones) = other.bits();
-        self.min <= other.min
-            && other.max <= self.max
-            && self.zeros & !zeros == 0
-            && self.ones & !ones == 0
+        self.min <= other.min && other.max <= self.max && self.tnum.contains(other.bits())
     }
 
-    /// All the bits that are known to be clear, and to be set.
-    fn bits(self) -> (u64, u64) {
-        let shared = !u64::MAX
-            .checked_shr((self.min ^ self.max).leading_zeros())
-            .unwrap_or(0);
-        (
-            self.zeros | (shared & !self.min.cast_unsigned()),
-            self.ones | (shared & self.min.cast_unsigned()),
-        )
+    /// Returns all the known bits.
+    fn bits(self) -> Tnum {
+        self.tnum.intersect(Tnum::of_range(self.min, self.max))
     }
 
-    fn with_bits(self, (zeros, ones): (u64, u64)) -> Self {
-        let (min, max) = if zeros >> 63 == 1 {
-            (
-                self.min.max(ones.cast_signed()),
-                self.max.min((!zeros).cast_signed()),
-            )
-        } else {
-            (self.min, self.max)
-        };
-        if zeros | ones == u64::MAX {
-            Self::exactly(ones.cast_signed()).from(self.origin)
+    /// Replaces the known bits, and tightens the range with them.
+    fn with_bits(self, tnum: Tnum) -> Self {
+        let (mut min, mut max) = (self.min, self.max);
+        let is_non_negative = tnum.zeros >> 63 == 1;
+        if is_non_negative {
+            min = min.max(tnum.ones.cast_signed());
+            max = max.min((!tnum.zeros).cast_signed());
+        }
+        if tnum.is_const() {
+            Self::exactly(tnum.ones.cast_signed()).with_origin(self.origin)
         } else if min < max {
             Self {
                 min,
                 max,
-                zeros,
-                ones,
+                tnum,
                 ..self
             }
         } else {
@@ -101,11 +89,13 @@ impl Scalar {
         }
     }
 
-    pub(super) fn hull(self, other: Self) -> Self {
+    /// Returns the smallest range that contains both.
+    pub(super) fn join(self, other: Self) -> Self {
         Self::between(self.min.min(other.min), self.max.max(other.max))
-            .from(self.origin_with(other))
+            .with_origin(self.origin_with(other))
     }
 
+    /// Returns the origin of a value that is computed from both.
     fn origin_with(self, other: Self) -> Origin {
         if (self.origin, other.origin) == (Origin::Code, Origin::Code) {
             Origin::Code
@@ -114,39 +104,38 @@ impl Scalar {
         }
     }
 
-    /// Its lowest `size` bytes, unsigned.
+    /// Zero-extends the lowest `size` bytes.
     pub(super) fn truncated(self, size: u8) -> Self {
         let all = Self::of_size(size);
         match self.value() {
             _ if all.contains(self) => self,
-            Some(value) => Self::exactly(value & all.max).from(self.origin),
-            None => all.from(self.origin).with_bits((
-                self.zeros | !all.max.cast_unsigned(),
-                self.ones & all.max.cast_unsigned(),
-            )),
+            Some(value) => Self::exactly(value & all.max).with_origin(self.origin),
+            None => all
+                .with_origin(self.origin)
+                .with_bits(self.tnum.masked(all.max.cast_unsigned())),
         }
     }
 
-    /// Its lowest `size` bytes, signed.
-    pub(super) fn extended(self, size: u8) -> Self {
+    /// Sign-extends the lowest `size` bytes.
+    pub(super) fn sign_extended(self, size: u8) -> Self {
         let shift = 64 - 8 * u32::from(size.clamp(1, 8));
         let all = Self::between(i64::MIN >> shift, i64::MAX >> shift);
         match self.value() {
             _ if all.contains(self) => self,
-            Some(value) => Self::exactly(value << shift >> shift).from(self.origin),
-            None => all.from(self.origin),
+            Some(value) => Self::exactly(value << shift >> shift).with_origin(self.origin),
+            None => all.with_origin(self.origin),
         }
     }
 
-    /// The result of the arithmetic of `insn`, other than a move.
+    /// Returns the result of the ALU instruction `insn`, which must not be a move.
     pub(super) fn compute(self, insn: Insn, other: Self, is_big_endian: bool) -> Self {
         let size = if insn.class() == class::ALU { 4 } else { 8 };
         let origin = self.origin_with(other);
         if insn.op() == alu::END {
-            return self.swapped(insn, is_big_endian).from(origin);
+            return self.byte_swapped(insn, is_big_endian).with_origin(origin);
         }
         let left = if insn.op() == alu::ARSH {
-            self.extended(size)
+            self.sign_extended(size)
         } else {
             self.truncated(size)
         };
@@ -163,7 +152,7 @@ impl Scalar {
             (alu::NEG, _) => left
                 .value()
                 .map(|value| Self::exactly(value.wrapping_neg())),
-            (op, Some((a, b))) => exact(op, a, b, shift.unwrap_or(0)).map(Self::exactly),
+            (op, Some((a, b))) => fold(op, a, b, shift.unwrap_or(0)).map(Self::exactly),
             (alu::ADD, _) => (left
                 .min
                 .checked_add(right.min)
@@ -200,22 +189,21 @@ impl Scalar {
             (alu::RSH | alu::ARSH, _) => shift.and_then(|by| ends(&|end| Some(end >> by))),
             _ => None,
         };
-        let ((zeros, ones), (other_zeros, other_ones)) = (left.bits(), right.bits());
         let bits = match (insn.op(), shift) {
-            (alu::AND, _) => (zeros | other_zeros, ones & other_ones),
-            (alu::OR, _) => (zeros & other_zeros, ones | other_ones),
-            (alu::LSH, Some(by)) => (!(!zeros << by), ones << by),
-            (alu::RSH, Some(by)) => (!(!zeros >> by), ones >> by),
-            _ => (0, 0),
+            (alu::AND, _) => left.bits().and(right.bits()),
+            (alu::OR, _) => left.bits().or(right.bits()),
+            (alu::LSH, Some(by)) => left.bits().lshift(by),
+            (alu::RSH, Some(by)) => left.bits().rshift(by),
+            _ => Tnum::UNKNOWN,
         };
         result
             .unwrap_or(Self::ANY)
             .with_bits(bits)
-            .from(origin)
+            .with_origin(origin)
             .truncated(size)
     }
 
-    fn swapped(self, insn: Insn, is_big_endian: bool) -> Self {
+    fn byte_swapped(self, insn: Insn, is_big_endian: bool) -> Self {
         let size = (insn.imm / 8).clamp(1, 8) as u8;
         let swaps = insn.class() == class::ALU64 || insn.uses_src() != is_big_endian;
         match self.value() {
@@ -227,20 +215,20 @@ impl Scalar {
         }
     }
 
-    /// What is left of it if the comparison of `insn` with `other` comes out as `is_taken`; `None`
-    /// if it cannot come out so.
-    pub(super) fn given(self, insn: Insn, other: Self, is_taken: bool) -> Option<Self> {
+    /// Narrows the range, given whether the jump `insn` that compares it with `other` is taken.
+    /// Returns `None` if that outcome is impossible.
+    pub(super) fn refined(self, insn: Insn, other: Self, is_taken: bool) -> Option<Self> {
         use jump::*;
         let size = if insn.class() == class::JMP32 { 4 } else { 8 };
         let is_signed = matches!(insn.op(), JSGT | JSGE | JSLT | JSLE);
-        let view = |side: Self| {
+        let operand = |side: Self| {
             if is_signed {
-                side.extended(size)
+                side.sign_extended(size)
             } else {
                 side.truncated(size)
             }
         };
-        let bounds = |side: Self| match view(side) {
+        let bounds = |side: Self| match operand(side) {
             Self { min, max, .. } if is_signed || min >= 0 => (i128::from(min), i128::from(max)),
             Self { min, max, .. } if max < 0 => {
                 (min.cast_unsigned().into(), max.cast_unsigned().into())
@@ -248,12 +236,12 @@ impl Scalar {
             _ => (0, u64::MAX.into()),
         };
         let ((mut min, mut max), (low, high)) = (bounds(self), bounds(other));
-        let ((zeros, ones), (other_zeros, other_ones)) = (view(self).bits(), view(other).bits());
+        let (bits, other_bits) = (operand(self).bits(), operand(other).bits());
         match (insn.op(), is_taken) {
             (JEQ, true) | (JNE, false)
-                if (zeros & other_ones) | (ones & other_zeros) != 0
-                    || view(self).max < view(other).min
-                    || view(other).max < view(self).min =>
+                if bits.conflicts_with(other_bits)
+                    || operand(self).max < operand(other).min
+                    || operand(other).max < operand(self).min =>
             {
                 return None;
             }
@@ -265,16 +253,16 @@ impl Scalar {
             (JGE | JSGE, true) | (JLT | JSLT, false) => min = min.max(low),
             (JLT | JSLT, true) | (JGE | JSGE, false) => max = max.min(high - 1),
             (JLE | JSLE, true) | (JGT | JSGT, false) => max = max.min(high),
-            (JSET, true) if !zeros & !other_zeros == 0 => return None,
-            (JSET, false) if ones & other_ones != 0 => return None,
+            (JSET, true) if bits.and(other_bits).zeros == u64::MAX => return None,
+            (JSET, false) if bits.and(other_bits).ones != 0 => return None,
             _ => {}
         }
         if min > max {
             return None;
         }
-        // The bounds are of a view, and say something of the number only if it is the same.
+        // The bounds are those of the extended operand, and apply only if extending changed nothing.
         match (i64::try_from(min), i64::try_from(max)) {
-            (Ok(min), Ok(max)) if view(self) == self => Some(Self {
+            (Ok(min), Ok(max)) if operand(self) == self => Some(Self {
                 min: min.max(self.min),
                 max: max.min(self.max),
                 ..self
@@ -285,7 +273,8 @@ impl Scalar {
     }
 }
 
-fn exact(op: u8, a: i64, b: i64, shift: u32) -> Option<i64> {
+/// Folds an ALU operation on two constants.
+fn fold(op: u8, a: i64, b: i64, shift: u32) -> Option<i64> {
     Some(match op {
         alu::ADD => a.wrapping_add(b),
         alu::SUB => a.wrapping_sub(b),
@@ -328,7 +317,11 @@ mod tests {
             three[1].cast_unsigned(),
             [0, random.u64(..)][random.usize(..2)],
         );
-        (range.with_bits((!value & known, value & known)), three[1])
+        let tnum = Tnum {
+            zeros: !value & known,
+            ones: value & known,
+        };
+        (range.with_bits(tnum), three[1])
     }
 
     fn insn(code: u8) -> Insn {
@@ -385,13 +378,13 @@ mod tests {
                 (JSLE, sa <= sb),
             ] {
                 let insn = insn(op | if is_narrow { class::JMP32 } else { class::JMP });
-                let rest = left.given(insn, right, is_taken);
+                let rest = left.refined(insn, right, is_taken);
                 assert!(
                     rest.is_some_and(|rest| rest.contains(Scalar::exactly(a))),
                     "{insn:?} {left:?} {right:?}"
                 );
                 assert_eq!(
-                    Scalar::exactly(a).given(insn, Scalar::exactly(b), !is_taken),
+                    Scalar::exactly(a).refined(insn, Scalar::exactly(b), !is_taken),
                     None
                 );
             }

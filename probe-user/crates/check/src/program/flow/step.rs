@@ -1,8 +1,12 @@
-//! What one instruction does to a state.
+//! Interprets one instruction: arithmetic, `ld_imm64` and jumps.
 
 use super::{
-    AddressBase, ContextCast, DataSource, Origin, Scalar, Walk,
-    state::{Address, State, Trust, Value},
+    facts::DataSource,
+    interpreter::Interpreter,
+    reachability::{AddressBase, ContextCast},
+    scalar::{Origin, Scalar},
+    state::State,
+    value::{Address, AddressType, Value},
 };
 use crate::program::{
     ExternKind, Reference,
@@ -10,27 +14,11 @@ use crate::program::{
     insn::{Insn, alu, class, jump},
 };
 
-impl Walk<'_> {
-    /// Carries out the instruction `at`, and gives the next one on this path.
+impl Interpreter<'_> {
+    /// Applies the instruction `at` to `state`, and returns the next instruction on this path.
     pub(super) fn step(&mut self, at: usize, state: &mut State) -> Option<usize> {
         let insn = self.object.code[at];
-        let relocated = match self.object.references[at] {
-            // The verifier stops at an invalid instruction. Going on finds the program's others.
-            Reference::Relocation(index) => Some(self.facts.relocated(at, index).map_or(
-                Scalar::ANY.from(Origin::Load),
-                |value| {
-                    let is_offset =
-                        self.object.relocations[index].kind == RelocationKind::FieldOffset;
-                    let origin = if is_offset {
-                        Origin::Offset(index as u32)
-                    } else {
-                        Origin::Load
-                    };
-                    Scalar::exactly(value.cast_signed()).from(origin)
-                },
-            )),
-            _ => None,
-        };
+        let relocated = self.relocated(at);
         match insn.class() {
             class::JMP | class::JMP32 => return self.jump(at, insn, state),
             class::ALU | class::ALU64 => {
@@ -39,32 +27,48 @@ impl Walk<'_> {
             }
             class::LD if insn.is_ld_imm64() => {
                 state.registers[usize::from(insn.dst)] =
-                    relocated.map_or_else(|| self.wide(at), Value::Scalar);
+                    relocated.map_or_else(|| self.ld_imm64(at), Value::Scalar);
                 return Some(at + 2);
             }
-            // The old loads from a packet are calls in disguise.
-            class::LD => state.registers[..=5].fill(Value::ANY),
+            // `LD_ABS` and `LD_IND` clobber registers as a call does.
+            class::LD => state.clobber_caller_saved(),
             _ => self.access(at, insn, relocated, state),
         }
         Some(at + 1)
     }
 
-    fn wide(&self, at: usize) -> Value {
+    /// Returns the constant that CO-RE patches into the instruction `at`, if it is relocated.
+    fn relocated(&self, at: usize) -> Option<Scalar> {
+        let Reference::Relocation(index) = self.object.references[at] else {
+            return None;
+        };
+        // The verifier stops at a poisoned instruction. Going on finds the program's other ones.
+        let Some(value) = self.facts.relocated(at, index) else {
+            return Some(Scalar::ANY.with_origin(Origin::Load));
+        };
+        let origin = match self.object.relocations[index].kind {
+            RelocationKind::FieldOffset => Origin::Offset(index as u32),
+            _ => Origin::Load,
+        };
+        Some(Scalar::exactly(value.cast_signed()).with_origin(origin))
+    }
+
+    fn ld_imm64(&self, at: usize) -> Value {
         match self.object.references[at] {
             Reference::Data { section, offset } => Value::Data {
-                store: DataSource::Section(section as u32),
+                source: DataSource::Section(section as u32),
                 offset: Some(offset),
             },
             Reference::Extern(index) => match self.object.externs[index].kind {
                 ExternKind::Kconfig(_) => Value::Data {
-                    store: DataSource::Kconfig(index as u32),
+                    source: DataSource::Kconfig(index as u32),
                     offset: Some(0),
                 },
                 _ if !self.facts.has_extern(index) => {
-                    Value::Scalar(Scalar::exactly(0).from(Origin::Load))
+                    Value::Scalar(Scalar::exactly(0).with_origin(Origin::Load))
                 }
                 ExternKind::Address => {
-                    Value::Scalar(Scalar::between(i64::MIN, -1).from(Origin::Load))
+                    Value::Scalar(Scalar::between(i64::MIN, -1).with_origin(Origin::Load))
                 }
                 _ => Value::Pointer,
             },
@@ -89,42 +93,39 @@ impl Walk<'_> {
     ) -> Value {
         let left = state.registers[usize::from(insn.dst)];
         let right = match relocated {
-            Some(number) => Value::Scalar(number.extended(4)),
+            Some(scalar) => Value::Scalar(scalar.sign_extended(4)),
             None if insn.uses_src() && insn.op() != alu::END => {
                 state.registers[usize::from(insn.src)]
             }
             None => Value::Scalar(Scalar::exactly(insn.imm.into())),
         };
-        let is_wide = insn.class() == class::ALU64;
+        let is_64_bit = insn.class() == class::ALU64;
+        let size = if is_64_bit { 8 } else { 4 };
         match (insn.op(), left, right) {
-            (alu::MOV, ..) if is_wide && insn.offset == 0 => right,
+            (alu::MOV, ..) if is_64_bit && insn.offset == 0 => right,
             (alu::MOV, ..) => {
                 let moved = match insn.offset {
-                    0 => right.number(),
-                    bits @ (8 | 16 | 32) => right.number().extended(bits as u8 / 8),
+                    0 => right.scalar(),
+                    bits @ (8 | 16 | 32) => right.scalar().sign_extended(bits as u8 / 8),
                     _ => Scalar::ANY,
                 };
-                Value::Scalar(moved.truncated(if is_wide { 8 } else { 4 }))
+                Value::Scalar(moved.truncated(size))
             }
             (alu::OR | alu::XOR | alu::MUL, Value::Scalar(_), Value::Scalar(right))
                 if right.value().is_none() && !self.verifier.follows_unknown_operands =>
             {
-                Value::Scalar(
-                    Scalar::ANY
-                        .from(right.origin)
-                        .truncated(if is_wide { 8 } else { 4 }),
-                )
+                Value::Scalar(Scalar::ANY.with_origin(right.origin).truncated(size))
             }
             (_, Value::Scalar(left), Value::Scalar(right)) => {
                 Value::Scalar(left.compute(insn, right, self.object.is_big_endian))
             }
             (alu::ADD, pointer, Value::Scalar(by)) | (alu::ADD, Value::Scalar(by), pointer)
-                if is_wide =>
+                if is_64_bit =>
             {
-                self.moved(at, pointer, by)
+                self.add_offset(at, pointer, by)
             }
-            (alu::SUB, pointer, Value::Scalar(by)) if is_wide => {
-                self.moved(at, pointer, Scalar::exactly(0).compute(insn, by, false))
+            (alu::SUB, pointer, Value::Scalar(by)) if is_64_bit => {
+                self.add_offset(at, pointer, Scalar::exactly(0).compute(insn, by, false))
             }
             (alu::ADD | alu::SUB | alu::AND | alu::OR, ..)
                 if left.is_pt_regs() || right.is_pt_regs() =>
@@ -136,16 +137,16 @@ impl Walk<'_> {
                 frame,
                 offset: None,
             },
-            _ => Value::Scalar(left.number().compute(
+            _ => Value::Scalar(left.scalar().compute(
                 insn,
-                right.number(),
+                right.scalar(),
                 self.object.is_big_endian,
             )),
         }
     }
 
-    /// `pointer`, `by` bytes further on.
-    pub(super) fn moved(&mut self, at: usize, pointer: Value, by: Scalar) -> Value {
+    /// Returns `pointer` advanced by `by` bytes.
+    pub(super) fn add_offset(&mut self, at: usize, pointer: Value, by: Scalar) -> Value {
         let shift = |offset: Option<i32>| offset?.checked_add(by.value()?.try_into().ok()?);
         let is_relocated = by.origin != Origin::Code;
         if let (Some(_), Origin::Offset(index)) = (self.pt_regs_source, by.origin) {
@@ -162,16 +163,16 @@ impl Walk<'_> {
                 frame,
                 offset: shift(offset),
             },
-            Value::Data { store, offset } => Value::Data {
-                store,
+            Value::Data { source, offset } => Value::Data {
+                source,
                 offset: shift(offset),
             },
             Value::Context {
                 offset,
-                is_relocated: was,
+                is_relocated: was_relocated,
             } => shift(Some(offset)).map_or(Value::ANY, |offset| Value::Context {
                 offset,
-                is_relocated: was || is_relocated,
+                is_relocated: was_relocated || is_relocated,
             }),
             Value::Address(address) => {
                 if let (AddressBase::Context(context_offset), Some(0), Origin::Offset(relocation)) =
@@ -185,11 +186,11 @@ impl Walk<'_> {
                 }
                 Value::Address(Address {
                     offset: shift(address.offset).filter(|_| !is_relocated),
-                    // What is added may be the pointer, and this the distance.
-                    trust: if by.value().is_some() {
-                        address.trust
+                    // The other operand may be the real pointer, and this one the offset.
+                    ty: if by.value().is_some() {
+                        address.ty
                     } else {
-                        Trust::Pointer
+                        AddressType::Pointer
                     },
                     ..address
                 })
@@ -202,20 +203,11 @@ impl Walk<'_> {
     fn jump(&mut self, at: usize, insn: Insn, state: &mut State) -> Option<usize> {
         match (insn.op(), insn.target(at)) {
             (jump::CALL, _) => self.call(at, insn, state),
-            (jump::EXIT, _) => {
-                self.reach.return_values.extend(
-                    state.registers[0]
-                        .number()
-                        .value()
-                        .filter(|_| state.callers.is_empty())
-                        .map(|value| (at, value)),
-                );
-                self.exit(state)
-            }
+            (jump::EXIT, _) => self.exit(at, state),
             (jump::JA, Some(target)) => Some(target),
             (_, Some(target)) => self.branch(at, target, insn, state),
             (_, None) => {
-                // A jump table's cases are the blocks that nothing runs into.
+                // The cases of a jump table are the blocks that no instruction falls through to.
                 let code = self
                     .object
                     .functions
@@ -233,11 +225,12 @@ impl Walk<'_> {
         }
     }
 
+    /// Follows the outcomes of a conditional jump that are possible. If both are, the taken one is queued.
     fn branch(&mut self, at: usize, target: usize, insn: Insn, state: &mut State) -> Option<usize> {
         let dst = usize::from(insn.dst);
         let left = state.registers[dst];
         let right = if insn.uses_src() {
-            state.registers[usize::from(insn.src)].number()
+            state.registers[usize::from(insn.src)].scalar()
         } else {
             Scalar::exactly(insn.imm.into())
         };
@@ -246,18 +239,18 @@ impl Walk<'_> {
             && right.value() == Some(0);
         let outcome = |is_taken: bool| match left {
             _ if insn.op() == jump::MAY_GOTO => Some(left),
-            Value::Scalar(number) => number.given(insn, right, is_taken).map(Value::Scalar),
+            Value::Scalar(scalar) => scalar.refined(insn, right, is_taken).map(Value::Scalar),
             _ if is_null_test && left.is_never_null() => {
                 (is_taken == (insn.op() == jump::JNE)).then_some(left)
             }
-            _ => Scalar::ANY.given(insn, right, is_taken).map(|_| left),
+            _ => Scalar::ANY.refined(insn, right, is_taken).map(|_| left),
         };
-        let (taken, passed) = (outcome(true), outcome(false));
-        if let (Some(taken), Some(_)) = (taken, passed) {
+        let (taken, not_taken) = (outcome(true), outcome(false));
+        if let (Some(taken), Some(_)) = (taken, not_taken) {
             state.registers[dst] = taken;
             self.queue(target, state);
         }
-        state.registers[dst] = passed.or(taken)?;
-        Some(if passed.is_some() { at + 1 } else { target })
+        state.registers[dst] = not_taken.or(taken)?;
+        Some(if not_taken.is_some() { at + 1 } else { target })
     }
 }

@@ -1,4 +1,4 @@
-//! Function summaries, which keep nested calls from multiplying the work.
+//! Subprogram summaries, which keep nested calls from multiplying the work.
 //!
 //! A callee that gets no pointer to a stack depends only on its arguments, and changes only `r0`.
 //! Once it has been entered often, it is followed once for each set of arguments.
@@ -6,27 +6,19 @@
 use std::mem;
 
 use super::{
-    Origin, Scalar, Walk,
-    state::{State, Value},
+    interpreter::{Arguments, Interpreter},
+    scalar::{Origin, Scalar},
+    state::State,
+    value::Value,
 };
 
-/// How often a function is followed within its caller's state before it is summarised.
+/// The number of calls of a subprogram that are followed inline before it is summarised.
 const MAX_INLINED: usize = 256;
-/// Past this many summaries of one function, the program's own numbers in its arguments are widened.
+/// Past this many summaries of one subprogram, compile-time constants in its arguments are widened.
 const MAX_EXACT: usize = 512;
 
-type Arguments = [Value; 5];
-
-/// The calls of one function so far.
-#[derive(Default)]
-pub(super) struct Calls {
-    count: usize,
-    /// The values that it returns for each set of arguments.
-    summaries: foldhash::HashMap<Arguments, Vec<Value>>,
-}
-
-impl Walk<'_> {
-    /// Queues the paths after the call at `at` from a summary. `false` if none can be used.
+impl Interpreter<'_> {
+    /// Queues the paths after the call at `at` from a summary. Returns `false` if none can be used.
     pub(super) fn call_by_summary(&mut self, at: usize, callee: usize, state: &State) -> bool {
         let calls = self.calls.entry(callee).or_default();
         calls.count += 1;
@@ -46,9 +38,9 @@ impl Walk<'_> {
         let known = calls.summaries.get(&arguments).cloned();
         for result in known.unwrap_or_else(|| self.summarise(callee, arguments, state)) {
             let mut after = state.clone();
-            after.registers[..=5].fill(Value::ANY);
+            after.clobber_caller_saved();
             after.registers[0] = result;
-            if self.arrive_once(at + 1, &mut after) {
+            if !self.is_pruned_at_call(at + 1, &mut after) {
                 self.queue(at + 1, &after);
             }
         }
@@ -68,23 +60,23 @@ impl Walk<'_> {
 
         // A hash table can have three times the room of its entries while it grows.
         self.memory += 3 * size_of::<(Arguments, Vec<Value>)>() + size_of_val(&*inner.returned);
-        self.memory -= inner.junction_memory;
+        self.memory -= inner.prune_memory;
         self.has_summaries = true;
         let calls = self.calls.entry(callee).or_default();
         calls.summaries.insert(arguments, inner.returned.clone());
         inner.returned
     }
 
-    /// Records a value that the function being summarised returns.
-    pub(super) fn note_return(&mut self, value: Value) {
+    /// Records a value that the subprogram being summarised returns.
+    pub(super) fn record_return(&mut self, value: Value) {
         let value = if value.is_stack() { Value::ANY } else { value };
         let returned = &mut self.paths.returned;
-        if returned.iter().any(|known| known.covers(value)) {
+        if returned.iter().any(|known| known.subsumes(value)) {
             return;
         }
-        let is_full = returned.len() >= self.breadth;
+        let is_full = returned.len() >= self.max_states;
         match returned.last_mut() {
-            Some(last) if is_full => *last = last.merged(value, false),
+            Some(last) if is_full => *last = last.joined(value, false),
             _ => returned.push(value),
         }
     }

@@ -1,35 +1,21 @@
-//! The tables of callbacks that an object offers to the kernel.
+//! Parses the variables in `.struct_ops` and `.struct_ops.link`.
 
 use std::collections::HashMap;
 
 use anyhow::Result;
-use kcompat_btf::{Btf, DatasecEntry, Type, TypeId, essential_name};
+use kcompat_btf::{Btf, DatasecEntry, Type, essential_name};
 use object::{Object as _, ObjectSection as _, ObjectSymbol as _, RelocationTarget};
 
-use super::{DefectScope, elf::Reader};
+use super::reader::Reader;
+use crate::program::{DefectKind, DefectScope, StructOps};
 
-/// One variable in `.struct_ops`.
-#[derive(Debug)]
-pub struct StructOps {
-    /// The kernel's struct that it fills in.
-    pub kind: String,
-    /// The object's own definition of that struct.
-    pub ty: TypeId,
-    /// Whether libbpf creates it only if the loader asks, as a `?` before its section says.
-    pub is_optional: bool,
-    /// Whether it is attached through a link.
-    pub uses_link: bool,
-    /// Each member that is set, and the index of the function if it is set to one.
-    pub members: Vec<(String, Option<usize>)>,
-}
-
-pub(super) fn read(
+pub fn read(
     reader: &mut Reader<'_>,
     btf: &Btf,
-    declared: &[DatasecEntry<'_>],
+    entries: &[DatasecEntry<'_>],
 ) -> Result<Vec<StructOps>> {
     let mut all = Vec::new();
-    for variable in declared {
+    for variable in entries {
         let name = variable.section.trim_start_matches('?');
         if matches!(name, ".struct_ops" | ".struct_ops.link")
             && let Some(symbol) = reader.elf.symbol_by_name(variable.name)
@@ -45,7 +31,7 @@ pub(super) fn read(
                 .take_while(|_| reader.budget.spend(96).is_ok())
                 .collect();
             reader.budget.spend_on(kind)?;
-            let mut members = Vec::new();
+            let (mut members, mut invalid) = (Vec::new(), None);
             for field in fields {
                 let start = symbol.address().saturating_add(field.offset.0 / 8);
                 let bytes = section.data_range(start, btf.size_of(field.ty)?.0)?;
@@ -55,14 +41,19 @@ pub(super) fn read(
                 let target = targets.get(&start);
                 let function = target.and_then(|&target| function_of(reader, target));
                 if target.is_some() && function.is_none() {
-                    // `bpf_object__collect_st_ops_relos` in libbpf.c.
-                    let cause =
-                        format_args!("{}.{} points to no program", variable.name, field.name);
-                    reader.object.add_defect(None, DefectScope::Open, cause);
+                    invalid.get_or_insert(field.name);
                 }
                 if function.is_some() || bytes.unwrap_or_default().iter().any(|&byte| byte != 0) {
                     members.push((field.name.to_owned(), function));
                 }
+            }
+            // `bpf_object__collect_st_ops_relos` in libbpf.c rejects such a member.
+            if let Some(member) = invalid {
+                let cause = DefectKind::StructOpsMemberNotProgram {
+                    variable: variable.name.to_owned(),
+                    member: member.to_owned(),
+                };
+                reader.object.add_defect(None, DefectScope::Open, cause);
             }
             all.push(StructOps {
                 kind: essential_name(kind).to_owned(),

@@ -1,58 +1,54 @@
-//! The way from a type to a field: by indices in the object's types, and by names in the kernel's.
+//! CO-RE specs: the path from a type to a field. A spec is parsed by index in the local types, and
+//! matched by name in the target types.
 
 use anyhow::{Context as _, Result, bail, ensure};
 use kcompat_btf::{Bits, Btf, MAX_DEPTH, Type, TypeId};
 
 use super::compatible::fields_are_compatible;
 
-/// The most anonymous members that one search opens. Damaged BTF can multiply them.
-const MAX_OPENED: usize = 10_000;
+/// The most anonymous members that one search descends into. Damaged BTF can multiply them.
+const MAX_VISITED: usize = 10_000;
 
+/// One step of a spec.
 #[derive(Debug)]
-pub(super) enum Step {
-    /// A named member, and the type that the object takes it to have.
+pub(super) enum Accessor {
+    /// A named member, and its local type.
     Member(String, TypeId),
-    /// An element of an array or, as the first step, of what the pointer points to.
+    /// An array element. The first accessor always indexes the pointer to the root type.
     Index(u32),
 }
 
-/// Where a way leads.
+/// The field that a spec leads to.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Place {
+pub(super) struct Field {
     pub offset: Bits,
     pub ty: TypeId,
     pub width: Option<Bits>,
     pub is_member: bool,
-    /// Whether it is the last member of its struct, where an empty array is a flexible one.
+    /// Whether this is the last member of its struct, where an empty array is a flexible array.
     is_last: bool,
 }
 
-/// Why a kernel's type does not have what a relocation asks for.
+/// Why a candidate does not match a spec.
 #[derive(Clone, Debug)]
 pub enum Mismatch {
     /// The type is of another kind or shape.
     Type,
+    /// `within` has no member `name`, whose local type is `own`.
     Member {
         within: TypeId,
         name: String,
         own: TypeId,
     },
-    /// The member is there, with a type that cannot stand in.
-    Incompatible {
-        name: String,
-        found: TypeId,
-    },
-    Index {
-        index: u32,
-        array: TypeId,
-    },
-    Value {
-        within: TypeId,
-        name: String,
-    },
+    /// The member exists, with the incompatible type `found`.
+    Incompatible { name: String, found: TypeId },
+    /// `array` is not an array, or is too short.
+    Index { index: u32, array: TypeId },
+    /// The enum `within` has no enumerator `name`.
+    Value { within: TypeId, name: String },
 }
 
-/// A member, found through the anonymous ones around it.
+/// A member, with its offset through the anonymous members around it.
 #[derive(Clone, Copy, Debug)]
 pub struct Member {
     pub offset: Bits,
@@ -61,7 +57,7 @@ pub struct Member {
     is_last: bool,
 }
 
-impl Place {
+impl Field {
     fn root(btf: &Btf, ty: TypeId, index: u32) -> Result<Self> {
         let start = Self {
             offset: Bits(0),
@@ -88,7 +84,7 @@ impl Place {
         })
     }
 
-    /// The element `index`, if this is an array that has it.
+    /// Returns the element `index`, if this is an array that has it.
     fn index(self, btf: &Btf, index: u32) -> Result<Option<Self>> {
         match btf.get_shallow(self.ty)? {
             Type::Array { element, len }
@@ -111,88 +107,90 @@ impl Place {
     }
 }
 
-pub(super) fn parse(btf: &Btf, root: TypeId, indices: &[u32]) -> Result<(Vec<Step>, Place)> {
-    const ASTRAY: &str = "a relocation leads out of its type";
-    let (&first, rest) = indices.split_first().context(ASTRAY)?;
-    let (mut steps, mut place) = (vec![Step::Index(first)], Place::root(btf, root, first)?);
+/// Mirrors `bpf_core_parse_spec`.
+pub(super) fn parse(btf: &Btf, root: TypeId, indices: &[u32]) -> Result<(Vec<Accessor>, Field)> {
+    const OUT_OF_TYPE: &str = "a relocation leads out of its type";
+    let (&first, rest) = indices.split_first().context(OUT_OF_TYPE)?;
+    let (mut accessors, mut field) = (vec![Accessor::Index(first)], Field::root(btf, root, first)?);
     for &index in rest {
-        place = match btf.get(place.ty)? {
+        field = match btf.get(field.ty)? {
             Type::Record { fields, .. } => {
-                let field = fields.get(index as usize).context(ASTRAY)?;
-                if !field.name.is_empty() {
-                    steps.push(Step::Member(field.name.to_owned(), field.ty));
+                let member = fields.get(index as usize).context(OUT_OF_TYPE)?;
+                if !member.name.is_empty() {
+                    accessors.push(Accessor::Member(member.name.to_owned(), member.ty));
                 }
                 let is_last = index as usize + 1 == fields.len();
-                place.member(
+                field.member(
                     btf,
                     Member {
-                        offset: field.offset,
-                        ty: field.ty,
-                        width: field.width,
+                        offset: member.offset,
+                        ty: member.ty,
+                        width: member.width,
                         is_last,
                     },
                 )?
             }
             Type::Array { .. } => {
-                steps.push(Step::Index(index));
-                place.index(btf, index)?.context(ASTRAY)?
+                accessors.push(Accessor::Index(index));
+                field.index(btf, index)?.context(OUT_OF_TYPE)?
             }
-            _ => bail!(ASTRAY),
+            _ => bail!(OUT_OF_TYPE),
         };
     }
-    Ok((steps, place))
+    Ok((accessors, field))
 }
 
-/// As C would write `steps` after the type's name.
-pub(super) fn spell(steps: &[Step]) -> String {
-    let word = |(position, step): (usize, &Step)| match step {
-        Step::Member(name, _) => format!(".{name}"),
-        Step::Index(0) if position == 0 => String::new(),
-        Step::Index(index) => format!("[{index}]"),
+/// Formats `accessors` as C would after the type's name.
+pub(super) fn format(accessors: &[Accessor]) -> String {
+    let word = |(position, accessor): (usize, &Accessor)| match accessor {
+        Accessor::Member(name, _) => format!(".{name}"),
+        Accessor::Index(0) if position == 0 => String::new(),
+        Accessor::Index(index) => format!("[{index}]"),
     };
-    steps.iter().enumerate().map(word).collect()
+    accessors.iter().enumerate().map(word).collect()
 }
 
-pub(super) fn follow(
+/// Mirrors `bpf_core_spec_match`: follows `accessors` from the type `root` of `btf`.
+pub(super) fn match_target(
     local: &Btf,
-    steps: &[Step],
+    accessors: &[Accessor],
     btf: &Btf,
     root: TypeId,
-) -> Result<Result<Place, Mismatch>> {
-    let Some((&Step::Index(first), rest)) = steps.split_first() else {
+) -> Result<Result<Field, Mismatch>> {
+    let Some((&Accessor::Index(first), rest)) = accessors.split_first() else {
         return Ok(Err(Mismatch::Type));
     };
-    let mut place = Place::root(btf, root, first)?;
-    for step in rest {
-        let next = match step {
-            &Step::Index(index) => place.index(btf, index)?.ok_or(Mismatch::Index {
+    let mut field = Field::root(btf, root, first)?;
+    for accessor in rest {
+        let next = match accessor {
+            &Accessor::Index(index) => field.index(btf, index)?.ok_or(Mismatch::Index {
                 index,
-                array: place.ty,
+                array: field.ty,
             }),
-            Step::Member(name, own) => match find_member(btf, place.ty, name)? {
+            Accessor::Member(name, own) => match find_member(btf, field.ty, name)? {
                 Some(found) if fields_are_compatible((local, *own), (btf, found.ty))? => {
-                    Ok(place.member(btf, found)?)
+                    Ok(field.member(btf, found)?)
                 }
                 Some(found) => Err(Mismatch::Incompatible {
                     name: name.clone(),
                     found: found.ty,
                 }),
                 None => Err(Mismatch::Member {
-                    within: place.ty,
+                    within: field.ty,
                     name: name.clone(),
                     own: *own,
                 }),
             },
         };
         match next {
-            Ok(next) => place = next,
-            Err(miss) => return Ok(Err(miss)),
+            Ok(next) => field = next,
+            Err(mismatch) => return Ok(Err(mismatch)),
         }
     }
-    Ok(Ok(place))
+    Ok(Ok(field))
 }
 
-/// The member `name` of the struct or union `within`.
+/// Returns the member `name` of the struct or union `within`.
 pub fn find_member(btf: &Btf, within: TypeId, name: &str) -> Result<Option<Member>> {
     search(btf, within, name, 0, &mut 0)
 }
@@ -202,11 +200,11 @@ fn search(
     within: TypeId,
     name: &str,
     depth: usize,
-    opened: &mut usize,
+    visited: &mut usize,
 ) -> Result<Option<Member>> {
-    *opened += 1;
+    *visited += 1;
     ensure!(
-        depth < MAX_DEPTH && *opened < MAX_OPENED,
+        depth < MAX_DEPTH && *visited < MAX_VISITED,
         "the BTF is damaged: a type contains itself"
     );
     for found in btf.fields_named(btf.resolve(within)?, name) {
@@ -220,7 +218,7 @@ fn search(
             }));
         }
         if field.name.is_empty()
-            && let Some(found) = search(btf, field.ty, name, depth + 1, opened)?
+            && let Some(found) = search(btf, field.ty, name, depth + 1, visited)?
         {
             return Ok(Some(Member {
                 offset: field.offset + found.offset,

@@ -1,0 +1,172 @@
+//! Parses an ELF file into an [`Object`]. See `Documentation/bpf/llvm_reloc.rst` in the kernel.
+
+mod btf_ext;
+mod reader;
+mod references;
+mod struct_ops;
+mod symbols;
+mod validate;
+
+use std::{collections::BTreeMap, path::Path, sync::OnceLock};
+
+use anyhow::{Context as _, Result, ensure};
+use kcompat_btf::{Btf, blob::Blob};
+use object::{
+    Architecture, File, Object as _, ObjectSection as _, ObjectSymbol as _, Symbol, SymbolKind,
+};
+
+use self::reader::{DAMAGED, Reader};
+use super::{Object, Reference, TooLarge};
+
+/// libbpf keeps no more of the license than this.
+const MAX_LICENSE: usize = 63;
+
+impl Object {
+    /// Reads the object at `path`.
+    pub fn open(path: &Path) -> Result<Self> {
+        let name = path.display().to_string();
+        let read = || {
+            ensure!(
+                !path.is_dir(),
+                "it is a folder; if it holds kernels, put -k before it"
+            );
+            Self::parse(name.clone(), Blob::open(path)?)
+        };
+        read().with_context(|| name.clone())
+    }
+
+    /// Parses the ELF file `bytes`. Malformed code is not an error, but a [`Defect`](super::Defect).
+    pub fn parse(name: String, bytes: Blob) -> Result<Self> {
+        ensure!(!bytes.is_empty(), "the file is empty");
+        ensure!(
+            bytes.starts_with(b"\x7fELF"),
+            "it is not an eBPF object; if it is a kernel, put -k before it"
+        );
+        let elf = File::parse(&*bytes).context(DAMAGED)?;
+        ensure!(
+            elf.architecture() == Architecture::Bpf,
+            "it is an ELF file for {:?}, not an eBPF object; give the .bpf.o, or put -k before a kernel",
+            elf.architecture()
+        );
+        let empty = || Self {
+            name: name.clone(),
+            is_big_endian: !elf.is_little_endian(),
+            is_rust: false,
+            license: String::new(),
+            btf: None,
+            programs: Vec::new(),
+            code: Vec::new(),
+            references: Vec::new(),
+            functions: Vec::new(),
+            relocations: Vec::new(),
+            maps: Vec::new(),
+            externs: Vec::new(),
+            data: Vec::new(),
+            globals: Vec::new(),
+            struct_ops: Vec::new(),
+            too_large: None,
+            defects: BTreeMap::new(),
+            lines: Vec::new(),
+            bytes: bytes.clone(),
+            compiled: OnceLock::new(),
+        };
+        read(&elf, empty()).or_else(|error| {
+            Ok(Self {
+                too_large: Some(error.downcast::<TooLarge>()?),
+                ..empty()
+            })
+        })
+    }
+}
+
+fn read<'a>(elf: &'a File<'a>, object: Object) -> Result<Object> {
+    let section = |reader: &Reader<'_>, name| {
+        let found = elf.section_by_name(name);
+        found.map(|found| reader.contents(&found)).transpose()
+    };
+    let mut reader = Reader::new(elf, object);
+    for symbol in elf.symbols() {
+        // Compilers emit a label for each branch target. Nothing is built from those.
+        let is_label = symbol.kind() == SymbolKind::Unknown && symbol.is_local();
+        let name = symbol.name().unwrap_or_default();
+        reader.budget.spend(24 + name.len())?;
+        if !is_label {
+            reader.budget.spend_on(name)?;
+        }
+        reader.object.is_rust |= is_of_rust(&symbol);
+    }
+    let license = section(&reader, "license")?;
+    let license = license.as_deref().unwrap_or_default().iter();
+    let license: Vec<_> = license
+        .copied()
+        .take(MAX_LICENSE)
+        .take_while(|&byte| byte != 0)
+        .collect();
+    reader.object.license = String::from_utf8_lossy(&license).into_owned();
+    let btf = section(&reader, ".BTF")?;
+    reader
+        .budget
+        .spend(btf.as_ref().map_or(0, |btf| btf.len().saturating_mul(6)))?;
+    let btf = btf.map(Btf::open).transpose().context(".BTF")?;
+    ensure!(
+        elf.symbols().any(|symbol| symbol.is_definition()),
+        "the object has no symbols, which loaders need; strip it only with `llvm-strip -g`"
+    );
+    ensure!(
+        btf.is_some() || elf.section_by_name(".maps").is_none(),
+        "the object has maps and no BTF, so libbpf cannot open it; build it with -g"
+    );
+    read_sections(&mut reader, btf.as_ref()).context(DAMAGED)?;
+    if let Some((btf, extension)) = btf.as_ref().zip(section(&reader, ".BTF.ext")?) {
+        btf_ext::read(&mut reader, btf, &extension).context(".BTF.ext")?;
+    }
+    let object = reader.object;
+    ensure!(
+        !(object.programs.is_empty()
+            && object.maps.is_empty()
+            && object.externs.is_empty()
+            && object.struct_ops.is_empty()
+            && object.fatal_defect().is_none()),
+        "the object holds no program, map or external symbol; give each program a section, as SEC(\"kprobe/vfs_read\") does"
+    );
+    Ok(Object { btf, ..object })
+}
+
+fn read_sections(reader: &mut Reader<'_>, btf: Option<&Btf>) -> Result<()> {
+    let entries = btf.map(Btf::datasec_entries).unwrap_or_default();
+    symbols::read(reader, btf, &entries)?;
+    reader.object.references = vec![Reference::None; reader.object.code.len()];
+    for section in reader.elf.sections() {
+        if let Some(code) = reader.code.get(&section.index()).cloned() {
+            reader.budget.spend(16 * section.relocations().count())?;
+            references::resolve(reader, &section, code);
+        }
+    }
+    validate::check_code(&mut reader.object);
+    if let Some(btf) = btf {
+        reader.object.struct_ops = struct_ops::read(reader, btf, &entries)?;
+    }
+    Ok(())
+}
+
+/// Whether `symbol` shows that the object was built from Rust: bpf-linker's name for the source
+/// file, or, in a stripped object, a mangled name or a memory function that bpf-linker adds.
+fn is_of_rust(symbol: &Symbol<'_, '_>) -> bool {
+    let name = symbol.name().unwrap_or_default();
+    let has_hash = |end: &str| end.len() == 16 && end.bytes().all(|byte| byte.is_ascii_hexdigit());
+    match symbol.kind() {
+        SymbolKind::File => {
+            name == "linked_module"
+                || name.contains("-cgu.")
+                || name.rsplit('-').next().is_some_and(has_hash)
+        }
+        SymbolKind::Text if ["bcmp", "memmove"].contains(&name) => symbol.is_global(),
+        _ => {
+            name.starts_with("_R") && name.contains("Cs")
+                || name
+                    .strip_suffix('E')
+                    .and_then(|name| name.rsplit_once("17h"))
+                    .is_some_and(|(_, end)| has_hash(end))
+        }
+    }
+}
