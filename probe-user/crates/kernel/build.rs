@@ -1,25 +1,19 @@
-//! Lists the fixtures in `fixtures/` for embedding as the `bundled` kernels.
+//! Lists the fixtures in `fixtures/` for embedding, if the `bundled` feature is on.
 
-use std::{env, error::Error, fmt::Write as _, fs, path::PathBuf};
+use std::{env, error::Error, fmt::Write as _, fs, io, path::PathBuf};
 
 const SUFFIX: &str = ".kcompat.tar.zst";
 
 fn main() -> Result<(), Box<dyn Error>> {
-    let folder = PathBuf::from(env::var("CARGO_MANIFEST_DIR")?).join("../../../fixtures");
-    println!("cargo::rerun-if-changed={}", folder.display());
-
-    let entries =
-        fs::read_dir(&folder).map_err(|error| format!("{}: {error}", folder.display()))?;
-    let mut paths = entries
-        .map(|entry| Ok(entry?.path()))
-        .collect::<std::io::Result<Vec<_>>>()?;
-    paths.sort();
-
+    println!("cargo::rerun-if-changed=build.rs");
     let mut table = String::from("&[\n");
-    for path in &paths {
+    for path in fixture_paths()? {
         let name = path.file_name().and_then(|name| name.to_str());
         if let Some(label) = name.and_then(|name| name.strip_suffix(SUFFIX)) {
-            writeln!(table, "({label:?}, include_bytes!({path:?})),")?;
+            writeln!(
+                table,
+                "Bundled {{ label: {label:?}, bytes: include_bytes!({path:?}) }},"
+            )?;
         }
     }
     table.push(']');
@@ -28,4 +22,18 @@ fn main() -> Result<(), Box<dyn Error>> {
         table,
     )?;
     Ok(())
+}
+
+fn fixture_paths() -> Result<Vec<PathBuf>, Box<dyn Error>> {
+    if !cfg!(feature = "bundled") {
+        return Ok(Vec::new());
+    }
+    let folder = PathBuf::from(env::var("CARGO_MANIFEST_DIR")?).join("../../../fixtures");
+    println!("cargo::rerun-if-changed={}", folder.display());
+    let mut paths = fs::read_dir(&folder)
+        .map_err(|error| format!("{}: {error}", folder.display()))?
+        .map(|entry| Ok(entry?.path()))
+        .collect::<io::Result<Vec<_>>>()?;
+    paths.sort();
+    Ok(paths)
 }

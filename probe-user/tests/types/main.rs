@@ -10,6 +10,7 @@ mod cases;
 mod formats;
 mod functions;
 mod import;
+mod library;
 mod properties;
 mod ranges;
 mod show;

@@ -1,11 +1,58 @@
-//! Telling the architecture of a kernel, or of an object's saved registers, from types.
+//! Architectures, under Debian's names, and their detection from `struct pt_regs`.
 
 use kcompat_btf::{Btf, Bytes, Kind, Type, TypeId, essential_name};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
-use crate::source::Arch;
+/// A kernel's architecture.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Deserialize,
+    Eq,
+    JsonSchema,
+    Ord,
+    PartialEq,
+    PartialOrd,
+    Serialize,
+    strum::Display,
+    strum::IntoStaticStr,
+)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum Arch {
+    Amd64,
+    Arm64,
+    Armhf,
+    I386,
+    Ppc64el,
+    Riscv64,
+    S390x,
+}
 
-/// The architecture, by the names that it gives to its saved registers.
-pub fn detect(btf: &Btf) -> Option<Arch> {
+impl Arch {
+    /// Parses Debian's name for an architecture, or one that `uname` and others use.
+    pub fn parse(name: &str) -> Option<Self> {
+        Some(match name {
+            "amd64" | "x86_64" | "x64" => Self::Amd64,
+            "arm64" | "aarch64" => Self::Arm64,
+            "armhf" | "arm" | "armv7l" | "armv7" => Self::Armhf,
+            "i386" | "i686" => Self::I386,
+            "ppc64el" | "ppc64le" | "powerpc64le" => Self::Ppc64el,
+            "riscv64" => Self::Riscv64,
+            "s390x" => Self::S390x,
+            _ => return None,
+        })
+    }
+
+    pub fn name(self) -> &'static str {
+        self.into()
+    }
+}
+
+/// Returns a kernel's architecture, judging by the members of its `pt_regs`.
+pub(crate) fn detect(btf: &Btf) -> Option<Arch> {
     let mut registers = Vec::new();
     for id in btf.find(Kind::Struct, "pt_regs") {
         collect_members(btf, id, 0, &mut registers);
@@ -32,14 +79,16 @@ pub fn is_registers(name: &str) -> bool {
     )
 }
 
-/// The architectures that an object's struct of saved registers can be of; none if it does not tell.
+/// Returns the architectures that an object's struct of saved registers can be of. The list is
+/// empty if the struct does not tell.
 pub fn of_registers(btf: &Btf, id: TypeId) -> &'static [Arch] {
     let mut names = Vec::new();
     collect_members(btf, id, 0, &mut names);
     of_register_names(&names)
 }
 
-/// The same by the struct's members. With CO-RE, an object may declare only those that it reads.
+/// Like [`of_registers`], given the struct's members. With CO-RE, an object may declare only those
+/// that it reads.
 pub fn of_register_names(names: &[&str]) -> &'static [Arch] {
     let any = |known: &str| known.split(' ').any(|name| names.contains(&name));
     match () {
@@ -57,11 +106,12 @@ pub fn of_register_names(names: &[&str]) -> &'static [Arch] {
     }
 }
 
-/// The only 64-bit architecture on which `offsets` into the saved registers are the first argument,
-/// and otherwise only arguments, the result, and the stack, frame, link and instruction pointers.
+/// Returns the only 64-bit architecture on which `offsets` into `pt_regs` include the first
+/// argument, and are otherwise all arguments, the result, or the stack, frame, link or instruction
+/// pointer.
 pub fn of_register_offsets(offsets: &[i32], is_big_endian: bool) -> Option<Arch> {
     /// Indices of 8-byte words, with that of the first argument first.
-    const WORDS: [(Arch, &[i32]); 5] = [
+    const USUAL_WORDS: [(Arch, &[i32]); 5] = [
         (Arch::Amd64, &[14, 13, 12, 11, 9, 8, 7, 10, 15, 4, 16, 19]),
         (
             Arch::Arm64,
@@ -74,25 +124,26 @@ pub fn of_register_offsets(offsets: &[i32], is_big_endian: bool) -> Option<Arch>
         ),
         (Arch::S390x, &[5, 6, 7, 8, 9, 10, 2, 14, 17, 18, 19]),
     ];
-    let mut fitting = WORDS.iter().filter(|(arch, words)| {
+    let mut matching = USUAL_WORDS.iter().filter(|(arch, words)| {
         (*arch == Arch::S390x) == is_big_endian
             && offsets.iter().any(|offset| offset / 8 == words[0])
             && offsets.iter().all(|offset| words.contains(&(offset / 8)))
     });
-    fitting
+    matching
         .next()
-        .filter(|_| fitting.next().is_none())
-        .map(|found| found.0)
+        .filter(|_| matching.next().is_none())
+        .map(|&(arch, _)| arch)
 }
 
+/// Adds the names of a struct's members to `names`, including those inside anonymous members.
 fn collect_members<'a>(btf: &'a Btf, id: TypeId, depth: usize, names: &mut Vec<&'a str>) {
-    const MOST: usize = 1000;
+    const MAX_NAMES: usize = 1000;
     let Ok(Type::Record { fields, .. }) = btf.get(id) else {
         return;
     };
     for field in fields {
         names.push(field.name);
-        if field.name.is_empty() && depth < 4 && names.len() < MOST {
+        if field.name.is_empty() && depth < 4 && names.len() < MAX_NAMES {
             collect_members(btf, field.ty, depth + 1, names);
         }
     }

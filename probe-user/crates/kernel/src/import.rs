@@ -1,4 +1,4 @@
-//! Making a fixture of a kernel.
+//! Saves a kernel, or the selected parts of one, as a fixture.
 
 use std::collections::BTreeSet;
 
@@ -8,22 +8,105 @@ use kcompat_btf::{Btf, NamedType};
 use rayon::prelude::*;
 
 use crate::{
-    Kernel, Symbol,
-    source::{BtfOrigin, Evidence, FileData, KernelFiles, fixture},
+    evidence::{Evidence, FileData, Symbol},
+    fixture,
+    kernel::{
+        Kernel,
+        files::{BtfOrigin, KernelFiles},
+    },
     tracepoint,
 };
 
-/// What a fixture keeps. `None` stands for all.
+/// The modules and the names that a fixture keeps. `None` keeps all.
 #[derive(Clone, Debug, Default)]
 pub struct ImportFilter {
     pub modules: Option<Vec<Pattern>>,
     pub names: Option<Vec<Pattern>>,
 }
 
+impl ImportFilter {
+    /// Returns the patterns that match nothing in any of `kernels`.
+    pub fn unmatched(&self, kernels: &[Kernel]) -> Self {
+        let unmatched = |globs: &[Pattern], matches: fn(&Self, &Kernel, &Pattern) -> bool| {
+            let is_matched = |glob| {
+                kernels
+                    .par_iter()
+                    .any(|kernel| kernel.visit(|kernel| matches(self, kernel, glob)))
+            };
+            globs
+                .iter()
+                .filter(|glob| !is_matched(glob))
+                .cloned()
+                .collect()
+        };
+        Self {
+            modules: self
+                .modules
+                .as_deref()
+                .map(|globs| unmatched(globs, Self::matches_any_module)),
+            names: self
+                .names
+                .as_deref()
+                .map(|globs| unmatched(globs, Self::matches_any_name)),
+        }
+    }
+
+    fn matches_any_module(&self, kernel: &Kernel, glob: &Pattern) -> bool {
+        let files = kernel.files();
+        let mut names = files.modules.keys().chain(&files.modules_without_btf);
+        names.any(|name| matches_module(glob, name))
+    }
+
+    /// Whether `glob` matches a type, a symbol or an event outside the modules that are dropped.
+    fn matches_any_name(&self, kernel: &Kernel, glob: &Pattern) -> bool {
+        let matches_type = |found: NamedType<'_>| {
+            let name = String::from_utf8_lossy(found.name);
+            glob.matches(&name)
+                || tracepoint::owner_of(&name).is_some_and(|event| glob.matches(event))
+        };
+        let matches_symbol = |symbol: Symbol<'_>| {
+            self.keeps_unit(symbol.module)
+                && !is_internal_label(&symbol)
+                && glob.matches(symbol.stem())
+        };
+        let mut units = kernel
+            .units()
+            .into_iter()
+            .filter(|unit| self.keeps_unit(unit.module));
+        let mut symbols = [kernel.kallsyms(), kernel.traceable()]
+            .into_iter()
+            .flatten();
+        let mut events = [kernel.events(), kernel.event_classes()]
+            .into_iter()
+            .flatten();
+        units.any(|unit| unit.btf.definitions().any(matches_type))
+            || symbols.any(|list| list.all().any(matches_symbol))
+            || events.any(|list| list.all().any(|(_, event)| glob.matches(event)))
+    }
+
+    /// `module` is `None` for vmlinux, which is always kept.
+    fn keeps_unit(&self, module: Option<&str>) -> bool {
+        module
+            .zip(self.modules.as_ref())
+            .is_none_or(|(name, globs)| globs.iter().any(|glob| matches_module(glob, name)))
+    }
+
+    fn keeps_name(&self, name: &str) -> bool {
+        self.names
+            .as_ref()
+            .is_none_or(|globs| globs.iter().any(|glob| glob.matches(name)))
+    }
+
+    /// A function is kept with the compiler's clones of it.
+    fn keeps_symbol(&self, symbol: &Symbol<'_>) -> bool {
+        self.keeps_unit(symbol.module) && self.keeps_name(symbol.stem())
+    }
+}
+
 /// As for `modprobe`, `-` and `_` are the same in a module's name, except in a range such as `[0-9]`.
 fn matches_module(glob: &Pattern, name: &str) -> bool {
     let mut in_brackets = false;
-    let letters = glob.as_str().chars().map(|letter| {
+    let underscored = glob.as_str().chars().map(|letter| {
         in_brackets = (in_brackets || letter == '[') && letter != ']';
         if letter == '-' && !in_brackets {
             '_'
@@ -33,164 +116,98 @@ fn matches_module(glob: &Pattern, name: &str) -> bool {
     });
     glob.matches(name)
         || (glob.as_str().contains('-')
-            && Pattern::new(&letters.collect::<String>()).is_ok_and(|glob| glob.matches(name)))
+            && Pattern::new(&underscored.collect::<String>()).is_ok_and(|glob| glob.matches(name)))
 }
 
-impl ImportFilter {
-    /// Those of its patterns that keep nothing of any of `kernels`.
-    pub fn unmatched(&self, kernels: &[Kernel]) -> Self {
-        let unmatched =
-            |globs: &[Pattern], matches: &(dyn Fn(&Kernel, &Pattern) -> bool + Sync)| {
-                let is_matched = |glob| {
-                    (kernels.par_iter()).any(|kernel| kernel.visit(|kernel| matches(kernel, glob)))
-                };
-                globs
-                    .iter()
-                    .filter(|glob| !is_matched(glob))
-                    .cloned()
-                    .collect()
-            };
-        let has_module = |kernel: &Kernel, glob: &Pattern| {
-            let files = &kernel.files;
-            let mut names = files.modules.keys().chain(&files.modules_without_btf);
-            names.any(|name| matches_module(glob, name))
-        };
-        let has_name = |kernel: &Kernel, glob: &Pattern| self.keeps_any_name(kernel, glob);
-        Self {
-            modules: (self.modules.as_deref()).map(|globs| unmatched(globs, &has_module)),
-            names: (self.names.as_deref()).map(|globs| unmatched(globs, &has_name)),
-        }
-    }
-
-    fn keeps_any_name(&self, kernel: &Kernel, glob: &Pattern) -> bool {
-        let is_kept = |module: Option<&str>| module.is_none_or(|name| self.has_module(name));
-        let is_type = |found: NamedType<'_>| {
-            let name = String::from_utf8_lossy(found.name);
-            glob.matches(&name) || tracepoint::owner_of(&name).is_some_and(|one| glob.matches(one))
-        };
-        let mut units = kernel
-            .units()
-            .into_iter()
-            .filter(|unit| is_kept(unit.module));
-        let mut symbols = [kernel.kallsyms(), kernel.traceable()]
-            .into_iter()
-            .flatten();
-        let mut events = [kernel.events(), kernel.event_classes()]
-            .into_iter()
-            .flatten();
-        units.any(|unit| unit.btf.definitions().any(is_type))
-            || symbols.any(|list| {
-                (list.all())
-                    .any(|one| is_kept(one.module) && !is_label(&one) && glob.matches(one.stem()))
-            })
-            || events.any(|list| list.all().any(|(_, event)| glob.matches(event)))
-    }
-
-    fn has_module(&self, name: &str) -> bool {
-        (self.modules.as_ref())
-            .is_none_or(|globs| globs.iter().any(|glob| matches_module(glob, name)))
-    }
-
-    fn has_name(&self, name: &str) -> bool {
-        (self.names.as_ref()).is_none_or(|globs| globs.iter().any(|glob| glob.matches(name)))
-    }
-
-    /// A function is kept with the compiler's copies of it.
-    fn has_symbol(&self, symbol: &Symbol<'_>) -> bool {
-        symbol.module.is_none_or(|module| self.has_module(module)) && self.has_name(symbol.stem())
-    }
-}
-
-/// Whether it is one of the labels that no program can name, which are a third of all symbols.
-fn is_label(symbol: &Symbol<'_>) -> bool {
-    let starts = ["__pfx_", "__ksymtab_", "__kstrtab"];
-    starts.iter().any(|start| symbol.name.starts_with(start))
+/// Whether `symbol` is a label that no program can name. A third of all symbols are.
+fn is_internal_label(symbol: &Symbol<'_>) -> bool {
+    ["__pfx_", "__ksymtab_", "__kstrtab"]
+        .iter()
+        .any(|prefix| symbol.name.starts_with(prefix))
         || (!symbol.is_function() && symbol.name.contains('.'))
 }
 
-/// The fixture of `kernel`.
-pub fn to_fixture(kernel: &Kernel, keep: &ImportFilter) -> Result<Vec<u8>> {
-    fixture::encode(&excerpt(kernel, keep)?, kernel.label())
+/// Returns the bytes of a fixture with the parts of `kernel` that `filter` keeps.
+pub fn to_fixture(kernel: &Kernel, filter: &ImportFilter) -> Result<Vec<u8>> {
+    fixture::encode(&excerpt(kernel, filter)?, kernel.label())
 }
 
-/// The files of `kernel`, less what is not to be kept.
+/// Returns the parts of `kernel`'s files that `filter` keeps.
 ///
-/// It records which names were left out, so that those read as unknown and every other name can
-/// still be called absent.
-pub fn excerpt(kernel: &Kernel, keep: &ImportFilter) -> Result<KernelFiles> {
+/// The result records which names were left out, so that those are unknown and every other missing
+/// name is still absent.
+pub fn excerpt(kernel: &Kernel, filter: &ImportFilter) -> Result<KernelFiles> {
     kernel.open_all();
     if let Some(problem) = kernel.problems().into_iter().next() {
         return Err(problem.context(format!("{} was not imported", kernel.label())));
     }
-    let mut files = KernelFiles::clone(&kernel.files);
+    let mut files = kernel.files().clone();
     let dropped = files
         .modules
-        .extract_if(.., |name, _| !keep.has_module(name));
+        .extract_if(.., |name, _| !filter.keeps_unit(Some(name)));
     files.left_out.modules.extend(dropped.map(|(name, _)| name));
 
-    let mut gone = Vec::new();
+    let mut left_out = Vec::new();
     for unit in kernel.units() {
-        let is_kept = unit.module.is_none_or(|name| keep.has_module(name));
+        let is_kept = filter.keeps_unit(unit.module);
         let names = unit.btf.definitions().map(|found| found.name);
-        gone.extend(
-            names.filter(|name| !is_kept || !keep.has_name(&String::from_utf8_lossy(name))),
+        left_out.extend(
+            names.filter(|name| !is_kept || !filter.keeps_name(&String::from_utf8_lossy(name))),
         );
     }
-    // Fixtures get committed and shared, and addresses would give away the machine's KASLR offset.
+    // The lists are always rewritten: fixtures get committed and shared, and addresses would give
+    // away the machine's KASLR offset.
     for (evidence, list) in [
         (Evidence::Kallsyms, kernel.kallsyms()),
         (Evidence::AvailableFilterFunctions, kernel.traceable()),
     ] {
         let Some(list) = list else { continue };
-        let (kept, others): (Vec<_>, Vec<_>) = list
+        let (kept, dropped): (Vec<_>, Vec<_>) = list
             .all()
-            .filter(|one| !is_label(one))
-            .partition(|one| keep.has_symbol(one));
-        gone.extend(
-            others
-                .iter()
-                .filter(|one| one.is_function())
-                .map(|one| one.stem().as_bytes()),
-        );
-        if kept.is_empty() {
-            files.evidence.remove(&evidence);
-        } else {
-            let text = list.text_of(&kept).into_bytes();
-            files
-                .evidence
-                .insert(evidence, FileData::Ready(text.into()));
-        }
+            .filter(|symbol| !is_internal_label(symbol))
+            .partition(|symbol| filter.keeps_symbol(symbol));
+        let dropped_functions = dropped.into_iter().filter(Symbol::is_function);
+        left_out.extend(dropped_functions.map(|symbol| symbol.stem().as_bytes()));
+        replace_evidence(&mut files, evidence, list.text_of(&kept));
     }
     if let Some(formats) = kernel.event_formats() {
-        let kept = formats.lines().filter(|(event, _)| keep.has_name(event));
-        let text: String = kept.flat_map(|(_, line)| [line, "\n"]).collect();
-        files.evidence.remove(&Evidence::EventFormats);
-        if !text.is_empty() {
-            let text = FileData::Ready(text.into_bytes().into());
-            files.evidence.insert(Evidence::EventFormats, text);
-        }
+        let kept = formats
+            .lines()
+            .filter(|(event, _)| filter.keeps_name(event));
+        let text = kept.flat_map(|(_, line)| [line, "\n"]).collect();
+        replace_evidence(&mut files, Evidence::EventFormats, text);
     }
-    files.left_out.names = files.left_out.names.with(gone);
-    files.left_out.is_excerpt |= keep.names.is_some();
-    if keep.names.is_some() && files.btf_origin != BtfOrigin::Missing {
-        cut_types(kernel, keep, &mut files)?;
+    files.left_out.names = files.left_out.names.with(left_out);
+    files.left_out.is_excerpt |= filter.names.is_some();
+    if filter.names.is_some() && files.btf_origin != BtfOrigin::Missing {
+        subset_btf(kernel, filter, &mut files)?;
     }
     Ok(files)
 }
 
-fn cut_types(kernel: &Kernel, keep: &ImportFilter, files: &mut KernelFiles) -> Result<()> {
-    let events = kernel
+/// An empty file would be an error when it is read, so it is removed.
+fn replace_evidence(files: &mut KernelFiles, evidence: Evidence, text: String) {
+    if text.is_empty() {
+        files.evidence.remove(&evidence);
+    } else {
+        files.evidence.insert(evidence, text.into());
+    }
+}
+
+/// Cuts the BTF in `files` down to the names that `filter` keeps.
+fn subset_btf(kernel: &Kernel, filter: &ImportFilter, files: &mut KernelFiles) -> Result<()> {
+    let records: BTreeSet<_> = kernel
         .event_classes()
         .into_iter()
-        .flat_map(|list| list.all());
-    let classes: BTreeSet<_> = (events.filter(|(_, event)| keep.has_name(event)))
+        .flat_map(|list| list.all())
+        .filter(|(_, event)| filter.keeps_name(event))
         .map(|(class, _)| tracepoint::record_of(class))
         .collect();
     let is_root = |found: &NamedType<'_>| {
         let name = String::from_utf8_lossy(found.name);
-        keep.has_name(&name)
-            || tracepoint::owner_of(&name).is_some_and(|event| keep.has_name(event))
-            || classes.contains(&*name)
+        filter.keeps_name(&name)
+            || tracepoint::owner_of(&name).is_some_and(|event| filter.keeps_name(event))
+            || records.contains(&*name)
     };
     let roots = |btf: &Btf| {
         btf.definitions()
@@ -200,13 +217,15 @@ fn cut_types(kernel: &Kernel, keep: &ImportFilter, files: &mut KernelFiles) -> R
     };
 
     let names: Vec<_> = files.modules.keys().cloned().collect();
-    let units = names.iter().filter_map(|name| kernel.module(name));
-    let (vmlinux, modules) =
-        (kernel.vmlinux).subset(&units.map(|unit| unit.btf).collect::<Vec<_>>(), roots)?;
+    let modules: Vec<_> = names
+        .iter()
+        .filter_map(|name| Some(kernel.module(name)?.btf))
+        .collect();
+    let (vmlinux, modules) = kernel.vmlinux().btf.subset(&modules, roots)?;
     files.vmlinux = vmlinux.into();
-    for (name, types) in names.into_iter().zip(modules) {
-        if let Some(types) = types {
-            files.modules.insert(name, FileData::Ready(types.into()));
+    for (name, btf) in names.into_iter().zip(modules) {
+        if let Some(btf) = btf {
+            files.modules.insert(name, FileData::Ready(btf.into()));
         } else {
             files.modules.remove(&name);
             files.left_out.modules.insert(name);

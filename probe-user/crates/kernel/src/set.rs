@@ -1,36 +1,40 @@
-//! The kernels of one run, each under a label of its own.
+//! The kernels of one run, each under a unique label.
 
 use std::{
     collections::{HashMap, HashSet},
     path::PathBuf,
-    sync::Arc,
 };
 
 use anyhow::{Result, anyhow, ensure};
 use rayon::prelude::*;
 
 use crate::{
-    Kernel,
-    source::{self, BtfOrigin, Cache, KernelFiles, Overlay, Spec},
+    cache::Cache,
+    kernel::{
+        Kernel,
+        files::{BtfOrigin, KernelFiles},
+    },
+    provider::{self, overlay::Overlay, spec::Spec},
 };
 
-/// With more kernels than this, none keeps its tables.
-const MOST_AT_EASE: usize = 48;
+/// With more kernels than this, indexes are built for each [`Kernel::visit`] and then dropped.
+const MAX_RESIDENT_KERNELS: usize = 48;
 
-/// The kernels that could be opened, and why the others could not.
+/// The kernels that could be opened, and the errors of the others.
 #[derive(Default)]
 pub struct KernelSet {
-    /// In the order of their sources; those of one source in the order of their versions.
+    /// In the order of their specs; those of one spec in the order of their versions.
     pub kernels: Vec<Kernel>,
     pub problems: Vec<anyhow::Error>,
-    /// Laid over each kernel that is added.
+    /// Applied to each kernel that is added.
     pub overlay: Overlay,
-    seen: HashMap<(Option<String>, PathBuf), Vec<Arc<KernelFiles>>>,
+    /// Indices into `kernels`, by the user's label and the canonical source.
+    by_source: HashMap<(Option<String>, PathBuf), Vec<usize>>,
     labels: HashSet<String>,
 }
 
 impl KernelSet {
-    /// The one kernel of `spec`.
+    /// Opens `spec`, which must name exactly one kernel.
     pub fn only(spec: Spec, cache: &Cache) -> Result<Kernel> {
         let mut set = Self::default();
         set.add(&[spec], cache);
@@ -45,82 +49,92 @@ impl KernelSet {
         Ok(set.kernels.remove(0))
     }
 
-    /// Adds the kernels of `specs`. One that is given twice, under the same label, counts once.
+    /// Adds the kernels of `specs`. A kernel that is named twice under the same label counts once.
     pub fn add(&mut self, specs: &[Spec], cache: &Cache) {
-        let found = source::read(specs, cache);
-        let is_crowd = found.iter().map(|one| one.kernels.len()).sum::<usize>() > MOST_AT_EASE;
-        let open = |found: source::Found| {
-            let kernels = found
-                .kernels
-                .into_par_iter()
-                .map(|files| open_with(files?, &self.overlay))
-                .map(|opened| {
-                    opened.map(|kernel| {
-                        if is_crowd {
-                            kernel.into_frugal()
-                        } else {
-                            kernel
-                        }
-                    })
-                });
-            (found.label, kernels.collect::<Vec<_>>())
-        };
-        let opened: Vec<_> = found.into_par_iter().map(open).collect();
-        let chosen: HashSet<_> = opened
+        let provided = provider::read(specs, cache);
+        let count: usize = provided.iter().map(|spec| spec.kernels.len()).sum();
+        let user_labels: HashSet<_> = provided
             .iter()
-            .filter_map(|(label, _)| label.clone())
+            .filter_map(|spec| spec.label.clone())
+            .collect();
+        let open = |files: Result<KernelFiles>| {
+            let kernel = open_with_overlay(files?, &self.overlay)?;
+            Ok(if count > MAX_RESIDENT_KERNELS {
+                kernel.into_non_resident()
+            } else {
+                kernel
+            })
+        };
+        let opened: Vec<(_, Vec<_>)> = provided
+            .into_par_iter()
+            .map(|spec| (spec.label, spec.kernels.into_par_iter().map(open).collect()))
             .collect();
 
-        for (label, results) in opened {
+        for (user_label, results) in opened {
             let is_alone = results.len() == 1;
-            for mut kernel in self.keep_readable(results) {
-                let source = PathBuf::from(&kernel.files.source);
-                let known = self
-                    .seen
-                    .entry((label.clone(), source.canonicalize().unwrap_or(source)))
-                    .or_default();
-                if known.iter().any(|files| is_same(files, &kernel.files)) {
+            for mut kernel in self.sort_and_note_problems(results) {
+                if !self.note_source(user_label.clone(), kernel.files()) {
                     continue;
                 }
-                known.push(Arc::clone(&kernel.files));
-                kernel.label = match &label {
-                    Some(label) if is_alone => self.claim(label, &kernel),
-                    Some(label) => self.unique(&format!("{label}/{}", kernel.label), &chosen),
-                    None => self.unique(&kernel.label, &chosen),
+                let label = match &user_label {
+                    Some(label) if is_alone => self.claim_user_label(label, &kernel),
+                    Some(label) => {
+                        self.unique_label(&format!("{label}/{}", kernel.label()), &user_labels)
+                    }
+                    None => self.unique_label(kernel.label(), &user_labels),
                 };
+                kernel.set_label(label);
                 self.kernels.push(kernel);
             }
         }
     }
 
-    /// Takes over the kernels of `other`, even those that it has already.
+    /// Takes over the kernels of `other`, even those that this set has already.
     pub fn append(&mut self, other: Self) {
         for mut kernel in other.kernels {
-            kernel.label = self.unique(&kernel.label, &HashSet::new());
+            kernel.set_label(self.unique_label(kernel.label(), &HashSet::new()));
             self.kernels.push(kernel);
         }
     }
 
-    fn keep_readable(&mut self, results: Vec<Result<Kernel>>) -> Vec<Kernel> {
-        let keep = |result: Result<Kernel>| result.map_err(|error| self.problems.push(error)).ok();
-        let mut kernels: Vec<_> = results.into_iter().filter_map(keep).collect();
+    fn sort_and_note_problems(&mut self, results: Vec<Result<Kernel>>) -> Vec<Kernel> {
+        let mut kernels = Vec::new();
+        for result in results {
+            match result {
+                Ok(kernel) => kernels.push(kernel),
+                Err(error) => self.problems.push(error),
+            }
+        }
         kernels.sort_by_cached_key(|kernel| (kernel.version().is_none(), kernel.version()));
         kernels
     }
 
-    fn claim(&mut self, label: &str, kernel: &Kernel) -> String {
-        let given = self.unique(label, &HashSet::new());
-        if given != label {
-            let source = &kernel.files.source;
+    /// Records the source of the next kernel to be pushed. Returns `false` if it is a duplicate.
+    fn note_source(&mut self, user_label: Option<String>, files: &KernelFiles) -> bool {
+        let source = PathBuf::from(&files.source);
+        let known = self
+            .by_source
+            .entry((user_label, source.canonicalize().unwrap_or(source)))
+            .or_default();
+        let mut earlier = known.iter().filter_map(|&index| self.kernels.get(index));
+        let is_new = !earlier.any(|kernel| is_same_kernel(kernel.files(), files));
+        known.extend(is_new.then_some(self.kernels.len()));
+        is_new
+    }
+
+    fn claim_user_label(&mut self, label: &str, kernel: &Kernel) -> String {
+        let unique = self.unique_label(label, &HashSet::new());
+        if unique != label {
+            let source = &kernel.files().source;
             self.problems.push(anyhow!(
                 "{source}: the label {label} is given twice; choose another for one of them"
             ));
         }
-        given
+        unique
     }
 
-    /// `label`, or else the first of `label#2`, `label#3` and so on that is free.
-    fn unique(&mut self, label: &str, reserved: &HashSet<String>) -> String {
+    /// Takes `label`, or else the first of `label#2`, `label#3` and so on that is free.
+    fn unique_label(&mut self, label: &str, reserved: &HashSet<String>) -> String {
         let (mut candidate, mut number) = (label.to_owned(), 1);
         while reserved.contains(&candidate) || !self.labels.insert(candidate.clone()) {
             number += 1;
@@ -130,18 +144,18 @@ impl KernelSet {
     }
 }
 
-/// Whether two kernels of one source are the same. All kernels without BTF have the same vmlinux.
-fn is_same(one: &KernelFiles, other: &KernelFiles) -> bool {
-    *one.vmlinux == *other.vmlinux
-        && (one.btf_origin != BtfOrigin::Missing
-            || (one.name == other.name && one.identity == other.identity))
+/// Compares two kernels of one source. All kernels without BTF have the same empty vmlinux.
+fn is_same_kernel(first: &KernelFiles, second: &KernelFiles) -> bool {
+    *first.vmlinux == *second.vmlinux
+        && (first.btf_origin != BtfOrigin::Missing
+            || (first.name == second.name && first.identity == second.identity))
 }
 
-fn open_with(mut files: KernelFiles, overlay: &Overlay) -> Result<Kernel> {
-    let laid = overlay.apply(&mut files)?;
+fn open_with_overlay(mut files: KernelFiles, overlay: &Overlay) -> Result<Kernel> {
+    let overlaid = overlay.apply(&mut files)?;
     let kernel = Kernel::open(files)?;
-    // Opened at once, so that one which does not fit is an error whatever is asked.
-    for name in laid {
+    // These are opened at once, so that a module that does not fit is an error whatever is asked.
+    for name in overlaid {
         kernel.module(name);
     }
     Ok(kernel)

@@ -75,7 +75,7 @@ impl KernelFilter {
     pub fn parse(text: &str) -> Result<Self> {
         Ok(Self {
             text: text.to_owned(),
-            test: if VersionRange::is_meant(text) {
+            test: if VersionRange::is_range(text) {
                 KernelTest::Range(VersionRange::parse(text)?)
             } else {
                 KernelTest::Label(Pattern::new(text)?)

@@ -1,54 +1,96 @@
-//! The one place of a member in a kernel, for a loader that will read memory there.
+//! Finds the one offset of a member, for a loader whose program will read memory there.
 
 use std::slice;
 
-use anyhow::{Result, anyhow, bail, ensure};
-use kcompat_btf::layout::{Member, locate};
+use kcompat_btf::{
+    Btf, Kind,
+    layout::{Member, ShapeBuilder, path},
+};
 
-use super::{Presence, Query, presence::why_replaced};
-use crate::Kernel;
+use super::{
+    presence::{Lookup, Presence, why_replaced},
+    query::Query,
+    search::search,
+    suggest::suggest,
+};
+use crate::kernel::Kernel;
 
-/// The member at `path`. Modules are searched if vmlinux has none.
-pub fn find_member(kernel: &Kernel, path: &str) -> Result<Member> {
-    let query = Query::parse(path)?;
-    let path = &query.text;
+/// Why [`find_member`] has no answer.
+#[derive(Debug)]
+pub enum MemberError {
+    /// The kernel has no such member. `note` says more, where there is more to say.
+    Absent {
+        note: Option<String>,
+    },
+    /// The kernel's files do not show whether or where it has the member.
+    Unknown {
+        why: String,
+    },
+    /// The path leads to members at different places.
+    Ambiguous,
+    DamagedBtf(anyhow::Error),
+}
+
+/// Returns the member that `query` names. Modules are searched if vmlinux has no such member.
+pub fn find_member(kernel: &Kernel, query: &Query) -> Result<Member, MemberError> {
     if let Some(why) = why_replaced(kernel, &query.root) {
-        bail!("{path} is unknown on {}: {why}", kernel.label());
+        return Err(MemberError::Unknown { why });
     }
-    let mut found = Vec::from_iter(locate(kernel.vmlinux().btf, path)?);
-    // A vendor's module can have its own layout of a type that vmlinux has too.
+    let mut found = Vec::from_iter(find_in(kernel.vmlinux().btf, query)?);
     let modules = if found.is_empty() {
         kernel.units()
     } else {
-        let names = kernel.files().out_of_tree.iter();
-        names.filter_map(|name| kernel.module(name)).collect()
+        // A vendor's module can have its own layout of a type that vmlinux has too.
+        kernel
+            .files()
+            .out_of_tree
+            .iter()
+            .filter_map(|name| kernel.module(name))
+            .collect()
     };
     for unit in modules {
-        found.extend(locate(unit.btf, path)?);
+        found.extend(find_in(unit.btf, query)?);
     }
-    let member = found.pop().ok_or_else(|| not_found(kernel, &query))?;
-    ensure!(
-        found.iter().all(|other| other.offset == member.offset),
-        "{path} is ambiguous: modules have it at different offsets"
-    );
-    Ok(member)
+    match found.pop() {
+        None => Err(why_not_found(kernel, query)),
+        Some(member) if found.iter().all(|other| other.offset == member.offset) => Ok(member),
+        Some(_) => Err(MemberError::Ambiguous),
+    }
 }
 
-fn not_found(kernel: &Kernel, query: &Query) -> anyhow::Error {
-    let (label, path) = (kernel.label(), &query.text);
-    let kernels = slice::from_ref(kernel);
-    if let Some(note) = super::suggest::suggest(kernels, query).note {
-        return anyhow!("{label} has no {path}: {note}");
+/// Returns the member in one BTF, which may define its type several times.
+fn find_in(btf: &Btf, query: &Query) -> Result<Option<Member>, MemberError> {
+    let mut builder = ShapeBuilder::new(btf);
+    let mut found = Vec::new();
+    for kind in [Kind::Struct, Kind::Union, Kind::Typedef] {
+        for id in btf.find(kind, &query.root) {
+            let root = builder
+                .definition(&query.root, id)
+                .map_err(MemberError::DamagedBtf)?;
+            found.extend(path::follow(root, &query.steps));
+        }
     }
-    let lookup = super::presence::Lookup {
+    let place = |member: &Member| (member.offset, member.size(), member.shape.kind());
+    if found.iter().any(|member| place(member) != place(&found[0])) {
+        return Err(MemberError::Ambiguous);
+    }
+    Ok(found.into_iter().next())
+}
+
+fn why_not_found(kernel: &Kernel, query: &Query) -> MemberError {
+    let kernels = slice::from_ref(kernel);
+    if let Some(note) = suggest(kernels, query).note {
+        return MemberError::Absent { note: Some(note) };
+    }
+    let lookup = Lookup {
         index: 0,
         query,
-        name: path,
+        name: &query.text,
         kind: None,
     };
-    let searched = [super::search::search(kernel, slice::from_ref(query))];
-    match &lookup.resolve(kernels, &searched).0[..] {
-        [Presence::Unknown { why }] => anyhow!("{path} is unknown on {label}: {why}"),
-        _ => anyhow!("{label} has no {path}"),
+    let (mut presence, _) = lookup.resolve(kernels, &[search(kernel, slice::from_ref(query))]);
+    match presence.pop() {
+        Some(Presence::Unknown { why }) => MemberError::Unknown { why },
+        _ => MemberError::Absent { note: None },
     }
 }

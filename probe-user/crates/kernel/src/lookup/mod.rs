@@ -1,5 +1,9 @@
-//! Finding types, members, functions and tracepoints in a kernel by the names that users type.
+//! Finds types, members, functions and tracepoints in kernels, by the names that users write.
+//!
+//! [`Query`] parses a name, [`search()`] finds its definitions in one kernel, and [`Lookup`] decides
+//! whether a name without any is absent or unknown.
 
+mod hits;
 mod member;
 mod presence;
 mod query;
@@ -9,10 +13,11 @@ mod syntax;
 mod tracepoint;
 
 pub use self::{
-    member::find_member,
+    hits::{Definition, Hits, ItemKind},
+    member::{MemberError, find_member},
     presence::{Lookup, Presence, look_up, why_replaced},
     query::Query,
-    search::{Definition, Hits, ItemKind, search},
+    search::search,
     suggest::{Suggestions, suggest},
-    tracepoint::arguments as tracepoint_arguments,
+    tracepoint::tracepoint_arguments,
 };

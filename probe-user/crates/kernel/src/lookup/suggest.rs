@@ -1,21 +1,21 @@
-//! Near matches for a name that no kernel has.
+//! Suggests near matches for a name that no kernel has.
 
 use std::collections::BTreeSet;
 
-use kcompat_btf::layout::{Body, Member};
+use kcompat_btf::layout::{Body, Member, Pointee};
 use rayon::prelude::*;
 
-use super::{Query, search::search};
-use crate::Kernel;
+use super::{query::Query, search::search};
+use crate::kernel::{Kernel, Unit};
 
-const MOST: usize = 5;
+const MAX_SUGGESTIONS: usize = 5;
 
-/// What the user may have meant.
+/// The names that the user may have meant.
 #[derive(Debug, Default)]
 pub struct Suggestions {
     /// The nearest first.
     pub names: Vec<String>,
-    /// Why a member path leads nowhere, if there is more to say than that.
+    /// Why a member path leads nowhere, if the reason is more than a missing member.
     pub note: Option<String>,
 }
 
@@ -32,14 +32,16 @@ pub fn suggest(kernels: &[Kernel], query: &Query) -> Suggestions {
         return Suggestions::default();
     };
     let near_in = |kernel: &Kernel| -> BTreeSet<_> {
-        let near_in_unit = |unit: crate::Unit<'_>| {
+        let near_in_unit = |unit: Unit<'_>| {
             let names = unit
                 .btf
                 .definitions()
                 .filter_map(|found| str::from_utf8(found.name).ok());
             let enums = query.suggests_constant().then(|| unit.btf.enums());
-            let constants =
-                (enums.into_iter().flatten()).flat_map(|id| unit.btf.enumerator_names(id));
+            let constants = enums
+                .into_iter()
+                .flatten()
+                .flat_map(|id| unit.btf.enumerator_names(id));
             names
                 .chain(constants)
                 .filter_map(|name| Some((distance(root, name)?, name.to_owned())))
@@ -56,7 +58,7 @@ pub fn suggest(kernels: &[Kernel], query: &Query) -> Suggestions {
     let others = near.into_iter().filter(|(_, name)| name != root);
     let names = others.map(|(_, name)| name + rest);
     Suggestions {
-        names: names.take(MOST).collect(),
+        names: names.take(MAX_SUGGESTIONS).collect(),
         note: None,
     }
 }
@@ -70,6 +72,7 @@ fn members_at(kernels: &[Kernel], path: &str) -> Vec<Member> {
     definitions.map(|definition| definition.member).collect()
 }
 
+/// Suggests members of `parents` for `rest`, the part of a path that was not found.
 fn among_members(parents: &[Member], rest: &str) -> Suggestions {
     let (wanted, tail) = rest.split_at(rest.find(['.', '[']).unwrap_or(rest.len()));
     let mut near = BTreeSet::new();
@@ -77,20 +80,21 @@ fn among_members(parents: &[Member], rest: &str) -> Suggestions {
     for parent in parents {
         let path = &parent.name;
         match &parent.shape.body {
-            Body::Pointer(kcompat_btf::layout::Pointee { outline: to, .. }) => {
+            Body::Pointer(Pointee { outline: to, .. }) => {
                 note = Some(format!(
                     "{path} is a pointer to {to}, and pointers are not followed"
                 ))
             }
             Body::Array { .. } => _ = near.insert((0, format!("{path}[0].{rest}"))),
             Body::Enum { values, .. } => near.extend(
-                (values.iter())
+                values
+                    .iter()
                     .filter_map(|(name, _)| Some((distance(wanted, name)?, name.clone()))),
             ),
             _ => {}
         }
-        for placed in parent.shape.flat_members() {
-            let name = &placed.member.name;
+        for flat in parent.shape.flat_members() {
+            let name = &flat.member.name;
             let tail = if name == wanted { "" } else { tail };
             near.extend(
                 distance(wanted, name).map(|distance| (distance, format!("{path}.{name}{tail}"))),
@@ -98,12 +102,16 @@ fn among_members(parents: &[Member], rest: &str) -> Suggestions {
         }
     }
     Suggestions {
-        names: near.into_iter().map(|(_, name)| name).take(MOST).collect(),
+        names: near
+            .into_iter()
+            .map(|(_, name)| name)
+            .take(MAX_SUGGESTIONS)
+            .collect(),
         note,
     }
 }
 
-/// How far `name` is from `wanted`, if it is near enough to mention.
+/// Returns how far `name` is from `wanted`, if it is near enough to suggest.
 fn distance(wanted: &str, name: &str) -> Option<usize> {
     let allowed = (wanted.len() / 4).clamp(1, 3);
     let length_gap = wanted.len().abs_diff(name.len());
@@ -112,11 +120,11 @@ fn distance(wanted: &str, name: &str) -> Option<usize> {
             return Some(0);
         }
         // Each edit brings in at most one letter, which rules most names out cheaply.
-        let foreign = name
+        let new_letters = name
             .bytes()
             .filter(|letter| !wanted.as_bytes().contains(letter))
             .count();
-        let edits = (foreign <= allowed).then(|| strsim::osa_distance(wanted, name));
+        let edits = (new_letters <= allowed).then(|| strsim::osa_distance(wanted, name));
         if let Some(edits) = edits.filter(|&edits| edits <= allowed) {
             return Some(edits);
         }

@@ -1,4 +1,4 @@
-//! A tracepoint's arguments and its record, as definitions.
+//! Describes a tracepoint's arguments as a function.
 
 use std::sync::Arc;
 
@@ -8,33 +8,34 @@ use kcompat_btf::{
     layout::{Body, Member, Shape, ShapeBuilder, Spelling},
 };
 
-use crate::{Unit, tracepoint::ITERATOR};
+use crate::{kernel::Unit, tracepoint::ITERATOR};
 
-/// The arguments of the tracepoint `name`, as a function. `callback` is its typedef.
-pub fn arguments(unit: Unit<'_>, name: &str, callback: TypeId) -> Result<Member> {
+/// Returns the arguments of the tracepoint `name`, as a function. `callback` is its `btf_trace_`
+/// typedef.
+pub fn tracepoint_arguments(unit: Unit<'_>, name: &str, callback: TypeId) -> Result<Member> {
     let (btf, iterator) = (unit.btf, format!("{ITERATOR}{name}"));
     let mut builder = ShapeBuilder::new(btf);
-    let named = btf.find(Kind::Function, &iterator).next();
-    let whole = match (named, btf.get(btf.resolve(callback)?)?) {
+    let with_names = btf.find(Kind::Function, &iterator).next();
+    let prototype = match (with_names, btf.get(btf.resolve(callback)?)?) {
         (Some(function), _) | (None, Type::Pointer(function)) => {
             builder.definition(name, function)?
         }
         _ => bail!("the BTF is damaged: a tracepoint's callback is no pointer"),
     };
-    let Body::Function { parameters, .. } = &whole.shape.body else {
+    let Body::Function { parameters, .. } = &prototype.shape.body else {
         bail!("the BTF is damaged: a tracepoint's callback is no function");
     };
     let parameters: Vec<_> = parameters.iter().skip(1).cloned().collect();
     let declared: Vec<_> = parameters
         .iter()
-        .map(|one| one.spelling.declare(&one.name))
+        .map(|parameter| parameter.spelling.declare(&parameter.name))
         .collect();
     let void = Spelling::named("void");
     let returns = Box::new(Member {
         name: "return".to_owned(),
         spelling: void.clone(),
         shape: Arc::new(Shape::new(Bytes(0), Body::Opaque)),
-        ..whole.clone()
+        ..prototype.clone()
     });
     let body = Body::Function {
         returns,
@@ -44,6 +45,6 @@ pub fn arguments(unit: Unit<'_>, name: &str, callback: TypeId) -> Result<Member>
     Ok(Member {
         spelling: void.function(declared),
         shape: Arc::new(Shape::new(Bytes(0), body)),
-        ..whole
+        ..prototype
     })
 }

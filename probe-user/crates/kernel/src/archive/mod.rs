@@ -1,0 +1,19 @@
+//! Reads compressed streams, and walks tar, zip, deb and rpm archives. It knows nothing of kernels.
+//!
+//! Each format has `has_magic`, which recognises the start of a file, and `walk`, which reads the
+//! members that the caller selects into memory. Nothing is written to disk, so a member's path is
+//! only a name.
+
+mod compression;
+pub(crate) mod deb;
+mod entry;
+mod limit;
+pub(crate) mod path;
+mod peek;
+pub(crate) mod rpm;
+pub(crate) mod tar;
+mod xz;
+pub(crate) mod zip;
+
+pub use self::compression::decompress;
+pub(crate) use self::{compression::Compression, entry::Entry, limit::Limit, peek::peek};

@@ -1,0 +1,156 @@
+//! The on-disk cache of extracted files.
+//!
+//! Each entry is one file, which appears by renaming and is read through a memory map, so any
+//! process may delete any entry at any time.
+
+mod entry;
+mod ownership;
+
+use std::{
+    env,
+    fs::{self, Metadata},
+    io,
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use anyhow::Result;
+use etcetera::base_strategy::{BaseStrategy as _, Xdg};
+
+use crate::{
+    artifact::{ExtractedFile, FileKind},
+    evidence::SymbolFormat,
+};
+
+/// Part of every key. Change it whenever the entry format or the result of extraction changes.
+const GENERATION: &str = concat!("7/", env!("CARGO_PKG_VERSION"));
+const DEFAULT_LIMIT_MIB: u64 = 2048;
+const ENTRY_SUFFIX: &str = ".kcache";
+/// A partial entry that is older than this was left by a process that died.
+const MAX_PARTIAL_AGE: Duration = Duration::from_secs(3600);
+
+/// A cache of extracted files. A failure to use it only costs time. The default cache is disabled,
+/// and touches no file.
+#[derive(Clone, Debug, Default)]
+pub struct Cache {
+    folder: Option<PathBuf>,
+    max_bytes: u64,
+}
+
+impl Cache {
+    /// Returns the cache in `$KCOMPAT_CACHE`, or else in `$XDG_CACHE_HOME/kcompat`.
+    pub fn from_env() -> Self {
+        let folder = env::var_os("KCOMPAT_CACHE")
+            .filter(|folder| !folder.is_empty())
+            .map(PathBuf::from)
+            .or_else(|| Some(Xdg::new().ok()?.cache_dir().join("kcompat")))
+            .filter(|folder| {
+                let is_usable = ownership::may_use(folder, ownership::effective_uid());
+                if !is_usable {
+                    log::debug!("not caching in {}: it is another user's", folder.display());
+                }
+                is_usable
+            });
+        let max_mib = env::var("KCOMPAT_CACHE_MIB")
+            .ok()
+            .and_then(|mib| mib.parse().ok());
+        Self {
+            folder,
+            max_bytes: max_mib.unwrap_or(DEFAULT_LIMIT_MIB).saturating_mul(1 << 20),
+        }
+    }
+
+    /// Returns the files stored under `key`, or else runs `extract` and stores its result.
+    pub(crate) fn get_or_extract(
+        &self,
+        key: &[u8],
+        extract: impl FnOnce() -> Result<Vec<ExtractedFile>>,
+    ) -> Result<Vec<ExtractedFile>> {
+        let Some(folder) = &self.folder else {
+            return extract();
+        };
+        let hash = blake3::Hasher::new_derive_key(GENERATION)
+            .update(key)
+            .finalize();
+        let path = folder.join(format!("{}{ENTRY_SUFFIX}", &hash.to_hex()[..32]));
+        if let Some(files) = entry::read(&path) {
+            return Ok(files);
+        }
+        let mut files = extract()?;
+        if !is_worth_caching(&files) {
+            return Ok(files);
+        }
+        files.iter_mut().for_each(index_symbols);
+        if let Err(error) = entry::write(folder, &path, &files) {
+            log::debug!("not caching in {}: {error}", folder.display());
+        }
+        let mapped = entry::read(&path);
+        let _ = evict(folder, self.max_bytes);
+        Ok(mapped.unwrap_or(files))
+    }
+}
+
+/// A failure is not cached, since its cause may pass, as a lack of memory does.
+fn is_worth_caching(files: &[ExtractedFile]) -> bool {
+    let kinds = || files.iter().map(|file| &file.kind);
+    !kinds().all(|kind| matches!(kind, FileKind::Unrelated { .. }))
+        && !kinds().any(|kind| matches!(kind, FileKind::Unreadable { .. }))
+}
+
+/// Checks and indexes a symbol list once, so that later runs need not.
+fn index_symbols(file: &mut ExtractedFile) {
+    if let FileKind::Evidence(evidence) = file.kind
+        && let Some(format) = SymbolFormat::of(evidence)
+    {
+        file.index = format.index(&file.bytes).map(Into::into);
+    }
+}
+
+/// Deletes the least recently used entries, down to `max_bytes`. Other files are left alone.
+fn evict(folder: &Path, max_bytes: u64) -> io::Result<()> {
+    let mut entries = Vec::new();
+    for file in fs::read_dir(folder)?.flatten() {
+        let (name, Ok(metadata)) = (file.file_name(), file.metadata()) else {
+            continue;
+        };
+        let (name, age) = (name.to_string_lossy(), entry::age(&metadata));
+        if name.ends_with(ENTRY_SUFFIX) {
+            entries.push((age, metadata.len(), file.path()));
+        } else if name.ends_with(entry::PARTIAL_SUFFIX) && age > MAX_PARTIAL_AGE {
+            let _ = fs::remove_file(file.path());
+        }
+    }
+    entries.sort();
+    let mut total = 0;
+    for (_, len, path) in entries {
+        total += len;
+        if total > max_bytes {
+            let _ = fs::remove_file(path);
+        }
+    }
+    Ok(())
+}
+
+/// Returns a part of a key that changes whenever the file does. It includes the change time,
+/// which cannot be set back as `cp -p` sets back the modification time.
+#[cfg(unix)]
+pub fn fingerprint(file: &Metadata) -> String {
+    use std::os::unix::fs::MetadataExt as _;
+    let times = (
+        file.mtime(),
+        file.mtime_nsec(),
+        file.ctime(),
+        file.ctime_nsec(),
+    );
+    format!("{} {} {} {times:?}", file.dev(), file.ino(), file.len())
+}
+
+#[cfg(not(unix))]
+pub fn fingerprint(file: &Metadata) -> String {
+    format!(
+        "{} {:?} {:?}",
+        file.len(),
+        file.modified().ok(),
+        file.created().ok()
+    )
+}

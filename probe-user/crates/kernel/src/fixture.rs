@@ -1,0 +1,176 @@
+//! The fixture format: one kernel in one small file. `docs/formats.md` describes it.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    io::{self, Read},
+    path::PathBuf,
+};
+
+use anyhow::{Context as _, Result, ensure};
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    evidence::Evidence,
+    identity::Identity,
+    kernel::{
+        files::{BtfOrigin, Extent, KernelFiles},
+        name_filter::NameFilter,
+    },
+};
+
+/// The suffix of a fixture's file name.
+pub const SUFFIX: &str = ".kcompat.tar.zst";
+pub(crate) const MANIFEST: &str = "kcompat-fixture.json";
+pub(crate) const LEFT_OUT: &str = "kcompat-left-out.bin";
+
+/// Version 2 added `btf_origin` and `event_formats`.
+const VERSION: u32 = 2;
+/// Above this many bytes, the strongest compression would take minutes to save a tenth.
+const MAX_LEVEL_19_BYTES: usize = 32 << 20;
+
+#[derive(Deserialize, PartialEq, Serialize)]
+struct Manifest {
+    schema: u32,
+    label: String,
+    #[serde(flatten)]
+    identity: Identity,
+    extent: Extent,
+    #[serde(default)]
+    btf_origin: BtfOrigin,
+    evidence: BTreeSet<Evidence>,
+    modules: BTreeSet<String>,
+    modules_without_btf: BTreeSet<String>,
+    modules_left_out: BTreeSet<String>,
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    modules_out_of_tree: BTreeSet<String>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    excerpt: bool,
+}
+
+/// Returns the fixture of `files`, under `label`. The same files give the same bytes.
+pub(crate) fn encode(files: &KernelFiles, label: &str) -> Result<Vec<u8>> {
+    let manifest = Manifest {
+        schema: VERSION,
+        label: label.to_owned(),
+        identity: files.identity.clone(),
+        extent: files.extent,
+        btf_origin: files.btf_origin,
+        evidence: files.evidence.keys().copied().collect(),
+        modules: files.modules.keys().cloned().collect(),
+        modules_without_btf: files.modules_without_btf.clone(),
+        modules_left_out: files.left_out.modules.clone(),
+        modules_out_of_tree: files.out_of_tree.clone(),
+        excerpt: files.left_out.is_excerpt,
+    };
+    let mut archive = tar::Builder::new(Vec::new());
+    let mut add = |name: &str, bytes: &[u8]| {
+        let mut header = tar::Header::new_gnu();
+        header.set_size(bytes.len() as u64);
+        header.set_mode(0o644);
+        header.set_uid(0);
+        header.set_gid(0);
+        archive.append_data(&mut header, name, bytes)
+    };
+    add(MANIFEST, &serde_json::to_vec_pretty(&manifest)?)?;
+    add("vmlinux", &files.vmlinux)?;
+    for (name, data) in &files.modules {
+        add(&format!("{name}.btf"), &data.load()?)?;
+    }
+    for (evidence, data) in &files.evidence {
+        add(evidence.file_name(), &data.load()?)?;
+    }
+    if files.left_out.is_excerpt
+        || !files.left_out.modules.is_empty()
+        || !files.left_out.names.is_empty()
+    {
+        add(LEFT_OUT, files.left_out.names.as_bytes())?;
+    }
+    let archive = archive.into_inner()?;
+
+    let mut compressor = zstd::bulk::Compressor::new(if archive.len() <= MAX_LEVEL_19_BYTES {
+        19
+    } else {
+        12
+    })?;
+    compressor.include_checksum(true)?;
+    // The symbol lists repeat the BTF's names, which lie megabytes earlier.
+    compressor.window_log(25)?;
+    Ok(compressor.compress(&archive)?)
+}
+
+/// Whether `file` begins as a fixture of any version does.
+pub fn is_fixture(file: impl Read) -> bool {
+    let first_member = || {
+        let mut archive = tar::Archive::new(zstd::Decoder::new(file).ok()?);
+        let first = archive.entries().ok()?.next()?.ok()?;
+        Some(first.path_bytes().into_owned())
+    };
+    first_member().is_some_and(|name| name == MANIFEST.as_bytes())
+}
+
+/// Whether the fixture `old`, of any readable version, has the same content as `new`.
+pub fn has_same_content(old: impl Read, new: &[u8]) -> bool {
+    content(old).is_some_and(|old| Some(old) == content(new))
+}
+
+/// Returns a fixture's manifest, upgraded to the current version, and a hash of each other member.
+fn content(fixture: impl Read) -> Option<(Manifest, BTreeMap<PathBuf, blake3::Hash>)> {
+    let mut archive = tar::Archive::new(zstd::Decoder::new(fixture).ok()?);
+    let mut entries = archive.entries().ok()?;
+    let mut manifest: Manifest = serde_json::from_reader(entries.next()?.ok()?).ok()?;
+    manifest.schema = manifest.schema.max(VERSION);
+    let mut members = BTreeMap::new();
+    for entry in entries {
+        let entry = entry.ok()?;
+        let name = entry.path().ok()?.into_owned();
+        members.insert(
+            name,
+            blake3::Hasher::new().update_reader(entry).ok()?.finalize(),
+        );
+    }
+    // The checksum is verified at the end of the stream.
+    io::copy(&mut archive.into_inner(), &mut io::sink()).ok()?;
+    Some((manifest, members))
+}
+
+/// Completes `files`, which were assembled as from any kernel folder, from the fixture's manifest.
+pub(crate) fn apply_manifest(
+    files: &mut KernelFiles,
+    manifest: &[u8],
+    left_out: Option<&[u8]>,
+) -> Result<()> {
+    #[derive(Deserialize)]
+    struct Versioned {
+        schema: u32,
+    }
+    const DAMAGED: &str = "the fixture's manifest is damaged; import the kernel again";
+    let Versioned { schema } = serde_json::from_slice(manifest).context(DAMAGED)?;
+    ensure!(
+        (1..=VERSION).contains(&schema),
+        "the fixture has format version {schema}, and this kcompat reads up to version {VERSION}; upgrade kcompat"
+    );
+    let manifest: Manifest = serde_json::from_slice(manifest).context(DAMAGED)?;
+    let needs_left_out = manifest.excerpt || !manifest.modules_left_out.is_empty();
+    ensure!(
+        manifest
+            .modules
+            .iter()
+            .all(|name| files.modules.contains_key(name))
+            && manifest
+                .evidence
+                .iter()
+                .all(|&evidence| files.has(evidence))
+            && (left_out.is_some() || !needs_left_out),
+        "the fixture lacks files that its manifest lists; import the kernel again"
+    );
+    files.label = Some(manifest.label);
+    files.identity = manifest.identity;
+    files.extent = manifest.extent;
+    files.btf_origin = manifest.btf_origin;
+    files.modules_without_btf = manifest.modules_without_btf;
+    files.out_of_tree = manifest.modules_out_of_tree;
+    files.left_out.is_excerpt = manifest.excerpt;
+    files.left_out.modules = manifest.modules_left_out;
+    files.left_out.names = NameFilter::from_bytes(left_out.unwrap_or_default())?;
+    Ok(())
+}

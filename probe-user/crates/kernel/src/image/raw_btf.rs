@@ -1,0 +1,50 @@
+//! Raw BTF, as in `/sys/kernel/btf`, and the empty BTF that stands in for a kernel that has none.
+
+use anyhow::Result;
+use kcompat_btf::{Header, blob::Blob};
+
+use crate::{
+    arch::Arch,
+    artifact::{ExtractedFile, FileKind, file_name},
+};
+
+/// Classifies the BTF of the file `name` as a module's or a vmlinux's. `release` is the one in the
+/// banner of the image that the BTF came from.
+pub fn extract(btf: Blob, name: &str, release: Option<String>) -> Result<ExtractedFile> {
+    let kind = if Header::parse(&btf)?.is_split() {
+        FileKind::Module {
+            name: file_name::module_name(name),
+            out_of_tree: false,
+            built_for: None,
+        }
+    } else {
+        FileKind::Vmlinux {
+            release,
+            lacks_btf: false,
+            arch: None,
+        }
+    };
+    Ok(ExtractedFile::new(kind, btf))
+}
+
+/// Returns the file for an image that was built without BTF.
+pub fn missing(release: String, arch: Option<Arch>, big_endian: bool) -> ExtractedFile {
+    let kind = FileKind::Vmlinux {
+        release: Some(release),
+        lacks_btf: true,
+        arch,
+    };
+    ExtractedFile::new(kind, empty(big_endian))
+}
+
+/// Returns a vmlinux BTF with no types, and only the empty string.
+pub fn empty(big_endian: bool) -> Vec<u8> {
+    let (magic, word): (_, fn(u32) -> [u8; 4]) = if big_endian {
+        ([0xeb, 0x9f, 1, 0], u32::to_be_bytes)
+    } else {
+        ([0x9f, 0xeb, 1, 0], u32::to_le_bytes)
+    };
+    // The header's length, and the offset and length of the types and of the strings.
+    let header = [24, 0, 0, 0, 1].into_iter().flat_map(word);
+    magic.into_iter().chain(header).chain([0]).collect()
+}

@@ -1,0 +1,334 @@
+//! One kernel: its identity, its types, its modules and its evidence.
+//!
+//! Everything but the vmlinux is parsed on first use. A file that then turns out to be unreadable
+//! counts as missing evidence, and [`Kernel::problems`] says why.
+
+pub mod coverage;
+pub mod files;
+mod foreign_types;
+pub mod functions;
+pub mod name_filter;
+mod options;
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::{Arc, Mutex, OnceLock},
+};
+
+use anyhow::{Context as _, Result};
+use kcompat_btf::{Btf, Kind};
+use rayon::prelude::*;
+
+use self::files::{BtfOrigin, Extent, KernelFiles};
+use crate::{
+    arch,
+    evidence::{
+        Config, EventList, Evidence, FileData, SymbolFormat, Symbols,
+        record::{Formats, Record},
+        tracefs,
+    },
+    identity::{Identity, Version},
+};
+
+type Lazy<T> = OnceLock<Result<T>>;
+
+/// A kernel that is ready to be queried.
+pub struct Kernel {
+    label: String,
+    files: Arc<KernelFiles>,
+    vmlinux: Arc<Btf>,
+    modules: BTreeMap<String, Lazy<Btf>>,
+    evidence: ParsedEvidence,
+    /// Each type that a module without BTF may define differently, with that module.
+    foreign_types: OnceLock<BTreeMap<String, String>>,
+    /// Whether [`Self::visit`] keeps the indexes that it builds.
+    is_resident: bool,
+    /// The problems that were met by visits whose indexes have been dropped.
+    past_problems: Mutex<BTreeSet<String>>,
+}
+
+#[derive(Default)]
+struct ParsedEvidence {
+    config: Lazy<Config>,
+    kallsyms: Lazy<Symbols>,
+    traceable: Lazy<Symbols>,
+    events: Lazy<EventList>,
+    event_classes: Lazy<EventList>,
+    event_formats: Lazy<Formats>,
+}
+
+/// The BTF of vmlinux or of one module, with its owner, since modules' type ids overlap.
+#[derive(Clone, Copy)]
+pub struct Unit<'a> {
+    /// `None` for vmlinux.
+    pub module: Option<&'a str>,
+    pub btf: &'a Btf,
+}
+
+impl Kernel {
+    pub fn open(mut files: KernelFiles) -> Result<Self> {
+        let vmlinux =
+            Btf::open_in_parallel(files.vmlinux.clone()).with_context(|| files.source.clone())?;
+        // `pt_regs` outranks the file's name. If it is that of an unknown architecture the name is
+        // wrong too, so the name counts only where the BTF is too small to have the registers.
+        files.identity.arch = arch::detect(&vmlinux).or_else(|| {
+            let has_registers = || vmlinux.find(Kind::Struct, "pt_regs").next().is_some();
+            files
+                .identity
+                .arch
+                .filter(|_| files.left_out.is_excerpt || !has_registers())
+        });
+        let label = files.label.clone().or_else(|| files.identity.label());
+        let label = label.unwrap_or_else(|| files.name.clone());
+        Ok(Self::new(label, Arc::new(files), vmlinux))
+    }
+
+    fn new(label: String, files: Arc<KernelFiles>, vmlinux: Btf) -> Self {
+        Self {
+            label,
+            vmlinux: Arc::new(vmlinux),
+            modules: files
+                .modules
+                .keys()
+                .map(|name| (name.clone(), Lazy::new()))
+                .collect(),
+            files,
+            evidence: ParsedEvidence::default(),
+            foreign_types: OnceLock::new(),
+            is_resident: true,
+            past_problems: Mutex::default(),
+        }
+    }
+
+    /// Returns the same kernel with nothing parsed or indexed.
+    fn without_indexes(&self) -> Self {
+        Self::new(
+            self.label.clone(),
+            Arc::clone(&self.files),
+            self.vmlinux.without_indexes(),
+        )
+    }
+
+    /// Drops the kernel's indexes, which take megabytes, and makes each later visit drop its own.
+    pub(crate) fn into_non_resident(self) -> Self {
+        Self {
+            is_resident: false,
+            past_problems: Mutex::new(self.current_problems().collect()),
+            ..self.without_indexes()
+        }
+    }
+
+    /// Runs `work` on the kernel. In a run with many kernels, the indexes that `work` builds are
+    /// dropped afterwards.
+    pub fn visit<T>(&self, work: impl FnOnce(&Self) -> T) -> T {
+        if self.is_resident {
+            return work(self);
+        }
+        let copy = self.without_indexes();
+        let result = work(&copy);
+        if let Ok(mut problems) = self.past_problems.lock() {
+            problems.extend(copy.current_problems());
+        }
+        result
+    }
+
+    pub fn label(&self) -> &str {
+        &self.label
+    }
+
+    pub(crate) fn set_label(&mut self, label: String) {
+        self.label = label;
+    }
+
+    /// Returns the first 128 bits of the BLAKE3 hash of the vmlinux BTF. For a kernel without BTF,
+    /// the hash also covers its release and its config.
+    pub fn id(&self) -> String {
+        let mut hash = blake3::Hasher::new();
+        hash.update(self.vmlinux.bytes());
+        if self.files.btf_origin == BtfOrigin::Missing {
+            hash.update(self.identity().release.as_deref().unwrap_or("").as_bytes());
+            if let Some(Ok(config)) = self
+                .files
+                .evidence
+                .get(&Evidence::Config)
+                .map(FileData::load)
+            {
+                hash.update(&config);
+            }
+        }
+        hash.finalize().to_hex()[..32].to_owned()
+    }
+
+    pub fn identity(&self) -> &Identity {
+        &self.files.identity
+    }
+
+    /// Returns the version in the release, or else the one in the config's title.
+    pub fn version(&self) -> Option<Version> {
+        let of_release = self.identity().release.as_deref().and_then(Version::parse);
+        of_release.or_else(|| self.config()?.version().cloned())
+    }
+
+    pub fn files(&self) -> &KernelFiles {
+        &self.files
+    }
+
+    pub fn vmlinux(&self) -> Unit<'_> {
+        Unit {
+            module: None,
+            btf: &self.vmlinux,
+        }
+    }
+
+    /// Returns the module `name`, if its BTF is available and readable.
+    pub fn module(&self, name: &str) -> Option<Unit<'_>> {
+        let (name, lazy) = self.modules.get_key_value(name)?;
+        let open = || Btf::open_module(self.files.modules[name].load()?, &self.vmlinux);
+        Some(Unit {
+            module: Some(name),
+            btf: lazy.get_or_init(open).as_ref().ok()?,
+        })
+    }
+
+    /// Returns vmlinux, and then every readable module.
+    pub fn units(&self) -> Vec<Unit<'_>> {
+        let modules = self
+            .modules
+            .par_iter()
+            .filter_map(|(name, _)| self.module(name));
+        rayon::iter::once(self.vmlinux()).chain(modules).collect()
+    }
+
+    /// Whether the kernel may have a module `name` whose BTF is not available.
+    pub fn may_hide_module(&self, name: &str) -> bool {
+        if self.modules.contains_key(name) {
+            return self.module(name).is_none();
+        }
+        self.files.modules_without_btf.contains(name)
+            || (self.files.extent != Extent::Package && !self.files.left_out.modules.contains(name))
+    }
+
+    pub fn config(&self) -> Option<&Config> {
+        self.parsed(Evidence::Config, &self.evidence.config, |data| {
+            Config::parse(data.load()?)
+        })
+    }
+
+    pub fn kallsyms(&self) -> Option<&Symbols> {
+        self.parsed(Evidence::Kallsyms, &self.evidence.kallsyms, |data| {
+            Symbols::open(data, SymbolFormat::Kallsyms)
+        })
+    }
+
+    /// Returns `available_filter_functions`, the functions that ftrace can hook.
+    pub fn traceable(&self) -> Option<&Symbols> {
+        self.parsed(
+            Evidence::AvailableFilterFunctions,
+            &self.evidence.traceable,
+            |data| Symbols::open(data, SymbolFormat::Functions),
+        )
+    }
+
+    /// Returns kallsyms, or else the traceable functions.
+    pub fn symbols(&self) -> Option<&Symbols> {
+        self.kallsyms().or_else(|| self.traceable())
+    }
+
+    /// Returns `available_events`, the events by system.
+    pub fn events(&self) -> Option<&EventList> {
+        self.parsed(Evidence::AvailableEvents, &self.evidence.events, |data| {
+            EventList::parse(data.load()?)
+        })
+    }
+
+    /// Returns the events by class.
+    pub fn event_classes(&self) -> Option<&EventList> {
+        self.parsed(
+            Evidence::EventClasses,
+            &self.evidence.event_classes,
+            |data| EventList::parse(data.load()?),
+        )
+    }
+
+    /// Returns the layouts of the events' records. On the host, this reads a file for each event.
+    pub fn event_formats(&self) -> Option<&Formats> {
+        self.parsed(
+            Evidence::EventFormats,
+            &self.evidence.event_formats,
+            |data| Formats::parse(data.load()?),
+        )
+    }
+
+    /// Returns the layout of one event's record. On the host, this reads only that event's file.
+    pub fn event_format(&self, system: &str, event: &str) -> Option<Record> {
+        let FileData::Tracefs(events) = self.files.evidence.get(&Evidence::EventFormats)? else {
+            return self.event_formats()?.get(system, event);
+        };
+        match tracefs::read_event(events, system, event) {
+            Ok(line) => Some(Record::parse(&line?)?.1),
+            Err(error) => {
+                let _ = self.evidence.event_formats.set(Err(error));
+                None
+            }
+        }
+    }
+
+    fn parsed<'a, T>(
+        &self,
+        evidence: Evidence,
+        lazy: &'a Lazy<T>,
+        parse: fn(&FileData) -> Result<T>,
+    ) -> Option<&'a T> {
+        let data = self.files.evidence.get(&evidence)?;
+        lazy.get_or_init(|| parse(data)).as_ref().ok()
+    }
+
+    /// Parses every module and all evidence, so that [`Self::problems`] is complete.
+    pub fn open_all(&self) {
+        self.units();
+        self.config();
+        self.kallsyms();
+        self.traceable();
+        self.events();
+        self.event_classes();
+        self.event_formats();
+    }
+
+    /// Returns an error for each file that has turned out to be unreadable so far.
+    pub fn problems(&self) -> Vec<anyhow::Error> {
+        let mut problems: Vec<_> = self.current_problems().collect();
+        let mut past = self
+            .past_problems
+            .lock()
+            .map(|past| past.clone())
+            .unwrap_or_default();
+        past.retain(|problem| !problems.contains(problem));
+        problems.extend(past);
+        problems.into_iter().map(anyhow::Error::msg).collect()
+    }
+
+    fn current_problems(&self) -> impl Iterator<Item = String> {
+        fn failure<T>(lazy: &Lazy<T>) -> Option<&anyhow::Error> {
+            lazy.get()?.as_ref().err()
+        }
+        let (parsed, source) = (&self.evidence, &self.files.source);
+        let evidence = [
+            (Evidence::Config, failure(&parsed.config)),
+            (Evidence::Kallsyms, failure(&parsed.kallsyms)),
+            (
+                Evidence::AvailableFilterFunctions,
+                failure(&parsed.traceable),
+            ),
+            (Evidence::AvailableEvents, failure(&parsed.events)),
+            (Evidence::EventClasses, failure(&parsed.event_classes)),
+            (Evidence::EventFormats, failure(&parsed.event_formats)),
+        ];
+        let evidence = evidence.into_iter().filter_map(move |(evidence, error)| {
+            Some(format!("{source}: {}: {:#}", evidence.file_name(), error?))
+        });
+        let modules = self.modules.iter().filter_map(move |(name, lazy)| {
+            Some(format!("{source}: module {name}: {:#}", failure(lazy)?))
+        });
+        evidence.chain(modules)
+    }
+}
