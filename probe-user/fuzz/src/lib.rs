@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use kcompat_btf::{Btf, layout::ShapeBuilder};
 use kcompat_check::{Policy, program::Object};
-use kcompat_compare::{lock::Lock, show::ShowResult, view::show::View};
+use kcompat_compare::{lock::Lock, show::ShowResult, view::show::ShowView};
 use kcompat_kernel::{
     Config, EventList, FileData, Identity, ImportFilter, Kernel, NameFilter, SymbolFormat, Symbols,
     lookup::Query, provider,
 };
-use kcompat_report::Format;
+use kcompat_report::{Format, View as _};
 use kcompat_trace::{Selection, summary::Summary};
 
 /// Gives `bytes` to the parsers that `target` names, and says whether they accepted them.
@@ -43,12 +43,13 @@ fn question(kernel: &Kernel) -> bool {
         .collect();
     let kernels = std::slice::from_ref(kernel);
     let page = ShowResult::new(kernels, &queries);
-    let view = View {
+    let view = ShowView {
         kernels,
-        page: &page,
+        result: &page,
+        errors: &[],
         all_changes: false,
     };
-    let _ = [Format::Json, Format::Markdown].map(|format| view.render(&[], format));
+    let _ = [Format::Json, Format::Markdown].map(|format| view.render(format));
     kcompat_trace::check(kernel, &Selection::default());
     let keep = ImportFilter {
         modules: None,
@@ -89,8 +90,7 @@ fn object(bytes: &[u8]) -> bool {
 fn recording(bytes: &[u8]) -> bool {
     let mut summary = Summary::default();
     let _ = summary.add("input", bytes, |_, _| Ok(()));
-    let _ = [Format::Json, Format::Html]
-        .map(|format| kcompat_trace::view::summary::render(&summary, format));
+    let _ = [Format::Json, Format::Html].map(|format| summary.render(format));
     summary.errors.is_empty()
 }
 

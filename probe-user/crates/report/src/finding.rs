@@ -4,18 +4,22 @@ use std::fmt;
 
 use schemars::JsonSchema;
 use serde::Serialize;
+use strum::IntoStaticStr;
 
-use crate::Code;
+use crate::code::Code;
 
-/// Whether something works on a kernel. The order is that of how bad the news is.
-#[derive(Clone, Copy, Debug, Eq, Hash, JsonSchema, Ord, PartialEq, PartialOrd, Serialize)]
+/// Whether something works on a kernel. Variants are ordered by severity.
+#[derive(
+    Clone, Copy, Debug, Eq, Hash, IntoStaticStr, JsonSchema, Ord, PartialEq, PartialOrd, Serialize,
+)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum Verdict {
-    /// It does not count: it is not needed, not meant for this kernel, or set aside by the config.
+    /// Not counted: it is not needed, not built for this kernel, or skipped by the config.
     Skipped,
     /// It works.
     Ok,
-    /// It works, with something to know about.
+    /// It works, with a caveat.
     Warn,
     /// The evidence that would decide is missing.
     Unknown,
@@ -24,7 +28,7 @@ pub enum Verdict {
 }
 
 impl Verdict {
-    /// The worst of `findings`.
+    /// Returns the most severe verdict of `findings`, or `Ok` if there are none.
     pub fn worst(findings: &[Finding]) -> Self {
         findings
             .iter()
@@ -33,14 +37,9 @@ impl Verdict {
             .unwrap_or(Self::Ok)
     }
 
+    /// Returns the name that users see, such as `fail`.
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Skipped => "skipped",
-            Self::Ok => "ok",
-            Self::Warn => "warn",
-            Self::Unknown => "unknown",
-            Self::Fail => "fail",
-        }
+        self.into()
     }
 }
 
@@ -52,8 +51,19 @@ pub struct Location {
     pub line: u32,
     /// Counted from 1; 0 if the compiler gave none.
     pub column: u32,
-    /// The line itself; empty if the object does not have it.
+    /// The source line; empty if the object does not have it.
     pub text: String,
+}
+
+/// Such as `probe.bpf.c:12:5`.
+impl fmt::Display for Location {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}", self.file, self.line)?;
+        if self.column != 0 {
+            write!(f, ":{}", self.column)?;
+        }
+        Ok(())
+    }
 }
 
 /// One reason for a verdict.
@@ -62,16 +72,16 @@ pub struct Finding {
     /// A stable name for this kind of finding.
     #[schemars(with = "String")]
     pub code: Code,
-    /// What it is about, such as a member's path or a function's name. `[[accept]]` can name it.
+    /// What the finding is about, such as a member's path or a function's name. `[[accept]]` can name it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub subject: Option<String>,
-    /// The verdict that it alone would give.
+    /// The verdict that this finding alone would give.
     pub verdict: Verdict,
     /// What was found.
     pub message: String,
     /// What to do about it.
     pub help: String,
-    /// What the kernel has instead, and what is not known.
+    /// Further details, such as what the kernel has instead or which evidence is missing.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub notes: Vec<String>,
     /// The line of the program's source, or of the lock.
@@ -113,6 +123,7 @@ impl Finding {
         Self::new(Verdict::Unknown, code, message, help)
     }
 
+    /// Sets the subject.
     pub fn about(self, subject: impl Into<String>) -> Self {
         Self {
             subject: Some(subject.into()),
@@ -120,14 +131,17 @@ impl Finding {
         }
     }
 
+    /// Sets the location.
     pub fn at(self, location: Option<Location>) -> Self {
         Self { location, ..self }
     }
 
+    /// Adds a note.
     pub fn note(self, note: String) -> Self {
         self.notes([note])
     }
 
+    /// Adds several notes.
     pub fn notes(mut self, notes: impl IntoIterator<Item = String>) -> Self {
         self.notes.extend(notes);
         self

@@ -5,8 +5,8 @@ use kcompat_kernel::{Identity, Kernel};
 use schemars::{JsonSchema, Schema, generate::SchemaSettings};
 use serde::Serialize;
 
-/// The version of the documents' shapes.
-const SCHEMA: u32 = 1;
+/// The version of the JSON schemas.
+const SCHEMA_VERSION: u32 = 1;
 
 /// A kernel of the run.
 #[derive(JsonSchema, Serialize)]
@@ -35,15 +35,16 @@ impl<'a> From<&'a Kernel> for KernelEntry<'a> {
 /// The result of one command.
 #[derive(JsonSchema, Serialize)]
 pub struct Document<Entry, Body> {
-    /// The version of the document's shape.
+    /// The version of the document's schema.
     schema: u32,
     kernels: Vec<Entry>,
     #[serde(flatten)]
     body: Body,
-    /// What could not be read. If there is any, the exit status is 2.
+    /// The inputs that could not be read. If there are any, the exit status is 2.
     errors: Vec<String>,
 }
 
+/// Returns a JSON document with an `Entry` for each of `kernels`, and the fields of `body`.
 pub fn render<'a, Entry: From<&'a Kernel> + Serialize>(
     kernels: &'a [Kernel],
     body: impl Serialize,
@@ -51,7 +52,7 @@ pub fn render<'a, Entry: From<&'a Kernel> + Serialize>(
 ) -> Result<String> {
     let kernels: Vec<_> = kernels.iter().map(Entry::from).collect();
     let document = Document {
-        schema: SCHEMA,
+        schema: SCHEMA_VERSION,
         kernels,
         body,
         errors: errors.to_vec(),
@@ -59,7 +60,7 @@ pub fn render<'a, Entry: From<&'a Kernel> + Serialize>(
     Ok(serde_json::to_string_pretty(&document)? + "\n")
 }
 
-/// The JSON Schema of `T` as it is written.
+/// Returns the JSON Schema of `T` as it is serialized.
 pub fn schema<T: JsonSchema>() -> Schema {
     SchemaSettings::default()
         .for_serialize()

@@ -6,10 +6,9 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::{
-    Format,
+    document::{Block, Document, Table, TextLayout},
     json::{self, KernelEntry},
-    markdown::Markdown,
-    text::{PLAIN, STRONG, Text},
+    view::View,
     words::count,
 };
 
@@ -22,9 +21,11 @@ const HEADER: [&str; 6] = [
     "Other evidence",
 ];
 
+/// `kernels` adds no fields to those that every document has.
 #[derive(JsonSchema, Serialize)]
 pub struct Body {}
 
+/// A kernel, and what its files include.
 #[derive(JsonSchema, Serialize)]
 pub struct Entry<'a> {
     #[serde(flatten)]
@@ -33,19 +34,19 @@ pub struct Entry<'a> {
     btf_origin: BtfOrigin,
     /// Whether it is a fixture that was cut down to some names.
     excerpt: bool,
-    evidence: Held<'a>,
+    evidence: Inventory<'a>,
 }
 
-/// What is known of a kernel beyond the vmlinux's types.
+/// The evidence and module BTF that a kernel has.
 #[derive(JsonSchema, Serialize)]
-struct Held<'a> {
+struct Inventory<'a> {
     config: bool,
     kallsyms: bool,
     available_filter_functions: bool,
     available_events: bool,
     event_classes: bool,
     event_formats: bool,
-    /// The modules whose BTF is at hand.
+    /// The modules whose BTF is available.
     modules: Vec<&'a str>,
     /// How many modules are known to have no BTF.
     modules_without_btf: usize,
@@ -53,8 +54,8 @@ struct Held<'a> {
     modules_left_out: usize,
 }
 
-impl<'a> Held<'a> {
-    fn by(kernel: &'a Kernel) -> Self {
+impl<'a> Inventory<'a> {
+    fn of(kernel: &'a Kernel) -> Self {
         let files = kernel.files();
         Self {
             config: kernel.config().is_some(),
@@ -81,37 +82,35 @@ impl<'a> From<&'a Kernel> for Entry<'a> {
             extent: kernel.files().extent,
             btf_origin: kernel.files().btf_origin,
             excerpt: kernel.files().left_out.is_excerpt,
-            evidence: Held::by(kernel),
+            evidence: Inventory::of(kernel),
         }
     }
 }
 
-pub fn render(kernels: &[Kernel], errors: &[String], format: Format) -> Result<String> {
-    let rows = kernels.iter().map(row);
-    Ok(match format {
-        Format::Json => json::render::<Entry<'_>>(kernels, Body {}, errors)?,
-        Format::Markdown => {
-            let mut document = Markdown::default();
-            document.table(&HEADER, rows);
-            document.problems(errors);
-            document.finish()
-        }
-        Format::Html | Format::Junit | Format::Sarif | Format::Csv => return Err(format.refusal()),
-        Format::Text { colour } => {
-            let header = HEADER
-                .iter()
-                .map(|title| (STRONG, title.to_uppercase()))
-                .collect();
-            let rows = rows.map(|row| row.into_iter().map(|cell| (PLAIN, cell)).collect());
-            let mut text = Text::new(colour);
-            text.table(0, &std::iter::once(header).chain(rows).collect::<Vec<_>>());
-            text.finish()
-        }
-    })
+/// The result of `kernels`.
+pub struct KernelsView<'a> {
+    pub kernels: &'a [Kernel],
+    /// The inputs that could not be read.
+    pub errors: &'a [String],
 }
 
-fn row(kernel: &Kernel) -> Vec<String> {
-    let (identity, files, held) = (kernel.identity(), kernel.files(), Held::by(kernel));
+impl View for KernelsView<'_> {
+    fn document(&self) -> Document<'_> {
+        let table = Table::new(TextLayout::Header, &HEADER, self.kernels.iter().map(row));
+        Document {
+            errors: self.errors,
+            ..Document::new("kcompat kernels", [Block::Table(table)])
+        }
+    }
+
+    fn json(&self) -> Result<String> {
+        json::render::<Entry<'_>>(self.kernels, Body {}, self.errors)
+    }
+}
+
+fn row(kernel: &Kernel) -> [String; 6] {
+    let (identity, files) = (kernel.identity(), kernel.files());
+    let inventory = Inventory::of(kernel);
     let extent = match files.extent {
         _ if files.left_out.is_excerpt => "excerpt",
         Extent::Running if files.is_host => "this host",
@@ -125,26 +124,26 @@ fn row(kernel: &Kernel) -> Vec<String> {
         BtfOrigin::Missing => ", no BTF",
     };
     let modules = match (
-        held.modules.len(),
-        held.modules_left_out + held.modules_without_btf,
+        inventory.modules.len(),
+        inventory.modules_left_out + inventory.modules_without_btf,
     ) {
         (0, 0) => "none".to_owned(),
-        (at_hand, 0) => count(at_hand, "module"),
-        (at_hand, others) => format!("{at_hand} of {}", at_hand + others),
+        (with_btf, 0) => count(with_btf, "module"),
+        (with_btf, others) => format!("{with_btf} of {}", with_btf + others),
     };
     let others = [
-        (held.config, "config"),
-        (held.kallsyms, "symbols"),
-        (held.available_filter_functions, "traceable functions"),
-        (held.available_events, "events"),
-        (held.event_formats, "event formats"),
+        (inventory.config, "config"),
+        (inventory.kallsyms, "symbols"),
+        (inventory.available_filter_functions, "traceable functions"),
+        (inventory.available_events, "events"),
+        (inventory.event_formats, "event formats"),
     ];
     let others: Vec<_> = others
         .iter()
         .filter(|(has, _)| *has)
         .map(|&(_, name)| name)
         .collect();
-    vec![
+    [
         kernel.label().to_owned(),
         identity.arch.map_or("?", |arch| arch.name()).to_owned(),
         identity.flavour.as_deref().unwrap_or("?").to_owned(),

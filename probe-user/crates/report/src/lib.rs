@@ -1,38 +1,31 @@
-//! Results in each form of output. Renderers return strings and print nothing.
+//! What all commands share: findings, verdicts and output formats.
+//!
+//! A [`Finding`] is one reason for a [`Verdict`], and has a stable [`Code`]. A [`CheckResult`] holds
+//! the findings for one program on one kernel, and an [`ExitPolicy`] decides whether they fail the
+//! run.
+//!
+//! Each command has a [`View`] of its result, which gives JSON and one [`document::Document`]. The
+//! text, Markdown and HTML writers all work from that document. They return strings and print
+//! nothing.
 
 mod code;
+pub mod document;
+mod escape;
+mod exit;
 mod finding;
-pub mod html;
 pub mod json;
 pub mod kernels;
-pub mod markdown;
 mod result;
-pub mod text;
 pub mod verdicts;
+mod view;
 pub mod words;
+mod write;
 
 pub use self::{
     code::Code,
+    escape::escape_controls,
+    exit::{Conclusion, ExitPolicy},
     finding::{Finding, Location, Verdict},
     result::{Attachment, BUILTIN, CheckResult, HookKind, Offset, RelocationResult},
-    text::escape_controls,
+    view::{Format, View},
 };
-
-/// A form of output.
-#[derive(Clone, Copy, Debug, Eq, PartialEq)]
-pub enum Format {
-    Text { colour: bool },
-    Json,
-    Markdown,
-    Html,
-    Junit,
-    Sarif,
-    Csv,
-}
-
-impl Format {
-    /// The error for a result that has no such form.
-    pub fn refusal(self) -> anyhow::Error {
-        anyhow::anyhow!("this result cannot be written as {self:?}")
-    }
-}

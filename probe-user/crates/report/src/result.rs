@@ -1,4 +1,4 @@
-//! The verdict on one thing on one kernel.
+//! The result of checking one program on one kernel.
 
 use std::fmt;
 
@@ -7,16 +7,17 @@ use kcompat_kernel::Kernel;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use crate::{Finding, Verdict};
+use crate::finding::{Finding, Verdict};
 
-/// The subject of kcompat's own probes.
+/// The [`CheckResult::subject`] of kcompat's own probes.
 pub const BUILTIN: &str = "builtin";
 
+/// The verdict and findings for one program, pinned name or read path on one kernel.
 #[derive(Clone, Debug)]
 pub struct CheckResult {
     /// The object's path, the lock file, or [`BUILTIN`].
     pub subject: String,
-    /// The program, the pinned name or the probe.
+    /// The program, the pinned name or the read path.
     pub program: String,
     /// A program's section.
     pub section: Option<String>,
@@ -24,28 +25,28 @@ pub struct CheckResult {
     pub kernel: String,
     pub verdict: Verdict,
     pub findings: Vec<Finding>,
-    /// What `trace` attaches there, for a built-in probe that may work.
+    /// The hooks that `trace` would attach, for a read path that may work.
     pub hooks: Vec<Attachment>,
-    /// What `trace` passes to that probe.
+    /// The offsets that `trace` would pass to that read path's programs.
     pub offsets: Vec<Offset>,
-    /// What each of a program's relocations comes to, if that was asked for.
+    /// The result of each CO-RE relocation, with `--relocations`.
     pub relocations: Vec<RelocationResult>,
 }
 
 /// The result of one CO-RE relocation.
-#[derive(Clone, Debug, schemars::JsonSchema, serde::Serialize)]
+#[derive(Clone, Debug, JsonSchema, Serialize)]
 pub struct RelocationResult {
     /// The instruction, counted from the start of its function.
     pub instruction: usize,
-    /// libbpf's name for what is asked, such as `byte_off`.
+    /// libbpf's name for the kind of relocation, such as `byte_off`.
     pub kind: &'static str,
     /// Such as `task_struct.pid`.
     pub path: String,
-    /// The compiler's indices for the path, such as `0:2`.
+    /// The access string, such as `0:2`.
     pub access: String,
-    /// Whether the kernel has what is asked about.
+    /// Whether the kernel has the member, type or enum value.
     pub found: bool,
-    /// Null if the loader makes the instruction invalid.
+    /// Null if the loader poisons the instruction.
     pub value: Option<u64>,
 }
 
@@ -70,7 +71,7 @@ impl CheckResult {
         }
     }
 
-    /// Sets it aside, for the reason that `finding` gives.
+    /// Marks the result and all its findings as skipped, for the reason that `finding` gives.
     pub fn skip(&mut self, finding: Finding) {
         self.findings.insert(0, finding);
         self.verdict = Verdict::Skipped;
@@ -81,8 +82,9 @@ impl CheckResult {
 }
 
 /// How a program is attached.
-#[derive(Clone, Copy, Debug, Eq, JsonSchema, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, Eq, JsonSchema, PartialEq, Serialize, strum::Display)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum HookKind {
     Kprobe,
     Fentry,
@@ -90,10 +92,10 @@ pub enum HookKind {
     RawTracepoint,
 }
 
-/// One program of a built-in probe, and where it is attached.
+/// One of kcompat's own programs, and where it is attached.
 #[derive(Clone, Debug, JsonSchema, Serialize)]
 pub struct Attachment {
-    /// The built-in probe, such as `perf`.
+    /// The read path, such as `perf`.
     pub probe: &'static str,
     pub kind: HookKind,
     /// The function or the tracepoint.
@@ -104,12 +106,7 @@ pub struct Attachment {
 
 impl fmt::Display for Attachment {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let kind = match self.kind {
-            HookKind::Kprobe => "kprobe",
-            HookKind::Fentry => "fentry",
-            HookKind::Fexit => "fexit",
-            HookKind::RawTracepoint => "raw_tracepoint",
-        };
+        let kind = self.kind;
         match &self.module {
             Some(module) => write!(f, "{kind} {module}:{}", self.target),
             None => write!(f, "{kind} {}", self.target),
@@ -117,10 +114,10 @@ impl fmt::Display for Attachment {
     }
 }
 
-/// An offset that a built-in probe is given.
+/// An offset that is passed to kcompat's own programs.
 #[derive(Clone, Debug, JsonSchema, Serialize)]
 pub struct Offset {
-    /// The member, such as `file.private_data`; or a type alone, whose size is then meant.
+    /// The member, such as `file.private_data`; or a type alone, in which case `offset` is its size.
     pub path: &'static str,
     /// In bytes.
     pub offset: Bytes,

@@ -1,14 +1,14 @@
-//! Counts and lists in English.
+//! Counts, lists and labels in English.
 
-/// `1 byte`, `2 bytes`.
+/// Returns `number` with `noun` in the singular or plural: `1 byte`, `2 bytes`.
 pub fn count(number: impl TryInto<u64>, noun: &str) -> String {
     let number = number.try_into().unwrap_or(u64::MAX);
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
-/// The first `most` of `items`, and how many more there are.
-pub fn join_limited(items: &[String], most: usize, separator: &str) -> String {
-    match items.split_at_checked(most) {
+/// Joins the first `limit` of `items`, and ends with `and N more` if two or more are left over.
+pub fn join_limited(items: &[String], limit: usize, separator: &str) -> String {
+    match items.split_at_checked(limit) {
         Some((first, rest)) if rest.len() > 1 => format!(
             "{}{separator}and {} more",
             first.join(separator),
@@ -16,4 +16,10 @@ pub fn join_limited(items: &[String], most: usize, separator: &str) -> String {
         ),
         _ => items.join(separator),
     }
+}
+
+/// Returns the label of the layout or column at `index`: A to Z, then AA.
+pub fn letter(index: usize) -> String {
+    let last = char::from(b'A' + (index % 26) as u8);
+    (index / 26).checked_sub(1).map(letter).unwrap_or_default() + &last.to_string()
 }

@@ -1,8 +1,9 @@
 //! `kcompat diff`.
 
 use anyhow::{Result, anyhow};
-use kcompat_compare::{diff::Diff, view::diff::View};
+use kcompat_compare::{diff::Diff, view::diff::DiffView};
 use kcompat_kernel::Kernel;
+use kcompat_report::View as _;
 
 use crate::{args, console, output, progress::Progress, show, sources, status::Status};
 
@@ -21,14 +22,15 @@ pub fn run(args: &args::Diff) -> Result<Status> {
     set.problems.extend(missing);
 
     let errors = sources::report_problems(&set, &[]);
-    let view = View {
-        kernels: &set.kernels,
+    let view = DiffView {
+        kernels,
         diff: &diff,
+        errors: &errors,
         all_changes: args.all_changes,
     };
     let has_result = queries.is_empty() || diff.not_found.len() < queries.len();
     let status = output::deliver(&args.output, has_result, &errors, |format| {
-        view.render(&errors, format)
+        view.render(format)
     });
     let answer = if !diff.entries.is_empty() {
         Status::No

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use kcompat_kernel::Kernel;
-use kcompat_report as report;
+use kcompat_report::{View as _, kernels::KernelsView};
 use rayon::prelude::*;
 
 use crate::{
@@ -20,7 +20,11 @@ pub fn run(args: &Kernels) -> Result<Status> {
         .par_iter()
         .for_each(|kernel| kernel.visit(Kernel::open_all));
     let errors = sources::report_problems(&set, &[]);
-    let render = |format| report::kernels::render(&set.kernels, &errors, format);
+    let view = KernelsView {
+        kernels: &set.kernels,
+        errors: &errors,
+    };
+    let render = |format| view.render(format);
     Ok(output::deliver(
         &args.output,
         !set.kernels.is_empty(),

@@ -7,10 +7,8 @@ use std::{
 };
 
 use anyhow::{Context as _, Result};
-use kcompat_trace::{
-    summary::Summary,
-    view::summary::{self, csv::Rows},
-};
+use kcompat_report::View as _;
+use kcompat_trace::{summary::Summary, view::summary::csv::Rows};
 
 use crate::{
     args::{Format, Report},
@@ -78,7 +76,7 @@ pub fn run(args: &Report) -> Result<Status> {
         &args.output,
         has_result,
         &summary.errors,
-        |format| summary::render(&summary, format),
+        |format| summary.render(format),
     ))
 }
 

@@ -5,9 +5,10 @@ use std::{ffi::OsStr, path::Path};
 use anyhow::Result;
 use kcompat_compare::{
     show::{NameResult, ShowResult},
-    view::show::View,
+    view::show::ShowView,
 };
 use kcompat_kernel::lookup::{Presence, Query};
+use kcompat_report::View as _;
 
 use crate::{
     args::Show,
@@ -24,9 +25,10 @@ pub fn run(args: &Show) -> Result<Status> {
     let page = ShowResult::new(&set.kernels, &queries);
 
     let errors = sources::report_problems(&set, &page.problems);
-    let view = View {
+    let view = ShowView {
         kernels: &set.kernels,
-        page: &page,
+        result: &page,
+        errors: &errors,
         all_changes: args.all_changes,
     };
     let has_kernels = !set.kernels.is_empty();
@@ -35,7 +37,7 @@ pub fn run(args: &Show) -> Result<Status> {
     let has_result =
         has_kernels && (!writes_files || page.items.iter().any(|item| item.kind.is_some()));
     let mut status = output::deliver(&args.output, has_result, &errors, |format| {
-        view.render(&errors, format)
+        view.render(format)
     });
     for item in page
         .items

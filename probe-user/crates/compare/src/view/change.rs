@@ -8,7 +8,7 @@ use crate::type_diff::{self, ChangeKind};
 
 #[derive(JsonSchema, Serialize)]
 pub struct Change<'a> {
-    /// The member, value or parameter; empty for the thing itself.
+    /// The member, value or parameter; empty for a change to the item as a whole.
     path: &'a str,
     /// Whether it lies inside a member, and so leaves the outer layout as it is.
     inside: bool,

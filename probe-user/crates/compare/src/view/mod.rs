@@ -1,6 +1,6 @@
-//! The results in each format.
+//! The results of `show` and `diff` as documents and JSON.
 
+mod byte_map;
 mod change;
 pub mod diff;
-mod map;
 pub mod show;

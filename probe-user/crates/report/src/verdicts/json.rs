@@ -1,15 +1,17 @@
-//! The verdicts as JSON.
+//! The results of `check` as JSON.
 
-use crate::{Attachment, Offset};
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use crate::{CheckResult, Finding, RelocationResult, Verdict};
+use crate::{
+    finding::{Finding, Verdict},
+    result::{Attachment, CheckResult, Offset, RelocationResult},
+};
 
 #[derive(JsonSchema, Serialize)]
 pub struct Body<'a> {
     results: Vec<Entry<'a>>,
-    /// Entries of the config that match nothing, and objects that no kernel is for. `--deny-warnings` fails the run for them.
+    /// Entries of the config that match nothing, and objects built for no kernel's architecture. `--deny-warnings` fails the run for them.
     warnings: &'a [String],
 }
 
@@ -18,7 +20,7 @@ pub struct Body<'a> {
 pub struct Entry<'a> {
     /// The object's path as it was given, the lock file, or `builtin` for kcompat's own probes.
     subject: &'a str,
-    /// The program, the pinned name or the probe; `*` where no object applies to the kernel.
+    /// The program, the pinned name or the read path; `*` where no object applies to the kernel.
     program: &'a str,
     /// A program's section.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -27,9 +29,9 @@ pub struct Entry<'a> {
     kernel: &'a str,
     verdict: Verdict,
     findings: &'a [Finding],
-    /// What `trace` attaches there; empty unless it is one of kcompat's probes that may work.
+    /// The hooks that `trace` would attach; empty except for a read path that may work.
     hooks: &'a [Attachment],
-    /// What `trace` passes to the program there; empty likewise.
+    /// The offsets that `trace` would pass to its programs; empty likewise.
     offsets: &'a [Offset],
     /// With `--relocations`.
     #[serde(default, skip_serializing_if = "<[_]>::is_empty")]
@@ -37,7 +39,7 @@ pub struct Entry<'a> {
 }
 
 impl<'a> Body<'a> {
-    pub fn new(results: &'a [CheckResult], warnings: &'a [String]) -> Self {
+    pub(super) fn new(results: &'a [CheckResult], warnings: &'a [String]) -> Self {
         Self {
             results: results.iter().map(Entry::from).collect(),
             warnings,

@@ -1,27 +1,33 @@
-//! The verdicts as JUnit XML: a suite for each subject, and a case for each program on each kernel.
+//! The results of `check` as JUnit XML: a suite for each input, and a case for each program on each
+//! kernel.
 
 use anyhow::Result;
 use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
 
-use super::{View, group};
-use crate::{CheckResult, Finding, Verdict, escape_controls};
+use super::view::CheckView;
+use crate::{
+    escape::escape_controls,
+    exit::{Conclusion, ExitPolicy},
+    finding::{Finding, Verdict},
+    result::CheckResult,
+};
 
-/// XML cannot hold these two at all, nor most control characters.
-fn text(words: &str) -> String {
-    escape_controls(words).replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}")
+/// Returns `text` without what XML cannot hold: most control characters, U+FFFE and U+FFFF.
+fn xml_text(text: &str) -> String {
+    escape_controls(text).replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}")
 }
 
-pub fn render(view: View<'_>) -> Result<String> {
+pub fn render(view: &CheckView<'_>) -> Result<String> {
     let mut suites = Vec::<(&str, TestSuite)>::new();
     for result in view.results {
         let index = suites
             .iter()
             .position(|(subject, _)| *subject == result.subject)
             .unwrap_or_else(|| {
-                suites.push((&result.subject, TestSuite::new(text(&result.subject))));
+                suites.push((&result.subject, TestSuite::new(xml_text(&result.subject))));
                 suites.len() - 1
             });
-        suites[index].1.add_test_case(case(view, result));
+        suites[index].1.add_test_case(case(view.policy, result));
     }
     let mut report = Report::new("kcompat");
     report.add_test_suites(suites.into_iter().map(|(_, suite)| suite));
@@ -29,7 +35,7 @@ pub fn render(view: View<'_>) -> Result<String> {
         let mut suite = TestSuite::new("inputs");
         for (error, number) in view.errors.iter().zip(1..) {
             let mut status = TestCaseStatus::non_success(NonSuccessKind::Error);
-            status.set_message(text(error));
+            status.set_message(xml_text(error));
             suite.add_test_case(TestCase::new(format!("unreadable input {number}"), status));
         }
         report.add_test_suite(suite);
@@ -37,12 +43,8 @@ pub fn render(view: View<'_>) -> Result<String> {
     if !view.warnings.is_empty() {
         let mut suite = TestSuite::new("config");
         for (warning, number) in view.warnings.iter().zip(1..) {
-            let mut status = if view.denies_warnings {
-                TestCaseStatus::non_success(NonSuccessKind::Failure)
-            } else {
-                TestCaseStatus::skipped()
-            };
-            status.set_message(text(warning));
+            let mut status = status(view.policy.for_verdict(Verdict::Warn), false);
+            status.set_message(xml_text(warning));
             suite.add_test_case(TestCase::new(format!("unmatched entry {number}"), status));
         }
         report.add_test_suite(suite);
@@ -50,27 +52,24 @@ pub fn render(view: View<'_>) -> Result<String> {
     Ok(report.to_string()?)
 }
 
-fn case(view: View<'_>, result: &CheckResult) -> TestCase {
-    let has_warning = result
-        .findings
-        .iter()
-        .any(|finding| finding.verdict == Verdict::Warn);
-    let mut status = match result.verdict {
-        Verdict::Fail => TestCaseStatus::non_success(NonSuccessKind::Failure),
-        _ if has_warning && view.denies_warnings => {
-            TestCaseStatus::non_success(NonSuccessKind::Failure)
-        }
-        Verdict::Unknown if !view.allows_unknown => {
-            TestCaseStatus::non_success(NonSuccessKind::Error)
-        }
-        Verdict::Unknown | Verdict::Skipped => TestCaseStatus::skipped(),
-        Verdict::Ok | Verdict::Warn => TestCaseStatus::success(),
-    };
+/// Returns the status of a test case, which is skipped if it passes without having been decided.
+fn status(conclusion: Conclusion, is_decided: bool) -> TestCaseStatus {
+    match conclusion {
+        Conclusion::Fail => TestCaseStatus::non_success(NonSuccessKind::Failure),
+        Conclusion::Inconclusive => TestCaseStatus::non_success(NonSuccessKind::Error),
+        Conclusion::Pass if is_decided => TestCaseStatus::success(),
+        Conclusion::Pass => TestCaseStatus::skipped(),
+    }
+}
+
+fn case(policy: ExitPolicy, result: &CheckResult) -> TestCase {
+    let is_decided = !matches!(result.verdict, Verdict::Unknown | Verdict::Skipped);
+    let mut status = status(policy.for_result(result), is_decided);
     let details: String = result
         .findings
         .iter()
         .flat_map(lines)
-        .map(|line| text(&line) + "\n")
+        .map(|line| xml_text(&line) + "\n")
         .collect();
     if let Some(worst) = result
         .findings
@@ -79,15 +78,15 @@ fn case(view: View<'_>, result: &CheckResult) -> TestCase {
         .max_by_key(|finding| finding.verdict)
     {
         status
-            .set_message(text(&worst.message))
+            .set_message(xml_text(&worst.message))
             .set_type(worst.code.name())
             .set_description(details.clone());
     }
     let mut case = TestCase::new(
-        text(&format!("{} on {}", result.program, result.kernel)),
+        xml_text(&format!("{} on {}", result.program, result.kernel)),
         status,
     );
-    case.set_classname(text(&result.subject));
+    case.set_classname(xml_text(&result.subject));
     if result.verdict == Verdict::Warn {
         case.set_system_out(details);
     }
@@ -101,7 +100,10 @@ fn lines(finding: &Finding) -> impl Iterator<Item = String> {
         finding.code.name(),
         finding.message
     );
-    let place = group::source_line(finding).map(|line| format!("  --> {line}"));
+    let place = finding
+        .location
+        .iter()
+        .map(|location| format!("  --> {location}"));
     let notes = finding.notes.iter().map(|note| format!("  note: {note}"));
     [title]
         .into_iter()

@@ -1,22 +1,36 @@
 //! The findings as SARIF 2.1.0, which code hosts show beside the source.
 
-use std::{collections::BTreeSet, fmt::Write as _, path::Path};
+use std::{collections::BTreeSet, path::Path};
 
 use anyhow::Result;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
 use serde_json::{Value, json};
 
-use super::{
-    View,
-    group::{self, Group},
+use super::view::CheckView;
+use crate::{
+    document::Diagnostic,
+    escape::escape_controls,
+    exit::{Conclusion, ExitPolicy},
+    finding::Verdict,
 };
-use crate::{Verdict, escape_controls};
 
-pub fn render(view: View<'_>) -> Result<String> {
-    let mut groups = group::groups(view.results);
-    groups.retain(|group| {
-        group.finding.verdict != Verdict::Skipped || group.finding.accepted.is_some()
+/// Everything but `/` and the unreserved characters of RFC 3986.
+const ENCODED_IN_PATH: &AsciiSet = &NON_ALPHANUMERIC
+    .remove(b'/')
+    .remove(b'-')
+    .remove(b'.')
+    .remove(b'_')
+    .remove(b'~');
+
+pub fn render(view: &CheckView<'_>) -> Result<String> {
+    let mut diagnostics = Diagnostic::group(view.results);
+    diagnostics.retain(|Diagnostic { finding, .. }| {
+        finding.verdict != Verdict::Skipped || finding.accepted.is_some()
     });
-    let codes: BTreeSet<_> = groups.iter().map(|group| group.finding.code).collect();
+    let codes: BTreeSet<_> = diagnostics
+        .iter()
+        .map(|diagnostic| diagnostic.finding.code)
+        .collect();
     let rules = codes
         .iter()
         .map(|code| json!({"id": code.name(), "shortDescription": {"text": code.meaning()}}));
@@ -24,13 +38,9 @@ pub fn render(view: View<'_>) -> Result<String> {
         .errors
         .iter()
         .map(|error| json!({"level": "error", "message": message(error)}));
-    let level = if view.denies_warnings {
-        "error"
-    } else {
-        "warning"
-    };
-    let unmatched =
-        (view.warnings.iter()).map(|text| json!({"level": level, "message": message(text)}));
+    let level = level(view.policy, Verdict::Warn);
+    let warnings = view.warnings.iter();
+    let unmatched = warnings.map(|text| json!({"level": level, "message": message(text)}));
     let log = json!({
         "version": "2.1.0",
         "runs": [{
@@ -40,13 +50,13 @@ pub fn render(view: View<'_>) -> Result<String> {
                 "toolExecutionNotifications": notifications.collect::<Value>(),
                 "toolConfigurationNotifications": unmatched.collect::<Value>(),
             }],
-            "results": groups.iter().map(|group| result(view, group)).collect::<Value>(),
+            "results": diagnostics.iter().map(|diagnostic| result(view, diagnostic)).collect::<Value>(),
         }],
     });
     Ok(serde_json::to_string_pretty(&log)? + "\n")
 }
 
-/// In a message, brackets make links and braces make placeholders.
+/// Returns a message object. Brackets would make links and braces placeholders, so both are escaped.
 fn message(text: &str) -> Value {
     let text = escape_controls(text)
         .replace('\\', "\\\\")
@@ -55,40 +65,42 @@ fn message(text: &str) -> Value {
     json!({"text": text.replace('{', "{{").replace('}', "}}")})
 }
 
-fn result(view: View<'_>, group: &Group<'_>) -> Value {
-    let finding = group.finding;
-    let level = match finding.verdict {
-        Verdict::Fail => "error",
-        Verdict::Warn if view.denies_warnings => "error",
-        Verdict::Warn | Verdict::Unknown => "warning",
-        Verdict::Ok | Verdict::Skipped => "note",
-    };
-    let places = group.places().map(|place| format!("In {place}"));
+fn level(policy: ExitPolicy, verdict: Verdict) -> &'static str {
+    match (policy.for_verdict(verdict), verdict) {
+        (Conclusion::Fail, _) => "error",
+        (_, Verdict::Ok | Verdict::Skipped) => "note",
+        _ => "warning",
+    }
+}
+
+fn result(view: &CheckView<'_>, diagnostic: &Diagnostic<'_>) -> Value {
+    let finding = diagnostic.finding;
+    let places = diagnostic.places().map(|place| format!("In {place}"));
     let sentences = [finding.message.clone()]
         .into_iter()
-        .chain(group.notes())
+        .chain(diagnostic.notes())
         .chain(places)
         .chain([format!("Help: {}", finding.help)]);
     let file = finding
         .location
         .as_ref()
-        .map_or(group.subject, |location| &location.file);
+        .map_or(diagnostic.input, |location| &location.file);
     let mut place = json!({"artifactLocation": {"uri": uri(file, view.root)}});
     if let Some(location) = &finding.location {
         place["region"] =
             json!({"startLine": location.line, "startColumn": location.column.max(1)});
     }
-    let kernels: BTreeSet<_> = group
-        .cases
+    let kernels: BTreeSet<_> = diagnostic
+        .occurrences
         .iter()
-        .flat_map(|(_, kernels)| kernels)
+        .flat_map(|occurrence| &occurrence.kernels)
         .collect();
     let mut result = json!({
         "ruleId": finding.code.name(),
-        "level": level,
+        "level": level(view.policy, finding.verdict),
         "message": message(&sentences.collect::<Vec<_>>().join(". ")),
         "locations": [{"physicalLocation": place}],
-        "properties": {"verdict": finding.verdict, "subject": group.subject, "kernels": kernels},
+        "properties": {"verdict": finding.verdict, "subject": diagnostic.input, "kernels": kernels},
     });
     if let Some(reason) = &finding.accepted {
         result["suppressions"] = json!([{"kind": "external", "justification": reason}]);
@@ -96,24 +108,14 @@ fn result(view: View<'_>, group: &Group<'_>) -> Value {
     result
 }
 
-/// `file` from `root` on, as code hosts want it.
+/// Returns the URI of `file`, relative to `root` where possible, as code hosts expect.
 fn uri(file: &str, root: &Path) -> String {
     let path = Path::new(file);
     let path = path
         .strip_prefix(root)
         .or_else(|_| path.strip_prefix("."))
         .unwrap_or(path);
-    let mut uri = if path.has_root() {
-        "file://".to_owned()
-    } else {
-        String::new()
-    };
-    for &byte in path.as_os_str().as_encoded_bytes() {
-        if byte.is_ascii_alphanumeric() || b"/-._~".contains(&byte) {
-            uri.push(byte.into());
-        } else {
-            let _ = write!(uri, "%{byte:02X}");
-        }
-    }
-    uri
+    let scheme = if path.has_root() { "file://" } else { "" };
+    let encoded = percent_encode(path.as_os_str().as_encoded_bytes(), ENCODED_IN_PATH);
+    format!("{scheme}{encoded}")
 }

@@ -3,7 +3,7 @@
 use std::time::{Duration, SystemTime};
 
 use anyhow::Result;
-use kcompat_report::{Finding, text::escape_controls, words::count};
+use kcompat_report::{Finding, escape_controls, words::count};
 use serde::Serialize;
 
 use crate::{

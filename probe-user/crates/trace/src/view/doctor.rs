@@ -1,12 +1,11 @@
-//! The findings of `doctor`.
+//! The result of `doctor` as a document and JSON.
 
 use anyhow::Result;
 use kcompat_report::{
-    CheckResult, Format, Verdict,
+    CheckResult, Verdict, View,
+    document::{Block, Document, Span, Table, TextLayout, Tone},
     json::{self, KernelEntry},
-    markdown::Markdown,
-    text::{BAD, GOOD, PLAIN, STRONG, Text},
-    verdicts::{json::Entry, style},
+    verdicts::json::Entry,
     words::count,
 };
 use schemars::JsonSchema;
@@ -19,105 +18,94 @@ use crate::{
 
 #[derive(JsonSchema, Serialize)]
 pub struct Body<'a> {
-    /// Whether `trace` works here, as this user and with these probes.
+    /// Whether `trace` works here, as this user and with these read paths.
     traceable: bool,
     checks: &'a [Check],
-    /// As in `check --builtin`, after attaching each probe where there are the privileges for that.
+    /// As in `check --builtin`, after attaching each read path if the user has the privileges.
     results: Vec<Entry<'a>>,
     perf: &'a [PerfFeature],
 }
 
-/// A verdict, its word, what it is on, and the details.
-type Row = (Verdict, &'static str, &'static str, String);
+/// A verdict, what it is about, and the details.
+type Row = [Span; 3];
 
-pub fn render(diagnosis: &Diagnosis, format: Format) -> Result<String> {
-    let sections: [(_, Vec<_>); 3] = [
-        ("Host", diagnosis.checks.iter().map(check_row).collect()),
-        (
-            "Read paths",
-            diagnosis.probes.iter().map(probe_row).collect(),
-        ),
-        (
-            "Ways to read perf events",
-            diagnosis.perf.iter().map(perf_row).collect(),
-        ),
-    ];
-    let sections = sections.into_iter().filter(|(_, rows)| !rows.is_empty());
-    let (emphasis, conclusion) = if diagnosis.is_traceable {
-        (GOOD, "This host can be traced.")
-    } else {
-        (BAD, "This host cannot be traced.")
-    };
-    Ok(match format {
-        Format::Json => {
-            let results: Vec<_> = diagnosis.probes.iter().map(CheckResult::from).collect();
-            let body = Body {
-                traceable: diagnosis.is_traceable,
-                checks: &diagnosis.checks,
-                results: results.iter().map(Entry::from).collect(),
-                perf: &diagnosis.perf,
-            };
-            json::render::<KernelEntry<'_>>(diagnosis.host.as_slice(), body, &[])?
+impl View for Diagnosis {
+    fn document(&self) -> Document<'_> {
+        let sections: [(_, Vec<Row>); 3] = [
+            ("Host", self.checks.iter().map(check_row).collect()),
+            (
+                "Read paths",
+                self.probes.iter().map(read_path_row).collect(),
+            ),
+            (
+                "Ways to read perf events",
+                self.perf.iter().map(perf_row).collect(),
+            ),
+        ];
+        let sections = sections.into_iter().filter(|(_, rows)| !rows.is_empty());
+        let blocks = sections.map(|(title, rows)| {
+            let table = Table::new(TextLayout::NoHeader, &["Verdict", "What", "Details"], rows);
+            Block::section(title, vec![Block::Table(table)])
+        });
+        Document {
+            conclusion: Some(if self.is_traceable {
+                Tone::Good.span("This host can be traced.")
+            } else {
+                Tone::Bad.span("This host cannot be traced.")
+            }),
+            ..Document::new("kcompat doctor", blocks)
         }
-        Format::Markdown => {
-            let mut document = Markdown::default();
-            document.heading(2, conclusion);
-            for (title, rows) in sections {
-                let cells = |(_, word, name, details): Row| vec![name.into(), word.into(), details];
-                document.heading(3, title);
-                document.table(&["What", "Verdict", "Details"], rows.into_iter().map(cells));
-            }
-            document.finish()
-        }
-        Format::Text { colour } => {
-            let mut text = Text::new(colour);
-            for (title, rows) in sections {
-                let cells = |(verdict, word, name, details): Row| {
-                    vec![
-                        (style(verdict), word.into()),
-                        (PLAIN, name.into()),
-                        (PLAIN, details),
-                    ]
-                };
-                text.line(STRONG, title);
-                text.table(2, &rows.into_iter().map(cells).collect::<Vec<_>>());
-                text.gap();
-            }
-            text.line(emphasis, conclusion);
-            text.finish()
-        }
-        _ => return Err(format.refusal()),
-    })
+    }
+
+    fn json(&self) -> Result<String> {
+        let results: Vec<_> = self.probes.iter().map(CheckResult::from).collect();
+        let body = Body {
+            traceable: self.is_traceable,
+            checks: &self.checks,
+            results: results.iter().map(Entry::from).collect(),
+            perf: &self.perf,
+        };
+        json::render::<KernelEntry<'_>>(self.host.as_slice(), body, &[])
+    }
+}
+
+fn row(verdict: impl Into<Span>, name: &str, details: String) -> Row {
+    [
+        verdict.into(),
+        Tone::Plain.span(name),
+        Tone::Plain.span(details),
+    ]
 }
 
 fn check_row(check: &Check) -> Row {
-    let help = check.help.as_ref().map(|help| format!("; {help}"));
-    let details = format!("{}{}", check.message, help.unwrap_or_default());
-    (check.verdict, check.verdict.name(), check.name, details)
+    let details = match &check.help {
+        Some(help) => format!("{}; {help}", check.message),
+        None => check.message.clone(),
+    };
+    row(check.verdict, check.name, details)
 }
 
-fn probe_row(probe: &Outcome) -> Row {
-    let hooks = probe.loads().then(|| count(probe.plan.hooks.len(), "hook"));
-    let reasons = probe.findings.iter().map(ToString::to_string);
-    let details: Vec<_> = hooks.into_iter().chain(reasons).collect();
-    let name = probe.read_path.name();
-    (
-        probe.verdict,
-        probe.verdict.name(),
-        name,
+fn read_path_row(outcome: &Outcome) -> Row {
+    let hooks = outcome
+        .loads()
+        .then(|| count(outcome.plan.hooks.len(), "hook"));
+    let findings = outcome.findings.iter().map(ToString::to_string);
+    let details: Vec<_> = hooks.into_iter().chain(findings).collect();
+    row(
+        outcome.verdict,
+        outcome.read_path.name(),
         details.join(". "),
     )
 }
 
 fn perf_row(feature: &PerfFeature) -> Row {
-    let (verdict, word) = match feature.available {
-        Some(true) => (Verdict::Ok, "yes"),
-        Some(false) => (Verdict::Skipped, "no"),
-        None => (Verdict::Unknown, "unknown"),
+    let available = match feature.available {
+        Some(true) => Tone::Good.span("yes"),
+        Some(false) => Tone::Faint.span("no"),
+        None => Verdict::Unknown.into(),
     };
-    (
-        verdict,
-        word,
+    row(
+        available,
         feature.name,
         feature.reason.clone().unwrap_or_default(),
     )

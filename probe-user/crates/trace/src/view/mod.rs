@@ -1,4 +1,4 @@
-//! The results in each format.
+//! The results of `doctor` and `report` as documents, JSON and CSV.
 
 #[cfg(target_os = "linux")]
 pub mod doctor;

@@ -8,7 +8,10 @@ use anyhow::{Result, anyhow, ensure};
 use kcompat_check::{Inputs, Rule, program::Object};
 use kcompat_compare::lock::Lock;
 use kcompat_kernel::Kernel;
-use kcompat_report::{CheckResult, Code, Verdict, verdicts::View};
+use kcompat_report::{
+    CheckResult, Code, Conclusion, ExitPolicy,
+    verdicts::{self, CheckView},
+};
 use kcompat_trace::Selection;
 use rayon::prelude::*;
 
@@ -65,28 +68,27 @@ pub fn run(args: &Check) -> Result<Status> {
     warnings
         .iter()
         .for_each(|warning| console::warning(warning));
-    let view = View {
+    let view = CheckView {
         kernels: &set.kernels,
         results: &results,
         errors: &errors,
         warnings: &warnings,
         root: &env::current_dir().unwrap_or_default(),
-        denies_warnings: args.deny_warnings || config.deny_warnings,
-        allows_unknown: args.allow_unknown || config.allow_unknown,
+        policy: ExitPolicy {
+            deny_warnings: args.deny_warnings || config.deny_warnings,
+            allow_unknown: args.allow_unknown || config.allow_unknown,
+        },
     };
     let delivered = output::deliver(&args.output, !results.is_empty(), &errors, |format| {
-        view.render(format)
+        verdicts::render(&view, format)
     });
-    // By findings, so that a warning is denied even where the verdict is unknown.
-    let findings = results.iter().flat_map(|result| &result.findings);
-    let statuses = findings.map(|finding| match finding.verdict {
-        Verdict::Fail => Status::No,
-        Verdict::Warn if view.denies_warnings => Status::No,
-        Verdict::Unknown if !view.allows_unknown => Status::Unknown,
-        _ => Status::Done,
-    });
-    let denied = (view.denies_warnings && !warnings.is_empty()).then_some(Status::No);
-    Ok(statuses.chain(denied).fold(delivered, Status::max))
+    Ok(
+        delivered.max(match view.policy.for_run(&results, &warnings) {
+            Conclusion::Pass => Status::Done,
+            Conclusion::Inconclusive => Status::Unknown,
+            Conclusion::Fail => Status::No,
+        }),
+    )
 }
 
 /// The objects that are for another architecture than every kernel of the run.

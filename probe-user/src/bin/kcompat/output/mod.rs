@@ -10,7 +10,7 @@ use std::{
 };
 
 use anyhow::{Context as _, Result, ensure};
-use kcompat_report as report;
+use kcompat_report::verdicts::CheckFormat;
 
 pub use self::{
     atomic::{AtomicFile, save},
@@ -22,15 +22,43 @@ use crate::{
     status::Status,
 };
 
+/// The formats that a command's result can be rendered in.
+pub trait RenderFormat: Sized {
+    /// Returns the format that the command line calls `flag`, if it is one of these.
+    fn from_flag(flag: Format, colour: bool) -> Option<Self>;
+}
+
+impl RenderFormat for kcompat_report::Format {
+    fn from_flag(flag: Format, colour: bool) -> Option<Self> {
+        match flag {
+            Format::Text => Some(Self::Text { colour }),
+            Format::Json => Some(Self::Json),
+            Format::Markdown => Some(Self::Markdown),
+            Format::Html => Some(Self::Html),
+            Format::Junit | Format::Sarif | Format::Csv => None,
+        }
+    }
+}
+
+impl RenderFormat for CheckFormat {
+    fn from_flag(flag: Format, colour: bool) -> Option<Self> {
+        match flag {
+            Format::Junit => Some(Self::Junit),
+            Format::Sarif => Some(Self::Sarif),
+            _ => RenderFormat::from_flag(flag, colour).map(Self::Common),
+        }
+    }
+}
+
 /// Writes the result in each format that was asked for, and says how the command ends.
 ///
 /// One file that cannot be written does not stop the others. A run with no result replaces no
 /// file and prints no text, but a program that reads its JSON still gets the errors.
-pub fn deliver<const FORMATS: u8>(
+pub fn deliver<const FORMATS: u8, F: RenderFormat>(
     output: &Output<FORMATS>,
     has_result: bool,
     errors: &[String],
-    render: impl Fn(report::Format) -> Result<String>,
+    render: impl Fn(F) -> Result<String>,
 ) -> Status {
     let mut status = if errors.is_empty() {
         Status::Done
@@ -45,18 +73,13 @@ pub fn deliver<const FORMATS: u8>(
             ));
             continue;
         }
-        let format = match format {
-            Format::Text if !has_result => continue,
-            Format::Text => report::Format::Text {
-                colour: path.is_none() && console::wants_colour(&io::stdout()),
-            },
-            Format::Json => report::Format::Json,
-            Format::Markdown => report::Format::Markdown,
-            Format::Html => report::Format::Html,
-            Format::Junit => report::Format::Junit,
-            Format::Sarif => report::Format::Sarif,
-            // It is written as the input is read.
-            Format::Csv => continue,
+        if format == Format::Text && !has_result {
+            continue;
+        }
+        let colour = path.is_none() && console::wants_colour(&io::stdout());
+        // CSV is written as the input is read.
+        let Some(format) = F::from_flag(format, colour) else {
+            continue;
         };
         let written = render(format).and_then(|text| match path {
             Some(path) => save(path, text.as_bytes()),

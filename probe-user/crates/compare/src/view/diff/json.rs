@@ -1,4 +1,4 @@
-//! What `diff` found, as JSON.
+//! The result of `diff` as JSON.
 
 use kcompat_btf::{Bytes, layout::Member};
 use schemars::JsonSchema;
@@ -10,7 +10,7 @@ use crate::{diff::Diff, type_diff, view::change::Change};
 pub struct Body<'a> {
     /// Only the names that changed.
     items: Vec<Item<'a>>,
-    /// The types whose own changes changed others, the weightiest first.
+    /// The types whose own changes changed others, those with the most effects first.
     causes: Vec<Cause<'a>>,
     /// The names that could not be compared.
     unknown: Vec<Unknown<'a>>,
@@ -25,7 +25,7 @@ struct Item<'a> {
     module: Option<&'a str>,
     #[serde(flatten)]
     difference: Difference<'a>,
-    /// For one of several definitions that was added or removed, while the name stayed: which one.
+    /// Identifies the definition that was added or removed, if the name has others that remain.
     #[serde(skip_serializing_if = "Option::is_none")]
     definition: Option<String>,
     /// The names of its causes. A diff of whole kernels lists only the first change inside each.
@@ -52,7 +52,7 @@ struct Difference<'a> {
 #[derive(JsonSchema, Serialize)]
 struct Unknown<'a> {
     name: &'a str,
-    /// As for an item; `module` for a whole module, and `name` if no BTF at hand tells the kind.
+    /// As for an item; `module` for a whole module, and `name` if no available BTF gives the kind.
     kind: &'static str,
     why: &'a str,
 }
@@ -67,7 +67,7 @@ impl<'a> Difference<'a> {
 }
 
 impl<'a> Body<'a> {
-    pub fn new(diff: &'a Diff) -> Self {
+    pub(super) fn new(diff: &'a Diff) -> Self {
         let items = diff.entries.iter().map(|entry| Item {
             name: &entry.name,
             kind: entry.kind.word(),
@@ -87,10 +87,10 @@ impl<'a> Body<'a> {
             name: &cause.title,
             difference: Difference::new(Some(&cause.sides), &cause.changes),
         });
-        let unknown = diff.unknown.iter().map(|one| Unknown {
-            name: &one.name,
-            kind: one.kind.word(),
-            why: &one.why,
+        let unknown = diff.unknown.iter().map(|unknown| Unknown {
+            name: &unknown.name,
+            kind: unknown.kind.word(),
+            why: &unknown.why,
         });
         Self {
             items: items.collect(),

@@ -1,17 +1,15 @@
-//! The page as JSON.
+//! The result of `show` as JSON.
 
-use kcompat_btf::{
-    Bits, Bytes,
-    layout::{self, Body as Shaped},
-};
+use kcompat_btf::{Bits, Bytes, layout};
 use kcompat_kernel::{
     Attachability, Kernel,
     lookup::{self, ItemKind, Presence},
 };
+use kcompat_report::words::letter;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::{View, letter, searched};
+use super::table::searched;
 use crate::{
     show::{self, Axis},
     view::change::Change,
@@ -67,20 +65,20 @@ struct Definition<'a> {
     module: Option<&'a str>,
     /// Every module that has it, unless vmlinux does.
     modules: &'a [String],
-    /// The letter of its outer layout on this page.
+    /// The letter of its outer layout in this result.
     layout: Option<String>,
     /// Whether it is from trimmed BTF, and may lack members or what its pointers point to.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     partial: bool,
     /// In bytes; null for a function.
     size: Option<Bytes>,
-    /// As C writes it. For a typedef it is the target.
+    /// The type in C. For a typedef, the type that it stands for.
     #[serde(rename = "type")]
     spelling: String,
-    /// For a member path: where it lies from the start of the type.
+    /// For a member path: its offset from the start of the type.
     #[serde(skip_serializing_if = "Option::is_none")]
     bit_offset: Option<Bits>,
-    /// For a member path.
+    /// For a member path: its size.
     #[serde(skip_serializing_if = "Option::is_none")]
     bit_size: Option<Bits>,
     /// The direct members of a struct or a union; otherwise empty.
@@ -141,19 +139,18 @@ struct Difference<'a> {
 }
 
 impl<'a> Body<'a> {
-    pub fn new(view: View<'a>) -> Self {
+    pub(super) fn new(kernels: &'a [Kernel], result: &'a show::ShowResult) -> Self {
         Self {
-            items: view
-                .page
+            items: result
                 .items
                 .iter()
-                .map(|found| item(view, found))
+                .map(|found| item(kernels, found))
                 .collect(),
         }
     }
 }
 
-fn item<'a>(view: View<'a>, item: &'a show::NameResult) -> Item<'a> {
+fn item<'a>(kernels: &'a [Kernel], item: &'a show::NameResult) -> Item<'a> {
     let in_kernel = |(index, (kernel, presence)): (usize, (&'a Kernel, &'a Presence))| {
         let (status, searched, reason) = match presence {
             Presence::Present(_) => (Status::Present, None, None),
@@ -176,8 +173,8 @@ fn item<'a>(view: View<'a>, item: &'a show::NameResult) -> Item<'a> {
     };
     let difference = |found: &'a show::Difference| Difference {
         axis: found.axis,
-        from: view.kernels[found.from].label(),
-        to: view.kernels[found.to].label(),
+        from: kernels[found.from].label(),
+        to: kernels[found.to].label(),
         from_layout: found.layouts.0.map(letter),
         to_layout: found.layouts.1.map(letter),
         changes: found.changes.iter().map(Change::from).collect(),
@@ -185,8 +182,7 @@ fn item<'a>(view: View<'a>, item: &'a show::NameResult) -> Item<'a> {
     Item {
         name: &item.name,
         kind: item.kind.map(ItemKind::word),
-        kernels: view
-            .kernels
+        kernels: kernels
             .iter()
             .zip(&item.presence)
             .enumerate()
@@ -206,7 +202,7 @@ fn definition<'a>(item: &show::NameResult, found: &'a lookup::Definition) -> Def
     let (member, is_path) = (&found.member, item.kind == Some(ItemKind::Member));
     let (mut values, mut prototype) = (None, None);
     match &member.shape.body {
-        Shaped::Enum { values: list, .. } => {
+        layout::Body::Enum { values: list, .. } => {
             values = Some(
                 list.iter()
                     .map(|(name, value)| Value {
@@ -216,7 +212,7 @@ fn definition<'a>(item: &show::NameResult, found: &'a lookup::Definition) -> Def
                     .collect(),
             )
         }
-        Shaped::Function {
+        layout::Body::Function {
             returns,
             parameters,
             variadic,
@@ -251,14 +247,15 @@ fn definition<'a>(item: &show::NameResult, found: &'a lookup::Definition) -> Def
 fn members(parent: &layout::Member, start: Bits) -> Vec<Member<'_>> {
     let describe = |member| {
         let (name, bit_offset) = (name(member), start + member.offset);
-        let is_opened = name.is_none() && matches!(member.shape.body, Shaped::Record { .. });
+        let is_anonymous_record =
+            name.is_none() && matches!(member.shape.body, layout::Body::Record { .. });
         Member {
             name,
             spelling: member.spelling.declare(""),
             bit_offset,
             bit_size: member.size(),
             bitfield: member.width.is_some(),
-            members: is_opened.then(|| members(member, bit_offset)),
+            members: is_anonymous_record.then(|| members(member, bit_offset)),
         }
     };
     parent.shape.members().iter().map(describe).collect()

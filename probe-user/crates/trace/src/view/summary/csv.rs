@@ -1,4 +1,4 @@
-//! A row for each value and its reader, written as the recordings are read.
+//! Recordings as CSV, with a row for each value and its reader, written as they are read.
 
 use std::{borrow::Cow, io};
 
@@ -26,9 +26,10 @@ const HEADER: [&str; 17] = [
     "saturated",
 ];
 
+/// A CSV file that is being written.
 pub struct Rows<W: io::Write>(csv::Writer<W>);
 
-/// A spreadsheet would run a cell that begins like a formula.
+/// Returns `name` escaped, and quoted with `'` if a spreadsheet would run it as a formula.
 fn text(name: Option<&str>) -> Cow<'_, str> {
     let name = escape_controls(name.unwrap_or_default());
     if name.trim_start().starts_with(['=', '+', '-', '@']) {
@@ -46,6 +47,7 @@ fn as_io(error: csv::Error) -> io::Error {
 }
 
 impl<W: io::Write> Rows<W> {
+    /// Writes the header.
     pub fn new(output: W) -> io::Result<Self> {
         let mut writer = csv::WriterBuilder::new()
             .has_headers(false)
@@ -55,10 +57,10 @@ impl<W: io::Write> Rows<W> {
         Ok(Self(writer))
     }
 
-    /// A reset has a row for each counter that it cleared, and a call with neither has one row.
+    /// Writes a row for each counter that the call read or cleared, or one row if there is none.
     pub fn add(&mut self, host: &str, line: &Line<'_>) -> io::Result<()> {
         let owner = line.owner();
-        let who = (
+        let caller = (
             line.time_ns,
             text(Some(host)),
             text(Some(&line.kind)),
@@ -67,7 +69,7 @@ impl<W: io::Write> Rows<W> {
             line.pid,
             text(line.comm.as_deref()),
         );
-        let what = (
+        let call = (
             line.source_lid,
             text(line.device.as_deref()),
             text(Some(&owner)),
@@ -85,12 +87,12 @@ impl<W: io::Write> Rows<W> {
             _ => line
                 .counters
                 .iter()
-                .map(|one| {
+                .map(|counter| {
                     (
-                        text(Some(&one.name)),
-                        Some(one.value),
-                        one.scaled,
-                        Some(one.saturated),
+                        text(Some(&counter.name)),
+                        Some(counter.value),
+                        counter.scaled,
+                        Some(counter.saturated),
                     )
                 })
                 .collect(),
@@ -98,7 +100,7 @@ impl<W: io::Write> Rows<W> {
         values.resize_with(values.len().max(1), Default::default);
         values
             .into_iter()
-            .try_for_each(|value| self.0.serialize((&who, &what, value)).map_err(as_io))
+            .try_for_each(|value| self.0.serialize((&caller, &call, value)).map_err(as_io))
     }
 
     pub fn flush(&mut self) -> io::Result<()> {

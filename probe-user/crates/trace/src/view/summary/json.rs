@@ -19,9 +19,9 @@ pub struct Body<'a> {
 #[derive(JsonSchema, Serialize)]
 struct Caller<'a> {
     #[serde(flatten)]
-    who: &'a CallerKey,
+    key: &'a CallerKey,
     #[serde(flatten)]
-    calls: &'a CallStats,
+    stats: &'a CallStats,
     /// From the first call to the last; null for a single one.
     per_second: Option<f64>,
 }
@@ -37,12 +37,12 @@ struct Loss<'a> {
 #[derive(JsonSchema, Serialize)]
 struct Counter<'a> {
     #[serde(flatten)]
-    bank: &'a CounterGroup,
+    group: &'a CounterGroup,
     name: &'a str,
-    /// A perf event's id, or the counter's place among its namesakes in one read.
+    /// A perf event's id, or the counter's index among those of the same name in one read.
     id: Option<u64>,
     reads: u64,
-    /// These four are as the readers got them.
+    /// `first`, `last`, `min` and `max` are raw values, as the readers got them.
     first: u64,
     last: u64,
     min: u64,
@@ -52,31 +52,31 @@ struct Counter<'a> {
     resets: u64,
     /// How often it fell with no reset in the recording.
     drops: u64,
-    /// How long the intervals are that the rate is taken over.
+    /// The total length of the intervals that the rate is computed from.
     observed_ns: u64,
-    /// In `unit`; null if no interval counts.
+    /// In `unit`; null if there is no such interval.
     per_second: Option<f64>,
-    /// `bytes` for the data counters, which count four at a time; otherwise `counts`.
+    /// `bytes` for the data counters, which count in units of four bytes; otherwise `counts`.
     unit: &'static str,
 }
 
 impl<'a> Body<'a> {
-    pub fn new(summary: &'a Summary) -> Self {
+    pub(super) fn new(summary: &'a Summary) -> Self {
         let callers = |all: &'a Callers| {
             all.sorted()
                 .into_iter()
-                .map(|(who, calls)| Caller {
-                    who,
-                    calls,
-                    per_second: calls.per_second(),
+                .map(|(key, stats)| Caller {
+                    key,
+                    stats,
+                    per_second: stats.per_second(),
                 })
                 .collect()
         };
         let counters = summary
             .counters()
             .into_iter()
-            .map(|(bank, series)| Counter {
-                bank,
+            .map(|(group, series)| Counter {
+                group,
                 name: &series.name,
                 id: series.id,
                 reads: series.samples,
@@ -88,8 +88,8 @@ impl<'a> Body<'a> {
                 resets: series.resets,
                 drops: series.drops,
                 observed_ns: series.observed_ns,
-                per_second: series.per_second(bank),
-                unit: series.bytes_per_count(bank).map_or("counts", |_| "bytes"),
+                per_second: series.per_second(group),
+                unit: series.bytes_per_count(group).map_or("counts", |_| "bytes"),
             });
         Self {
             recordings: &summary.recordings,

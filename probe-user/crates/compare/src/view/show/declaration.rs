@@ -1,4 +1,4 @@
-//! One definition as C, with offsets, sizes and holes.
+//! Prints a definition as C, with offsets, sizes and holes.
 
 use kcompat_btf::{
     Bits, Kind,
@@ -6,45 +6,48 @@ use kcompat_btf::{
 };
 use kcompat_kernel::lookup::{Definition, ItemKind};
 
-use super::describe;
-use crate::show::NameResult;
+use crate::{show::NameResult, type_diff::describe};
 
 const INDENT: &str = "    ";
 /// A longer type or declaration overruns its column, and does not widen it for all the others.
 const MAX_TYPE_WIDTH: usize = 36;
-const MAX_WIDTH: usize = 76;
+const MAX_CODE_WIDTH: usize = 76;
 
 /// A line of C, and the offset and size that go beside it.
 struct Line {
     code: String,
-    place: Option<(String, String)>,
+    offset_and_size: Option<(String, String)>,
 }
 
 impl From<String> for Line {
     fn from(code: String) -> Self {
-        Self { code, place: None }
+        Self {
+            code,
+            offset_and_size: None,
+        }
     }
 }
 
+/// Returns the declaration of `item` as `definition` has it.
 pub fn lines(item: &NameResult, definition: &Definition) -> Vec<String> {
     let member = &definition.member;
     let declared = member.spelling.declare(&item.name);
     let (opening, closing) = match item.kind {
         Some(ItemKind::Named(Kind::Typedef)) => (
-            format!("typedef {}", head(member)),
+            format!("typedef {}", type_name(member)),
             format!("}} {};", item.name),
         ),
-        Some(ItemKind::Member) => (head(member), format!("}} {};", item.name)),
-        _ => (head(member), "};".to_owned()),
+        Some(ItemKind::Member) => (type_name(member), format!("}} {};", item.name)),
+        _ => (type_name(member), "};".to_owned()),
     };
     let mut lines = Vec::new();
     match (&member.shape.body, item.kind) {
         (Body::Record { .. }, _) => {
             lines.push(Line {
                 code: format!("{opening} {{"),
-                place: Some(("offset".into(), "size".into())),
+                offset_and_size: Some(("offset".into(), "size".into())),
             });
-            members(
+            push_members(
                 &member.shape,
                 member.offset,
                 1,
@@ -68,39 +71,40 @@ pub fn lines(item: &NameResult, definition: &Definition) -> Vec<String> {
         (_, Some(ItemKind::Named(Kind::Typedef))) => {
             lines.push(format!("typedef {declared};").into())
         }
-        _ => lines.push(format!("{declared}{};", width_of(member)).into()),
+        _ => lines.push(format!("{declared}{};", bitfield_suffix(member)).into()),
     }
     align(lines)
 }
 
-/// The type's name, as it stands before a `{`.
-fn head(member: &Member) -> String {
+/// Returns the type's name as it is written before a `{`.
+fn type_name(member: &Member) -> String {
     member.spelling.base.trim_end_matches(" {...}").to_owned()
 }
 
-fn width_of(member: &Member) -> String {
+fn bitfield_suffix(member: &Member) -> String {
     member
         .width
         .map(|width| format!(":{}", width.0))
         .unwrap_or_default()
 }
 
-/// In a definition that `is_partial`, a gap may be members that were trimmed away.
-fn members(shape: &Shape, start: Bits, depth: usize, is_partial: bool, lines: &mut Vec<Line>) {
+/// Adds a line for each member and hole. In a definition that `is_partial`,
+/// a gap may be members that were trimmed away.
+fn push_members(shape: &Shape, start: Bits, depth: usize, is_partial: bool, lines: &mut Vec<Line>) {
     let indent = INDENT.repeat(depth);
-    let is_opened = |member: &Member| {
+    let is_anonymous_record = |member: &Member| {
         member.name.is_empty() && matches!(member.shape.body, Body::Record { .. })
     };
     let type_widths = shape
         .members()
         .iter()
-        .filter(|member| !is_opened(member))
+        .filter(|member| !is_anonymous_record(member))
         .map(|member| member.spelling.base.len());
     let type_width = type_widths
         .filter(|&width| width <= MAX_TYPE_WIDTH)
         .max()
         .unwrap_or(0);
-    let gap = |from: Bits, to: Bits, what: &str| {
+    let gap = |from: Bits, to: Bits, noun: &str| {
         let size = Bits(to.0.checked_sub(from.0).filter(|&bits| bits > 0)?);
         let (number, unit) = size
             .whole_bytes()
@@ -108,7 +112,7 @@ fn members(shape: &Shape, start: Bits, depth: usize, is_partial: bool, lines: &m
         Some(Line::from(if is_partial {
             format!("{indent}/* {} not described */", describe::size(size))
         } else {
-            format!("{indent}/* {number}-{unit} {what} */")
+            format!("{indent}/* {number}-{unit} {noun} */")
         }))
     };
 
@@ -117,19 +121,19 @@ fn members(shape: &Shape, start: Bits, depth: usize, is_partial: bool, lines: &m
         lines.extend(gap(end, member.offset, "hole"));
         end = end.max(member.offset + member.size());
         let at = start + member.offset;
-        let place = Some(match member.width {
+        let offset_and_size = Some(match member.width {
             Some(width) => (
                 format!("{}:{}", at.0 / 8, at.0 % 8),
                 format!(":{}", width.0),
             ),
             None => (describe::offset(at), member.shape.size.to_string()),
         });
-        if is_opened(member) {
+        if is_anonymous_record(member) {
             lines.push(Line {
-                code: format!("{indent}{} {{", head(member)),
-                place,
+                code: format!("{indent}{} {{", type_name(member)),
+                offset_and_size,
             });
-            members(&member.shape, at, depth + 1, is_partial, lines);
+            push_members(&member.shape, at, depth + 1, is_partial, lines);
             lines.push(format!("{indent}}};").into());
         } else {
             let (name, spelling) = (&member.name, &member.spelling);
@@ -139,24 +143,31 @@ fn members(shape: &Shape, start: Bits, depth: usize, is_partial: bool, lines: &m
             let code = format!(
                 "{indent}{:type_width$} {stars}{name}{after}{};",
                 spelling.base,
-                width_of(member)
+                bitfield_suffix(member)
             );
-            lines.push(Line { code, place });
+            lines.push(Line {
+                code,
+                offset_and_size,
+            });
         }
     }
     lines.extend(gap(end, shape.size.into(), "padding"));
 }
 
+/// Puts the offsets and sizes in columns beside the code.
 fn align(lines: Vec<Line>) -> Vec<String> {
     let widths = lines
         .iter()
-        .filter(|line| line.place.is_some())
+        .filter(|line| line.offset_and_size.is_some())
         .map(|line| line.code.len());
     let width = widths
-        .filter(|&width| width <= MAX_WIDTH)
+        .filter(|&width| width <= MAX_CODE_WIDTH)
         .max()
         .unwrap_or(0);
-    let join = |Line { code, place }: Line| match place {
+    let join = |Line {
+                    code,
+                    offset_and_size,
+                }: Line| match offset_and_size {
         Some((offset, size)) => format!("{code:width$} {offset:>8} {size:>5}"),
         None => code,
     };

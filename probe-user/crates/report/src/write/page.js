@@ -17,9 +17,9 @@ box.addEventListener("input", () => {
   const words = box.value.toLowerCase().split(/\s+/);
   let shown = 0;
   items.forEach((item, index) => {
-    const fits = words.every((word) => texts[index].includes(word));
-    if (item.hidden === fits) item.hidden = !fits;
-    shown += fits;
+    const matches = words.every((word) => texts[index].includes(word));
+    if (item.hidden === matches) item.hidden = !matches;
+    shown += matches;
   });
   document.getElementById("shown").value = box.value && `${shown} of ${items.length}`;
 });
