@@ -12,7 +12,7 @@ use anyhow::{Context, Result};
 
 use crate::{files, workspace};
 
-const TABLE: &str = "probe-user/crates/releases/src/helpers.txt";
+const TABLE: &str = "probe-user/crates/releases/src/helpers/helpers.txt";
 const FOLDERS: [&str; 4] = ["kernel/bpf", "kernel/trace", "net", "drivers/media/rc"];
 const HEADER: &str = "\
 # Which helpers each type of program may call. `cargo xtask helpers` derives it from Linux's source.

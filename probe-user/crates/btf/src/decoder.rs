@@ -5,7 +5,9 @@ use std::{io, path::Path};
 use anyhow::{Context as _, Result, bail};
 use btf_rs::{Backend, BtfType};
 
-use crate::{Bytes, Field, Kind, Type, TypeId, blob::Blob, raw::Strings, record::RawMember};
+use crate::{
+    Bytes, Field, Kind, Qualifier, Type, TypeId, blob::Blob, raw::Strings, record::RawMember,
+};
 
 /// btf-rs's view of one BTF file.
 pub(crate) struct Decoder(btf_rs::Btf);
@@ -65,8 +67,8 @@ impl Decoder {
             };
             Ok((name(member)?, value))
         };
-        let qualified = |word, ty: &dyn BtfType| Type::Qualified {
-            word,
+        let qualified = |qualifier, ty: &dyn BtfType| Type::Qualified {
+            qualifier,
             target: referenced(ty),
         };
 
@@ -127,9 +129,9 @@ impl Decoder {
                 name: name(&ty)?,
                 target: referenced(&ty),
             },
-            btf_rs::Type::Const(ty) => qualified(Some("const"), &ty),
-            btf_rs::Type::Volatile(ty) => qualified(Some("volatile"), &ty),
-            btf_rs::Type::Restrict(ty) => qualified(Some("restrict"), &ty),
+            btf_rs::Type::Const(ty) => qualified(Some(Qualifier::Const), &ty),
+            btf_rs::Type::Volatile(ty) => qualified(Some(Qualifier::Volatile), &ty),
+            btf_rs::Type::Restrict(ty) => qualified(Some(Qualifier::Restrict), &ty),
             btf_rs::Type::TypeTag(ty) => qualified(None, &ty),
             btf_rs::Type::Func(ty) => Type::Function {
                 name: name(&ty)?,

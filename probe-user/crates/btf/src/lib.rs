@@ -36,5 +36,5 @@ pub use self::{
     lookup::{DatasecEntry, NamedType, essential_name},
     query::Encoding,
     raw::{Header, has_magic},
-    types::{Bits, Bytes, Field, Integer, Kind, MAX_DEPTH, Type, TypeId},
+    types::{Bits, Bytes, Field, Integer, Kind, MAX_DEPTH, Qualifier, Type, TypeId},
 };

@@ -14,6 +14,7 @@ use crate::{
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Encoding {
     pub is_signed: bool,
+    pub is_bool: bool,
     /// Whether the type is a `BTF_KIND_ENUM64`.
     pub is_enum64: bool,
     /// Whether the type is an integer that does not begin at bit 0, as bitfields are in old BTF.
@@ -156,11 +157,13 @@ impl Btf {
         match self.record(id) {
             Some(int) if int.kind() == kind::INT => Encoding {
                 is_signed: int.is_signed_int(),
+                is_bool: int.is_bool_int(),
                 is_enum64: false,
                 has_bit_offset: int.int_offset() != 0,
             },
             Some(record) if matches!(record.kind(), kind::ENUM | kind::ENUM64) => Encoding {
                 is_signed: record.kind_flag(),
+                is_bool: false,
                 is_enum64: record.kind() == kind::ENUM64,
                 has_bit_offset: false,
             },

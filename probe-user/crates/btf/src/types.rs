@@ -175,9 +175,9 @@ pub enum Type<'a> {
         name: &'a str,
         target: TypeId,
     },
-    /// `const`, `volatile` or `restrict`; or, with no word, a type tag.
+    /// A qualified type or, with no qualifier, a type tag.
     Qualified {
-        word: Option<&'static str>,
+        qualifier: Option<Qualifier>,
         target: TypeId,
     },
     Function {
@@ -199,4 +199,22 @@ pub struct Field<'a> {
     pub offset: Bits,
     /// The width, if the member is a bitfield.
     pub width: Option<Bits>,
+}
+
+/// A C type qualifier.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub enum Qualifier {
+    Const,
+    Volatile,
+    Restrict,
+}
+
+impl Qualifier {
+    pub(crate) fn keyword(self) -> &'static str {
+        match self {
+            Self::Const => "const",
+            Self::Volatile => "volatile",
+            Self::Restrict => "restrict",
+        }
+    }
 }

@@ -1,36 +1,39 @@
-//! Whether an eBPF object loads and attaches on a kernel.
+//! Predicts whether an eBPF object loads and attaches on a kernel.
 //!
-//! Incompatibility is a finding, not an error, and missing evidence is never `ok`.
+//! An incompatibility is a finding, not an error, and missing evidence is never `ok`.
+//!
+//! [`program`] parses the object, `kernel` answers questions about the kernel, and `load` pairs the
+//! two. [`judge`] then runs the rules:
+//!
+//! | Module | Checks |
+//! |---|---|
+//! | `requirements` | What every load needs: config options, BTF, program and attach types |
+//! | `core_relo` | CO-RE relocations |
+//! | `externs` | Kconfig variables, kfuncs and ksyms |
+//! | `attach` | The attach target, which also gives the program's context |
+//! | `verifier` | Instructions, helpers, maps and subprograms, and which of them are reachable |
+//! | `access` | Reads of arguments, tracepoint records, saved registers and kernel structs |
+//!
+//! A rule returns a `Diagnostic`, which is a value. Only `wording` turns one into English.
+//! [`Policy`] is what `kcompat.toml` adds: globals, attach targets, and findings that do not count.
 
-mod object;
+mod access;
+mod attach;
+mod core_relo;
+mod diagnostic;
+mod externs;
+mod judge;
+mod kernel;
+mod load;
+mod loader;
 mod policy;
 pub mod program;
+mod requirements;
+mod verifier;
+mod wording;
 
-use kcompat_kernel::Kernel;
-use kcompat_report::{CheckResult, Code, Finding, Verdict};
-use rayon::prelude::*;
-
-pub use self::policy::{
-    Accept, Inputs, KernelFilter, ObjectFilter, Policy, Rule, Setting, Unmatched,
+pub use self::{
+    judge::judge,
+    loader::Loader,
+    policy::{Accept, Inputs, KernelFilter, ObjectFilter, Policy, Rule, Setting, Unmatched},
 };
-use self::program::Object;
-
-/// Judges every program of `objects` on `kernel`.
-pub fn judge(kernel: &Kernel, objects: &[Object], policy: &Policy) -> Vec<CheckResult> {
-    let Some(first) = objects.first() else {
-        return Vec::new();
-    };
-    let target = object::Target::new(kernel);
-    let judge = |object| object::judge(&target, object, policy);
-    let mut all: Vec<_> = objects.par_iter().flat_map_iter(judge).collect();
-    if all.iter().all(|one| one.verdict == Verdict::Skipped) {
-        let help = "build an object for this kernel's architecture, or leave the kernel out";
-        let finding = Finding::fail(
-            Code::NothingApplies,
-            "no object was built for this kernel",
-            help,
-        );
-        all.push(CheckResult::new(&first.name, "*", kernel, vec![finding]));
-    }
-    all
-}

@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
     Debug,
     Deserialize,
     Eq,
+    Hash,
     JsonSchema,
     Ord,
     PartialEq,

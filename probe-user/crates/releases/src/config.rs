@@ -77,3 +77,32 @@ options! {
     /// `security/security.c`
     SECURITY "security hooks" security_perf_event_read;
 }
+
+// The options of program types, attach types and map types, from include/linux/bpf_types.h, and
+// those of hooks.
+options! {
+    BPF_LIRC_MODE2 "eBPF for infrared receivers" lirc_prog_attach;
+    BPF_LSM "eBPF security hooks" bpf_lsm_verify_prog;
+    BPF_SYSCALL "eBPF" bpf_prog_put;
+    CGROUP_BPF "eBPF for cgroups" cgroup_bpf_prog_attach;
+    FPROBE "probes on many functions" register_fprobe_ips;
+    INET "TCP/IP" tcp_sendmsg;
+    KRETPROBES "return probes" register_kretprobe;
+    NET "networking" sk_attach_bpf;
+    NETFILTER_BPF_LINK "eBPF for netfilter" bpf_nf_link_attach;
+    NETKIT "netkit" netkit_prog_attach;
+    NET_XGRESS "tcx" tcx_prog_attach;
+    PERF_EVENTS "perf events" perf_event_get;
+    UPROBE_EVENTS "uprobes" uprobe_dispatcher;
+    XDP_SOCKETS "XDP sockets" xsk_map_alloc;
+}
+
+// The other options that `helpers.txt` names.
+options! {
+    ARCH_HAS_NON_OVERLAPPING_ADDRESS_SPACE "bpf_probe_read" bpf_probe_read_compat;
+    BPF_KPROBE_OVERRIDE "bpf_override_return" bpf_override_return;
+    CGROUP_NET_CLASSID "cgroups' class ids" task_cls_state;
+    SOCK_CGROUP_DATA "sockets' cgroups" cgroup_sk_alloc;
+    SYN_COOKIES "SYN cookies" cookie_v4_check;
+    XFRM "IPsec transforms" xfrm_state_alloc;
+}

@@ -1,12 +1,19 @@
-//! What a kernel's own files cannot tell. Every table by version is in this folder.
+//! What each Linux release added to eBPF: the facts that a kernel's own files do not reveal.
+//!
+//! Every table that goes by release is in this crate, with the kernel source that it comes from.
+//! [`backports`] places a kernel in a [`ReleaseRange`], which the other tables are then asked about.
+//! They answer `None` where the releases of the range disagree.
 
+pub mod backports;
 pub mod config;
+pub mod feature;
 pub mod helpers;
 pub mod hooks;
-pub mod options;
-pub mod releases;
+pub mod maps;
+mod options;
+mod release;
 pub mod renamed_options;
 pub mod syscalls;
 pub mod uapi;
 
-pub use self::releases::Release;
+pub use self::release::{Release, ReleaseRange};

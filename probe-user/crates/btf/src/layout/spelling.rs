@@ -136,7 +136,8 @@ fn spell(btf: &Btf, id: TypeId, walk: &mut Walk) -> Result<Spelling> {
             qualifiers: Vec::new(),
         }),
         Type::Array { element, len } => spell(btf, element, walk)?.derive(Derived::Array { len }),
-        Type::Qualified { word, target } => word
+        Type::Qualified { qualifier, target } => qualifier
+            .map(|qualifier| qualifier.keyword())
             .into_iter()
             .fold(spell(btf, target, walk)?, Spelling::qualified),
         Type::Function { prototype, .. } => spell(btf, prototype, walk)?,

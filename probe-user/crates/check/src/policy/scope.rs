@@ -1,4 +1,4 @@
-//! Which objects, programs and kernels an entry of the config applies to.
+//! Which objects, programs and kernels a config entry applies to.
 
 use std::path::{Component, Path, PathBuf};
 
@@ -7,18 +7,18 @@ use glob::Pattern;
 use kcompat_kernel::{Kernel, VersionRange, label_matches};
 use kcompat_report::CheckResult;
 
-/// One entry, and what it applies to. An empty list stands for all.
+/// A config entry, and the filters that say what it applies to. An empty list stands for all.
 #[derive(Debug)]
 pub struct Rule<T> {
-    /// Where it was written, for messages.
+    /// Where the entry was written, for messages.
     pub place: String,
     pub objects: Vec<ObjectFilter>,
     pub programs: Vec<Pattern>,
     pub kernels: Vec<KernelFilter>,
-    pub what: T,
+    pub value: T,
 }
 
-/// A glob of an object's path: the end of it, or all of it from the config's folder.
+/// A glob that matches the end of an object's path, or the whole path from the config's folder.
 #[derive(Debug)]
 pub struct ObjectFilter {
     tail: Pattern,
@@ -59,7 +59,7 @@ impl ObjectFilter {
     }
 }
 
-/// The absolute form of `path`, without `.` and `..`.
+/// Returns the absolute form of `path`, without `.` and `..`.
 fn normalised(path: &Path) -> PathBuf {
     let mut normal = PathBuf::new();
     for component in std::path::absolute(path).unwrap_or_default().components() {
@@ -83,7 +83,7 @@ impl KernelFilter {
         })
     }
 
-    /// `None` if it is a range, and too little is known of the kernel's release.
+    /// Returns `None` for a range if too little is known of the kernel's release.
     pub(super) fn matches(&self, kernel: &Kernel) -> Option<bool> {
         let label = kernel.label();
         match &self.test {
@@ -104,14 +104,14 @@ impl KernelFilter {
 }
 
 impl<T> Rule<T> {
-    /// One that applies to everything.
-    pub fn everywhere(place: String, what: T) -> Self {
+    /// Returns an entry that applies to everything.
+    pub fn everywhere(place: String, value: T) -> Self {
         Self {
             place,
             objects: Vec::new(),
             programs: Vec::new(),
             kernels: Vec::new(),
-            what,
+            value,
         }
     }
 
@@ -129,7 +129,7 @@ impl<T> Rule<T> {
         self.kernels.is_empty() || self.kernels.iter().any(matches)
     }
 
-    pub(super) fn applies(&self, judgement: &CheckResult, kernel: &Kernel) -> bool {
-        self.covers(&judgement.subject, &judgement.program) && self.covers_kernel(kernel)
+    pub(super) fn applies(&self, result: &CheckResult, kernel: &Kernel) -> bool {
+        self.covers(&result.subject, &result.program) && self.covers_kernel(kernel)
     }
 }

@@ -1,4 +1,4 @@
-//! Finding the entries and patterns of a config that match nothing, and so do nothing.
+//! Finds the config entries and patterns that match nothing, and so have no effect.
 
 use std::{collections::BTreeSet, fmt};
 
@@ -6,10 +6,13 @@ use glob::Pattern;
 use kcompat_kernel::Kernel;
 use kcompat_report::{CheckResult, Finding};
 
-use super::{Accept, Policy, Rule};
+use super::{
+    entries::{Accept, Policy, matches_subject},
+    scope::Rule,
+};
 use crate::program::Object;
 
-/// What a config's entries can be about.
+/// The objects and kernels that config entries can match.
 #[derive(Clone, Copy)]
 pub struct Inputs<'a> {
     pub objects: &'a [Object],
@@ -19,102 +22,56 @@ pub struct Inputs<'a> {
 /// An entry, or one of its patterns, that has no effect.
 #[derive(Debug)]
 pub struct Unmatched {
-    /// Where it was written.
+    /// Where the entry was written.
     pub place: String,
-    why: String,
+    reason: String,
 }
 
 impl fmt::Display for Unmatched {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}: {}", self.place, self.why)
+        write!(f, "{}: {}", self.place, self.reason)
     }
 }
 
-/// An object's or a lock's path, and a program or a pinned name in it.
+/// The path of an object or a lock, and a program or a pinned name in it.
 type Row<'a> = (&'a str, String);
 
-fn unmatched<T>(rule: &Rule<T>, why: impl IntoIterator<Item = String>) -> Vec<Unmatched> {
-    let each = why.into_iter().map(|why| Unmatched {
-        place: rule.place.clone(),
-        why,
-    });
-    each.collect()
-}
-
-/// The object and program patterns of `rule` that match none of `rows`.
-fn unmatched_names<T>(rule: &Rule<T>, rows: &BTreeSet<Row<'_>>) -> Vec<String> {
-    let objects: Vec<_> = (rule.objects.iter())
-        .filter(|filter| !rows.iter().any(|(object, _)| filter.matches(object)))
-        .map(|filter| format!("`{}` matches no object", filter.text()))
-        .collect();
-    if !objects.is_empty() {
-        return objects;
-    }
-    let matches = |glob: &Pattern| {
-        rows.iter()
-            .any(|(object, program)| glob.matches(program) && rule.covers_object(object))
-    };
-    (rule.programs.iter())
-        .filter(|glob| !matches(glob))
-        .map(|glob| format!("`{glob}` matches no program"))
-        .collect()
-}
-
-fn unmatched_kernels<T>(rule: &Rule<T>, run: &[Kernel], unused: &[Kernel]) -> Vec<String> {
-    let mut found = Vec::new();
-    for filter in &rule.kernels {
-        let text = &filter.text;
-        let undecided = run.iter().filter(|one| filter.matches(one).is_none());
-        found.extend(undecided.map(|kernel| {
-            format!(
-                "`{text}` is not applied to {}, whose release is not known; name it by its label",
-                kernel.label()
-            )
-        }));
-        if (run.iter().chain(unused)).all(|kernel| filter.matches(kernel) == Some(false)) {
-            found.push(format!("`{text}` matches no kernel"));
-        }
-    }
-    found
-}
-
 impl Policy {
-    /// The globals, targets and alternatives that name something which is in none of `objects`.
+    /// Returns the globals, targets and alternatives that name something which none of `objects` has.
     pub fn unmatched_in(&self, objects: &[&Object]) -> Vec<Unmatched> {
-        let programs = objects.iter().flat_map(|object| {
-            (object.programs.iter()).map(|program| (object.name.as_str(), program.name.clone()))
-        });
-        let (rows, mut all) = (programs.collect::<BTreeSet<_>>(), Vec::new());
+        let rows: BTreeSet<Row<'_>> = (objects.iter())
+            .flat_map(|object| object.row_names().map(|name| (&*object.name, name.into())))
+            .collect();
+        let mut all = Vec::new();
         for rule in &self.globals {
-            let (name, _) = &rule.what;
-            let has_it = |object: &&Object| {
+            let (name, _) = &rule.value;
+            let has_global = |object: &&Object| {
                 rule.covers_object(&object.name)
                     && object.globals.iter().any(|global| global.name == *name)
             };
-            if !objects.iter().any(has_it) {
-                let why = format!("no object has a read-only global {name}");
-                all.extend(unmatched(rule, [why]));
+            if !objects.iter().any(has_global) {
+                all.extend(rule.unmatched([format!("no object has a read-only global {name}")]));
             }
         }
         for rule in &self.targets {
-            all.extend(unmatched(rule, unmatched_names(rule, &rows)));
+            all.extend(rule.unmatched(rule.unmatched_names(&rows)));
         }
         for rule in &self.alternatives {
-            let has = |name: &String| {
-                rows.iter()
-                    .any(|(object, program)| program == name && rule.covers_object(object))
+            let exists = |name: &String| {
+                (rows.iter()).any(|(object, program)| program == name && rule.covers_object(object))
             };
-            let absent = rule.what.iter().flatten().filter(|name| !has(name));
-            let absent = absent.map(|name| format!("no object has a program {name}"));
-            all.extend(unmatched(rule, unmatched_names(rule, &rows)));
-            all.extend(unmatched(rule, absent));
+            let absent = rule.value.iter().flatten().filter(|name| !exists(name));
+            all.extend(rule.unmatched(rule.unmatched_names(&rows)));
+            all.extend(
+                rule.unmatched(absent.map(|name| format!("no object has a program {name}"))),
+            );
         }
         all
     }
 
-    /// Every entry and pattern that had no effect on `results`, and could have none on `listed`:
-    /// the config's own objects and kernels, where flags replaced them for this run. `listed_rows`
-    /// are the results that those would give.
+    /// Returns every entry and pattern that had no effect on the `results` of `run`, and could have
+    /// none on `listed`: the config's own objects and kernels, where flags replaced them for this run.
+    /// `listed_rows` names the results that those would give.
     pub fn unmatched(
         &self,
         run: Inputs<'_>,
@@ -125,65 +82,119 @@ impl Policy {
         let objects: Vec<_> = run.objects.iter().chain(listed.objects).collect();
         let mut all = self.unmatched_in(&objects);
 
-        let judged: BTreeSet<Row<'_>> = (results.iter())
-            .map(|one| (one.subject.as_str(), one.program.clone()))
+        let checked: BTreeSet<Row<'_>> = (results.iter())
+            .map(|result| (result.subject.as_str(), result.program.clone()))
             .collect();
-        let unjudged: BTreeSet<_> = listed_rows
-            .into_iter()
-            .filter(|row| !judged.contains(row))
+        let unchecked = &BTreeSet::from_iter(listed_rows) - &checked;
+        let rows = &checked | &unchecked;
+        let unchecked_kernels: Vec<_> = (listed.kernels.iter())
+            .filter(|kernel| !(run.kernels.iter()).any(|other| other.label() == kernel.label()))
             .collect();
-        let rows = &judged | &unjudged;
-        let is_unjudged =
-            |kernel: &&Kernel| !run.kernels.iter().any(|one| one.label() == kernel.label());
 
         for rule in &self.skips {
-            all.extend(unmatched(rule, unmatched_names(rule, &rows)));
-            all.extend(unmatched(
-                rule,
-                unmatched_kernels(rule, run.kernels, listed.kernels),
-            ));
+            all.extend(rule.unmatched(rule.unmatched_names(&rows)));
+            all.extend(rule.unmatched(rule.unmatched_kernels(run.kernels, listed.kernels)));
         }
         for rule in &self.accepted {
-            let mut why = unmatched_names(rule, &rows);
-            why.extend(unmatched_kernels(rule, run.kernels, listed.kernels));
-            let reaches_further = (unjudged.iter()).any(|(object, name)| rule.covers(object, name))
-                || (listed.kernels.iter().filter(is_unjudged)).any(|one| rule.covers_kernel(one));
-            if why.is_empty() && !reaches_further {
-                why = unneeded(rule, run.kernels, results);
+            let mut reasons = rule.unmatched_names(&rows);
+            reasons.extend(rule.unmatched_kernels(run.kernels, listed.kernels));
+            let covers_unchecked = (unchecked.iter())
+                .any(|(object, name)| rule.covers(object, name))
+                || (unchecked_kernels.iter()).any(|kernel| rule.covers_kernel(kernel));
+            if reasons.is_empty() && !covers_unchecked {
+                reasons = rule.unmatched_findings(run.kernels, results);
             }
-            all.extend(unmatched(rule, why));
+            all.extend(rule.unmatched(reasons));
         }
         all
     }
 }
 
-/// Says so if `rule`, or one of its subjects, accepted no finding.
-fn unneeded(rule: &Rule<Accept>, kernels: &[Kernel], results: &[CheckResult]) -> Vec<String> {
-    let labels: BTreeSet<_> = (kernels.iter())
-        .filter(|kernel| rule.covers_kernel(kernel))
-        .map(Kernel::label)
-        .collect();
-    let findings: Vec<&Finding> = (results.iter())
-        .filter(|one| labels.contains(&*one.kernel) && rule.covers(&one.subject, &one.program))
-        .flat_map(|one| &one.findings)
-        .filter(|finding| finding.code == rule.what.code)
-        .collect();
-    let code = rule.what.code.name();
-    if findings.is_empty() {
-        return vec![format!(
-            "there is no {code} finding to accept; remove the entry"
-        )];
+impl<T> Rule<T> {
+    fn unmatched(
+        &self,
+        reasons: impl IntoIterator<Item = String>,
+    ) -> impl Iterator<Item = Unmatched> {
+        reasons.into_iter().map(|reason| Unmatched {
+            place: self.place.clone(),
+            reason,
+        })
     }
-    let subjects: BTreeSet<_> = findings
-        .iter()
-        .filter_map(|one| one.subject.as_deref())
-        .collect();
-    let hint = match Vec::from_iter(subjects.iter().copied()).join(", ") {
-        none if none.is_empty() => "these findings have no subject".to_owned(),
-        list => format!("the subjects are {list}"),
-    };
-    (rule.what.subjects.iter())
-        .filter(|glob| !subjects.iter().any(|name| Accept::names(glob, name)))
-        .map(|glob| format!("`{glob}` matches no {code} finding; {hint}"))
-        .collect()
+
+    /// Returns a reason for each object pattern, or else each program pattern, that matches no row.
+    fn unmatched_names(&self, rows: &BTreeSet<Row<'_>>) -> Vec<String> {
+        let objects: Vec<_> = (self.objects.iter())
+            .filter(|filter| !rows.iter().any(|(object, _)| filter.matches(object)))
+            .map(|filter| format!("`{}` matches no object", filter.text()))
+            .collect();
+        if !objects.is_empty() {
+            return objects;
+        }
+        let matches = |glob: &Pattern| {
+            (rows.iter())
+                .any(|(object, program)| glob.matches(program) && self.covers_object(object))
+        };
+        (self.programs.iter())
+            .filter(|glob| !matches(glob))
+            .map(|glob| format!("`{glob}` matches no program"))
+            .collect()
+    }
+
+    /// Returns a reason for each kernel filter that matches nothing or cannot be applied.
+    fn unmatched_kernels(&self, run: &[Kernel], listed: &[Kernel]) -> Vec<String> {
+        let mut reasons = Vec::new();
+        for filter in &self.kernels {
+            let text = &filter.text;
+            let undecided = run.iter().filter(|kernel| filter.matches(kernel).is_none());
+            reasons.extend(undecided.map(|kernel| {
+                format!(
+                    "`{text}` is not applied to {}, whose release is not known; name it by its label",
+                    kernel.label()
+                )
+            }));
+            if (run.iter().chain(listed)).all(|kernel| filter.matches(kernel) == Some(false)) {
+                reasons.push(format!("`{text}` matches no kernel"));
+            }
+        }
+        reasons
+    }
+}
+
+impl Rule<Accept> {
+    /// Returns a reason if the entry accepted no finding, or one for each subject that accepted none.
+    fn unmatched_findings(&self, kernels: &[Kernel], results: &[CheckResult]) -> Vec<String> {
+        let labels: BTreeSet<_> = (kernels.iter())
+            .filter(|kernel| self.covers_kernel(kernel))
+            .map(Kernel::label)
+            .collect();
+        let findings: Vec<&Finding> = (results.iter())
+            .filter(|result| labels.contains(&*result.kernel))
+            .filter(|result| self.covers(&result.subject, &result.program))
+            .flat_map(|result| &result.findings)
+            .filter(|finding| finding.code == self.value.code)
+            .collect();
+        let code = self.value.code.name();
+        if findings.is_empty() {
+            return vec![format!(
+                "there is no {code} finding to accept; remove the entry"
+            )];
+        }
+        let subjects: BTreeSet<_> = (findings.iter())
+            .filter_map(|finding| finding.subject.as_deref())
+            .collect();
+        let hint = if subjects.is_empty() {
+            "these findings have no subject".to_owned()
+        } else {
+            let list = Vec::from_iter(subjects.iter().copied()).join(", ");
+            format!("the subjects are {list}")
+        };
+        (self.value.subjects.iter())
+            .filter(|glob| {
+                !subjects
+                    .iter()
+                    .any(|subject| matches_subject(glob, subject))
+            })
+            .map(|glob| format!("`{glob}` matches no {code} finding; {hint}"))
+            .collect()
+    }
 }

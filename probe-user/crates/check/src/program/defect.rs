@@ -15,7 +15,7 @@ pub struct Defect {
 }
 
 /// What a defect breaks with libbpf, from the narrowest to the widest.
-#[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd)]
+#[derive(Clone, Copy, Debug, Eq, Hash, Ord, PartialEq, PartialOrd)]
 pub enum DefectScope {
     /// The programs that are linked with the defective function fail to load.
     Function,
@@ -25,7 +25,7 @@ pub enum DefectScope {
     Open,
 }
 
-#[derive(Debug, Error)]
+#[derive(Clone, Debug, Eq, Error, Hash, PartialEq)]
 pub enum DefectKind {
     // Symbols.
     #[error("the function {0} runs past the end of its section")]
@@ -84,7 +84,7 @@ pub enum DefectKind {
 }
 
 /// Why libbpf rejects a CO-RE relocation, whatever the kernel.
-#[derive(Debug, Error)]
+#[derive(Clone, Debug, Eq, Error, Hash, PartialEq)]
 pub enum CoreDefect {
     #[error("it points inside an instruction")]
     Misaligned,

@@ -20,13 +20,15 @@ use super::{
     maps::Map,
     section::Section,
 };
+use crate::loader::Loader;
 
 /// An eBPF object.
 pub struct Object {
     /// The object's path, as the user gave it.
     pub name: String,
     pub is_big_endian: bool,
-    pub is_rust: bool,
+    /// The library that is expected to load the object.
+    pub loader: Loader,
     pub license: String,
     pub btf: Option<Btf>,
     pub programs: Vec<Program>,
@@ -134,6 +136,12 @@ pub struct StructOps {
     pub members: Vec<(String, Option<usize>)>,
 }
 
+impl StructOps {
+    pub fn has_member(&self, program: &Program) -> bool {
+        (self.members.iter()).any(|&(_, function)| function == Some(program.function))
+    }
+}
+
 impl Object {
     /// The program name in the result for an object that has no programs.
     pub const NO_PROGRAM: &str = "(object)";
@@ -159,7 +167,7 @@ impl Object {
     }
 
     /// Returns the indices of [`Self::functions_of`].
-    pub fn linked_functions(&self, program: &Program) -> BTreeSet<usize> {
+    pub(super) fn linked_functions(&self, program: &Program) -> BTreeSet<usize> {
         let (mut found, mut pending) = (BTreeSet::new(), vec![program.function]);
         while let Some(index) = pending.pop() {
             if found.insert(index) {
@@ -205,8 +213,14 @@ impl Object {
         self.compiled.get_or_init(read).as_ref()
     }
 
+    /// Returns the defects in the functions that are loaded with `program`.
+    pub fn defects_of(&self, program: &Program) -> impl Iterator<Item = &Defect> + use<'_> {
+        let functions = self.linked_functions(program).into_iter();
+        functions.flat_map(|function| self.defects_in(function))
+    }
+
     /// Returns the defects in the function with this index.
-    pub fn defects_in(&self, function: usize) -> impl Iterator<Item = &Defect> {
+    pub(super) fn defects_in(&self, function: usize) -> impl Iterator<Item = &Defect> {
         let keys = (Some(function), DefectScope::Function)..=(Some(function), DefectScope::Open);
         self.defects.range(keys).map(|(_, defect)| defect)
     }

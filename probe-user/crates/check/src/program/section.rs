@@ -1,15 +1,18 @@
-//! What a section's name says of its programs, as `section_defs` in libbpf's `libbpf.c` has it.
+//! What a section's name says about its programs, after `section_defs` in libbpf's `libbpf.c`.
 
-use self::Hook::*;
+use kcompat_releases::uapi::{
+    AttachType,
+    ProgramType::{self, *},
+};
 
-/// What kind of thing a program is attached to.
+/// The kind of attach target that a program has.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub enum Hook {
     Kprobe,
     Kretprobe,
     /// Every traceable function that a glob matches.
-    Functions,
-    Syscall,
+    Multi,
+    Ksyscall,
     Uprobe,
     Tracepoint,
     RawTracepoint,
@@ -26,191 +29,230 @@ pub enum Hook {
 
 /// One kind of section.
 #[derive(Debug)]
-pub struct Kind {
-    /// One that ends with `+` may go on with a slash and a target.
-    names: &'static str,
-    /// In `enum bpf_prog_type`, without `BPF_PROG_TYPE_`.
-    pub program_type: &'static str,
-    /// In `enum bpf_attach_type`, without `BPF_`.
-    attach_type: &'static str,
+pub struct SectionDef {
+    names: &'static [&'static str],
+    /// Whether a slash and an attach target may follow the name.
+    takes_target: bool,
+    pub program_type: ProgramType,
+    /// The attach type that the program is loaded with.
+    pub attach_type: Option<AttachType>,
+    /// Whether the program also works on a kernel that lacks the attach type.
+    is_attach_type_optional: bool,
     pub hook: Hook,
 }
 
-const fn kind(
-    names: &'static str,
-    program_type: &'static str,
-    attach_type: &'static str,
-    hook: Hook,
-) -> Kind {
-    Kind {
+const fn exact(names: &'static [&'static str], program_type: ProgramType) -> SectionDef {
+    SectionDef {
         names,
+        takes_target: false,
         program_type,
-        attach_type,
+        attach_type: None,
+        is_attach_type_optional: false,
+        hook: Hook::Runtime,
+    }
+}
+
+const fn with_target(
+    names: &'static [&'static str],
+    program_type: ProgramType,
+    hook: Hook,
+) -> SectionDef {
+    SectionDef {
+        takes_target: true,
         hook,
+        ..exact(names, program_type)
     }
 }
 
-const fn address(name: &'static str, attach_type: &'static str) -> Kind {
-    kind(name, "CGROUP_SOCK_ADDR", attach_type, Runtime)
+impl SectionDef {
+    const fn needs(self, attach_type: AttachType) -> Self {
+        Self {
+            attach_type: Some(attach_type),
+            ..self
+        }
+    }
+
+    const fn prefers(self, attach_type: AttachType) -> Self {
+        Self {
+            is_attach_type_optional: true,
+            ..self.needs(attach_type)
+        }
+    }
+
+    /// Returns the attach type that the kernel must have.
+    pub fn required_attach_type(&self) -> Option<AttachType> {
+        self.attach_type.filter(|_| !self.is_attach_type_optional)
+    }
 }
 
-/// An attach type after `?` is one that the program can do without.
 #[rustfmt::skip]
-static KINDS: &[Kind] = &[
-    kind("kprobe+", "KPROBE", "", Kprobe),
-    kind("kretprobe+", "KPROBE", "", Kretprobe),
-    kind("kprobe.multi+ kretprobe.multi+", "KPROBE", "TRACE_KPROBE_MULTI", Functions),
-    kind("kprobe.session+", "KPROBE", "TRACE_KPROBE_SESSION", Functions),
-    kind("ksyscall+ kretsyscall+", "KPROBE", "", Syscall),
-    kind("uprobe+ uprobe.s+ uretprobe+ uretprobe.s+ usdt+ usdt.s+", "KPROBE", "", Uprobe),
-    kind("uprobe.multi+ uprobe.multi.s+ uretprobe.multi+ uretprobe.multi.s+", "KPROBE", "TRACE_UPROBE_MULTI", Uprobe),
-    kind("uprobe.session+ uprobe.session.s+", "KPROBE", "TRACE_UPROBE_SESSION", Uprobe),
-    kind("tracepoint+ tracepoint.s+ tp+ tp.s+", "TRACEPOINT", "", Tracepoint),
-    kind("raw_tracepoint+ raw_tracepoint.s+ raw_tp+ raw_tp.s+", "RAW_TRACEPOINT", "", RawTracepoint),
-    kind("raw_tracepoint.w+ raw_tp.w+", "RAW_TRACEPOINT_WRITABLE", "", RawTracepoint),
-    kind("tp_btf+ tp_btf.s+", "TRACING", "TRACE_RAW_TP", BtfTracepoint),
-    kind("fentry+ fentry.s+", "TRACING", "TRACE_FENTRY", Fentry),
-    kind("fexit+ fexit.s+", "TRACING", "TRACE_FEXIT", Fexit),
-    kind("fsession+ fsession.s+", "TRACING", "TRACE_FSESSION", Fexit),
-    kind("fmod_ret+ fmod_ret.s+", "TRACING", "MODIFY_RETURN", ModifyReturn),
-    kind("fentry.multi+ fentry.multi.s+", "TRACING", "TRACE_FENTRY_MULTI", Functions),
-    kind("fexit.multi+ fexit.multi.s+", "TRACING", "TRACE_FEXIT_MULTI", Functions),
-    kind("fsession.multi+ fsession.multi.s+", "TRACING", "TRACE_FSESSION_MULTI", Functions),
-    kind("iter+ iter.s+", "TRACING", "TRACE_ITER", Iterator),
-    kind("lsm+ lsm.s+", "LSM", "LSM_MAC", Lsm),
-    kind("lsm_cgroup+", "LSM", "LSM_CGROUP", Lsm),
-    kind("struct_ops+ struct_ops.s+", "STRUCT_OPS", "", StructOps),
-    kind("freplace+", "EXT", "", Runtime),
-    kind("syscall", "SYSCALL", "", Runtime),
-    kind("perf_event", "PERF_EVENT", "", Runtime),
-    kind("socket", "SOCKET_FILTER", "", Runtime),
-    kind("sk_reuseport", "SK_REUSEPORT", "", Runtime),
-    kind("sk_reuseport/migrate", "SK_REUSEPORT", "SK_REUSEPORT_SELECT_OR_MIGRATE", Runtime),
-    kind("tc classifier", "SCHED_CLS", "", Runtime),
-    kind("tc/ingress", "SCHED_CLS", "?TCX_INGRESS", Runtime),
-    kind("tc/egress", "SCHED_CLS", "?TCX_EGRESS", Runtime),
-    kind("tcx/ingress", "SCHED_CLS", "TCX_INGRESS", Runtime),
-    kind("tcx/egress", "SCHED_CLS", "TCX_EGRESS", Runtime),
-    kind("netkit/primary", "SCHED_CLS", "NETKIT_PRIMARY", Runtime),
-    kind("netkit/peer", "SCHED_CLS", "NETKIT_PEER", Runtime),
-    kind("action", "SCHED_ACT", "", Runtime),
-    kind("xdp xdp.frags", "XDP", "?XDP", Runtime),
-    kind("xdp/devmap xdp.frags/devmap", "XDP", "XDP_DEVMAP", Runtime),
-    kind("xdp/cpumap xdp.frags/cpumap", "XDP", "XDP_CPUMAP", Runtime),
-    kind("lwt_in", "LWT_IN", "", Runtime),
-    kind("lwt_out", "LWT_OUT", "", Runtime),
-    kind("lwt_xmit", "LWT_XMIT", "", Runtime),
-    kind("lwt_seg6local", "LWT_SEG6LOCAL", "", Runtime),
-    kind("sockops", "SOCK_OPS", "CGROUP_SOCK_OPS", Runtime),
-    kind("sk_skb", "SK_SKB", "", Runtime),
-    kind("sk_skb/stream_parser", "SK_SKB", "SK_SKB_STREAM_PARSER", Runtime),
-    kind("sk_skb/stream_verdict", "SK_SKB", "SK_SKB_STREAM_VERDICT", Runtime),
-    kind("sk_skb/verdict", "SK_SKB", "SK_SKB_VERDICT", Runtime),
-    kind("sk_msg", "SK_MSG", "SK_MSG_VERDICT", Runtime),
-    kind("sk_lookup", "SK_LOOKUP", "SK_LOOKUP", Runtime),
-    kind("lirc_mode2", "LIRC_MODE2", "LIRC_MODE2", Runtime),
-    kind("flow_dissector", "FLOW_DISSECTOR", "FLOW_DISSECTOR", Runtime),
-    kind("netfilter", "NETFILTER", "NETFILTER", Runtime),
-    kind("cgroup/skb", "CGROUP_SKB", "", Runtime),
-    kind("cgroup_skb/ingress", "CGROUP_SKB", "CGROUP_INET_INGRESS", Runtime),
-    kind("cgroup_skb/egress", "CGROUP_SKB", "CGROUP_INET_EGRESS", Runtime),
-    kind("cgroup/sock cgroup/sock_create", "CGROUP_SOCK", "CGROUP_INET_SOCK_CREATE", Runtime),
-    kind("cgroup/sock_release", "CGROUP_SOCK", "CGROUP_INET_SOCK_RELEASE", Runtime),
-    kind("cgroup/post_bind4", "CGROUP_SOCK", "CGROUP_INET4_POST_BIND", Runtime),
-    kind("cgroup/post_bind6", "CGROUP_SOCK", "CGROUP_INET6_POST_BIND", Runtime),
-    kind("cgroup/sysctl", "CGROUP_SYSCTL", "CGROUP_SYSCTL", Runtime),
-    kind("cgroup/getsockopt", "CGROUP_SOCKOPT", "CGROUP_GETSOCKOPT", Runtime),
-    kind("cgroup/setsockopt", "CGROUP_SOCKOPT", "CGROUP_SETSOCKOPT", Runtime),
-    kind("cgroup/dev", "CGROUP_DEVICE", "CGROUP_DEVICE", Runtime),
-    address("cgroup/bind4", "CGROUP_INET4_BIND"),
-    address("cgroup/bind6", "CGROUP_INET6_BIND"),
-    address("cgroup/connect4", "CGROUP_INET4_CONNECT"),
-    address("cgroup/connect6", "CGROUP_INET6_CONNECT"),
-    address("cgroup/connect_unix", "CGROUP_UNIX_CONNECT"),
-    address("cgroup/sendmsg4", "CGROUP_UDP4_SENDMSG"),
-    address("cgroup/sendmsg6", "CGROUP_UDP6_SENDMSG"),
-    address("cgroup/sendmsg_unix", "CGROUP_UNIX_SENDMSG"),
-    address("cgroup/recvmsg4", "CGROUP_UDP4_RECVMSG"),
-    address("cgroup/recvmsg6", "CGROUP_UDP6_RECVMSG"),
-    address("cgroup/recvmsg_unix", "CGROUP_UNIX_RECVMSG"),
-    address("cgroup/getpeername4", "CGROUP_INET4_GETPEERNAME"),
-    address("cgroup/getpeername6", "CGROUP_INET6_GETPEERNAME"),
-    address("cgroup/getpeername_unix", "CGROUP_UNIX_GETPEERNAME"),
-    address("cgroup/getsockname4", "CGROUP_INET4_GETSOCKNAME"),
-    address("cgroup/getsockname6", "CGROUP_INET6_GETSOCKNAME"),
-    address("cgroup/getsockname_unix", "CGROUP_UNIX_GETSOCKNAME"),
+static DEFINITIONS: &[SectionDef] = &[
+    with_target(&["kprobe"], Kprobe, Hook::Kprobe),
+    with_target(&["kretprobe"], Kprobe, Hook::Kretprobe),
+    with_target(&["kprobe.multi", "kretprobe.multi"], Kprobe, Hook::Multi).needs(AttachType::TraceKprobeMulti),
+    with_target(&["kprobe.session"], Kprobe, Hook::Multi).needs(AttachType::TraceKprobeSession),
+    with_target(&["ksyscall", "kretsyscall"], Kprobe, Hook::Ksyscall),
+    with_target(&["uprobe", "uprobe.s", "uretprobe", "uretprobe.s", "usdt", "usdt.s"], Kprobe, Hook::Uprobe),
+    with_target(&["uprobe.multi", "uprobe.multi.s", "uretprobe.multi", "uretprobe.multi.s"], Kprobe, Hook::Uprobe).needs(AttachType::TraceUprobeMulti),
+    with_target(&["uprobe.session", "uprobe.session.s"], Kprobe, Hook::Uprobe).needs(AttachType::TraceUprobeSession),
+    with_target(&["tracepoint", "tracepoint.s", "tp", "tp.s"], Tracepoint, Hook::Tracepoint),
+    with_target(&["raw_tracepoint", "raw_tracepoint.s", "raw_tp", "raw_tp.s"], RawTracepoint, Hook::RawTracepoint),
+    with_target(&["raw_tracepoint.w", "raw_tp.w"], RawTracepointWritable, Hook::RawTracepoint),
+    with_target(&["tp_btf", "tp_btf.s"], Tracing, Hook::BtfTracepoint).needs(AttachType::TraceRawTp),
+    with_target(&["fentry", "fentry.s"], Tracing, Hook::Fentry).needs(AttachType::TraceFentry),
+    with_target(&["fexit", "fexit.s"], Tracing, Hook::Fexit).needs(AttachType::TraceFexit),
+    with_target(&["fsession", "fsession.s"], Tracing, Hook::Fexit).needs(AttachType::TraceFsession),
+    with_target(&["fmod_ret", "fmod_ret.s"], Tracing, Hook::ModifyReturn).needs(AttachType::ModifyReturn),
+    with_target(&["fentry.multi", "fentry.multi.s"], Tracing, Hook::Multi).needs(AttachType::TraceFentryMulti),
+    with_target(&["fexit.multi", "fexit.multi.s"], Tracing, Hook::Multi).needs(AttachType::TraceFexitMulti),
+    with_target(&["fsession.multi", "fsession.multi.s"], Tracing, Hook::Multi).needs(AttachType::TraceFsessionMulti),
+    with_target(&["iter", "iter.s"], Tracing, Hook::Iterator).needs(AttachType::TraceIter),
+    with_target(&["lsm", "lsm.s"], Lsm, Hook::Lsm).needs(AttachType::LsmMac),
+    with_target(&["lsm_cgroup"], Lsm, Hook::Lsm).needs(AttachType::LsmCgroup),
+    with_target(&["struct_ops", "struct_ops.s"], StructOps, Hook::StructOps),
+    with_target(&["freplace"], Ext, Hook::Runtime),
+    exact(&["syscall"], Syscall),
+    exact(&["perf_event"], PerfEvent),
+    exact(&["socket"], SocketFilter),
+    exact(&["sk_reuseport"], SkReuseport),
+    exact(&["sk_reuseport/migrate"], SkReuseport).needs(AttachType::SkReuseportSelectOrMigrate),
+    exact(&["tc", "classifier"], SchedCls),
+    exact(&["tc/ingress"], SchedCls).prefers(AttachType::TcxIngress),
+    exact(&["tc/egress"], SchedCls).prefers(AttachType::TcxEgress),
+    exact(&["tcx/ingress"], SchedCls).needs(AttachType::TcxIngress),
+    exact(&["tcx/egress"], SchedCls).needs(AttachType::TcxEgress),
+    exact(&["netkit/primary"], SchedCls).needs(AttachType::NetkitPrimary),
+    exact(&["netkit/peer"], SchedCls).needs(AttachType::NetkitPeer),
+    exact(&["action"], SchedAct),
+    exact(&["xdp", "xdp.frags"], Xdp).prefers(AttachType::Xdp),
+    exact(&["xdp/devmap", "xdp.frags/devmap"], Xdp).needs(AttachType::XdpDevmap),
+    exact(&["xdp/cpumap", "xdp.frags/cpumap"], Xdp).needs(AttachType::XdpCpumap),
+    exact(&["lwt_in"], LwtIn),
+    exact(&["lwt_out"], LwtOut),
+    exact(&["lwt_xmit"], LwtXmit),
+    exact(&["lwt_seg6local"], LwtSeg6local),
+    exact(&["sockops"], SockOps).needs(AttachType::CgroupSockOps),
+    exact(&["sk_skb"], SkSkb),
+    exact(&["sk_skb/stream_parser"], SkSkb).needs(AttachType::SkSkbStreamParser),
+    exact(&["sk_skb/stream_verdict"], SkSkb).needs(AttachType::SkSkbStreamVerdict),
+    exact(&["sk_skb/verdict"], SkSkb).needs(AttachType::SkSkbVerdict),
+    exact(&["sk_msg"], SkMsg).needs(AttachType::SkMsgVerdict),
+    exact(&["sk_lookup"], SkLookup).needs(AttachType::SkLookup),
+    exact(&["lirc_mode2"], LircMode2).needs(AttachType::LircMode2),
+    exact(&["flow_dissector"], FlowDissector).needs(AttachType::FlowDissector),
+    exact(&["netfilter"], Netfilter).needs(AttachType::Netfilter),
+    exact(&["cgroup/skb"], CgroupSkb),
+    exact(&["cgroup_skb/ingress"], CgroupSkb).needs(AttachType::CgroupInetIngress),
+    exact(&["cgroup_skb/egress"], CgroupSkb).needs(AttachType::CgroupInetEgress),
+    exact(&["cgroup/sock", "cgroup/sock_create"], CgroupSock).needs(AttachType::CgroupInetSockCreate),
+    exact(&["cgroup/sock_release"], CgroupSock).needs(AttachType::CgroupInetSockRelease),
+    exact(&["cgroup/post_bind4"], CgroupSock).needs(AttachType::CgroupInet4PostBind),
+    exact(&["cgroup/post_bind6"], CgroupSock).needs(AttachType::CgroupInet6PostBind),
+    exact(&["cgroup/sysctl"], CgroupSysctl).needs(AttachType::CgroupSysctl),
+    exact(&["cgroup/getsockopt"], CgroupSockopt).needs(AttachType::CgroupGetsockopt),
+    exact(&["cgroup/setsockopt"], CgroupSockopt).needs(AttachType::CgroupSetsockopt),
+    exact(&["cgroup/dev"], CgroupDevice).needs(AttachType::CgroupDevice),
+    exact(&["cgroup/bind4"], CgroupSockAddr).needs(AttachType::CgroupInet4Bind),
+    exact(&["cgroup/bind6"], CgroupSockAddr).needs(AttachType::CgroupInet6Bind),
+    exact(&["cgroup/connect4"], CgroupSockAddr).needs(AttachType::CgroupInet4Connect),
+    exact(&["cgroup/connect6"], CgroupSockAddr).needs(AttachType::CgroupInet6Connect),
+    exact(&["cgroup/connect_unix"], CgroupSockAddr).needs(AttachType::CgroupUnixConnect),
+    exact(&["cgroup/sendmsg4"], CgroupSockAddr).needs(AttachType::CgroupUdp4Sendmsg),
+    exact(&["cgroup/sendmsg6"], CgroupSockAddr).needs(AttachType::CgroupUdp6Sendmsg),
+    exact(&["cgroup/sendmsg_unix"], CgroupSockAddr).needs(AttachType::CgroupUnixSendmsg),
+    exact(&["cgroup/recvmsg4"], CgroupSockAddr).needs(AttachType::CgroupUdp4Recvmsg),
+    exact(&["cgroup/recvmsg6"], CgroupSockAddr).needs(AttachType::CgroupUdp6Recvmsg),
+    exact(&["cgroup/recvmsg_unix"], CgroupSockAddr).needs(AttachType::CgroupUnixRecvmsg),
+    exact(&["cgroup/getpeername4"], CgroupSockAddr).needs(AttachType::CgroupInet4Getpeername),
+    exact(&["cgroup/getpeername6"], CgroupSockAddr).needs(AttachType::CgroupInet6Getpeername),
+    exact(&["cgroup/getpeername_unix"], CgroupSockAddr).needs(AttachType::CgroupUnixGetpeername),
+    exact(&["cgroup/getsockname4"], CgroupSockAddr).needs(AttachType::CgroupInet4Getsockname),
+    exact(&["cgroup/getsockname6"], CgroupSockAddr).needs(AttachType::CgroupInet6Getsockname),
+    exact(&["cgroup/getsockname_unix"], CgroupSockAddr).needs(AttachType::CgroupUnixGetsockname),
 ];
-
-impl Kind {
-    /// The attach type that the program is loaded with, if any.
-    pub fn attach_type(&self) -> Option<&'static str> {
-        Some(self.attach_type.trim_start_matches('?')).filter(|name| !name.is_empty())
-    }
-
-    /// The attach type that the kernel has to know.
-    pub fn needed_attach_type(&self) -> Option<&'static str> {
-        self.attach_type()
-            .filter(|_| !self.attach_type.starts_with('?'))
-    }
-}
 
 /// A program's section.
 #[derive(Clone, Debug)]
 pub struct Section {
     pub name: String,
-    /// `None` if no loader would know the name.
-    pub kind: Option<&'static Kind>,
-    /// The part that gave the kind, such as `fentry.s`.
+    /// `None` if no loader knows the name.
+    pub definition: Option<&'static SectionDef>,
+    /// The part of the name that selected the definition, such as `fentry.s`.
     pub prefix: &'static str,
-    /// `None` if the loader chooses it.
+    /// The attach target; `None` if the loader chooses it.
     pub target: Option<String>,
-    /// Whether it only begins with a known name, which libbpf accepted before its version 1.0.
+    /// Whether the name only begins with a known one, which libbpf accepted before version 1.0.
     pub is_legacy: bool,
 }
 
 impl Section {
     pub fn parse(name: &str) -> Self {
         let bare = name.strip_prefix('?').unwrap_or(name);
-        let names = KINDS
-            .iter()
-            .flat_map(|kind| kind.names.split(' ').map(move |name| (kind, name)));
-        let fits = names.filter_map(|(kind, pattern)| {
-            let prefix = pattern.trim_end_matches('+');
+        let prefixes = (DEFINITIONS.iter())
+            .flat_map(|definition| definition.names.iter().map(move |&name| (definition, name)));
+        let matches = prefixes.filter_map(|(definition, prefix)| {
             let rest = bare.strip_prefix(prefix)?;
-            let takes_target = prefix != pattern;
-            let target = rest.strip_prefix('/').filter(|_| takes_target);
+            let target = rest.strip_prefix('/').filter(|_| definition.takes_target);
             let is_exact = rest.is_empty() || target.is_some();
-            (is_exact || !takes_target).then_some((is_exact, prefix, kind, target))
+            (is_exact || !definition.takes_target).then_some((is_exact, prefix, definition, target))
         });
-        let best = fits.max_by_key(|&(is_exact, prefix, ..)| (is_exact, prefix.len()));
+        let best = matches.max_by_key(|&(is_exact, prefix, ..)| (is_exact, prefix.len()));
+        let target = best.and_then(|(.., target)| target);
         Self {
             name: name.to_owned(),
-            kind: best.map(|(_, _, kind, _)| kind),
+            definition: best.map(|(_, _, definition, _)| definition),
             prefix: best.map_or("", |(_, prefix, ..)| prefix),
-            target: best
-                .and_then(|(.., target)| target)
-                .filter(|one| !one.is_empty())
-                .map(str::to_owned),
+            target: target.filter(|name| !name.is_empty()).map(str::to_owned),
             is_legacy: best.is_some_and(|(is_exact, ..)| !is_exact),
         }
     }
 
     pub fn hook(&self) -> Hook {
-        self.kind.map_or(Runtime, |kind| kind.hook)
+        self.definition
+            .map_or(Hook::Runtime, |definition| definition.hook)
     }
 
-    pub fn program_type(&self) -> &'static str {
-        self.kind.map_or("", |kind| kind.program_type)
+    pub fn program_type(&self) -> Option<ProgramType> {
+        self.definition.map(|definition| definition.program_type)
     }
 
+    /// Whether the verifier counts the program as a tracing program. `BPF_PROG_TYPE_TRACING` is not one.
     pub fn is_tracing(&self) -> bool {
         matches!(
             self.program_type(),
-            "KPROBE" | "TRACEPOINT" | "PERF_EVENT" | "RAW_TRACEPOINT" | "RAW_TRACEPOINT_WRITABLE"
+            Some(Kprobe | Tracepoint | PerfEvent | RawTracepoint | RawTracepointWritable)
         )
     }
 
     pub fn is_sleepable(&self) -> bool {
-        self.prefix.ends_with(".s") || self.prefix == "syscall"
+        self.prefix.ends_with(".s") || self.program_type() == Some(Syscall)
+    }
+
+    /// Whether it is an XDP program for packets in fragments.
+    pub fn has_fragments(&self) -> bool {
+        self.prefix.starts_with("xdp.frags")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_longest_exact_prefix_selects_the_definition() {
+        let section = Section::parse("?fentry.s/ib_core:ib_register_device");
+        assert_eq!((section.prefix, section.hook()), ("fentry.s", Hook::Fentry));
+        assert_eq!(
+            section.target.as_deref(),
+            Some("ib_core:ib_register_device")
+        );
+        assert!(section.is_sleepable() && !section.is_legacy);
+    }
+
+    #[test]
+    fn only_a_name_without_a_target_may_have_a_legacy_suffix() {
+        let legacy = Section::parse("xdp_filter");
+        assert_eq!((legacy.program_type(), legacy.is_legacy), (Some(Xdp), true));
+        assert_eq!(Section::parse("kprobe_vfs_read").program_type(), None);
     }
 }

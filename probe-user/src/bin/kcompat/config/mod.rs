@@ -206,7 +206,7 @@ impl Reader<'_> {
         }
         for entry in &file.accept {
             let (span, one) = (entry.span(), entry.get_ref());
-            let what = Accept {
+            let accept = Accept {
                 code: self.code(&one.code)?,
                 subjects: self.filters(&span, &one.subject, |text| Ok(Pattern::new(text)?))?,
                 reason: self.reason(&one.reason)?,
@@ -214,7 +214,7 @@ impl Reader<'_> {
             policy.accepted.push(self.rule(
                 &span,
                 [&one.object, &one.program, &one.kernels],
-                what,
+                accept,
             )?);
         }
         Ok(policy)
@@ -263,14 +263,14 @@ impl Reader<'_> {
         &self,
         span: &Range<usize>,
         [objects, programs, kernels]: [&Names; 3],
-        what: T,
+        value: T,
     ) -> Result<Rule<T>> {
         Ok(Rule {
             place: self.place(span),
             objects: self.filters(span, objects, |text| ObjectFilter::parse(text, self.folder))?,
             programs: self.filters(span, programs, |text| Ok(Pattern::new(text)?))?,
             kernels: self.filters(span, kernels, KernelFilter::parse)?,
-            what,
+            value,
         })
     }
 

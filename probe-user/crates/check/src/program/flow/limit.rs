@@ -11,7 +11,7 @@ pub(super) const MAX_ACCESSES: usize = 50_000;
 pub(super) const MAX_FRAMES: usize = 16;
 
 /// Why the result for a program is incomplete.
-#[derive(Clone, Copy, Debug, Eq, PartialEq, thiserror::Error)]
+#[derive(Clone, Copy, Debug, Eq, Hash, PartialEq, thiserror::Error)]
 pub enum Limit {
     #[error("following the program's paths takes more than the limit of {MAX_STEPS} steps")]
     Steps,

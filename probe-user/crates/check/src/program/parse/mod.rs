@@ -17,6 +17,7 @@ use object::{
 
 use self::reader::{DAMAGED, Reader};
 use super::{Object, Reference, TooLarge};
+use crate::loader::Loader;
 
 /// libbpf keeps no more of the license than this.
 const MAX_LICENSE: usize = 63;
@@ -51,7 +52,7 @@ impl Object {
         let empty = || Self {
             name: name.clone(),
             is_big_endian: !elf.is_little_endian(),
-            is_rust: false,
+            loader: Loader::Libbpf,
             license: String::new(),
             btf: None,
             programs: Vec::new(),
@@ -85,6 +86,7 @@ fn read<'a>(elf: &'a File<'a>, object: Object) -> Result<Object> {
         found.map(|found| reader.contents(&found)).transpose()
     };
     let mut reader = Reader::new(elf, object);
+    let mut is_rust = false;
     for symbol in elf.symbols() {
         // Compilers emit a label for each branch target. Nothing is built from those.
         let is_label = symbol.kind() == SymbolKind::Unknown && symbol.is_local();
@@ -93,8 +95,9 @@ fn read<'a>(elf: &'a File<'a>, object: Object) -> Result<Object> {
         if !is_label {
             reader.budget.spend_on(name)?;
         }
-        reader.object.is_rust |= is_of_rust(&symbol);
+        is_rust |= is_of_rust(&symbol);
     }
+    reader.object.loader = Loader::guess(is_rust);
     let license = section(&reader, "license")?;
     let license = license.as_deref().unwrap_or_default().iter();
     let license: Vec<_> = license

@@ -11,9 +11,12 @@ use object::{
 };
 
 use super::reader::Reader;
-use crate::program::{
-    DataSection, DefectKind, DefectScope, Extern, ExternKind, Function, Global, Program, Reference,
-    insn::Insn, maps, section::Section,
+use crate::{
+    loader::Loader,
+    program::{
+        DataSection, DefectKind, DefectScope, Extern, ExternKind, Function, Global, Program,
+        Reference, insn::Insn, maps, section::Section,
+    },
 };
 
 pub fn read(
@@ -91,7 +94,10 @@ fn add_code(
             DefectKind::FunctionOutOfBounds
         } else if (offset | size) % 8 != 0 {
             DefectKind::FunctionMisaligned
-        } else if symbol.is_local() && !section_name.starts_with(".text") && !object.is_rust {
+        } else if symbol.is_local()
+            && !section_name.starts_with(".text")
+            && !object.loader.accepts_static_programs()
+        {
             DefectKind::StaticProgram
         } else {
             continue;
@@ -171,7 +177,7 @@ fn add_symbol(
             object.externs.push(Extern {
                 name: name.to_owned(),
                 is_weak: symbol.is_weak(),
-                kind: extern_kind(name, btf, declaration(), object.is_rust)?,
+                kind: extern_kind(name, btf, declaration(), object.loader)?,
             });
         }
         return Ok(());
@@ -214,11 +220,11 @@ fn extern_kind(
     name: &str,
     btf: Option<&Btf>,
     declaration: Option<(&Btf, &DatasecEntry<'_>)>,
-    is_rust: bool,
+    loader: Loader,
 ) -> Result<ExternKind> {
     // To libbpf, a function is a kfunc only if it is declared in a section.
     if let Some(prototype) = btf.and_then(|btf| btf.prototype(name))
-        && (declaration.is_some() || is_rust)
+        && (declaration.is_some() || loader.accepts_undeclared_kfuncs())
     {
         return Ok(ExternKind::Kfunc(prototype));
     }

@@ -1,0 +1,6 @@
+//! Whether a program's reads of its context and of kernel memory get what the program expects.
+
+pub mod arguments;
+pub mod fixed_offsets;
+pub mod record;
+pub mod registers;

@@ -1,0 +1,164 @@
+//! A kernel's eBPF subsystem and modules, examined once for all objects.
+
+use std::{
+    hash::Hash,
+    sync::{Mutex, OnceLock},
+};
+
+use foldhash::{HashMap, HashSet};
+use kcompat_btf::{Btf, Kind, Type, TypeId};
+use kcompat_kernel::{Coverage, Extent, Kernel, Symbol, Unit};
+use kcompat_releases::{
+    Release, ReleaseRange,
+    backports::{self, BtfMarker},
+    helpers::{self, Caller, Permission},
+    uapi::{Enumerator, Helper, UapiEnum},
+};
+use strum::VariantArray as _;
+
+use super::similar;
+use crate::diagnostic::{MissingEvidence, Note};
+
+pub struct KernelFacts<'k> {
+    pub kernel: &'k Kernel,
+    /// The upstream releases that the eBPF subsystem may be equivalent to.
+    pub releases: ReleaseRange,
+    /// The enums of the eBPF API that the BTF has, and their enumerators.
+    uapi_enums: Vec<UapiEnum>,
+    enumerators: HashSet<Enumerator>,
+    /// The first module whose BTF is missing, if any is.
+    pub(super) hidden_module_btf: OnceLock<Option<MissingEvidence>>,
+    loaded_modules: Memo<String, bool>,
+    permissions: Memo<(Caller, Helper), Permission>,
+    /// By the BTF's address, the struct, and the member's name and size.
+    similar_members: Memo<(usize, TypeId, String, u64), Vec<Note>>,
+}
+
+type Memo<Key, Value> = Mutex<HashMap<Key, Value>>;
+
+fn memoised<Key: Eq + Hash, Value: Clone>(
+    memo: &Memo<Key, Value>,
+    key: Key,
+    compute: impl FnOnce() -> Value,
+) -> Value {
+    match memo.lock() {
+        Ok(mut known) => known.entry(key).or_insert_with(compute).clone(),
+        Err(_) => compute(),
+    }
+}
+
+impl<'k> KernelFacts<'k> {
+    pub fn new(kernel: &'k Kernel) -> Self {
+        let btf = kernel.vmlinux().btf;
+        let (mut uapi_enums, mut enumerators) = (Vec::new(), HashSet::default());
+        for &uapi in UapiEnum::VARIANTS {
+            for id in btf.find(Kind::Enum, uapi.name()) {
+                if let Ok(Type::Enum { values, .. }) = btf.get(id) {
+                    uapi_enums.push(uapi);
+                    enumerators.extend(values.iter().filter_map(|(name, _)| uapi.parse(name)));
+                }
+            }
+        }
+        let listed = (!uapi_enums.is_empty()).then_some(&enumerators);
+        Self {
+            kernel,
+            releases: release_range(kernel, listed),
+            uapi_enums,
+            enumerators,
+            hidden_module_btf: OnceLock::new(),
+            loaded_modules: Mutex::default(),
+            permissions: Mutex::default(),
+            similar_members: Mutex::default(),
+        }
+    }
+
+    pub fn vmlinux(&self) -> &'k Btf {
+        self.kernel.vmlinux().btf
+    }
+
+    /// Whether the BTF has any enum of the eBPF API.
+    pub fn lists_uapi(&self) -> bool {
+        !self.uapi_enums.is_empty()
+    }
+
+    /// Whether the kernel has `enumerator`: by its BTF, or else by the release that added it.
+    pub fn has_enumerator(&self, enumerator: Enumerator) -> Option<bool> {
+        if self.uapi_enums.contains(&enumerator.owner()) {
+            Some(self.enumerators.contains(&enumerator))
+        } else {
+            enumerator.is_in(self.releases)
+        }
+    }
+
+    pub fn permission(&self, caller: Caller, helper: Helper) -> Permission {
+        memoised(&self.permissions, (caller, helper), || {
+            helpers::permission(self.releases, caller, helper)
+        })
+    }
+
+    /// Returns notes on what `within` has in place of the member `name` of `size` bytes.
+    pub fn similar_members(&self, btf: &Btf, within: TypeId, name: &str, size: u64) -> Vec<Note> {
+        let key = (std::ptr::from_ref(btf).addr(), within, name.into(), size);
+        memoised(&self.similar_members, key, || {
+            similar::members(btf, within, name, size)
+        })
+    }
+
+    /// Returns the first result of `search` in vmlinux, the loaded modules, and then the others.
+    pub fn find<T>(&self, search: impl Fn(&'k Btf) -> Option<T>) -> Option<(Unit<'k>, T)> {
+        let search = |unit: Unit<'k>| Some((unit, search(unit.btf)?));
+        search(self.kernel.vmlinux()).or_else(|| {
+            let found = self.modules().filter_map(search);
+            found.min_by_key(|(unit, _)| !self.is_loaded(unit.module))
+        })
+    }
+
+    /// Returns the BTF of `module`, or of vmlinux for `None`.
+    pub fn unit(&self, module: Option<&str>) -> Option<Unit<'k>> {
+        module.map_or(Some(self.kernel.vmlinux()), |name| self.kernel.module(name))
+    }
+
+    /// Returns the modules that have BTF.
+    pub fn modules(&self) -> impl Iterator<Item = Unit<'k>> {
+        let names = self.kernel.files().modules.keys();
+        names.filter_map(|name| self.kernel.module(name))
+    }
+
+    /// Returns the symbols called `name`; none if the kernel has no list of symbols.
+    pub fn symbols_named(&self, name: &str) -> Vec<Symbol<'k>> {
+        let list = self.kernel.symbols();
+        list.map_or_else(Vec::new, |list| list.named(name).collect())
+    }
+
+    /// Whether `module` is known to be loaded. `None` stands for vmlinux.
+    pub fn is_loaded(&self, module: Option<&str>) -> bool {
+        let Some(module) = module else { return true };
+        self.kernel.files().extent == Extent::Running
+            && memoised(&self.loaded_modules, module.to_owned(), || {
+                (self.kernel.symbols()).is_none_or(|list| list.has_module(module))
+            })
+    }
+}
+
+/// `enumerators` is `None` if the BTF has no enum of the eBPF API.
+fn release_range(kernel: &Kernel, enumerators: Option<&HashSet<Enumerator>>) -> ReleaseRange {
+    let series = kernel.version().map(|version| version.series());
+    let release = series.map(|(major, minor)| Release(major, minor));
+    let identity = kernel.identity();
+    let follows_upstream = (identity.distro.as_deref())
+        .is_some_and(|distro| backports::follows_upstream(distro, identity.flavour.as_deref()));
+    match enumerators {
+        Some(enumerators) if kernel.coverage() == Coverage::Whole => {
+            let btf = kernel.vmlinux().btf;
+            ReleaseRange::from_btf(release, |marker| match marker {
+                BtfMarker::Enumerator(enumerator) => enumerators.contains(&enumerator),
+                BtfMarker::Struct(name) => btf.find(Kind::Struct, name).next().is_some(),
+            })
+        }
+        _ if release.is_some() && follows_upstream => ReleaseRange::exactly(release),
+        _ if kernel.has_symbol("bpf_map_lookup_elem") => {
+            ReleaseRange::from_symbols(release, |name| kernel.has_symbol(name))
+        }
+        _ => ReleaseRange::at_least(release),
+    }
+}
