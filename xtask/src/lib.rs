@@ -15,6 +15,7 @@ pub mod ebpf;
 mod files;
 pub mod fixtures;
 pub mod fuzz;
+pub mod guest_programs;
 pub mod helpers;
 pub mod lab;
 pub mod lint;

@@ -8,18 +8,19 @@ use std::process::Command;
 use anyhow::{Result, ensure};
 
 use crate::process::{LONG, Run, SHORT};
-use crate::{ebpf, files, system, workspace};
+use crate::{ebpf, files, guest_programs, system, workspace};
 
 type Check = fn() -> Result<()>;
 
 /// Runs every check, even after one has failed, and allows no warning.
 pub fn run() -> Result<()> {
     system::require(&["git", "shellcheck"])?;
-    let checks: [(&str, Check); 5] = [
+    let checks: [(&str, Check); 6] = [
         ("rustfmt", rustfmt),
         ("shellcheck", shellcheck),
         ("clippy", clippy),
         ("clippy for BPF", ebpf::clippy),
+        ("rustfmt and clippy for guests", guest_programs::lint),
         ("rustdoc", rustdoc),
     ];
     let mut failed = Vec::new();

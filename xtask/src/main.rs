@@ -7,7 +7,9 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::Parser;
 use xtask::lab::Guest;
-use xtask::{bench, demo, dist, ebpf, fixtures, fuzz, helpers, lint, test, vm, workspace};
+use xtask::{
+    bench, demo, dist, ebpf, fixtures, fuzz, guest_programs, helpers, lint, test, vm, workspace,
+};
 
 /// The exit status of `vm` when the lab fails rather than the command. `env` uses the same.
 const LAB_FAILED: u8 = 125;
@@ -28,6 +30,12 @@ enum Task {
     Lint,
     /// Build the objects in probe-ebpf/objects and probe-user/tests/programs
     BuildEbpf {
+        /// Write nothing, and fail if they are stale
+        #[arg(long)]
+        check: bool,
+    },
+    /// Build the programs in probe-user/guest, which kcompat embeds
+    BuildGuest {
         /// Write nothing, and fail if they are stale
         #[arg(long)]
         check: bool,
@@ -82,6 +90,8 @@ fn run(task: Task) -> Result<ExitCode> {
         Task::Lint => lint::run()?,
         Task::BuildEbpf { check: false } => ebpf::build()?,
         Task::BuildEbpf { check: true } => ebpf::check()?,
+        Task::BuildGuest { check: false } => guest_programs::build()?,
+        Task::BuildGuest { check: true } => guest_programs::check()?,
         Task::Dist => {
             for package in dist::pack(&dist::binary()?, &workspace::dist_folder()?)? {
                 writeln!(io::stdout(), "{}", package.display())?;
