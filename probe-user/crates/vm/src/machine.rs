@@ -27,7 +27,7 @@ const KERNEL_ARGS: &[&str] = &[
 /// x86-64-v3, which some distributions require. Before 7.2, QEMU leaves out the vector extensions.
 /// `max` would add five-level paging and more, which is slow to emulate.
 const AMD64_CPU: &str =
-    "Nehalem,check=off,level=13,+rdrand,+xsave,+avx,+avx2,+bmi1,+bmi2,+f16c,+fma,+abm,+movbe";
+    "Nehalem,check=off,level=13,+rdrand,+xsave,+xsaveopt,+avx,+avx2,+bmi1,+bmi2,+f16c,+fma,+abm,+movbe";
 
 /// How the guest's instructions are executed.
 #[derive(Clone, Copy, Debug, Default, Eq, PartialEq)]
