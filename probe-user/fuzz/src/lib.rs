@@ -52,8 +52,8 @@ fn question(kernel: &Kernel) -> bool {
     let _ = [Format::Json, Format::Markdown].map(|format| view.render(format));
     kcompat_trace::check(kernel, &Selection::default());
     let keep = ImportFilter {
-        modules: None,
         names: glob::Pattern::new("s*").ok().map(|glob| vec![glob]),
+        ..ImportFilter::default()
     };
     let _ = kcompat_kernel::excerpt(kernel, &keep);
     page.problems.is_empty()

@@ -3,16 +3,20 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
     io::{self, Read},
+    mem,
     path::PathBuf,
 };
 
 use anyhow::{Context as _, Result, ensure};
+use kcompat_btf::blob::Blob;
 use serde::{Deserialize, Serialize};
 
 use crate::{
+    content_id::ContentId,
     evidence::Evidence,
     identity::Identity,
     kernel::{
+        boot_index::{BootIndex, Location, ModuleFile},
         files::{BtfOrigin, Extent, KernelFiles},
         name_filter::NameFilter,
     },
@@ -22,9 +26,14 @@ use crate::{
 pub const SUFFIX: &str = ".kcompat.tar.zst";
 pub(crate) const MANIFEST: &str = "kcompat-fixture.json";
 pub(crate) const LEFT_OUT: &str = "kcompat-left-out.bin";
+/// The folder of the image and the `.ko` files. The manifest describes them, so opening a fixture
+/// skips them.
+pub(crate) const BOOT_FOLDER: &str = "kcompat-boot";
 
-/// Version 2 added `btf_origin` and `event_formats`.
-const VERSION: u32 = 2;
+/// Version 2 added `btf_origin` and `event_formats`, and version 3 `boot`.
+const VERSION: u32 = 3;
+/// A fixture that does not boot is written as this version, so that an older kcompat reads it.
+const VERSION_WITHOUT_BOOT: u32 = 2;
 /// Above this many bytes, the strongest compression would take minutes to save a tenth.
 const MAX_LEVEL_19_BYTES: usize = 32 << 20;
 
@@ -45,12 +54,95 @@ struct Manifest {
     modules_out_of_tree: BTreeSet<String>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     excerpt: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    boot: Option<BootManifest>,
+}
+
+/// Describes the files in [`BOOT_FOLDER`].
+#[derive(Deserialize, PartialEq, Serialize)]
+struct BootManifest {
+    image: ContentId,
+    modules: BTreeMap<String, ModuleManifest>,
+    /// The lines of `modules.builtin`.
+    builtin: Vec<String>,
+}
+
+#[derive(Deserialize, PartialEq, Serialize)]
+struct ModuleManifest {
+    id: ContentId,
+    modinfo: Vec<String>,
+}
+
+/// The files that let a fixture boot.
+pub(crate) struct BootContents<'a> {
+    pub image: Vec<u8>,
+    pub modules: BTreeMap<String, ModuleContents>,
+    /// The text of `modules.builtin`.
+    pub builtin: &'a str,
+}
+
+pub(crate) struct ModuleContents {
+    pub bytes: Blob,
+    pub modinfo: Blob,
+}
+
+impl BootManifest {
+    fn of(contents: &BootContents<'_>) -> Self {
+        let lines = |text: &str| text.lines().map(str::to_owned).collect();
+        let modules = contents.modules.iter().map(|(name, module)| {
+            let id = ContentId::of(&module.bytes);
+            let modinfo = lines(&String::from_utf8_lossy(&module.modinfo));
+            (name.clone(), ModuleManifest { id, modinfo })
+        });
+        Self {
+            image: ContentId::of(&contents.image),
+            modules: modules.collect(),
+            builtin: lines(contents.builtin),
+        }
+    }
+
+    fn into_index(self, locate: impl Fn(&str, ContentId) -> Location) -> BootIndex {
+        let text = |lines: Vec<String>| Blob::from(lines.join("\n").into_bytes());
+        // A name is part of a path, which must stay in the fixture.
+        let modules = self
+            .modules
+            .into_iter()
+            .filter(|(name, _)| !name.contains(['/', '\\']));
+        let modules = modules.map(|(name, module)| {
+            let location = locate(&module_path(&name), module.id);
+            let modinfo = text(module.modinfo);
+            (name, Some(ModuleFile { location, modinfo }))
+        });
+        BootIndex {
+            image: Some(locate(&image_path(), self.image)),
+            modules: modules.collect(),
+            builtin: Some(text(self.builtin)),
+            ..BootIndex::default()
+        }
+    }
+}
+
+fn image_path() -> String {
+    format!("{BOOT_FOLDER}/vmlinuz")
+}
+
+fn module_path(name: &str) -> String {
+    format!("{BOOT_FOLDER}/{name}.ko")
+}
+
+/// Whether an archive's member `path` is in a fixture's [`BOOT_FOLDER`].
+pub(crate) fn is_boot_file(path: &str) -> bool {
+    path.rsplit('/').nth(1) == Some(BOOT_FOLDER)
 }
 
 /// Returns the fixture of `files`, under `label`. The same files give the same bytes.
-pub(crate) fn encode(files: &KernelFiles, label: &str) -> Result<Vec<u8>> {
+pub(crate) fn encode(
+    files: &KernelFiles,
+    label: &str,
+    boot: Option<&BootContents<'_>>,
+) -> Result<Vec<u8>> {
     let manifest = Manifest {
-        schema: VERSION,
+        schema: boot.map_or(VERSION_WITHOUT_BOOT, |_| VERSION),
         label: label.to_owned(),
         identity: files.identity.clone(),
         extent: files.extent,
@@ -61,6 +153,7 @@ pub(crate) fn encode(files: &KernelFiles, label: &str) -> Result<Vec<u8>> {
         modules_left_out: files.left_out.modules.clone(),
         modules_out_of_tree: files.out_of_tree.clone(),
         excerpt: files.left_out.is_excerpt,
+        boot: boot.map(BootManifest::of),
     };
     let mut archive = tar::Builder::new(Vec::new());
     let mut add = |name: &str, bytes: &[u8]| {
@@ -84,6 +177,12 @@ pub(crate) fn encode(files: &KernelFiles, label: &str) -> Result<Vec<u8>> {
         || !files.left_out.names.is_empty()
     {
         add(LEFT_OUT, files.left_out.names.as_bytes())?;
+    }
+    if let Some(boot) = boot {
+        add(&image_path(), &boot.image)?;
+        for (name, module) in &boot.modules {
+            add(&module_path(name), &module.bytes)?;
+        }
     }
     let archive = archive.into_inner()?;
 
@@ -134,10 +233,12 @@ fn content(fixture: impl Read) -> Option<(Manifest, BTreeMap<PathBuf, blake3::Ha
 }
 
 /// Completes `files`, which were assembled as from any kernel folder, from the fixture's manifest.
+/// `locate` gives the location of the fixture's member at a path.
 pub(crate) fn apply_manifest(
     files: &mut KernelFiles,
     manifest: &[u8],
     left_out: Option<&[u8]>,
+    locate: impl Fn(&str, ContentId) -> Location,
 ) -> Result<()> {
     #[derive(Deserialize)]
     struct Versioned {
@@ -163,6 +264,14 @@ pub(crate) fn apply_manifest(
             && (left_out.is_some() || !needs_left_out),
         "the fixture lacks files that its manifest lists; import the kernel again"
     );
+    if let Some(boot) = manifest.boot {
+        // Any `.ko` files that were put beside an unpacked fixture win over its own.
+        let loose = mem::replace(&mut files.boot, boot.into_index(locate)).modules;
+        files
+            .boot
+            .modules
+            .extend(loose.into_iter().filter(|(_, file)| file.is_some()));
+    }
     files.label = Some(manifest.label);
     files.identity = manifest.identity;
     files.extent = manifest.extent;

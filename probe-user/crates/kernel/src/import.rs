@@ -2,14 +2,15 @@
 
 use std::collections::BTreeSet;
 
-use anyhow::Result;
+use anyhow::{Context as _, Result};
 use glob::Pattern;
 use kcompat_btf::{Btf, NamedType};
 use rayon::prelude::*;
 
 use crate::{
+    boot::BootFiles,
     evidence::{Evidence, FileData, Symbol},
-    fixture,
+    fixture::{self, BootContents, ModuleContents},
     kernel::{
         Kernel,
         files::{BtfOrigin, KernelFiles},
@@ -22,6 +23,8 @@ use crate::{
 pub struct ImportFilter {
     pub modules: Option<Vec<Pattern>>,
     pub names: Option<Vec<Pattern>>,
+    /// Whether to keep the boot image too, and the `.ko` files of the modules that `modules` names.
+    pub image: bool,
 }
 
 impl ImportFilter {
@@ -48,6 +51,7 @@ impl ImportFilter {
                 .names
                 .as_deref()
                 .map(|globs| unmatched(globs, Self::matches_any_name)),
+            image: self.image,
         }
     }
 
@@ -129,7 +133,30 @@ fn is_internal_label(symbol: &Symbol<'_>) -> bool {
 
 /// Returns the bytes of a fixture with the parts of `kernel` that `filter` keeps.
 pub fn to_fixture(kernel: &Kernel, filter: &ImportFilter) -> Result<Vec<u8>> {
-    fixture::encode(&excerpt(kernel, filter)?, kernel.label())
+    let label = kernel.label();
+    if !filter.image {
+        return fixture::encode(&excerpt(kernel, filter)?, label, None);
+    }
+    let failure = || format!("{label} was not imported with --image");
+    let files = kernel.boot_files().with_context(failure)?;
+    let boot = boot_contents(&files, filter).with_context(failure)?;
+    fixture::encode(&excerpt(kernel, filter)?, label, Some(&boot))
+}
+
+/// Reads the image, and the modules that `filter` names with their dependencies. A distribution's
+/// modules come to ten times its image, so none is kept unless it is named.
+fn boot_contents<'a>(files: &'a BootFiles<'_>, filter: &ImportFilter) -> Result<BootContents<'a>> {
+    let is_named = |name: &&str| filter.modules.is_some() && filter.keeps_unit(Some(name));
+    let names: Vec<_> = files.module_names().filter(is_named).collect();
+    let modules = files.modules(&names)?.into_iter().map(|module| {
+        let (bytes, modinfo) = (module.bytes, module.modinfo);
+        (module.name, ModuleContents { bytes, modinfo })
+    });
+    Ok(BootContents {
+        image: files.original_image()?,
+        modules: modules.collect(),
+        builtin: files.builtin_modules(),
+    })
 }
 
 /// Returns the parts of `kernel`'s files that `filter` keeps.

@@ -11,14 +11,17 @@
 //! | `assemble` | Groups the artifacts by kernel, and makes [`KernelFiles`] of each group. |
 //! | `kernel` | Parses those files on first use, with the parsers in `evidence`. |
 //!
-//! [`lookup`] then finds types, functions and tracepoints by the names that users write, and
+//! [`lookup`] then finds types, functions and tracepoints by the names that users write,
+//! [`Kernel::boot_files`] reads the image and the modules that boot the kernel, and
 //! [`to_fixture`] saves a kernel in the [`fixture`] format.
 
 pub mod arch;
 pub mod archive;
 mod artifact;
 mod assemble;
+mod boot;
 mod cache;
+mod content_id;
 mod evidence;
 mod extract;
 pub mod fixture;
@@ -34,7 +37,9 @@ pub mod tracepoint;
 
 pub use self::{
     arch::Arch,
+    boot::{BootFileError, BootFiles, Module, Unbootable},
     cache::Cache,
+    content_id::ContentId,
     evidence::{Config, EventList, Evidence, FileData, Symbol, SymbolFormat, Symbols, record},
     identity::{Identity, Version, VersionRange, label_matches},
     import::{ImportFilter, excerpt, to_fixture},

@@ -25,6 +25,7 @@ pub fn run(args: &Import) -> Result<Status> {
     let keep = ImportFilter {
         modules: args.modules.clone(),
         names: args.names.clone(),
+        image: args.image,
     };
     let is_denied =
         !set.kernels.is_empty() && warn_of_unmatched(&keep, &set.kernels) && args.deny_warnings;
@@ -84,7 +85,7 @@ fn file_name(kernel: &Kernel) -> PathBuf {
 
 /// Warns of each pattern that keeps nothing, and says whether there is one.
 fn warn_of_unmatched(keep: &ImportFilter, kernels: &[Kernel]) -> bool {
-    let ImportFilter { modules, names } = keep.unmatched(kernels);
+    let ImportFilter { modules, names, .. } = keep.unmatched(kernels);
     let mut any = false;
     for (flag, what, globs) in [
         ("--modules", "module", modules),

@@ -7,6 +7,8 @@ mod console;
 mod diff;
 #[cfg(target_os = "linux")]
 mod doctor;
+#[expect(dead_code, reason = "no command boots a kernel yet")]
+mod guest;
 mod import;
 mod kernels;
 mod lock;

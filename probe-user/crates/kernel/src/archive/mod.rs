@@ -7,6 +7,7 @@
 mod compression;
 pub(crate) mod deb;
 mod entry;
+mod find;
 mod limit;
 pub(crate) mod path;
 mod peek;
@@ -16,4 +17,10 @@ mod xz;
 pub(crate) mod zip;
 
 pub use self::compression::decompress;
-pub(crate) use self::{compression::Compression, entry::Entry, limit::Limit, peek::peek};
+pub(crate) use self::{
+    compression::Compression,
+    entry::Entry,
+    find::{MAX_DEPTH, find_members},
+    limit::Limit,
+    peek::peek,
+};

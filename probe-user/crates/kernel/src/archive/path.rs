@@ -1,4 +1,11 @@
-//! Paths inside an archive, which are separated by `/` on every platform.
+//! Paths inside an archive or a root file system, which are separated by `/` on every platform.
+
+use std::{
+    fs,
+    path::{Component, Path, PathBuf},
+};
+
+use anyhow::{Result, ensure};
 
 /// The most symbolic links that Linux follows in one path.
 pub const MAX_LINKS: usize = 40;
@@ -28,4 +35,30 @@ pub fn resolve_link(path: &str, target: &str) -> String {
         }
     }
     components.join("/")
+}
+
+/// Resolves `member` as if `root` were `/`, so that an absolute link never leads to this machine's files.
+pub fn resolve_below(root: &Path, member: &str) -> Result<PathBuf> {
+    let (mut resolved, mut rest, mut links) = (PathBuf::new(), PathBuf::from(member), 0);
+    loop {
+        let mut components = rest.components();
+        let Some(component) = components.next() else {
+            return Ok(root.join(resolved));
+        };
+        let mut next = components.as_path().to_owned();
+        match component {
+            Component::Normal(name) => match fs::read_link(root.join(&resolved).join(name)) {
+                Ok(target) => {
+                    links += 1;
+                    ensure!(links <= MAX_LINKS, "its links lead in a circle");
+                    next = target.join(next);
+                }
+                Err(_) => resolved.push(name),
+            },
+            Component::ParentDir => drop(resolved.pop()),
+            Component::CurDir => {}
+            Component::RootDir | Component::Prefix(_) => resolved.clear(),
+        }
+        rest = next;
+    }
 }

@@ -1,6 +1,6 @@
 //! The result of extracting an input.
 
-use std::path::PathBuf;
+use std::{path::Path, sync::Arc};
 
 use anyhow::Result;
 use kcompat_btf::blob::Blob;
@@ -8,13 +8,14 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     arch::Arch,
+    content_id::ContentId,
     evidence::{Evidence, FileData},
 };
 
 /// A file or a root file system on disk, and the files that were extracted from it.
 #[derive(Debug)]
 pub struct Input {
-    pub path: PathBuf,
+    pub path: Arc<Path>,
     /// Whether the user named this path, as opposed to a folder that holds it.
     pub is_explicit: bool,
     pub files: Vec<ExtractedFile>,
@@ -22,10 +23,10 @@ pub struct Input {
 
 impl Input {
     /// A failed extraction becomes one file of the kind [`FileKind::Unreadable`].
-    pub fn new(path: PathBuf, is_explicit: bool, files: Result<Vec<ExtractedFile>>) -> Self {
+    pub fn new(path: &Path, is_explicit: bool, files: Result<Vec<ExtractedFile>>) -> Self {
         let files = files.unwrap_or_else(|error| vec![ExtractedFile::unreadable(&error)]);
         Self {
-            path,
+            path: path.into(),
             is_explicit,
             files,
         }
@@ -41,6 +42,7 @@ pub struct ExtractedFile<B = Blob> {
     pub member: String,
     pub kind: FileKind,
     /// Whether it is a vmlinux that is alone in its archive, as in `RELEASE.btf.tar.xz`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_wrapped: bool,
     /// The kernel that it is installed for, if it is in a package or a root file system.
     pub installed: Option<Installed>,
@@ -49,7 +51,29 @@ pub struct ExtractedFile<B = Blob> {
     /// The evidence that was recovered from an image or a module.
     pub recovered: Vec<(Evidence, B)>,
     /// The index of a symbol list, which is made only if every line is well formed.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub index: Option<B>,
+    /// What is noted of the whole file, if it can be booted or loaded.
+    pub binary: Option<Binary<B>>,
+}
+
+/// What it takes to find an image or a `.ko` file again, and to recognise it.
+#[derive(Clone, Debug, Deserialize, Serialize)]
+pub struct Binary<B = Blob> {
+    pub id: ContentId,
+    pub kind: BinaryKind<B>,
+    /// The member that has the bytes, if the file is a link in an archive.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub link_target: Option<String>,
+}
+
+#[derive(Clone, Debug, Deserialize, Serialize)]
+pub enum BinaryKind<B = Blob> {
+    BootImage,
+    /// An ELF vmlinux with a PVH entry point.
+    PvhElf,
+    /// A module, with the text of its [`ModInfo`](crate::image::modinfo::ModInfo).
+    Module(B),
 }
 
 #[derive(Clone, Debug, Deserialize, Eq, PartialEq, Serialize)]
@@ -72,6 +96,8 @@ pub enum FileKind {
     },
     /// `modules.order`, the list of the modules that were built with the kernel.
     ModuleOrder,
+    /// `modules.builtin`, the list of the modules that are part of the image.
+    BuiltinModules,
     Evidence(Evidence),
     SystemMap,
     /// `/proc/version` or the like. The file's bytes are the release alone.
@@ -131,6 +157,7 @@ impl ExtractedFile {
             bytes: bytes.into(),
             recovered: Vec::new(),
             index: None,
+            binary: None,
         }
     }
 
@@ -156,6 +183,16 @@ impl ExtractedFile {
             .map(|(evidence, text)| (evidence, text.into_bytes().into()))
             .collect();
         Self { recovered, ..self }
+    }
+
+    /// Notes that the whole file, which is `bytes`, can be booted or loaded.
+    pub fn with_binary(self, kind: BinaryKind, bytes: &[u8]) -> Self {
+        let binary = Some(Binary {
+            id: ContentId::of(bytes),
+            kind,
+            link_target: None,
+        });
+        Self { binary, ..self }
     }
 
     pub fn recovered(&self, evidence: Evidence) -> Option<&Blob> {
@@ -204,6 +241,11 @@ impl ExtractedFile {
         }
     }
 
+    /// Whether the file is an image with this release in its banner, and with this BTF.
+    pub fn is_image_of(&self, release: Option<&String>, btf: &[u8]) -> bool {
+        self.is_vmlinux() && self.banner_release() == release && *self.bytes == *btf
+    }
+
     /// Returns why the file cannot be read, if it cannot.
     pub fn problem(&self) -> Option<String> {
         match &self.kind {
@@ -233,7 +275,25 @@ impl<B> ExtractedFile<B> {
                 .into_iter()
                 .map(|(evidence, text)| Ok((evidence, convert(text)?)))
                 .collect::<Result<_, E>>()?,
-            index: self.index.map(convert).transpose()?,
+            index: self.index.map(&mut convert).transpose()?,
+            binary: self
+                .binary
+                .map(|binary| binary.try_map(convert))
+                .transpose()?,
+        })
+    }
+}
+
+impl<B> Binary<B> {
+    fn try_map<C, E>(self, convert: impl FnOnce(B) -> Result<C, E>) -> Result<Binary<C>, E> {
+        Ok(Binary {
+            id: self.id,
+            kind: match self.kind {
+                BinaryKind::BootImage => BinaryKind::BootImage,
+                BinaryKind::PvhElf => BinaryKind::PvhElf,
+                BinaryKind::Module(modinfo) => BinaryKind::Module(convert(modinfo)?),
+            },
+            link_target: self.link_target,
         })
     }
 }

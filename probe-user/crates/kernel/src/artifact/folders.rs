@@ -27,6 +27,8 @@ const OTHER_SUBFOLDERS: &[&str] = &[
 
 /// The files that together mark the top of a build tree.
 pub const BUILD_TREE_MARKERS: [&str; 4] = ["vmlinux", ".config", "Makefile", "vmlinux.o"];
+/// Where a build tree has its boot image. It is read only to boot a `vmlinux` that QEMU cannot.
+pub const BUILD_TREE_IMAGES: [&str; 2] = ["arch/x86/boot/bzImage", "arch/arm64/boot/Image"];
 
 /// Returns the top of the copy that `folder` is part of: `node7` for `node7/sys/kernel/btf`.
 pub fn top(folder: &Path) -> &Path {

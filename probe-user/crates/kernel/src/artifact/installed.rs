@@ -46,7 +46,13 @@ fn release_in_modules(path: &str) -> Option<&str> {
         && !rest.starts_with("source/");
     let is_kernel_file = matches!(
         rest,
-        "vmlinuz" | "vmlinuz.unsigned" | "vmlinux" | "config" | "System.map" | "modules.order"
+        "vmlinuz"
+            | "vmlinuz.unsigned"
+            | "vmlinux"
+            | "config"
+            | "System.map"
+            | "modules.order"
+            | "modules.builtin"
     );
     (is_module || is_kernel_file).then_some(release)
 }

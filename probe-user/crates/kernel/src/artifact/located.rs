@@ -3,6 +3,7 @@
 use std::{
     path::{Path, PathBuf},
     ptr,
+    sync::Arc,
 };
 
 use super::{
@@ -10,7 +11,9 @@ use super::{
     file_name, folders, installed,
     role::Role,
 };
-use crate::{archive::path::base_name, evidence::Evidence, identity::Identity};
+use crate::{
+    archive::path::base_name, evidence::Evidence, identity::Identity, kernel::boot_index::Location,
+};
 
 /// An extracted file, and the input that it came from.
 #[derive(Clone, Copy)]
@@ -49,7 +52,7 @@ impl<'a> Artifact<'a> {
     /// Returns the path, as if archives were folders.
     pub fn path(self) -> PathBuf {
         match self.file.member.as_str() {
-            "" => self.input.path.clone(),
+            "" => self.input.path.to_path_buf(),
             member => self.input.path.join(member),
         }
     }
@@ -75,6 +78,31 @@ impl<'a> Artifact<'a> {
         match self.file.member.as_str() {
             "" => self.input.path.display().to_string(),
             member => format!("{}: {member}", self.input.path.display()),
+        }
+    }
+
+    /// Returns where to read the whole file again, if it can be booted or loaded.
+    pub fn boot_location(self) -> Option<Location> {
+        let binary = self.file.binary.as_ref()?;
+        Some(Location {
+            input: Arc::clone(&self.input.path),
+            member: binary
+                .link_target
+                .as_ref()
+                .unwrap_or(&self.file.member)
+                .clone(),
+            id: binary.id,
+        })
+    }
+
+    /// Returns the input and the member of the file at `path`, which is relative to this one's folder.
+    pub fn sibling(self, path: &str) -> (Arc<Path>, String) {
+        match self.file.member.as_str() {
+            "" => (self.input.path.with_file_name(path).into(), String::new()),
+            member => {
+                let folder = &member[..member.len() - base_name(member).len()];
+                (Arc::clone(&self.input.path), format!("{folder}{path}"))
+            }
         }
     }
 
@@ -214,7 +242,7 @@ impl<'a> Artifact<'a> {
     pub fn source(self, spans_folders: bool) -> String {
         let is_named = self.input.is_explicit && (self.is_image() || self.file.member.is_empty());
         let path = match self.kernel_folder(spans_folders) {
-            _ if self.is_only_image_in_archive() => self.input.path.clone(),
+            _ if self.is_only_image_in_archive() => self.input.path.to_path_buf(),
             Some(folder) if !is_named && folder.file_name().is_some() => folder,
             _ => self.path(),
         };

@@ -11,7 +11,7 @@ mod located;
 mod role;
 
 pub use self::{
-    extracted::{ExtractedFile, FileKind, Input, Installed, Origin},
+    extracted::{BinaryKind, ExtractedFile, FileKind, Input, Installed, Origin},
     located::{Artifact, Scope},
     role::Role,
 };

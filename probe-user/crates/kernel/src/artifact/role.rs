@@ -36,6 +36,7 @@ impl<'a> Role<'a> {
             (fixture::MANIFEST, _) => (FileKind::FixtureManifest, false),
             (fixture::LEFT_OUT, _) => (FileKind::FixtureLeftOut, false),
             ("modules.order", _) => (FileKind::ModuleOrder, false),
+            ("modules.builtin", _) => (FileKind::BuiltinModules, false),
             ("format", _) => (FileKind::EventFormat, true),
             (_, "modules" | "proc_modules") => (FileKind::LoadedModules, true),
             (_, "version" | "proc_version" | "osrelease" | "kernel.release") => {

@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, path::Path};
 
 use anyhow::{Context as _, Result, bail, ensure};
 
-use super::{group::Group, modules::Modules, orphan::OrphanReason};
+use super::{boot, group::Group, modules::Modules, orphan::OrphanReason};
 use crate::{
     arch::Arch,
     archive::path::base_name,
@@ -13,6 +13,7 @@ use crate::{
     fixture,
     identity::{Identity, Version},
     image::raw_btf,
+    kernel::boot_index::Location,
     kernel::files::{BtfOrigin, Extent, KernelFiles},
 };
 
@@ -70,6 +71,7 @@ pub fn kernel<'a>(group: &Group<'a>, anchor: Artifact<'a>) -> Result<KernelFiles
         };
         kernel.identity.distro = distro.or(kernel.identity.distro);
     }
+    boot::add_image(&mut kernel.boot, group, anchor);
     add_files(&mut kernel, group).context(source)?;
     Ok(kernel)
 }
@@ -77,6 +79,10 @@ pub fn kernel<'a>(group: &Group<'a>, anchor: Artifact<'a>) -> Result<KernelFiles
 fn add_files(kernel: &mut KernelFiles, group: &Group<'_>) -> Result<()> {
     let modules = Modules::choose(group.files.iter().copied());
     modules.add_types(kernel);
+    modules.add_locations(&mut kernel.boot);
+    let mut files = group.files.iter().map(|artifact| artifact.file);
+    let builtin = files.find(|file| file.kind == FileKind::BuiltinModules);
+    kernel.boot.builtin = builtin.map(|file| file.bytes.clone());
     if let Some(loaded) = best_file(group, &FileKind::LoadedModules)? {
         kernel.add_loaded_modules(&String::from_utf8_lossy(&loaded.file.bytes));
     }
@@ -123,7 +129,11 @@ fn add_files(kernel: &mut KernelFiles, group: &Group<'_>) -> Result<()> {
         ensure!(!group.images.is_empty(), OrphanReason::FixtureWithoutImage);
         let left_out = best_file(group, &FileKind::FixtureLeftOut)?;
         let left_out = left_out.map(|found| &*found.file.bytes);
-        fixture::apply_manifest(kernel, &manifest.file.bytes, left_out)?;
+        let locate = |path: &str, id| {
+            let (input, member) = manifest.sibling(path);
+            Location { input, member, id }
+        };
+        fixture::apply_manifest(kernel, &manifest.file.bytes, left_out, locate)?;
     }
     Ok(())
 }
@@ -189,7 +199,7 @@ fn has_every_module(group: &Group<'_>, modules: &Modules<'_>) -> bool {
         _ => found.file.problem().is_none(),
     };
     group.images.iter().any(|image| image.is_installed())
-        && modules.iter().any(|(_, module)| module.installed.is_some())
+        && modules.iter().any(|(_, module)| module.is_installed())
         && group.files.iter().all(is_complete)
 }
 

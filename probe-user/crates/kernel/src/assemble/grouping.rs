@@ -227,7 +227,10 @@ impl<'a> Grouping<'a> {
     fn orphan_reason(&self, file: Artifact<'a>, owners: &[usize]) -> Option<OrphanReason> {
         let is_minor = matches!(
             file.kind(),
-            FileKind::ModuleOrder | FileKind::Release | FileKind::LoadedModules
+            FileKind::ModuleOrder
+                | FileKind::BuiltinModules
+                | FileKind::Release
+                | FileKind::LoadedModules
         );
         if is_minor || is_optional(file) || file.file.problem().is_some() {
             return None;

@@ -5,6 +5,7 @@
 //! folder. `grouping` then assigns each file of a scope to a kernel, and `combine` makes
 //! [`KernelFiles`] of each group.
 
+mod boot;
 mod combine;
 mod group;
 mod grouping;

@@ -6,13 +6,18 @@ use anyhow::Result;
 use kcompat_btf::blob::Blob;
 
 use crate::{
-    artifact::{Artifact, ExtractedFile, FileKind, installed},
+    artifact::{Artifact, BinaryKind, FileKind, installed},
     evidence::{Evidence, FileData},
+    kernel::boot_index::{BootIndex, ModuleFile},
     kernel::files::{BtfOrigin, KernelFiles},
 };
 
 /// One file for each module, by the module's name.
-pub struct Modules<'a>(BTreeMap<&'a str, &'a ExtractedFile>);
+pub struct Modules<'a> {
+    chosen: BTreeMap<&'a str, Artifact<'a>>,
+    /// The best of the other `.ko` files of a module, which is loaded if the chosen file is bare BTF.
+    outranked: BTreeMap<&'a str, Artifact<'a>>,
+}
 
 impl<'a> Modules<'a> {
     /// Chooses the file of each module that `modprobe` would load. Among equals, one with BTF wins,
@@ -23,24 +28,32 @@ impl<'a> Modules<'a> {
             if let FileKind::Module { name, .. } = artifact.kind() {
                 let has_btf = !artifact.file.bytes.is_empty();
                 let rank = (installed::module_rank(&artifact.absolute_path()), has_btf);
-                ranked.push((rank, (name.as_str(), artifact.file)));
+                ranked.push((rank, (name.as_str(), artifact)));
             }
         }
         ranked.sort_by_key(|&(rank, _)| rank);
-        Self(ranked.into_iter().map(|(_, module)| module).collect())
+        let (mut chosen, mut outranked) = (BTreeMap::new(), BTreeMap::new());
+        for (_, (name, module)) in ranked {
+            if let Some(previous) = chosen.insert(name, module)
+                && previous.file.binary.is_some()
+            {
+                outranked.insert(name, previous);
+            }
+        }
+        Self { chosen, outranked }
     }
 
     pub fn contains(&self, name: &str) -> bool {
-        self.0.contains_key(name)
+        self.chosen.contains_key(name)
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = (&'a str, &'a ExtractedFile)> {
-        self.0.iter().map(|(&name, &file)| (name, file))
+    pub fn iter(&self) -> impl Iterator<Item = (&'a str, Artifact<'a>)> {
+        self.chosen.iter().map(|(&name, &file)| (name, file))
     }
 
     /// Adds the modules' BTF to `kernel`, replacing any modules of the same names.
     pub fn add_types(&self, kernel: &mut KernelFiles) {
-        for (name, file) in self.iter() {
+        for (name, Artifact { file, .. }) in self.iter() {
             kernel.modules.remove(name);
             kernel.modules_without_btf.remove(name);
             kernel.out_of_tree.remove(name);
@@ -65,6 +78,25 @@ impl<'a> Modules<'a> {
         }
     }
 
+    /// Records where the modules' `.ko` files are, replacing any modules of the same names.
+    pub fn add_locations(&self, index: &mut BootIndex) {
+        let locate = |module: Artifact<'_>| match &module.file.binary.as_ref()?.kind {
+            BinaryKind::Module(modinfo) => Some(ModuleFile {
+                location: module.boot_location()?,
+                modinfo: modinfo.clone(),
+            }),
+            _ => None,
+        };
+        let mut located = self
+            .iter()
+            .map(|(name, module)| {
+                let file = locate(module).or_else(|| locate(*self.outranked.get(name)?));
+                (name.to_owned(), file)
+            })
+            .collect();
+        index.modules.append(&mut located);
+    }
+
     /// Adds a list made of `vmlinux_lines` and the modules' lines, unless the kernel has that list.
     pub fn add_list(&self, kernel: &mut KernelFiles, evidence: Evidence, vmlinux_lines: Blob) {
         kernel.evidence.entry(evidence).or_insert_with(|| {
@@ -74,17 +106,17 @@ impl<'a> Modules<'a> {
     }
 
     fn lines(&self, evidence: Evidence) -> impl Iterator<Item = &'a Blob> {
-        self.0
+        self.chosen
             .values()
-            .filter_map(move |file| file.recovered(evidence))
+            .filter_map(move |module| module.file.recovered(evidence))
     }
 
     /// Lays the modules over a kernel that is complete without them.
     pub fn overlay(&self, kernel: &mut KernelFiles) -> Result<()> {
-        if self.0.is_empty() {
+        if self.chosen.is_empty() {
             return Ok(());
         }
-        let replaces_any = self.0.keys().any(|&name| {
+        let replaces_any = self.chosen.keys().any(|&name| {
             kernel.modules.contains_key(name)
                 || kernel.modules_without_btf.contains(name)
                 || kernel.left_out.modules.contains(name)
@@ -96,8 +128,9 @@ impl<'a> Modules<'a> {
             kernel.evidence.remove(&Evidence::EventFormats);
         }
         self.add_types(kernel);
+        self.add_locations(&mut kernel.boot);
         let replaced: HashSet<_> = self
-            .0
+            .chosen
             .keys()
             .map(|name| format!("[{name}]").into_bytes())
             .collect();

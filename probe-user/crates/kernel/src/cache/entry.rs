@@ -10,10 +10,10 @@ use std::{
 };
 
 use kcompat_btf::blob::Blob;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use super::ownership::{effective_uid, is_private};
-use crate::artifact::{ExtractedFile, file_name};
+use crate::artifact::ExtractedFile;
 
 /// The suffix of an entry that is still being written.
 pub const PARTIAL_SUFFIX: &str = ".kcache-new";
@@ -21,14 +21,34 @@ pub const PARTIAL_SUFFIX: &str = ".kcache-new";
 const TOUCH_INTERVAL: Duration = Duration::from_secs(3600);
 
 #[derive(Deserialize, Serialize)]
-struct Index {
+struct Index<T> {
     /// The entry's file name, so that renaming it cannot make it pass for another.
     name: String,
-    files: Vec<ExtractedFile<Range<usize>>>,
+    /// Says what the entry's bytes are, by their ranges.
+    contents: T,
 }
 
-/// Maps the entry at `path`. Returns `None` if it is missing, damaged, or not the user's own.
+/// Adds bytes to an entry, and returns their range.
+type Append<'a> = &'a mut dyn FnMut(&[u8]) -> io::Result<Range<usize>>;
+
+/// Maps an entry that [`write`] made.
 pub fn read(path: &Path) -> Option<Vec<ExtractedFile>> {
+    let (entry, files): (_, Vec<ExtractedFile<Range<usize>>>) = open(path)?;
+    let slice = |range: Range<usize>| entry.slice(range.start, range.len()).ok_or(());
+    files
+        .into_iter()
+        .map(|file| file.try_map(slice).ok())
+        .collect()
+}
+
+/// Maps an entry that [`write_bytes`] made.
+pub fn read_bytes(path: &Path) -> Option<Blob> {
+    let (entry, range): (_, Range<usize>) = open(path)?;
+    entry.slice(range.start, range.len())
+}
+
+/// Returns `None` if the entry at `path` is missing, damaged, or not the user's own.
+fn open<T: DeserializeOwned>(path: &Path) -> Option<(Blob, T)> {
     let is_own = |metadata: &Metadata| is_private(metadata, effective_uid());
     // Opening a pipe would block.
     fs::symlink_metadata(path).ok().filter(is_own)?;
@@ -44,23 +64,44 @@ pub fn read(path: &Path) -> Option<Vec<ExtractedFile>> {
     let index_start = body
         .len()
         .checked_sub(u64::from_le_bytes(*index_len).try_into().ok()?)?;
-    let index: Index = serde_json::from_slice(&body[index_start..]).ok()?;
-    if index.name != file_name::of(path) {
+    let index: Index<T> = serde_json::from_slice(&body[index_start..]).ok()?;
+    if index.name != name_of(path) {
         return None;
     }
     if age(&metadata) > TOUCH_INTERVAL {
         let _ = file.set_modified(SystemTime::now());
     }
-    let slice = |range: Range<usize>| entry.slice(range.start, range.len()).ok_or(());
-    index
-        .files
-        .into_iter()
-        .map(|file| file.try_map(slice).ok())
-        .collect()
+    Some((entry, index.contents))
+}
+
+pub fn write(folder: &Path, path: &Path, files: &[ExtractedFile]) -> io::Result<()> {
+    create(folder, path, |append| {
+        let first = files
+            .iter()
+            .position(ExtractedFile::is_vmlinux)
+            .unwrap_or(0);
+        let (before, from_first) = files.split_at(first);
+        let mut stored = from_first
+            .iter()
+            .chain(before)
+            .map(|file| file.clone().try_map(|bytes| append(&bytes)))
+            .collect::<io::Result<Vec<_>>>()?;
+        // The index keeps the files' own order.
+        stored.rotate_right(first);
+        Ok(stored)
+    })
+}
+
+pub fn write_bytes(folder: &Path, path: &Path, bytes: &[u8]) -> io::Result<()> {
+    create(folder, path, |append| append(bytes))
 }
 
 /// Writes the entry at `path`, which is in `folder`. It appears whole or not at all.
-pub fn write(folder: &Path, path: &Path, files: &[ExtractedFile]) -> io::Result<()> {
+fn create<T: Serialize>(
+    folder: &Path,
+    path: &Path,
+    fill: impl FnOnce(Append<'_>) -> io::Result<T>,
+) -> io::Result<()> {
     fs::create_dir_all(folder)?;
     let partial = tempfile::Builder::new()
         .suffix(PARTIAL_SUFFIX)
@@ -73,27 +114,19 @@ pub fn write(folder: &Path, path: &Path, files: &[ExtractedFile]) -> io::Result<
         output.write_all(bytes).map(|()| len - bytes.len()..len)
     };
 
-    let first = files
-        .iter()
-        .position(ExtractedFile::is_vmlinux)
-        .unwrap_or(0);
-    let (before, from_first) = files.split_at(first);
-    let mut stored = from_first
-        .iter()
-        .chain(before)
-        .map(|file| file.clone().try_map(|bytes| append(&bytes)))
-        .collect::<io::Result<Vec<_>>>()?;
-    // The index keeps the files' own order.
-    stored.rotate_right(first);
     let index = serde_json::to_vec(&Index {
-        name: file_name::of(path).into_owned(),
-        files: stored,
+        name: name_of(path),
+        contents: fill(&mut append)?,
     })?;
     append(&index)?;
     append(&(index.len() as u64).to_le_bytes())?;
     output.write_all(&checksum.finalize().to_le_bytes())?;
     output.into_inner()?.persist(path)?;
     Ok(())
+}
+
+fn name_of(path: &Path) -> String {
+    path.file_name().unwrap_or_default().display().to_string()
 }
 
 /// Returns the time since an entry was last used.

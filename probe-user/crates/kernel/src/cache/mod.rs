@@ -1,4 +1,4 @@
-//! The on-disk cache of extracted files.
+//! The on-disk cache of extracted files, boot files and saved guests.
 //!
 //! Each entry is one file, which appears by renaming and is read through a memory map, so any
 //! process may delete any entry at any time.
@@ -16,6 +16,7 @@ use std::{
 
 use anyhow::Result;
 use etcetera::base_strategy::{BaseStrategy as _, Xdg};
+use kcompat_btf::blob::Blob;
 
 use crate::{
     artifact::{ExtractedFile, FileKind},
@@ -23,9 +24,12 @@ use crate::{
 };
 
 /// Part of every key. Change it whenever the entry format or the result of extraction changes.
-const GENERATION: &str = concat!("7/", env!("CARGO_PKG_VERSION"));
+const GENERATION: &str = concat!("8/", env!("CARGO_PKG_VERSION"));
 const DEFAULT_LIMIT_MIB: u64 = 2048;
 const ENTRY_SUFFIX: &str = ".kcache";
+/// The subfolder for saved guests, and the suffix of those.
+const GUESTS_FOLDER: &str = "guests";
+const GUEST_SUFFIX: &str = ".snapshot";
 /// A partial entry that is older than this was left by a process that died.
 const MAX_PARTIAL_AGE: Duration = Duration::from_secs(3600);
 
@@ -69,10 +73,7 @@ impl Cache {
         let Some(folder) = &self.folder else {
             return extract();
         };
-        let hash = blake3::Hasher::new_derive_key(GENERATION)
-            .update(key)
-            .finalize();
-        let path = folder.join(format!("{}{ENTRY_SUFFIX}", &hash.to_hex()[..32]));
+        let path = entry_path(folder, key);
         if let Some(files) = entry::read(&path) {
             return Ok(files);
         }
@@ -85,9 +86,50 @@ impl Cache {
             log::debug!("not caching in {}: {error}", folder.display());
         }
         let mapped = entry::read(&path);
-        let _ = evict(folder, self.max_bytes);
+        self.trim();
         Ok(mapped.unwrap_or(files))
     }
+
+    /// Returns the bytes that were [put](Self::put) under `key`, if they are still there and whole.
+    pub fn get(&self, key: &[u8]) -> Option<Blob> {
+        entry::read_bytes(&entry_path(self.folder.as_ref()?, key))
+    }
+
+    /// Stores each of `entries`, a key and its bytes.
+    pub fn put<'a>(&self, entries: impl IntoIterator<Item = (impl AsRef<[u8]>, &'a [u8])>) {
+        let Some(folder) = &self.folder else { return };
+        let mut has_grown = false;
+        for (key, bytes) in entries {
+            match entry::write_bytes(folder, &entry_path(folder, key.as_ref()), bytes) {
+                Ok(()) => has_grown = true,
+                Err(error) => log::debug!("not caching in {}: {error}", folder.display()),
+            }
+        }
+        if has_grown {
+            self.trim();
+        }
+    }
+
+    /// Returns the folder for saved guests, which may not exist yet. Call [`Self::trim`] after
+    /// saving one.
+    pub fn guests_folder(&self) -> Option<PathBuf> {
+        let folder = self.folder.as_ref()?.join(GUESTS_FOLDER);
+        ownership::may_use(&folder, ownership::effective_uid()).then_some(folder)
+    }
+
+    /// Deletes the least recently used entries and saved guests, down to the size limit.
+    pub fn trim(&self) {
+        if let Some(folder) = &self.folder {
+            let _ = evict(folder, self.max_bytes);
+        }
+    }
+}
+
+fn entry_path(folder: &Path, key: &[u8]) -> PathBuf {
+    let hash = blake3::Hasher::new_derive_key(GENERATION)
+        .update(key)
+        .finalize();
+    folder.join(format!("{}{ENTRY_SUFFIX}", &hash.to_hex()[..32]))
 }
 
 /// A failure is not cached, since its cause may pass, as a lack of memory does.
@@ -118,6 +160,17 @@ fn evict(folder: &Path, max_bytes: u64) -> io::Result<()> {
             entries.push((age, metadata.len(), file.path()));
         } else if name.ends_with(entry::PARTIAL_SUFFIX) && age > MAX_PARTIAL_AGE {
             let _ = fs::remove_file(file.path());
+        }
+    }
+    for file in fs::read_dir(folder.join(GUESTS_FOLDER))
+        .into_iter()
+        .flatten()
+        .flatten()
+    {
+        if file.file_name().to_string_lossy().ends_with(GUEST_SUFFIX)
+            && let Ok(metadata) = file.metadata()
+        {
+            entries.push((entry::age(&metadata), metadata.len(), file.path()));
         }
     }
     entries.sort();

@@ -141,10 +141,16 @@ impl Members {
                 let member = format!("{path}{nested_path}");
                 self.kept_bytes
                     .fetch_add(member.len() + size_of::<ExtractedFile>(), Relaxed);
-                copies.push(ExtractedFile {
+                let mut copy = ExtractedFile {
                     member,
                     ..file.clone()
-                });
+                };
+                if let Some(binary) = &mut copy.binary {
+                    binary
+                        .link_target
+                        .get_or_insert_with(|| file.member.clone());
+                }
+                copies.push(copy);
             }
             self.check_size()?;
         }
@@ -182,6 +188,13 @@ impl Members {
                 "" => path.to_owned(),
                 nested => format!("{path}/{nested}"),
             };
+            if let Some(target) = file
+                .binary
+                .as_mut()
+                .and_then(|binary| binary.link_target.as_mut())
+            {
+                *target = format!("{path}/{target}");
+            }
         }
         files
     }

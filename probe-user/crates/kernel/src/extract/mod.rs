@@ -16,14 +16,15 @@ use anyhow::{Context as _, Result, ensure};
 
 use self::members::Members;
 use crate::{
-    archive::{Compression, Limit, deb, decompress, path::base_name, peek, rpm, tar, zip},
-    artifact::{ExtractedFile, FileKind, Role, file_name, installed},
-    image::{boot, bzimage, elf, raw_btf},
+    archive::{
+        Compression, Limit, MAX_DEPTH, deb, decompress, path::base_name, peek, rpm, tar, zip,
+    },
+    artifact::{BinaryKind, ExtractedFile, FileKind, Role, file_name, installed},
+    fixture,
+    image::{boot, bzimage, elf, pvh, raw_btf},
     text,
 };
 
-/// How deep formats may nest. A module in a package in a compressed archive is at depth 4.
-const MAX_DEPTH: usize = 8;
 /// A kallsyms with every module loaded is under 100 MiB.
 const TEXT_LIMIT: Limit = Limit::mib(256, "one text file");
 
@@ -88,15 +89,28 @@ fn extract(
     } else if kcompat_btf::has_magic(&start) {
         raw_btf::extract(read_all(&mut input)?.into(), name, None)?
     } else if elf::has_magic(&start) {
-        elf::extract(&read_all(&mut input)?, name)?
+        from_elf(&read_all(&mut input)?, name)?
     } else if bzimage::has_magic(&start) {
-        bzimage::extract(&read_all(&mut input)?, name)?
+        let image = read_all(&mut input)?;
+        bzimage::extract(&image, name)?.with_binary(BinaryKind::BootImage, &image)
     } else if boot::has_magic(&start) {
-        boot::extract(&read_all(&mut input)?, name)?
+        let image = read_all(&mut input)?;
+        boot::extract(&image, name)?.with_binary(BinaryKind::BootImage, &image)
     } else {
         extract_by_name(&mut input, len, name)?.unwrap_or_else(|| unrecognised(&start))
     };
     Ok(vec![file])
+}
+
+fn from_elf(bytes: &[u8], name: &str) -> Result<ExtractedFile> {
+    let file = elf::extract(bytes, name)?;
+    // A file of only debug information keeps the notes, but not the banner.
+    Ok(
+        match file.banner_release().and_then(|_| pvh::loadable(bytes)) {
+            Some(loadable) => file.with_binary(BinaryKind::PvhElf, loadable),
+            None => file,
+        },
+    )
 }
 
 fn from_zip(input: impl Read + Seek, depth: usize) -> Result<Vec<ExtractedFile>> {
@@ -140,7 +154,8 @@ fn select_installed(path: &str) -> Option<Limit> {
 }
 
 fn select_visible(path: &str) -> Option<Limit> {
-    (!file_name::is_hidden(base_name(path))).then(|| member_limit(path))
+    let is_skipped = file_name::is_hidden(base_name(path)) || fixture::is_boot_file(path);
+    (!is_skipped).then(|| member_limit(path))
 }
 
 /// Returns the limit for an archive's member, before its content is known.

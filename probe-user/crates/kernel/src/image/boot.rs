@@ -26,8 +26,12 @@ const MAX_TRIES: usize = 32;
 const DAMAGED: &str = "the boot image is cut short or damaged; fetch or copy it again";
 
 pub fn has_magic(start: &[u8]) -> bool {
-    let is_zboot = start.starts_with(b"MZ") && start.get(4..8) == Some(b"zimg");
-    flat_arch(start).is_some() || is_arm(start) || is_s390(start) || is_zboot
+    flat_arch(start).is_some() || is_arm(start) || is_s390(start) || is_zboot(start)
+}
+
+/// Whether the image is an EFI program that decompresses the kernel.
+pub fn is_zboot(start: &[u8]) -> bool {
+    start.starts_with(b"MZ") && start.get(4..8) == Some(b"zimg")
 }
 
 /// Returns the architecture of an uncompressed `Image`.
@@ -65,6 +69,11 @@ pub fn extract(image: &[u8], name: &str) -> Result<ExtractedFile> {
         None if is_s390(image) => extract_flat(image, name, arch(image)).context(DAMAGED),
         None => bail!(DAMAGED),
     }
+}
+
+/// Returns the kernel inside a self-extracting image.
+pub fn unwrap(image: &[u8]) -> Result<Vec<u8>> {
+    decompress_payload(image)?.context(DAMAGED)
 }
 
 /// Returns the first compressed stream in `image` that holds a Linux banner. All tries together

@@ -4,12 +4,12 @@ use anyhow::{Context as _, Result};
 use object::{Architecture, File, Object as _, ObjectKind, ObjectSection as _, ObjectSegment as _};
 
 use super::{
-    raw_btf,
+    modinfo, raw_btf,
     recover::{self, Image, Lists},
 };
 use crate::{
     arch::Arch,
-    artifact::{ExtractedFile, FileKind, file_name},
+    artifact::{BinaryKind, ExtractedFile, FileKind, file_name},
     identity::banner_release,
 };
 
@@ -29,7 +29,8 @@ pub fn extract(bytes: &[u8], name: &str) -> Result<ExtractedFile> {
     let is_relocatable = elf.kind() == ObjectKind::Relocatable;
     let btf = section(&elf, ".BTF")?;
     if let Some(modinfo) = section(&elf, ".modinfo")?.filter(|_| is_relocatable) {
-        return module(&elf, name, modinfo, btf);
+        let kind = BinaryKind::Module(modinfo::summarize(modinfo).into());
+        return Ok(module(&elf, name, modinfo, btf)?.with_binary(kind, bytes));
     }
     let release = section(&elf, ".rodata")?.and_then(banner_release);
     Ok(match (btf, release) {

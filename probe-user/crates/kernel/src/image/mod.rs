@@ -6,5 +6,7 @@
 pub mod boot;
 pub mod bzimage;
 pub mod elf;
+pub mod modinfo;
+pub mod pvh;
 pub mod raw_btf;
 mod recover;

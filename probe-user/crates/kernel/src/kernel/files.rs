@@ -6,8 +6,9 @@ use kcompat_btf::blob::Blob;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::name_filter::NameFilter;
+use super::{boot_index::BootIndex, name_filter::NameFilter};
 use crate::{
+    cache::Cache,
     evidence::{Evidence, FileData},
     identity::Identity,
 };
@@ -71,6 +72,9 @@ pub struct KernelFiles {
     pub out_of_tree: BTreeSet<String>,
     pub left_out: LeftOut,
     pub evidence: BTreeMap<Evidence, FileData>,
+    pub(crate) boot: BootIndex,
+    /// Keeps the image and the modules once they have been read.
+    pub(crate) cache: Cache,
 }
 
 impl KernelFiles {
@@ -90,6 +94,8 @@ impl KernelFiles {
             out_of_tree: BTreeSet::new(),
             left_out: LeftOut::default(),
             evidence: BTreeMap::new(),
+            boot: BootIndex::default(),
+            cache: Cache::default(),
         }
     }
 

@@ -3,6 +3,7 @@
 //! Everything but the vmlinux is parsed on first use. A file that then turns out to be unreadable
 //! counts as missing evidence, and [`Kernel::problems`] says why.
 
+pub mod boot_index;
 pub mod coverage;
 pub mod files;
 mod foreign_types;

@@ -60,7 +60,7 @@ impl Bundled {
         let key = [label.as_bytes(), &bytes.len().to_le_bytes(), end].concat();
         let name = format!("{label}{}", fixture::SUFFIX);
         let files = cache.get_or_extract(&key, || extract::from_stream(bytes, &name));
-        Input::new(format!("bundled:{label}").into(), true, files)
+        Input::new(format!("bundled:{label}").as_ref(), true, files)
     }
 }
 

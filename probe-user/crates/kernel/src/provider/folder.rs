@@ -20,7 +20,7 @@ use crate::{
         folders::{BUILD_TREE_MARKERS, RUNNING_SYSTEM_TOPS, is_build_output},
     },
     cache::{Cache, fingerprint},
-    extract,
+    extract, fixture,
     image::raw_btf,
 };
 
@@ -30,6 +30,12 @@ pub fn read(paths: &[PathBuf], cache: &Cache) -> Vec<Input> {
     let companions = companions(&inputs);
     inputs.extend(Finder::new(&[]).find(&companions).extract(cache));
     inputs
+}
+
+/// Extracts the file at `path`, without its companions.
+pub fn read_file(path: &Path, cache: &Cache) -> Input {
+    let extract = || extract_path(path, &fs::metadata(path)?, true, cache);
+    Input::new(path, true, extract())
 }
 
 /// Returns the files that share their tag with an image that was named alone: `config-RELEASE` for
@@ -62,8 +68,8 @@ fn companions(inputs: &[Input]) -> Vec<PathBuf> {
             }
         }
     }
-    let known: HashSet<_> = inputs.iter().map(|input| &input.path).collect();
-    paths.retain(|path| !known.contains(path) && !path.is_dir());
+    let known: HashSet<_> = inputs.iter().map(|input| &*input.path).collect();
+    paths.retain(|path| !known.contains(&**path) && !path.is_dir());
     paths.sort();
     paths
 }
@@ -207,16 +213,17 @@ impl<'a> Finder<'a> {
                 let is_explicit = explicit.contains(&*path);
                 let files = metadata
                     .and_then(|metadata| extract_path(&path, &metadata, is_explicit, cache));
-                Input::new(path, is_explicit, files)
+                Input::new(&path, is_explicit, files)
             })
             .collect()
     }
 }
 
-/// `.config` is hidden only as a folder.
+/// `.config` is hidden only as a folder. A fixture's boot files are read only to boot it.
 fn is_hidden(path: &Path) -> bool {
     let name = file_name::of(path);
-    file_name::is_hidden(&name) || (name.starts_with('.') && path.is_dir())
+    file_name::is_hidden(&name)
+        || ((name.starts_with('.') || name == fixture::BOOT_FOLDER) && path.is_dir())
 }
 
 #[cfg(unix)]

@@ -37,6 +37,12 @@ pub fn read(cache: &Cache) -> Result<KernelFiles> {
     let release = release.trim();
     if !release.is_empty() {
         kernel.identity = Identity::from_release(release);
+        kernel.boot.image_candidates = vec![
+            format!("/boot/vmlinuz-{release}").into(),
+            format!("/boot/Image-{release}").into(),
+            format!("/lib/modules/{release}/vmlinuz").into(),
+        ];
+        kernel.boot.modules_root = Some("/".into());
     }
     for entry in fs::read_dir(BTF_FOLDER).context(BTF_FOLDER)?.flatten() {
         let name = entry.file_name().to_string_lossy().into_owned();

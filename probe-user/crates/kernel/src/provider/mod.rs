@@ -4,12 +4,14 @@
 //! To add one, give `Provider` a variant, parse it in `spec`, and add an arm to [`read`].
 
 mod bundled;
-mod folder;
+pub(crate) mod folder;
 mod host;
 mod host_symbols;
 pub(crate) mod overlay;
-mod root;
+pub(crate) mod root;
 pub(crate) mod spec;
+
+use std::path::Path;
 
 use anyhow::{Context as _, Result, anyhow};
 use rayon::prelude::*;
@@ -50,6 +52,9 @@ pub fn read(specs: &[Spec], cache: &Cache) -> Vec<Provided> {
             Provider::Host => vec![host::read(cache).context("host")],
             _ => assembly.kernels(inputs),
         };
+        for kernel in kernels.iter_mut().flatten() {
+            kernel.cache = cache.clone();
+        }
         if kernels.is_empty() && !assembly.uses_any(inputs) {
             kernels.push(Err(anyhow!("{}: {}", spec.text, why_no_kernel(inputs))));
         }
@@ -64,7 +69,7 @@ pub fn read(specs: &[Spec], cache: &Cache) -> Vec<Provided> {
 /// Returns the kernels in a file that is already in memory.
 pub fn from_bytes(bytes: &[u8]) -> Vec<Result<KernelFiles>> {
     let inputs = [Input::new(
-        "input".into(),
+        Path::new("input"),
         true,
         extract::from_stream(bytes, "input"),
     )];

@@ -117,7 +117,7 @@ impl Overlay {
                 .fetch_or(layer.modules().any(|module| applies(&module)), Relaxed);
         }
         let modules = Modules::choose(self.layers.iter().flat_map(Layer::modules).filter(applies));
-        for (name, file) in modules.iter() {
+        for (name, Artifact { file, .. }) in modules.iter() {
             // A module with BTF is checked against the kernel's BTF instead, which allows for a stable ABI.
             if let FileKind::Module {
                 built_for: Some(release),

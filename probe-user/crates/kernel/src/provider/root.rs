@@ -3,14 +3,13 @@
 use std::{
     collections::BTreeMap,
     fs::{self, File, Metadata},
-    path::{Component, Path, PathBuf},
+    path::{Path, PathBuf},
 };
 
-use anyhow::{Result, ensure};
 use walkdir::WalkDir;
 
 use crate::{
-    archive::path::{MAX_LINKS, base_name},
+    archive::path::{base_name, resolve_below},
     artifact::{ExtractedFile, Origin, Role, installed},
     cache::{Cache, fingerprint},
     extract,
@@ -29,20 +28,16 @@ struct RootFile {
 pub fn is_root(folder: &Path) -> bool {
     MODULE_FOLDERS
         .iter()
-        .any(|modules| resolve(folder, modules).is_ok_and(|path| path.is_dir()))
+        .any(|modules| resolve_below(folder, modules).is_ok_and(|path| path.is_dir()))
 }
 
 /// Extracts the files of every kernel in `root`. Each release is one entry of the cache.
 pub fn read(root: &Path, cache: &Cache) -> Vec<ExtractedFile> {
-    let mut scan = Scan {
-        root,
-        by_release: BTreeMap::new(),
-        unreadable: Vec::new(),
-    };
+    let mut scan = Scan::new(root);
     let mut walked = Vec::new();
     for folder in ["boot"].into_iter().chain(MODULE_FOLDERS) {
         // `lib` is usually a link to `usr/lib`.
-        if let Ok(path) = resolve(root, folder)
+        if let Ok(path) = resolve_below(root, folder)
             && path.is_dir()
             && !walked.contains(&path)
         {
@@ -51,22 +46,21 @@ pub fn read(root: &Path, cache: &Cache) -> Vec<ExtractedFile> {
         }
     }
     scan.add_top_level();
+    scan.extract(cache)
+}
 
-    let mut extracted = scan.unreadable;
-    for files in scan.by_release.values() {
-        let key: String = files
-            .iter()
-            .map(|file| format!("{} {}\n", file.member, fingerprint(&file.metadata)))
-            .collect();
-        let members = files
-            .iter()
-            .map(|file| (&*file.member, &*file.path, file.metadata.len()));
-        match cache.get_or_extract(key.as_bytes(), || extract::from_members(members)) {
-            Ok(files) => extracted.extend(files),
-            Err(error) => extracted.push(ExtractedFile::unreadable(&error)),
+/// Extracts only the folder of the modules that `root` has for `release`.
+pub fn read_modules(root: &Path, release: &str, cache: &Cache) -> Vec<ExtractedFile> {
+    let mut scan = Scan::new(root);
+    for folder in MODULE_FOLDERS.map(|modules| format!("{modules}/{release}")) {
+        if let Ok(path) = resolve_below(root, &folder)
+            && path.is_dir()
+        {
+            scan.walk(&folder, &path);
+            break;
         }
     }
-    installed::mark_all(extracted, &Origin::Root(String::new()))
+    scan.extract(cache)
 }
 
 struct Scan<'a> {
@@ -75,7 +69,33 @@ struct Scan<'a> {
     unreadable: Vec<ExtractedFile>,
 }
 
-impl Scan<'_> {
+impl<'a> Scan<'a> {
+    fn new(root: &'a Path) -> Self {
+        Self {
+            root,
+            by_release: BTreeMap::new(),
+            unreadable: Vec::new(),
+        }
+    }
+
+    fn extract(self, cache: &Cache) -> Vec<ExtractedFile> {
+        let mut extracted = self.unreadable;
+        for files in self.by_release.values() {
+            let key: String = files
+                .iter()
+                .map(|file| format!("{} {}\n", file.member, fingerprint(&file.metadata)))
+                .collect();
+            let members = files
+                .iter()
+                .map(|file| (&*file.member, &*file.path, file.metadata.len()));
+            match cache.get_or_extract(key.as_bytes(), || extract::from_members(members)) {
+                Ok(files) => extracted.extend(files),
+                Err(error) => extracted.push(ExtractedFile::unreadable(&error)),
+            }
+        }
+        installed::mark_all(extracted, &Origin::Root(String::new()))
+    }
+
     /// Walks the root's `folder`, which is at `path`. Links to folders are not followed, since
     /// `build` and `source` lead to whole source trees.
     fn walk(&mut self, folder: &str, path: &Path) {
@@ -110,7 +130,7 @@ impl Scan<'_> {
         let Some(release) = installed::parse(&member).map(|path| path.release.to_owned()) else {
             return;
         };
-        let path = resolve(self.root, &member);
+        let path = resolve_below(self.root, &member);
         // Only root may read Fedora's System.map, and the image has the same symbols.
         let is_readable = |path: &PathBuf| path.is_file() && File::open(path).is_ok();
         if Role::is_system_map(base_name(&member)) && !path.as_ref().is_ok_and(is_readable) {
@@ -156,31 +176,5 @@ impl Scan<'_> {
             member,
             ..ExtractedFile::unreadable(error)
         });
-    }
-}
-
-/// Resolves `member` as if `root` were `/`, so that an absolute link never leads to this machine's files.
-fn resolve(root: &Path, member: &str) -> Result<PathBuf> {
-    let (mut resolved, mut rest, mut links) = (PathBuf::new(), PathBuf::from(member), 0);
-    loop {
-        let mut components = rest.components();
-        let Some(component) = components.next() else {
-            return Ok(root.join(resolved));
-        };
-        let mut next = components.as_path().to_owned();
-        match component {
-            Component::Normal(name) => match fs::read_link(root.join(&resolved).join(name)) {
-                Ok(target) => {
-                    links += 1;
-                    ensure!(links <= MAX_LINKS, "its links lead in a circle");
-                    next = target.join(next);
-                }
-                Err(_) => resolved.push(name),
-            },
-            Component::ParentDir => drop(resolved.pop()),
-            Component::CurDir => {}
-            Component::RootDir | Component::Prefix(_) => resolved.clear(),
-        }
-        rest = next;
     }
 }

@@ -236,6 +236,9 @@ pub struct Import {
     /// Keep only these types, functions and tracepoints, and what they hold; the rest read as unknown
     #[arg(long, value_name = "GLOB", value_delimiter = ',')]
     pub names: Option<Vec<glob::Pattern>>,
+    /// Also keep the boot image, and the .ko files that --modules names, so that the fixture boots
+    #[arg(long)]
+    pub image: bool,
     /// Write nothing if a pattern matches nothing
     #[arg(long)]
     pub deny_warnings: bool,
@@ -314,6 +317,13 @@ pub struct Sources {
     /// Lay these out-of-tree modules over each kernel, as updates/ does; may repeat
     #[arg(long, value_name = "PATH")]
     pub overlay: Vec<PathBuf>,
+}
+
+#[derive(Args, Debug)]
+pub struct Emulation {
+    /// Run guests of this machine's architecture with KVM, instead of emulating them
+    #[arg(long)]
+    pub kvm: bool,
 }
 
 #[derive(Args, Debug)]
