@@ -75,6 +75,8 @@ fn evidence_is_found_under_its_usual_names_and_places() {
         "cp ../old/* .; mv config .config; mv kallsyms kallsyms.txt",
         "cp ../old/* .; gzip config; mv kallsyms proc_kallsyms; cp ../maps/old System.map",
         "cp ../old/* .; for f in config kallsyms available_*; do mv $f $f.txt; done",
+        "cp ../old/* .; for f in config kallsyms available_*; do iconv -t UTF-16 ../old/$f >$f; done",
+        "cp ../old/* .; rm config; iconv -t UTF-16 ../old/config >config.txt",
         "cp ../old/* .; mv config config-$O",
         "cp ../old/* .; mv config config-node7; mv kallsyms node7.kallsyms",
         "cp ../old/* .; cp ../new/config config.old; echo CONFIG_KASAN=y >debug.config",

@@ -138,6 +138,10 @@ fn boms_crlf_compression_and_unknown_records_do_not_change_the_summary() {
     let plain = summary(&text).stdout;
     for bytes in [
         format!("\u{feff}\n{}", text.replace('\n', "\r\n\r\n")).into_bytes(),
+        format!("\u{feff}{text}")
+            .encode_utf16()
+            .flat_map(u16::to_le_bytes)
+            .collect(),
         text.trim_end().into(),
         (text.clone() + later).into(),
         [gzip(&text[..999]), gzip(&text[999..])].concat(),

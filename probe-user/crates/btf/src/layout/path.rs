@@ -81,9 +81,15 @@ fn follow_step(from: &Member, step: &Step) -> Vec<Member> {
     }
 }
 
+/// The error for a path that leads to members at different places.
+#[derive(Debug, thiserror::Error)]
+#[error("{0} is ambiguous: it names members at different places")]
+pub struct AmbiguousPath(String);
+
 /// Returns the member at `path`, if `btf` has one. A module's base is not searched.
 ///
-/// Fails if several definitions of the type disagree about the member, since any may be the wrong one.
+/// Fails with [`AmbiguousPath`] if several definitions of the type disagree about the member, since
+/// any may be the wrong one.
 pub fn locate(btf: &Btf, path: &str) -> Result<Option<Member>> {
     let (root, steps) = parse(path)?;
     let mut builder = ShapeBuilder::new(btf);
@@ -99,7 +105,7 @@ pub fn locate(btf: &Btf, path: &str) -> Result<Option<Member>> {
     };
     ensure!(
         found.iter().all(|member| agree(member, &found[0])),
-        "{path} is ambiguous: it names members at different places"
+        AmbiguousPath(path.to_owned())
     );
     Ok(found.into_iter().next())
 }

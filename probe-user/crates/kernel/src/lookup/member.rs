@@ -2,10 +2,7 @@
 
 use std::slice;
 
-use kcompat_btf::{
-    Btf, Kind,
-    layout::{Member, ShapeBuilder, path},
-};
+use kcompat_btf::layout::{Member, locate, path::AmbiguousPath};
 
 use super::{
     presence::{Lookup, Presence, why_replaced},
@@ -36,7 +33,13 @@ pub fn find_member(kernel: &Kernel, query: &Query) -> Result<Member, MemberError
     if let Some(why) = why_replaced(kernel, &query.root) {
         return Err(MemberError::Unknown { why });
     }
-    let mut found = Vec::from_iter(find_in(kernel.vmlinux().btf, query)?);
+    let find_in = |btf| {
+        locate(btf, &query.text).map_err(|error| match error.downcast::<AmbiguousPath>() {
+            Ok(_) => MemberError::Ambiguous,
+            Err(error) => MemberError::DamagedBtf(error),
+        })
+    };
+    let mut found = Vec::from_iter(find_in(kernel.vmlinux().btf)?);
     let modules = if found.is_empty() {
         kernel.units()
     } else {
@@ -49,32 +52,13 @@ pub fn find_member(kernel: &Kernel, query: &Query) -> Result<Member, MemberError
             .collect()
     };
     for unit in modules {
-        found.extend(find_in(unit.btf, query)?);
+        found.extend(find_in(unit.btf)?);
     }
     match found.pop() {
         None => Err(why_not_found(kernel, query)),
         Some(member) if found.iter().all(|other| other.offset == member.offset) => Ok(member),
         Some(_) => Err(MemberError::Ambiguous),
     }
-}
-
-/// Returns the member in one BTF, which may define its type several times.
-fn find_in(btf: &Btf, query: &Query) -> Result<Option<Member>, MemberError> {
-    let mut builder = ShapeBuilder::new(btf);
-    let mut found = Vec::new();
-    for kind in [Kind::Struct, Kind::Union, Kind::Typedef] {
-        for id in btf.find(kind, &query.root) {
-            let root = builder
-                .definition(&query.root, id)
-                .map_err(MemberError::DamagedBtf)?;
-            found.extend(path::follow(root, &query.steps));
-        }
-    }
-    let place = |member: &Member| (member.offset, member.size(), member.shape.kind());
-    if found.iter().any(|member| place(member) != place(&found[0])) {
-        return Err(MemberError::Ambiguous);
-    }
-    Ok(found.into_iter().next())
 }
 
 fn why_not_found(kernel: &Kernel, query: &Query) -> MemberError {
