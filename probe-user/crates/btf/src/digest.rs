@@ -7,7 +7,7 @@ use foldhash::quality::FixedState;
 
 use crate::{Btf, MAX_DEPTH, TypeId, record::kind};
 
-/// The hashes of one file's types. A hash covers at least everything that a `Shape` holds of the layout.
+/// The hashes of one file's types. A hash covers at least what a comparison of layouts looks at.
 pub struct Digests<'a> {
     btf: &'a Btf,
     /// The vmlinux's hashes, if `btf` is a module.
@@ -19,7 +19,7 @@ pub struct Digests<'a> {
 #[derive(Clone, Copy)]
 enum Role {
     /// Held by value, so that its members count.
-    Held,
+    Embedded,
     /// Behind a pointer, where structs, unions and enums count by name.
     Pointee,
 }
@@ -42,7 +42,7 @@ impl<'a> Digests<'a> {
             slots: vec![[PENDING; 2]; btf.section.len()],
         };
         for id in (btf.first_id()..btf.end_id()).map(TypeId) {
-            digests.compute(id, Role::Held, 0);
+            digests.compute(id, Role::Embedded, 0);
             // A module's types may point to any of vmlinux's.
             if base.is_none() {
                 digests.compute(id, Role::Pointee, 0);
@@ -53,7 +53,7 @@ impl<'a> Digests<'a> {
 
     /// Returns the hash of `id`, or `None` if the type contains itself or is nested too deep.
     pub fn of(&self, id: TypeId) -> Option<u64> {
-        Some(self.slot(id, Role::Held)).filter(|slot| ![PENDING, NONE].contains(slot))
+        Some(self.slot(id, Role::Embedded)).filter(|slot| ![PENDING, NONE].contains(slot))
     }
 
     fn slot(&self, id: TypeId, role: Role) -> u64 {
@@ -114,7 +114,7 @@ impl<'a> Digests<'a> {
                         by_value.map(|passed| passed.size()).hash(&mut hasher);
                     }
                 }
-                if matches!(role, Role::Held) {
+                if matches!(role, Role::Embedded) {
                     for offset in record.name_offsets() {
                         btf.strings().get(offset).hash(&mut hasher);
                     }
@@ -125,7 +125,7 @@ impl<'a> Digests<'a> {
             (kind::FWD, Role::Pointee) => hash((kind::STRUCT, name())),
             (tag @ (kind::STRUCT | kind::UNION), Role::Pointee) => hash((tag, name())),
             (kind::ENUM | kind::ENUM64, Role::Pointee) => hash((kind::ENUM, name())),
-            (tag @ (kind::STRUCT | kind::UNION | kind::ENUM | kind::ENUM64), Role::Held) => {
+            (tag @ (kind::STRUCT | kind::UNION | kind::ENUM | kind::ENUM64), Role::Embedded) => {
                 // A member's name is followed by its type and offset, and an enumerator's by its value.
                 for at in record.name_words().skip(1) {
                     let second = if record.is_composite() {

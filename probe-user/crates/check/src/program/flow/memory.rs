@@ -28,11 +28,8 @@ impl Interpreter<'_> {
         let (dst, src) = (usize::from(insn.dst), usize::from(insn.src));
         let pointer = state.registers[if is_load { src } else { dst }];
         self.record_invalid_access(at, pointer);
-        let address = self.add_offset(
-            at,
-            pointer,
-            relocated.unwrap_or(Scalar::exactly(insn.offset.into())),
-        );
+        let offset = relocated.unwrap_or(Scalar::exactly(insn.offset.into()));
+        let address = self.add_offset(at, pointer, offset);
         self.record_pt_regs_access(at, address);
         if is_load {
             let value = self.load(at, address, insn.size(), state);
@@ -50,14 +47,8 @@ impl Interpreter<'_> {
             class::ST => Value::Scalar(Scalar::exactly(insn.imm.into())),
             _ => state.registers[src],
         };
-        self.pt_regs_use.is_incomplete |= value.is_pt_regs()
-            && !matches!(
-                address,
-                Value::Stack {
-                    offset: Some(_),
-                    ..
-                }
-            );
+        let is_spill = matches!(address, Value::Stack { offset, .. } if offset.is_some());
+        self.pt_regs_use.is_incomplete |= value.is_pt_regs() && !is_spill;
         self.store(address, insn.size(), value, state);
         if is_atomic && insn.imm & FETCH != 0 {
             let fetched = if insn.imm == CMPXCHG { 0 } else { src };
@@ -68,15 +59,11 @@ impl Interpreter<'_> {
     fn record_invalid_access(&mut self, at: usize, pointer: Value) {
         let fault = match pointer {
             Value::Context { offset, .. } if offset != 0 => InvalidAccess::MovedContext,
-            Value::Address(Address {
-                ty: AddressType::Scalar,
-                base,
-                ..
-            }) => InvalidAccess::Scalar(base),
-            Value::Address(Address {
-                ty: AddressType::Forgotten,
-                ..
-            }) => InvalidAccess::Forgotten,
+            Value::Address(address) => match address.ty {
+                AddressType::Pointer => return,
+                AddressType::Scalar => InvalidAccess::Scalar(address.base),
+                AddressType::Forgotten => InvalidAccess::Forgotten,
+            },
             _ => return,
         };
         self.reach.faults.insert((at, fault));

@@ -116,13 +116,10 @@ fn add_functions(
     btf: Option<&Btf>,
 ) -> Result<()> {
     let object = &mut reader.object;
+    let first_insn =
+        |symbol: &Symbol<'_, '_>| start.saturating_add((symbol.address() / 8) as usize);
     let mut symbols: Vec<_> = (symbols.into_iter())
-        .map(|symbol| {
-            (
-                start.saturating_add((symbol.address() / 8) as usize),
-                symbol,
-            )
-        })
+        .map(|symbol| (first_insn(&symbol), symbol))
         .filter(|(at, _)| *at < object.code.len())
         .collect();
     symbols.sort_by_key(|(at, symbol)| (*at, !symbol.is_global()));
@@ -147,14 +144,11 @@ fn add_functions(
                 function: object.functions.len(),
             });
         }
-        // libbpf makes a function with hidden visibility static.
-        let is_hidden =
-            matches!(symbol.flags(), SymbolFlags::Elf { st_other, .. } if is_hidden(st_other));
         object.functions.push(Function {
             name: name.to_owned(),
             code: *at..end,
             is_program,
-            is_global: !is_hidden && btf.is_some_and(|btf| btf.is_global_function(name)),
+            is_global: !is_hidden(symbol) && btf.is_some_and(|btf| btf.is_global_function(name)),
         });
     }
     Ok(())
@@ -212,7 +206,11 @@ fn add_symbol(
     Ok(())
 }
 
-fn is_hidden(st_other: u8) -> bool {
+/// libbpf treats a global function with hidden visibility as static.
+fn is_hidden(symbol: &Symbol<'_, '_>) -> bool {
+    let SymbolFlags::Elf { st_other, .. } = symbol.flags() else {
+        return false;
+    };
     matches!(st_other & 3, STV_INTERNAL | STV_HIDDEN)
 }
 
