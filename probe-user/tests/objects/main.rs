@@ -1,4 +1,4 @@
-//! `check` on eBPF objects and locks, its config, and its reports. `guest/loads.rs` loads the same objects.
+//! `check` on eBPF objects and locks, and its config. `guest/loads.rs` loads the same objects.
 #![cfg(test)]
 
 #[path = "../common/mod.rs"]

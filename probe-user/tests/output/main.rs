@@ -1,4 +1,4 @@
-//! What people and other programs get: diffs, summaries, pages, metrics, packages and the manual.
+//! `diff` and `report`, output files, and the docs.
 #![cfg(test)]
 
 #[path = "../common/mod.rs"]

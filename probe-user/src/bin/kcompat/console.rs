@@ -17,12 +17,12 @@ pub fn note(message: &str) {
     say(Style::new().bold(), "note", message);
 }
 
-/// Whether `stream` is a terminal, and `NO_COLOR` and its kin allow colour.
+/// Whether `stream` is a terminal, and `NO_COLOR` and `CLICOLOR` allow colour.
 pub fn wants_colour<S: anstream::stream::RawStream>(stream: &S) -> bool {
     anstream::AutoStream::choice(stream) != anstream::ColorChoice::Never
 }
 
-/// A line with no prefix.
+/// Prints a line with no prefix.
 pub fn status(message: &str) {
     write(&format!("{}\n", escape_controls(message)));
 }
@@ -41,19 +41,19 @@ fn say(style: Style, prefix: &str, message: &str) {
     ));
 }
 
-/// Writes in one piece, as a traced command may share the stream. With nowhere to complain to, a
-/// failure to write here is ignored.
+/// Writes in one call, since a traced command may share the stream. An error is ignored,
+/// because there is nowhere to report it.
 fn write(text: &str) {
     let _ = io::stderr().write_all(text.as_bytes());
 }
 
-/// Shows the library's, aya's and the eBPF program's log.
-pub fn be_verbose() {
+/// Enables the log of kcompat's crates, aya and the eBPF program.
+pub fn enable_log() {
     struct Logger;
 
     impl log::Log for Logger {
         fn enabled(&self, source: &log::Metadata<'_>) -> bool {
-            // aya narrates every relocation.
+            // aya logs every relocation at debug level.
             source.level() <= log::Level::Warn || !source.target().starts_with("aya")
         }
 

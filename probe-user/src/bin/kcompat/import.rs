@@ -49,7 +49,7 @@ pub fn run(args: &Import) -> Result<Status> {
     let (mut problems, mut written) = (set.problems, Vec::new());
     for (kernel, fixture) in set.kernels.iter().zip(fixtures) {
         let path = args.into.join(file_name(kernel));
-        // Two labels can come to one file name, and --force is not meant for that.
+        // Two labels can map to one file name, and --force must not let one overwrite the other.
         let may_replace = args.force && !written.contains(&path);
         match fixture.and_then(|bytes| save(&path, &bytes, may_replace, &inputs)) {
             Ok(()) => output::print(&format!("{}\n", escape_controls(&path.to_string_lossy())))?,
@@ -67,7 +67,7 @@ pub fn run(args: &Import) -> Result<Status> {
     })
 }
 
-/// A label can hold anything, and the file must stay in its folder and not be hidden.
+/// Returns a file name for the kernel's label that is not hidden and has no path separator.
 fn file_name(kernel: &Kernel) -> PathBuf {
     let is_plain = |letter: char| letter.is_alphanumeric() || "+-._~".contains(letter);
     let name = kernel
@@ -82,7 +82,7 @@ fn file_name(kernel: &Kernel) -> PathBuf {
     .into()
 }
 
-/// Warns of each pattern that keeps nothing, and says whether there is one.
+/// Warns of each pattern that matches nothing, and returns whether there was any.
 fn warn_of_unmatched(keep: &ImportFilter, kernels: &[Kernel]) -> bool {
     let ImportFilter { modules, names } = keep.unmatched(kernels);
     let mut any = false;

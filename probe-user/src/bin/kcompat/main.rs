@@ -64,7 +64,7 @@ fn run(cli: &Cli) -> Result<u8> {
         Arc::new(AtomicBool::default()),
     )?;
     if cli.verbose {
-        console::be_verbose();
+        console::enable_log();
     }
     let status = match &cli.command {
         Command::Show(args) => show::run(args),
@@ -87,7 +87,7 @@ fn run(cli: &Cli) -> Result<u8> {
     status.map(Status::code)
 }
 
-/// Whether this is `trace -- COMMAND`. It is asked before parsing, as bad usage is a failure too.
+/// Whether this is `trace -- COMMAND`. It is needed before parsing, since usage errors also exit with 125.
 fn wraps_a_command(words: &[OsString]) -> bool {
     let subcommand = words
         .iter()

@@ -1,4 +1,4 @@
-//! Shell completions and man pages, from the flags themselves.
+//! Shell completions and man pages, generated from the clap definitions.
 
 use std::path::Path;
 
@@ -17,7 +17,9 @@ pub fn completions(shell: Shell) -> Result<Status> {
 pub fn pages(folder: &Path) -> Result<Status> {
     let mut top = Cli::command().disable_help_subcommand(true);
     top.build();
-    let subcommands = top.get_subcommands().filter(|one| !one.is_hide_set());
+    let subcommands = top
+        .get_subcommands()
+        .filter(|command| !command.is_hide_set());
     for command in subcommands.chain([&top]) {
         let (page, mut text) = (clap_mangen::Man::new(command.clone()), Vec::new());
         page.render(&mut text)?;

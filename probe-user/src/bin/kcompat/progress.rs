@@ -1,4 +1,4 @@
-//! A sign of life during long work, on a terminal only.
+//! Progress bars, which are drawn only on a terminal.
 
 use std::{
     io::{self, IsTerminal as _},
@@ -9,18 +9,18 @@ use std::{
 
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 
-/// Work that is done sooner shows nothing.
-const PATIENCE: Duration = Duration::from_millis(400);
+/// Work that finishes within this time shows no bar.
+const SHOW_AFTER: Duration = Duration::from_millis(400);
 const TICK: Duration = Duration::from_millis(100);
 
-/// It is wiped when it is dropped.
+/// A progress bar that is cleared on drop.
 pub struct Progress {
     bar: ProgressBar,
     ticker: Option<(Sender<()>, JoinHandle<()>)>,
 }
 
 impl Progress {
-    /// For a number of steps.
+    /// Creates a bar for a known number of steps.
     pub fn of(what: &'static str, steps: usize) -> Self {
         Self::new(
             what,
@@ -53,9 +53,9 @@ impl Progress {
                 mpsc::channel(),
             );
             let tick = move || {
-                let mut wait = PATIENCE;
+                let mut wait = SHOW_AFTER;
                 while stopped.recv_timeout(wait) == Err(RecvTimeoutError::Timeout) {
-                    if std::mem::replace(&mut wait, TICK) == PATIENCE {
+                    if std::mem::replace(&mut wait, TICK) == SHOW_AFTER {
                         bar.set_draw_target(ProgressDrawTarget::stderr());
                     }
                     bar.tick();
@@ -66,7 +66,7 @@ impl Progress {
         Self { bar, ticker }
     }
 
-    /// Counts the step that gave `result`.
+    /// Advances by one step, and returns `result` unchanged.
     pub fn after<T>(&self, result: T) -> T {
         self.bar.inc(1);
         result

@@ -18,8 +18,8 @@ use crate::{
     status::Status,
 };
 
-/// CSV that is being written.
-struct Sheet<'a> {
+/// A CSV output, which is written while the recordings are read.
+struct CsvOutput<'a> {
     name: String,
     rows: Rows<Box<dyn Write + 'a>>,
 }
@@ -36,12 +36,15 @@ pub fn run(args: &Report) -> Result<Status> {
             AtomicFile::create(path).with_context(|| cannot_write(path))?,
         ));
     }
-    let mut sheets = Vec::new();
+    let mut csv_outputs = Vec::new();
     for (path, file) in &mut files {
-        sheets.push(Sheet::new(path.display().to_string(), file)?);
+        csv_outputs.push(CsvOutput::new(path.display().to_string(), file)?);
     }
     if csv.contains(&None) {
-        sheets.push(Sheet::new("to standard output".to_owned(), io::stdout())?);
+        csv_outputs.push(CsvOutput::new(
+            "to standard output".to_owned(),
+            io::stdout(),
+        )?);
     }
     let sizes = args.files.iter().filter_map(|path| fs::metadata(path).ok());
     let (mut summary, progress) = (
@@ -52,14 +55,14 @@ pub fn run(args: &Report) -> Result<Status> {
         let name = path.display().to_string();
         match open(path) {
             Ok(input) => summary.add(&name, progress.bar().wrap_read(input), |host, line| {
-                on_sheets(&mut sheets, |rows| rows.add(host, line))
+                write_csv(&mut csv_outputs, |rows| rows.add(host, line))
             })?,
             Err(error) => summary.errors.push(format!("{name}: {error}")),
         }
     }
     drop(progress);
-    on_sheets(&mut sheets, Rows::flush)?;
-    drop(sheets);
+    write_csv(&mut csv_outputs, Rows::flush)?;
+    drop(csv_outputs);
     let has_result = !summary.recordings.is_empty();
     for (path, file) in files.into_iter().filter(|_| has_result) {
         file.commit().with_context(|| cannot_write(path))?;
@@ -92,20 +95,20 @@ fn cannot_write(path: &Path) -> String {
     format!("cannot write {}", path.display())
 }
 
-impl<'a> Sheet<'a> {
+impl<'a> CsvOutput<'a> {
     fn new(name: String, output: impl Write + 'a) -> io::Result<Self> {
         let rows = Rows::new(Box::new(output) as Box<dyn Write>)?;
         Ok(Self { name, rows })
     }
 }
 
-/// A reader that has seen enough and closed the pipe is no error.
-fn on_sheets<'a>(
-    sheets: &mut Vec<Sheet<'a>>,
+/// A closed pipe, as in `| head`, is not an error.
+fn write_csv<'a>(
+    csv_outputs: &mut Vec<CsvOutput<'a>>,
     act: impl Fn(&mut Rows<Box<dyn Write + 'a>>) -> io::Result<()>,
 ) -> Result<()> {
     let mut result = Ok(());
-    sheets.retain_mut(|Sheet { name, rows }| match act(rows) {
+    csv_outputs.retain_mut(|CsvOutput { name, rows }| match act(rows) {
         Ok(()) => true,
         Err(error) if error.kind() == ErrorKind::BrokenPipe => false,
         Err(error) => {

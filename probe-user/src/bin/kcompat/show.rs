@@ -32,7 +32,7 @@ pub fn run(args: &Show) -> Result<Status> {
         all_changes: args.all_changes,
     };
     let has_kernels = !set.kernels.is_empty();
-    // A page that says only "absent" or "unknown" is worth printing, but not worth a file's contents.
+    // If no name was found, the result is printed but does not replace a file.
     let writes_files = args.output.targets().any(|(_, path)| path.is_some());
     let has_result =
         has_kernels && (!writes_files || page.items.iter().any(|item| item.kind.is_some()));
@@ -45,7 +45,7 @@ pub fn run(args: &Show) -> Result<Status> {
         .filter(|item| item.kind.is_none() && has_kernels)
     {
         console::error(&not_found(item));
-        // A file's name can pass for a member path or an event, so this is a hint and no refusal.
+        // A file name can also be a member path or an event, so this is only a hint.
         let typed = args.names.iter().zip(&queries);
         for (name, _) in typed.filter(|(_, query)| query.text == item.name) {
             if Path::new(name).exists()

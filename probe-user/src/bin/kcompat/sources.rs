@@ -1,4 +1,4 @@
-//! From `-k` to the kernels of a run.
+//! Opens the kernels that the command line names.
 
 use std::{
     ffi::{OsStr, OsString},
@@ -10,10 +10,10 @@ use kcompat_kernel::{Cache, Kernel, KernelSet, Overlay, Spec};
 
 use crate::{args::Sources, console, progress::Progress};
 
-/// Which kernels a command takes when it is given none.
+/// The kernels that a command opens when there is no `-k`.
 #[derive(Clone, Copy)]
 pub enum Otherwise {
-    /// The host is only implied, so it is left out with a note if it cannot be read.
+    /// The user did not ask for the host, so it is left out with a note if it cannot be read.
     BundledAndHost,
     Host,
 }
@@ -47,7 +47,7 @@ pub fn open(sources: &Sources, otherwise: Otherwise) -> Result<KernelSet> {
     Ok(set)
 }
 
-/// The one kernel of each of two sources, which may be the same. `overlay` is for the second.
+/// Opens two sources of one kernel each, which may be the same. `overlay` applies to the second.
 pub fn open_pair(values: [&OsString; 2], overlay: &[PathBuf]) -> Result<KernelSet> {
     let _progress = Progress::unmeasured("reading kernels");
     let only = |value: &OsString, overlay: &[PathBuf]| -> Result<_> {
@@ -78,7 +78,7 @@ pub fn open_pair(values: [&OsString; 2], overlay: &[PathBuf]) -> Result<KernelSe
     Ok(set)
 }
 
-/// The files and folders that the kernels were read from.
+/// Returns the files and folders that the kernels were read from.
 pub fn paths(set: &KernelSet) -> Vec<PathBuf> {
     set.kernels
         .iter()
@@ -86,7 +86,7 @@ pub fn paths(set: &KernelSet) -> Vec<PathBuf> {
         .collect()
 }
 
-/// Reports all that could not be read, and gives the messages. Call it once the work is done,
+/// Prints every read error, and returns the messages. Call it after the work is done,
 /// because modules and evidence are read on first use.
 pub fn report_problems(set: &KernelSet, more: &[anyhow::Error]) -> Vec<String> {
     let found_later: Vec<_> = set.kernels.iter().flat_map(Kernel::problems).collect();
@@ -98,7 +98,7 @@ pub fn report_problems(set: &KernelSet, more: &[anyhow::Error]) -> Vec<String> {
     messages
 }
 
-/// Refuses values that came without `-k`, as they do when a shell expands a glob after it.
+/// Rejects a kernel given without `-k`, which happens when the shell expands `-k GLOB`.
 pub fn refuse_misplaced(value: Option<&OsStr>) -> Result<()> {
     match value.map(OsStr::to_string_lossy) {
         Some(value) => {

@@ -1,14 +1,14 @@
 //! Exit statuses.
 
-/// How a command ended. Where several apply, the greatest wins.
+/// A command's exit status. Where several apply, the greatest is used.
 #[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd)]
 pub enum Status {
     Done,
     /// Nothing failed, but evidence was missing.
     Unknown,
-    /// The answer is no: something is incompatible, or a name is in no kernel.
+    /// Something is incompatible or has changed, or a name is in no kernel.
     No,
-    /// The job could not be done, or not all of it.
+    /// Bad usage, or an input or output error.
     Trouble,
 }
 
@@ -23,7 +23,7 @@ impl Status {
     }
 }
 
-/// What `trace -- COMMAND` exits with when it is not the command that failed, as `env` does.
+/// The statuses of `trace -- COMMAND` for kcompat's own failures. They follow `env`.
 pub mod wrapper {
     pub const FAILED: u8 = 125;
     #[cfg(target_os = "linux")]

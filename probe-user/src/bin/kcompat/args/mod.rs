@@ -152,7 +152,7 @@ pub struct Check {
     #[arg(long, value_name = "NAME=VALUE", value_parser = global)]
     pub global: Vec<(String, Setting)>,
 
-    /// Also list what each CO-RE relocation comes to
+    /// Also list the result of each CO-RE relocation
     #[arg(long)]
     pub relocations: bool,
 
@@ -211,7 +211,7 @@ pub struct ConfigChoice {
 
 #[derive(Args, Debug)]
 pub struct Kernels {
-    /// Taken only to say what to write instead.
+    /// Accepted only so that the error can suggest `-k`.
     #[arg(hide = true)]
     pub misplaced: Vec<OsString>,
     #[command(flatten)]
@@ -321,13 +321,13 @@ pub struct Probes {
     /// The read paths; each that is named must work [default: all that work]
     #[arg(long, value_delimiter = ',', value_parser = probe())]
     probe: Vec<ReadPath>,
-    /// Do without fexit, at a cost to every system call
+    /// Do not use fexit; this adds overhead to every system call
     #[arg(long)]
     no_fexit: bool,
-    /// Do without kprobes, which only the perf probe can
+    /// Do not use kprobes; only the perf read path works without them
     #[arg(long)]
     no_kprobes: bool,
-    /// On a kernel that preempts its own code, spare every system call a hook, and risk counted losses
+    /// With CONFIG_PREEMPT, omit the hook on every system call; calls may then be lost, and are counted
     #[arg(long)]
     no_rescue: bool,
 }

@@ -1,4 +1,4 @@
-//! The flags that choose the form of a result, and where it goes.
+//! The flags that choose a result's format and destination.
 
 use std::path::{Path, PathBuf};
 
@@ -19,16 +19,16 @@ pub enum Format {
     Csv,
 }
 
-/// The forms that every command has.
+/// The formats that every command supports.
 pub const PLAIN: u8 = Format::Text.bit() | Format::Json.bit() | Format::Markdown.bit();
 pub const PAGE: u8 = PLAIN | Format::Html.bit();
 pub const VERDICTS: u8 = PAGE | Format::Junit.bit() | Format::Sarif.bit();
 pub const SUMMARY: u8 = PAGE | Format::Csv.bit();
 
-/// `FORMATS` has a bit for each form that the command has.
+/// `FORMATS` is the bit set of formats that the command supports.
 #[derive(Args, Debug)]
 pub struct Output<const FORMATS: u8> {
-    /// The form of the result [default: by the ending of the file that -o names, else text]
+    /// The output format [default: by the extension of -o's file, else text]
     #[arg(long, value_parser = format(FORMATS))]
     format: Option<Format>,
 
@@ -47,10 +47,10 @@ impl<const FORMATS: u8> Output<FORMATS> {
         self.format.or_else(by_ending).unwrap_or(Format::Text)
     }
 
-    /// Fails if the file's ending asks for a format that the command does not have.
+    /// Fails if the file's extension implies a format that the command does not have.
     pub fn ensure_format_exists(&self) -> anyhow::Result<()> {
         let choices: Vec<_> = names(FORMATS)
-            .map(|one| one.get_name().to_owned())
+            .map(|value| value.get_name().to_owned())
             .collect();
         anyhow::ensure!(
             FORMATS & self.format().bit() != 0,
@@ -61,7 +61,7 @@ impl<const FORMATS: u8> Output<FORMATS> {
         Ok(())
     }
 
-    /// Each form that was asked for, and its file unless it goes to standard output.
+    /// Returns each requested format with its file, or `None` for standard output.
     pub fn targets(&self) -> impl Iterator<Item = (Format, Option<&Path>)> {
         let reports = self
             .report
@@ -73,7 +73,7 @@ impl<const FORMATS: u8> Output<FORMATS> {
 }
 
 impl Format {
-    /// The format that a file's ending stands for.
+    /// Returns the format that a file's extension implies.
     pub fn of_file(path: &Path) -> Option<Self> {
         let name = path.file_name()?.to_string_lossy().to_lowercase();
         Some(match name.rsplit_once('.')? {

@@ -7,7 +7,7 @@ use kcompat_kernel::Kernel;
 use kcompat_report::{BUILTIN, CheckResult, Verdict};
 use kcompat_trace::{ReadPath, Selection};
 
-/// All that one run checks on each kernel.
+/// The inputs that one run checks on each kernel.
 #[derive(Default)]
 pub struct Job {
     pub objects: Vec<Object>,
@@ -19,7 +19,7 @@ pub struct Job {
 }
 
 impl Job {
-    /// It is an error if the kernel's BTF is damaged.
+    /// Returns the results on `kernel`. Fails if its BTF is damaged.
     pub fn run(&self, kernel: &Kernel) -> Result<Vec<CheckResult>> {
         let mut all = kcompat_check::judge(kernel, &self.objects, &self.policy);
         if let Some(lock) = &self.lock {
@@ -31,8 +31,11 @@ impl Job {
             .flat_map(|selection| kcompat_trace::check(kernel, selection));
         all.extend(probes.map(|outcome| CheckResult::from(&outcome)));
         self.policy.apply(kernel, &mut all);
-        // Once it is known to fail, more evidence would change nothing.
-        for judgement in all.iter_mut().filter(|one| one.verdict == Verdict::Fail) {
+        // A result that fails needs no more evidence, so its unknowns are dropped.
+        for judgement in all
+            .iter_mut()
+            .filter(|result| result.verdict == Verdict::Fail)
+        {
             judgement
                 .findings
                 .retain(|finding| finding.verdict != Verdict::Unknown);
@@ -40,7 +43,7 @@ impl Job {
         Ok(all)
     }
 
-    /// The subject and the program of each result that it would give.
+    /// Returns the subject and program of each result that a run would produce.
     pub fn rows(&self) -> impl Iterator<Item = (&str, String)> {
         let programs = self.objects.iter().flat_map(|object| {
             object

@@ -55,7 +55,7 @@ pub fn run(args: &Check) -> Result<Status> {
     }
 
     let errors = sources::report_problems(&set, &problems);
-    // An entry may be about whatever could not be read.
+    // After a read error, an unmatched entry may be meant for the unreadable input.
     let warnings = if errors.is_empty() {
         let entries = unmatched_entries(args, &config, &job, &set.kernels, &results);
         entries
@@ -91,10 +91,11 @@ pub fn run(args: &Check) -> Result<Status> {
     )
 }
 
-/// The objects that are for another architecture than every kernel of the run.
+/// Returns a warning for each object whose architecture matches no kernel of the run.
 fn unjudged_objects(job: &Job, results: &[CheckResult]) -> impl Iterator<Item = String> {
-    let is_for_its_kernel =
-        |result: &&CheckResult| !(result.findings.iter()).any(|one| one.code == Code::ArchOther);
+    let is_for_its_kernel = |result: &&CheckResult| {
+        !(result.findings.iter()).any(|finding| finding.code == Code::ArchOther)
+    };
     let judged: HashSet<_> = (results.iter().filter(is_for_its_kernel))
         .map(|result| &result.subject)
         .collect();
@@ -108,15 +109,15 @@ fn unjudged_objects(job: &Job, results: &[CheckResult]) -> impl Iterator<Item = 
         })
 }
 
-/// Flags that name anything to check replace all that the config names.
+/// Whether the command line names inputs, which then replace the config's.
 fn replaces_config(args: &Check) -> bool {
     !args.objects.is_empty() || args.lock.is_some() || args.builtin || args.probes.are_named()
 }
 
-/// The entries of the config that had no effect.
+/// Returns a warning for each config entry that had no effect.
 ///
-/// A run that flags narrow is no reason to report an entry about the rest, so what the config
-/// lists is opened too, but only if some entry is in doubt.
+/// When flags replace the config's inputs, an entry for those inputs is not a mistake. They
+/// are opened to find that out, but only if some entry matched nothing in this run.
 fn unmatched_entries(
     args: &Check,
     config: &Config,
@@ -155,7 +156,7 @@ fn unmatched_entries(
     unmatched.iter().map(ToString::to_string).collect()
 }
 
-/// What to check, and why some of it cannot be read.
+/// Opens the inputs, and returns them with the errors of those that are unreadable.
 fn job(args: &Check, config: &mut Config) -> Result<(Job, Vec<anyhow::Error>)> {
     let is_bare = !replaces_config(args);
     let (paths, lock, builtin) = if is_bare {
@@ -195,7 +196,7 @@ fn job(args: &Check, config: &mut Config) -> Result<(Job, Vec<anyhow::Error>)> {
             .map(|setting| Rule::everywhere(FLAG.to_owned(), setting.clone())),
     );
     policy.ensure_values_fit(&objects)?;
-    // Against the file's own objects these are errors, since programs would be judged without them.
+    // With the config's own objects these are errors, since the verdicts would ignore the entries.
     let unmatched = policy.unmatched_in(&objects.iter().collect::<Vec<_>>());
     let unmatched: Vec<_> = (unmatched.iter())
         .filter(|entry| (is_bare || entry.place == FLAG) && problems.is_empty())

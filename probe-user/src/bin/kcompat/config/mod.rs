@@ -1,4 +1,4 @@
-//! `kcompat.toml`. `docs/config.md` describes it.
+//! Reads `kcompat.toml`, which `docs/config.md` describes.
 
 mod file;
 
@@ -22,12 +22,12 @@ use crate::args::{ConfigChoice, Sources};
 const NAME: &str = "kcompat.toml";
 const VERSION: i64 = 1;
 
-/// What the file says, with each path as it is from the current folder.
+/// A parsed config, with its paths resolved against the file's folder.
 #[derive(Default)]
 pub struct Config {
     /// `None` if there is no file.
     pub name: Option<String>,
-    /// Each path or glob, and where it was written.
+    /// Each path or glob, with its file and line.
     pub objects: Vec<(PathBuf, String)>,
     pub kernels: Vec<OsString>,
     pub lock: Option<PathBuf>,
@@ -38,7 +38,7 @@ pub struct Config {
     pub policy: Policy,
 }
 
-/// The file's text, for turning offsets into lines.
+/// Converts a config's text to a [`Config`], with a line number in each error.
 struct Reader<'a> {
     name: &'a str,
     text: &'a str,
@@ -65,7 +65,7 @@ impl Config {
         .read()
     }
 
-    /// The flags' kernels, or else the file's.
+    /// Returns the kernels of `-k` if there are any, and otherwise the config's.
     pub fn sources(&self, flags: &Sources) -> Sources {
         let kernels = if flags.kernels.is_empty() {
             &self.kernels
@@ -78,7 +78,7 @@ impl Config {
         }
     }
 
-    /// The objects, with each glob expanded.
+    /// Returns the objects' paths, with globs expanded.
     pub fn objects(&self) -> Result<Vec<PathBuf>> {
         let mut all = Vec::new();
         for (path, place) in &self.objects {
@@ -121,7 +121,7 @@ impl Reader<'_> {
     }
 
     fn read(&self) -> Result<Config> {
-        // Before the other keys, which a later version may have more of.
+        // The version is checked first, since a later version may have unknown keys.
         if let Some(version) = self
             .parse::<file::Versioned>()?
             .version
@@ -155,7 +155,7 @@ impl Reader<'_> {
         })
     }
 
-    /// A source that is a path is from the file's own folder.
+    /// Resolves a kernel source against the config's folder, if it is a path.
     fn source(&self, text: &str) -> OsString {
         let labelled = Spec::split_label(text).filter(|_| !self.folder.join(text).exists());
         let (start, source) = labelled.map_or((String::new(), text), |(label, rest)| {
@@ -177,24 +177,28 @@ impl Reader<'_> {
         let mut policy = Policy::default();
         self.globals(&file.globals, None, &mut policy.globals)?;
         for entry in &file.target {
-            let (span, one) = (entry.span(), entry.get_ref());
+            let (span, keys) = (entry.span(), entry.get_ref());
             policy.targets.push(self.rule(
                 &span,
-                [&one.object, &one.program, &Names::default()],
-                one.attach.clone(),
+                [&keys.object, &keys.program, &Names::default()],
+                keys.attach.clone(),
             )?);
         }
         for entry in &file.skip {
-            let (span, one) = (entry.span(), entry.get_ref());
+            let (span, keys) = (entry.span(), entry.get_ref());
             policy.skips.push(self.rule(
                 &span,
-                [&one.object, &one.program, &one.kernels],
-                self.reason(&one.reason)?,
+                [&keys.object, &keys.program, &keys.kernels],
+                self.reason(&keys.reason)?,
             )?);
         }
         for entry in &file.alternatives {
-            let (span, one, none) = (entry.span(), entry.get_ref(), Names::default());
-            let choices: Vec<_> = one.programs.iter().map(|choice| choice.0.clone()).collect();
+            let (span, keys, none) = (entry.span(), entry.get_ref(), Names::default());
+            let choices: Vec<_> = keys
+                .programs
+                .iter()
+                .map(|choice| choice.0.clone())
+                .collect();
             ensure!(
                 choices.len() > 1 && !choices.iter().any(Vec::is_empty),
                 "{}: give at least two programs to choose from",
@@ -202,25 +206,25 @@ impl Reader<'_> {
             );
             policy
                 .alternatives
-                .push(self.rule(&span, [&one.object, &none, &none], choices)?);
+                .push(self.rule(&span, [&keys.object, &none, &none], choices)?);
         }
         for entry in &file.accept {
-            let (span, one) = (entry.span(), entry.get_ref());
+            let (span, keys) = (entry.span(), entry.get_ref());
             let accept = Accept {
-                code: self.code(&one.code)?,
-                subjects: self.filters(&span, &one.subject, |text| Ok(Pattern::new(text)?))?,
-                reason: self.reason(&one.reason)?,
+                code: self.code(&keys.code)?,
+                subjects: self.filters(&span, &keys.subject, |text| Ok(Pattern::new(text)?))?,
+                reason: self.reason(&keys.reason)?,
             };
             policy.accepted.push(self.rule(
                 &span,
-                [&one.object, &one.program, &one.kernels],
+                [&keys.object, &keys.program, &keys.kernels],
                 accept,
             )?);
         }
         Ok(policy)
     }
 
-    /// A table inside `[globals]` is for the objects that its key matches, and outranks the rest.
+    /// A table inside `[globals]` applies to the objects that its key matches, and takes precedence.
     fn globals(
         &self,
         table: &Globals,

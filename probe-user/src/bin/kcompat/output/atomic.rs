@@ -1,4 +1,4 @@
-//! The one writer of output files. A file appears whole or not at all.
+//! Atomic writes. Every output file goes through here.
 
 use std::{
     fs::{self, File},
@@ -8,12 +8,12 @@ use std::{
 
 use anyhow::{Context as _, Result};
 
-/// As many symbolic links as Linux follows in one path.
+/// Linux's limit on symbolic links in one path.
 const MAX_LINKS: usize = 40;
 
 /// A file that takes its name at [`Self::commit`]. Dropping it leaves the old file.
 pub struct AtomicFile {
-    /// Has no name until the commit, so a process that is killed leaves nothing behind.
+    /// Unlinked until the commit, so a process that is killed leaves nothing behind.
     file: File,
     /// `None` for a device, a pipe or an inherited descriptor, which `file` writes to directly.
     destination: Option<PathBuf>,
@@ -50,7 +50,7 @@ impl AtomicFile {
             #[cfg(unix)]
             {
                 use std::os::unix::fs::{MetadataExt as _, fchown};
-                // Only root may give a file away.
+                // This fails unless we are root or already the owner.
                 let _ = fchown(named.as_file(), Some(old.uid()), Some(old.gid()));
             }
         }
@@ -82,7 +82,7 @@ pub fn save(path: &Path, bytes: &[u8]) -> Result<()> {
     write().with_context(|| format!("cannot write {}", path.display()))
 }
 
-/// The regular file, existing or not, that `path` leads to through any symbolic links.
+/// Returns the regular file, existing or not, that `path` leads to through any symbolic links.
 ///
 /// `None` if it is something else, or a descriptor such as `/dev/stdout`: the shell has opened
 /// that file, and may be appending to it.

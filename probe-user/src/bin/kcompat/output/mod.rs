@@ -1,4 +1,4 @@
-//! Where results go.
+//! Writes a command's result to standard output and to files.
 
 mod atomic;
 mod protect;
@@ -50,7 +50,7 @@ impl RenderFormat for CheckFormat {
     }
 }
 
-/// Writes the result in each format that was asked for, and says how the command ends.
+/// Writes the result in each format that was asked for, and returns the exit status so far.
 ///
 /// One file that cannot be written does not stop the others. A run with no result replaces no
 /// file and prints no text, but a program that reads its JSON still gets the errors.
@@ -98,7 +98,7 @@ fn holds_data(path: &Path) -> bool {
     file.is_some_and(|file| fs::metadata(file).is_ok_and(|file| file.len() > 0))
 }
 
-/// Fails if a result would replace one of `inputs`, a file that is no report, or another result.
+/// Fails if a result would replace one of `inputs`, a protected file, or another result.
 pub fn refuse_to_overwrite<const FORMATS: u8>(
     output: &Output<FORMATS>,
     inputs: &[PathBuf],
@@ -118,7 +118,7 @@ pub fn refuse_to_overwrite<const FORMATS: u8>(
     output.ensure_format_exists()
 }
 
-/// Prints to standard output. A reader that has seen enough and closed the pipe is no error.
+/// Prints to standard output. A closed pipe, as in `| head`, is not an error.
 pub fn print(text: &str) -> Result<()> {
     let mut stdout = io::stdout().lock();
     match stdout

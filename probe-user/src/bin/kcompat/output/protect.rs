@@ -1,4 +1,4 @@
-//! The files that output must never replace: the run's inputs, and all that kcompat reads.
+//! Protects the run's inputs, and any file of a kind that kcompat reads, from being overwritten.
 
 use std::{
     fs::File,
@@ -16,7 +16,7 @@ use crate::args::Format;
 /// How much of a file is read to tell what it is.
 const SNIFF_BYTES: u64 = 64 << 10;
 
-/// A file that is no report.
+/// A kind of file that a report must not replace.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub enum Protected {
     Object,
@@ -121,8 +121,8 @@ fn is_part_of_kernel_folder(path: &Path, inputs: &[PathBuf]) -> bool {
         return false;
     };
     let stem = file.file_stem().unwrap_or_default();
-    let is_report =
-        Format::of_file(path).is_some() && !Evidence::ALL.iter().any(|one| stem == one.file_name());
+    let is_report = Format::of_file(path).is_some()
+        && !Evidence::ALL.iter().any(|kind| stem == kind.file_name());
     let mut folders = inputs.iter().filter_map(|input| input.canonicalize().ok());
     // Every file lies in `/`, which may be given as a root file system.
     !is_report && folders.any(|folder| folder.parent().is_some() && file.starts_with(folder))

@@ -13,14 +13,14 @@ use nix::{
     unistd::Pid,
 };
 
-/// How long the command gets to end by itself once the trace has, and then to obey a signal.
-const LINGER: Duration = Duration::from_secs(1);
-const OBEY: Duration = Duration::from_secs(5);
+/// How long the command may take to exit by itself after the trace, and then after a signal.
+const EXIT_GRACE: Duration = Duration::from_secs(1);
+const SIGNAL_GRACE: Duration = Duration::from_secs(5);
 
 pub struct Child(process::Child);
 
 impl Child {
-    /// Starts `program`. With `quiet_stdout`, what it prints goes to standard error.
+    /// Starts `program`. With `quiet_stdout`, its standard output is redirected to standard error.
     pub fn spawn(
         program: &OsString,
         arguments: &[OsString],
@@ -37,19 +37,19 @@ impl Child {
         !matches!(self.0.try_wait(), Ok(None))
     }
 
-    /// Ends the command if need be, and gives its exit status as a shell would.
+    /// Stops the command if it is still running, and returns its exit status as a shell would.
     ///
-    /// `received` is the signal that ended the trace, which is passed on. If the trace ended for a
-    /// reason of its own, the command's dying of our signal is no failure.
+    /// `received` is the signal that ended the trace, which is passed on. If the trace ended by
+    /// itself, a command that dies of our signal counts as successful.
     pub fn finish(mut self, received: Option<Signal>) -> io::Result<u8> {
-        if let Some(status) = self.wait_up_to(LINGER)? {
+        if let Some(status) = self.wait_up_to(EXIT_GRACE)? {
             return Ok(code(status));
         }
         kill(
             Pid::from_raw(self.0.id().cast_signed()),
             received.unwrap_or(Signal::SIGTERM),
         )?;
-        if self.wait_up_to(OBEY)?.is_none() {
+        if self.wait_up_to(SIGNAL_GRACE)?.is_none() {
             self.0.kill()?;
         }
         let status = self.0.wait()?;

@@ -24,7 +24,7 @@ use crate::{
     status::wrapper,
 };
 
-/// Traces, and gives the exit status.
+/// Runs the trace, and returns the exit status.
 pub fn run(args: &Trace) -> Result<u8> {
     runtime::require_privileges()?;
     runtime::require_no_lockdown()?;

@@ -1,4 +1,4 @@
-//! Serving the metrics. Each client has a thread of its own, so none can stall the trace or another.
+//! The HTTP server for the metrics. Each client gets a thread, so a slow one blocks nothing else.
 
 use std::{
     collections::VecDeque,
@@ -12,12 +12,12 @@ use std::{
 use anyhow::{Context as _, Result};
 use kcompat_trace::live::metrics::{CONTENT_TYPE, Exposition};
 
-/// One more client ends the connection that is the oldest.
-const MOST_CLIENTS: usize = 16;
-const PATIENCE: Duration = Duration::from_secs(10);
-const LONGEST_REQUEST: u64 = 16 << 10;
+/// Past this many connections, the oldest is closed.
+const MAX_CLIENTS: usize = 16;
+const CLIENT_TIMEOUT: Duration = Duration::from_secs(10);
+const MAX_REQUEST_BYTES: u64 = 16 << 10;
 
-/// A bare port is on loopback.
+/// Binds `address`. A port without a host is bound on loopback.
 pub fn listen(address: &str) -> Result<TcpListener> {
     let bound = match address.trim_start_matches(':').parse::<u16>() {
         Ok(port) => TcpListener::bind(SocketAddr::from((Ipv4Addr::LOCALHOST, port))),
@@ -36,23 +36,23 @@ pub fn serve(listener: TcpListener, metrics: Exposition) {
                 continue;
             };
             clients.retain(|client| client.strong_count() > 0);
-            if clients.len() >= MOST_CLIENTS
+            if clients.len() >= MAX_CLIENTS
                 && let Some(oldest) = clients.pop_front().and_then(|client| client.upgrade())
             {
                 let _ = oldest.shutdown(Shutdown::Both);
             }
             clients.push_back(Arc::downgrade(&stream));
             let metrics = metrics.clone();
-            // A client that goes away, or finds no thread, is its own trouble.
+            // If the client disconnects or no thread can be started, only that request is lost.
             let _ = thread::Builder::new().spawn(move || answer(&stream, &metrics));
         }
     });
 }
 
 fn answer(mut stream: &TcpStream, metrics: &Exposition) -> Result<()> {
-    stream.set_read_timeout(Some(PATIENCE))?;
-    stream.set_write_timeout(Some(PATIENCE))?;
-    let mut lines = BufReader::new(stream.take(LONGEST_REQUEST)).lines();
+    stream.set_read_timeout(Some(CLIENT_TIMEOUT))?;
+    stream.set_write_timeout(Some(CLIENT_TIMEOUT))?;
+    let mut lines = BufReader::new(stream.take(MAX_REQUEST_BYTES)).lines();
     let request = lines.next().context("no request")??;
     while !lines.next().transpose()?.unwrap_or_default().is_empty() {}
     let mut words = request.split([' ', '?']);
@@ -81,7 +81,7 @@ mod tests {
         let address = listener.local_addr().unwrap();
         assert!(address.ip().is_loopback());
         serve(listener, Metrics::new().unwrap().exposition());
-        let silent: Vec<_> = (0..3 * MOST_CLIENTS)
+        let silent: Vec<_> = (0..3 * MAX_CLIENTS)
             .map(|_| TcpStream::connect(address).unwrap())
             .collect();
         let get = |path: &str| {

@@ -14,7 +14,7 @@ use std::{
 
 use nix::sys::signal::Signal;
 
-/// Remembers a request to stop, and makes a descriptor readable for that and for a child's end.
+/// Records SIGINT, SIGTERM and SIGHUP, and wakes `poll` through a self-pipe for them and SIGCHLD.
 pub struct Signals {
     wake: UnixStream,
     stop: Arc<AtomicUsize>,

@@ -22,17 +22,17 @@ use crate::{
 
 /// The recording, standard output and the metrics.
 ///
-/// Each line is given to its buffer whole, so a write ends at the end of a line, and a recorder
+/// Each line is buffered in one call, so every write ends at a line break, and a process
 /// that is killed leaves whole lines.
 pub struct Sink {
     recording: Option<(PathBuf, BufWriter<File>)>,
     stdout: Option<(TraceFormat, BufWriter<io::Stdout>)>,
     metrics: Option<Metrics>,
-    /// Its room is used again for each record.
+    /// A buffer that is reused for each record.
     line: Vec<u8>,
 }
 
-/// What goes to standard output.
+/// Returns the format of standard output, or `None` if nothing is printed.
 pub fn printed_format(args: &Trace) -> Option<TraceFormat> {
     match &args.output {
         Some(path) if path == Path::new("-") => Some(TraceFormat::Jsonl),
@@ -45,7 +45,7 @@ fn recording_path(args: &Trace) -> Option<&Path> {
     args.output.as_deref().filter(|&path| path != "-")
 }
 
-/// Fails if the recording would overwrite data unasked. An empty file, a pipe or a device holds none.
+/// Fails if the recording would overwrite a non-empty regular file without `--force`.
 pub fn ensure_file_is_free(args: &Trace) -> Result<()> {
     let Some(path) = recording_path(args) else {
         return Ok(());
@@ -74,7 +74,7 @@ impl Sink {
         })
     }
 
-    /// Whether nobody takes the records any more.
+    /// Whether every output has been closed.
     pub fn is_closed(&self) -> bool {
         self.recording.is_none() && self.stdout.is_none() && self.metrics.is_none()
     }
