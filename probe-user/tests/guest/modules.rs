@@ -7,7 +7,7 @@ use crate::lab::{self, GuestRun, assert_calls_match};
 pub fn run(test: &str) {
     let guest = GuestRun::of_script("modules", &lab::guest(test).no_device());
     (guest.run("named").exits(2))
-        .complains("the uverbs probe cannot work here")
+        .complains("the uverbs read path cannot be traced here")
         .complains("modprobe ib_uverbs");
     guest
         .run("named-command")

@@ -7,7 +7,6 @@ use std::{
 };
 
 use kcompat_trace::{
-    ReadPath,
     live::metrics::Metrics,
     recording::{Counter, Read, Record},
 };
@@ -25,18 +24,20 @@ fn promtool(sandbox: &Sandbox, words: &[&str], input: &str) {
     .exits(0);
 }
 
-fn call(name: &str) -> Read {
+fn call(name: &str) -> Read<'static> {
     Read {
-        comm: Some(name.to_owned()),
-        device: Some(name.to_owned()),
-        error: Some(name.to_owned()),
+        probe: "mad".into(),
+        time_ns: Some(5_000_000_000),
+        comm: Some(name.to_owned().into()),
+        device: Some(name.to_owned().into()),
+        error: Some(name.to_owned().into()),
         duration_ns: Some(3000),
         counters: vec![Counter {
             saturated: true,
-            ..Counter::new(name, 255)
+            ..Counter::new(name.to_owned(), 255)
         }],
-        cleared: Some(vec!["PortXmitWait"]),
-        ..Read::new(ReadPath::Mad, 5_000_000_000)
+        cleared: Some(vec!["PortXmitWait".into()]),
+        ..Read::default()
     }
 }
 

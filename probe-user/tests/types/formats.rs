@@ -127,6 +127,6 @@ fn schemas() -> [(&'static str, schemars::Schema); 7] {
         ("doctor", schema::<Of<doctor::Body<'_>>>()),
         ("diff", schema::<Of<diff::json::Body<'_>>>()),
         ("report", schema::<Of<summary::json::Body<'_>>>()),
-        ("recording", schema::<Record>()),
+        ("recording", schema::<Record<'_>>()),
     ]
 }

@@ -14,6 +14,7 @@ mod options;
 mod release;
 pub mod renamed_options;
 pub mod syscalls;
+pub mod tracing;
 pub mod uapi;
 
 pub use self::release::{Release, ReleaseRange};

@@ -93,7 +93,7 @@ pub enum HookKind {
 }
 
 /// One of kcompat's own programs, and where it is attached.
-#[derive(Clone, Debug, JsonSchema, Serialize)]
+#[derive(Clone, Debug, Eq, JsonSchema, PartialEq, Serialize)]
 pub struct Attachment {
     /// The read path, such as `perf`.
     pub probe: &'static str,

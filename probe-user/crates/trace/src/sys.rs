@@ -4,35 +4,37 @@
     reason = "shared maps and perf events have no safe interface"
 )]
 
-use std::{fs::File, io};
+use std::{
+    fs::File,
+    io,
+    os::fd::{AsRawFd as _, BorrowedFd, FromRawFd as _},
+    sync::atomic::AtomicU64,
+};
 
-/// The words of a memory-mappable eBPF array, which the kernel changes while we look.
+use nix::libc::{SYS_perf_event_open, c_ulong, syscall};
+
+/// The words of a memory-mappable eBPF array, which the kernel changes concurrently.
 pub struct SharedWords(memmap2::MmapRaw);
 
 impl SharedWords {
     /// Maps the first `bytes` bytes of the array behind `map`.
-    pub fn map(map: std::os::fd::BorrowedFd<'_>, bytes: usize) -> io::Result<Self> {
+    pub fn map(map: BorrowedFd<'_>, bytes: usize) -> io::Result<Self> {
         let options = memmap2::MmapOptions::new().len(bytes).map_raw(&map);
         options.map(Self)
     }
 
-    /// The words.
-    pub fn words(&self) -> &[std::sync::atomic::AtomicU64] {
+    pub fn words(&self) -> &[AtomicU64] {
         // SAFETY: the map is page-aligned, writable and as long-lived as `self`, and atomics may
         // be changed behind a shared reference.
         unsafe { std::slice::from_raw_parts(self.0.as_ptr().cast(), self.0.len() / 8) }
     }
 }
 
-/// `perf_event_open(2)` for this thread, with a `perf_event_attr` of the first published size.
+/// Calls `perf_event_open(2)` for this thread, with a `perf_event_attr` of the first published size.
 pub fn open_perf_event(attr: &[u64; 8], leader: Option<&File>) -> io::Result<File> {
-    use std::os::fd::{AsRawFd as _, FromRawFd as _};
-
-    use nix::libc::{SYS_perf_event_open, c_ulong, syscall};
-
     const CLOSE_ON_EXEC: c_ulong = 1 << 3;
     let leader = leader.map_or(-1, File::as_raw_fd);
-    // The kernel writes to the size field if it dislikes it.
+    // The kernel writes to the size field if it rejects the size.
     let mut attr = *attr;
     // SAFETY: the kernel takes a size of zero in `attr` for these 64 bytes, and touches no more.
     let descriptor = unsafe {
@@ -52,7 +54,7 @@ pub fn open_perf_event(attr: &[u64; 8], leader: Option<&File>) -> io::Result<Fil
     Ok(unsafe { File::from_raw_fd(descriptor as i32) })
 }
 
-/// A copy of the start of the page that describes a perf event.
+/// Returns a copy of the start of the event's `perf_event_mmap_page`.
 pub fn perf_event_page(event: &File) -> io::Result<[u64; 8]> {
     let page = memmap2::MmapOptions::new()
         .len(64)

@@ -1,107 +1,114 @@
-//! What tracing needs of the running kernel and of this process.
+//! Checks what tracing needs of the running kernel and of this process.
 
 use std::path::Path;
 
+use anyhow::Result;
 use kcompat_kernel::Kernel;
-use kcompat_report::{Code, Finding, Verdict};
+use kcompat_releases::{config, tracing};
+use kcompat_report::{Finding, Verdict};
 
-use super::{Check, Diagnosis, perf};
+use super::{
+    diagnosis::{Check, Diagnosis},
+    perf,
+};
 use crate::{
-    plan::{self, Obstacle, Outcome, Selection},
-    runtime as trace,
+    outcome::{Outcome, Selection, check},
+    paths::HOOKED_MODULES,
+    plan::{obstacle::Obstacle, support},
+    runtime::{
+        privilege::{self, Forbidden},
+        sessions::try_to_attach,
+        watch::open_host,
+    },
 };
 
-/// Examines the host. With the privileges for it, each probe is attached and taken off again.
+const VMLINUX_BTF: &str = "/sys/kernel/btf/vmlinux";
+
+/// Examines the host. Given the privileges, it attaches each read path and detaches it again.
 pub fn examine(selection: &Selection) -> Diagnosis {
-    let (host, privileges) = (trace::open_host(), trace::require_privileges());
+    let (host, privileges) = (open_host(), privilege::require_privileges());
     let mut checks = vec![
-        match &host {
-            Ok(_) => fine("btf", "the kernel describes its types in /sys/kernel/btf"),
-            Err(error) => failed("btf", error.root_cause()),
-        },
-        match &privileges {
-            Ok(()) => fine(
-                "privileges",
-                "this process has CAP_BPF and CAP_PERFMON, or CAP_SYS_ADMIN",
-            ),
-            Err(error) => failed("privileges", error),
-        },
-        lockdown(),
+        check_btf(&host),
+        check_privileges(privileges),
+        check_lockdown(),
     ];
-    let mut probes = Vec::new();
+    let mut outcomes = Vec::new();
     if let Ok(host) = &host {
-        probes = plan::check(host, selection);
-        checks.extend(features(host));
-        checks.push(modules(&probes));
+        outcomes = check(host, selection);
+        checks.extend(check_features(host));
+        checks.push(check_modules(&outcomes));
         if privileges.is_ok() {
-            attach(&mut probes);
+            confirm_by_attaching(&mut outcomes);
         }
     }
-    let works = |probe: &Outcome| probe.loads();
-    let probes_work = if selection.named.is_empty() {
-        probes.iter().any(works)
+    let paths_work = if selection.named.is_empty() {
+        outcomes.iter().any(Outcome::loads)
     } else {
-        probes.iter().all(works)
+        outcomes.iter().all(Outcome::loads)
     };
     Diagnosis {
         host: host.ok(),
-        is_traceable: probes_work && checks.iter().all(|check| check.verdict != Verdict::Fail),
+        is_traceable: paths_work && checks.iter().all(|check| check.verdict != Verdict::Fail),
         checks,
-        probes,
+        read_paths: outcomes,
         perf: perf::features(),
     }
 }
 
-fn fine(name: &'static str, message: &str) -> Check {
-    Check {
-        name,
-        verdict: Verdict::Ok,
-        message: message.to_owned(),
-        help: None,
+fn check_btf(host: &Result<Kernel>) -> Check {
+    const NAME: &str = "btf";
+    match host {
+        Ok(_) => Check::ok(NAME, "the kernel describes its types in /sys/kernel/btf"),
+        Err(_) if matches!(Path::new(VMLINUX_BTF).try_exists(), Ok(false)) => Check::problem(
+            NAME,
+            Verdict::Fail,
+            &format!("this kernel has no BTF ({VMLINUX_BTF} is missing)"),
+            "boot one built with CONFIG_DEBUG_INFO_BTF=y, or mount sysfs if this is a container",
+        ),
+        Err(error) => Check::problem(
+            NAME,
+            Verdict::Fail,
+            &error.root_cause().to_string(),
+            &format!("check that {VMLINUX_BTF} is readable"),
+        ),
     }
 }
 
-fn amiss(name: &'static str, verdict: Verdict, message: &str, help: &str) -> Check {
-    Check {
-        verdict,
-        help: Some(help.to_owned()),
-        ..fine(name, message)
+fn check_privileges(privileges: Result<(), Forbidden>) -> Check {
+    const NAME: &str = "privileges";
+    match privileges {
+        Ok(()) => Check::ok(
+            NAME,
+            "this process has CAP_BPF and CAP_PERFMON, or CAP_SYS_ADMIN",
+        ),
+        Err(reason) => Check::problem(NAME, Verdict::Fail, reason.problem(), reason.help()),
     }
 }
 
-/// From an error that reads "what is wrong; what to do".
-fn failed(name: &'static str, error: impl ToString) -> Check {
-    let error = error.to_string();
-    let (message, help) = error
-        .split_once("; ")
-        .unwrap_or((&error, "see the message"));
-    amiss(name, Verdict::Fail, message, help)
-}
-
-fn lockdown() -> Check {
+fn check_lockdown() -> Check {
     const NAME: &str = "lockdown";
-    if let Err(error) = trace::require_no_lockdown() {
-        return failed(NAME, error);
+    if let Err(reason) = privilege::require_no_lockdown() {
+        return Check::problem(NAME, Verdict::Fail, reason.problem(), reason.help());
     }
-    match trace::lockdown_mode() {
-        Some(mode) => fine(NAME, &format!("the mode is {mode}, which allows tracing")),
+    match privilege::lockdown_mode() {
+        Some(mode) => Check::ok(NAME, &format!("the mode is {mode}, which allows tracing")),
         None if Path::new("/sys/kernel/security/lsm").exists() => {
-            fine(NAME, "the kernel has no lockdown")
+            Check::ok(NAME, "the kernel has no lockdown")
         }
-        None => amiss(
+        None => Check::problem(
             NAME,
             Verdict::Unknown,
-            "the mode cannot be read; if the probes attach, it allows tracing",
+            "the mode cannot be read; if the hooks attach, it allows tracing",
             "mount securityfs at /sys/kernel/security",
         ),
     }
 }
 
-fn features(host: &Kernel) -> [Check; 3] {
-    let judge = |name, has: Option<bool>, without: Verdict, lack: &str, help: &str| match has {
-        Some(true) => fine(name, "available"),
-        Some(false) => amiss(name, without, lack, help),
-        None => amiss(
+fn check_features(host: &Kernel) -> [Check; 3] {
+    let feature = |name, is_available, if_missing, message: &str, help: &str| match is_available {
+        Some(true) => Check::ok(name, "available"),
+        Some(false) => Check::problem(name, if_missing, message, help),
+        None => Check::problem(
             name,
             Verdict::Unknown,
             "nothing shows whether the kernel has them",
@@ -109,67 +116,66 @@ fn features(host: &Kernel) -> [Check; 3] {
         ),
     };
     [
-        judge(
+        feature(
             "kprobes",
-            host.has_option(kcompat_releases::config::KPROBE_EVENTS),
+            host.has_option(config::KPROBE_EVENTS),
             Verdict::Warn,
-            "the kernel has none, and only the perf probe can do without",
+            "the kernel has none, and only the perf read path works without them",
             "use a kernel that is built with CONFIG_KPROBE_EVENTS",
         ),
-        judge(
+        feature(
             "fexit",
-            plan::has_fexit(host),
+            support::has_fexit(host),
             Verdict::Warn,
-            "the kernel has none that is safe, so every system call pays while a probe runs",
-            "use Linux 5.12 or later, built with CONFIG_DYNAMIC_FTRACE_WITH_DIRECT_CALLS",
+            "the kernel has no safe fexit, so tracing slows down every system call",
+            &format!(
+                "use Linux {} or later, built with CONFIG_DYNAMIC_FTRACE_WITH_DIRECT_CALLS",
+                tracing::SAFE_FEXIT.since
+            ),
         ),
-        judge(
+        feature(
             "ring-buffers",
-            plan::has_ring_buffers(host),
+            support::has_ring_buffers(host),
             Verdict::Fail,
             "the kernel has no eBPF ring buffers",
-            "use Linux 5.8 or later",
+            &format!("use Linux {} or later", tracing::RING_BUFFERS.since),
         ),
     ]
 }
 
-fn modules(probes: &[Outcome]) -> Check {
-    let obstacles = probes.iter().flat_map(|probe| &probe.plan.obstacles);
-    let mut missing: Vec<_> = obstacles
+fn check_modules(outcomes: &[Outcome]) -> Check {
+    const NAME: &str = "modules";
+    let mut missing: Vec<_> = (outcomes.iter())
+        .flat_map(|outcome| &outcome.plan.obstacles)
         .filter_map(|obstacle| match obstacle {
             Obstacle::ModuleNotLoaded { module } => Some(*module),
             _ => None,
         })
         .collect();
     missing.dedup();
-    let is_loaded = |module: &&str| Path::new("/sys/module").join(module).exists();
-    let loaded: Vec<_> = plan::MODULES.into_iter().filter(is_loaded).collect();
-    let loaded = match &loaded[..] {
+    let mut loaded = HOOKED_MODULES.clone();
+    loaded.retain(|module| Path::new("/sys/module").join(module).exists());
+    let message = match &loaded[..] {
         [] => "no RDMA module is loaded".to_owned(),
         names => format!("loaded: {}", names.join(", ")),
     };
     if missing.is_empty() {
-        return fine("modules", &loaded);
+        return Check::ok(NAME, &message);
     }
     let help = format!(
         "run `modprobe --all {}`, or let `trace` wait for them",
         missing.join(" ")
     );
-    amiss("modules", Verdict::Warn, &loaded, &help)
+    Check::problem(NAME, Verdict::Warn, &message, &help)
 }
 
-/// Lets the kernel have the last word on each probe that is not ruled out.
-fn attach(probes: &mut [Outcome]) {
-    let mut candidates: Vec<_> = probes.iter_mut().filter(|probe| probe.loads()).collect();
-    let plans: Vec<_> = candidates.iter().map(|probe| &probe.plan).collect();
-    let results = trace::try_to_attach(&plans);
-    for (probe, result) in candidates.iter_mut().zip(results) {
-        probe
-            .findings
-            .retain(|finding| finding.verdict != Verdict::Unknown);
-        let help = "put right what the checks above found; if that is nothing, report it";
-        let refusal = |error| Finding::fail(Code::AttachRefused, format!("{error:#}"), help);
-        probe.findings.extend(result.err().map(refusal));
-        probe.verdict = Verdict::worst(&probe.findings);
+/// Attaches each read path that is not ruled out, and replaces what was unknown with the result.
+fn confirm_by_attaching(outcomes: &mut [Outcome]) {
+    let refusals = try_to_attach(outcomes.iter().filter(|outcome| outcome.loads()));
+    let candidates = outcomes.iter_mut().filter(|outcome| outcome.loads());
+    for (outcome, refusal) in candidates.zip(refusals) {
+        (outcome.findings).retain(|finding| finding.verdict != Verdict::Unknown);
+        outcome.findings.extend(refusal.as_ref().map(Finding::from));
+        outcome.verdict = Verdict::worst(&outcome.findings);
     }
 }

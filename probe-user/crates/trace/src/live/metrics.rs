@@ -1,26 +1,27 @@
-//! A trace as Prometheus metrics. `docs/fleet.md` lists them, and their names never change.
+//! Records as Prometheus metrics. `docs/fleet.md` lists them, and their names never change.
 
-use std::hash::BuildHasher as _;
+use std::{borrow::Cow, hash::BuildHasher as _};
 
 use anyhow::Result;
 use foldhash::{HashSet, fast::RandomState};
-use kcompat_report::escape_controls;
+use kcompat_report::{Attachment, escape_controls};
 use prometheus::{
     GaugeVec, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, Opts, Registry, TextEncoder,
     core::Collector,
 };
+use strum::VariantArray as _;
 
-use super::table::word;
 use crate::{
-    plan::{Hook, ReadPath},
-    runtime::{self as trace, Cause, Read, Record},
+    paths::ReadPath,
+    recording::{Cause, Read, Record},
 };
 
+/// The HTTP content type of [`Exposition::render`].
 pub const CONTENT_TYPE: &str = prometheus::TEXT_FORMAT;
 
-const CALL: [&str; 4] = ["probe", "via", "device", "comm"];
-const ERROR: [&str; 3] = ["probe", "via", "error"];
-const RESET: [&str; 6] = [
+const READ_LABELS: [&str; 4] = ["probe", "via", "device", "comm"];
+const ERROR_LABELS: [&str; 3] = ["probe", "via", "error"];
+const RESET_LABELS: [&str; 6] = [
     "device",
     "port",
     "target_lid",
@@ -28,7 +29,7 @@ const RESET: [&str; 6] = [
     "comm",
     "source_lid",
 ];
-const VALUE: [&str; 8] = [
+const VALUE_LABELS: [&str; 8] = [
     "probe",
     "device",
     "port",
@@ -39,9 +40,10 @@ const VALUE: [&str; 8] = [
     "counter",
 ];
 
-/// What stands for each label once a metric has all the series that it may have.
+/// The label value of the series that collects updates beyond a cardinality limit.
 const OTHER: &str = "(other)";
 
+/// The metrics of a running trace.
 pub struct Metrics {
     registry: Registry,
     hooks: GaugeVec,
@@ -53,45 +55,49 @@ pub struct Metrics {
     lost: IntCounterVec,
     values: GaugeVec,
     saturated: GaugeVec,
-    calls_seen: Limit,
-    errors_seen: Limit,
-    resets_seen: Limit,
-    /// One caller that sweeps a fabric must not hide the others.
-    resetters_seen: Limit,
-    /// Processes come and go without end, and must not take the room of the ports.
-    port_values_seen: Limit,
-    process_values_seen: Limit,
+    read_limit: CardinalityLimit,
+    error_limit: CardinalityLimit,
+    reset_limit: CardinalityLimit,
+    /// For resets beyond `reset_limit`, so that a caller that sweeps a fabric hides no other.
+    resetter_limit: CardinalityLimit,
+    port_value_limit: CardinalityLimit,
+    /// Separate, so that an endless series of processes cannot crowd out the ports.
+    process_value_limit: CardinalityLimit,
 }
 
-/// A handle for another thread, which gives the metrics as they are at the time.
+/// A handle with which another thread renders the current metrics.
 #[derive(Clone)]
 pub struct Exposition(Registry);
 
 impl Exposition {
+    /// Returns the metrics in Prometheus's text format.
     pub fn render(&self) -> Result<String> {
         Ok(TextEncoder::new().encode_to_string(&self.0.gather())?)
     }
 }
 
-/// The sets of labels that a metric has, up to a number.
-struct Limit {
-    most: usize,
+/// Bounds the number of series of a metric.
+struct CardinalityLimit {
+    max_series: usize,
     hasher: RandomState,
-    seen: HashSet<u64>,
+    /// The hash of each series' label values.
+    series: HashSet<u64>,
     overflows: IntCounter,
 }
 
-impl Limit {
+impl CardinalityLimit {
+    /// Whether the series with `labels` exists or can be added. If not, counts an overflow.
     fn admits(&mut self, labels: &[&str]) -> bool {
         let hash = self.hasher.hash_one(labels);
-        let fits =
-            self.seen.contains(&hash) || (self.seen.len() < self.most && self.seen.insert(hash));
+        let fits = self.series.contains(&hash)
+            || (self.series.len() < self.max_series && self.series.insert(hash));
         if !fits {
             self.overflows.inc();
         }
         fits
     }
 
+    /// Returns `labels` if they are admitted, and otherwise those of the overflow series.
     fn or_other<'a, const N: usize>(&mut self, labels: [&'a str; N]) -> [&'a str; N] {
         if self.admits(&labels) {
             labels
@@ -101,41 +107,64 @@ impl Limit {
     }
 }
 
-fn added<T: Clone + Collector + 'static>(
-    registry: &Registry,
-    metric: prometheus::Result<T>,
-) -> Result<T> {
-    let metric = metric?;
-    registry.register(Box::new(metric.clone()))?;
-    Ok(metric)
+/// The label values of one call. A label that does not apply is empty.
+struct CallLabels<'a> {
+    read_path: ReadPath,
+    via: &'a str,
+    device: Cow<'a, str>,
+    comm: Cow<'a, str>,
+    port: String,
+    target_lid: String,
+    attribute: &'a str,
+    counter_id: String,
 }
 
-fn number(value: Option<impl ToString>) -> String {
+impl<'a> CallLabels<'a> {
+    fn new(call: &'a Read<'_>) -> Option<Self> {
+        Some(Self {
+            read_path: ReadPath::named(&call.probe)?,
+            via: call.via.as_deref().unwrap_or_default(),
+            device: escape_controls(call.device.as_deref().unwrap_or_default()),
+            comm: escape_controls(call.comm.as_deref().unwrap_or_default()),
+            port: number_label(call.counted_port()),
+            target_lid: number_label(call.target_lid),
+            attribute: call.attribute.as_deref().unwrap_or_default(),
+            counter_id: number_label(call.counter_id),
+        })
+    }
+}
+
+fn number_label(value: Option<impl ToString>) -> String {
     value.map(|value| value.to_string()).unwrap_or_default()
+}
+
+fn register<T: Clone + Collector + 'static>(registry: &Registry, metric: T) -> Result<T> {
+    registry.register(Box::new(metric.clone()))?;
+    Ok(metric)
 }
 
 impl Metrics {
     pub fn new() -> Result<Self> {
         let registry = Registry::new_custom(Some("kcompat".to_owned()), None)?;
         let counter = |name, help, labels| {
-            added(&registry, IntCounterVec::new(Opts::new(name, help), labels))
+            register(
+                &registry,
+                IntCounterVec::new(Opts::new(name, help), labels)?,
+            )
         };
         let gauge =
-            |name, help, labels| added(&registry, GaugeVec::new(Opts::new(name, help), labels));
-        let buckets = prometheus::exponential_buckets(1e-6, 4.0, 12)?;
-        let durations =
-            HistogramOpts::new("read_duration_seconds", "How long reads took.").buckets(buckets);
-        let overflows = added(
-            &registry,
-            IntCounter::new(
-                "series_overflows_total",
-                "Updates that found no room for their own series.",
-            ),
+            |name, help, labels| register(&registry, GaugeVec::new(Opts::new(name, help), labels)?);
+        let durations = HistogramOpts::new("read_duration_seconds", "How long reads took.")
+            .buckets(prometheus::exponential_buckets(1e-6, 4.0, 12)?);
+        let overflows = IntCounter::new(
+            "series_overflows_total",
+            "Updates that exceeded a limit on the number of series.",
         )?;
-        let limit = |most| Limit {
-            most,
+        let overflows = register(&registry, overflows)?;
+        let limit = |max_series| CardinalityLimit {
+            max_series,
             hasher: RandomState::default(),
-            seen: HashSet::default(),
+            series: HashSet::default(),
             overflows: overflows.clone(),
         };
         let metrics = Self {
@@ -143,42 +172,52 @@ impl Metrics {
             reads: counter(
                 "reads_total",
                 "Calls that read counters, or tried to.",
-                &CALL,
+                &READ_LABELS,
             )?,
-            errors: counter("errors_total", "Reads and resets that failed.", &ERROR)?,
-            durations: added(&registry, HistogramVec::new(durations, &["probe", "via"]))?,
-            resets: counter("resets_total", "How often a counter was cleared.", &RESET)?,
+            errors: counter(
+                "errors_total",
+                "Reads and resets that failed.",
+                &ERROR_LABELS,
+            )?,
+            durations: register(&registry, HistogramVec::new(durations, &["probe", "via"])?)?,
+            resets: counter(
+                "resets_total",
+                "How often a counter was cleared.",
+                &RESET_LABELS,
+            )?,
             reset_times: gauge(
                 "last_reset_timestamp_seconds",
                 "When a counter was last cleared.",
-                &RESET,
+                &RESET_LABELS,
             )?,
             lost: counter(
                 "lost_total",
                 "Calls that were not recorded.",
                 &["probe", "cause"],
             )?,
-            values: gauge("last_value", "The value that the last reader got.", &VALUE)?,
+            values: gauge(
+                "last_value",
+                "The value that the last reader got.",
+                &VALUE_LABELS,
+            )?,
             saturated: gauge(
                 "saturated",
                 "Whether a port counter has stopped at all ones.",
-                &VALUE,
+                &VALUE_LABELS,
             )?,
-            calls_seen: limit(1_000),
-            errors_seen: limit(200),
-            resets_seen: limit(1_000),
-            resetters_seen: limit(500),
-            port_values_seen: limit(4_000),
-            process_values_seen: limit(500),
+            read_limit: limit(1_000),
+            error_limit: limit(200),
+            reset_limit: limit(1_000),
+            resetter_limit: limit(500),
+            port_value_limit: limit(4_000),
+            process_value_limit: limit(500),
             registry,
         };
-        // An alert on an increase misses a series that begins above zero.
-        for probe in ReadPath::ALL {
-            metrics.hooks.with_label_values(&[probe.name()]);
-            for cause in Cause::ALL {
-                metrics
-                    .lost
-                    .with_label_values(&[probe.name(), &word(cause)]);
+        // These start at zero, because an alert on an increase misses a series' first value.
+        for path in ReadPath::ALL {
+            metrics.hooks.with_label_values(&[path.name()]);
+            for &cause in Cause::VARIANTS {
+                metrics.lost.with_label_values(&[path.name(), cause.into()]);
             }
         }
         Ok(metrics)
@@ -188,101 +227,95 @@ impl Metrics {
         Exposition(self.registry.clone())
     }
 
-    pub fn add(&mut self, record: &Record) {
-        let hooks = |hooks: &[Hook], step| {
-            hooks
-                .iter()
-                .for_each(|hook| self.hooks.with_label_values(&[hook.probe.name()]).add(step))
-        };
+    pub fn add(&mut self, record: &Record<'_>) {
         match record {
-            Record::Start(start) => hooks(&start.hooks, 1.0),
-            Record::Attach(new) => hooks(&new.hooks, 1.0),
-            Record::Detach(old) => hooks(&old.hooks, -1.0),
-            Record::Lost(lost) => self
-                .lost
-                .with_label_values(&[lost.probe.name(), &word(lost.cause)])
-                .inc_by(lost.count),
-            Record::Read(read) | Record::Reset(read) => {
-                self.call(read, matches!(record, Record::Reset(_)))
+            Record::Start(start) => self.count_hooks(&start.hooks, 1.0),
+            Record::Attach(attach) => self.count_hooks(&attach.hooks, 1.0),
+            Record::Detach(detach) => self.count_hooks(&detach.hooks, -1.0),
+            Record::Lost(lost) => {
+                let labels = [&*lost.probe, lost.cause.as_deref().unwrap_or_default()];
+                self.lost.with_label_values(&labels).inc_by(lost.count);
+            }
+            Record::Read(call) | Record::Reset(call) => {
+                let Some(labels) = CallLabels::new(call) else {
+                    return;
+                };
+                if let Some(error) = &call.error {
+                    let labels = self.error_limit.or_other([&call.probe, labels.via, error]);
+                    self.errors.with_label_values(&labels).inc();
+                }
+                match record {
+                    Record::Reset(_) => self.add_reset(call, &labels),
+                    _ => self.add_read(call, &labels),
+                }
             }
             Record::Skip(_) | Record::End(_) => {}
         }
     }
 
-    fn call(&mut self, call: &Read, is_reset: bool) {
-        let (probe, via) = (call.probe.name(), call.via.map(word).unwrap_or_default());
-        let [device, comm] = [&call.device, &call.comm]
-            .map(|name| escape_controls(name.as_deref().unwrap_or_default()));
-        if let Some(error) = &call.error {
-            self.errors
-                .with_label_values(&self.errors_seen.or_other([probe, &via, error]))
-                .inc();
+    fn count_hooks(&self, hooks: &[Attachment], change: f64) {
+        for hook in hooks {
+            self.hooks.with_label_values(&[hook.probe]).add(change);
         }
-        let port = trace::counted_port(
-            call.port,
-            call.port_select.map(u32::from),
-            call.target_lid.is_some(),
-        );
-        let (port, lid, id) = (
-            number(port),
-            number(call.target_lid),
-            number(call.counter_id),
-        );
-        let attribute = call.attribute.map(word).unwrap_or_default();
-        let is_of_process = call.probe.is_per_process();
-        let owner = if is_of_process { &*comm } else { "" };
-        let mut set = |name: &str, value: u64, is_saturated: bool| {
-            let labels = [
-                probe,
-                &device,
-                &port,
-                &lid,
-                &attribute,
-                &id,
-                owner,
-                &escape_controls(name),
+    }
+
+    fn add_read(&mut self, read: &Read<'_>, call: &CallLabels<'_>) {
+        for counter in &read.counters {
+            self.set_value(call, &counter.name, counter.value, counter.saturated);
+        }
+        let labels = [&*read.probe, call.via, &call.device, &call.comm];
+        let labels = self.read_limit.or_other(labels);
+        self.reads.with_label_values(&labels).inc();
+        if let Some(duration_ns) = read.duration_ns {
+            let durations = self.durations.with_label_values(&[&*read.probe, call.via]);
+            durations.observe(duration_ns as f64 / 1e9);
+        }
+    }
+
+    fn add_reset(&mut self, reset: &Read<'_>, call: &CallLabels<'_>) {
+        let source = number_label(reset.source_lid);
+        let seconds = reset.time_ns.unwrap_or(0) as f64 / 1e9;
+        for name in reset.cleared.iter().flatten() {
+            let mut labels = [
+                &*call.device,
+                &call.port,
+                &call.target_lid,
+                name,
+                &call.comm,
+                &source,
             ];
-            let limit = if is_of_process {
-                &mut self.process_values_seen
-            } else {
-                &mut self.port_values_seen
-            };
-            if limit.admits(&labels) {
-                self.values.with_label_values(&labels).set(value as f64);
-                if call.probe.has_resets() {
-                    self.saturated
-                        .with_label_values(&labels)
-                        .set(u8::from(is_saturated).into());
-                }
+            if !self.reset_limit.admits(&labels) {
+                labels[..3].fill(OTHER);
+                labels = self.resetter_limit.or_other(labels);
             }
-        };
-        if is_reset {
-            let source = number(call.source_lid);
-            for name in call.cleared.iter().flatten() {
-                let mut labels = [&*device, &port, &lid, name, &comm, &source];
-                if !self.resets_seen.admits(&labels) {
-                    labels = self
-                        .resetters_seen
-                        .or_other([OTHER, OTHER, OTHER, name, &comm, &source]);
-                }
-                self.resets.with_label_values(&labels).inc();
-                self.reset_times
-                    .with_label_values(&labels)
-                    .set(call.time_ns as f64 / 1e9);
-                set(name, 0, false);
-            }
-            return;
+            self.resets.with_label_values(&labels).inc();
+            self.reset_times.with_label_values(&labels).set(seconds);
+            self.set_value(call, name, 0, false);
         }
-        call.counters
-            .iter()
-            .for_each(|counter| set(&counter.name, counter.value, counter.saturated));
-        self.reads
-            .with_label_values(&self.calls_seen.or_other([probe, &via, &device, &comm]))
-            .inc();
-        if let Some(time) = call.duration_ns {
-            self.durations
-                .with_label_values(&[probe, &via])
-                .observe(time as f64 / 1e9);
+    }
+
+    fn set_value(&mut self, call: &CallLabels<'_>, name: &str, value: u64, is_saturated: bool) {
+        let (limit, comm) = if call.read_path.is_per_process {
+            (&mut self.process_value_limit, &*call.comm)
+        } else {
+            (&mut self.port_value_limit, "")
+        };
+        let labels = [
+            call.read_path.name(),
+            &call.device,
+            &call.port,
+            &call.target_lid,
+            call.attribute,
+            &call.counter_id,
+            comm,
+            &escape_controls(name),
+        ];
+        if limit.admits(&labels) {
+            self.values.with_label_values(&labels).set(value as f64);
+            if call.read_path.has_resets {
+                let saturated = self.saturated.with_label_values(&labels);
+                saturated.set(u8::from(is_saturated).into());
+            }
         }
     }
 }

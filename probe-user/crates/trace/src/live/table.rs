@@ -1,14 +1,12 @@
-//! Records as the lines of a live table, or of a recording.
+//! Records as the rows of a live table, and the status messages of a trace.
 
 use std::time::{Duration, SystemTime};
 
-use anyhow::Result;
 use kcompat_report::{Finding, escape_controls, words::count};
-use serde::Serialize;
 
 use crate::{
-    plan::{Hook, ReadPath},
-    runtime::{Counter, End, Read, Record, Skip, Start},
+    paths::ReadPath,
+    recording::{Counter, End, Read, Record, Skip, Start},
 };
 
 const HEADER: [&str; 7] = [
@@ -21,158 +19,133 @@ const HEADER: [&str; 7] = [
     "VALUES",
 ];
 
-/// How many values a row shows. A recording has them all.
-const SHOWN_VALUES: usize = 4;
+/// The number of values that a row shows. A recording has all of them.
+const MAX_VALUES: usize = 4;
 
-/// Replaces `line` with a record as one line of a recording.
-pub fn json_line(record: &Record, line: &mut Vec<u8>) -> Result<()> {
-    line.clear();
-    serde_json::to_writer(&mut *line, record)?;
-    line.push(b'\n');
-    Ok(())
-}
-
-/// A record as one line of the table; the start of a trace is its header.
-pub fn table_line(record: &Record) -> Option<String> {
+/// Returns the table's line for `record`, if it has one. The `start` record gives the header.
+pub fn table_line(record: &Record<'_>) -> Option<String> {
     match record {
         Record::Start(_) => Some(row(HEADER)),
-        Record::Read(read) | Record::Reset(read) => Some(read_row(read)),
+        Record::Read(call) | Record::Reset(call) => Some(call_row(call)),
         Record::Lost(lost) => Some(format!(
             "{} {:15} lost {}: {}\n",
             time_of_day(lost.time_ns),
-            lost.probe.name(),
+            lost.probe,
             count(lost.count, "read"),
-            word(lost.cause),
+            lost.cause.as_deref().unwrap_or_default(),
         )),
         _ => None,
     }
 }
 
-/// What the person who runs the trace should be told of a record that is no read.
-pub fn notes(record: &Record) -> Vec<String> {
-    let skipped = |skip: &Skip| {
+/// Returns the messages for standard error about attached, detached and skipped hooks.
+pub fn notes(record: &Record<'_>) -> Vec<String> {
+    let skip_note = |skip: &Skip| {
         let reasons: Vec<_> = skip.findings.iter().map(Finding::to_string).collect();
-        format!("skipping {}: {}", skip.probe.name(), reasons.join("\n"))
+        format!("skipping {}: {}", skip.probe, reasons.join("\n"))
     };
-    let changed = |probe: ReadPath, verb: &str, hooks: &[Hook]| {
-        format!("{}: {verb} {}", probe.name(), count(hooks.len(), "hook"))
-    };
-    let (mut notes, warnings) = match record {
-        Record::Start(start) => (
-            start.skipped.iter().map(skipped).collect(),
-            &start.warnings[..],
-        ),
-        Record::Attach(new) => (
-            vec![changed(new.probe, "attached", &new.hooks)],
-            &new.warnings[..],
-        ),
-        Record::Detach(old) => (
-            vec![changed(
-                old.probe,
-                "a module has gone; detached",
-                &old.hooks,
-            )],
-            &[][..],
-        ),
-        Record::Skip(skip) => (vec![skipped(skip)], &[][..]),
-        _ => return Vec::new(),
-    };
-    notes.extend(warnings.iter().map(Finding::to_string));
-    notes
+    match record {
+        Record::Start(start) => (start.skipped.iter().map(skip_note))
+            .chain(start.warnings.iter().map(Finding::to_string))
+            .collect(),
+        Record::Attach(attach) => {
+            let hooks = count(attach.hooks.len(), "hook");
+            let mut notes = vec![format!("{}: attached {hooks}", attach.probe)];
+            notes.extend(attach.warnings.iter().map(Finding::to_string));
+            notes
+        }
+        Record::Detach(detach) => {
+            let hooks = count(detach.hooks.len(), "hook");
+            vec![format!(
+                "{}: a module has gone; detached {hooks}",
+                detach.probe
+            )]
+        }
+        Record::Skip(skip) => vec![skip_note(skip)],
+        _ => Vec::new(),
+    }
 }
 
-/// The line that says that every hook is attached.
-pub fn announcement(start: &Start) -> String {
-    let mut probes: Vec<_> = start.hooks.iter().map(|hook| hook.probe.name()).collect();
-    probes.dedup();
-    if probes.is_empty() {
+/// Returns the message that says that every hook is attached.
+pub fn announcement(start: &Start<'_>) -> String {
+    let mut read_paths: Vec<_> = start.hooks.iter().map(|hook| hook.probe).collect();
+    read_paths.dedup();
+    if read_paths.is_empty() {
         return "tracing nothing until a module loads".to_owned();
     }
     let hooks = count(start.hooks.len(), "hook");
-    format!("tracing {} with {hooks}", probes.join(", "))
+    format!("tracing {} with {hooks}", read_paths.join(", "))
 }
 
-/// What a trace came to, in a few words.
+/// Returns the message with the totals of a finished trace.
 pub fn summary(end: &End) -> String {
     format!("{} recorded, {} lost", count(end.events, "read"), end.lost)
 }
 
-/// The columns are fixed, because rows are printed before the widest is known.
-fn row([time, probe, pid, comm, device, duration, values]: [&str; 7]) -> String {
+/// The column widths are fixed, because rows are printed before the widest is known.
+fn row([time, path, pid, comm, device, duration, values]: [&str; 7]) -> String {
     let [comm, device, values] = [comm, device, values].map(escape_controls);
-    format!("{time:15} {probe:15} {pid:>7} {comm:15} {device:10} {duration:>9}  {values}\n")
+    format!("{time:15} {path:15} {pid:>7} {comm:15} {device:10} {duration:>9}  {values}\n")
 }
 
-fn read_row(read: &Read) -> String {
+fn call_row(call: &Read<'_>) -> String {
     let or_dash = |text: Option<String>| text.unwrap_or_else(|| "-".to_owned());
-    let via = read.via.map(|via| format!("/{}", word(via)));
-    let port = read.port.map(|port| format!("/{port}")).unwrap_or_default();
-    let asker = read.source_lid.map(|lid| format!("LID {lid}"));
-    let duration = read.duration_ns.map(Duration::from_nanos);
+    let via = call.via.as_ref().map(|via| format!("/{via}"));
+    let port = call.port.map(|port| format!("/{port}")).unwrap_or_default();
+    let duration = call.duration_ns.map(Duration::from_nanos);
     row([
-        &time_of_day(read.time_ns),
-        &format!("{}{}", read.probe.name(), via.unwrap_or_default()),
-        &or_dash(read.pid.map(|pid| pid.to_string())),
-        &or_dash(read.comm.clone().or(asker)),
-        &or_dash(read.device.as_ref().map(|name| format!("{name}{port}"))),
+        &time_of_day(call.time_ns),
+        &format!("{}{}", call.probe, via.unwrap_or_default()),
+        &or_dash(call.pid.map(|pid| pid.to_string())),
+        call.caller().as_deref().unwrap_or("-"),
+        &or_dash(call.device.as_ref().map(|name| format!("{name}{port}"))),
         &or_dash(duration.map(|time| format!("{time:.1?}").replace('µ', "u"))),
-        &format!("{}{}", values(read), remarks(read)),
+        &format!("{}{}", values(call), remarks(call)),
     ])
 }
 
-fn values(read: &Read) -> String {
-    let shown = |counter: &Counter| {
-        let mark = if counter.saturated { "(saturated)" } else { "" };
-        match (read.probe, counter.slot) {
-            (ReadPath::Uverbs, None) => counter.value.to_string(),
-            _ => format!("{}={}{mark}", counter.name, counter.value),
+fn values(call: &Read<'_>) -> String {
+    let is_positional = ReadPath::named(&call.probe).is_some_and(|path| path.has_positional_names);
+    let value = |counter: &Counter<'_>| {
+        if is_positional && counter.slot.is_none() {
+            return counter.value.to_string();
         }
+        let mark = if counter.saturated { "(saturated)" } else { "" };
+        format!("{}={}{mark}", counter.name, counter.value)
     };
-    let join_limited = |items: Vec<String>, all: usize| match all {
-        0 => "none".to_owned(),
-        1..=SHOWN_VALUES => items.join(" "),
-        _ => format!("{} ... ({all} in all)", items.join(" ")),
-    };
-    match (&read.error, &read.selected) {
+    match (&call.error, &call.selected) {
         (Some(error), Some(_)) => format!("RESET failed: {error}"),
         (Some(error), None) => format!("failed: {error}"),
-        (None, Some(names)) => {
-            let first = names.iter().take(SHOWN_VALUES).map(ToString::to_string);
-            format!("RESET {}", join_limited(first.collect(), names.len()))
-        }
-        (None, None) => {
-            let first = read.counters.iter().take(SHOWN_VALUES).map(shown);
-            join_limited(first.collect(), read.counters.len())
-        }
+        (None, Some(names)) => format!("RESET {}", abridge(names, ToString::to_string)),
+        (None, None) => abridge(&call.counters, value),
     }
 }
 
-fn remarks(read: &Read) -> String {
-    let flags = read.flags.filter(|&flags| flags != 0);
+/// Formats the first [`MAX_VALUES`] of `items`.
+fn abridge<T>(items: &[T], format: impl Fn(&T) -> String) -> String {
+    let shown = Vec::from_iter(items.iter().take(MAX_VALUES).map(format)).join(" ");
+    match items.len() {
+        0 => "none".to_owned(),
+        1..=MAX_VALUES => shown,
+        total => format!("{shown} ... ({total} in all)"),
+    }
+}
+
+fn remarks(call: &Read<'_>) -> String {
+    let flags = call.flags.filter(|&flags| flags != 0);
     let remarks = [
         flags.map(|flags| format!("flags {flags:#x}")),
-        (read.cached == Some(Some(true))).then(|| "cached".to_owned()),
-        read.counter_id.map(|id| format!("counter {id}")),
-        read.target_lid.map(|lid| format!("of LID {lid}")),
-        (read.unavailable.first()).map(|name| format!("{name} is unavailable")),
+        (call.cached == Some(Some(true))).then(|| "cached".to_owned()),
+        call.counter_id.map(|id| format!("counter {id}")),
+        call.target_lid.map(|lid| format!("of LID {lid}")),
+        (call.unavailable.first()).map(|name| format!("{name} is unavailable")),
     ];
     let remarks = remarks.into_iter().flatten();
     remarks.map(|remark| format!(" [{remark}]")).collect()
 }
 
-/// The word that a recording has for a value.
-pub(super) fn word(value: impl Serialize) -> String {
-    let value = serde_json::to_value(value).unwrap_or_default();
-    value.as_str().unwrap_or_default().to_owned()
-}
-
-fn time_of_day(unix_ns: u64) -> String {
-    let stamp =
-        humantime::format_rfc3339_micros(SystemTime::UNIX_EPOCH + Duration::from_nanos(unix_ns))
-            .to_string();
-    stamp
-        .split(['T', 'Z'])
-        .nth(1)
-        .unwrap_or_default()
-        .to_owned()
+fn time_of_day(unix_ns: Option<u64>) -> String {
+    let time = SystemTime::UNIX_EPOCH + Duration::from_nanos(unix_ns.unwrap_or(0));
+    let stamp = humantime::format_rfc3339_micros(time).to_string();
+    (stamp.split(['T', 'Z']).nth(1).unwrap_or_default()).to_owned()
 }

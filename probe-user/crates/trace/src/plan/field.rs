@@ -1,124 +1,135 @@
-//! The members of kernel structs that the program reads.
+//! The members of kernel structs that the eBPF programs read.
 
-use kcompat_btf::{Bytes, layout};
+use kcompat_btf::{
+    Btf, Bytes, Kind,
+    layout::{self, Body, Member},
+};
 use kcompat_ebpf::DEVICE_NAME_LEN;
 use kcompat_kernel::Unit;
+use kcompat_report::Offset;
 
-use super::{Obstacle, Offset};
-
-/// A member, and what the program takes it to be.
-#[derive(Clone, Copy)]
-pub struct Field {
-    global: &'static str,
-    path: &'static str,
-    /// As for [`is_of_kind`].
-    kind: &'static str,
-    /// `None` if the size is what the program is given.
-    size: Option<Bytes>,
-}
+use super::{argument::Argument, obstacle::Obstacle};
 
 pub const FILE_PRIVATE_DATA: Field = Field::pointer("FILE_PRIVATE_DATA", "file.private_data");
 pub const IB_DEVICE_NAME: Field = Field::new(
     "IB_DEVICE_NAME",
     "ib_device.name",
-    "array of integer",
-    DEVICE_NAME_LEN as u64,
+    FieldKind::String(DEVICE_NAME_LEN as u64),
 );
-/// From an open file to its device number, which sysfs turns into a name.
+/// The path from an open file to its device number, which sysfs maps to a device name.
 pub const DEVICE_NUMBER: [Field; 2] = [
     Field::pointer("FILE_INODE", "file.f_inode"),
     Field::integer("INODE_RDEV", "inode.i_rdev", 4),
 ];
 
+const POINTER_SIZE: u64 = 8;
+
+/// A member whose offset goes into a global of the eBPF object.
+#[derive(Clone, Copy)]
+pub struct Field {
+    global: &'static str,
+    path: &'static str,
+    kind: FieldKind,
+}
+
+/// The type that the eBPF program expects of a member.
+#[derive(Clone, Copy)]
+pub enum FieldKind {
+    /// An integer of this many bytes.
+    Integer(u64),
+    /// A `char` array of this many bytes.
+    String(u64),
+    /// A pointer to anything.
+    Pointer,
+    /// A pointer to the struct with this name. It must be a direct member of the path's root.
+    PointerTo(&'static str),
+    /// An embedded struct of any size.
+    Struct,
+    /// The path names a struct, and the global gets its size instead of an offset.
+    SizeOf,
+}
+
+/// The value of a [`Field`]'s global on one kernel.
+#[derive(Clone, Debug)]
+pub struct Global {
+    pub name: &'static str,
+    pub value: Offset,
+}
+
 impl Field {
-    pub const fn new(
-        global: &'static str,
-        path: &'static str,
-        kind: &'static str,
-        size: u64,
-    ) -> Self {
-        Self {
-            global,
-            path,
-            kind,
-            size: Some(Bytes(size)),
-        }
+    pub const fn new(global: &'static str, path: &'static str, kind: FieldKind) -> Self {
+        Self { global, path, kind }
     }
 
     pub const fn pointer(global: &'static str, path: &'static str) -> Self {
-        Self::new(global, path, "pointer", 8)
+        Self::new(global, path, FieldKind::Pointer)
     }
 
     pub const fn integer(global: &'static str, path: &'static str, size: u64) -> Self {
-        Self::new(global, path, "integer", size)
+        Self::new(global, path, FieldKind::Integer(size))
     }
 
-    /// Not a member, but the size of the struct `name`.
-    pub const fn size_of(global: &'static str, name: &'static str) -> Self {
-        Self {
-            global,
-            path: name,
-            kind: "struct",
-            size: None,
-        }
-    }
-
-    /// The struct that its path starts from.
+    /// Returns the name of the struct that the path starts from.
     pub fn root(self) -> &'static str {
         self.path.split('.').next().unwrap_or(self.path)
     }
 
-    /// Its offset in the first of `units` that defines its struct.
-    pub fn resolve(self, units: &[Unit<'_>]) -> Result<Offset, Obstacle> {
+    /// Returns the offset in the first of `units` that defines the struct. A member that a
+    /// module's own definition lacks is not taken from vmlinux's.
+    pub fn resolve(self, units: &[Unit<'_>]) -> Result<Global, Obstacle> {
         let path = self.path;
-        let unreadable = |error| Obstacle::FieldUnreadable {
-            path,
-            why: format!("{error:#}"),
-        };
-        // A member that a module's own definition lacks must not be taken from vmlinux's.
-        let root = self.root();
-        let defines = |unit: &&Unit<'_>| unit.btf.find(kcompat_btf::Kind::Struct, root).count() > 0;
-        let found = units
-            .iter()
-            .find(defines)
-            .map(|&unit| layout::locate(unit.btf, path));
-        let member = (found.transpose().map_err(unreadable)?.flatten())
+        let btf = (units.iter().map(|unit| unit.btf))
+            .find(|btf| btf.find(Kind::Struct, self.root()).next().is_some())
+            .ok_or(Obstacle::FieldMissing { path })?;
+        let member = layout::locate(btf, path)
+            .map_err(|error| Obstacle::FieldUnreadable {
+                path,
+                error: format!("{error:#}"),
+            })?
             .ok_or(Obstacle::FieldMissing { path })?;
 
-        let offset = match self.size {
-            None => Some(member.shape.size),
-            // A size of zero stands for any.
-            Some(size) if size == Bytes(0) || member.size() == size.into() => {
-                member.offset.whole_bytes()
-            }
-            Some(_) => None,
+        let offset = match self.kind {
+            FieldKind::SizeOf => Some(member.shape.size),
+            _ => member.offset.whole_bytes(),
         };
-        match offset.filter(|_| is_of_kind(&member.shape, self.kind)) {
-            Some(offset) => Ok(Offset {
-                path,
-                offset,
-                global: self.global,
+        match offset {
+            Some(offset) if self.matches(btf, &member) => Ok(Global {
+                name: self.global,
+                value: Offset { path, offset },
             }),
-            None => Err(Obstacle::FieldChanged {
+            _ => Err(Obstacle::FieldChanged {
                 path,
                 found: member.spelling.declare(""),
             }),
         }
     }
 
-    /// A struct inside another, of any size.
-    pub const fn inner(global: &'static str, path: &'static str) -> Self {
-        Self::new(global, path, "struct", 0)
-    }
-
-    /// Whether `units` have it, as the program wants it or not.
-    pub fn is_in(self, units: &[Unit<'_>]) -> bool {
+    /// Whether `units` have the member, with any type.
+    pub fn exists_in(self, units: &[Unit<'_>]) -> bool {
         !matches!(self.resolve(units), Err(Obstacle::FieldMissing { .. }))
     }
-}
 
-/// `kind` is as [`layout::Shape::kind`] words it, or `pointer` for a pointer to anything.
-pub fn is_of_kind(shape: &layout::Shape, kind: &str) -> bool {
-    let found = shape.kind();
-    found == kind || (kind == "pointer" && found.starts_with("pointer"))
+    fn matches(self, btf: &Btf, member: &Member) -> bool {
+        let has_size = |size| member.size() == Bytes(size).into();
+        match (self.kind, &member.shape.body) {
+            (FieldKind::Integer(size), Body::Integer(_)) => has_size(size),
+            (FieldKind::String(size), Body::Array { element, .. }) => {
+                has_size(size) && matches!(element.body, Body::Integer(_))
+            }
+            (FieldKind::Pointer, Body::Pointer(_)) => has_size(POINTER_SIZE),
+            (FieldKind::PointerTo(pointee), Body::Pointer(_)) => {
+                // A layout does not keep a pointer's target, so look at the declaration.
+                let name = self.path.rsplit('.').next().unwrap_or(self.path);
+                let mut declarations = (btf.find(Kind::Struct, self.root()))
+                    .flat_map(|id| btf.fields_named(id, name).flatten());
+                has_size(POINTER_SIZE)
+                    && declarations
+                        .any(|(field, _)| Argument::PointerTo(pointee).matches(btf, field.ty))
+            }
+            (FieldKind::Struct | FieldKind::SizeOf, Body::Record { kind, .. }) => {
+                *kind == Kind::Struct
+            }
+            _ => false,
+        }
+    }
 }

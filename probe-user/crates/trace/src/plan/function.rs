@@ -1,110 +1,103 @@
-//! Whether a function can be hooked, by the kernel's own lists.
+//! Finds a function in a kernel, and decides whether it can be hooked.
 //!
-//! Neither BTF nor kallsyms can say yes alone: both list functions that the kernel refuses.
+//! Neither BTF nor kallsyms is enough alone: both list functions that the kernel refuses to hook.
 
-use kcompat_btf::{
-    Kind,
-    layout::{Body, ShapeBuilder},
-};
+use kcompat_btf::{Btf, Kind, Type, TypeId, layout::ShapeBuilder};
 use kcompat_kernel::{Extent, FunctionStatus, Kernel, Symbol, Symbols, Unit};
 use kcompat_releases::config::{self, ConfigOption};
 
-use super::{Obstacle, field::is_of_kind};
+use super::{
+    argument::Argument::{self, Integer, Pointer, PointerTo},
+    obstacle::Obstacle,
+};
 
-/// The arguments of a file's `read` and `write`.
-pub const FILE_CALL: &[&str] = &["pointer to struct file", "pointer", "integer", "pointer"];
-pub const VFS_READ: Function = Function::in_vmlinux("vfs_read", FILE_CALL);
+/// The arguments of a file's `read` and `write` operations.
+pub const FILE_IO: &[Argument] = &[PointerTo("file"), Pointer, Integer, Pointer];
+pub const VFS_READ: Function = Function::in_vmlinux("vfs_read", FILE_IO);
 
-/// A function that a hook goes on.
+/// A kernel function to hook.
 pub struct Function {
     pub name: &'static str,
-    /// The modules that may have it. The first is the one to load, and brings in the others.
+    /// The modules that may contain the function. Loading the first brings in the others.
     pub modules: &'static [&'static str],
-    /// The option that builds it.
-    pub feature: Option<ConfigOption>,
-    /// The kinds of its leading arguments, as far as the program reads them.
-    pub arguments: &'static [&'static str],
+    /// The config option that builds the function.
+    pub option: Option<ConfigOption>,
+    /// The leading arguments, as far as the eBPF program reads them.
+    pub arguments: &'static [Argument],
 }
 
 impl Function {
-    pub const fn in_vmlinux(name: &'static str, arguments: &'static [&'static str]) -> Self {
+    pub const fn in_vmlinux(name: &'static str, arguments: &'static [Argument]) -> Self {
         Self {
             name,
             modules: &[],
-            feature: None,
+            option: None,
             arguments,
         }
     }
 
-    pub const fn in_core(name: &'static str, arguments: &'static [&'static str]) -> Self {
+    pub const fn in_ib_core(name: &'static str, arguments: &'static [Argument]) -> Self {
         Self {
             name,
             modules: &["ib_core"],
-            feature: Some(config::INFINIBAND),
+            option: Some(config::INFINIBAND),
             arguments,
         }
     }
 
-    /// Whether ftrace can hook it in vmlinux. With no list of traceable functions, BTF decides,
-    /// and the caller must not call the answer certain.
+    /// Whether ftrace can hook the function in vmlinux. Without `available_filter_functions` the
+    /// answer is a guess from BTF.
     pub fn is_traceable(&self, kernel: &Kernel) -> bool {
         match kernel.traceable() {
-            Some(list) => list.named(self.name).any(|found| found.module.is_none()),
-            None => self.described_in(kernel).is_some(),
+            Some(list) => list.named(self.name).any(|symbol| symbol.module.is_none()),
+            None => self.unit(kernel).is_some(),
         }
     }
 
-    /// Whether fentry and fexit can go on it in vmlinux, as for [`Self::is_traceable`].
-    pub fn takes_fexit(&self, kernel: &Kernel) -> bool {
-        let vmlinux = kernel.vmlinux();
-        // The kernel finds the address by name.
-        let namesakes = |list: &Symbols| {
-            let named = list.named(self.name);
-            named.filter(|found| found.module.is_none()).count()
+    /// Whether fentry and fexit can attach to the function in vmlinux. Without
+    /// `available_filter_functions` the answer is a guess from BTF.
+    pub fn supports_fexit(&self, kernel: &Kernel) -> bool {
+        let btf = kernel.vmlinux().btf;
+        // The kernel finds the address by name, so the name must be unique.
+        let is_unique = |list: &Symbols| {
+            let symbols = list.named(self.name);
+            symbols.filter(|symbol| symbol.module.is_none()).count() == 1
         };
-        vmlinux.btf.find(Kind::Function, self.name).count() == 1
-            && kernel.traceable().is_none_or(|list| namesakes(list) == 1)
-            && self.changed_prototype(vmlinux).is_none()
+        btf.find(Kind::Function, self.name).count() == 1
+            && kernel.traceable().is_none_or(is_unique)
+            && self.check_prototype(btf).is_none()
     }
 
-    /// The module that has it on `kernel`, and what stands in the way of a kprobe there.
+    /// Returns the module that contains the function, and the obstacles to a kprobe on it.
     pub fn locate<'a>(&self, kernel: &'a Kernel) -> (Option<&'a str>, Vec<Obstacle>) {
-        let described = self.described_in(kernel);
-        let lists: Vec<_> = kernel
-            .traceable()
-            .into_iter()
+        let unit = self.unit(kernel);
+        let lists: Vec<_> = (kernel.traceable().into_iter())
             .chain(kernel.kallsyms())
             .collect();
-        let is_ours = |symbol: &Symbol<'_>| {
+        let is_candidate = |symbol: &Symbol<'_>| {
             symbol.is_function()
-                && symbol
-                    .module
-                    .is_none_or(|module| self.modules.contains(&module))
+                && (symbol.module).is_none_or(|module| self.modules.contains(&module))
         };
-        let (module, obstacle) = match lists
-            .iter()
-            .find_map(|list| list.named(self.name).find(is_ours))
-        {
-            Some(symbol) => (symbol.module, self.why_refused(kernel, &lists, symbol)),
+        let symbol = (lists.iter()).find_map(|list| list.named(self.name).find(is_candidate));
+        let (module, obstacle) = match symbol {
+            Some(symbol) => (symbol.module, self.check_symbol(kernel, &lists, symbol)),
             None => (
-                described.map_or(self.modules.first().copied(), |unit| unit.module),
-                Some(self.why_unlisted(kernel, &lists, described)),
+                unit.map_or(self.modules.first().copied(), |unit| unit.module),
+                Some(self.explain_missing_symbol(kernel, &lists, unit)),
             ),
         };
-        let changed = described.and_then(|unit| self.changed_prototype(unit));
+        let changed = unit.and_then(|unit| self.check_prototype(unit.btf));
         (module, obstacle.into_iter().chain(changed).collect())
     }
 
-    fn described_in<'a>(&self, kernel: &'a Kernel) -> Option<Unit<'a>> {
-        let modules = self
-            .modules
-            .iter()
-            .filter_map(|module| kernel.module(module));
+    /// Returns the module or the vmlinux whose BTF has the function.
+    fn unit<'a>(&self, kernel: &'a Kernel) -> Option<Unit<'a>> {
+        let modules = self.modules.iter().filter_map(|name| kernel.module(name));
         (modules.chain([kernel.vmlinux()]))
             .find(|unit| unit.btf.find(Kind::Function, self.name).next().is_some())
     }
 
-    fn why_refused(
+    fn check_symbol(
         &self,
         kernel: &Kernel,
         lists: &[&Symbols],
@@ -112,11 +105,11 @@ impl Function {
     ) -> Option<Obstacle> {
         let function = self.name;
         // A bare name is looked up everywhere, and `module:name` in that module alone.
-        let is_rival =
+        let is_in_scope =
             |other: &Symbol<'_>| symbol.module.is_none() || other.module == symbol.module;
         let count = lists
             .iter()
-            .map(|list| list.named(function).filter(is_rival).count())
+            .map(|list| list.named(function).filter(is_in_scope).count())
             .max()?;
         if count > 1 {
             return Some(Obstacle::FunctionAmbiguous { function, count });
@@ -135,16 +128,16 @@ impl Function {
         }
     }
 
-    fn why_unlisted(
+    fn explain_missing_symbol(
         &self,
         kernel: &Kernel,
         lists: &[&Symbols],
-        described: Option<Unit<'_>>,
+        unit: Option<Unit<'_>>,
     ) -> Obstacle {
         let function = self.name;
-        let is_built_in = described.is_some_and(|unit| unit.module.is_none())
-            || (kernel.config().zip(self.feature))
-                .is_some_and(|(config, feature)| config.value(feature.name) == Some("y"));
+        let is_built_in = unit.is_some_and(|unit| unit.module.is_none())
+            || (kernel.config().zip(self.option))
+                .is_some_and(|(config, option)| config.value(option.name) == Some("y"));
         let is_loaded = |module: &&str| lists.iter().any(|list| list.has_module(module));
         let unloaded =
             (self.modules.first().copied()).filter(|module| !is_built_in && !is_loaded(module));
@@ -159,29 +152,22 @@ impl Function {
             (None, None) => Obstacle::FunctionMissing { function },
             (None, Some(module)) if kernel.files().is_host => Obstacle::ModuleNotLoaded { module },
             // Only a running system's lists show that a module was not loaded.
-            (None, Some(_)) if described.is_some() && kernel.files().extent != Extent::Running => {
+            (None, Some(_)) if unit.is_some() && kernel.files().extent != Extent::Running => {
                 Obstacle::TraceableUnknown
             }
-            (None, Some(module)) if described.is_some() => Obstacle::ModuleWasNotLoaded { module },
-            (None, Some(module)) => Obstacle::ModuleUnseen { module, function },
+            (None, Some(module)) if unit.is_some() => Obstacle::ModuleWasNotLoaded { module },
+            (None, Some(module)) => Obstacle::ModuleUnknown { module, function },
         }
     }
 
-    fn changed_prototype(&self, unit: Unit<'_>) -> Option<Obstacle> {
-        let id = unit.btf.find(Kind::Function, self.name).next()?;
-        let found = match ShapeBuilder::new(unit.btf).definition(self.name, id) {
-            Ok(found) => {
-                if let Body::Function { parameters, .. } = &found.shape.body
-                    && parameters.len() >= self.arguments.len()
-                    && parameters
-                        .iter()
-                        .zip(self.arguments)
-                        .all(|(parameter, kind)| is_of_kind(&parameter.shape, kind))
-                {
-                    return None;
-                }
-                found.spelling.declare(self.name)
-            }
+    /// Returns an obstacle if `btf` has the function with other arguments than expected.
+    fn check_prototype(&self, btf: &Btf) -> Option<Obstacle> {
+        let id = btf.find(Kind::Function, self.name).next()?;
+        if self.has_expected_arguments(btf, id) {
+            return None;
+        }
+        let found = match ShapeBuilder::new(btf).definition(self.name, id) {
+            Ok(definition) => definition.spelling.declare(self.name),
             Err(error) => format!("unreadable ({error:#})"),
         };
         Some(Obstacle::PrototypeChanged {
@@ -189,32 +175,16 @@ impl Function {
             found,
         })
     }
-}
 
-/// Why the code of `module` cannot be trusted to have the layouts that the BTF at hand describes.
-///
-/// A vendor's module is compiled against headers of its own. One that the kernel's own build made
-/// agrees with vmlinux, which is all that kernels before 5.11 have.
-pub fn undescribed(kernel: &Kernel, module: &str) -> Option<Obstacle> {
-    let files = kernel.files();
-    if kernel.module(module).is_some() {
-        return None;
-    }
-    let gives_modules_btf = !files.modules.is_empty()
-        || kernel.has_option(config::DEBUG_INFO_BTF_MODULES) == Some(true);
-    let mut lists = kernel.traceable().into_iter().chain(kernel.kallsyms());
-    let is_there =
-        files.modules_without_btf.contains(module) || lists.any(|list| list.has_module(module));
-    (is_there && (gives_modules_btf || files.out_of_tree.contains(module)))
-        .then(|| without_types(kernel, module))
-}
-
-/// What it comes to if the types of `module` are needed, and not at hand.
-pub fn without_types(kernel: &Kernel, module: &str) -> Obstacle {
-    let (files, module) = (kernel.files(), module.to_owned());
-    if files.is_host || files.modules_without_btf.contains(&module) {
-        Obstacle::ModuleUndescribed { module }
-    } else {
-        Obstacle::ModuleTypesUnknown { module }
+    fn has_expected_arguments(&self, btf: &Btf, id: TypeId) -> bool {
+        let Ok(Type::Function { prototype, .. }) = btf.get(id) else {
+            return false;
+        };
+        let Ok(Type::Prototype { parameters, .. }) = btf.get(prototype) else {
+            return false;
+        };
+        parameters.len() >= self.arguments.len()
+            && (self.arguments.iter().zip(parameters))
+                .all(|(expected, (_, id))| expected.matches(btf, id))
     }
 }

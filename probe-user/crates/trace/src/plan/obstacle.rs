@@ -1,22 +1,24 @@
-//! What can stand between a probe and a kernel.
+//! The reasons why a read path cannot be traced on a kernel, or only in part.
 
 use kcompat_kernel::Arch;
 use kcompat_releases::config::ConfigOption;
 
-/// Something that stops a probe, makes it worse, or cannot be ruled out.
+use super::hook::HookGroup;
+
+/// A problem that prevents tracing, degrades it, or cannot be ruled out. `findings.rs` words each.
 #[derive(Clone, Debug, Eq, PartialEq)]
 pub enum Obstacle {
     ArchUnsupported(Arch),
     ArchUnknown,
-    /// The kernel is a fixture that was cut down to some names.
+    /// The kernel is a fixture that holds only some names.
     Excerpt,
     /// The kernel's BTF is missing or trimmed.
     TypesUnknown,
     RingBufferMissing,
     /// The BTF does not list the map types.
     RingBufferUnknown,
-    FeatureMissing(ConfigOption),
-    FeatureUnknown(ConfigOption),
+    OptionMissing(ConfigOption),
+    OptionUnknown(ConfigOption),
     /// The running kernel has not loaded the module.
     ModuleNotLoaded {
         module: &'static str,
@@ -25,23 +27,31 @@ pub enum Obstacle {
     ModuleWasNotLoaded {
         module: &'static str,
     },
-    /// The module was not loaded when the kernel was saved, and nothing else tells what is in it.
-    ModuleUnseen {
+    /// The module was not loaded when the kernel was saved, and no BTF has the function.
+    ModuleUnknown {
         module: &'static str,
         function: &'static str,
     },
-    /// There is no list of traceable functions that covers the hooks.
+    /// The module has no BTF, and may use other layouts than vmlinux describes.
+    ModuleWithoutBtf {
+        module: String,
+    },
+    /// The module's BTF was not supplied, so [`Self::ModuleWithoutBtf`] may apply.
+    ModuleTypesUnknown {
+        module: String,
+    },
+    /// No `available_filter_functions` covers the hooks.
     TraceableUnknown,
-    /// Without kallsyms, neither a function's namesakes nor notrace functions are seen.
+    /// Without kallsyms, duplicate names and notrace functions cannot be detected.
     SymbolsUnknown,
-    /// The function is not traceable, and nothing shows whether the kernel allows a kprobe on it.
+    /// The function is notrace, and it is unknown whether the kernel allows a kprobe on it.
     NotraceUnknown {
         function: &'static str,
     },
     FunctionMissing {
         function: &'static str,
     },
-    /// The function exists only under a compiler's suffix.
+    /// The function exists only with a compiler's suffix, such as `.isra.0`.
     FunctionCloned {
         function: &'static str,
         clone: String,
@@ -66,58 +76,59 @@ pub enum Obstacle {
     },
     FieldUnreadable {
         path: &'static str,
-        why: String,
+        error: String,
     },
-    /// With no fexit, the probe has to watch the return of every system call.
-    NoFexit,
-    /// The user wants no kprobes, and the probe needs them.
+    /// Without fexit, the return of every system call has to be hooked.
+    FexitMissing,
+    /// The read path needs kprobes, and the user has ruled them out.
     KprobesRuledOut,
-    /// The module has no BTF, and may have other layouts than vmlinux describes.
-    ModuleUndescribed {
-        module: String,
-    },
-    /// The module's BTF is not at hand, so it may be a [`Self::ModuleUndescribed`].
-    ModuleTypesUnknown {
-        module: String,
-    },
-    /// The probe works, less a part of it.
-    PartMissing {
-        /// What follows from that.
-        what: &'static str,
+    /// The read path works without one of its optional groups of hooks.
+    GroupUnavailable {
+        group: HookGroup,
         cause: Box<Self>,
+    },
+    /// The running kernel refused to load the eBPF object or to attach a hook.
+    AttachRefused {
+        /// The attach target; `None` if no hook was reached.
+        target: Option<String>,
+        /// `None` if the hook is required.
+        group: Option<HookGroup>,
+        /// Whether the cause is a lack of privileges.
+        is_permission_denied: bool,
+        error: String,
     },
 }
 
 impl Obstacle {
-    /// Whether it says that the kernel runs without a module.
+    /// Whether the kernel is known to run without a module.
     pub(super) fn rules_out_module(&self) -> bool {
         match self {
             Self::ModuleNotLoaded { .. } => true,
-            Self::FeatureMissing(feature) => feature.is_rdma(),
+            Self::OptionMissing(option) => option.is_rdma(),
             _ => false,
         }
     }
 
-    /// Whether it says that a module is not there, or was not when the kernel was saved.
+    /// Whether a module is absent, or was when the kernel was saved.
     pub(super) fn is_module_absent(&self) -> bool {
         self.rules_out_module()
             || matches!(
                 self,
-                Self::ModuleWasNotLoaded { .. } | Self::ModuleUnseen { .. }
+                Self::ModuleWasNotLoaded { .. } | Self::ModuleUnknown { .. }
             )
     }
 
-    /// Whether it says only that evidence is missing.
-    pub(super) fn is_only_doubt(&self) -> bool {
+    /// Whether the only problem is missing evidence.
+    pub(super) fn is_missing_evidence(&self) -> bool {
         matches!(
             self,
             Self::TraceableUnknown
                 | Self::SymbolsUnknown
                 | Self::NotraceUnknown { .. }
-                | Self::FeatureUnknown(_)
+                | Self::OptionUnknown(_)
                 | Self::ModuleTypesUnknown { .. }
                 | Self::ModuleWasNotLoaded { .. }
-                | Self::ModuleUnseen { .. }
+                | Self::ModuleUnknown { .. }
         )
     }
 }

@@ -1,289 +1,288 @@
-//! What the probes' plans are built with.
+//! Collects a read path's hooks, offsets and obstacles on one kernel.
 
-use kcompat_btf::{Kind, Type};
 use kcompat_kernel::{Arch, Coverage, Kernel, Unit};
 use kcompat_releases::config::{self, ConfigOption};
+use kcompat_report::{Attachment, HookKind};
 
 use super::{
-    Hook, HookKind, MODULES, Obstacle, Options, Plan, ReadPath,
-    field::Field,
-    function::{self, Function},
-    sys_exit,
+    field::{Field, Global},
+    function::Function,
+    hook::{Hook, HookGroup},
+    obstacle::Obstacle,
+    support,
 };
 
-/// An architecture that the program is built for.
+/// The kinds of hook that the user has ruled out.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Options {
+    /// Plan as if the kernel had no fentry and fexit.
+    pub no_fexit: bool,
+    /// Plan as if the kernel had no kprobes.
+    pub no_kprobes: bool,
+    /// Plan as if the kernel never preempted its own code.
+    pub no_rescue: bool,
+}
+
+/// An architecture that the eBPF object is built for.
 #[derive(Clone, Copy)]
-pub enum Target {
+pub enum ObjectArch {
     Amd64,
     Arm64,
 }
 
-/// A plan in the making.
+/// How to trace one read path on one kernel, and what prevents it.
+#[derive(Clone, Debug, Default)]
+pub struct Plan {
+    /// In the order in which to attach them.
+    pub hooks: Vec<Hook>,
+    pub globals: Vec<Global>,
+    pub obstacles: Vec<Obstacle>,
+}
+
+/// Builds a [`Plan`].
 pub struct Planner<'a> {
     pub kernel: &'a Kernel,
-    options: Options,
+    pub options: Options,
+    /// The name of the read path.
+    read_path: &'static str,
+    /// The modules that any read path hooks.
+    hooked_modules: &'a [&'static str],
     plan: Plan,
 }
 
 impl<'a> Planner<'a> {
-    pub fn new(kernel: &'a Kernel, probe: ReadPath, options: Options) -> Self {
-        let plan = Plan {
-            probe,
-            hooks: Vec::new(),
-            offsets: Vec::new(),
-            obstacles: Vec::new(),
-        };
+    pub fn new(
+        kernel: &'a Kernel,
+        options: Options,
+        read_path: &'static str,
+        hooked_modules: &'a [&'static str],
+    ) -> Self {
         Self {
             kernel,
             options,
-            plan,
+            read_path,
+            hooked_modules,
+            plan: Plan::default(),
         }
     }
 
-    pub fn finish(mut self) -> Plan {
-        // Exits come last, so that each call whose return is seen was also seen to begin.
-        let is_exit = |hook: &Hook| matches!(hook.kind, HookKind::Fexit | HookKind::RawTracepoint);
-        self.plan.hooks.sort_by_key(is_exit);
+    /// Checks what every read path requires and, if it is worth going on, runs `build`.
+    pub fn run(mut self, build: fn(&mut Planner<'_>, ObjectArch)) -> Plan {
+        if let Some(arch) = self.check_prerequisites() {
+            build(&mut self, arch);
+        }
+        // Exit hooks come last, so that each call whose return is seen was also seen to begin.
+        self.plan.hooks.sort_by_key(|hook| {
+            matches!(
+                hook.attachment.kind,
+                HookKind::Fexit | HookKind::RawTracepoint
+            )
+        });
         self.plan
     }
 
-    pub fn note(&mut self, obstacle: Obstacle) {
+    fn check_prerequisites(&mut self) -> Option<ObjectArch> {
+        let coverage = self.kernel.coverage();
+        let lacks_types = matches!(coverage, Coverage::Trimmed | Coverage::Missing);
+        let arch = match self.kernel.identity().arch {
+            _ if coverage == Coverage::Excerpt => Err(Obstacle::Excerpt),
+            Some(Arch::Amd64) => Ok(ObjectArch::Amd64),
+            Some(Arch::Arm64) => Ok(ObjectArch::Arm64),
+            Some(other) => Err(Obstacle::ArchUnsupported(other)),
+            None => Err(Obstacle::ArchUnknown),
+        };
+        let arch = arch.and_then(|arch| match support::has_ring_buffers(self.kernel) {
+            Some(true) => Ok(arch),
+            Some(false) => Err(Obstacle::RingBufferMissing),
+            None if lacks_types => Ok(arch),
+            None => Err(Obstacle::RingBufferUnknown),
+        });
+        let arch = arch.map_err(|obstacle| self.add_obstacle(obstacle)).ok();
+        // The config can rule tracing out even without BTF.
+        if arch.is_some() || lacks_types {
+            self.require_options(&[config::DEBUG_INFO_BTF, config::BPF_EVENTS, config::CGROUPS]);
+        }
+        if lacks_types {
+            self.add_obstacle(Obstacle::TypesUnknown);
+            return None;
+        }
+        arch
+    }
+
+    pub fn add_obstacle(&mut self, obstacle: Obstacle) {
         if !self.plan.obstacles.contains(&obstacle) {
             self.plan.obstacles.push(obstacle);
         }
     }
 
-    /// Asks for what every probe needs. `None` means that there is no point in going on.
-    pub fn basics(&mut self) -> Option<Target> {
-        let coverage = self.kernel.coverage();
-        let lacks_types = matches!(coverage, Coverage::Trimmed | Coverage::Missing);
-        let target = match self.kernel.identity().arch {
-            _ if coverage == Coverage::Excerpt => Err(Obstacle::Excerpt),
-            Some(Arch::Amd64) => Ok(Target::Amd64),
-            Some(Arch::Arm64) => Ok(Target::Arm64),
-            Some(other) => Err(Obstacle::ArchUnsupported(other)),
-            None => Err(Obstacle::ArchUnknown),
-        };
-        let target = target.and_then(|target| match has_ring_buffers(self.kernel) {
-            Some(true) => Ok(target),
-            Some(false) => Err(Obstacle::RingBufferMissing),
-            None if lacks_types => Ok(target),
-            None => Err(Obstacle::RingBufferUnknown),
-        });
-        let target = target.map_err(|obstacle| self.note(obstacle)).ok();
-        // The config can rule the probe out even where no type is at hand.
-        if target.is_some() || lacks_types {
-            for feature in [config::DEBUG_INFO_BTF, config::BPF_EVENTS, config::CGROUPS] {
-                self.feature(feature);
+    pub fn require_options(&mut self, options: &[ConfigOption]) {
+        for &option in options {
+            match self.kernel.has_option(option) {
+                Some(true) => {}
+                Some(false) => self.add_obstacle(Obstacle::OptionMissing(option)),
+                None => self.add_obstacle(Obstacle::OptionUnknown(option)),
             }
-        }
-        if lacks_types {
-            self.note(Obstacle::TypesUnknown);
-            return None;
-        }
-        target
-    }
-
-    pub fn feature(&mut self, feature: ConfigOption) {
-        match self.kernel.has_option(feature) {
-            Some(true) => {}
-            Some(false) => self.note(Obstacle::FeatureMissing(feature)),
-            None => self.note(Obstacle::FeatureUnknown(feature)),
         }
     }
 
     fn hook(&mut self, program: &'static str, kind: HookKind, target: &str, module: Option<&str>) {
         self.plan.hooks.push(Hook {
-            probe: self.plan.probe,
-            kind,
-            target: target.to_owned(),
-            module: module.map(str::to_owned),
             program,
-            part: None,
-            is_sole_witness: false,
+            attachment: Attachment {
+                probe: self.read_path,
+                kind,
+                target: target.to_owned(),
+                module: module.map(str::to_owned),
+            },
+            group: None,
+            is_only_entry_hook: false,
         });
     }
 
-    /// Puts a kprobe on `function`, and gives the module that it is in.
+    /// Adds a kprobe on `function`. Returns the module that contains the function.
     pub fn kprobe(&mut self, program: &'static str, function: &Function) -> Option<&'a str> {
+        let kernel = self.kernel;
         if self.options.no_kprobes {
-            self.note(Obstacle::KprobesRuledOut);
+            self.add_obstacle(Obstacle::KprobesRuledOut);
         }
-        self.feature(config::KPROBE_EVENTS);
-        let (module, obstacles) = function.locate(self.kernel);
+        self.require_options(&[config::KPROBE_EVENTS]);
+        let (module, mut obstacles) = function.locate(kernel);
         self.hook(program, HookKind::Kprobe, function.name, module);
-        // A module can be built out of tree, so a config without it matters only if it is not there.
-        let is_not_built = |feature: &ConfigOption| {
-            let is_there = obstacles.is_empty()
-                || (obstacles.iter().all(Obstacle::is_only_doubt)
-                    && self.kernel.has_function(function.name));
-            !is_there
-                && self.kernel.has_option(*feature) == Some(false)
-                && module.is_none_or(|module| self.kernel.module(module).is_none())
-        };
-        match function.feature.filter(is_not_built) {
-            Some(feature) => self.note(Obstacle::FeatureMissing(feature)),
-            None => obstacles.into_iter().for_each(|found| self.note(found)),
-        }
-        if let Some(obstacle) = module.and_then(|module| function::undescribed(self.kernel, module))
+
+        // A module can be built out of tree, so its option matters only if the function is absent.
+        if let Some(option) = function.option
+            && !obstacles.is_empty()
+            && !(obstacles.iter().all(Obstacle::is_missing_evidence)
+                && kernel.has_function(function.name))
+            && kernel.has_option(option) == Some(false)
+            && module.is_none_or(|module| kernel.module(module).is_none())
         {
-            self.note(obstacle);
+            obstacles = vec![Obstacle::OptionMissing(option)];
+        }
+        if let Some(module) = module.filter(|module| may_have_own_layouts(kernel, module)) {
+            obstacles.push(missing_module_btf(kernel, module));
+        }
+        for obstacle in obstacles {
+            self.add_obstacle(obstacle);
         }
         module
     }
 
-    /// As [`Self::kprobe`], for the one hook that sees a call begin.
-    pub fn first_kprobe(&mut self, program: &'static str, function: &Function) -> Option<&'a str> {
+    /// Like [`Self::kprobe`], for the only hook that sees a call begin.
+    pub fn entry_kprobe(&mut self, program: &'static str, function: &Function) -> Option<&'a str> {
         let module = self.kprobe(program, function);
         if let Some(hook) = self.plan.hooks.last_mut() {
-            hook.is_sole_witness = true;
+            hook.is_only_entry_hook = true;
         }
         module
     }
 
-    /// Whether fentry and fexit can go on each of `functions`, which are in vmlinux.
+    /// Whether fentry and fexit can attach to all of `functions`, which are in vmlinux.
     pub fn can_use_fexit(&self, functions: &[&Function]) -> bool {
         !self.options.no_fexit
-            && has_fexit(self.kernel) == Some(true)
-            && functions.iter().all(|one| one.takes_fexit(self.kernel))
+            && support::has_fexit(self.kernel) == Some(true)
+            && (functions.iter()).all(|function| function.supports_fexit(self.kernel))
     }
 
-    /// Puts fentry or fexit on `function`, which [`Self::can_use_fexit`] has accepted.
+    /// Adds fentry or fexit on a function that [`Self::can_use_fexit`] has accepted.
     pub fn trampoline(&mut self, program: &'static str, kind: HookKind, function: &Function) {
         self.hook(program, kind, function.name, None);
         if self.kernel.traceable().is_none() {
-            self.note(Obstacle::TraceableUnknown);
+            self.add_obstacle(Obstacle::TraceableUnknown);
         }
-    }
-
-    pub fn probe(&self) -> ReadPath {
-        self.plan.probe
     }
 
     pub fn raw_tracepoint(&mut self, program: &'static str, tracepoint: &str) {
         self.hook(program, HookKind::RawTracepoint, tracepoint, None);
     }
 
-    /// Completes calls at the return of every system call.
-    pub fn sys_exit(&mut self) {
-        sys_exit::instead_of_fexit(self);
-        match has_fexit(self.kernel) {
-            _ if self.options.no_fexit => {}
-            None => [config::DYNAMIC_FTRACE_WITH_DIRECT_CALLS, config::BPF_JIT]
-                .into_iter()
-                .for_each(|one| self.feature(one)),
-            Some(_) => self.note(Obstacle::NoFexit),
-        }
-    }
-
-    /// Completes the calls that fexit skips, where that can happen.
-    pub fn rescue(&mut self) {
-        if !self.options.no_rescue {
-            sys_exit::behind_fexit(self);
-        }
-    }
-
-    /// Completes calls with fexit on each of `exits`, or else at the return of every system call.
-    pub fn exits(&mut self, exits: &[(&'static str, &Function)]) {
-        let functions: Vec<_> = exits.iter().map(|&(_, function)| function).collect();
-        if !self.can_use_fexit(&functions) {
-            return self.sys_exit();
-        }
-        for (program, function) in exits {
-            self.trampoline(program, HookKind::Fexit, function);
-        }
-        self.rescue();
-    }
-
-    /// Where to look for the types that `module` uses. Its own come first, because a vendor's
-    /// module has other layouts than vmlinux.
+    /// Returns where to look for the types that `module` uses. Its own BTF comes first, because a
+    /// vendor's module has other layouts than vmlinux.
     pub fn types_of(&self, module: Option<&str>) -> Vec<Unit<'a>> {
         let own = module.and_then(|module| self.kernel.module(module));
         own.into_iter().chain([self.kernel.vmlinux()]).collect()
     }
 
-    /// The RDMA module without BTF that `field` belongs to, if the BTF at hand for `module` has
-    /// only its stock layout.
-    pub fn replacing_module(&self, module: Option<&str>, field: Field) -> Option<&'a str> {
+    /// Returns the vendor's module without BTF that redefines the struct of `field`, if the BTF
+    /// available for `module` has only the stock layout.
+    pub fn redefining_module(&self, module: Option<&str>, field: Field) -> Option<&'a str> {
         let kernel = self.kernel;
-        let is_vendors =
+        let has_vendor_btf =
             |module| kernel.files().out_of_tree.contains(module) && kernel.module(module).is_some();
-        let may_be_stock = module.is_some_and(|module| !is_vendors(module))
-            && kernel
-                .foreign_modules()
-                .iter()
-                .any(|one| MODULES.contains(one));
+        let may_be_stock = module.is_some_and(|module| !has_vendor_btf(module))
+            && (kernel.foreign_modules().iter()).any(|name| self.hooked_modules.contains(name));
         may_be_stock.then(|| kernel.replacing_module(field.root()))?
     }
 
-    /// Gives the program the offsets of `fields`, as the code of `module` has them.
+    /// Resolves `fields` with the layouts that the code of `module` uses.
     pub fn fields(&mut self, module: Option<&str>, fields: &[Field]) {
         let units = self.types_of(module);
-        let unseen = module.filter(|&module| self.kernel.module(module).is_none());
+        let module_without_btf = module.filter(|&module| self.kernel.module(module).is_none());
         for field in fields {
-            if let Some(owner) = self.replacing_module(module, *field) {
-                self.note(function::without_types(self.kernel, owner));
+            if let Some(owner) = self.redefining_module(module, *field) {
+                self.add_obstacle(missing_module_btf(self.kernel, owner));
                 continue;
             }
-            match (field.resolve(&units), unseen) {
-                (Ok(offset), _) => self.plan.offsets.push(offset),
+            match (field.resolve(&units), module_without_btf) {
+                (Ok(global), _) => self.plan.globals.push(global),
                 (Err(Obstacle::FieldMissing { .. }), Some(module)) => {
                     if !self.plan.obstacles.iter().any(Obstacle::is_module_absent) {
-                        self.note(function::without_types(self.kernel, module));
+                        self.add_obstacle(missing_module_btf(self.kernel, module));
                     }
                 }
-                (Err(obstacle), _) => self.note(obstacle),
+                (Err(obstacle), _) => self.add_obstacle(obstacle),
             }
         }
     }
 
-    /// Adds a part that the probe can do without, at the cost of `what`.
-    ///
-    /// A part whose module is known not to be there costs nothing: nobody can be using it.
-    pub fn optional(&mut self, what: &'static str, build: impl FnOnce(&mut Self)) {
-        let mut part = Self::new(self.kernel, self.plan.probe, self.options);
-        build(&mut part);
-        let mut obstacles = part.plan.obstacles;
-        obstacles.retain(|obstacle| !self.plan.obstacles.contains(obstacle));
-        if obstacles.iter().any(Obstacle::rules_out_module) {
+    /// Adds the hooks that `build` plans as an optional group. If they cannot work, adds a warning
+    /// instead, unless their module is known to be absent: then nobody can be reading through it.
+    pub fn optional(&mut self, group: HookGroup, build: impl FnOnce(&mut Self)) {
+        let outer = std::mem::take(&mut self.plan);
+        build(self);
+        let mut inner = std::mem::replace(&mut self.plan, outer);
+
+        (inner.obstacles).retain(|obstacle| !self.plan.obstacles.contains(obstacle));
+        if inner.obstacles.iter().any(Obstacle::rules_out_module) {
             return;
         }
-        if let Some(cause) = obstacles.iter().find(|found| !found.is_only_doubt()) {
+        let mut obstacles = inner.obstacles.iter();
+        if let Some(cause) = obstacles.find(|obstacle| !obstacle.is_missing_evidence()) {
             let cause = Box::new(cause.clone());
-            return self.note(Obstacle::PartMissing { what, cause });
+            return self.add_obstacle(Obstacle::GroupUnavailable { group, cause });
         }
-        obstacles.into_iter().for_each(|doubt| self.note(doubt));
-        self.plan.offsets.extend(part.plan.offsets);
-        let as_optional = |hook| Hook {
-            part: Some(what),
-            ..hook
-        };
-        (self.plan.hooks).extend(part.plan.hooks.into_iter().map(as_optional));
+        for hook in &mut inner.hooks {
+            hook.group = Some(group);
+        }
+        self.plan.hooks.extend(inner.hooks);
+        self.plan.globals.extend(inner.globals);
+        self.plan.obstacles.extend(inner.obstacles);
     }
 }
 
-/// Ring buffers are the newest thing that the program needs. Vendors backport them, so the
-/// kernel's own list of map types decides, not its version.
-pub fn has_ring_buffers(kernel: &Kernel) -> Option<bool> {
-    let btf = kernel.vmlinux().btf;
-    let map_types = btf.get(btf.find(Kind::Enum, "bpf_map_type").next()?).ok()?;
-    let Type::Enum { values, .. } = map_types else {
-        return None;
-    };
-    let is_ring = |&(name, _): &(&str, _)| name == "BPF_MAP_TYPE_RINGBUF";
-    Some(values.iter().any(is_ring))
-}
-
-/// Whether fexit works, and is safe on a function that sleeps.
+/// Whether `module` is present without BTF, and may use other layouts than vmlinux describes.
 ///
-/// Until `bpf_tramp_image` came (Linux 5.12, and later releases of 5.10), detaching freed the code
-/// that a sleeper would return to.
-pub fn has_fexit(kernel: &Kernel) -> Option<bool> {
-    let mut images = kernel.vmlinux().btf.find(Kind::Struct, "bpf_tramp_image");
-    let features = [config::DYNAMIC_FTRACE_WITH_DIRECT_CALLS, config::BPF_JIT]
-        .map(|one| kernel.has_option(one));
-    if images.next().is_none() || features.contains(&Some(false)) {
-        return Some(false);
+/// A vendor's module is compiled against its own headers. An in-tree module agrees with vmlinux,
+/// whose BTF is all that kernels before 5.11 have.
+fn may_have_own_layouts(kernel: &Kernel, module: &str) -> bool {
+    if kernel.module(module).is_some() {
+        return false;
     }
-    features.iter().all(Option::is_some).then_some(true)
+    let files = kernel.files();
+    let has_module_btf = !files.modules.is_empty()
+        || kernel.has_option(config::DEBUG_INFO_BTF_MODULES) == Some(true);
+    let mut lists = kernel.traceable().into_iter().chain(kernel.kallsyms());
+    let is_present =
+        files.modules_without_btf.contains(module) || lists.any(|list| list.has_module(module));
+    is_present && (has_module_btf || files.out_of_tree.contains(module))
+}
+
+/// Returns the obstacle for a module whose BTF is needed and unavailable.
+fn missing_module_btf(kernel: &Kernel, module: &str) -> Obstacle {
+    let (files, module) = (kernel.files(), module.to_owned());
+    if files.is_host || files.modules_without_btf.contains(&module) {
+        Obstacle::ModuleWithoutBtf { module }
+    } else {
+        Obstacle::ModuleTypesUnknown { module }
+    }
 }

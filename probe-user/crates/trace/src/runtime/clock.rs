@@ -1,59 +1,56 @@
-//! From the kernel's monotonic clock to Unix time.
+//! Converts the kernel's monotonic clock to Unix time.
 
 use std::fs;
 
 use anyhow::Result;
 use nix::time::{ClockId, clock_gettime};
 
-const SECOND: i128 = 1_000_000_000;
+const SECOND_NS: i128 = 1_000_000_000;
 
-/// The two clocks are compared once, so a step of the wall clock never reorders a recording.
+/// The offsets are measured once, so a step of the wall clock never reorders a recording.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Clock {
-    /// From the program's clock to Unix time.
-    to_unix: i128,
-    /// From the program's clock to ours, which differ in a time namespace.
-    to_ours: i128,
+    /// Unix time minus the eBPF program's clock.
+    pub unix_offset_ns: i128,
+    /// This process's monotonic clock minus the eBPF program's. It is nonzero in a time namespace.
+    namespace_offset_ns: i128,
 }
 
 impl Clock {
     pub fn new() -> Result<Self> {
-        let offsets = fs::read_to_string("/proc/self/timens_offsets").unwrap_or_default();
-        let to_ours = namespace_offset(&offsets).unwrap_or(0);
-        // Being preempted between the readings would shift every time, so take the tightest of a few.
-        let (mut to_unix, mut tightest) = (0, i128::MAX);
+        let namespace_offset_ns = namespace_offset_ns().unwrap_or(0);
+        // Preemption between the readings would shift every time, so take the quickest of a few.
+        let (mut unix_offset_ns, mut quickest) = (0, i128::MAX);
         for _ in 0..8 {
             let before = read(ClockId::CLOCK_MONOTONIC)?;
             let unix = read(ClockId::CLOCK_REALTIME)?;
             let span = read(ClockId::CLOCK_MONOTONIC)? - before;
-            if span < tightest {
-                (to_unix, tightest) = (unix - (before + span / 2 - to_ours), span);
+            if span < quickest {
+                quickest = span;
+                unix_offset_ns = unix - (before + span / 2 - namespace_offset_ns);
             }
         }
-        Ok(Self { to_unix, to_ours })
+        Ok(Self {
+            unix_offset_ns,
+            namespace_offset_ns,
+        })
     }
 
-    /// The Unix time of a timestamp from the program.
-    pub fn unix_ns(self, monotonic_ns: u64) -> u64 {
-        u64::try_from(i128::from(monotonic_ns) + self.to_unix).unwrap_or(0)
-    }
-
+    /// Returns the current Unix time.
     pub fn now_ns(self) -> u64 {
-        let ours = read(ClockId::CLOCK_MONOTONIC).unwrap_or(0);
-        u64::try_from(ours - self.to_ours + self.to_unix).unwrap_or(0)
+        let monotonic = read(ClockId::CLOCK_MONOTONIC).unwrap_or(0);
+        u64::try_from(monotonic - self.namespace_offset_ns + self.unix_offset_ns).unwrap_or(0)
     }
 }
 
 fn read(clock: ClockId) -> nix::Result<i128> {
-    clock_gettime(clock).map(|time| i128::from(time.tv_sec()) * SECOND + i128::from(time.tv_nsec()))
+    let time = clock_gettime(clock)?;
+    Ok(i128::from(time.tv_sec()) * SECOND_NS + i128::from(time.tv_nsec()))
 }
 
-fn namespace_offset(offsets: &str) -> Option<i128> {
-    let line = offsets
-        .lines()
-        .find_map(|line| line.strip_prefix("monotonic"))?;
-    let mut numbers = line
-        .split_whitespace()
-        .map(|number| number.parse::<i128>().ok());
-    Some(numbers.next()?? * SECOND + numbers.next()??)
+fn namespace_offset_ns() -> Option<i128> {
+    let offsets = fs::read_to_string("/proc/self/timens_offsets").ok()?;
+    let line = (offsets.lines()).find_map(|line| line.strip_prefix("monotonic"))?;
+    let mut numbers = (line.split_whitespace()).map(|number| number.parse::<i128>().ok());
+    Some(numbers.next()?? * SECOND_NS + numbers.next()??)
 }

@@ -1,7 +1,7 @@
-//! Loading the eBPF object and attaching a plan's hooks.
+//! Loads the eBPF object, and attaches and detaches single hooks.
 
 use std::{
-    fs,
+    fs, io,
     os::fd::{AsFd as _, AsRawFd as _},
 };
 
@@ -9,123 +9,23 @@ use anyhow::{Context as _, Result, ensure};
 use aya::{
     Btf, Ebpf, EbpfLoader, Pod,
     maps::HashMap,
-    programs::{FEntry, FExit, KProbe, Program, RawTracePoint},
+    programs::{FEntry, FExit, KProbe, Program, ProgramError, RawTracePoint},
 };
-use kcompat_ebpf::{COMM_LEN, DEVICE_NAME_LEN, LATE_OFFSETS, MAX_CALLS, filter};
+use kcompat_ebpf::{COMM_LEN, DEVICE_NAME_LEN, LATE_OFFSETS, filter};
+use kcompat_report::{Attachment, HookKind};
 use nix::sys::resource::{RLIM_INFINITY, Resource, setrlimit};
 
-use super::{Filter, Settings, globals::with_globals};
-use crate::plan::{Hook, HookKind, Plan, ReadPath};
+use super::{
+    elf::{self, missing},
+    settings::Settings,
+};
+use crate::{
+    paths::ReadPath,
+    plan::{field::Global, hook::Hook, obstacle::Obstacle},
+    recording::Filter,
+};
 
-/// The maps that only one probe fills, and their sizes for that one.
-const PRIVATE_MAPS: [(&str, ReadPath, u32); 3] = [
-    ("REQUESTS", ReadPath::Mad, MAX_CALLS),
-    ("SENT", ReadPath::Mad, MAX_CALLS),
-    ("TIMESTAMPS", ReadPath::Hwstats, 4096),
-];
-
-/// `cargo xtask build-ebpf` makes these.
-fn object() -> Result<&'static [u8]> {
-    if cfg!(target_arch = "x86_64") {
-        Ok(aya::include_bytes_aligned!(
-            "../../../../../probe-ebpf/objects/amd64.o"
-        ))
-    } else if cfg!(all(target_arch = "aarch64", target_endian = "little")) {
-        Ok(aya::include_bytes_aligned!(
-            "../../../../../probe-ebpf/objects/arm64.o"
-        ))
-    } else {
-        anyhow::bail!("only the amd64 and arm64 builds of kcompat can trace")
-    }
-}
-
-/// Creates the maps, with the plan's offsets and the filter in them. No program is loaded yet.
-pub fn load(plan: &Plan, settings: &Settings, loader: &mut Loader) -> Result<Ebpf> {
-    // Before Linux 5.11, maps count against this limit. If it cannot be raised, they may still fit.
-    let _ = setrlimit(Resource::RLIMIT_MEMLOCK, RLIM_INFINITY, RLIM_INFINITY);
-
-    let offsets = plan.offsets.iter();
-    let offsets = offsets.filter(|found| !LATE_OFFSETS.contains(&found.global));
-    let offsets = offsets.map(|found| {
-        Ok((
-            found.global,
-            u32::try_from(found.offset.0)?.to_ne_bytes().to_vec(),
-        ))
-    });
-    let mut globals = offsets.collect::<Result<Vec<_>>>()?;
-    let log_level = if log::log_enabled!(log::Level::Debug) {
-        aya_log::Level::Debug as u8
-    } else {
-        0
-    };
-    let Filter {
-        pids,
-        comms,
-        devices,
-    } = &settings.filter;
-    let sets = [
-        ("WANTED_PIDS", filter::PID, pids.len()),
-        ("WANTED_COMMS", filter::COMM, comms.len()),
-        ("WANTED_DEVICES", filter::DEVICE, devices.len()),
-    ];
-    let filters: u32 = sets
-        .iter()
-        .filter(|&&(.., len)| len > 0)
-        .map(|&(_, bit, _)| bit)
-        .sum();
-
-    globals.extend([
-        (aya_log::LEVEL, vec![log_level]),
-        ("FILTERS", filters.to_ne_bytes().to_vec()),
-    ]);
-    let loader = loader.objects.get_or_insert_with(EbpfLoader::new).btf(None);
-    loader.map_max_entries("EVENTS", settings.ring_bytes);
-    for (map, _, len) in sets {
-        loader.map_max_entries(map, u32::try_from(len.max(1))?);
-    }
-    for (map, user, size) in PRIVATE_MAPS {
-        loader.map_max_entries(map, if user == plan.probe { size } else { 1 });
-    }
-    let mut ebpf = loader
-        .load(&with_globals(object()?, &globals)?)
-        .context("cannot create the eBPF maps")?;
-
-    fill(&mut ebpf, "WANTED_PIDS", pids.iter().copied())?;
-    // The kernel cuts a task's name to fit, so a longer one is cut the same way.
-    fill(
-        &mut ebpf,
-        "WANTED_COMMS",
-        comms.iter().map(|comm| padded::<COMM_LEN>(comm)),
-    )?;
-    ensure!(
-        devices.iter().all(|name| name.len() < DEVICE_NAME_LEN),
-        "a device's name has at most 63 bytes"
-    );
-    fill(
-        &mut ebpf,
-        "WANTED_DEVICES",
-        devices.iter().map(|name| padded::<DEVICE_NAME_LEN>(name)),
-    )?;
-    Ok(ebpf)
-}
-
-fn fill<K: Pod>(ebpf: &mut Ebpf, name: &str, mut keys: impl Iterator<Item = K>) -> Result<()> {
-    let mut set =
-        HashMap::<_, K, u8>::try_from(ebpf.map_mut(name).with_context(|| missing(name))?)?;
-    Ok(keys.try_for_each(|key| set.insert(key, 1, 0))?)
-}
-
-fn padded<const N: usize>(text: &str) -> [u8; N] {
-    let (mut field, len) = ([0; N], text.len().min(N - 1));
-    field[..len].copy_from_slice(&text.as_bytes()[..len]);
-    field
-}
-
-pub fn missing(name: &str) -> String {
-    format!("the eBPF object has no {name}; rebuild it with `cargo xtask build-ebpf`")
-}
-
-/// What aya parses the running kernel's BTF for, which is slow and so is shared by the probes.
+/// aya's state that takes a slow parse of the kernel's BTF, shared by all read paths.
 #[derive(Default)]
 pub struct Loader {
     objects: Option<EbpfLoader<'static>>,
@@ -133,49 +33,130 @@ pub struct Loader {
 }
 
 impl Loader {
+    /// Creates the maps of `read_path`, with its globals and the filter. No program is loaded yet.
+    pub fn load(
+        &mut self,
+        read_path: ReadPath,
+        offsets: &[Global],
+        settings: &Settings,
+    ) -> Result<Ebpf> {
+        // Before Linux 5.11, maps count against this limit. They may fit even if it stays as it is.
+        let _ = setrlimit(Resource::RLIMIT_MEMLOCK, RLIM_INFINITY, RLIM_INFINITY);
+
+        let mut globals = Vec::new();
+        for Global { name, value } in offsets {
+            if !LATE_OFFSETS.contains(name) {
+                globals.push((*name, u32::try_from(value.offset.0)?.to_ne_bytes().to_vec()));
+            }
+        }
+        let log_level = if log::log_enabled!(log::Level::Debug) {
+            aya_log::Level::Debug as u8
+        } else {
+            0
+        };
+        globals.push((aya_log::LEVEL, vec![log_level]));
+
+        let loader = self.objects.get_or_insert_with(EbpfLoader::new).btf(None);
+        loader.map_max_entries("EVENTS", settings.ring_bytes);
+        let Filter {
+            pids,
+            comms,
+            devices,
+        } = &settings.filter;
+        let mut active_filters: u32 = 0;
+        for (map, bit, len) in [
+            ("WANTED_PIDS", filter::PID, pids.len()),
+            ("WANTED_COMMS", filter::COMM, comms.len()),
+            ("WANTED_DEVICES", filter::DEVICE, devices.len()),
+        ] {
+            loader.map_max_entries(map, u32::try_from(len.max(1))?);
+            if len > 0 {
+                active_filters |= bit;
+            }
+        }
+        globals.push(("FILTERS", active_filters.to_ne_bytes().to_vec()));
+        for &owner in ReadPath::ALL {
+            for &(map, size) in owner.maps {
+                loader.map_max_entries(map, if owner == read_path { size } else { 1 });
+            }
+        }
+        let mut ebpf = loader
+            .load(&elf::with_globals(&globals)?)
+            .context("cannot create the eBPF maps")?;
+
+        fill_set(&mut ebpf, "WANTED_PIDS", pids.iter().copied())?;
+        // The kernel truncates a task's name, so a longer one is truncated the same way.
+        let comms = comms.iter().map(|comm| c_array::<COMM_LEN>(comm));
+        fill_set(&mut ebpf, "WANTED_COMMS", comms)?;
+        ensure!(
+            devices.iter().all(|name| name.len() < DEVICE_NAME_LEN),
+            "a device's name has at most 63 bytes"
+        );
+        let devices = devices.iter().map(|name| c_array::<DEVICE_NAME_LEN>(name));
+        fill_set(&mut ebpf, "WANTED_DEVICES", devices)?;
+        Ok(ebpf)
+    }
+
+    /// Loads and attaches the hook's program. It stays attached until `ebpf` is dropped.
+    pub fn attach(&mut self, ebpf: &mut Ebpf, hook: &Hook) -> Result<()> {
+        let attached = self.attach_program(program(ebpf, hook)?, &hook.attachment);
+        match attached {
+            Ok(()) => log::info!("attached {hook}"),
+            Err(_) => detach(ebpf, hook),
+        }
+        attached.with_context(|| format!("cannot attach {hook}"))
+    }
+
+    fn attach_program(&mut self, program: &mut Program, attachment: &Attachment) -> Result<()> {
+        let target = &attachment.target;
+        match attachment.kind {
+            HookKind::Kprobe => {
+                let program: &mut KProbe = program.try_into()?;
+                program.load()?;
+                // The prefix rules out a function of the same name in another module.
+                match &attachment.module {
+                    Some(module) => program.attach(format!("{module}:{target}"), 0)?,
+                    None => program.attach(target, 0)?,
+                };
+            }
+            HookKind::Fentry => {
+                let program: &mut FEntry = program.try_into()?;
+                program.load(target, self.btf()?)?;
+                program.attach()?;
+            }
+            HookKind::Fexit => {
+                let program: &mut FExit = program.try_into()?;
+                program.load(target, self.btf()?)?;
+                program.attach()?;
+            }
+            HookKind::RawTracepoint => {
+                let program: &mut RawTracePoint = program.try_into()?;
+                program.load()?;
+                program.attach(target)?;
+            }
+        }
+        Ok(())
+    }
+
     fn btf(&mut self) -> Result<&Btf> {
         let btf = self.btf.take().map_or_else(Btf::from_sys_fs, Ok)?;
         Ok(self.btf.insert(btf))
     }
 }
 
-/// Loads and attaches a hook's program. It stays attached for as long as `ebpf` lives, and no longer.
-pub fn attach(ebpf: &mut Ebpf, hook: &Hook, loader: &mut Loader) -> Result<()> {
-    let attached = attach_program(program(ebpf, hook)?, hook, loader);
-    match attached {
-        Ok(()) => log::info!("attached {hook}"),
-        Err(_) => detach(ebpf, hook),
-    }
-    attached.with_context(|| format!("cannot attach {hook}"))
+fn fill_set<K: Pod>(ebpf: &mut Ebpf, map: &str, mut keys: impl Iterator<Item = K>) -> Result<()> {
+    let mut set = HashMap::<_, K, u8>::try_from(ebpf.map_mut(map).with_context(|| missing(map))?)?;
+    Ok(keys.try_for_each(|key| set.insert(key, 1, 0))?)
 }
 
-fn attach_program(program: &mut Program, hook: &Hook, loader: &mut Loader) -> Result<()> {
-    match hook.kind {
-        HookKind::Kprobe => {
-            let program: &mut KProbe = program.try_into()?;
-            program.load()?;
-            program.attach(hook.qualified_target(), 0)?;
-        }
-        HookKind::Fentry => {
-            let program: &mut FEntry = program.try_into()?;
-            program.load(&hook.target, loader.btf()?)?;
-            program.attach()?;
-        }
-        HookKind::Fexit => {
-            let program: &mut FExit = program.try_into()?;
-            program.load(&hook.target, loader.btf()?)?;
-            program.attach()?;
-        }
-        HookKind::RawTracepoint => {
-            let program: &mut RawTracePoint = program.try_into()?;
-            program.load()?;
-            program.attach(&hook.target)?;
-        }
-    }
-    Ok(())
+/// Returns `text` as a NUL-terminated array, truncated if necessary.
+fn c_array<const N: usize>(text: &str) -> [u8; N] {
+    let (mut array, len) = ([0; N], text.len().min(N - 1));
+    array[..len].copy_from_slice(&text.as_bytes()[..len]);
+    array
 }
 
-/// Detaches and unloads a hook's program, if it is loaded.
+/// Detaches and unloads the hook's program, if it is loaded.
 pub fn detach(ebpf: &mut Ebpf, hook: &Hook) {
     let _ = match program(ebpf, hook) {
         Ok(Program::KProbe(program)) => program.unload(),
@@ -186,8 +167,8 @@ pub fn detach(ebpf: &mut Ebpf, hook: &Hook) {
     };
 }
 
-/// How often the kernel did not run a hook because eBPF was busy on that CPU, where it tells.
-pub fn misses(ebpf: &Ebpf, hook: &Hook) -> Option<u64> {
+/// Returns how often the kernel's recursion protection skipped the hook, if the kernel reports it.
+pub fn recursion_misses(ebpf: &Ebpf, hook: &Hook) -> Option<u64> {
     let descriptor = ebpf.program(hook.program)?.fd().ok()?.as_fd().as_raw_fd();
     let info = fs::read_to_string(format!("/proc/self/fdinfo/{descriptor}")).ok()?;
     let mut lines = info.lines();
@@ -198,4 +179,23 @@ pub fn misses(ebpf: &Ebpf, hook: &Hook) -> Option<u64> {
 fn program<'a>(ebpf: &'a mut Ebpf, hook: &Hook) -> Result<&'a mut Program> {
     let program = ebpf.program_mut(hook.program);
     program.with_context(|| missing(hook.program))
+}
+
+/// Returns the obstacle for an error in attaching `hook` or, without one, in loading the object.
+pub fn refusal(error: &anyhow::Error, hook: Option<&Hook>) -> Obstacle {
+    let is_denied = (error
+        .chain()
+        .filter_map(|cause| cause.downcast_ref::<io::Error>()))
+    .any(|cause| cause.kind() == io::ErrorKind::PermissionDenied);
+    // The verifier rejects a program with the same errno, but then it has written a log.
+    let is_rejected_by_verifier = matches!(
+        error.downcast_ref(),
+        Some(ProgramError::LoadError { verifier_log, .. }) if !verifier_log.to_string().is_empty()
+    );
+    Obstacle::AttachRefused {
+        target: hook.map(|hook| hook.attachment.target.clone()),
+        group: hook.and_then(|hook| hook.group),
+        is_permission_denied: is_denied && !is_rejected_by_verifier,
+        error: format!("{error:#}"),
+    }
 }

@@ -1,60 +1,51 @@
-//! Loading a plan into the running kernel, and what it then records. Only this module uses aya.
+//! Loads plans into the running kernel, and produces the records. Only this module uses aya.
 
 #[cfg(target_os = "linux")]
 mod clock;
 #[cfg(target_os = "linux")]
-mod decode;
-#[cfg(target_os = "linux")]
-mod globals;
+mod elf;
 #[cfg(target_os = "linux")]
 mod load;
 #[cfg(target_os = "linux")]
-mod privilege;
+pub(crate) mod privilege;
 #[cfg(target_os = "linux")]
-mod probes;
+mod recorder;
 #[cfg(target_os = "linux")]
 mod session;
 #[cfg(target_os = "linux")]
-mod tally;
+pub(crate) mod sessions;
+mod settings;
 #[cfg(target_os = "linux")]
 mod tracer;
 #[cfg(target_os = "linux")]
-mod watch;
+pub(crate) mod watch;
 
+use kcompat_ebpf::{Call, tag};
+
+pub use self::settings::{DEFAULT_RING_KIB, Settings};
 #[cfg(target_os = "linux")]
 pub use self::{
-    privilege::{lockdown_mode, require_no_lockdown, require_privileges},
-    probes::try_to_attach,
+    privilege::{Forbidden, require_no_lockdown, require_privileges},
     tracer::Tracer,
-    watch::open_host,
 };
-use crate::plan::Selection;
-pub(crate) use crate::recording::{
-    Attach, Attribute, Cause, Counter, Detach, End, Filter, Lost, Read, Record, SCHEMA, Skip,
-    Start, Via, counted_port,
+use crate::{
+    decode::{
+        bytes::split_pod,
+        devices::Devices,
+        ring::{Decoded, RingDecoder},
+    },
+    paths::ReadPath,
 };
 
-/// The size of each probe's ring buffer, unless the user chooses another.
-pub const DEFAULT_RING_KIB: u32 = 8192;
-
-/// How to trace.
-#[derive(Clone, Debug)]
-pub struct Settings {
-    pub selection: Selection,
-    pub filter: Filter,
-    /// The size of each probe's ring buffer. It is rounded up to a power of two.
-    pub ring_bytes: u32,
-    /// How many reads and resets to record, at most.
-    pub count: Option<u64>,
-}
-
-/// Whether `bytes`, a call and then its values, decode.
-#[cfg(target_os = "linux")]
+/// The entry point for fuzzing the decoders. `bytes` are a call and then its payload. Returns
+/// whether any read path decodes them to a read.
 pub fn decodes(bytes: &[u8]) -> bool {
-    decode::Decoder::new(
-        crate::plan::ReadPath::Perf,
-        clock::Clock::default(),
-        Vec::new(),
-    )
-    .replay(bytes)
+    let Some((call, payload)) = split_pod::<Call>(bytes) else {
+        return false;
+    };
+    ReadPath::ALL.iter().any(|path| {
+        let mut decoder = RingDecoder::new(path.name(), (path.decoder)(), 0, Devices::default());
+        let decoded = decoder.replay(&call, &[(tag::VALUES, payload), (tag::NAMES, payload)]);
+        matches!(decoded, Ok(Decoded::Reads(reads)) if !reads.is_empty())
+    })
 }

@@ -1,4 +1,4 @@
-//! One probe in the kernel: its copy of the program, its hooks and its ring.
+//! One read path in the running kernel: its copy of the eBPF object, its hooks and its ring buffer.
 
 use std::{
     mem::offset_of,
@@ -16,64 +16,79 @@ use kcompat_ebpf::{Call, Control, LATE_OFFSETS, Loss, MAX_CALLS, RequestKey, sta
 use nix::errno::Errno;
 
 use super::{
-    Cause, Read, Settings,
     clock::Clock,
-    decode::{Decoded, Decoder},
+    elf::missing,
     load::{self, Loader},
+    settings::Settings,
 };
 use crate::{
-    plan::{Hook, Offset, Plan, ReadPath},
+    decode::{
+        devices::Devices,
+        ring::{Decoded, RingDecoder},
+    },
+    paths::ReadPath,
+    plan::{hook::Hook, obstacle::Obstacle, planner::Plan},
+    recording::{Cause, Read},
     sys::SharedWords,
 };
 
-/// The most bytes to take from the ring at a time, so that a busy reader cannot hold up the caller.
-const BATCH_BYTES: usize = 256 << 10;
+/// The bytes to take from a ring buffer at a time, so that a busy reader cannot stall the caller.
+const MAX_BATCH_BYTES: usize = 256 << 10;
 
-type CallTable<const KEY: usize> = HashMap<MapData, [u8; KEY], [u8; size_of::<Call>()]>;
+type CallMap<const KEY: usize> = HashMap<MapData, [u8; KEY], [u8; size_of::<Call>()]>;
 
-/// What the sessions have given since they were last asked.
+/// The reads and losses of one pass over the sessions.
 #[derive(Default)]
 pub struct Batch {
-    pub reads: Vec<Read>,
+    pub reads: Vec<Read<'static>>,
     pub losses: Vec<(ReadPath, Cause, u64)>,
-    /// Whether a ring may hold more.
+    /// Whether a ring buffer may hold more.
     pub is_partial: bool,
 }
 
 pub struct Session {
-    pub probe: ReadPath,
+    pub read_path: ReadPath,
     /// Dropping it detaches the hooks.
     ebpf: Ebpf,
-    /// Each attached hook, and how many of its misses have been reported.
+    /// Each attached hook, and how many of its recursion misses have been reported.
     hooks: Vec<(Hook, u64)>,
     ring: RingBuf<MapData>,
     log: EbpfLogger<&'static dyn log::Log>,
-    calls: CallTable<8>,
-    requests: CallTable<{ size_of::<RequestKey>() }>,
+    calls: CallMap<8>,
+    requests: CallMap<{ size_of::<RequestKey>() }>,
     control: SharedWords,
-    decoder: Decoder,
-    /// The loss counters, as far as they have been reported.
-    reported: [u64; Loss::ALL.len()],
+    decoder: RingDecoder,
+    /// The values of [`Control::lost`] that have been reported.
+    reported_losses: [u64; Loss::ALL.len()],
 }
 
 impl Session {
-    /// Attaches the hooks that `plan` cannot do without. Nothing is recorded before [`Self::arm`].
+    /// Attaches the required hooks of `plan`. Nothing is recorded before [`Self::arm`].
     pub fn open(
+        read_path: ReadPath,
         plan: &Plan,
         settings: &Settings,
         clock: Clock,
         loader: &mut Loader,
-    ) -> Result<Self> {
-        let mut ebpf = load::load(plan, settings, loader)?;
+    ) -> Result<Self, Obstacle> {
+        let mut session = (loader.load(read_path, &plan.globals, settings))
+            .and_then(|ebpf| Self::new(read_path, ebpf, settings, clock))
+            .map_err(|error| load::refusal(&error, None))?;
+        let required = plan.hooks.iter().filter(|hook| hook.group.is_none());
+        session.attach(&Vec::from_iter(required), loader)?;
+        Ok(session)
+    }
+
+    fn new(read_path: ReadPath, mut ebpf: Ebpf, settings: &Settings, clock: Clock) -> Result<Self> {
         let log = EbpfLogger::init(&mut ebpf)?;
         // A program that is loaded later needs these, so they stay open for the whole session.
-        let mut take = |name| ebpf.take_map(name).with_context(|| load::missing(name));
+        let mut take = |name| ebpf.take_map(name).with_context(|| missing(name));
         let (ring, calls, requests) = (take("EVENTS")?, take("CALLS")?, take("REQUESTS")?);
         let Some(Map::Array(control)) = ebpf.map("CONTROL") else {
-            bail!(load::missing("CONTROL array"));
+            bail!(missing("CONTROL array"));
         };
-        let mut session = Self {
-            probe: plan.probe,
+        Ok(Self {
+            read_path,
             hooks: Vec::new(),
             ring: ring.try_into()?,
             log,
@@ -81,66 +96,83 @@ impl Session {
             requests: requests.try_into()?,
             control: SharedWords::map(control.fd().as_fd(), size_of::<Control>())?,
             ebpf,
-            decoder: Decoder::new(plan.probe, clock, settings.filter.devices.clone()),
-            reported: Default::default(),
-        };
-        let required = plan.hooks.iter().filter(|hook| hook.part.is_none());
-        session.attach(&required.cloned().collect::<Vec<_>>(), &[], loader)?;
-        Ok(session)
+            decoder: RingDecoder::new(
+                read_path.name(),
+                (read_path.decoder)(),
+                clock.unix_offset_ns,
+                Devices::new(settings.filter.devices.clone()),
+            ),
+            reported_losses: Default::default(),
+        })
     }
 
     pub fn hooks(&self) -> impl Iterator<Item = &Hook> {
         self.hooks.iter().map(|(hook, _)| hook)
     }
 
-    /// Attaches all of `hooks` or none. `offsets` has those that were not known at the start.
-    pub fn attach(
-        &mut self,
-        hooks: &[Hook],
-        offsets: &[Offset],
-        loader: &mut Loader,
-    ) -> Result<()> {
-        for Offset { global, offset, .. } in offsets {
-            if let Some(index) = LATE_OFFSETS.iter().position(|late| late == global) {
-                let word = self.word(offset_of!(Control, late_offsets), index);
-                word.store(offset.0, SeqCst);
+    /// Attaches the optional groups of `plan` that are not attached yet. Returns the refusals.
+    pub fn attach_groups(&mut self, plan: &Plan, loader: &mut Loader) -> Vec<Obstacle> {
+        let mut groups = Vec::new();
+        for group in plan.hooks.iter().filter_map(|hook| hook.group) {
+            if !groups.contains(&group) && self.hooks().all(|hook| hook.group != Some(group)) {
+                groups.push(group);
             }
         }
-        for hook in hooks {
-            if let Err(error) = load::attach(&mut self.ebpf, hook, loader) {
-                self.detach(|attached| hooks.contains(attached));
-                return Err(error);
+        let mut refusals = Vec::new();
+        for group in groups {
+            self.set_late_offsets(plan);
+            let hooks = plan.hooks.iter().filter(|hook| hook.group == Some(group));
+            refusals.extend(self.attach(&Vec::from_iter(hooks), loader).err());
+        }
+        refusals
+    }
+
+    fn set_late_offsets(&self, plan: &Plan) {
+        for global in &plan.globals {
+            if let Some(index) = LATE_OFFSETS.iter().position(|&name| name == global.name) {
+                let word = self.control_word(offset_of!(Control, late_offsets), index);
+                word.store(global.value.offset.0, SeqCst);
+            }
+        }
+    }
+
+    /// Attaches all of `hooks`, or none.
+    fn attach(&mut self, hooks: &[&Hook], loader: &mut Loader) -> Result<(), Obstacle> {
+        for &hook in hooks {
+            if let Err(error) = loader.attach(&mut self.ebpf, hook) {
+                self.detach(|attached| hooks.contains(&attached));
+                return Err(load::refusal(&error, Some(hook)));
             }
             self.hooks.push((hook.clone(), 0));
         }
         Ok(())
     }
 
-    /// Detaches the hooks that `goes` accepts, and gives them.
-    pub fn detach(&mut self, goes: impl Fn(&Hook) -> bool) -> Vec<Hook> {
-        let gone = self.hooks.extract_if(.., |(hook, _)| goes(hook));
-        let gone: Vec<_> = gone.map(|(hook, _)| hook).collect();
-        for hook in gone.iter().rev() {
+    /// Detaches and returns the hooks that match `predicate`.
+    pub fn detach(&mut self, predicate: impl Fn(&Hook) -> bool) -> Vec<Hook> {
+        let detached = self.hooks.extract_if(.., |(hook, _)| predicate(hook));
+        let detached: Vec<_> = detached.map(|(hook, _)| hook).collect();
+        for hook in detached.iter().rev() {
             load::detach(&mut self.ebpf, hook);
         }
-        gone
+        detached
     }
 
-    /// Says whether calls that begin from now on are recorded.
+    /// Sets whether new calls are recorded.
     pub fn arm(&self, is_armed: bool) {
-        (self.word(offset_of!(Control, armed), 0)).store(is_armed.into(), SeqCst);
+        (self.control_word(offset_of!(Control, armed), 0)).store(is_armed.into(), SeqCst);
     }
 
-    /// What becomes readable when there is something to drain.
+    /// Returns the descriptors that become readable when there is something to drain.
     pub fn descriptors(&self) -> [BorrowedFd<'_>; 2] {
         [self.ring.as_fd(), self.log.as_fd()]
     }
 
-    /// Adds the next records of the ring, and the new losses, to `batch`.
+    /// Adds the next records of the ring buffer, and the new losses, to `batch`.
     pub fn drain(&mut self, batch: &mut Batch) -> Result<()> {
         self.log.flush();
         let mut taken = 0;
-        while taken < BATCH_BYTES {
+        while taken < MAX_BATCH_BYTES {
             let Some(record) = self.ring.next() else {
                 break;
             };
@@ -149,18 +181,18 @@ impl Session {
             drop(record);
             self.add(decoded, batch)?;
         }
-        batch.is_partial |= taken >= BATCH_BYTES;
+        batch.is_partial |= taken >= MAX_BATCH_BYTES;
 
         for loss in Loss::ALL {
-            let total = (self.word(offset_of!(Control, lost), loss as usize)).load(SeqCst);
-            let count = total - std::mem::replace(&mut self.reported[loss as usize], total);
+            let total = (self.control_word(offset_of!(Control, lost), loss as usize)).load(SeqCst);
+            let count = total - std::mem::replace(&mut self.reported_losses[loss as usize], total);
             let cause = match loss {
                 Loss::RingFull => Cause::RingFull,
                 Loss::StartMissed => Cause::StartMissed,
                 Loss::EndMissed => Cause::EndMissed,
                 Loss::ValuesMissed => Cause::ValuesMissed,
             };
-            batch.losses.push((self.probe, cause, count));
+            batch.losses.push((self.read_path, cause, count));
         }
         Ok(())
     }
@@ -168,76 +200,75 @@ impl Session {
     fn add(&mut self, decoded: Decoded, batch: &mut Batch) -> Result<()> {
         match decoded {
             Decoded::Reads(reads) => batch.reads.extend(reads),
-            Decoded::ValuesMissed => batch.losses.push((self.probe, Cause::ValuesMissed, 1)),
+            Decoded::ValuesMissed => batch.losses.push((self.read_path, Cause::ValuesMissed, 1)),
             Decoded::Closed { file, time_ns } => self.cancel_requests(file, time_ns, batch)?,
         }
         Ok(())
     }
 
-    /// Records the requests that a umad client left without an answer when it closed its `file`.
+    /// Records as cancelled the requests that were pending when a client closed its `file`.
     fn cancel_requests(&mut self, file: u64, time_ns: u64, batch: &mut Batch) -> Result<()> {
-        let mut left = entries(&self.requests);
-        // The address may be another client's by now.
-        left.retain(|(_, call)| call.object == file && call.start_ns < time_ns);
-        left.sort_by_key(|(_, call)| call.start_ns);
-        let is_reading = |(_, call): &(_, Call)| call.object == file && call.start_ns < time_ns;
-        let is_in_doubt = !left.is_empty() && entries(&self.calls).iter().any(is_reading);
-        for (key, mut call) in left {
-            if self.requests.remove(&key).is_ok() {
-                self.word(offset_of!(Control, requests), 0)
-                    .fetch_sub(1, SeqCst);
-                // The client may have got its answer in a call whose return was not seen.
-                let unseen = self.word(offset_of!(Control, missed_umad_returns), 0);
-                if is_in_doubt
-                    || unseen
-                        .try_update(SeqCst, SeqCst, |count| count.checked_sub(1))
-                        .is_ok()
-                {
-                    batch.losses.push((self.probe, Cause::EndMissed, 1));
-                    continue;
-                }
-                (call.result, call.end_ns) = (-(Errno::ECANCELED as i32), time_ns);
-                let decoded = self.decoder.complete(&call)?;
-                self.add(decoded, batch)?;
+        // A later client may have got the same address.
+        let is_of_client = |call: &Call| call.object == file && call.start_ns < time_ns;
+        let mut pending = entries(&self.requests);
+        pending.retain(|(_, call)| is_of_client(call));
+        pending.sort_by_key(|(_, call)| call.start_ns);
+        let has_open_call = !pending.is_empty()
+            && (entries(&self.calls).iter()).any(|(_, call)| is_of_client(call));
+        for (key, mut call) in pending {
+            if self.requests.remove(&key).is_err() {
+                continue;
             }
+            (self.control_word(offset_of!(Control, requests), 0)).fetch_sub(1, SeqCst);
+            // The client may have got the response in a call whose return was missed.
+            let missed_returns = self.control_word(offset_of!(Control, missed_umad_returns), 0);
+            if has_open_call
+                || (missed_returns.try_update(SeqCst, SeqCst, |count| count.checked_sub(1))).is_ok()
+            {
+                batch.losses.push((self.read_path, Cause::EndMissed, 1));
+                continue;
+            }
+            call.result = -(Errno::ECANCELED as i32);
+            call.end_ns = time_ns;
+            let decoded = self.decoder.decode_call(&call)?;
+            self.add(decoded, batch)?;
         }
         Ok(())
     }
 
-    /// Adds the calls that began while the kernel skipped the only hook that would have seen them.
+    /// Adds as losses the calls whose only entry hook the kernel skipped.
     pub fn count_misses(&mut self, batch: &mut Batch) {
-        for (hook, reported) in self
-            .hooks
-            .iter_mut()
-            .filter(|(hook, _)| hook.is_sole_witness)
-        {
-            let total = load::misses(&self.ebpf, hook).unwrap_or(*reported);
-            let count = total - std::mem::replace(reported, total);
-            batch.losses.push((self.probe, Cause::StartMissed, count));
+        for (hook, reported) in &mut self.hooks {
+            if hook.is_only_entry_hook {
+                let total = load::recursion_misses(&self.ebpf, hook).unwrap_or(*reported);
+                let count = total - std::mem::replace(reported, total);
+                (batch.losses).push((self.read_path, Cause::StartMissed, count));
+            }
         }
     }
 
-    /// How many wanted calls have begun and not returned.
-    pub fn calls_under_way(&self) -> u64 {
-        let is_empty = |offset| self.word(offset, 0).load(SeqCst) == 0;
-        if is_empty(offset_of!(Control, calls)) && is_empty(offset_of!(Control, requests)) {
+    /// Returns the number of wanted calls that have begun and not returned.
+    pub fn calls_in_flight(&self) -> u64 {
+        let is_zero = |offset| self.control_word(offset, 0).load(SeqCst) == 0;
+        if is_zero(offset_of!(Control, calls)) && is_zero(offset_of!(Control, requests)) {
             return 0;
         }
-        // A request that is still being written is in both tables.
-        let telling = state::WANTED | state::UNIDENTIFIED | state::PENDING;
+        // A pending request that is still being written is in both maps.
+        let mask = state::WANTED | state::UNIDENTIFIED | state::PENDING;
         let mut calls = entries(&self.calls);
-        calls.retain(|(_, call)| call.state & telling == state::WANTED);
+        calls.retain(|(_, call)| call.state & mask == state::WANTED);
         (calls.len() + entries(&self.requests).len()) as u64
     }
 
-    fn word(&self, offset: usize, index: usize) -> &AtomicU64 {
+    /// Returns element `index` of the field of [`Control`] at byte `offset`.
+    fn control_word(&self, offset: usize, index: usize) -> &AtomicU64 {
         &self.control.words()[offset / size_of::<u64>() + index]
     }
 }
 
-fn entries<const KEY: usize>(table: &CallTable<KEY>) -> Vec<([u8; KEY], Call)> {
-    // Iteration starts over when a key is deleted under it, so it is bounded, and can repeat.
-    let all = table.iter().take(2 * MAX_CALLS as usize).flatten();
+fn entries<const KEY: usize>(map: &CallMap<KEY>) -> Vec<([u8; KEY], Call)> {
+    // Iteration starts over if the current key is deleted, so bound it and drop duplicates.
+    let all = map.iter().take(2 * MAX_CALLS as usize).flatten();
     let unique: std::collections::HashMap<_, _> = all.collect();
     let decode = |(key, bytes): (_, [u8; _])| (key, bytemuck::pod_read_unaligned(&bytes));
     unique.into_iter().map(decode).collect()

@@ -1,4 +1,4 @@
-//! A running trace: from attached hooks to the records of a recording.
+//! A running trace, from its `start` record to its `end` record.
 
 use std::{
     fs,
@@ -6,177 +6,179 @@ use std::{
     time::{Duration, Instant},
 };
 
-use anyhow::{Context as _, Result, ensure};
+use anyhow::{Context as _, Result, bail};
 use nix::{
     errno::Errno,
     poll::{PollFd, PollFlags, PollTimeout, poll},
 };
 
 use super::{
-    End, Record, SCHEMA, Settings, Start,
     clock::Clock,
-    probes::Probes,
+    recorder::{Recorder, Sink},
     session::Session,
-    tally::{Sink, Tally},
-    watch::{Survey, Watch},
+    sessions::Sessions,
+    settings::Settings,
+    watch::{ModuleWatcher, Snapshot},
 };
-use crate::plan::ReadPath;
+use crate::recording::{End, Filter, Record, SCHEMA, Start};
 
-/// How long calls that are under way get to return once tracing ends.
-const GRACE: Duration = Duration::from_secs(2);
-/// Losses, new surveys and a ring that is nearly empty wake nobody, so they are looked for this often.
-const INTERVAL: Duration = Duration::from_millis(100);
+/// How long calls in flight get to return once tracing ends.
+const GRACE_PERIOD: Duration = Duration::from_secs(2);
+/// Losses, module changes and a nearly empty ring buffer cause no wakeup, so they are polled.
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
 
-/// Attached hooks, and what they have sent so far.
+/// A running trace. Dropping it detaches the hooks.
 pub struct Tracer {
-    probes: Probes,
-    watch: Watch,
-    tally: Tally,
-    last_look: Instant,
+    sessions: Sessions,
+    watcher: ModuleWatcher,
+    recorder: Recorder,
+    /// When recursion misses and module changes were last looked for.
+    last_check: Instant,
 }
 
 impl Tracer {
-    /// Attaches the probes. Every call that begins after this returns is recorded or counted as lost.
-    pub fn start(settings: Settings) -> Result<(Self, Start)> {
+    /// Attaches the hooks. Every call that begins after this returns is recorded or counted as lost.
+    pub fn start(settings: Settings) -> Result<(Self, Start<'static>)> {
         let Settings {
             selection,
             filter,
             count,
             ..
         } = settings.clone();
-        ensure!(
-            filter.devices.is_empty() || !selection.named.contains(&ReadPath::Perf),
-            "a perf event is of no RDMA device; leave out --device, or the perf probe"
-        );
-        let (clock, survey) = (Clock::new()?, Survey::take(&selection)?);
-        let (probes, records) = Probes::start(&survey, settings, clock)?;
-        let fact = |name| {
-            let text = fs::read_to_string(format!("/proc/sys/kernel/{name}"));
-            Some(text.ok()?.trim().to_owned())
-        };
-        let mut start = Start {
-            schema: SCHEMA,
-            version: env!("CARGO_PKG_VERSION"),
-            time_ns: clock.now_ns(),
-            host: fact("hostname"),
-            boot_id: fact("random/boot_id"),
-            release: fact("osrelease"),
-            hooks: Vec::new(),
-            offsets: Vec::new(),
-            skipped: Vec::new(),
-            warnings: Vec::new(),
-            filter,
-        };
-        records.into_iter().for_each(|record| start.take_in(record));
+        if !filter.devices.is_empty()
+            && let Some(path) = selection.named.iter().find(|path| !path.has_device)
+        {
+            let name = path.name();
+            bail!("{name} reads have no RDMA device; leave out --device or --probe {name}");
+        }
+        let (clock, snapshot) = (Clock::new()?, Snapshot::take(&selection)?);
+        let (sessions, records) = Sessions::start(&snapshot, settings, clock)?;
+        let start = start_record(clock.now_ns(), filter, records);
         let tracer = Self {
-            probes,
-            watch: Watch::start(selection, survey.modules)?,
-            tally: Tally {
+            sessions,
+            watcher: ModuleWatcher::start(selection, snapshot.modules)?,
+            recorder: Recorder {
                 clock,
-                limit: count.unwrap_or(u64::MAX),
+                max_events: count.unwrap_or(u64::MAX),
                 events: 0,
                 lost: 0,
             },
-            last_look: Instant::now(),
+            last_check: Instant::now(),
         };
         tracer.arm(true);
         Ok((tracer, start))
     }
 
-    /// Whether as many reads as were asked for have been recorded.
+    /// Whether [`Settings::count`] has been reached.
     pub fn is_done(&self) -> bool {
-        self.tally.is_done()
+        self.recorder.is_done()
     }
 
-    /// Waits until there are records, `wake` is readable or `timeout` is over, and hands on a batch.
+    /// Waits until there are records, `wake` is readable or `timeout` has passed, and then sends
+    /// one batch of records to `sink`.
     pub fn poll(&mut self, wake: BorrowedFd<'_>, timeout: Duration, sink: Sink<'_>) -> Result<()> {
-        let descriptors = self.probes.sessions.iter().flat_map(Session::descriptors);
+        let descriptors = self.sessions.active.iter().flat_map(Session::descriptors);
         let readable = |descriptor| PollFd::new(descriptor, PollFlags::POLLIN);
         let mut sources: Vec<_> = descriptors.chain([wake]).map(readable).collect();
-        match poll(&mut sources, PollTimeout::try_from(timeout.min(INTERVAL))?) {
+        let timeout = PollTimeout::try_from(timeout.min(POLL_INTERVAL))?;
+        match poll(&mut sources, timeout) {
             Ok(_) | Err(Errno::EINTR) => {}
             Err(error) => return Err(error).context("cannot wait for records"),
         }
-        self.tally.drain(&mut self.probes.sessions, sink)?;
-        if self.last_look.elapsed() >= INTERVAL {
-            self.last_look = Instant::now();
-            self.tally.count_misses(&mut self.probes.sessions, sink)?;
-            if let Some(survey) = self.watch.latest() {
-                self.follow(
-                    &survey.context("cannot plan for the changed modules")?,
-                    sink,
-                )?;
+        self.recorder.drain(&mut self.sessions.active, sink)?;
+        if self.last_check.elapsed() >= POLL_INTERVAL {
+            self.last_check = Instant::now();
+            (self.recorder).count_misses(&mut self.sessions.active, sink)?;
+            if let Some(snapshot) = self.watcher.latest() {
+                let snapshot = snapshot.context("cannot plan for the changed modules")?;
+                self.reattach(&snapshot, sink)?;
             }
         }
         Ok(())
     }
 
-    fn follow(&mut self, survey: &Survey, sink: Sink<'_>) -> Result<()> {
-        let (mut ended, detached) = self.probes.detach(survey);
-        self.tally.settle(&mut ended, sink)?;
-        // The kernel takes a while over each hook, and the other rings fill meanwhile.
+    fn reattach(&mut self, snapshot: &Snapshot, sink: Sink<'_>) -> Result<()> {
+        let (mut ended, detached) = self.sessions.detach(snapshot);
+        self.recorder.drain_to_end(&mut ended, sink)?;
+        // Detaching a hook is slow, and the other ring buffers would fill meanwhile.
         let _ = std::thread::Builder::new().spawn(|| drop(ended));
-        let mut attached = self.probes.attach(survey);
+        let mut attached = self.sessions.attach(snapshot);
         self.arm(true);
         for record in &mut attached {
             if let Record::Attach(attach) = record {
-                attach.time_ns = self.tally.clock.now_ns();
+                attach.time_ns = self.recorder.clock.now_ns();
             }
         }
         detached.into_iter().chain(attached).try_for_each(sink)
     }
 
-    /// Lets the calls that are under way return, and hands on all that is left.
+    /// Waits for the calls in flight, and sends the remaining records and the `end` to `sink`.
     pub fn finish(&mut self, sink: Sink<'_>) -> Result<End> {
         self.arm(false);
-        let (sessions, tally) = (&mut self.probes.sessions, &mut self.tally);
-        let is_busy = |session: &Session| session.calls_under_way() > 0;
-        let deadline = Instant::now() + GRACE;
-        while !tally.is_done() && Instant::now() < deadline && sessions.iter().any(is_busy) {
-            if !tally.drain(sessions, sink)? {
+        let (sessions, recorder) = (&mut self.sessions.active, &mut self.recorder);
+        let is_busy = |session: &Session| session.calls_in_flight() > 0;
+        let deadline = Instant::now() + GRACE_PERIOD;
+        while !recorder.is_done() && Instant::now() < deadline && sessions.iter().any(is_busy) {
+            if !recorder.drain(sessions, sink)? {
                 std::thread::sleep(Duration::from_millis(10));
             }
         }
-        tally.count_misses(sessions, sink)?;
-        // From here nothing changes, so no call is both recorded and counted as unfinished.
+        recorder.count_misses(sessions, sink)?;
+        // Detach first, so that no call is both recorded and counted as unfinished.
         for session in sessions.iter_mut().filter(|session| is_busy(session)) {
             session.detach(|_| true);
         }
-        tally.settle(sessions, sink)?;
+        recorder.drain_to_end(sessions, sink)?;
         let end = End {
-            time_ns: tally.clock.now_ns(),
-            events: tally.events,
-            lost: tally.lost,
+            time_ns: Some(recorder.clock.now_ns()),
+            events: recorder.events,
+            lost: recorder.lost,
         };
         sink(Record::End(end.clone()))?;
         Ok(end)
     }
 
     fn arm(&self, is_armed: bool) {
-        for session in &self.probes.sessions {
+        for session in &self.sessions.active {
             session.arm(is_armed);
         }
     }
 }
 
-impl Start {
-    fn take_in(&mut self, record: Record) {
+/// Returns the `start` record, with the first `attach` and `skip` records merged into it.
+fn start_record(time_ns: u64, filter: Filter, records: Vec<Record<'_>>) -> Start<'static> {
+    let sysctl = |name| {
+        let text = fs::read_to_string(format!("/proc/sys/kernel/{name}")).ok()?;
+        Some(text.trim().to_owned().into())
+    };
+    let mut start = Start {
+        schema: SCHEMA,
+        version: env!("CARGO_PKG_VERSION").into(),
+        time_ns: Some(time_ns),
+        host: sysctl("hostname"),
+        boot_id: sysctl("random/boot_id"),
+        release: sysctl("osrelease"),
+        filter,
+        ..Start::default()
+    };
+    for record in records {
         match record {
             Record::Attach(attach) => {
-                self.hooks.extend(attach.hooks);
+                start.hooks.extend(attach.hooks);
                 for offset in attach.offsets {
-                    if self.offsets.iter().all(|known| known.path != offset.path) {
-                        self.offsets.push(offset);
+                    if start.offsets.iter().all(|known| known.path != offset.path) {
+                        start.offsets.push(offset);
                     }
                 }
                 for warning in attach.warnings {
-                    if !self.warnings.contains(&warning) {
-                        self.warnings.push(warning);
+                    if !start.warnings.contains(&warning) {
+                        start.warnings.push(warning);
                     }
                 }
             }
-            Record::Skip(skip) => self.skipped.push(skip),
+            Record::Skip(skip) => start.skipped.push(skip),
             _ => {}
         }
     }
+    start
 }

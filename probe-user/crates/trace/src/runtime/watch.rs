@@ -1,4 +1,4 @@
-//! Planning for the running kernel, again whenever a module that has hooks comes or goes.
+//! Plans for the running kernel, and again whenever a hooked module loads or unloads.
 
 use std::{
     collections::BTreeMap,
@@ -13,70 +13,74 @@ use std::{
 use anyhow::Result;
 use kcompat_kernel::{Cache, Kernel, KernelSet, Spec};
 
-use crate::plan::{self, Outcome, Selection};
+use crate::{
+    outcome::{Outcome, Selection, check},
+    paths::HOOKED_MODULES,
+};
 
-const INTERVAL: Duration = Duration::from_millis(100);
-/// A module can be stuck half loaded.
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
+/// Bounds the wait for modules to settle, because one can be stuck half loaded.
 const MAX_TRIES: u32 = 100;
 
-/// The running kernel, as it is now.
+/// Opens the running kernel in its current state.
 pub fn open_host() -> Result<Kernel> {
     KernelSet::only(Spec::host(), &Cache::from_env())
 }
 
-/// The modules that are there, each with a number that differs from one loading to the next.
+/// The state of the hooked modules.
 #[derive(Clone, Debug, Default, Eq, PartialEq)]
-pub struct Modules {
+pub struct LoadedModules {
+    /// The inode of each live module's `initstate` file, which changes when it is loaded again.
     live: BTreeMap<&'static str, u64>,
-    /// Whether one is being loaded or removed.
-    in_flux: bool,
+    /// Whether a module is being loaded or unloaded.
+    is_changing: bool,
 }
 
-impl Modules {
+impl LoadedModules {
     fn now() -> Self {
         let mut modules = Self::default();
-        for name in plan::MODULES {
-            // A module that is built in has no such file.
+        for &name in HOOKED_MODULES.iter() {
+            // A built-in module has no such file.
             let Ok(mut file) = File::open(format!("/sys/module/{name}/initstate")) else {
                 continue;
             };
             match (io::read_to_string(&mut file), file.metadata()) {
-                (Ok(state), Ok(found)) if state == "live\n" => {
-                    modules.live.insert(name, found.ino());
+                (Ok(state), Ok(metadata)) if state == "live\n" => {
+                    modules.live.insert(name, metadata.ino());
                 }
-                _ => modules.in_flux = true,
+                _ => modules.is_changing = true,
             }
         }
         modules
     }
 
-    /// Whether `module` has come, gone or been loaded anew since `earlier`.
-    pub fn differ_in(&self, earlier: &Self, module: &str) -> bool {
+    /// Whether `module` has been loaded, unloaded or reloaded since `earlier`.
+    pub fn has_changed(&self, earlier: &Self, module: &str) -> bool {
         self.live.get(module) != earlier.live.get(module)
     }
 }
 
-/// What `check --builtin` says of the running kernel at one time.
-pub struct Survey {
-    pub modules: Modules,
+/// The running kernel's modules at one time, and the plans for them.
+pub struct Snapshot {
+    pub modules: LoadedModules,
     pub outcomes: Vec<Outcome>,
 }
 
-impl Survey {
-    /// Plans again until no module has changed meanwhile. One that loads between our reading the
-    /// BTF and the symbols would pass for a module that has no BTF.
+impl Snapshot {
+    /// Plans again until no module has changed meanwhile. A module that loads between the reads of
+    /// the BTF and of the symbols would look like a module without BTF.
     pub fn take(selection: &Selection) -> Result<Self> {
         let mut tries = 0;
         loop {
             tries += 1;
-            let (modules, is_last) = (Modules::now(), tries == MAX_TRIES);
-            if modules.in_flux && !is_last {
-                thread::sleep(INTERVAL);
+            let (modules, is_last_try) = (LoadedModules::now(), tries == MAX_TRIES);
+            if modules.is_changing && !is_last_try {
+                thread::sleep(POLL_INTERVAL);
                 continue;
             }
             let host = open_host()?;
-            let outcomes = plan::check(&host, selection);
-            if is_last || Modules::now() == modules {
+            let outcomes = check(&host, selection);
+            if is_last_try || LoadedModules::now() == modules {
                 for problem in host.problems() {
                     log::warn!("{problem:#}");
                 }
@@ -86,39 +90,38 @@ impl Survey {
     }
 }
 
-/// Takes surveys on a thread of its own, since reading the kernel's symbols is slow.
-pub struct Watch {
-    surveys: Receiver<Result<Survey>>,
+/// Takes a snapshot after each module change, on its own thread because reading kallsyms is slow.
+pub struct ModuleWatcher {
+    snapshots: Receiver<Result<Snapshot>>,
     /// Dropping it ends the thread.
-    _keep_going: Sender<()>,
+    _keep_running: Sender<()>,
 }
 
-impl Watch {
-    pub fn start(selection: Selection, mut known: Modules) -> Result<Self> {
-        let (sender, surveys) = mpsc::channel();
-        let (_keep_going, stop) = mpsc::channel();
+impl ModuleWatcher {
+    pub fn start(selection: Selection, mut known: LoadedModules) -> Result<Self> {
+        let (sender, snapshots) = mpsc::channel();
+        let (_keep_running, stop) = mpsc::channel();
+        let watch = move || {
+            while stop.recv_timeout(POLL_INTERVAL) == Err(RecvTimeoutError::Timeout) {
+                let modules = LoadedModules::now();
+                if modules != known {
+                    let snapshot = Snapshot::take(&selection);
+                    known = (snapshot.as_ref()).map_or(modules, |taken| taken.modules.clone());
+                    let _ = sender.send(snapshot);
+                }
+            }
+        };
         thread::Builder::new()
             .name("watch".to_owned())
-            .spawn(move || {
-                while stop.recv_timeout(INTERVAL) == Err(RecvTimeoutError::Timeout) {
-                    let modules = Modules::now();
-                    if modules != known {
-                        let survey = Survey::take(&selection);
-                        known = survey
-                            .as_ref()
-                            .map_or(modules, |taken| taken.modules.clone());
-                        let _ = sender.send(survey);
-                    }
-                }
-            })?;
+            .spawn(watch)?;
         Ok(Self {
-            surveys,
-            _keep_going,
+            snapshots,
+            _keep_running,
         })
     }
 
-    /// The newest survey, if one has been taken since the last call.
-    pub fn latest(&self) -> Option<Result<Survey>> {
-        self.surveys.try_iter().last()
+    /// Returns the newest snapshot, if one has been taken since the last call.
+    pub fn latest(&self) -> Option<Result<Snapshot>> {
+        self.snapshots.try_iter().last()
     }
 }

@@ -1,54 +1,116 @@
-//! Who made the calls. Processes of one name count as one, as a loop around `cat` has no end of pids.
+//! Statistics for each caller. Processes with the same name count as one caller, because a shell
+//! loop around `cat` has a new pid for every read.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, BTreeSet},
+};
 
+use foldhash::HashMap;
 use schemars::JsonSchema;
 use serde::{Serialize, Serializer};
 
 use super::{
+    budget::Budget,
     latency::{Histogram, Latency},
-    line::Line,
 };
+use crate::recording::{Read, Text};
 
-const MOST_PIDS: usize = 16;
-const MOST_NAMES: usize = 256;
-const MOST_ERRORS: usize = 140;
+const MAX_PIDS: usize = 16;
+const MAX_COUNTER_NAMES: usize = 256;
+const MAX_ERRNOS: usize = 140;
 
-#[derive(Clone, Debug, Eq, Hash, JsonSchema, Ord, PartialEq, PartialOrd, Serialize)]
-pub struct CallerKey {
-    pub host: String,
-    /// The thread's name, or `LID` and the node that asked over the wire.
-    pub caller: String,
-    pub probe: String,
-    pub via: Option<String>,
-    /// Whose counters they are, such as `mlx5_0/1` or `LID 7 port 1 via mlx5_0/1`; empty for perf, and
-    /// `(others)` for those that found no room.
-    pub owner: String,
+/// The owner in a caller's overflow row.
+const OTHER_OWNERS: &str = "(others)";
+
+/// The table of readers, or of resetters.
+#[derive(Debug)]
+pub struct Callers {
+    rows: HashMap<CallerKey, CallStats>,
+    budget: Budget,
+    /// Pays for one more row for each caller, so that one that sweeps a fabric hides no other.
+    overflow_budget: Budget,
+    /// The number of calls that fit in neither budget.
+    pub(super) omitted: u64,
 }
 
-impl CallerKey {
-    pub fn new(host: &str, line: &Line<'_>) -> Self {
+impl Default for Callers {
+    fn default() -> Self {
         Self {
-            host: host.to_owned(),
-            caller: line.caller().into_owned(),
-            probe: line.probe.to_owned(),
-            via: line.via.as_deref().map(str::to_owned),
-            owner: line.owner(),
+            rows: HashMap::default(),
+            budget: Budget(9 << 20),
+            overflow_budget: Budget(3 << 20),
+            omitted: 0,
         }
     }
 }
 
+impl Callers {
+    /// Counts `call`, which read or cleared the counters called `names`.
+    pub(super) fn add<'a>(
+        &mut self,
+        host: &str,
+        call: &Read<'_>,
+        names: impl Iterator<Item = &'a Text<'a>>,
+    ) {
+        let mut key = CallerKey {
+            host: host.to_owned(),
+            caller: call.caller().unwrap_or_default().into_owned(),
+            probe: str::to_owned(&call.probe),
+            via: call.via.as_deref().map(str::to_owned),
+            owner: call.owner(),
+        };
+        let row_bytes = 3_000 + 2 * (key.host.len() + key.caller.len() + key.owner.len());
+        let mut budget = &mut self.budget;
+        if !self.rows.contains_key(&key) && !budget.try_spend(row_bytes) {
+            key.owner = OTHER_OWNERS.to_owned();
+            budget = &mut self.overflow_budget;
+            if !self.rows.contains_key(&key) && !budget.try_spend(row_bytes) {
+                self.omitted += 1;
+                return;
+            }
+        }
+        let stats = self.rows.entry(key).or_default();
+        stats.add(call);
+        if budget.0 > 0 {
+            budget.0 = budget.0.saturating_sub(stats.add_names(names));
+        }
+    }
+
+    /// Returns the rows, busiest first.
+    pub fn sorted(&self) -> Vec<(&CallerKey, &CallStats)> {
+        let mut rows: Vec<_> = self.rows.iter().collect();
+        rows.sort_by_key(|&(key, stats)| (Reverse(stats.calls), key));
+        rows
+    }
+}
+
+/// A caller, and whose counters it read or reset.
+#[derive(Clone, Debug, Eq, Hash, JsonSchema, Ord, PartialEq, PartialOrd, Serialize)]
+pub struct CallerKey {
+    pub host: String,
+    /// The thread's name, or `LID` and the LID of a requester on the wire.
+    pub caller: String,
+    /// The read path.
+    pub probe: String,
+    pub via: Option<String>,
+    /// Whose counters they are, such as `mlx5_0/1` or `LID 7 port 1 via mlx5_0/1`; empty for perf,
+    /// and `(others)` for owners beyond the memory limit.
+    pub owner: String,
+}
+
+/// The calls of one caller.
 #[derive(Debug, Default, JsonSchema, Serialize)]
 pub struct CallStats {
     pub calls: u64,
-    /// The first sixteen.
+    /// The first sixteen pids.
     pub pids: BTreeSet<u32>,
     pub has_more_pids: bool,
     pub first_ns: Option<u64>,
     pub last_ns: Option<u64>,
-    /// What was read or, for a reset, cleared; the first 256.
+    /// The first 256 counters that were read or, for a reset, cleared.
     pub counters: BTreeSet<String>,
-    /// How many calls failed, by errno.
+    /// The number of failed calls, by errno.
     pub errors: BTreeMap<String, u64>,
     #[serde(rename = "latency_ns", serialize_with = "as_latency")]
     #[schemars(with = "Option<Latency>")]
@@ -60,43 +122,40 @@ fn as_latency<S: Serializer>(durations: &Histogram, serializer: S) -> Result<S::
 }
 
 impl CallStats {
-    /// Gives how many bytes it grew by, roughly.
-    pub fn add<'a>(&mut self, line: &Line<'_>, names: impl Iterator<Item = &'a str>) -> usize {
-        let mut grown = 0;
+    fn add(&mut self, call: &Read<'_>) {
         self.calls += 1;
-        match line.pid.filter(|pid| !self.pids.contains(pid)) {
-            Some(pid) if self.pids.len() < MOST_PIDS => _ = self.pids.insert(pid),
+        match call.pid.filter(|pid| !self.pids.contains(pid)) {
+            Some(pid) if self.pids.len() < MAX_PIDS => _ = self.pids.insert(pid),
             Some(_) => self.has_more_pids = true,
             None => {}
         }
-        self.first_ns = self.first_ns.into_iter().chain(line.time_ns).min();
-        self.last_ns = self.last_ns.max(line.time_ns);
-        for name in names {
-            if self.counters.len() < MOST_NAMES && !self.counters.contains(name) {
-                self.counters.insert(name.to_owned());
-                grown += 96 + 2 * name.len();
-            }
+        self.first_ns = self.first_ns.into_iter().chain(call.time_ns).min();
+        self.last_ns = self.last_ns.max(call.time_ns);
+        if let Some(errno) = call.error.as_deref() {
+            let fits = self.errors.len() < MAX_ERRNOS || self.errors.contains_key(errno);
+            let errno = if fits { errno } else { "other" };
+            *self.errors.entry(errno.to_owned()).or_default() += 1;
         }
-        if let Some(error) = line.error.as_deref() {
-            let error = if self.errors.len() < MOST_ERRORS || self.errors.contains_key(error) {
-                error
-            } else {
-                "other"
-            };
-            *self.errors.entry(error.to_owned()).or_default() += 1;
+        if let Some(duration_ns) = call.duration_ns {
+            self.durations.add(duration_ns);
         }
-        line.duration_ns
-            .into_iter()
-            .for_each(|time| self.durations.add(time));
-        grown
     }
 
-    /// From the first call to the last; `None` for a single one.
+    /// Adds counter names. Returns roughly how many bytes that took.
+    fn add_names<'a>(&mut self, names: impl Iterator<Item = &'a Text<'a>>) -> usize {
+        let mut bytes = 0;
+        for name in names.map(|name| &**name) {
+            if self.counters.len() < MAX_COUNTER_NAMES && !self.counters.contains(name) {
+                self.counters.insert(name.to_owned());
+                bytes += 96 + 2 * name.len();
+            }
+        }
+        bytes
+    }
+
+    /// Returns the rate of calls between the first and the last; `None` for a single call.
     pub fn per_second(&self) -> Option<f64> {
-        let span = self
-            .last_ns?
-            .checked_sub(self.first_ns?)
-            .filter(|&span| span > 0)?;
-        Some((self.calls - 1) as f64 * 1e9 / span as f64)
+        let span_ns = self.last_ns?.checked_sub(self.first_ns?)?;
+        (span_ns > 0).then(|| (self.calls - 1) as f64 * 1e9 / span_ns as f64)
     }
 }

@@ -1,267 +1,278 @@
-//! Every counter's series, and what reads and resets do to them.
+//! Applies reads and resets to the series of every counter.
 //!
-//! A record costs as much as the counters that it names, however many others there are.
+//! The cost of a record depends on the counters that it names, and not on how many others exist.
 
 use foldhash::HashMap;
 
 use super::{
-    Budget,
-    line::Line,
-    series::{CounterGroup, Series},
+    budget::Budget,
+    series::{CounterGroup, Series, is_per_process},
 };
+use crate::recording::Read;
 
-/// How many series keep points for a plot.
+/// The number of series that keep points for a plot.
 const MAX_PLOTS: usize = 2_000;
 
-/// What the indexes take for each series, roughly.
+/// The approximate size of one series' entries in the indexes.
 const INDEX_BYTES: usize = 48;
 
-/// A probe's local ports on one host or, if `is_remote`, those that it asked for by LID.
+/// The ports of one host and read path that are addressed in one way: locally, or by LID.
+///
+/// A recording does not say which LID a local port has. So a reset in one address space may have
+/// cleared the counters of that name in the other.
 #[derive(Clone, Debug, Eq, Hash, PartialEq)]
-struct Side {
+struct AddressSpace {
     host: String,
-    probe: String,
-    is_remote: bool,
+    read_path: String,
+    is_by_lid: bool,
 }
 
-/// An adapter, as a reset addresses it.
+impl AddressSpace {
+    fn new(host: &str, call: &Read<'_>, is_by_lid: bool) -> Self {
+        Self {
+            host: host.to_owned(),
+            read_path: str::to_owned(&call.probe),
+            is_by_lid,
+        }
+    }
+}
+
+/// The adapter that a call addresses.
 #[derive(Debug, Eq, Hash, PartialEq)]
 enum Node {
     Local(Option<String>),
-    Lid(u32),
+    Lid(u16),
 }
+
+impl Node {
+    fn new(call: &Read<'_>) -> Self {
+        match call.target_lid {
+            Some(lid) => Self::Lid(lid),
+            None => Self::Local(call.device.as_deref().map(str::to_owned)),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
+struct SpaceId(usize);
 
 #[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
 struct NameId(usize);
 
 #[derive(Debug)]
 struct Entry {
-    bank: CounterGroup,
-    side: usize,
+    group: CounterGroup,
+    space: SpaceId,
     series: Vec<Series>,
 }
 
 #[derive(Debug)]
 pub struct Counters {
     entries: Vec<Entry>,
-    by_bank: HashMap<CounterGroup, usize>,
-    /// The entries that a reset of a node may touch, by side.
-    by_node: HashMap<(usize, Node), Vec<usize>>,
-    /// The place of each series in its entry, by entry, name and id.
-    places: HashMap<(usize, NameId, Option<u64>), usize>,
-    sides: HashMap<Side, usize>,
+    /// Indices into `entries`.
+    by_group: HashMap<CounterGroup, usize>,
+    /// The indices of the entries that a reset of a node may affect.
+    by_node: HashMap<(SpaceId, Node), Vec<usize>>,
+    /// The index of each series in its entry, by the entry's index and the series' name and id.
+    series_indices: HashMap<(usize, NameId, Option<u64>), usize>,
+    spaces: HashMap<AddressSpace, SpaceId>,
     names: HashMap<String, NameId>,
-    /// When each counter of a side may last have been reset under another address. A recording
-    /// does not say which LID a local port has, so a reset on one side puts the other in doubt.
-    doubted_at: HashMap<(usize, NameId), u64>,
-    /// When a reset of any counter may last have gone unseen.
-    interrupted_at: u64,
-    /// Counts the events that end intervals.
+    /// A logical clock that advances whenever a reset may have been missed.
     clock: u64,
-    /// How many values were left out for want of room.
-    pub left_out: u64,
-    /// Processes come and go without end, and must not take the room of the ports.
-    port_room: Budget,
-    process_room: Budget,
+    /// When each counter was last reset through the other address space.
+    reset_elsewhere_at: HashMap<(SpaceId, NameId), u64>,
+    /// When a reset of any counter may last have been missed.
+    interrupted_at: u64,
+    /// The number of values that did not fit in the budgets.
+    pub omitted: u64,
+    port_budget: Budget,
+    /// Separate, so that an endless series of processes cannot crowd out the ports.
+    process_budget: Budget,
 }
 
 impl Default for Counters {
     fn default() -> Self {
         Self {
             entries: Vec::new(),
-            by_bank: HashMap::default(),
+            by_group: HashMap::default(),
             by_node: HashMap::default(),
-            places: HashMap::default(),
-            sides: HashMap::default(),
+            series_indices: HashMap::default(),
+            spaces: HashMap::default(),
             names: HashMap::default(),
-            doubted_at: HashMap::default(),
-            interrupted_at: 0,
             clock: 0,
-            left_out: 0,
-            port_room: Budget(38 << 20),
-            process_room: Budget(8 << 20),
+            reset_elsewhere_at: HashMap::default(),
+            interrupted_at: 0,
+            omitted: 0,
+            port_budget: Budget(38 << 20),
+            process_budget: Budget(8 << 20),
         }
-    }
-}
-
-impl Side {
-    fn new(host: &str, line: &Line<'_>, is_remote: bool) -> Self {
-        Self {
-            host: host.to_owned(),
-            probe: line.probe.to_owned(),
-            is_remote,
-        }
-    }
-}
-
-impl Node {
-    fn new(line: &Line<'_>) -> Self {
-        line.target_lid.map_or_else(
-            || Self::Local(line.device.as_deref().map(str::to_owned)),
-            Self::Lid,
-        )
     }
 }
 
 impl Counters {
-    /// Ends every open interval.
-    pub fn interrupt(&mut self) {
+    /// Discards the current interval of every series.
+    pub fn end_intervals(&mut self) {
         self.clock += 1;
         self.interrupted_at = self.clock;
     }
 
-    /// An interval counts only if this is the same at both of its ends.
-    fn epoch(&self, side: usize, name: NameId) -> u64 {
-        let doubted_at = self.doubted_at.get(&(side, name)).copied();
-        doubted_at.unwrap_or(0).max(self.interrupted_at)
+    /// Returns when a reset of the counter may last have been missed.
+    fn epoch(&self, space: SpaceId, name: NameId) -> u64 {
+        let reset_at = self.reset_elsewhere_at.get(&(space, name)).copied();
+        reset_at.unwrap_or(0).max(self.interrupted_at)
     }
 
-    fn take_room(&mut self, is_per_process: bool, bytes: usize) -> bool {
+    fn budget(&mut self, is_per_process: bool) -> &mut Budget {
         if is_per_process {
-            self.process_room.take(bytes)
+            &mut self.process_budget
         } else {
-            self.port_room.take(bytes)
+            &mut self.port_budget
         }
     }
 
-    pub fn read(&mut self, host: &str, line: &Line<'_>) {
-        if line.counters.is_empty() {
+    pub fn add_read(&mut self, host: &str, read: &Read<'_>) {
+        if read.counters.is_empty() {
             return;
         }
-        let Some(entry) = self.entry(host, line) else {
-            self.left_out += line.counters.len() as u64;
+        let Some(entry) = self.find_or_add_entry(host, read) else {
+            self.omitted += read.counters.len() as u64;
             return;
         };
-        let may_repeat = line.is_per_process() && line.counters.len() > 1;
-        let mut seen = HashMap::<&str, u64>::default();
-        for value in &line.counters {
-            // A group can have one event twice.
-            let repeat = may_repeat.then(|| {
-                *seen
-                    .entry(&value.name)
-                    .and_modify(|count| *count += 1)
-                    .or_default()
+        // A perf group can hold the same event twice.
+        let may_repeat_names = read.counters.len() > 1 && is_per_process(read);
+        let mut repeats = HashMap::<&str, u64>::default();
+        for counter in &read.counters {
+            let repeat = may_repeat_names.then(|| {
+                let count = repeats.entry(&counter.name);
+                *count.and_modify(|count| *count += 1).or_default()
             });
-            let id = (value.id.or(value.slot)).or(repeat.filter(|&count| count > 0));
-            match self.series(entry, &value.name, id) {
-                Some((name, place)) => {
-                    let epoch = self.epoch(self.entries[entry].side, name);
-                    self.entries[entry].series[place].add(line, value, epoch);
+            let id = (counter.id.or(counter.slot)).or(repeat.filter(|&count| count > 0));
+            match self.find_or_add_series(entry, &counter.name, id) {
+                Some((name, index)) => {
+                    let epoch = self.epoch(self.entries[entry].space, name);
+                    self.entries[entry].series[index].add_sample(read, counter, epoch);
                 }
-                None => self.left_out += 1,
+                None => self.omitted += 1,
             }
         }
     }
 
-    /// The index of the line's bank, which is added if there is room.
-    fn entry(&mut self, host: &str, line: &Line<'_>) -> Option<usize> {
-        let bank = CounterGroup::new(host, line);
-        if let Some(&known) = self.by_bank.get(&bank) {
-            return Some(known);
+    /// Returns the index of the entry for `read`; `None` if a new one exceeds the budget.
+    fn find_or_add_entry(&mut self, host: &str, read: &Read<'_>) -> Option<usize> {
+        let group = CounterGroup::new(host, read);
+        if let Some(&index) = self.by_group.get(&group) {
+            return Some(index);
         }
-        if !self.take_room(
-            bank.pid.is_some(),
-            2 * (cost(&bank) + size_of::<CounterGroup>()),
-        ) {
+        let bytes = 2 * (row_bytes(&group) + size_of::<CounterGroup>());
+        if !self.budget(group.pid.is_some()).try_spend(bytes) {
             return None;
         }
-        let (index, sides) = (self.entries.len(), self.sides.len());
-        let side = Side::new(host, line, line.target_lid.is_some());
-        let side = *self.sides.entry(side).or_insert(sides);
-        if bank.pid.is_none() {
-            let on_node = self.by_node.entry((side, Node::new(line))).or_default();
+        let (index, new_space) = (self.entries.len(), SpaceId(self.spaces.len()));
+        let space = AddressSpace::new(host, read, read.target_lid.is_some());
+        let space = *self.spaces.entry(space).or_insert(new_space);
+        if group.pid.is_none() {
+            let on_node = self.by_node.entry((space, Node::new(read))).or_default();
             on_node.push(index);
         }
-        self.by_bank.insert(bank.clone(), index);
+        self.by_group.insert(group.clone(), index);
         self.entries.push(Entry {
-            bank,
-            side,
-            series: Vec::with_capacity(line.counters.len().min(32)),
+            group,
+            space,
+            series: Vec::with_capacity(read.counters.len().min(32)),
         });
         Some(index)
     }
 
-    /// The place of a counter's series in `entry`, which is added if there is room.
-    fn series(&mut self, entry: usize, name: &str, id: Option<u64>) -> Option<(NameId, usize)> {
-        let known = self.names.get(name).copied();
-        if let Some(name) = known
-            && let Some(&place) = self.places.get(&(entry, name, id))
+    /// Returns the name's id and the series' index in `entry`; `None` if a new series exceeds the
+    /// budget.
+    fn find_or_add_series(
+        &mut self,
+        entry: usize,
+        name: &str,
+        id: Option<u64>,
+    ) -> Option<(NameId, usize)> {
+        if let Some(&name_id) = self.names.get(name)
+            && let Some(&index) = self.series_indices.get(&(entry, name_id, id))
         {
-            return Some((name, place));
+            return Some((name_id, index));
         }
-        let bank = &self.entries[entry].bank;
-        let bytes = cost(bank) + size_of::<Series>() + INDEX_BYTES + 2 * name.len();
-        if !self.take_room(bank.pid.is_some(), bytes) {
+        let group = &self.entries[entry].group;
+        let bytes = row_bytes(group) + size_of::<Series>() + INDEX_BYTES + 2 * name.len();
+        if !self.budget(group.pid.is_some()).try_spend(bytes) {
             return None;
         }
-        let name_id = known.unwrap_or(NameId(self.names.len()));
-        if known.is_none() {
-            self.names.insert(name.to_owned(), name_id);
-        }
-        let Entry { side, series, .. } = &mut self.entries[entry];
-        series.push(Series::new(name, id, self.places.len() < MAX_PLOTS));
-        self.places.insert((entry, name_id, id), series.len() - 1);
-        self.doubted_at.entry((*side, name_id)).or_default();
-        Some((name_id, series.len() - 1))
+        let new_name = NameId(self.names.len());
+        let name_id = *self.names.entry(name.to_owned()).or_insert(new_name);
+        let Entry { space, series, .. } = &mut self.entries[entry];
+        let index = series.len();
+        series.push(Series::new(name, id, self.series_indices.len() < MAX_PLOTS));
+        self.series_indices.insert((entry, name_id, id), index);
+        (self.reset_elsewhere_at.entry((*space, name_id))).or_default();
+        Some((name_id, index))
     }
 
-    /// The values in a reset's answer are not used: agents differ on whether they are from before it.
-    pub fn reset(&mut self, host: &str, line: &Line<'_>) {
-        // Whether each counter that it names was cleared.
-        let mut touched = HashMap::default();
-        for (list, is_cleared) in [(&line.selected, false), (&line.cleared, true)] {
-            let known = list
-                .iter()
-                .flatten()
-                .filter_map(|name| self.names.get(&**name));
-            touched.extend(known.map(|&name| (name, is_cleared)));
+    /// Applies a reset. The values in its response are not used, because agents differ on whether
+    /// they are from before or after the reset.
+    pub fn add_reset(&mut self, host: &str, reset: &Read<'_>) {
+        // Whether each selected counter was confirmed as cleared.
+        let mut selected = HashMap::default();
+        for (names, is_cleared) in [(&reset.selected, false), (&reset.cleared, true)] {
+            let known = (names.iter().flatten()).filter_map(|name| self.names.get(&**name));
+            selected.extend(known.map(|&name| (name, is_cleared)));
         }
-        let is_remote = line.target_lid.is_some();
+        let is_by_lid = reset.target_lid.is_some();
         self.clock += 1;
-        if let Some(&other) = self.sides.get(&Side::new(host, line, !is_remote)) {
-            for &name in touched.keys() {
-                (self.doubted_at.entry((other, name))).and_modify(|time| *time = self.clock);
+        if let Some(&other) = self.spaces.get(&AddressSpace::new(host, reset, !is_by_lid)) {
+            for &name in selected.keys() {
+                if let Some(time) = self.reset_elsewhere_at.get_mut(&(other, name)) {
+                    *time = self.clock;
+                }
             }
         }
 
-        let Some(&side) = self.sides.get(&Side::new(host, line, is_remote)) else {
+        let Some(&space) = self.spaces.get(&AddressSpace::new(host, reset, is_by_lid)) else {
             return;
         };
-        let target = CounterGroup::new(host, line);
-        // Port 0 or 255 stands for others.
-        let is_vague = |port| matches!(port, None | Some(0 | 255));
-        let on_node = self.by_node.get(&(side, Node::new(line)));
+        let addressed = CounterGroup::new(host, reset);
+        // PortSelect 0 and 255 stand for other ports.
+        let is_wildcard = |port| matches!(port, None | Some(0 | 255));
+        let on_node = self.by_node.get(&(space, Node::new(reset)));
         for &entry in on_node.into_iter().flatten() {
-            let bank = &self.entries[entry].bank;
-            if bank.port != target.port && !is_vague(bank.port) && !is_vague(target.port) {
+            let group = &self.entries[entry].group;
+            if group.port != addressed.port
+                && !is_wildcard(group.port)
+                && !is_wildcard(addressed.port)
+            {
                 continue;
             }
-            let is_same = bank.owner == target.owner
-                && (bank.attribute == target.attribute || target.attribute.is_none());
-            for (&name, &is_cleared) in &touched {
-                let epoch = self.epoch(side, name);
-                match self.places.get(&(entry, name, None)) {
-                    Some(&place) if is_cleared && is_same => {
-                        self.entries[entry].series[place].reset(line, epoch);
-                    }
-                    Some(&place) => self.entries[entry].series[place].forget(),
-                    None => {}
+            let is_addressed = group.owner == addressed.owner
+                && (group.attribute == addressed.attribute || addressed.attribute.is_none());
+            for (&name, &is_cleared) in &selected {
+                let Some(&index) = self.series_indices.get(&(entry, name, None)) else {
+                    continue;
+                };
+                let epoch = self.epoch(space, name);
+                let series = &mut self.entries[entry].series[index];
+                if is_cleared && is_addressed {
+                    series.add_reset(reset, epoch);
+                } else {
+                    series.end_interval();
                 }
             }
         }
     }
 
-    /// By host and owner, and those of one owner in the order in which they were first read.
+    /// Returns every series, those of ports first.
     pub fn sorted(&self) -> Vec<(&CounterGroup, &Series)> {
         let mut entries: Vec<_> = self.entries.iter().collect();
-        entries.sort_by_key(|&entry| (entry.bank.pid.is_some(), &entry.bank));
-        let all = entries.into_iter();
-        all.flat_map(|entry| entry.series.iter().map(|series| (&entry.bank, series)))
+        entries.sort_by_key(|&entry| (entry.group.pid.is_some(), &entry.group));
+        (entries.into_iter())
+            .flat_map(|entry| entry.series.iter().map(|series| (&entry.group, series)))
             .collect()
     }
 }
 
-/// The bytes that a row of `bank` takes, in memory and in the output.
-fn cost(bank: &CounterGroup) -> usize {
-    400 + 2 * (bank.host.len() + bank.owner.len() + bank.probe.len())
+/// Returns roughly the bytes that one row of `group` takes, in memory and in the output.
+fn row_bytes(group: &CounterGroup) -> usize {
+    400 + 2 * (group.host.len() + group.owner.len() + group.probe.len())
 }

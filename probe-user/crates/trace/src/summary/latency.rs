@@ -1,22 +1,22 @@
-//! How long calls took, in bounded memory.
+//! A log-linear histogram of call durations.
 
 use std::collections::BTreeMap;
 
 use schemars::JsonSchema;
 use serde::Serialize;
 
-/// How many leading bits of a time are kept, which bounds the error at 1 in 32.
-const PRECISION: u32 = 5;
+/// The number of leading bits of a duration that are kept, which bounds the error at 1 in 32.
+const SIGNIFICANT_BITS: u32 = 5;
 
 #[derive(Debug, Default)]
 pub struct Histogram {
     /// By the middle of each bucket.
     counts: BTreeMap<u64, u64>,
-    least: Option<u64>,
-    most: u64,
+    min: Option<u64>,
+    max: u64,
 }
 
-/// In nanoseconds. The percentiles are within 4%, and the others exact.
+/// Durations in nanoseconds. The percentiles are within 4%, and the extremes are exact.
 #[derive(Clone, Copy, Debug, JsonSchema, Serialize)]
 pub struct Latency {
     pub min: u64,
@@ -26,28 +26,25 @@ pub struct Latency {
 }
 
 impl Histogram {
-    pub fn add(&mut self, nanoseconds: u64) {
-        let shift = (u64::BITS - nanoseconds.leading_zeros()).saturating_sub(PRECISION);
-        *self
-            .counts
-            .entry((nanoseconds >> shift << shift) | (1 << shift >> 1))
-            .or_default() += 1;
-        self.least = Some(
-            self.least
-                .map_or(nanoseconds, |least| least.min(nanoseconds)),
-        );
-        self.most = self.most.max(nanoseconds);
+    pub(super) fn add(&mut self, nanoseconds: u64) {
+        let shift = (u64::BITS - nanoseconds.leading_zeros()).saturating_sub(SIGNIFICANT_BITS);
+        let middle = (nanoseconds >> shift << shift) | (1 << shift >> 1);
+        *self.counts.entry(middle).or_default() += 1;
+        self.min = Some(self.min.unwrap_or(u64::MAX).min(nanoseconds));
+        self.max = self.max.max(nanoseconds);
     }
 
+    /// Returns the extremes and percentiles; `None` if the histogram is empty.
     pub fn latency(&self) -> Option<Latency> {
-        let (min, max, all) = (self.least?, self.most, self.counts.values().sum::<u64>());
-        let percentile = |share: u64| {
+        let (min, max) = (self.min?, self.max);
+        let total: u64 = self.counts.values().sum();
+        let percentile = |percent: u64| {
             let mut seen = 0;
-            let reached = self.counts.iter().find(|(_, count)| {
+            let bucket = self.counts.iter().find(|(_, count)| {
                 seen += *count;
-                seen * 100 >= all * share
+                seen * 100 >= total * percent
             });
-            reached.map_or(max, |(&middle, _)| middle.clamp(min, max))
+            bucket.map_or(max, |(&middle, _)| middle.clamp(min, max))
         };
         Some(Latency {
             min,

@@ -1,25 +1,28 @@
 //! One counter's values over time, and its rate.
 //!
-//! The rate is taken over only those intervals in which all that happened to the counter is known.
+//! The rate covers only the intervals between reads in which no reset can have been missed.
 
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::line::{Line, Value};
+use crate::{
+    paths::ReadPath,
+    recording::{Attribute, Counter, Read},
+};
 
-/// How many points a plot has at the most.
-const MOST_POINTS: usize = 160;
+const MAX_PLOT_POINTS: usize = 160;
 
-/// What a counter belongs to.
+/// The counters that one call can read together: those of a port, or of a process.
 #[derive(Clone, Debug, Eq, Hash, JsonSchema, Ord, PartialEq, PartialOrd, Serialize)]
 pub struct CounterGroup {
     pub host: String,
+    /// The read path.
     pub probe: String,
     /// Such as `mlx5_0/1` or `LID 7 port 1 via mlx5_0/1`; empty for perf.
     pub owner: String,
-    /// For perf and uverbs, whose counters are a process's own.
+    /// Set for read paths whose counters belong to a process: perf and uverbs.
     pub pid: Option<u32>,
-    /// `PortCounters` or `PortCountersExtended`, which count apart.
+    /// `PortCounters` or `PortCountersExtended`, which count separately.
     pub attribute: Option<String>,
     #[serde(skip)]
     pub(super) device: Option<String>,
@@ -28,62 +31,89 @@ pub struct CounterGroup {
 }
 
 impl CounterGroup {
-    pub fn new(host: &str, line: &Line<'_>) -> Self {
+    pub(super) fn new(host: &str, call: &Read<'_>) -> Self {
         Self {
             host: host.to_owned(),
-            probe: line.probe.to_owned(),
-            owner: line.owner(),
-            pid: line.pid.filter(|_| line.is_per_process()),
-            device: line.device.as_deref().map(str::to_owned),
-            port: line.counted_port(),
-            attribute: line.attribute.as_deref().map(str::to_owned),
+            probe: str::to_owned(&call.probe),
+            owner: call.owner(),
+            pid: call.pid.filter(|_| is_per_process(call)),
+            device: call.device.as_deref().map(str::to_owned),
+            port: call.counted_port(),
+            attribute: call.attribute.as_deref().map(str::to_owned),
         }
+    }
+
+    /// Whether the counters are the 64-bit PortCountersExtended.
+    pub fn is_extended(&self) -> bool {
+        self.attribute.as_deref() == Some(Attribute::PortCountersExtended.into())
     }
 }
 
+/// Whether the counters of `call` belong to its process.
+pub(super) fn is_per_process(call: &Read<'_>) -> bool {
+    ReadPath::named(&call.probe).is_some_and(|path| path.is_per_process)
+}
+
+/// The samples of one counter.
 #[derive(Debug, Default)]
 pub struct Series {
     pub name: String,
-    /// A perf event's id, or the counter's place among its namesakes in one read.
+    /// A perf event's id, a uverbs slot, or the index among counters of the same name in one read.
     pub id: Option<u64>,
     pub samples: u64,
-    /// The time and the value.
+    /// The time and value of the earliest sample.
     pub first: (u64, u64),
+    /// The time and value of the latest sample.
     pub last: (u64, u64),
     pub min: u64,
     pub max: u64,
     pub is_saturated: bool,
     pub resets: u64,
-    /// How often it fell with no reset in the recording.
+    /// How often the value fell without a recorded reset.
     pub drops: u64,
-    /// The growth over the intervals that count, and their length.
-    pub increase: u128,
+    /// The total length of the intervals that the rate covers.
     pub observed_ns: u64,
-    /// `None` unless it is plotted.
+    /// `None` unless the series is plotted.
     pub plot: Option<Box<Plot>>,
-    known: Option<Known>,
+    /// The total increase in the intervals that the rate covers.
+    increase: u128,
+    baseline: Option<Baseline>,
 }
 
-/// The start of the interval that is open.
+/// The read or reset that began the current interval.
 #[derive(Clone, Copy, Debug)]
-struct Known {
+struct Baseline {
     time_ns: u64,
     end_ns: u64,
     value: u64,
-    /// The interval does not count if this has changed at its end.
+    /// The interval counts only if the epoch is the same at its end.
     epoch: u64,
 }
 
+impl Baseline {
+    fn new(call: &Read<'_>, value: u64, epoch: u64) -> Option<Self> {
+        Some(Self {
+            time_ns: call.time_ns?,
+            end_ns: call.end_ns()?,
+            value,
+            epoch,
+        })
+    }
+}
+
+/// A bounded selection of a series' samples and resets.
 #[derive(Debug, Default)]
 pub struct Plot {
+    /// Times and values.
     pub points: Vec<(u64, u64)>,
+    /// The times of the resets.
     pub resets: Vec<u64>,
-    /// One sample in two to the power of this is kept.
-    thinning: u32,
+    /// One sample in `2^stride_log2` is kept.
+    stride_log2: u32,
 }
 
 impl Series {
-    pub fn new(name: &str, id: Option<u64>, is_plotted: bool) -> Self {
+    pub(super) fn new(name: &str, id: Option<u64>, is_plotted: bool) -> Self {
         Self {
             name: name.to_owned(),
             id,
@@ -93,75 +123,62 @@ impl Series {
         }
     }
 
-    pub fn add(&mut self, line: &Line<'_>, sample: &Value<'_>, epoch: u64) {
-        let (time_ns, value) = (line.time_ns.unwrap_or(0), sample.value);
+    pub(super) fn add_sample(&mut self, read: &Read<'_>, sample: &Counter<'_>, epoch: u64) {
+        let (time_ns, value) = (read.time_ns.unwrap_or(0), sample.value);
         if self.samples == 0 || time_ns < self.first.0 {
             self.first = (time_ns, value);
         }
         if time_ns >= self.last.0 {
-            (self.last, self.is_saturated) = ((time_ns, value), sample.saturated);
+            self.last = (time_ns, value);
+            self.is_saturated = sample.saturated;
         }
-        (self.min, self.max) = (self.min.min(value), self.max.max(value));
+        self.min = self.min.min(value);
+        self.max = self.max.max(value);
         if let Some(plot) = &mut self.plot {
             plot.add(self.samples, (time_ns, value));
         }
         self.samples += 1;
-        match self.known.filter(|known| known.epoch == epoch) {
+        match self.baseline.filter(|baseline| baseline.epoch == epoch) {
             // Of two calls that overlap, either may have read first.
-            Some(known) if time_ns < known.end_ns => return,
-            Some(known) if value < known.value => self.drops += 1,
-            Some(known) if !sample.saturated => {
-                self.increase += u128::from(value - known.value);
-                self.observed_ns = self.observed_ns.saturating_add(time_ns - known.time_ns);
+            Some(baseline) if time_ns < baseline.end_ns => return,
+            Some(baseline) if value < baseline.value => self.drops += 1,
+            Some(baseline) if !sample.saturated => {
+                self.increase += u128::from(value - baseline.value);
+                self.observed_ns = self.observed_ns.saturating_add(time_ns - baseline.time_ns);
             }
             _ => {}
         }
-        self.known = line.end_ns().map(|end_ns| Known {
-            time_ns,
-            end_ns,
-            value,
-            epoch,
-        });
+        self.baseline = Baseline::new(read, value, epoch);
     }
 
-    /// What it gained between the last read and the reset was never seen.
-    pub fn reset(&mut self, line: &Line<'_>, epoch: u64) {
+    /// Starts an interval at zero. The increase between the last read and the reset is unknown.
+    pub(super) fn add_reset(&mut self, reset: &Read<'_>, epoch: u64) {
         self.resets += 1;
         self.is_saturated = false;
-        self.known = line
-            .time_ns
-            .zip(line.end_ns())
-            .map(|(time_ns, end_ns)| Known {
-                time_ns,
-                end_ns,
-                value: 0,
-                epoch,
-            });
-        if let Some(plot) = self
-            .plot
-            .as_mut()
-            .filter(|plot| plot.resets.len() < MOST_POINTS)
+        self.baseline = Baseline::new(reset, 0, epoch);
+        if let Some(plot) = &mut self.plot
+            && plot.resets.len() < MAX_PLOT_POINTS
         {
-            plot.resets.extend(line.time_ns);
+            plot.resets.extend(reset.time_ns);
         }
     }
 
-    /// It may or may not have been reset.
-    pub fn forget(&mut self) {
-        self.known = None;
+    /// Discards the current interval, because the counter may have been reset.
+    pub(super) fn end_interval(&mut self) {
+        self.baseline = None;
     }
 
-    /// What one count stands for, in bytes, where it is a measure of data.
-    pub fn bytes_per_count(&self, bank: &CounterGroup) -> Option<u32> {
-        (bank.probe == "mad" && matches!(self.name.as_str(), "PortXmitData" | "PortRcvData"))
-            .then_some(4)
+    /// Returns the bytes that one count stands for, if the counter measures data.
+    pub fn bytes_per_count(&self, group: &CounterGroup) -> Option<u32> {
+        let mut counters = ReadPath::named(&group.probe)?.data_counters.iter();
+        counters.find_map(|&(name, bytes)| (name == self.name).then_some(bytes))
     }
 
-    /// In bytes for the data counters, and otherwise in counts.
-    pub fn per_second(&self, bank: &CounterGroup) -> Option<f64> {
-        // A process can have several counters that a recording cannot tell apart, and a fall gives that away.
-        let is_mixed = bank.pid.is_some() && self.drops > 0;
-        let unit = f64::from(self.bytes_per_count(bank).unwrap_or(1));
+    /// Returns the rate: in bytes for a counter that measures data, and otherwise in counts.
+    pub fn per_second(&self, group: &CounterGroup) -> Option<f64> {
+        // A process can have several counters that a recording cannot tell apart. A drop shows that.
+        let is_mixed = group.pid.is_some() && self.drops > 0;
+        let unit = f64::from(self.bytes_per_count(group).unwrap_or(1));
         (self.observed_ns > 0 && !is_mixed)
             .then(|| self.increase as f64 * unit * 1e9 / self.observed_ns as f64)
     }
@@ -169,13 +186,13 @@ impl Series {
 
 impl Plot {
     fn add(&mut self, index: u64, point: (u64, u64)) {
-        if index.trailing_zeros() < self.thinning {
+        if index.trailing_zeros() < self.stride_log2 {
             return;
         }
         self.points.push(point);
-        if self.points.len() == MOST_POINTS {
+        if self.points.len() == MAX_PLOT_POINTS {
             self.points = self.points.iter().copied().step_by(2).collect();
-            self.thinning += 1;
+            self.stride_log2 += 1;
         }
     }
 }

@@ -35,7 +35,7 @@ impl View for Diagnosis {
             ("Host", self.checks.iter().map(check_row).collect()),
             (
                 "Read paths",
-                self.probes.iter().map(read_path_row).collect(),
+                self.read_paths.iter().map(read_path_row).collect(),
             ),
             (
                 "Ways to read perf events",
@@ -58,7 +58,7 @@ impl View for Diagnosis {
     }
 
     fn json(&self) -> Result<String> {
-        let results: Vec<_> = self.probes.iter().map(CheckResult::from).collect();
+        let results: Vec<_> = self.read_paths.iter().map(CheckResult::from).collect();
         let body = Body {
             traceable: self.is_traceable,
             checks: &self.checks,

@@ -6,7 +6,7 @@ use std::{ffi::OsString, path::PathBuf, time::Duration};
 
 use clap::{
     Args, Parser, Subcommand, ValueEnum,
-    builder::{PossibleValuesParser, TypedValueParser},
+    builder::{PossibleValue, PossibleValuesParser, TypedValueParser},
 };
 use kcompat_check::Setting;
 use kcompat_trace::{Options, ReadPath, Selection};
@@ -359,7 +359,8 @@ pub enum TraceFormat {
 }
 
 fn probe() -> impl TypedValueParser<Value = ReadPath> {
-    PossibleValuesParser::new(ReadPath::ALL.map(ReadPath::name))
+    let paths = ReadPath::ALL.iter();
+    PossibleValuesParser::new(paths.map(|path| PossibleValue::new(path.name()).help(path.help())))
         .try_map(|name| ReadPath::named(&name).ok_or("no such probe"))
 }
 

@@ -52,8 +52,11 @@ impl Job {
         });
         let pins = (self.lock.iter())
             .flat_map(|lock| (lock.pins.iter()).map(|pin| (lock.name.as_str(), pin.name.clone())));
-        let probes = (self.builtin.iter())
-            .flat_map(|_| ReadPath::ALL.map(|probe| (BUILTIN, probe.name().to_owned())));
+        let probes = (self.builtin.iter()).flat_map(|_| {
+            ReadPath::ALL
+                .iter()
+                .map(|probe| (BUILTIN, probe.name().to_owned()))
+        });
         programs.chain(pins).chain(probes)
     }
 }

@@ -83,7 +83,7 @@ impl Sink {
         self.metrics.as_ref().map(Metrics::exposition)
     }
 
-    pub fn write(&mut self, record: &Record) -> Result<()> {
+    pub fn write(&mut self, record: &Record<'_>) -> Result<()> {
         for note in table::notes(record) {
             console::note(&note);
         }
@@ -95,7 +95,7 @@ impl Sink {
             self.stdout.as_ref().map(|(format, _)| *format),
         );
         if self.recording.is_some() || printed == Some(TraceFormat::Jsonl) {
-            table::json_line(record, &mut line)?;
+            record.write_line(&mut line)?;
         }
         if let Some((path, file)) = &mut self.recording {
             file.write_all(&line).with_context(|| cannot_write(path))?;

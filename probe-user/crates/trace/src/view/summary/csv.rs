@@ -4,7 +4,7 @@ use std::{borrow::Cow, io};
 
 use kcompat_report::escape_controls;
 
-use crate::summary::Line;
+use crate::recording::Record;
 
 const HEADER: [&str; 17] = [
     "time_ns",
@@ -58,40 +58,43 @@ impl<W: io::Write> Rows<W> {
     }
 
     /// Writes a row for each counter that the call read or cleared, or one row if there is none.
-    pub fn add(&mut self, host: &str, line: &Line<'_>) -> io::Result<()> {
-        let owner = line.owner();
+    pub fn add(&mut self, host: &str, record: &Record<'_>) -> io::Result<()> {
+        let Some(call) = record.call() else {
+            return Ok(());
+        };
+        let owner = call.owner();
         let caller = (
-            line.time_ns,
+            call.time_ns,
             text(Some(host)),
-            text(Some(&line.kind)),
-            text(Some(&line.probe)),
-            text(line.via.as_deref()),
-            line.pid,
-            text(line.comm.as_deref()),
+            text(Some(record.kind())),
+            text(Some(&call.probe)),
+            text(call.via.as_deref()),
+            call.pid,
+            text(call.comm.as_deref()),
         );
-        let call = (
-            line.source_lid,
-            text(line.device.as_deref()),
+        let details = (
+            call.source_lid,
+            text(call.device.as_deref()),
             text(Some(&owner)),
-            text(line.attribute.as_deref()),
-            line.duration_ns,
-            text(line.error.as_deref()),
+            text(call.attribute.as_deref()),
+            call.duration_ns,
+            text(call.error.as_deref()),
         );
-        let mut values: Vec<_> = match &*line.kind {
-            "reset" => line
+        let mut values: Vec<_> = match record {
+            Record::Reset(_) => call
                 .cleared
                 .iter()
                 .flatten()
                 .map(|name| (text(Some(name)), None, None, None))
                 .collect(),
-            _ => line
+            _ => call
                 .counters
                 .iter()
                 .map(|counter| {
                     (
                         text(Some(&counter.name)),
                         Some(counter.value),
-                        counter.scaled,
+                        counter.scaled.flatten(),
                         Some(counter.saturated),
                     )
                 })
@@ -100,7 +103,7 @@ impl<W: io::Write> Rows<W> {
         values.resize_with(values.len().max(1), Default::default);
         values
             .into_iter()
-            .try_for_each(|value| self.0.serialize((&caller, &call, value)).map_err(as_io))
+            .try_for_each(|value| self.0.serialize((&caller, &details, value)).map_err(as_io))
     }
 
     pub fn flush(&mut self) -> io::Result<()> {

@@ -175,7 +175,7 @@ pub fn counter_name(group: &CounterGroup, series: &Series) -> String {
     if let Some(id) = series.id {
         name += &format!(" #{id}");
     }
-    if group.attribute.as_deref() == Some("PortCountersExtended") {
+    if group.is_extended() {
         name += " (extended)";
     }
     name

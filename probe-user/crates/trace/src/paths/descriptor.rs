@@ -1,0 +1,36 @@
+//! The interface between a read path and the rest of the crate.
+
+use crate::{
+    decode::call::Decode,
+    plan::planner::{ObjectArch, Planner},
+};
+
+/// Everything that the rest of the crate knows about one read path.
+pub struct Descriptor {
+    /// The value of `--probe`, and of `probe` in records and metrics.
+    pub(crate) name: &'static str,
+    /// One line for `--help`.
+    pub(crate) help: &'static str,
+
+    /// Adds the hooks and offsets for a kernel.
+    pub(crate) plan: fn(&mut Planner<'_>, ObjectArch),
+    /// The modules that the hooks can be in. A trace plans again when one loads or unloads.
+    pub(crate) modules: &'static [&'static str],
+    /// The eBPF maps that only this read path uses, with their sizes. In the other read paths'
+    /// copies of the object, these maps get one entry.
+    pub(crate) maps: &'static [(&'static str, u32)],
+    /// Returns a decoder for the calls that the eBPF programs send.
+    pub(crate) decoder: fn() -> Box<dyn Decode>,
+
+    /// Whether the counters belong to a process. If so, summaries key them by pid, and metrics by
+    /// `comm`.
+    pub(crate) is_per_process: bool,
+    /// Whether reads have a device. `--device` turns off a read path without one.
+    pub(crate) has_device: bool,
+    /// Whether the counters can saturate and be reset.
+    pub(crate) has_resets: bool,
+    /// Whether a counter without a `slot` is named by its position, which the live table omits.
+    pub(crate) has_positional_names: bool,
+    /// The counters that measure data, each with the bytes that one count stands for.
+    pub(crate) data_counters: &'static [(&'static str, u32)],
+}

@@ -1,0 +1,39 @@
+//! An eBPF program and its attach target.
+
+use std::fmt;
+
+use kcompat_report::Attachment;
+
+/// One of kcompat's eBPF programs, and where to attach it.
+#[derive(Clone, Debug, Eq, PartialEq)]
+pub struct Hook {
+    /// The program's name in the eBPF object.
+    pub program: &'static str,
+    pub attachment: Attachment,
+    /// `None` if the read path requires the hook.
+    pub group: Option<HookGroup>,
+    /// Whether no other hook sees the call begin. If the kernel skips such a hook, only its missed
+    /// counter shows the loss.
+    pub is_only_entry_hook: bool,
+}
+
+/// Optional hooks that are attached and detached together.
+#[derive(Clone, Copy, Debug, Eq)]
+pub struct HookGroup {
+    /// Identifies the group within its read path.
+    pub id: &'static str,
+    /// What the user loses without the group, for messages.
+    pub impact: &'static str,
+}
+
+impl PartialEq for HookGroup {
+    fn eq(&self, other: &Self) -> bool {
+        self.id == other.id
+    }
+}
+
+impl fmt::Display for Hook {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.attachment.fmt(f)
+    }
+}

@@ -1,0 +1,200 @@
+//! The body of `read` and `reset` records.
+
+use std::borrow::Cow;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Deserializer, Serialize};
+use strum::IntoStaticStr;
+
+use super::text::Text;
+
+/// One call that read or reset counters, or tried to.
+///
+/// The fields up to `counters` are always written. The others are written where they apply.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema, Serialize)]
+pub struct Read<'a> {
+    /// The read path.
+    #[serde(borrow, default)]
+    pub probe: Text<'a>,
+    /// When the call began: Unix time, advanced by the monotonic clock.
+    #[schemars(with = "u64")]
+    pub time_ns: Option<u64>,
+    /// Null for a request from the wire.
+    pub duration_ns: Option<u64>,
+    /// In the initial pid namespace.
+    pub pid: Option<u32>,
+    pub tid: Option<u32>,
+    pub cgroup_id: Option<u64>,
+    /// The thread's name.
+    pub comm: Option<Text<'a>>,
+    /// The local RDMA device; null for perf, and if the device does not exist.
+    pub device: Option<Text<'a>>,
+    /// Null unless the read is of a single port.
+    pub port: Option<u32>,
+    /// The errno's name, if the call failed.
+    pub error: Option<Text<'a>>,
+    /// uverbs: the request's flags, unless they were malformed.
+    pub flags: Option<u64>,
+    /// The values that the reader got; empty if the call failed.
+    #[serde(default)]
+    pub counters: Vec<Counter<'a>>,
+
+    /// hwstats and mad: the interface that the reader used.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<Via>")]
+    pub via: Option<Text<'a>>,
+    /// Through sysfs: the file's name.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub file: Option<Text<'a>>,
+    /// Through sysfs: the counter, if the read returned no number for it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unavailable: Vec<Text<'a>>,
+    /// hwstats: whether the kernel answered without asking the hardware; null if that is unknown.
+    #[serde(default, deserialize_with = "present")]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cached: Option<Option<bool>>,
+    /// hwstats: the bound counter that the values belong to.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub counter_id: Option<u32>,
+
+    /// mad: the set of counters that was requested.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<Attribute>")]
+    pub attribute: Option<Text<'a>>,
+    /// From the wire: the requester's LID.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub source_lid: Option<u16>,
+    /// Through umad: the LID whose counters were read. `device` and `port` only sent the request.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub target_lid: Option<u16>,
+    /// Through umad and from the wire: the request's PortSelect.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub port_select: Option<u8>,
+    /// The status in the response, if it was not zero.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub mad_status: Option<u16>,
+    /// In a reset: the counters that the request selected.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub selected: Option<Vec<Text<'a>>>,
+    /// In a reset: the selected counters that the response confirmed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cleared: Option<Vec<Text<'a>>>,
+
+    /// perf: the event's `read_format`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub read_format: Option<u64>,
+    /// perf, in nanoseconds.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub time_enabled: Option<u64>,
+    /// perf, in nanoseconds.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub time_running: Option<u64>,
+}
+
+impl Read<'_> {
+    /// Returns when the call returned.
+    pub fn end_ns(&self) -> Option<u64> {
+        Some(self.time_ns?.saturating_add(self.duration_ns.unwrap_or(0)))
+    }
+
+    /// Returns the port whose counters were read. The local port may only have sent the request.
+    pub fn counted_port(&self) -> Option<u32> {
+        let selected = self.port_select.map(u32::from);
+        match self.target_lid {
+            Some(_) => selected,
+            None => selected.filter(|&port| port != 0).or(self.port),
+        }
+    }
+
+    /// Returns whose counters were read, such as `mlx5_0/1`. A LID is unique only on one fabric, so
+    /// it comes with the local port: `LID 7 port 1 via mlx5_0/1`.
+    pub fn owner(&self) -> String {
+        let local = |port: Option<u32>| {
+            self.device.as_deref().map(|device| match port {
+                Some(port) => format!("{device}/{port}"),
+                None => device.to_owned(),
+            })
+        };
+        let mut owner = match self.target_lid {
+            Some(lid) => {
+                let port = self.counted_port().unwrap_or(0);
+                match local(self.port) {
+                    Some(local) => format!("LID {lid} port {port} via {local}"),
+                    None => format!("LID {lid} port {port}"),
+                }
+            }
+            None => local(self.counted_port()).unwrap_or_default(),
+        };
+        if let Some(id) = self.counter_id {
+            owner += &format!(" counter {id}");
+        }
+        owner
+    }
+
+    /// Returns the thread's name, or the LID of the requester on the wire.
+    pub fn caller(&self) -> Option<Cow<'_, str>> {
+        let requester = || Some(format!("LID {}", self.source_lid?).into());
+        self.comm.as_deref().map(Cow::Borrowed).or_else(requester)
+    }
+}
+
+/// The interface through which counters were read.
+#[derive(Clone, Copy, Debug, IntoStaticStr, JsonSchema)]
+#[schemars(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum Via {
+    Sysfs,
+    Netlink,
+    Umad,
+    Wire,
+}
+
+/// A set of counters of an InfiniBand performance management agent.
+#[derive(Clone, Copy, Debug, Eq, IntoStaticStr, JsonSchema, PartialEq)]
+pub enum Attribute {
+    PortCounters,
+    PortCountersExtended,
+}
+
+/// One value of a read.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema, Serialize)]
+pub struct Counter<'a> {
+    /// For uverbs, the slot's number, unless the driver describes the slot.
+    #[serde(borrow)]
+    pub name: Text<'a>,
+    /// The integer that the reader got.
+    pub value: u64,
+    /// uverbs: the slot's number, if `name` is a description.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub slot: Option<u64>,
+    /// mad: the counter is all ones, and has stopped counting.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub saturated: bool,
+    /// perf: the event's id.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub id: Option<u64>,
+    /// perf: the number of the event's samples that were lost.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub lost: Option<u64>,
+    /// perf, with both times: the value scaled to `time_enabled`; null if the event never ran.
+    #[serde(default, deserialize_with = "present")]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub scaled: Option<Option<u64>>,
+}
+
+impl<'a> Counter<'a> {
+    pub fn new(name: impl Into<Text<'a>>, value: u64) -> Self {
+        Self {
+            name: name.into(),
+            value,
+            ..Self::default()
+        }
+    }
+}
+
+/// Deserializes a field as `Some` even if it is null, so that null differs from absent.
+fn present<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
+    deserializer: D,
+) -> Result<Option<T>, D::Error> {
+    T::deserialize(deserializer).map(Some)
+}
