@@ -17,10 +17,10 @@ pub(crate) const LONG: Duration = Duration::from_secs(30 * 60);
 const TAIL_LINES: usize = 60;
 
 /// A child process that is killed on drop.
-pub(crate) struct Running(Child);
+struct Running(Child);
 
 impl Running {
-    pub(crate) fn spawn(command: &mut Command) -> Result<Self> {
+    fn spawn(command: &mut Command) -> Result<Self> {
         let program = command.get_program().to_owned();
         let child = command.spawn();
         child
@@ -28,16 +28,11 @@ impl Running {
             .with_context(|| format!("cannot start {}; is it installed?", program.display()))
     }
 
-    /// Waits for the child, calling `tick` after each poll. Returns `None` on a timeout.
-    pub(crate) fn wait(
-        mut self,
-        limit: Duration,
-        mut tick: impl FnMut() -> Result<()>,
-    ) -> Result<Option<ExitStatus>> {
+    /// Waits for the child. Returns `None` on a timeout.
+    fn wait(mut self, limit: Duration) -> Result<Option<ExitStatus>> {
         let start = Instant::now();
         loop {
             let status = self.0.try_wait()?;
-            tick()?;
             if status.is_some() || start.elapsed() > limit {
                 return Ok(status);
             }
@@ -65,7 +60,7 @@ pub(crate) trait Run {
 
 impl Run for Command {
     fn run(&mut self, limit: Duration) -> Result<()> {
-        let Some(status) = Running::spawn(self)?.wait(limit, || Ok(()))? else {
+        let Some(status) = Running::spawn(self)?.wait(limit)? else {
             bail!("`{}` did not finish in {limit:?}", describe(self));
         };
         ensure!(status.success(), "`{}` failed ({status})", describe(self));

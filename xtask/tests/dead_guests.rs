@@ -49,8 +49,10 @@ fn a_missing_exit_status_fails_the_run() -> Result<()> {
 }
 
 #[test]
-fn a_second_exit_status_fails_the_run() -> Result<()> {
-    let script = "echo '<2>kcompat-lab: exit status 0' >/dev/kmsg";
-    assert_fails(bare_guest()?, script, &["logged 2 exit statuses"]);
+fn a_failed_set_up_is_not_taken_for_the_script() -> Result<()> {
+    let guest = Guest::new("6.1")?
+        .cpus(1)
+        .kernel_arg("module_blacklist=kctest");
+    assert_fails(guest, "true", &["its set-up failed", "kctest"]);
     Ok(())
 }

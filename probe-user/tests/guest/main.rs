@@ -18,6 +18,7 @@ mod paths;
 mod perf;
 mod records;
 mod uverbs;
+mod vm;
 
 /// Defines a module for each scenario, with a test for each guest. Guests in brackets always run;
 /// the others need `--include-ignored`.

@@ -8,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 use super::arch::Arch;
 use super::image::Image;
 use super::job::{Job, Outcome};
-use super::qemu::Machine;
+use super::machine::Settings;
 use super::{device, reader};
 use crate::debian::{self, KernelPackages};
 use crate::workspace::guest_source;
@@ -19,7 +19,7 @@ use crate::{cache, files};
 pub struct Guest {
     kernel: KernelPackages,
     image: Image,
-    machine: Machine,
+    settings: Settings,
     programs: Vec<PathBuf>,
     load_device: bool,
 }
@@ -34,7 +34,7 @@ impl Guest {
         Ok(Self {
             image: Image::prepare(&kernel, arch)?,
             kernel,
-            machine: Machine::default(),
+            settings: Settings::default(),
             programs: Vec::new(),
             load_device: true,
         })
@@ -45,9 +45,14 @@ impl Guest {
         &self.kernel.release
     }
 
+    /// Returns the kernel's files, for a caller that boots them itself.
+    pub fn image(&self) -> &Image {
+        &self.image
+    }
+
     /// Sets the time limit of a run, including its boot. The default is five minutes.
     pub fn time_limit(mut self, limit: Duration) -> Self {
-        self.machine.time_limit = limit;
+        self.settings.time_limit = limit;
         self
     }
 
@@ -71,27 +76,27 @@ impl Guest {
 
     /// Sets the number of CPUs. The default is two.
     pub fn cpus(mut self, count: u32) -> Self {
-        self.machine.cpus = count;
+        self.settings.cpus = count;
         self
     }
 
     /// Adds to the kernel's command line.
     pub fn kernel_arg(mut self, argument: impl Into<String>) -> Self {
-        self.machine.kernel_args.push(argument.into());
+        self.settings.kernel_args.push(argument.into());
         self
     }
 
     /// Boots, and runs a bash script as root in the current folder.
     ///
     /// A script that fails still returns an [`Outcome`], with its status. It is an error if the
-    /// guest panics, logs a bug or a warning, times out, or does not log exactly one exit status.
+    /// guest panics, logs a bug or a warning, times out, or shuts down.
     pub fn run(&self, script: &str) -> Result<Outcome> {
-        self.job(script)?.run(&self.machine)
+        self.job(script)?.run(&self.settings)
     }
 
     /// Like [`run`](Self::run), but also forwards the script's output as it is written.
     pub fn stream(&self, script: &str) -> Result<Outcome> {
-        self.job(script)?.echo().run(&self.machine)
+        self.job(script)?.echo().run(&self.settings)
     }
 
     /// Builds everything that a run needs, which the first run would otherwise do.
@@ -109,7 +114,7 @@ impl Guest {
             // The caller's settings must not leak into a folder that everyone shares.
             let job = Job::new(&self.image, r#"save-kernel "$OUT""#)?;
             let outcome = job
-                .run(&Machine::default())
+                .run(&Settings::default())
                 .with_context(|| format!("cannot save the kernel {release}"))?;
             ensure!(outcome.status == 0, "save-kernel: {}", outcome.stderr);
             move_files(&outcome.out, folder)

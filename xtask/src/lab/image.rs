@@ -1,28 +1,24 @@
-//! Turns a kernel's packages into a bootable kernel and initrd.
+//! Unpacks a kernel's packages, and finds what a guest needs to boot them.
 
-use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
+use kcompat_vm::{Machine, Qemu};
 
 use super::arch::Arch;
 use crate::debian::{self, KernelPackages};
 use crate::process::{Run, SHORT};
-use crate::workspace::guest_source;
 use crate::{cache, files, system};
 
 const BUSYBOX: &str = "/bin/busybox";
 
-/// The modules that the guest needs to mount the host's files.
-const BOOT_MODULES: [&str; 4] = ["virtio_pci", "9pnet_virtio", "9p", "overlay"];
-
+/// An unpacked kernel.
 #[derive(Clone, Debug)]
-pub(super) struct Image {
+pub struct Image {
     pub(super) release: String,
     /// The unpacked packages: `vmlinuz`, `config` and `lib/modules/RELEASE`.
     pub(super) root: PathBuf,
-    pub(super) initrd: PathBuf,
     pub(super) arch: Arch,
     /// The files overlaid on the host's, if the guest cannot run the host's programs.
     pub(super) userland: Option<PathBuf>,
@@ -32,20 +28,36 @@ impl Image {
     pub(super) fn prepare(kernel: &KernelPackages, arch: Arch) -> Result<Self> {
         let release = &kernel.release;
         let root = cache::entry(&format!("images/{release}"), |root| unpack(kernel, root))?;
-        let userland = arch.userland(kernel)?;
-        let busybox =
-            (userland.as_ref()).map_or(BUSYBOX.into(), |root| root.join("usr/bin/busybox"));
-        let key = cache::key(&[guest_source("init")])?;
-        let initrd = cache::entry(&format!("initrds/{release}-{key}"), |folder| {
-            pack_initrd(&root, release, &busybox, &folder.join("initrd"))
-        })?;
         Ok(Self {
             release: release.clone(),
             root,
-            initrd: initrd.join("initrd"),
             arch,
-            userland,
+            userland: arch.userland(kernel)?,
         })
+    }
+
+    /// Returns a machine with this kernel and the default settings, which sees nothing of the host.
+    pub fn machine(&self) -> Result<Machine> {
+        let arch = match self.arch {
+            Arch::Amd64 => kcompat_vm::Arch::Amd64,
+            Arch::Arm64 => kcompat_vm::Arch::Arm64,
+        };
+        let qemu =
+            Qemu::find(arch).with_context(|| format!("no {} on PATH", arch.qemu_program()))?;
+        Ok(Machine::new(qemu, files::read(&self.root.join("vmlinuz"))?))
+    }
+
+    /// Returns a static busybox for the kernel's architecture.
+    pub fn busybox(&self) -> Result<Vec<u8>> {
+        let userland = self.userland.as_ref();
+        files::read(&userland.map_or(BUSYBOX.into(), |root| root.join("usr/bin/busybox")))
+    }
+
+    /// Returns these modules and their dependencies, uncompressed and in the order to load them.
+    /// Built-in modules are left out.
+    pub fn modules(&self, names: &[&str]) -> Result<Vec<Vec<u8>>> {
+        let paths = module_paths(&self.root, &self.release, names)?;
+        paths.iter().map(|path| read_module(path)).collect()
     }
 }
 
@@ -79,33 +91,25 @@ fn unpack(kernel: &KernelPackages, root: &Path) -> Result<()> {
     Ok(())
 }
 
-fn pack_initrd(root: &Path, release: &str, busybox: &Path, initrd: &Path) -> Result<()> {
-    let scratch = cache::scratch()?;
-    let tree = scratch.path();
-    files::copy(&guest_source("init"), &tree.join("init"))?;
-    files::copy(busybox, &tree.join("busybox"))?;
-    for (position, module) in boot_modules(root, release)?.iter().enumerate() {
-        // init loads them in the order of their names.
-        let copy = tree.join(format!("{position:02}-{}", files::name(module)?));
-        files::copy(module, &copy)?;
-        if files::has_extension(&copy, "xz") {
-            Command::new("xz").arg("-d").arg(copy).capture(SHORT)?;
-        }
+fn read_module(path: &Path) -> Result<Vec<u8>> {
+    if !files::has_extension(path, "xz") {
+        return files::read(path);
     }
-    Command::new("sh")
-        .args(["-c", &format!("ls | {BUSYBOX} cpio -o -H newc")])
-        .current_dir(tree)
-        .stdout(File::create(initrd)?)
-        .run(SHORT)
+    let module = tempfile::NamedTempFile::new()?;
+    Command::new("xz")
+        .args(["--decompress", "--stdout"])
+        .arg(path)
+        .stdout(module.reopen()?)
+        .run(SHORT)?;
+    files::read(module.path())
 }
 
-/// Returns the files of `BOOT_MODULES` in dependency order. Built-in modules have no file.
-fn boot_modules(root: &Path, release: &str) -> Result<Vec<PathBuf>> {
+fn module_paths(root: &Path, release: &str, names: &[&str]) -> Result<Vec<PathBuf>> {
     let steps = Command::new(system::program("modprobe")?)
         .args(["--show-depends", "--all", "--config", "/dev/null"])
         .args(["--set-version", release, "--dirname"])
         .arg(root)
-        .args(BOOT_MODULES)
+        .args(names)
         .capture(SHORT)?;
     let mut modules = Vec::new();
     for path in steps

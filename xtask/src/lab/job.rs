@@ -1,20 +1,23 @@
 //! One boot of a guest, and the folder that the host shares with `guest/run-job`.
 
-use std::fs::File;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
-use std::process::{ExitStatus, Stdio};
+use std::time::Instant;
 use std::{env, fs};
 
 use anyhow::{Context, Result, anyhow, bail};
+use kcompat_vm::{BootError, Cause, Command, Error, Status, Stream};
 use tempfile::TempDir;
 
+use super::device;
 use super::image::Image;
-use super::qemu::Machine;
-use super::{console, device};
-use crate::process::{Running, tail};
+use super::machine::Settings;
+use crate::process::tail;
 use crate::workspace::guest_source;
 use crate::{cache, files};
+
+/// The modules that the guest needs to mount the host's files.
+const SHARE_MODULES: [&str; 4] = ["virtio_pci", "9pnet_virtio", "9p", "overlay"];
 
 /// The result of a script, in a guest whose kernel logged no failure.
 #[derive(Debug)]
@@ -36,6 +39,8 @@ pub(super) struct Job<'a> {
     image: &'a Image,
     folder: TempDir,
     echo: bool,
+    stdout: Vec<u8>,
+    stderr: Vec<u8>,
 }
 
 impl<'a> Job<'a> {
@@ -44,13 +49,12 @@ impl<'a> Job<'a> {
             image,
             folder: cache::scratch()?,
             echo: false,
+            stdout: Vec::new(),
+            stderr: Vec::new(),
         };
         files::create_dir(&job.path("out"))?;
         files::create_dir(&job.path("bin"))?;
         files::write(&job.path("script"), script)?;
-        for name in ["stdout", "stderr", "console"] {
-            files::write(&job.path(name), "")?;
-        }
         // The guest sees the host's files at the host's paths, so links are enough.
         files::symlink(&env::current_dir()?, &job.path("cwd"))?;
         files::symlink(&image.root, &job.path("kernel"))?;
@@ -80,54 +84,93 @@ impl<'a> Job<'a> {
         self
     }
 
-    pub(super) fn run(self, machine: &Machine) -> Result<Outcome> {
-        let qemu_status = self.boot(machine)?;
-        let console = files::read_text(&self.path("console"))?;
-        let stdout = files::read_text(&self.path("stdout"))?;
-        let stderr = files::read_text(&self.path("stderr"))?;
-
-        let exit_status = console::check_health(&console).and_then(|()| match qemu_status {
-            None => bail!("it did not finish in {:?}", machine.time_limit),
-            Some(status) if status.success() => console::exit_status(&console),
-            Some(status) => {
-                let log = files::read_text(&self.path("qemu.log"))?;
-                bail!("QEMU ended with {status}\n{}", tail(&log))
+    pub(super) fn run(mut self, settings: &Settings) -> Result<Outcome> {
+        let deadline = Instant::now() + settings.time_limit;
+        let mut guest = match settings
+            .machine(self.image, self.folder.path())?
+            .start(None)
+        {
+            Ok(guest) => guest,
+            Err(BootError::Lost(lost)) => {
+                return Err(self.failure(&describe(&lost.cause, settings), &lost.console));
             }
-        });
-        let status = exit_status.map_err(|cause| {
-            let mut report = format!("the {} guest failed: {cause}", self.image.release);
-            if !self.echo && !stderr.is_empty() {
-                report += &format!("\nits standard error ends:\n{}", tail(&stderr));
-            }
-            anyhow!("{report}\nits console ends:\n{}", tail(&console))
-        })?;
+            Err(error) => return Err(error.into()),
+        };
+        let status = self.run_script(&mut guest, deadline);
+        let console = guest.console();
+        let status = (self.judge(status, console.first_splat(), settings))
+            .map_err(|cause| self.failure(&format!("{cause:#}"), &console.tail()))?;
         Ok(Outcome {
             status,
-            stdout,
-            stderr,
-            console,
+            stdout: String::from_utf8_lossy(&self.stdout).into_owned(),
+            stderr: String::from_utf8_lossy(&self.stderr).into_owned(),
+            console: console.text(),
             out: self.path("out"),
             _folder: self.folder,
         })
     }
 
-    /// Runs QEMU until it exits. Returns `None` on a timeout.
-    fn boot(&self, machine: &Machine) -> Result<Option<ExitStatus>> {
-        let log = File::create(self.path("qemu.log"))?;
-        let mut qemu = machine.command(self.image, self.folder.path(), &self.path("console"))?;
-        qemu.stdin(Stdio::null())
-            .stdout(log.try_clone()?)
-            .stderr(log);
+    fn run_script(&mut self, guest: &mut kcompat_vm::Guest, deadline: Instant) -> Result<Status> {
+        for module in self.image.modules(&SHARE_MODULES)? {
+            guest.insert_module(&module)?;
+        }
+        guest.write_file("/bin/busybox", &self.image.busybox()?, 0o755)?;
+        guest.write_file(
+            "/mount-host",
+            &files::read(&guest_source("mount-host"))?,
+            0o755,
+        )?;
 
-        let mut stdout = File::open(self.path("stdout"))?;
-        let mut stderr = File::open(self.path("stderr"))?;
-        Running::spawn(&mut qemu)?.wait(machine.time_limit, || {
-            if self.echo {
-                forward(&mut stdout, io::stdout())?;
-                forward(&mut stderr, io::stderr())?;
+        let limit = deadline.saturating_duration_since(Instant::now());
+        let mut forwarded = Ok(());
+        let status = guest.stream(&Command::new("/mount-host"), limit, |stream, bytes| {
+            let (kept, ours): (_, &mut dyn Write) = match stream {
+                Stream::Stdout => (&mut self.stdout, &mut io::stdout()),
+                Stream::Stderr => (&mut self.stderr, &mut io::stderr()),
+            };
+            kept.extend_from_slice(bytes);
+            if self.echo && forwarded.is_ok() {
+                forwarded = ours.write_all(bytes).and_then(|()| ours.flush());
             }
-            Ok(())
-        })
+        })?;
+        forwarded.context("cannot pass on its output")?;
+        Ok(status)
+    }
+
+    /// Returns the script's exit status, or why the run does not count.
+    fn judge(
+        &self,
+        status: Result<Status>,
+        splat: Option<&str>,
+        settings: &Settings,
+    ) -> Result<i32> {
+        match (status, splat) {
+            (Ok(status), Some(splat)) => {
+                bail!("its kernel reported \"{splat}\" (the script: {status})")
+            }
+            (Err(_), Some(splat)) => bail!("its kernel reported \"{splat}\""),
+            (Err(error), None) => match error.downcast_ref() {
+                Some(Error::Lost(lost)) => bail!(describe(&lost.cause, settings)),
+                _ => Err(error),
+            },
+            (Ok(Status::TimedOut), None) => {
+                bail!(describe(&Cause::TimedOut(settings.time_limit), settings))
+            }
+            (Ok(status), None) if !self.path("started").exists() => {
+                bail!("its set-up failed with {status}")
+            }
+            (Ok(Status::Exited(status)), None) => Ok(status),
+            (Ok(Status::Signaled(signal)), None) => Ok(128 + signal),
+        }
+    }
+
+    fn failure(&self, cause: &str, console: &str) -> anyhow::Error {
+        let mut report = format!("the {} guest failed: {cause}", self.image.release);
+        if !self.echo && !self.stderr.is_empty() {
+            let stderr = String::from_utf8_lossy(&self.stderr);
+            report += &format!("\nits standard error ends:\n{}", tail(&stderr));
+        }
+        anyhow!("{report}\nits console ends:\n{}", tail(console))
     }
 
     fn path(&self, name: &str) -> PathBuf {
@@ -135,9 +178,10 @@ impl<'a> Job<'a> {
     }
 }
 
-/// Copies what the guest has added to a file since the last call.
-fn forward(from: &mut File, mut to: impl Write) -> Result<()> {
-    io::copy(from, &mut to)
-        .and_then(|_| to.flush())
-        .context("cannot pass on the guest's output")
+fn describe(cause: &Cause, settings: &Settings) -> String {
+    match cause {
+        Cause::TimedOut(_) => format!("it did not finish in {:?}", settings.time_limit),
+        Cause::ShutDown => "it stopped without an exit status".to_owned(),
+        other => other.to_string(),
+    }
 }

@@ -7,12 +7,11 @@
 //! ```
 
 mod arch;
-mod console;
 mod device;
 mod guest;
 mod image;
 mod job;
-mod qemu;
+mod machine;
 mod reader;
 mod toolchain;
 
@@ -22,6 +21,7 @@ use anyhow::Result;
 
 pub use self::arch::PACKAGES;
 pub use self::guest::Guest;
+pub use self::image::Image;
 pub use self::job::Outcome;
 
 /// The series that the demo and every run of the tests boot.

@@ -19,15 +19,13 @@ const KERNEL_ARGS: &[&str] = &[
     "random.trust_cpu=on",
     // These only cost time under emulation.
     "mitigations=off",
-    "nokaslr",
     "cryptomgr.notests",
     "rcupdate.rcu_expedited=1",
 ];
 
 /// x86-64-v3, which some distributions require. Before 7.2, QEMU leaves out the vector extensions.
 /// `max` would add five-level paging and more, which is slow to emulate.
-const AMD64_CPU: &str =
-    "Nehalem,check=off,level=13,+rdrand,+xsave,+xsaveopt,+avx,+avx2,+bmi1,+bmi2,+f16c,+fma,+abm,+movbe";
+const AMD64_CPU: &str = "Nehalem,check=off,level=13,+rdrand,+xsave,+xsaveopt,+avx,+avx2,+bmi1,+bmi2,+f16c,+fma,+abm,+movbe";
 
 /// How the guest's instructions are executed.
 #[derive(Clone, Copy, Debug, Default, Eq, PartialEq)]
@@ -90,7 +88,8 @@ impl Machine {
         // The early consoles show why a kernel dies before its serial driver is up.
         let console = match self.qemu.arch() {
             Arch::Amd64 => "console=ttyS0,115200 earlyprintk=ttyS0,115200",
-            Arch::Arm64 => "console=ttyAMA0 earlycon",
+            // KASLR would force page table isolation on, which is slow to emulate.
+            Arch::Arm64 => "console=ttyAMA0 earlycon nokaslr",
         };
         let extra = self.kernel_args.iter().map(String::as_str);
         let words: Vec<_> = ([console].iter().chain(KERNEL_ARGS).copied())
