@@ -146,11 +146,6 @@ impl Finding {
         self.notes.extend(notes);
         self
     }
-
-    /// Whether it says the same, if perhaps of another line.
-    pub fn is_like(&self, other: &Self) -> bool {
-        self.code == other.code && self.message == other.message
-    }
 }
 
 impl fmt::Display for Finding {

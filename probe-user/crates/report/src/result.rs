@@ -51,13 +51,8 @@ pub struct RelocationResult {
 }
 
 impl CheckResult {
-    pub fn new(subject: &str, program: &str, kernel: &Kernel, found: Vec<Finding>) -> Self {
-        let mut findings: Vec<Finding> = Vec::new();
-        for finding in found {
-            if !findings.iter().any(|known| known.is_like(&finding)) {
-                findings.push(finding);
-            }
-        }
+    /// Returns a result with the most severe verdict of `findings`, which should be distinct.
+    pub fn new(subject: &str, program: &str, kernel: &Kernel, findings: Vec<Finding>) -> Self {
         Self {
             subject: subject.to_owned(),
             program: program.to_owned(),

@@ -165,6 +165,14 @@ mod tests {
     use super::*;
     use crate::finding::Location;
 
+    fn diagnostic(finding: &Finding) -> Diagnostic<'_> {
+        Diagnostic {
+            input: "a.o",
+            finding,
+            occurrences: Vec::new(),
+        }
+    }
+
     fn snippet(text: &str, line: u32, column: u32) -> Vec<String> {
         let finding = Finding::fail(Code::FieldMissing, "", "").at(Some(Location {
             file: "a.c".to_owned(),
@@ -172,12 +180,15 @@ mod tests {
             column,
             text: text.to_owned(),
         }));
-        let diagnostic = Diagnostic {
-            input: "a.o",
-            finding: &finding,
-            occurrences: Vec::new(),
-        };
-        diagnostic.snippet(&Renderer::plain())
+        diagnostic(&finding).snippet(&Renderer::plain())
+    }
+
+    #[test]
+    fn a_subject_is_shown_only_if_the_message_lacks_it() {
+        for (message, expected) in [("no file.f_op", None), ("no f_op", Some("file.f_op"))] {
+            let finding = Finding::fail(Code::FieldMissing, message, "").about("file.f_op");
+            assert_eq!(diagnostic(&finding).unstated_subject(), expected);
+        }
     }
 
     #[test]
