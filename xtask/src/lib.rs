@@ -15,6 +15,7 @@ pub mod ebpf;
 mod files;
 pub mod fixtures;
 pub mod fuzz;
+pub mod go;
 pub mod guest_programs;
 pub mod helpers;
 pub mod lab;

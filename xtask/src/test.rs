@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::Result;
 
 use crate::process::Run;
-use crate::{debian, lab, programs, system, workspace};
+use crate::{debian, go, lab, programs, system, workspace};
 
 /// The oracles, consumers, compressors and packagers that the tests call.
 pub(crate) const PACKAGES: &[&str] = &[
@@ -18,6 +18,7 @@ pub(crate) const PACKAGES: &[&str] = &[
     "fakeroot",
     "fonts-dejavu-core",
     "libarchive-tools",
+    "libbpf-dev",
     "lz4",
     "makepkg",
     "man-db",
@@ -37,7 +38,7 @@ const TIME_LIMIT: Duration = Duration::from_secs(3 * 60 * 60);
 
 /// Runs the workspace's tests; with `full`, the ignored ones too.
 pub fn run(full: bool) -> Result<()> {
-    system::require(&[PACKAGES, lab::PACKAGES, programs::PACKAGES].concat())?;
+    system::require(&[PACKAGES, go::PACKAGES, lab::PACKAGES, programs::PACKAGES].concat())?;
     // The tests would do this themselves, but with its progress hidden.
     lab::prepare(&lab::MAIN_SERIES)?;
     debian::kernel("newest")?;

@@ -6,6 +6,7 @@
 mod common;
 
 mod bad_input;
+mod boot;
 mod cache;
 mod copies;
 mod forms;
@@ -17,5 +18,6 @@ mod modules;
 mod packages;
 mod properties;
 mod roots;
+mod run;
 mod symbols;
 mod tools;

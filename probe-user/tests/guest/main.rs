@@ -17,6 +17,7 @@ mod modules;
 mod paths;
 mod perf;
 mod records;
+mod run;
 mod uverbs;
 mod vm;
 

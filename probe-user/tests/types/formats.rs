@@ -105,7 +105,7 @@ fn a_fixture_of_a_later_version_asks_for_an_upgrade() {
         .complains("upgrade kcompat");
 }
 
-fn schemas() -> [(&'static str, schemars::Schema); 7] {
+fn schemas() -> [(&'static str, schemars::Schema); 8] {
     use kcompat_compare::view::{diff, show};
     use kcompat_report::{
         json::{Document, KernelEntry, schema},
@@ -127,6 +127,7 @@ fn schemas() -> [(&'static str, schemars::Schema); 7] {
         ("doctor", schema::<Of<doctor::Body<'_>>>()),
         ("diff", schema::<Of<diff::json::Body<'_>>>()),
         ("report", schema::<Of<summary::json::Body<'_>>>()),
+        ("run", schema::<Of<kcompat_run::view::Body<'_>>>()),
         ("recording", schema::<Record<'_>>()),
     ]
 }

@@ -12,11 +12,12 @@ use crate::{
     words::count,
 };
 
-const HEADER: [&str; 6] = [
+const HEADER: [&str; 7] = [
     "Kernel",
     "Arch",
     "Flavour",
     "Extent",
+    "Boots",
     "Module BTF",
     "Other evidence",
 ];
@@ -34,6 +35,10 @@ pub struct Entry<'a> {
     btf_origin: BtfOrigin,
     /// Whether it is a fixture that was cut down to some names.
     excerpt: bool,
+    /// Whether it has an image that `check` and `run` can boot, given QEMU.
+    bootable: bool,
+    /// Why it has not.
+    not_bootable_because: Option<String>,
     evidence: Inventory<'a>,
 }
 
@@ -77,11 +82,14 @@ impl<'a> Inventory<'a> {
 
 impl<'a> From<&'a Kernel> for Entry<'a> {
     fn from(kernel: &'a Kernel) -> Self {
+        let obstacle = kernel.boot_files().err();
         Self {
             kernel: kernel.into(),
             extent: kernel.files().extent,
             btf_origin: kernel.files().btf_origin,
             excerpt: kernel.files().left_out.is_excerpt,
+            bootable: obstacle.is_none(),
+            not_bootable_because: obstacle.map(|reason| reason.to_string()),
             evidence: Inventory::of(kernel),
         }
     }
@@ -108,7 +116,7 @@ impl View for KernelsView<'_> {
     }
 }
 
-fn row(kernel: &Kernel) -> [String; 6] {
+fn row(kernel: &Kernel) -> [String; 7] {
     let (identity, files) = (kernel.identity(), kernel.files());
     let inventory = Inventory::of(kernel);
     let extent = match files.extent {
@@ -148,6 +156,12 @@ fn row(kernel: &Kernel) -> [String; 6] {
         identity.arch.map_or("?", |arch| arch.name()).to_owned(),
         identity.flavour.as_deref().unwrap_or("?").to_owned(),
         format!("{extent}{origin}"),
+        if kernel.boot_files().is_ok() {
+            "yes"
+        } else {
+            "no"
+        }
+        .to_owned(),
         modules,
         if others.is_empty() {
             "none".to_owned()

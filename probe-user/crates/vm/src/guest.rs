@@ -135,6 +135,17 @@ impl Guest {
         self.request(&format!("read {path}"), &request)
     }
 
+    /// Creates a directory, with any missing parents.
+    pub fn create_dir(&mut self, path: &str) -> Result<(), Error> {
+        // The init creates a link's directory first, and `PATH/..` then exists already.
+        match self.symlink(".", &format!("{path}/..")) {
+            Err(Error::Refused { source, .. }) if source.kind() == io::ErrorKind::AlreadyExists => {
+                Ok(())
+            }
+            result => result,
+        }
+    }
+
     /// Creates a symbolic link at `path`, with any missing directories.
     pub fn symlink(&mut self, target: &str, path: &str) -> Result<(), Error> {
         let request = Request::Symlink {

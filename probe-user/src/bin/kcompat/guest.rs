@@ -117,9 +117,13 @@ impl<'a> Bootable<'a> {
     /// Loads the modules `names` into `guest`, after those that they depend on. A module that is
     /// built in or already loaded is passed over.
     pub fn load_modules(&self, guest: &mut Guest, names: &[impl AsRef<str>]) -> Result<()> {
-        let modules = self.files.modules(names)?;
-        modules.iter().try_for_each(|module| insert(guest, module))
+        insert_modules(guest, &self.files.modules(names)?)
     }
+}
+
+/// Loads `modules` in their order.
+pub fn insert_modules(guest: &mut Guest, modules: &[Module]) -> Result<()> {
+    modules.iter().try_for_each(|module| insert(guest, module))
 }
 
 fn insert(guest: &mut Guest, module: &Module) -> Result<()> {

@@ -7,7 +7,6 @@ mod console;
 mod diff;
 #[cfg(target_os = "linux")]
 mod doctor;
-#[expect(dead_code, reason = "no command boots a kernel yet")]
 mod guest;
 mod import;
 mod kernels;
@@ -16,6 +15,7 @@ mod manual;
 mod output;
 mod progress;
 mod report;
+mod run;
 mod show;
 mod sources;
 mod status;
@@ -72,6 +72,7 @@ fn run(cli: &Cli) -> Result<u8> {
         Command::Show(args) => show::run(args),
         Command::Diff(args) => diff::run(args),
         Command::Check(args) => check::run(args),
+        Command::Run(args) => run::run(args),
         Command::Lock(args) => lock::run(args),
         Command::Kernels(args) => kernels::run(args),
         Command::Import(args) => import::run(args),

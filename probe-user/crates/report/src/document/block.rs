@@ -53,6 +53,8 @@ pub enum Block<'a> {
     /// A list that may have thousands of short items, which Markdown and HTML run together.
     Names(Vec<String>),
     Table(Table),
+    /// Lines that are shown as they are, in a fixed-width font.
+    Log(Vec<String>),
     /// Listings that a page puts side by side, at the top of their section.
     Listings(Vec<Listing<'a>>),
     /// Verdicts by program and kernel, with the diagnostics behind them.

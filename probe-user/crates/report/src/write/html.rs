@@ -77,6 +77,7 @@ fn block(content: &Block<'_>) -> Markup {
         Block::List(items) => html! {
             ul { @for item in items { li { (escape_controls(item)) } } }
         },
+        Block::Log(lines) => log(lines),
         Block::Names(names) => html! {
             @for line in names.chunks(NAMES_PER_LINE) {
                 div.item { (escape_controls(&line.join(", "))) }
@@ -179,6 +180,10 @@ fn matrix(matrix: &Matrix<'_>) -> Markup {
             }
         }
     }
+}
+
+fn log(lines: &[String]) -> Markup {
+    html! { pre { @for line in lines { (escape_controls(line)) "\n" } } }
 }
 
 fn legend(matrix: &Matrix<'_>, columns: &[Column<'_>]) -> Markup {

@@ -54,6 +54,7 @@ impl Markdown {
                     self.blank_line();
                     items.iter().for_each(|item| self.line("- ", item));
                 }
+                Block::Log(lines) => self.code("", &lines),
                 Block::Names(names) => self.paragraph(&names.join(", ")),
                 Block::Table(table) => {
                     self.table_header(table.header);

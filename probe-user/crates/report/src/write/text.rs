@@ -44,6 +44,11 @@ fn block(out: &mut Terminal, indent: usize, content: Block<'_>) {
         Block::Section(content) => section(out, indent, content),
         Block::Details { body, .. } => body.into_iter().for_each(|next| block(out, indent, next)),
         Block::Paragraph(span) => out.paragraph(indent, span.tone, &span.text),
+        Block::Log(lines) => {
+            for line in &lines {
+                out.line(indent, Tone::Plain, line);
+            }
+        }
         Block::List(items) | Block::Names(items) => {
             for item in &items {
                 out.paragraph(indent, Tone::Plain, item);

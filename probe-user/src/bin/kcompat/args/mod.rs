@@ -49,6 +49,12 @@ pub enum Command {
     )]
     Check(Check),
 
+    /// Boot each kernel, and run your own loader or test in it as root
+    #[command(
+        after_help = "Examples:\n  kcompat run -k fleet/ -- ./loader probe.bpf.o\n  kcompat run -k 'debs/*.deb' --file testdata --module veth -- ./probe.test"
+    )]
+    Run(Run),
+
     /// Pin layouts in a file, for `check --lock`
     #[command(
         after_help = "Example:\n  kcompat lock rdma_port_counter perf_event.attr -k 6.12-amd64-generic"
@@ -171,6 +177,42 @@ pub struct Check {
     pub sources: Sources,
     #[command(flatten)]
     pub output: Output<VERDICTS>,
+}
+
+#[derive(Args, Debug)]
+pub struct Run {
+    #[command(flatten)]
+    pub sources: Sources,
+
+    /// Also copy this file, folder or command into the guests; may repeat
+    #[arg(long, value_name = "PATH")]
+    pub file: Vec<PathBuf>,
+
+    /// Load these modules first, with those that they depend on
+    #[arg(long, value_name = "NAME", value_delimiter = ',')]
+    pub module: Vec<String>,
+
+    /// Set a variable for the command, or pass on this one's value; may repeat
+    #[arg(long, value_name = "NAME[=VALUE]", value_parser = variable)]
+    pub env: Vec<(String, String)>,
+
+    /// How long the command may take in each kernel
+    #[arg(long, value_name = "TIME", default_value = "5m", value_parser = duration)]
+    pub time_limit: Duration,
+
+    /// Show all of the command's output, also where it passed
+    #[arg(long)]
+    pub show_output: bool,
+
+    #[command(flatten)]
+    pub emulation: Emulation,
+
+    #[command(flatten)]
+    pub output: Output<PLAIN>,
+
+    /// The command; its interpreter, its libraries and the files among its arguments go with it
+    #[arg(last = true, required = true)]
+    pub command: Vec<String>,
 }
 
 #[derive(Args, Debug)]
@@ -380,6 +422,17 @@ fn duration(text: &str) -> Result<Duration, String> {
         Err(_) => humantime::parse_duration(text).ok(),
     };
     parsed.ok_or_else(|| "write seconds, or a time such as 500ms or 2h".to_owned())
+}
+
+fn variable(text: &str) -> Result<(String, String), &'static str> {
+    match text.split_once('=') {
+        Some(("", _)) => Err("write NAME or NAME=VALUE"),
+        Some((name, value)) => Ok((name.to_owned(), value.to_owned())),
+        None => match std::env::var(text) {
+            Ok(value) => Ok((text.to_owned(), value)),
+            Err(_) => Err("it is not set; write NAME=VALUE"),
+        },
+    }
 }
 
 fn global(text: &str) -> Result<(String, Setting), &'static str> {
