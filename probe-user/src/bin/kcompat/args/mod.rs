@@ -290,7 +290,7 @@ pub struct Trace {
 
 #[derive(Args, Debug)]
 pub struct Report {
-    /// A recording, perhaps compressed with gzip or zstd, or - for standard input
+    /// A recording, perhaps compressed, or - for standard input
     #[arg(value_name = "FILE", required = true)]
     pub files: Vec<PathBuf>,
 
