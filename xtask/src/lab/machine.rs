@@ -33,6 +33,7 @@ impl Settings {
         let mut machine = image.machine()?;
         machine.cpus = self.cpus;
         machine.kernel_args.clone_from(&self.kernel_args);
+        machine.kaslr = true;
         machine.boot_limit = self.time_limit;
         if image.arch == Arch::Amd64 {
             machine.accelerator = accelerator()?;

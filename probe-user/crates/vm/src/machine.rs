@@ -24,6 +24,7 @@ const KERNEL_ARGS: &[&str] = &[
 ];
 
 /// x86-64-v3, which some distributions require. Before 7.2, QEMU leaves out the vector extensions.
+/// Its emulation of `xsave` hangs the boot unless `xsaveopt` is there too.
 /// `max` would add five-level paging and more, which is slow to emulate.
 const AMD64_CPU: &str = "Nehalem,check=off,level=13,+rdrand,+xsave,+xsaveopt,+avx,+avx2,+bmi1,+bmi2,+f16c,+fma,+abm,+movbe";
 
@@ -53,6 +54,9 @@ pub struct Machine {
     pub cpus: u32,
     /// TCG by default.
     pub accelerator: Accelerator,
+    /// Whether the kernel randomises its addresses. It is off by default: it makes a snapshot a
+    /// third larger, and on arm64 it forces page table isolation, which is slow to emulate.
+    pub kaslr: bool,
     /// Additions to the kernel's command line. They come last, so they override the defaults.
     pub kernel_args: Vec<String>,
     /// Additions to QEMU's command line, such as a device. They come last too.
@@ -74,6 +78,7 @@ impl Machine {
             memory_mib: 2048,
             cpus: 1,
             accelerator: Accelerator::default(),
+            kaslr: false,
             kernel_args: Vec::new(),
             qemu_args: Vec::new(),
             boot_limit: Duration::from_secs(120),
@@ -88,11 +93,11 @@ impl Machine {
         // The early consoles show why a kernel dies before its serial driver is up.
         let console = match self.qemu.arch() {
             Arch::Amd64 => "console=ttyS0,115200 earlyprintk=ttyS0,115200",
-            // KASLR would force page table isolation on, which is slow to emulate.
-            Arch::Arm64 => "console=ttyAMA0 earlycon nokaslr",
+            Arch::Arm64 => "console=ttyAMA0 earlycon",
         };
         let extra = self.kernel_args.iter().map(String::as_str);
         let words: Vec<_> = ([console].iter().chain(KERNEL_ARGS).copied())
+            .chain((!self.kaslr).then_some("nokaslr"))
             .chain(extra)
             .collect();
         words.join(" ")
@@ -138,6 +143,7 @@ impl fmt::Debug for Machine {
             .field("memory_mib", &self.memory_mib)
             .field("cpus", &self.cpus)
             .field("accelerator", &self.accelerator)
+            .field("kaslr", &self.kaslr)
             .field("kernel_args", &self.kernel_args)
             .field("qemu_args", &self.qemu_args)
             .finish_non_exhaustive()
