@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use crate::common::{Sandbox, root};
+use crate::common::{Sandbox, programs::list, root};
 
 const HOOKS_CONFIG: &str = "objects = ['hooks.o']\nkernels = ['5.10', '6.1']\n";
 
@@ -262,5 +262,41 @@ fn an_object_is_matched_however_its_path_is_written() {
                 ))
                 .exits(0);
         }
+    }
+}
+
+#[test]
+fn an_accepted_subject_leaves_other_missing_members_failing() {
+    let sandbox = sandbox_with_config(
+        "[[accept]]\ncode = 'field-missing'\nsubject = 'task_struct.state'\nreason = 'r'\n",
+    );
+    // These read `task_struct___old.state` and `task_struct___never.no_such_member`.
+    let run = sandbox.kcompat("check branches.o -k 6.1 --format json");
+    let run = run.exits(1).judges(
+        "old_state: skipped field-missing
+         by_chance: fail field-missing",
+    );
+    assert_eq!(run.stderr, "");
+    sandbox.kcompat("check probe.o -k 6.1").exits(0);
+}
+
+#[test]
+fn a_program_must_work_on_each_of_its_targets() {
+    let check = |targets: &[&str]| {
+        let entry = |name| format!("[[target]]\nprogram = 'on_read_kprobe'\nattach = '{name}'\n");
+        sandbox_with_config(&targets.iter().map(entry).collect::<String>())
+            .kcompat("check probe.o -k 6.1 --format json")
+    };
+    check(&["vfs_read", "vfs_write"]).judges("on_read_kprobe: ok");
+
+    let run = check(&["no_such_function", "nor_this_one", "vfs_write"]);
+    let document = run.judges("on_read_kprobe: fail function-missing").json();
+    let mut results = list(&document["results"]).iter();
+    let result = results.find(|result| result["program"] == "on_read_kprobe");
+    let findings = list(&result.unwrap()["findings"]);
+    assert_eq!(findings.len(), 2);
+    for (finding, target) in findings.iter().zip(["no_such_function", "nor_this_one"]) {
+        assert_eq!(finding["subject"], target);
+        assert_eq!(finding["notes"][0], format!("when attached to {target}"));
     }
 }
