@@ -69,11 +69,11 @@ features! {
     LOOPS (5, 3) "loops";
     TYPED_KSYMS (5, 10) "typed __ksym variables";
     MODULE_BTF (5, 11) "BTF for modules";
-    POINTERS_TO_GLOBALS (5, 12) "global functions that take a pointer";
+    GLOBAL_FUNCTION_POINTER_ARGUMENTS (5, 12) "global functions that take a pointer";
     CALLBACKS (5, 13) "pointers to functions";
     KFUNCS (5, 13) "calls of kfuncs";
     KFUNC_ADDRESSES (6, 4) "bpf_ksym_exists on a kfunc that it has";
-    VOID_GLOBALS (7, 3) after (6, 12) "global functions that return nothing";
+    VOID_GLOBAL_FUNCTIONS (7, 3) after (6, 12) "global functions that return nothing";
 }
 
 /// The most instructions that a program may have without [`LARGE_PROGRAMS`].
@@ -86,7 +86,7 @@ features! {
     NARROW_SPILLS (5, 16) "narrow spills";
     CLOBBERS_READ_POINTERS (6, 1) "forgetting a spilled pointer that a helper reads";
     STORED_IMMEDIATES (6, 3) "constants stored on the stack";
-    LAZY_GLOBALS (6, 8) "leaving out global functions that are not called";
+    LAZY_GLOBAL_FUNCTIONS (6, 8) "leaving out global functions that are not called";
     /// `is_safe_to_compute_dst_reg_range`.
     UNKNOWN_OPERANDS (6, 10) "following OR, XOR and MUL by a number that is not known";
     READ_ONLY_ARGUMENTS (6, 14) "keeping what a helper only reads";

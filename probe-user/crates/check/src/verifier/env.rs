@@ -174,7 +174,7 @@ impl LoadFacts for LoadEnv<'_> {
             follows_unknown_operands: self.has(feature::UNKNOWN_OPERANDS),
             forgets_read_numbers: clobbers_reads,
             forgets_read_pointers: clobbers_reads && self.has(feature::CLOBBERS_READ_POINTERS),
-            verifies_every_global: !self.has(feature::LAZY_GLOBALS),
+            verifies_every_global: !self.has(feature::LAZY_GLOBAL_FUNCTIONS),
         }
     }
 }

@@ -40,8 +40,8 @@ fn check_prototype(load: &ProgramLoad<'_>, function: &Function) -> Option<Diagno
         pointee.is_some_and(|id| !may_be_context(btf.name_of(id)))
     });
     let needed = [
-        returns_void.then_some(feature::VOID_GLOBALS),
-        takes_plain_pointer.then_some(feature::POINTERS_TO_GLOBALS),
+        returns_void.then_some(feature::VOID_GLOBAL_FUNCTIONS),
+        takes_plain_pointer.then_some(feature::GLOBAL_FUNCTION_POINTER_ARGUMENTS),
     ];
     diagnostic::worst(needed.into_iter().flatten().filter_map(|feature| {
         let user = FeatureUser::GlobalFunction(function.name.clone());
