@@ -54,7 +54,7 @@ fn judge_object<'a>(
     let programs: Vec<_> = object.programs.par_iter().map(attach).collect();
     let arch = ArchMatch::of(&resolved, &programs);
     if let ArchMatch::Other(mismatch) = arch {
-        return same_for_all(&[mismatch]);
+        return same_for_all(&[*mismatch]);
     }
     if kernel.files().left_out.is_excerpt {
         return same_for_all(&[Problem::Object(ObjectFault::ExcerptKernel).unknown()]);

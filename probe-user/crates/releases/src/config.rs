@@ -8,24 +8,19 @@ pub struct ConfigOption {
     /// What the option provides, for messages.
     pub purpose: &'static str,
     /// A function that is built only with the option, and so reveals it when the config is missing.
-    pub symbol: Option<&'static str>,
+    pub symbol: &'static str,
 }
 
 impl ConfigOption {
-    pub const fn new(name: &'static str, purpose: &'static str, symbol: &'static str) -> Self {
+    pub(crate) const fn new(
+        name: &'static str,
+        purpose: &'static str,
+        symbol: &'static str,
+    ) -> Self {
         Self {
             name,
             purpose,
-            symbol: Some(symbol),
-        }
-    }
-
-    /// Returns an option that only the config reveals.
-    pub const fn without_symbol(name: &'static str, purpose: &'static str) -> Self {
-        Self {
-            name,
-            purpose,
-            symbol: None,
+            symbol,
         }
     }
 

@@ -5,7 +5,7 @@ use crate::release::{Release, ReleaseRange};
 /// Something that the verifier or a hook accepts from some release on.
 #[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
 pub struct Feature {
-    /// A stable identifier, in upper case.
+    /// A stable identifier. In kebab case, it is the subject of findings about the feature.
     pub name: &'static str,
     /// The first release that is known to have the feature.
     pub since: Release,

@@ -18,7 +18,7 @@ impl Kernel {
         if option == DEBUG_INFO_BTF && self.files.btf_origin == BtfOrigin::External {
             return Some(false);
         }
-        self.has_function(option.symbol?).then_some(true)
+        self.has_function(option.symbol).then_some(true)
     }
 
     /// Whether the kernel refuses a kprobe on a function that ftrace cannot hook. See

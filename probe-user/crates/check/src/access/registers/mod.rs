@@ -22,7 +22,7 @@ pub enum ArchMatch {
     /// The object is for this architecture, or for any.
     Same,
     /// It is for another, or the kernel's is not known, so none of its programs is checked.
-    Other(Diagnostic),
+    Other(Box<Diagnostic>),
     /// The object does not tell. For each program and attach target, this has a diagnostic if the
     /// architecture matters there.
     Undecided(Vec<Vec<Option<Diagnostic>>>),
@@ -80,11 +80,12 @@ impl ArchMatch {
     }
 
     fn other(built_for: Vec<Arch>, kernel: Option<Arch>) -> Self {
-        Self::Other(match kernel {
+        let diagnostic = match kernel {
             Some(kernel) => Problem::Object(ObjectFault::OtherArch { built_for, kernel })
                 .with_verdict(Verdict::Skipped),
             None => Problem::Object(ObjectFault::KernelArchUnknown { built_for }).unknown(),
-        })
+        };
+        Self::Other(Box::new(diagnostic))
     }
 
     /// Returns the diagnostic for the program and the attach target with these indices.
