@@ -5,14 +5,21 @@ use std::fs;
 use kcompat_kernel::{Arch, BootFileError, Cache, Kernel, KernelSet, Overlay, Spec, Unbootable};
 
 use crate::{
-    common::{Sandbox, image},
+    common::{KCOMPAT, Sandbox, btf::Btf, image},
     tools::{kernels, shell},
 };
 
 const RELEASE: &str = "6.1.0-1-arm64";
 
+/// Returns the types of an arm64 kernel. `size` tells builds apart.
+fn types(size: u32) -> Btf {
+    let mut btf = image::types(size);
+    btf.structure("pt_regs", 8, &[("orig_x0", Btf::LONG, 0)]);
+    btf
+}
+
 fn kernel_image(size: u32) -> Vec<u8> {
-    image::kernel(RELEASE, Some(&image::types(size)))
+    image::kernel(RELEASE, Some(&types(size)))
 }
 
 /// Builds the module at `path`, with these entries in its `.modinfo`.
@@ -155,7 +162,7 @@ fn updates_and_overlays_win_over_the_stock_module() {
     );
 
     // The stock file is not the module that bare BTF describes.
-    let mut types = image::types(4).module();
+    let mut types = types(4).module();
     types.int("in_other", 4);
     sandbox.write("other.btf", types.bytes());
     assert_eq!(
@@ -172,7 +179,7 @@ fn updates_and_overlays_win_over_the_stock_module() {
 #[test]
 fn a_build_tree_boots_its_image_only_if_that_has_the_types_of_its_vmlinux() {
     let sandbox = Sandbox::new();
-    sandbox.write("types", image::types(4).bytes());
+    sandbox.write("types", types(4).bytes());
     sandbox.write(
         "banner.c",
         format!(r#"const char banner[] = "Linux version {RELEASE} (a@b)";"#),
@@ -229,7 +236,7 @@ fn a_kernel_that_does_not_boot_says_why() {
     assert_eq!(kernels(&sandbox, "-k root")[0]["bootable"], true);
     let piped = format!(
         "KCOMPAT_CACHE=cache {} kernels --format json -k <(cat root/boot/*)",
-        crate::common::KCOMPAT
+        KCOMPAT
     );
     assert!(shell(&sandbox, &piped).contains("cannot be read twice"));
     sandbox
@@ -254,9 +261,6 @@ fn a_fixture_keeps_the_named_modules_with_their_dependencies_and_the_same_bytes_
     // The modules now come from the cache.
     assert_eq!(import("root --image --modules upper", "again"), fixture);
     assert_eq!(import("named --image --modules upper", "copy"), fixture);
-    if let Some(p) = std::env::var_os("SAMPLE") {
-        fs::write(p, &fixture).unwrap();
-    }
 
     import("root --image", "none");
     assert_eq!(names("none"), "");

@@ -43,10 +43,7 @@ fn a_command_that_cannot_start_is_refused_with_its_cause() {
 #[test]
 fn each_kernel_that_cannot_run_it_gets_a_row_with_the_reason() {
     let sandbox = Sandbox::new();
-    sandbox.write(
-        "Image",
-        image::kernel("6.1.0-1-arm64", Some(&image::types(4))),
-    );
+    sandbox.write("Image", image::kernel("6.1.0-1-arm64", None));
     // It is found, and never started.
     shell(
         &sandbox,

@@ -64,6 +64,12 @@ fn gcc(sandbox: &Sandbox, line: &str) {
     Run::of(gcc.current_dir(sandbox.path("")).args(line.split(' '))).exits(0);
 }
 
+/// Unpacks a package as the folder `root`.
+fn unpack(sandbox: &Sandbox, package: &Path) {
+    let mut dpkg = Command::new("dpkg-deb");
+    Run::of(dpkg.arg("--extract").arg(package).arg(sandbox.path("root"))).exits(0);
+}
+
 fn script(sandbox: &Sandbox, name: &str, text: &str) {
     fs::set_permissions(sandbox.write(name, text), fs::Permissions::from_mode(0o755)).unwrap();
 }
@@ -80,7 +86,8 @@ fn a_loader_that_links_libbpf_dynamically_loads_the_object_that_it_is_given() {
     let stdout = result(&run)["stdout"].as_str().unwrap().to_owned();
     let trials = xtask::reads::parse(&stdout).unwrap();
     let outcomes: Vec<_> = trials.iter().map(|trial| &trial["outcome"]).collect();
-    assert_eq!(outcomes, ["works"; 3], "{}", run.stdout);
+    // The last program reads a member that Linux 5.14 renamed.
+    assert_eq!(outcomes, ["works", "works", "no load"], "{}", run.stdout);
 }
 
 #[test]
@@ -264,13 +271,7 @@ fn each_series_runs_the_go_program_with_a_module() {
 fn an_elf_vmlinux_boots_by_its_pvh_entry() {
     let sandbox = Sandbox::new();
     let kernel = debian::kernel("6.1").unwrap();
-    let mut unpack = Command::new("dpkg-deb");
-    Run::of(
-        unpack
-            .arg("--extract")
-            .args([&kernel.files[0], &sandbox.path("root")]),
-    )
-    .exits(0);
+    unpack(&sandbox, &kernel.files[0]);
     let image = sandbox.read(format!("root/boot/vmlinuz-{}", kernel.release));
     let field = |at: usize| u32::from_le_bytes(*image[at..].first_chunk().unwrap()) as usize;
     // The payload is an xz stream, and then its size.
@@ -280,4 +281,24 @@ fn an_elf_vmlinux_boots_by_its_pvh_entry() {
         .kcompat("run -k vmlinux.xz --show-output -- uname -r")
         .exits(0)
         .prints(&format!("  {}\n", kernel.release));
+}
+
+#[test]
+#[ignore = "the wider set of guests: cargo xtask test --full"]
+fn the_host_has_the_image_and_the_modules_that_are_installed_for_it() {
+    let sandbox = Sandbox::new();
+    unpack(&sandbox, &package());
+    let mut prune = Command::new("find");
+    prune.arg(sandbox.path("root"));
+    Run::of(prune.args(["-name", "*.ko", "!", "-name", "veth.ko", "-delete"])).exits(0);
+    let script = r#"set -e; "$0" kernels -k host --format json
+        cp root/boot/vmlinuz-* /boot; cp -r root/lib/modules /lib/
+        "$0" import host --image --modules veth --names list_head --into /fleet
+        zstd -dc /fleet/* | tar -t"#;
+    let flags = "--file root --file cp --file tar --file zstd --time-limit 30m --show-output";
+    run(&sandbox, flags, &["sh", "-c", script, KCOMPAT])
+        .exits(0)
+        .prints("it has no boot image")
+        .prints("kcompat-boot/vmlinuz")
+        .prints("kcompat-boot/veth.ko");
 }

@@ -2,6 +2,7 @@
 
 use std::{env, fs};
 
+use kcompat_kernel::{Cache, KernelSet, Spec};
 use serde_json::{Value, json};
 
 use crate::common::{Sandbox, root, schema};
@@ -91,6 +92,19 @@ fn a_version_1_fixture_is_still_read() {
         found,
         json!([["present", 4], ["present", 8], ["unknown", null]])
     );
+}
+
+#[test]
+fn a_version_3_fixture_still_has_its_image_and_modules() {
+    let sample = root().join("probe-user/tests/samples/fixture-3.kcompat.tar.zst");
+    let spec = Spec::parse(sample.as_os_str()).unwrap();
+    let kernel = KernelSet::only(spec, &Cache::default()).unwrap();
+    let files = kernel.boot_files().unwrap();
+    assert_eq!(&files.image().unwrap()[0x38..0x3c], b"ARM\x64");
+    let modules = files.modules(&["inside", "upper"]).unwrap();
+    let names: Vec<_> = modules.iter().map(|module| &module.name).collect();
+    assert_eq!(names, ["lower", "upper"]);
+    assert!(modules[0].bytes.starts_with(b"\x7fELF"));
 }
 
 #[test]

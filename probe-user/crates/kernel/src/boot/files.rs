@@ -72,7 +72,7 @@ impl BootFiles<'_> {
     /// Returns an id of the names and the contents of all the modules that can be loaded.
     pub fn modules_id(&self) -> ContentId {
         let list = self.module_list();
-        let mut summary = list.builtin.as_bytes().to_vec();
+        let mut summary = list.builtin.trim_end().as_bytes().to_vec();
         for (name, file) in &list.loadable {
             summary.extend([b"\0", name.as_bytes(), &file.location.id.to_bytes()].concat());
         }
