@@ -23,10 +23,12 @@ const KERNEL_ARGS: &[&str] = &[
     "rcupdate.rcu_expedited=1",
 ];
 
-/// x86-64-v3, which some distributions require. Before 7.2, QEMU leaves out the vector extensions.
-/// Its emulation of `xsave` hangs the boot unless `xsaveopt` is there too.
-/// `max` would add five-level paging and more, which is slow to emulate.
-const AMD64_CPU: &str = "Nehalem,check=off,level=13,+rdrand,+xsave,+xsaveopt,+avx,+avx2,+bmi1,+bmi2,+f16c,+fma,+abm,+movbe";
+/// x86-64-v3, which some distributions require. `max` would add five-level paging and more, which
+/// is slow to emulate. QEMU's `xsave` hangs the boot unless `xsaveopt` is there too.
+const X86_64_V3: &str = "Nehalem,check=off,level=13,+rdrand,+xsave,+xsaveopt,\
+                         +avx,+avx2,+bmi1,+bmi2,+f16c,+fma,+abm,+movbe";
+/// For an old QEMU, which has no AVX, and whose faulty BMI crashes the kernel's zstd decompressor.
+const X86_64_V2: &str = "Nehalem,+rdrand";
 
 /// How the guest's instructions are executed.
 #[derive(Clone, Copy, Debug, Default, Eq, PartialEq)]
@@ -114,9 +116,10 @@ impl Machine {
         };
         let cpu = match self.qemu.arch() {
             _ if is_kvm => "host",
-            Arch::Amd64 => AMD64_CPU,
+            Arch::Amd64 if version.release >= (7, 2, 2) => X86_64_V3,
+            Arch::Amd64 => X86_64_V2,
             // A server's core, with LSE atomics. Pointer authentication is very slow to emulate.
-            Arch::Arm64 if version.release >= (7, 1) => "neoverse-n1",
+            Arch::Arm64 if version.release >= (7, 1, 0) => "neoverse-n1",
             Arch::Arm64 => "max,pauth=off,sve=off",
         };
         // With a thread for each CPU, TCG can keep executing a breakpoint that the kernel has just

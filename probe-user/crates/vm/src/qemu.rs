@@ -110,8 +110,8 @@ impl Qemu {
 /// What `--version` says.
 #[derive(Debug)]
 pub(crate) struct Version {
-    /// The major and minor numbers.
-    pub release: (u32, u32),
+    /// The major, minor and micro numbers.
+    pub release: (u32, u32, u32),
     /// The whole line, which also names the distribution's build.
     pub line: String,
 }
@@ -120,9 +120,10 @@ impl Version {
     fn parse(text: &str) -> Option<Self> {
         let line = text.lines().next()?;
         let (_, rest) = line.split_once("emulator version ")?;
-        let mut numbers = rest.split(['.', ' ']).map(str::parse);
+        let mut numbers = rest.split(|c: char| !c.is_ascii_digit());
+        let mut next = || numbers.next()?.parse().ok();
         Some(Self {
-            release: (numbers.next()?.ok()?, numbers.next()?.ok()?),
+            release: (next()?, next()?, next()?),
             line: line.to_owned(),
         })
     }
@@ -136,8 +137,11 @@ mod tests {
     fn the_release_is_read_from_the_first_line() {
         let release = |text| Version::parse(text).map(|version| version.release);
         let debian = "QEMU emulator version 7.2.19 (Debian 1:7.2+dfsg-7)\nCopyright (c) 2003-2022";
-        assert_eq!(release(debian), Some((7, 2)));
-        assert_eq!(release("QEMU emulator version 10.0.0"), Some((10, 0)));
+        assert_eq!(release(debian), Some((7, 2, 19)));
+        assert_eq!(
+            release("QEMU emulator version 10.0.0(qemu-10)"),
+            Some((10, 0, 0))
+        );
         assert_eq!(release("true (GNU coreutils) 9.1"), None);
         assert_eq!(release(""), None);
     }
