@@ -11,7 +11,7 @@ use crate::error::Cause;
 use crate::machine::Machine;
 
 #[derive(Debug)]
-pub(crate) enum Emulator {}
+pub(crate) struct Emulator(Console);
 
 impl Emulator {
     pub fn boot(_: &Machine, _: &[u8]) -> io::Result<Self> {
@@ -23,22 +23,20 @@ impl Emulator {
     }
 
     pub fn save(&mut self, _: &Path) -> io::Result<()> {
-        match *self {}
+        Err(io::ErrorKind::Unsupported.into())
     }
 
     pub fn send(&mut self, _: &Request) -> Result<bool, ChannelError> {
-        match *self {}
+        Ok(false)
     }
 
     pub fn receive(&mut self, _: Instant) -> Result<Option<Reply>, Cause> {
-        match *self {}
+        Err(Cause::ShutDown)
     }
 
     pub fn console(&self) -> &Console {
-        match *self {}
+        &self.0
     }
 
-    pub fn kill(&mut self) {
-        match *self {}
-    }
+    pub fn kill(&mut self) {}
 }
