@@ -176,3 +176,18 @@ fn the_nokprobe_list_covers_every_bundled_kernel() {
     }
     assert!(seen > 0);
 }
+
+#[test]
+fn evidence_that_was_cut_or_filtered_is_an_error_and_fails_nothing() {
+    for file in ["config", "kallsyms", "available_filter_functions"] {
+        let sandbox = kernel_without("6.1", &[MANIFEST]);
+        let path = format!("k/{file}");
+        let text = String::from_utf8(sandbox.read(&path)).unwrap();
+        let start: String = text.split_inclusive('\n').take(100).collect();
+        fs::remove_file(sandbox.path(&path)).unwrap();
+        sandbox.write(path, start);
+        let run = sandbox.kcompat("check probe.o -k k --format json").exits(2);
+        let verdicts = run.complains("cut or filtered").verdicts();
+        assert!(!verdicts["on_read_kprobe"].starts_with("fail"), "{file}");
+    }
+}

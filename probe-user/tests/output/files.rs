@@ -242,3 +242,14 @@ fn the_extension_selects_the_format_unless_a_flag_does() {
         .exits(2)
         .complains("no format for that ending");
 }
+
+#[test]
+fn a_source_file_or_a_cut_recording_is_not_replaced() {
+    let sandbox = Sandbox::new();
+    for (name, text) in [("probe.bpf.c", "int main;"), ("cut", &sample()[..40])] {
+        sandbox.write(name, text);
+        let run = sandbox.kcompat(&format!("show list_head -k 6.1 -o {name}"));
+        run.exits(2).complains("never replaced");
+        assert_eq!(sandbox.read(name), text.as_bytes());
+    }
+}

@@ -179,7 +179,9 @@ fn a_malformed_line_is_an_error_but_other_lines_are_still_counted() {
         .complains("in: line 2");
     assert_eq!(run.json()["recordings"][0]["reads"], 18);
     summary("").exits(2).complains("it is empty");
-    summary("hello\n").exits(2).complains("it is no recording");
+    summary("hello\n")
+        .exits(2)
+        .complains("it is not a recording");
     summary(sample().replace("\"schema\":1", "\"schema\":2"))
         .exits(2)
         .complains("upgrade kcompat");
@@ -258,4 +260,29 @@ fn equal_lids_on_two_devices_stay_separate_and_mass_resets_hide_no_caller() {
         .collect();
     resets[4_999]["comm"] = "culprit".into();
     summary(recording("node", &resets)).prints("culprit");
+}
+
+#[test]
+fn joined_recordings_keep_their_hosts_despite_byte_order_marks_and_damage() {
+    let first = recording("one", &[read(1, "A", 1)]);
+    let second = recording("two", &[read(2, "A", 2), read(3, "A", 3)]);
+    let reads_by_host = |run: Run| -> Value {
+        let document = run.json();
+        let recordings = list(&document["recordings"]).iter();
+        recordings
+            .map(|entry| json!([entry["host"], entry["reads"]]))
+            .collect()
+    };
+    let marked = summary(format!("\u{feff}{first}\u{feff}{second}")).exits(0);
+    assert_eq!(marked.stderr, "");
+    assert_eq!(reads_by_host(marked), json!([["one", 1], ["two", 2]]));
+    let damaged = summary(first + &second.replacen('{', "{{", 1)).exits(2);
+    assert_eq!(reads_by_host(damaged), json!([["one", 1], ["in", 2]]));
+}
+
+#[test]
+fn a_recording_cut_in_its_first_line_is_an_error() {
+    summary(&sample()[..40])
+        .exits(2)
+        .complains("no whole record");
 }

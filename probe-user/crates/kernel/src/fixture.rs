@@ -12,6 +12,7 @@ use kcompat_btf::blob::Blob;
 use serde::{Deserialize, Serialize};
 
 use crate::{
+    archive::decompress,
     content_id::ContentId,
     evidence::Evidence,
     identity::Identity,
@@ -200,7 +201,7 @@ pub(crate) fn encode(
 /// Whether `file` begins as a fixture of any version does.
 pub fn is_fixture(file: impl Read) -> bool {
     let first_member = || {
-        let mut archive = tar::Archive::new(zstd::Decoder::new(file).ok()?);
+        let mut archive = tar::Archive::new(decompress(file).ok()?);
         let first = archive.entries().ok()?.next()?.ok()?;
         Some(first.path_bytes().into_owned())
     };
@@ -214,7 +215,7 @@ pub fn has_same_content(old: impl Read, new: &[u8]) -> bool {
 
 /// Returns a fixture's manifest, upgraded to the current version, and a hash of each other member.
 fn content(fixture: impl Read) -> Option<(Manifest, BTreeMap<PathBuf, blake3::Hash>)> {
-    let mut archive = tar::Archive::new(zstd::Decoder::new(fixture).ok()?);
+    let mut archive = tar::Archive::new(decompress(fixture).ok()?);
     let mut entries = archive.entries().ok()?;
     let mut manifest: Manifest = serde_json::from_reader(entries.next()?.ok()?).ok()?;
     manifest.schema = manifest.schema.max(VERSION);

@@ -64,6 +64,11 @@ pub fn run(args: &Report) -> Result<Status> {
     write_csv(&mut csv_outputs, Rows::flush)?;
     drop(csv_outputs);
     let has_result = !summary.recordings.is_empty();
+    if !has_result && summary.errors.is_empty() {
+        summary
+            .errors
+            .push("the input has no whole record".to_owned());
+    }
     for (path, file) in files.into_iter().filter(|_| has_result) {
         file.commit().with_context(|| cannot_write(path))?;
     }

@@ -16,7 +16,7 @@ use std::{
     sync::{Arc, Mutex, OnceLock},
 };
 
-use anyhow::{Context as _, Result};
+use anyhow::{Context as _, Result, ensure};
 use kcompat_btf::{Btf, Kind};
 use rayon::prelude::*;
 
@@ -30,6 +30,11 @@ use crate::{
     },
     identity::{Identity, Version},
 };
+
+/// Every kernel has this function, and it is linked near the end of the text, in `.sched.text`.
+const UNIVERSAL_FUNCTION: &str = "schedule";
+/// Every config has these options. The second is near its end, where the tracing options begin.
+const UNIVERSAL_OPTIONS: [&str; 2] = ["HZ", "HAVE_FUNCTION_TRACER"];
 
 type Lazy<T> = OnceLock<Result<T>>;
 
@@ -211,13 +216,17 @@ impl Kernel {
 
     pub fn config(&self) -> Option<&Config> {
         self.parsed(Evidence::Config, &self.evidence.config, |data| {
-            Config::parse(data.load()?)
+            let config = Config::parse(data.load()?)?;
+            for option in UNIVERSAL_OPTIONS {
+                self.ensure_complete(config.value(option).is_some(), &format!("CONFIG_{option}"))?;
+            }
+            Ok(config)
         })
     }
 
     pub fn kallsyms(&self) -> Option<&Symbols> {
         self.parsed(Evidence::Kallsyms, &self.evidence.kallsyms, |data| {
-            Symbols::open(data, SymbolFormat::Kallsyms)
+            self.open_symbols(data, SymbolFormat::Kallsyms)
         })
     }
 
@@ -226,7 +235,7 @@ impl Kernel {
         self.parsed(
             Evidence::AvailableFilterFunctions,
             &self.evidence.traceable,
-            |data| Symbols::open(data, SymbolFormat::Functions),
+            |data| self.open_symbols(data, SymbolFormat::Functions),
         )
     }
 
@@ -274,11 +283,32 @@ impl Kernel {
         }
     }
 
+    fn open_symbols(&self, data: &FileData, format: SymbolFormat) -> Result<Symbols> {
+        let symbols = Symbols::open(data, format)?;
+        let is_listed = symbols.named(UNIVERSAL_FUNCTION).next().is_some();
+        self.ensure_complete(is_listed, UNIVERSAL_FUNCTION)?;
+        Ok(symbols)
+    }
+
+    /// Refuses evidence that lacks an `entry` that every kernel has, since anything else that it
+    /// lacks would read as absent. An excerpt's BTF and evidence are both partial, and are exempt.
+    fn ensure_complete(&self, has_entry: bool, entry: &str) -> Result<()> {
+        let is_whole_kernel = || {
+            let mut found = self.vmlinux.find(Kind::Function, UNIVERSAL_FUNCTION);
+            found.next().is_some()
+        };
+        ensure!(
+            has_entry || !is_whole_kernel(),
+            "it lacks {entry}, so it was cut or filtered; give the whole file"
+        );
+        Ok(())
+    }
+
     fn parsed<'a, T>(
         &self,
         evidence: Evidence,
         lazy: &'a Lazy<T>,
-        parse: fn(&FileData) -> Result<T>,
+        parse: impl FnOnce(&FileData) -> Result<T>,
     ) -> Option<&'a T> {
         let data = self.files.evidence.get(&evidence)?;
         lazy.get_or_init(|| parse(data)).as_ref().ok()

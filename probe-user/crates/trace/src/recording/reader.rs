@@ -16,7 +16,10 @@ pub enum Line<'a> {
     Record(Record<'a>),
     /// A blank line, a record that is not parsed, or the truncated last line.
     Ignored,
-    Damaged,
+    Damaged {
+        /// Whether it was a `start` record, so that the records after it are of another recording.
+        is_start: bool,
+    },
 }
 
 /// The problems of an input that was readable nonetheless.
@@ -72,7 +75,9 @@ impl<'a> Reader<'a> {
             );
             return Ok(None);
         }
-        let (number, line) = (self.line_number, self.buffer.trim_ascii());
+        // `cat` leaves the byte-order mark of each later file at the start of a line.
+        let line = self.buffer.strip_prefix("\u{feff}".as_bytes());
+        let (number, line) = (self.line_number, line.unwrap_or(&self.buffer).trim_ascii());
         if line.is_empty() {
             return Ok(Some(Line::Ignored));
         }
@@ -106,11 +111,12 @@ impl<'a> Reader<'a> {
         }
         ensure!(
             self.has_records,
-            "it is no recording: line {number}: {error}"
+            "it is not a recording: line {number}: {error}"
         );
         (self.flaws.first_damage).get_or_insert_with(|| format!("line {number}: {error}"));
         self.flaws.damaged_lines += 1;
-        Ok(Some(Line::Damaged))
+        let is_start = memchr::memmem::find(line, br#""start""#).is_some();
+        Ok(Some(Line::Damaged { is_start }))
     }
 
     /// Reads the next line into the buffer. Returns false at the end of the input.

@@ -95,7 +95,8 @@ impl Summary {
             let record = match reader.next_line() {
                 Ok(Some(Line::Record(record))) => record,
                 Ok(Some(Line::Ignored)) => continue,
-                Ok(Some(Line::Damaged)) => {
+                Ok(Some(Line::Damaged { is_start })) => {
+                    cursor = cursor.filter(|_| !is_start);
                     self.counters.end_intervals();
                     continue;
                 }

@@ -1,4 +1,4 @@
-//! Atomic writes. Every output file goes through here.
+//! Atomic writes. Every output file goes through here, except the recording that `trace` streams.
 
 use std::{
     fs::{self, File},

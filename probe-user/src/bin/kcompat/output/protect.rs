@@ -25,6 +25,7 @@ pub enum Protected {
     Lock,
     Config,
     KernelFile,
+    Source,
 }
 
 impl Protected {
@@ -36,6 +37,7 @@ impl Protected {
             Self::Lock => "a lock",
             Self::Config => "a config",
             Self::KernelFile => "one of a kernel's files",
+            Self::Source => "a source file",
         }
     }
 
@@ -53,14 +55,18 @@ impl Protected {
             .filter(|line| !line.is_empty() && !line.starts_with('#'))
             .collect();
         let name = path.file_name()?.to_string_lossy();
-        if name.ends_with(".toml") && !start.is_empty() {
-            return Some(Self::Config);
+        match name.rsplit_once('.') {
+            _ if start.is_empty() => return None,
+            Some((_, "toml")) => return Some(Self::Config),
+            Some((_, "jsonl")) => return Some(Self::Recording),
+            Some((_, "c" | "h" | "rs" | "go")) => return Some(Self::Source),
+            _ => {}
         }
         let first = *lines.first()?;
         let is_evidence = |evidence: &Evidence| *name == *evidence.file_name();
         // The last line may have been cut where the reading stopped.
         let all = |fits: fn(&str) -> bool| lines[..lines.len().max(2) - 1].iter().all(|l| fits(l));
-        if lines.iter().any(|line| is_record(line)) {
+        if first.starts_with(r#"{"type":"#) || lines.iter().any(|line| is_record(line)) {
             Some(Self::Recording)
         } else if matches!(*first.split_whitespace().collect::<Vec<_>>(), ["version", number] if number.parse::<u32>().is_ok())
         {

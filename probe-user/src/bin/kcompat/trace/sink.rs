@@ -18,6 +18,7 @@ use kcompat_trace::{
 use crate::{
     args::{Trace, TraceFormat},
     console,
+    output::{Protected, ensure_replaceable},
 };
 
 /// The recording, standard output and the metrics.
@@ -45,7 +46,8 @@ fn recording_path(args: &Trace) -> Option<&Path> {
     args.output.as_deref().filter(|&path| path != "-")
 }
 
-/// Fails if the recording would overwrite a non-empty regular file without `--force`.
+/// Fails if the recording would overwrite a non-empty regular file without `--force`, or
+/// with it a kernel, an object, a lock or a config.
 pub fn ensure_file_is_free(args: &Trace) -> Result<()> {
     let Some(path) = recording_path(args) else {
         return Ok(());
@@ -56,7 +58,7 @@ pub fn ensure_file_is_free(args: &Trace) -> Result<()> {
         "{} exists; choose another file, or overwrite it with --force",
         path.display()
     );
-    Ok(())
+    ensure_replaceable(path, &[], Some(Protected::Recording))
 }
 
 impl Sink {
