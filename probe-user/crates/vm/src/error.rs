@@ -38,12 +38,6 @@ pub enum ImageError {
     /// It is shorter than its header says.
     #[error("the kernel image is truncated")]
     Truncated,
-    /// Its gzip or zstd stream is invalid, or expands beyond any kernel's size.
-    #[error("the kernel image does not decompress")]
-    Corrupt,
-    /// It is an EFI zboot image with this compression.
-    #[error("the kernel image is compressed with {0}, and only gzip and zstd are supported")]
-    Compression(String),
 }
 
 /// Why a request to a running guest failed.

@@ -1,30 +1,16 @@
-//! Checks a kernel image's header, and unwraps the formats that some versions of QEMU cannot load.
-
-use std::borrow::Cow;
-use std::io::Read;
+//! Checks a kernel image's header, since QEMU would jump into any file that it is given.
 
 use crate::error::ImageError;
 use crate::qemu::Arch;
 
-const MAX_UNCOMPRESSED_SIZE: u64 = 1 << 30;
-const GZIP_MAGIC: &[u8] = b"\x1f\x8b";
 /// The value of an ELF header's `e_machine` for x86-64.
 const EM_X86_64: &[u8] = &[62, 0];
 
-/// Returns what to pass to QEMU's `-kernel`, which would jump into any file that it is given.
-pub(crate) fn unwrap(arch: Arch, image: &[u8]) -> Result<Cow<'_, [u8]>, ImageError> {
+/// Fails unless `image` is a whole kernel for `arch`.
+pub(crate) fn check(arch: Arch, image: &[u8]) -> Result<(), ImageError> {
     match arch {
-        Arch::Amd64 => check_amd64(image).map(|()| image.into()),
-        Arch::Arm64 => {
-            let mut image = Cow::from(image);
-            if image.starts_with(GZIP_MAGIC) {
-                image = decompress(flate2::read::GzDecoder::new(&*image))?.into();
-            }
-            if image.starts_with(b"MZ") && has(&image, 4, b"zimg") {
-                image = unwrap_zboot(&image)?.into();
-            }
-            check_arm64(&image).map(|()| image)
-        }
+        Arch::Amd64 => check_amd64(image),
+        Arch::Arm64 => check_arm64(image),
     }
 }
 
@@ -62,28 +48,6 @@ fn check_arm64(image: &[u8]) -> Result<(), ImageError> {
     Ok(())
 }
 
-/// The header is in the kernel's `drivers/firmware/efi/libstub/zboot-header.S`.
-fn unwrap_zboot(image: &[u8]) -> Result<Vec<u8>, ImageError> {
-    let payload = slice(image, number::<4>(image, 8)?, number::<4>(image, 12)?)?;
-    let compression = String::from_utf8_lossy(slice(image, 24, 32)?);
-    match compression.split('\0').next().unwrap_or_default() {
-        "gzip" => decompress(flate2::read::GzDecoder::new(payload)),
-        "zstd" | "zstd22" => {
-            let decoder = zstd::Decoder::with_buffer(payload).map_err(|_| ImageError::Corrupt)?;
-            decompress(decoder.single_frame())
-        }
-        other => Err(ImageError::Compression(other.escape_debug().to_string())),
-    }
-}
-
-fn decompress(decoder: impl Read) -> Result<Vec<u8>, ImageError> {
-    let mut bytes = Vec::new();
-    match decoder.take(MAX_UNCOMPRESSED_SIZE).read_to_end(&mut bytes) {
-        Ok(size) if (size as u64) < MAX_UNCOMPRESSED_SIZE => Ok(bytes),
-        _ => Err(ImageError::Corrupt),
-    }
-}
-
 fn has(image: &[u8], offset: usize, magic: &[u8]) -> bool {
     slice(image, offset, magic.len()) == Ok(magic)
 }
@@ -110,51 +74,6 @@ mod tests {
         image
     }
 
-    fn arm64_image() -> Vec<u8> {
-        patched(4096, &[(56, b"ARM\x64")])
-    }
-
-    fn gzip(bytes: &[u8]) -> Vec<u8> {
-        decompress(flate2::read::GzEncoder::new(bytes, <_>::default())).unwrap()
-    }
-
-    fn zboot(compression: &str, payload: &[u8]) -> Vec<u8> {
-        let size = (payload.len() as u32).to_le_bytes();
-        let header: [(_, &[u8]); 3] = [
-            (0, b"MZ\0\0zimg\x40"),
-            (12, &size),
-            (24, compression.as_bytes()),
-        ];
-        [&patched(64, &header), payload, b"the EFI stub"].concat()
-    }
-
-    #[test]
-    fn every_wrapping_of_an_arm64_image_gives_the_image() {
-        let image = arm64_image();
-        let zstd = zstd::encode_all(&image[..], 1).unwrap();
-        for wrapped in [
-            image.clone(),
-            gzip(&image),
-            zboot("gzip", &gzip(&image)),
-            zboot("zstd22", &zstd),
-        ] {
-            assert_eq!(unwrap(Arch::Arm64, &wrapped).unwrap(), image);
-        }
-    }
-
-    #[test]
-    fn a_bad_wrapping_is_named() {
-        let error = |image: &[u8]| unwrap(Arch::Arm64, image).unwrap_err();
-        let gzipped = gzip(&arm64_image());
-        assert_eq!(error(&gzipped[..30]), ImageError::Corrupt);
-        assert_eq!(error(&zboot("gzip", &gzipped)[..70]), ImageError::Truncated);
-        assert_eq!(
-            error(&zboot("lzo", b"")),
-            ImageError::Compression("lzo".into())
-        );
-        assert_eq!(error(&gzip(b"text")), ImageError::Unrecognized(Arch::Arm64));
-    }
-
     #[test]
     fn a_bzimage_must_hold_its_whole_payload() {
         let image = patched(
@@ -166,12 +85,12 @@ mod tests {
                 (0x24c, &[0, 4]),
             ],
         );
-        assert!(unwrap(Arch::Amd64, &image).is_ok());
+        assert!(check(Arch::Amd64, &image).is_ok());
         for size in 0..image.len() {
-            assert!(unwrap(Arch::Amd64, &image[..size]).is_err(), "{size}");
+            assert!(check(Arch::Amd64, &image[..size]).is_err(), "{size}");
         }
         assert_eq!(
-            unwrap(Arch::Arm64, &image),
+            check(Arch::Arm64, &image),
             Err(ImageError::Unrecognized(Arch::Arm64))
         );
     }

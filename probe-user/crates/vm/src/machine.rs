@@ -71,7 +71,7 @@ impl Machine {
     /// Creates a machine with the default settings.
     ///
     /// For amd64, `image` is a bzImage, or an ELF `vmlinux` with a PVH entry point. For arm64 it is
-    /// an `Image`: plain, gzipped, or in an EFI zboot wrapper with gzip or zstd. The caller must
+    /// an uncompressed `Image`. The caller must
     /// unwrap anything else, such as a unified kernel image or a U-Boot image.
     pub fn new(qemu: Qemu, image: impl Into<Arc<Vec<u8>>>) -> Self {
         Self {

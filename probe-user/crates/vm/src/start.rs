@@ -57,8 +57,8 @@ impl Machine {
     }
 
     fn boot(&self) -> Result<Guest, BootError> {
-        let kernel = image::unwrap(self.qemu.arch(), &self.image)?;
-        let emulator = Emulator::boot(self, &kernel).map_err(|error| self.cannot_run(error))?;
+        image::check(self.qemu.arch(), &self.image)?;
+        let emulator = Emulator::boot(self, &self.image).map_err(|error| self.cannot_run(error))?;
         Ok(Guest::booted(
             emulator,
             self.memory_size(),
