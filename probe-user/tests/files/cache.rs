@@ -135,3 +135,16 @@ fn a_world_writable_entry_is_rebuilt() {
         0o600
     );
 }
+
+#[test]
+fn saved_guests_count_towards_the_size_limit() {
+    let sandbox = Sandbox::new();
+    write_kernel(&sandbox, 20);
+    let guest = sandbox.cache().join("guests/old.snapshot");
+    fs::create_dir_all(guest.parent().unwrap()).unwrap();
+    fs::write(&guest, vec![0; 2 << 20]).unwrap();
+    let mut command = sandbox.command();
+    command.env("KCOMPAT_CACHE_MIB", "1");
+    Run::of(command.args(["show", "s", "-k", "k.gz"])).exits(0);
+    assert!(!guest.exists());
+}
