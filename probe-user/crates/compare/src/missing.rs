@@ -23,7 +23,7 @@ impl fmt::Display for Missing<'_> {
             Self::ModuleBtf(module) => write!(f, "no BTF for the module {module}"),
             Self::NotInBtf => f.write_str("no BTF describes it"),
             Self::LeftOutOfFixture => f.write_str("the fixture left it out"),
-            Self::PartialBtf => f.write_str("only part of its BTF is at hand"),
+            Self::PartialBtf => f.write_str("only part of its BTF is available"),
             Self::Other(why) => f.write_str(why),
         }
     }

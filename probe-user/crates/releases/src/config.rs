@@ -80,7 +80,7 @@ options! {
     BPF_LSM "eBPF security hooks" bpf_lsm_verify_prog;
     BPF_SYSCALL "eBPF" bpf_prog_put;
     CGROUP_BPF "eBPF for cgroups" cgroup_bpf_prog_attach;
-    FPROBE "probes on many functions" register_fprobe_ips;
+    FPROBE "fprobe, which kprobe.multi uses" register_fprobe_ips;
     INET "TCP/IP" tcp_sendmsg;
     KRETPROBES "return probes" register_kretprobe;
     NET "networking" sk_attach_bpf;

@@ -48,7 +48,9 @@ pub fn run(args: &Lock) -> Result<Status> {
         .filter(|bytes| !bytes.is_empty() && !args.force)
     {
         let Ok(old) = lock::Lock::parse(&name, &existing) else {
-            bail!("{name} exists and is no lock that this kcompat reads; replace it with --force");
+            bail!(
+                "{name} exists and is not a lock that this kcompat reads; replace it with --force"
+            );
         };
         let dropped = old
             .pins

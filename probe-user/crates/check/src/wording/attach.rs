@@ -72,23 +72,23 @@ pub fn function(name: &str, fault: &FunctionFault, mood: Mood) -> Text {
             GIVE_PACKAGES,
         ),
         SymbolUnchecked => uncertain(format!(
-            "nothing shows that {name} is unique, and not barred from hooks"
+            "nothing shows that {name} is unique, and not on the kprobe blacklist"
         )),
         OnlyInBtf => uncertain(format!(
-            "{name} is in the BTF, and in no list of symbols at hand"
+            "{name} is in the BTF, and in no list of available symbols"
         )),
         SyscallEntryUnknown => uncertain(format!(
             "the function of the system call {name} is not known"
         )),
-        Nokprobe if is_certain => text(format!("{name} is barred from kprobes"), HOOK_A_CALLER),
+        Nokprobe if is_certain => text(format!("{name} is on the kprobe blacklist"), HOOK_A_CALLER),
         Nokprobe => uncertain(format!(
-            "{name} may be barred from kprobes, as it is on other kernels"
+            "{name} may be on the kprobe blacklist, as it is on other kernels"
         )),
         NoPrototype if is_certain => text(
             format!("{name} exists, and no BTF describes it"),
             USE_KPROBE,
         ),
-        NoPrototype => uncertain(format!("{name} exists, and no BTF at hand describes it")),
+        NoPrototype => uncertain(format!("{name} exists, and no available BTF describes it")),
         Variadic => no_trampoline("takes any number of arguments"),
         ReturnsStruct => no_trampoline("returns a struct"),
         LargeStructArgument => no_trampoline("takes a struct of more than 16 bytes"),

@@ -9,9 +9,9 @@ const TRY_IT: &str = "load the program there, and accept this finding if it work
 pub fn missing(evidence: &MissingEvidence) -> Text {
     use MissingEvidence::*;
     match evidence {
-        Config => text("the kernel's config is not at hand", ADD_CONFIG),
+        Config => text("the kernel's config is not available", ADD_CONFIG),
         Kallsyms => text(
-            "the kernel's symbols (kallsyms) are not at hand",
+            "the kernel's symbols (kallsyms) are not available",
             "put a copy of /proc/kallsyms beside the kernel's vmlinux, or give the kernel's packages",
         ),
         DataSymbols => text(
@@ -19,7 +19,7 @@ pub fn missing(evidence: &MissingEvidence) -> Text {
             TRY_IT,
         ),
         Arch => text(
-            "nothing at hand shows an architecture that kcompat knows",
+            "no available file shows an architecture that kcompat knows",
             "give the kernel's whole BTF, or its packages",
         ),
         EbpfRelease => text(
@@ -28,7 +28,7 @@ pub fn missing(evidence: &MissingEvidence) -> Text {
         ),
         KernelVersion => text("the exact LINUX_KERNEL_VERSION is not known", ADD_CONFIG),
         TableEntry => text("kcompat's tables do not decide it for this kernel", TRY_IT),
-        VmlinuxBtf => text("no BTF of the kernel is at hand", GIVE_WHOLE_BTF),
+        VmlinuxBtf => text("no BTF of the kernel is available", GIVE_WHOLE_BTF),
         ExcerptBtf => text(
             "the fixture has only some of the kernel's types",
             GIVE_WHOLE_BTF,
@@ -42,12 +42,15 @@ pub fn missing(evidence: &MissingEvidence) -> Text {
             "compare the arguments with the kernel's source, and accept this finding if they agree",
         ),
         ModuleBtf(module) => text(
-            format!("the BTF of the module {module} is not at hand"),
+            format!("the BTF of the module {module} is not available"),
             "put the modules' files from /sys/kernel/btf beside the kernel's vmlinux, or give the kernel's packages",
         ),
-        TracepointBtf => text("it is in a module whose BTF is not at hand", GIVE_PACKAGES),
+        TracepointBtf => text(
+            "it is in a module whose BTF is not available",
+            GIVE_PACKAGES,
+        ),
         ModuleFiles(module) => text(
-            format!("neither the symbols nor the BTF of the module {module} are at hand"),
+            format!("neither the symbols nor the BTF of the module {module} are available"),
             GIVE_PACKAGES,
         ),
         UnloadedModule(module) => text(
@@ -55,7 +58,9 @@ pub fn missing(evidence: &MissingEvidence) -> Text {
             "load the module, and save the kernel again",
         ),
         UnseenModules(name) => text(
-            format!("{name} may be in a module, and not all modules' BTF and symbols are at hand"),
+            format!(
+                "{name} may be in a module, and not all modules' BTF and symbols are available"
+            ),
             GIVE_PACKAGES,
         ),
         LeftOutName(name) => text(

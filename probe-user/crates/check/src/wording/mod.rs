@@ -104,7 +104,7 @@ mod tests {
             ]
         );
         assert_eq!(uncertain.verdict, Verdict::Unknown);
-        assert_eq!(uncertain.notes, ["no BTF of the kernel is at hand"]);
+        assert_eq!(uncertain.notes, ["no BTF of the kernel is available"]);
         assert_eq!(uncertain.help, text::GIVE_WHOLE_BTF);
         assert_eq!(uncertain.subject.as_deref(), Some("vfs_read"));
     }

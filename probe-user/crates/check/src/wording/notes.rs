@@ -40,9 +40,11 @@ pub fn note(note: &Note) -> String {
         }
         Note::LikelyArch(arch) => format!("its offsets are those of {arch}"),
         Note::RecordPrefix(len) => format!("only its first {len} bytes are known"),
-        Note::NoRecordLayout => "neither its format file nor its class's struct is at hand".into(),
+        Note::NoRecordLayout => {
+            "neither its format file nor its class's struct is available".into()
+        }
         Note::RecordClassesDiffer => {
-            "its format file is not at hand, and the classes that it can be of differ".into()
+            "its format file is not available, and the classes that it can be of differ".into()
         }
         Note::LongestRecord => {
             "that is the longest record of any class that the event can be of".into()

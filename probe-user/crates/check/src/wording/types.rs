@@ -6,7 +6,7 @@ use crate::{
     loader::Loader,
 };
 
-const GUARD: &str = "test for it with bpf_core_field_exists or its kin first, and read what this kernel has instead";
+const GUARD: &str = "test for it with bpf_core_field_exists or a similar macro first, and read what this kernel has instead";
 const REBUILD: &str =
     "build against this kernel's bindings, or pass the offset in a global with kcompat::offset_of";
 const USE_UNIQUE_TYPE: &str = "ask about a type or a member that only one definition has";
@@ -136,7 +136,7 @@ pub fn external(name: &str, fault: &ExternFault, mood: Mood) -> Text {
             guard_kfunc(*is_weak),
         ),
         KfuncUndescribed | VariableUndescribed => {
-            uncertain(format!("no BTF at hand describes {name}"))
+            uncertain(format!("no available BTF describes {name}"))
         }
         NotAKfunc => text(
             format!("{name} is a function of the kernel, and no kfunc"),

@@ -129,7 +129,7 @@ fn contents(lines: &[Line]) -> impl Iterator<Item = &str> {
 fn checked_name(name: &str) -> Result<&str> {
     ensure!(
         !name.contains(|letter: char| letter.is_whitespace() || ends_content(letter)),
-        "{name:?} is no name that a lock can hold"
+        "{name:?} cannot be stored in a lock"
     );
     Ok(name)
 }
@@ -176,7 +176,7 @@ impl Flattener {
         };
         ensure!(
             !kind.contains(ends_content),
-            "{kind:?} is no name that a lock can hold"
+            "{kind:?} cannot be stored in a lock"
         );
         let [offset, size] = [offset, size].map(describe::offset);
         let is_redundant = kind.ends_with(spelling.trim_end_matches(" *"));

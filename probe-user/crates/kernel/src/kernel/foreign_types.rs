@@ -5,7 +5,7 @@
 //! name and its symbols. The kernel names a subsystem's types and functions with one prefix, so:
 //!
 //! 1. A module owns the types that share a prefix with its functions, unless vmlinux or a module
-//!    that has BTF has the better claim to that prefix.
+//!    that has BTF has more functions with that prefix, or a longer one.
 //! 2. It also owns what those types hold or point to, unless vmlinux's functions reach that too
 //!    by another way, as they do `task_struct`.
 

@@ -16,7 +16,7 @@ use crate::{
     tracepoint::CALLBACK,
 };
 
-const IN_MISSING_MODULE: &str = "it may be in a module whose BTF is not at hand";
+const IN_MISSING_MODULE: &str = "it may be in a module whose BTF is not available";
 
 /// Whether a kernel has a name.
 #[derive(Debug)]
@@ -307,7 +307,7 @@ impl Lookup<'_> {
         };
         match (kind, is_listed) {
             (ItemKind::Tracepoint, Some(true)) => Some(Presence::Present(Vec::new())),
-            (_, Some(true)) => Some(unknown("nothing at hand has the struct of its class")),
+            (_, Some(true)) => Some(unknown("no available file has the struct of its class")),
             (_, None) if has_callback => Some(unknown("only the kernel's image tells its class")),
             (_, None) if !btf_would_tell() => Some(unknown("there is no list of events")),
             _ => None,
