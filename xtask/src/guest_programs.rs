@@ -118,7 +118,7 @@ impl Program {
                 (target, format!("{cpu}-linux-gnu-gcc"))
             }
         };
-        install_target(&target)?;
+        system::require_rust_target(&target)?;
 
         let mut rustflags = vec![
             format!("-Clinker={linker}"),
@@ -147,20 +147,6 @@ impl Program {
 
 fn bin_folder() -> PathBuf {
     workspace::root().join(FOLDER).join("bin")
-}
-
-fn install_target(target: &str) -> Result<()> {
-    let _lock = cache::lock("rustup")?;
-    let libraries = Command::new("rustc")
-        .args(["--print", "target-libdir", "--target", target])
-        .capture(SHORT)?;
-    if !Path::new(libraries.trim_end()).is_dir() {
-        eprintln!("xtask: installing Rust's target {target}");
-        Command::new("rustup")
-            .args(["target", "add", target])
-            .capture(SHORT)?;
-    }
-    Ok(())
 }
 
 /// Returns the folders whose names must stay out of a binary, each with its replacement.

@@ -2,7 +2,7 @@
 
 use std::env;
 use std::os::unix::fs::MetadataExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, bail};
@@ -47,6 +47,21 @@ pub fn require(packages: &[&str]) -> Result<()> {
         .args(&missing)
         .capture(LONG)
         .context(advice)?;
+    Ok(())
+}
+
+/// Installs Rust's standard library for `target`, unless it is there.
+pub(crate) fn require_rust_target(target: &str) -> Result<()> {
+    let _lock = cache::lock("rustup")?;
+    let libraries = Command::new("rustc")
+        .args(["--print", "target-libdir", "--target", target])
+        .capture(SHORT)?;
+    if !Path::new(libraries.trim_end()).is_dir() {
+        eprintln!("xtask: installing Rust's target {target}");
+        Command::new("rustup")
+            .args(["target", "add", target])
+            .capture(SHORT)?;
+    }
     Ok(())
 }
 

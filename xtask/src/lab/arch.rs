@@ -5,7 +5,6 @@ use std::path::PathBuf;
 use anyhow::Result;
 
 use crate::debian::{self, KernelPackages};
-use crate::ebpf::toolchain::Toolchain;
 use crate::{cache, system, workspace};
 
 /// The system packages that the lab needs.
@@ -113,11 +112,11 @@ impl Arch {
             return workspace::build_kcompat();
         }
         eprintln!("xtask: building kcompat for {}", self.name());
-        // Builds the standard library from source, which the eBPF build has already installed.
-        let mut cargo = Toolchain::find()?.cargo_with_source()?;
+        system::require_rust_target(ARM64_TARGET)?;
+        let mut cargo = workspace::cargo();
         cargo
             .args(["build", "--package", "kcompat", "--bin", "kcompat"])
-            .args(["--target", ARM64_TARGET, "-Zbuild-std", "--target-dir"])
+            .args(["--target", ARM64_TARGET, "--target-dir"])
             .arg(workspace::root().join("target").join(self.name()))
             .env(
                 "CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER",
