@@ -74,7 +74,13 @@ pub(crate) struct Metadata {
 
 /// Runs `cargo metadata`, which downloads any package that is not cached.
 pub(crate) fn metadata() -> Result<Metadata> {
+    metadata_of(root())
+}
+
+/// Like [`metadata`], for the workspace in `folder`.
+pub(crate) fn metadata_of(folder: &Path) -> Result<Metadata> {
     let text = cargo()
+        .current_dir(folder)
         .args(["metadata", "--format-version=1", "--locked"])
         .capture(LONG)?;
     Ok(serde_json::from_str(&text)?)

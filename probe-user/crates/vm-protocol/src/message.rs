@@ -39,6 +39,10 @@ pub enum Request {
         /// The link. Missing parent directories are created.
         path: String,
     },
+    /// Creates a directory, with any missing parents.
+    CreateDir(String),
+    /// Lifts the limits on locked memory and open files, for every later command.
+    LiftLimits,
     /// Loads the kernel module at this path, and deletes the file.
     InsertModule(String),
     /// Runs a command. The replies are any number of [`Reply::Data`], then [`Reply::Exited`] or

@@ -137,13 +137,15 @@ impl Guest {
 
     /// Creates a directory, with any missing parents.
     pub fn create_dir(&mut self, path: &str) -> Result<(), Error> {
-        // The init creates a link's directory first, and `PATH/..` then exists already.
-        match self.symlink(".", &format!("{path}/..")) {
-            Err(Error::Refused { source, .. }) if source.kind() == io::ErrorKind::AlreadyExists => {
-                Ok(())
-            }
-            result => result,
-        }
+        let request = Request::CreateDir(path.to_owned());
+        self.request(&format!("create {path}"), &request).map(drop)
+    }
+
+    /// Lifts the limits on locked memory and open files for later commands, which otherwise have the
+    /// kernel's defaults.
+    pub fn lift_limits(&mut self) -> Result<(), Error> {
+        self.request("lift the limits", &Request::LiftLimits)
+            .map(drop)
     }
 
     /// Creates a symbolic link at `path`, with any missing directories.

@@ -17,7 +17,7 @@
 //! A guest needs no root, no KVM, no disk image and no module: only an initramfs, a serial console
 //! and PCI, which every distribution builds in. It has no network and none of the host's files.
 //! Its only program is an embedded init, which mounts the kernel's file systems and `/tmp`, raises
-//! `lo`, lifts the limits on locked memory and open files, and then serves the methods of [`Guest`]
+//! `lo`, and then serves the methods of [`Guest`]
 //! through `kcompat-vm-protocol`.
 //!
 //! A boot takes seconds under emulation, so [`Machine::start`] saves the booted guest as a snapshot

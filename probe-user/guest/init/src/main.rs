@@ -55,6 +55,8 @@ fn serve() -> io::Result<Infallible> {
             Request::Symlink { target, path } => {
                 files::symlink(target.as_ref(), path.as_ref()).map(done)
             }
+            Request::CreateDir(path) => std::fs::create_dir_all(path).map(done),
+            Request::LiftLimits => setup::lift_limits().map(done),
             Request::InsertModule(path) => files::insert_module(path.as_ref()).map(done),
             Request::Run(command) => command::run(&command, &mut host),
             // The command ended while this was on its way.

@@ -52,8 +52,6 @@ pub fn system() -> io::Result<()> {
     }
     fs::set_permissions("/var/tmp", fs::Permissions::from_mode(0o1777))?;
     sethostname("localhost")?;
-    setrlimit(Resource::RLIMIT_MEMLOCK, RLIM_INFINITY, RLIM_INFINITY)?;
-    setrlimit(Resource::RLIMIT_NOFILE, MAX_OPEN_FILES, MAX_OPEN_FILES)?;
     // A kernel may be built without networking.
     let _ = raise_loopback();
     // Without it the guest still works, but may lose the last output before a hang.
@@ -87,4 +85,11 @@ fn preempt_commands() -> nix::Result<()> {
     // SAFETY: The kernel's `sched_param` is one `int`. musl's wrapper of this call is a stub.
     let result = unsafe { libc::syscall(libc::SYS_sched_setscheduler, 0, policy, &priority) };
     Errno::result(result).map(drop)
+}
+
+/// Lifts the limits that the init's children inherit.
+pub fn lift_limits() -> io::Result<()> {
+    setrlimit(Resource::RLIMIT_MEMLOCK, RLIM_INFINITY, RLIM_INFINITY)?;
+    setrlimit(Resource::RLIMIT_NOFILE, MAX_OPEN_FILES, MAX_OPEN_FILES)?;
+    Ok(())
 }
