@@ -12,16 +12,29 @@ use std::{env, fs};
 use anyhow::{Context, Result, ensure};
 
 use crate::process::{LONG, Run, SHORT};
-use crate::{cache, files, system, workspace};
+use crate::{cache, debian, files, system, workspace};
 
 const FOLDER: &str = "probe-user/guest";
 
-const PROGRAMS: &[Program] = &[Program {
-    name: "init",
-    shared_sources: &["probe-user/crates/vm-protocol/src"],
-    libc: Libc::Musl,
-    packages: &[],
-}];
+const PROGRAMS: &[Program] = &[
+    Program {
+        name: "init",
+        shared_sources: &["probe-user/crates/vm-protocol/src"],
+        libc: Libc::Musl,
+        packages: &[],
+        libraries: &[],
+    },
+    Program {
+        name: "loader",
+        shared_sources: &["probe-user/crates/loader-protocol/src"],
+        libc: Libc::Glibc,
+        packages: &["make", "pkg-config"],
+        libraries: &["libelf-dev", "zlib1g-dev"],
+    },
+];
+
+/// The suite whose static libraries are linked in. They need no newer glibc than its own.
+const LIBRARY_SUITE: &str = "bookworm";
 
 /// Debian's and Rust's names for each architecture.
 const ARCHES: [(&str, &str); 2] = [("amd64", "x86_64"), ("arm64", "aarch64")];
@@ -34,6 +47,8 @@ struct Program {
     libc: Libc,
     /// The system packages that building it needs.
     packages: &'static [&'static str],
+    /// Debian's packages of the C libraries that its libbpf is linked with.
+    libraries: &'static [&'static str],
 }
 
 /// The C library that a program is linked with.
@@ -42,7 +57,6 @@ enum Libc {
     /// Small, and comes with Rust's target, but has no C compiler.
     Musl,
     /// For a program with C code, which Debian's cross compilers build.
-    #[allow(dead_code, reason = "a choice for the table of programs")]
     Glibc,
 }
 
@@ -132,6 +146,16 @@ impl Program {
             cflags.push(format!("-ffile-prefix-map={}={name}", path.display()));
         }
         let mut cargo = workspace::cargo();
+        if !self.libraries.is_empty() {
+            let arch = ARCHES.iter().find(|&&(_, known)| known == cpu);
+            let (arch, _) = arch.with_context(|| format!("guests cannot run on {cpu}"))?;
+            let usr = debian::unpacked(LIBRARY_SUITE, arch, self.libraries)?.join("usr");
+            cflags.push(format!("-isystem {}/include", usr.display()));
+            let folder = usr.join(format!("lib/{cpu}-linux-gnu"));
+            cargo
+                .env("LIBBPF_SYS_LIBRARY_PATH", folder)
+                .env("NO_PKG_CONFIG", "1");
+        }
         cargo
             .current_dir(self.folder())
             .args([subcommand, "--release", "--target", &target, "--target-dir"])

@@ -29,7 +29,8 @@ fn libbpf() -> Result<PathBuf> {
 }
 
 /// Returns the folder of committed objects called `name`. `bpfel` and `bpfeb` have `NAME.o` and
-/// `NAME-VARIANT.o` for each `NAME.bpf.c`, and `aya` has the aya samples.
+/// `NAME-VARIANT.o` for each `NAME.bpf.c`. `booted` has those that are only for guests, which they
+/// may crash, and `aya` has the aya samples.
 pub fn objects(name: &str) -> Result<PathBuf> {
     let folder = workspace::root().join(OBJECTS).join(name);
     ensure!(
@@ -73,7 +74,9 @@ pub(crate) fn compile(target: &str, sources: &[PathBuf], folder: &Path) -> Resul
                 .arg(format!("-DVARIANT_{variant}"))
                 .arg("-isystem")
                 .arg(&headers)
-                .args(["-c", files::name(file)?, "-o"])
+                .arg("-c")
+                .arg(file.strip_prefix(source(""))?)
+                .arg("-o")
                 .arg(folder.join(format!("{}.o", name.trim_end_matches('-'))))
                 .current_dir(source(""))
                 .capture(SHORT)?;

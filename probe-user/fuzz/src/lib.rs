@@ -82,7 +82,7 @@ fn object(bytes: &[u8]) -> bool {
         .unwrap_or_default();
     let objects = [object];
     for kernel in &own {
-        kcompat_check::judge(kernel, &objects, &Policy::default());
+        kcompat_check::judge(kernel, &objects, &Policy::default(), None);
     }
     true
 }

@@ -6,6 +6,7 @@
 #[path = "../common/mod.rs"]
 mod common;
 
+mod boot;
 mod command;
 mod fleet;
 mod hwstats;
@@ -45,6 +46,8 @@ scenarios! {
     losses = crate::loss::run: [v6_1] v5_10 v6_12 newest v6_12_arm64;
     changing_modules = crate::modules::run: [v6_12] v5_10 v6_1 newest v6_12_arm64;
     the_command = crate::command::run: [v6_1] v5_10 v6_12 newest v6_12_arm64;
+    booted_verdicts = crate::boot::verdicts: [v6_1] v5_10 v6_12 newest v6_12_arm64;
+    long_loads = crate::boot::long_loads: [] v5_10 v6_12 v6_12_arm64;
     real_loads = crate::loads::run: [v6_12] v5_10 v6_1 newest;
     event_formats = crate::records::run: [v6_12] v5_10 v6_1 newest v6_12_arm64;
     prometheus = crate::fleet::run: [] v6_12;

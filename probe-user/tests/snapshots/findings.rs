@@ -10,8 +10,18 @@ use crate::{
     transcript,
 };
 
-/// Only a running kernel gives these. `assert_restricted_hosts` in `guest/command.rs` asserts them.
-const GUEST_ONLY: &[&str] = &["attach-refused"];
+/// Only a booted kernel gives these. `guest/boot.rs` and the check crate's `boot/tests.rs` assert
+/// them.
+const GUEST_ONLY: &[&str] = &[
+    "attach-refused",
+    "complexity-high",
+    "kernel-panic",
+    "load-refused",
+    "load-timeout",
+    "load-untried",
+    "object-refused",
+    "verifier-refused",
+];
 
 /// Defines a test for each case, which runs the commands, asserts the codes and takes a snapshot.
 /// Accepting new snapshots therefore cannot lose a code.

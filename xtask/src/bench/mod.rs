@@ -2,6 +2,7 @@
 //! `docs/performance.md` describes the method.
 
 mod answers;
+mod boot;
 mod measure;
 mod offline;
 mod tracing;
@@ -37,6 +38,7 @@ pub struct Options {
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
 enum Part {
     Offline,
+    Boot,
     Tracing,
 }
 
@@ -46,10 +48,14 @@ pub fn run(options: Options, output: &mut dyn Write) -> Result<()> {
     let kcompat = options
         .binary
         .map_or_else(dist::binary, |path| Ok(path.canonicalize()?))?;
-    if options.part != Some(Part::Tracing) {
+    let is_wanted = |part| options.part.is_none_or(|wanted| wanted == part);
+    if is_wanted(Part::Offline) {
         offline::run(&kcompat, output)?;
     }
-    if options.part != Some(Part::Offline) {
+    if is_wanted(Part::Boot) {
+        boot::run(&kcompat, output)?;
+    }
+    if is_wanted(Part::Tracing) {
         tracing::run(&kcompat, output)?;
     }
     Ok(())

@@ -67,6 +67,18 @@ pub(crate) fn download_with_dependencies(
     files::list(folder)
 }
 
+/// Returns a folder in which the packages `names` are unpacked, without their dependencies.
+pub(crate) fn unpacked(suite: &str, arch: &str, names: &[&str]) -> Result<PathBuf> {
+    let entry = format!("libraries/{suite}-{arch}-{}", names.join("-"));
+    cache::entry(&entry, |folder| {
+        let (apt, downloads) = (Apt::open(&[suite], arch)?, cache::scratch()?);
+        for name in names {
+            unpack(&[apt.download(name, downloads.path())?], folder)?;
+        }
+        Ok(())
+    })
+}
+
 /// Unpacks packages into `root`, without running their maintainer scripts.
 pub(crate) fn unpack(packages: &[PathBuf], root: &Path) -> Result<()> {
     for package in packages {

@@ -23,7 +23,7 @@ struct ObjectSet {
 }
 
 impl ObjectSet {
-    fn all() -> Result<[Self; 3]> {
+    fn all() -> Result<[Self; 4]> {
         let root = workspace::root().join(OBJECTS);
         let mut big_endian = programs::c_sources()?;
         big_endian.retain(|file| {
@@ -39,6 +39,13 @@ impl ObjectSet {
                 folder: root.join("bpfeb"),
                 sources: big_endian,
                 compile: |sources, folder| programs::compile("bpfeb", sources, folder),
+            },
+            Self {
+                folder: root.join("booted"),
+                sources: ["common.h", "booted/verifier.bpf.c"]
+                    .map(programs::source)
+                    .into(),
+                compile: |sources, folder| programs::compile("bpfel", sources, folder),
             },
             Self {
                 folder: root.join("aya"),

@@ -6,6 +6,7 @@ use rayon::prelude::*;
 
 use crate::{
     access::registers::ArchMatch,
+    boot::{Plan, Row, Runner},
     core_relo::Resolution,
     diagnostic::{self, Diagnostic, ObjectFault, Problem},
     kernel::KernelFacts,
@@ -15,15 +16,43 @@ use crate::{
     requirements, verifier, wording,
 };
 
+/// What is known of one object on one kernel.
+struct Judgement<'a> {
+    object: &'a Object,
+    /// One for each program, or a single one if the object has none.
+    rows: Vec<Row>,
+    /// The relocations of each program, if the policy lists them.
+    relocations: Vec<Vec<RelocationResult>>,
+    /// What to ask a guest, if the kernel boots and the object can run on it.
+    plan: Option<Plan>,
+}
+
 /// Returns a result for every program of `objects` on `kernel`, as if each were loaded alone. An
 /// object without programs gets one result, for its maps and externs.
-pub fn judge(kernel: &Kernel, objects: &[Object], policy: &Policy) -> Vec<CheckResult> {
+///
+/// With a `runner`, the programs are loaded on the kernel itself. If it does not boot, the results
+/// are predicted, and [`Runner::into_failure`] says why.
+pub fn judge(
+    kernel: &Kernel,
+    objects: &[Object],
+    policy: &Policy,
+    runner: Option<&mut Runner<'_>>,
+) -> Vec<CheckResult> {
     let Some(first) = objects.first() else {
         return Vec::new();
     };
     let facts = KernelFacts::new(kernel);
-    let judge = |object| judge_object(&facts, object, policy);
-    let mut results: Vec<_> = objects.par_iter().flat_map_iter(judge).collect();
+    let at_boot = runner.is_some().then(|| KernelFacts::at_boot(kernel));
+    let predict = |object| predict(&facts, at_boot.as_ref(), object, policy);
+    let mut judgements: Vec<_> = objects.par_iter().map(predict).collect();
+    if let Some(runner) = runner {
+        ask_kernel(runner, &mut judgements);
+    }
+
+    let results = judgements
+        .into_par_iter()
+        .flat_map_iter(|judgement| results(kernel, judgement));
+    let mut results: Vec<_> = results.collect();
     if results
         .iter()
         .all(|result| result.verdict == Verdict::Skipped)
@@ -34,17 +63,40 @@ pub fn judge(kernel: &Kernel, objects: &[Object], policy: &Policy) -> Vec<CheckR
     results
 }
 
-fn judge_object<'a>(
-    facts: &'a KernelFacts<'a>,
+fn ask_kernel(runner: &mut Runner<'_>, judgements: &mut [Judgement<'_>]) {
+    let mut planned: Vec<_> = (judgements.iter_mut())
+        .filter_map(|judgement| Some((judgement.plan.take()?, judgement)))
+        .collect();
+    // Objects that need the same modules share a guest.
+    planned.sort_by(|(left, _), (right, _)| left.experiment.modules.cmp(&right.experiment.modules));
+    for (plan, judgement) in planned {
+        if let Some(answers) = runner.run(&judgement.object.name, &plan.experiment) {
+            plan.merge(judgement.object, &answers, &mut judgement.rows);
+        }
+        if !runner.keeps_whole_logs() {
+            judgement
+                .rows
+                .iter_mut()
+                .for_each(|row| row.verifier_log = None);
+        }
+    }
+}
+
+/// `at_boot` is given if the object is to be tried in a guest as well.
+fn predict<'a>(
+    facts: &KernelFacts<'_>,
+    at_boot: Option<&KernelFacts<'_>>,
     object: &'a Object,
     policy: &Policy,
-) -> Vec<CheckResult> {
-    let kernel = facts.kernel;
-    let same_for_all = |diagnostics: &[Diagnostic]| {
-        let whole = object.programs.is_empty().then_some(None);
-        let rows = object.programs.iter().map(Some).chain(whole);
-        rows.map(|row| result(kernel, object, row, diagnostics.to_vec()))
-            .collect()
+) -> Judgement<'a> {
+    let same_for_all = |diagnostics: &[Diagnostic]| Judgement {
+        object,
+        rows: object
+            .row_names()
+            .map(|_| Row::predicted(diagnostics.to_vec()))
+            .collect(),
+        relocations: Vec::new(),
+        plan: None,
     };
     if let Some(reason) = why_unchecked(facts, object) {
         return same_for_all(&[reason]);
@@ -56,7 +108,7 @@ fn judge_object<'a>(
     if let ArchMatch::Other(mismatch) = arch {
         return same_for_all(&[*mismatch]);
     }
-    if kernel.files().left_out.is_excerpt {
+    if facts.kernel.files().left_out.is_excerpt {
         return same_for_all(&[Problem::Object(ObjectFault::ExcerptKernel).unknown()]);
     }
     let limit = diagnostic::limit_per_program(object.programs.len());
@@ -66,7 +118,6 @@ fn judge_object<'a>(
     }
 
     let judge_program = |(index, loads): (usize, &Vec<ProgramLoad<'_>>)| {
-        let program = &object.programs[index];
         let own = loads.iter().enumerate().flat_map(|(target, load)| {
             let mut found = check_program(load, arch.undecided(index, target));
             if loads.len() > 1 {
@@ -78,14 +129,20 @@ fn judge_object<'a>(
             }
             found
         });
-        let diagnostics = diagnostic::distinct(own.chain(shared.iter().cloned()), limit);
-        let mut result = result(kernel, object, Some(program), diagnostics);
-        if policy.lists_relocations {
-            result.relocations = list_relocations(&resolved, program);
-        }
-        result
+        Row::predicted(diagnostic::distinct(
+            own.chain(shared.iter().cloned()),
+            limit,
+        ))
     };
-    programs.par_iter().enumerate().map(judge_program).collect()
+    let listed = object.programs.iter().filter(|_| policy.lists_relocations);
+    Judgement {
+        object,
+        rows: programs.par_iter().enumerate().map(judge_program).collect(),
+        relocations: listed
+            .map(|program| list_relocations(&resolved, program))
+            .collect(),
+        plan: at_boot.map(|at_boot| Plan::new(&resolved, &programs, at_boot, policy)),
+    }
 }
 
 /// Returns why no rule can run on the object.
@@ -115,18 +172,25 @@ fn check_program(load: &ProgramLoad<'_>, undecided_arch: Option<Diagnostic>) -> 
     found
 }
 
-fn result(
-    kernel: &Kernel,
-    object: &Object,
-    program: Option<&Program>,
-    diagnostics: Vec<Diagnostic>,
-) -> CheckResult {
-    let name = program.map_or(Object::NO_PROGRAM, |program| &program.name);
-    let findings = diagnostics.into_iter().map(wording::finding).collect();
-    CheckResult {
-        section: program.map(|program| program.section.name.clone()),
-        ..CheckResult::new(&object.name, name, kernel, findings)
-    }
+fn results(kernel: &Kernel, judgement: Judgement<'_>) -> impl Iterator<Item = CheckResult> {
+    let (object, mut relocations) = (judgement.object, judgement.relocations.into_iter());
+    judgement
+        .rows
+        .into_iter()
+        .enumerate()
+        .map(move |(index, row)| {
+            let program = object.programs.get(index);
+            let name = program.map_or(Object::NO_PROGRAM, |program| &program.name);
+            let findings = row.diagnostics.into_iter().map(wording::finding).collect();
+            CheckResult {
+                section: program.map(|program| program.section.name.clone()),
+                basis: row.basis,
+                load: row.load,
+                verifier_log: row.verifier_log,
+                relocations: relocations.next().unwrap_or_default(),
+                ..CheckResult::new(&object.name, name, kernel, findings)
+            }
+        })
 }
 
 fn list_relocations(resolved: &ObjectLoad<'_>, program: &Program) -> Vec<RelocationResult> {

@@ -1,4 +1,5 @@
-//! Predicts whether an eBPF object loads and attaches on a kernel.
+//! Whether an eBPF object loads and attaches on a kernel: predicted from the kernel's files, and
+//! then, with [`boot`], tried on the kernel itself.
 //!
 //! An incompatibility is a finding, not an error, and missing evidence is never `ok`.
 //!
@@ -19,6 +20,7 @@
 
 mod access;
 mod attach;
+pub mod boot;
 mod core_relo;
 mod diagnostic;
 mod externs;

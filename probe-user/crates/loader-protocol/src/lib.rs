@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 /// The library that opens, relocates and loads the object.
-#[derive(Clone, Copy, Debug, Deserialize, Eq, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, Deserialize, Eq, Hash, PartialEq, Serialize)]
 pub enum Library {
     Libbpf,
     Aya,
@@ -50,7 +50,7 @@ pub enum Event {
     Finished(usize, Outcome),
 }
 
-#[derive(Clone, Copy, Debug, Deserialize, Eq, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, Deserialize, Eq, Hash, PartialEq, Serialize)]
 pub enum Step {
     /// Whatever is done for several programs at once.
     LoadTogether,
@@ -83,8 +83,16 @@ pub struct Refusal {
     pub log: String,
 }
 
+impl Refusal {
+    /// Whether it is due to the guest's memory or the loader's buffers, and not to the program.
+    pub fn is_for_lack_of_room(&self) -> bool {
+        self.errno == Some(errno::ENOMEM)
+            || (self.stage == Stage::Verifier && self.errno == Some(errno::ENOSPC))
+    }
+}
+
 /// How far a trial got.
-#[derive(Clone, Copy, Debug, Deserialize, Eq, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, Deserialize, Eq, Hash, PartialEq, Serialize)]
 pub enum Stage {
     /// Parsing the object.
     Open,
@@ -103,6 +111,8 @@ pub mod errno {
     /// From the verifier: the program is too complex.
     pub const E2BIG: i32 = 7;
     pub const ENOMEM: i32 = 12;
+    /// From the verifier: its log does not fit in the buffer.
+    pub const ENOSPC: i32 = 28;
 }
 
 /// Returns the count in the verifier's closing line, `processed 25 insns (limit 1000000) ...`.

@@ -37,12 +37,14 @@ pub enum Code {
     ArgumentChanged,
     /// The program reads an argument that the kernel does not pass.
     ArgumentMissing,
-    /// The running kernel refused to attach a hook. Only `trace` and `doctor` report this.
+    /// The program loads, and the booted or running kernel refused to attach it.
     AttachRefused,
     /// The kernel lacks the attach type.
     AttachTypeMissing,
     /// The kernel has no BTF of its own, so the loader must supply external BTF.
     BtfExternal,
+    /// The program loads, but the verifier processed over 80% of the instructions that it allows.
+    ComplexityHigh,
     /// A required kernel config option is off.
     ConfigMissing,
     /// The kernel config is missing, and the option cannot be inferred from symbols.
@@ -87,6 +89,8 @@ pub enum Code {
     InstructionMissing,
     /// A `__kconfig` variable has no value on this kernel, or one that does not fit its type.
     KconfigMissing,
+    /// Loading or attaching the program crashed the booted kernel.
+    KernelPanic,
     /// The kernel lacks the kfunc, or has it with another prototype.
     KfuncMissing,
     /// `--no-kprobes` was given, and kcompat's probe needs them.
@@ -97,6 +101,12 @@ pub enum Code {
     LayoutChanged,
     /// The program reads kernel memory at a fixed offset, and the object does not say which struct it expects there.
     LayoutUnknown,
+    /// libbpf or aya gave up on the booted kernel, before the verifier ran.
+    LoadRefused,
+    /// Loading or attaching the program hung the booted kernel, or outlasted the time limit.
+    LoadTimeout,
+    /// The kernel boots, but this verdict is predicted, for a reason that the message gives.
+    LoadUntried,
     /// The layout differs from the one that the lock pins.
     LockChanged,
     /// The kernel lacks a name that the lock pins.
@@ -119,6 +129,8 @@ pub enum Code {
     ModuleUnknown,
     /// No object was built for this kernel's architecture.
     NothingApplies,
+    /// The program loads alone on the booted kernel, and not with the object's other programs.
+    ObjectRefused,
     /// kcompat's own probe works, except for a part that the message names.
     PartMissing,
     /// The verifier refuses a load or a store through this pointer.
@@ -151,6 +163,8 @@ pub enum Code {
     TypeMissing,
     /// The BTF that would have the type or prototype is missing.
     TypesUnknown,
+    /// The booted kernel's verifier refused the program, for a reason that no other code covers.
+    VerifierRefused,
 }
 
 impl Code {

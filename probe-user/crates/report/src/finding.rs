@@ -84,6 +84,9 @@ pub struct Finding {
     /// Further details, such as what the kernel has instead or which evidence is missing.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub notes: Vec<String>,
+    /// The lines that matter of the verifier's log, or of a crashed kernel's console.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub log: Vec<String>,
     /// The line of the program's source, or of the lock.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub location: Option<Location>,
@@ -106,6 +109,7 @@ impl Finding {
             message: message.into(),
             help: help.into(),
             notes: Vec::new(),
+            log: Vec::new(),
             location: None,
             accepted: None,
         }

@@ -26,6 +26,6 @@ pub use self::{
     escape::escape_controls,
     exit::{Conclusion, ExitPolicy},
     finding::{Finding, Location, Verdict},
-    result::{Attachment, BUILTIN, CheckResult, HookKind, Offset, RelocationResult},
+    result::{Attachment, BUILTIN, Basis, CheckResult, HookKind, Load, Offset, RelocationResult},
     view::{Format, View},
 };

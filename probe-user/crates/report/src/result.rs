@@ -12,6 +12,26 @@ use crate::finding::{Finding, Verdict};
 /// The [`CheckResult::subject`] of kcompat's own probes.
 pub const BUILTIN: &str = "builtin";
 
+/// Where a verdict comes from.
+#[derive(Clone, Copy, Debug, Eq, Hash, JsonSchema, PartialEq, Serialize, strum::Display)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum Basis {
+    /// The kernel was booted, and gave the answer.
+    Loaded,
+    /// The answer comes from the kernel's files.
+    Predicted,
+}
+
+/// What a booted kernel did with a program that it loaded.
+#[derive(Clone, Copy, Debug, JsonSchema, Serialize)]
+pub struct Load {
+    /// Whether the program was also attached, to each of its targets.
+    pub attached: bool,
+    /// How many instructions the verifier processed, of at most 1,000,000; for a read path, in its largest program. Null if the kernel does not tell.
+    pub verified_instructions: Option<u32>,
+}
+
 /// The verdict and findings for one program, pinned name or read path on one kernel.
 #[derive(Clone, Debug)]
 pub struct CheckResult {
@@ -24,7 +44,12 @@ pub struct CheckResult {
     /// The kernel's label.
     pub kernel: String,
     pub verdict: Verdict,
+    pub basis: Basis,
     pub findings: Vec<Finding>,
+    /// Set if a booted kernel loaded the program.
+    pub load: Option<Load>,
+    /// The whole log of a program that the verifier refused, with `--verifier-log`.
+    pub verifier_log: Option<String>,
     /// The hooks that `trace` would attach, for a read path that may work.
     pub hooks: Vec<Attachment>,
     /// The offsets that `trace` would pass to that read path's programs.
@@ -59,7 +84,10 @@ impl CheckResult {
             section: None,
             kernel: kernel.label().to_owned(),
             verdict: Verdict::worst(&findings),
+            basis: Basis::Predicted,
             findings,
+            load: None,
+            verifier_log: None,
             hooks: Vec::new(),
             offsets: Vec::new(),
             relocations: Vec::new(),

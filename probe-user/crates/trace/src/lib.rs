@@ -19,6 +19,7 @@ mod decode;
 #[cfg(target_os = "linux")]
 pub mod doctor;
 pub mod live;
+mod object;
 mod outcome;
 mod paths;
 mod plan;
@@ -30,6 +31,7 @@ mod sys;
 pub mod view;
 
 pub use self::{
+    object::PreparedObject,
     outcome::{Outcome, Selection, check},
     paths::ReadPath,
     plan::planner::Options,

@@ -1,11 +1,14 @@
 //! Checks the read paths against a kernel, for `check --builtin`, `doctor` and `trace`.
 
+use anyhow::Result;
 use kcompat_kernel::Kernel;
-use kcompat_report::{BUILTIN, CheckResult, Finding, Verdict};
+use kcompat_report::{BUILTIN, Basis, CheckResult, Finding, Verdict};
 
 use crate::{
+    object::{DEFAULT_RING_KIB, PreparedObject},
     paths::ReadPath,
     plan::planner::{Options, Plan},
+    recording::Filter,
 };
 
 /// The read paths that the user asked for, and how to hook them.
@@ -47,6 +50,26 @@ impl Outcome {
     pub fn loads(&self) -> bool {
         !matches!(self.verdict, Verdict::Fail | Verdict::Skipped)
     }
+
+    /// Returns the object that `trace` would load on the kernel by default, if it would load one.
+    pub fn object(&self) -> Result<Option<PreparedObject>> {
+        let (filter, ring_bytes) = (Filter::default(), DEFAULT_RING_KIB << 10);
+        let prepare = |arch| {
+            PreparedObject::new(
+                arch,
+                self.read_path,
+                &self.plan.globals,
+                &filter,
+                ring_bytes,
+                0,
+            )
+        };
+        self.plan
+            .arch
+            .filter(|_| self.loads())
+            .map(prepare)
+            .transpose()
+    }
 }
 
 /// Checks the selected read paths on `kernel`.
@@ -78,7 +101,10 @@ impl From<&Outcome> for CheckResult {
             section: None,
             kernel: outcome.kernel.clone(),
             verdict: outcome.verdict,
+            basis: Basis::Predicted,
             findings: outcome.findings.clone(),
+            load: None,
+            verifier_log: None,
             hooks: hooks.map(|hook| hook.attachment.clone()).collect(),
             offsets: globals.map(|global| global.value.clone()).collect(),
             relocations: Vec::new(),

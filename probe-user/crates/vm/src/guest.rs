@@ -105,6 +105,11 @@ impl Guest {
         self.was_restored
     }
 
+    /// Returns whether it has died or hung, so that every request fails.
+    pub fn is_lost(&self) -> bool {
+        self.lost.is_some()
+    }
+
     /// Returns its console, up to the end of the last request.
     pub fn console(&self) -> &Console {
         self.emulator.console()
@@ -192,15 +197,35 @@ impl Guest {
         &mut self,
         command: &Command,
         limit: Duration,
+        on_output: impl FnMut(Stream, &[u8]),
+    ) -> Result<Status, Error> {
+        self.supervise(command, limit, false, on_output)
+    }
+
+    /// Like [`stream`](Self::stream), but `limit` starts anew with each piece of output.
+    pub fn stream_until_silent(
+        &mut self,
+        command: &Command,
+        limit: Duration,
+        on_output: impl FnMut(Stream, &[u8]),
+    ) -> Result<Status, Error> {
+        self.supervise(command, limit, true, on_output)
+    }
+
+    fn supervise(
+        &mut self,
+        command: &Command,
+        limit: Duration,
+        is_renewed_by_output: bool,
         mut on_output: impl FnMut(Stream, &[u8]),
     ) -> Result<Status, Error> {
         let action = format!("run {}", command.program);
         self.send(&action, &Request::Run(command.clone()))?;
-        let mut reply = self.final_reply(limit, &mut on_output)?;
+        let mut reply = self.final_reply(limit, is_renewed_by_output, &mut on_output)?;
         let is_late = reply.is_none();
         if is_late {
             self.send(&action, &Request::Kill)?;
-            reply = self.final_reply(KILL_LIMIT, &mut on_output)?;
+            reply = self.final_reply(KILL_LIMIT, false, &mut on_output)?;
         }
         match reply {
             Some(Reply::Exited(status)) => Ok(Status::Exited(status)),
@@ -214,7 +239,9 @@ impl Guest {
     fn request(&mut self, action: &str, request: &Request) -> Result<Vec<u8>, Error> {
         self.send(action, request)?;
         let mut data = Vec::new();
-        match self.final_reply(REQUEST_LIMIT, &mut |_, bytes| data.extend_from_slice(bytes))? {
+        match self.final_reply(REQUEST_LIMIT, false, &mut |_, bytes| {
+            data.extend_from_slice(bytes)
+        })? {
             Some(Reply::Done) => Ok(data),
             other => Err(self.failure(action, other, REQUEST_LIMIT)),
         }
@@ -239,15 +266,18 @@ impl Guest {
     fn final_reply(
         &mut self,
         limit: Duration,
+        is_renewed_by_data: bool,
         on_data: &mut impl FnMut(Stream, &[u8]),
     ) -> Result<Option<Reply>, Lost> {
-        let deadline = deadline(limit);
+        let mut end = deadline(limit);
         loop {
-            match self.receive(deadline)? {
+            match self.receive(end)? {
                 Some(Reply::Data(stream, bytes)) => on_data(stream, &bytes),
                 other => return Ok(other),
             }
-            if Instant::now() >= deadline {
+            if is_renewed_by_data {
+                end = deadline(limit);
+            } else if Instant::now() >= end {
                 return Ok(None);
             }
         }

@@ -1,6 +1,7 @@
 //! What the rules report: a [`Problem`], how certain it is, and where it lies. None of it is text,
 //! so rewording a message cannot change a verdict.
 
+mod boot;
 mod evidence;
 mod fault;
 mod note;
@@ -11,6 +12,7 @@ use std::collections::hash_map::Entry;
 use kcompat_report::{Location, Verdict};
 
 pub use self::{
+    boot::{BootFault, CiliumDifference, Obstacle},
     evidence::MissingEvidence,
     fault::{
         ArgumentFault, ExternFault, FeatureUser, FunctionFault, HelperFault, HookFault, MapFault,
@@ -33,6 +35,8 @@ pub struct Diagnostic {
     pub certainty: Certainty,
     pub location: Option<Location>,
     pub notes: Vec<Note>,
+    /// What a booted kernel or the library printed about it.
+    pub log: Vec<String>,
     /// The attach targets that it holds for, if the program has several.
     pub attach_targets: Vec<String>,
 }
@@ -53,6 +57,7 @@ impl Problem {
             certainty: Certainty::Certain,
             location: None,
             notes: Vec::new(),
+            log: Vec::new(),
             attach_targets: Vec::new(),
         }
     }

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use kcompat_kernel::Arch;
-use kcompat_releases::uapi::Helper;
+use kcompat_releases::{Release, uapi::Helper};
 
 /// A declaration is in C, as `kcompat_btf::layout::declare` spells it.
 #[derive(Clone, Debug)]
@@ -47,6 +47,10 @@ pub enum Note {
     SameStructOps(String),
     /// The architecture that the offsets of saved registers suggest.
     LikelyArch(Arch),
+    /// The first release that has a missing helper.
+    AddedIn(Release),
+    /// The verifier refused this other program of the same struct_ops.
+    RefusedSibling(String),
 
     /// Only this many bytes of the record's layout are known.
     RecordPrefix(u64),

@@ -3,6 +3,7 @@
 use kcompat_releases::{config::ConfigOption, feature::Feature, uapi::Helper};
 use kcompat_report::Code;
 
+use super::boot::BootFault;
 use super::fault::{
     ArgumentFault, ExternFault, FeatureUser, FunctionFault, HelperFault, HookFault, MapFault,
     ObjectFault, ProgramFault, SectionFault, TracepointFault, TypeFault,
@@ -58,6 +59,7 @@ pub enum Problem {
     },
     /// A failure that the program avoids only through the default values of its globals.
     WithOtherGlobals(Culprit, Box<Problem>),
+    Boot(BootFault),
 }
 
 /// Which globals make a failure reachable.
@@ -94,6 +96,7 @@ impl Problem {
             Self::Defect { .. } => Code::ProgramInvalid,
             Self::UnattributedRead { .. } => Code::LayoutUnknown,
             Self::WithOtherGlobals(..) => Code::GlobalFails,
+            Self::Boot(fault) => fault.code(),
         }
     }
 
@@ -140,6 +143,7 @@ impl Problem {
             Self::Defect { place, .. } => place.as_ref()?.0.clone(),
             Self::UnattributedRead { within, .. } => within.clone()?,
             Self::WithOtherGlobals(_, failure) => failure.subject()?,
+            Self::Boot(fault) => fault.subject()?.to_owned(),
         })
     }
 }

@@ -28,6 +28,8 @@ pub struct KernelFacts<'k> {
     enumerators: HashSet<Enumerator>,
     /// The first module whose BTF is missing, if any is.
     pub(super) hidden_module_btf: OnceLock<Option<MissingEvidence>>,
+    /// Whether the kernel's files show which modules are loaded.
+    is_running: bool,
     loaded_modules: Memo<String, bool>,
     permissions: Memo<(Caller, Helper), Permission>,
     /// By the BTF's address, the struct, and the member's name and size.
@@ -66,9 +68,18 @@ impl<'k> KernelFacts<'k> {
             uapi_enums,
             enumerators,
             hidden_module_btf: OnceLock::new(),
+            is_running: kernel.files().extent == Extent::Running,
             loaded_modules: Mutex::default(),
             permissions: Mutex::default(),
             similar_members: Mutex::default(),
+        }
+    }
+
+    /// Describes `kernel` as it is in a fresh guest, where no module is loaded.
+    pub fn at_boot(kernel: &'k Kernel) -> Self {
+        Self {
+            is_running: false,
+            ..Self::new(kernel)
         }
     }
 
@@ -133,7 +144,7 @@ impl<'k> KernelFacts<'k> {
     /// Whether `module` is known to be loaded. `None` stands for vmlinux.
     pub fn is_loaded(&self, module: Option<&str>) -> bool {
         let Some(module) = module else { return true };
-        self.kernel.files().extent == Extent::Running
+        self.is_running
             && memoised(&self.loaded_modules, module.to_owned(), || {
                 (self.kernel.symbols()).is_none_or(|list| list.has_module(module))
             })

@@ -4,6 +4,7 @@
 use anyhow::{Context as _, Result, ensure};
 use glob::Pattern;
 use kcompat_btf::Type;
+use kcompat_kernel::Kernel;
 use kcompat_report::{Code, Finding};
 
 use super::{scope::Rule, setting::Setting};
@@ -66,6 +67,17 @@ impl Policy {
             }
         }
         targets
+    }
+
+    /// Whether a `[[skip]]` sets the program aside on `kernel`.
+    pub fn skips_program(&self, kernel: &Kernel, object: &str, program: &str) -> bool {
+        (self.skips.iter()).any(|rule| rule.covers(object, program) && rule.covers_kernel(kernel))
+    }
+
+    pub(crate) fn has_alternatives(&self, object: &str) -> bool {
+        self.alternatives
+            .iter()
+            .any(|rule| rule.covers_object(object))
     }
 
     /// Returns an error if the config gives a global of `objects` a value that it cannot hold.

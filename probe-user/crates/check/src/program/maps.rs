@@ -13,6 +13,7 @@ pub struct Map {
     /// The number in `enum bpf_map_type`; 0 if the loader sets it.
     pub kind: u32,
     pub flags: u32,
+    pub max_entries: u32,
     /// The kind of the maps that it holds, if it holds any.
     pub inner_kind: Option<u32>,
     /// The kernel's special structs, such as `bpf_timer`, that are direct members of its value.
@@ -42,6 +43,7 @@ pub(super) fn from_bytes(name: &str, definition: &[u8], is_big_endian: bool) -> 
         name: name.to_owned(),
         kind: word(0),
         flags: word(4),
+        max_entries: word(3),
         inner_kind: None,
         special_fields: Vec::new(),
     }
@@ -60,6 +62,7 @@ pub(super) fn from_type(name: &str, btf: &Btf, ty: TypeId) -> Result<Map> {
         name: name.to_owned(),
         kind: number(btf, &fields, "type")?.unwrap_or(0),
         flags: number(btf, &fields, "map_flags")?.unwrap_or(0),
+        max_entries: number(btf, &fields, "max_entries")?.unwrap_or(0),
         inner_kind,
         special_fields: special_fields(btf, &fields).unwrap_or_default(),
     })

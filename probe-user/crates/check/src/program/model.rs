@@ -124,6 +124,8 @@ pub struct Global {
 /// A variable in `.struct_ops`: a table of callbacks that the object registers with the kernel.
 #[derive(Debug)]
 pub struct StructOps {
+    /// The variable's name, which is also its map's.
+    pub name: String,
     /// The name of the kernel's struct, such as `tcp_congestion_ops`.
     pub kind: String,
     /// The object's own definition of that struct.
@@ -145,6 +147,11 @@ impl StructOps {
 impl Object {
     /// The program name in the result for an object that has no programs.
     pub const NO_PROGRAM: &str = "(object)";
+
+    /// Returns the ELF file.
+    pub fn bytes(&self) -> &[u8] {
+        &self.bytes
+    }
 
     /// Returns the program name of each result for this object.
     pub fn row_names(&self) -> impl Iterator<Item = &str> {

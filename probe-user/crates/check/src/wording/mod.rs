@@ -1,6 +1,7 @@
 //! Turns a [`Diagnostic`] into a [`Finding`]. Every message, help and note is worded here.
 
 mod attach;
+mod boot;
 mod evidence;
 mod load;
 mod notes;
@@ -29,6 +30,7 @@ pub fn finding(diagnostic: Diagnostic) -> Finding {
     Finding {
         subject: problem.subject(),
         notes,
+        log: diagnostic.log,
         location: diagnostic.location,
         ..Finding::new(diagnostic.verdict, problem.code(), message, help)
     }
@@ -66,6 +68,7 @@ fn describe(problem: &Problem, mood: Mood) -> Text {
         }
         Problem::Map(name, fault) => verifier::map(name, fault, mood),
         Problem::Feature(feature, user) => verifier::feature(*feature, user, mood),
+        Problem::Boot(fault) => boot::fault(fault),
         Problem::WithOtherGlobals(culprit, failure) => with_other_globals(culprit, failure, mood),
     }
 }

@@ -39,6 +39,10 @@ pub fn note(note: &Note) -> String {
             format!("both are members of one {name}, which is registered whole")
         }
         Note::LikelyArch(arch) => format!("its offsets are those of {arch}"),
+        Note::AddedIn(release) => format!("it came with Linux {release}"),
+        Note::RefusedSibling(name) => {
+            format!("the fault is in {name}, which is loaded with it as part of one struct_ops")
+        }
         Note::RecordPrefix(len) => format!("only its first {len} bytes are known"),
         Note::NoRecordLayout => "neither its format file nor its class's struct is at hand".into(),
         Note::RecordClassesDiffer => {

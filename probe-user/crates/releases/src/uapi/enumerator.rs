@@ -67,7 +67,8 @@ impl Enumerator {
         (has || !is_backported).then_some(has)
     }
 
-    pub(crate) fn added_in(self) -> Option<Release> {
+    /// Returns the first release that has the enumerator, if it is known.
+    pub fn added_in(self) -> Option<Release> {
         match self {
             Self::Helper(helper) => helper.added_in(),
             Self::MapType(map_type) => map_type.added_in(),

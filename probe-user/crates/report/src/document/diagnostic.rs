@@ -1,6 +1,6 @@
 //! Findings grouped for display: each once, with all the programs and kernels that have it.
 
-use std::{cmp::Reverse, mem};
+use std::{borrow::Cow, cmp::Reverse, mem};
 
 use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 use foldhash::HashMap;
@@ -9,14 +9,16 @@ use crate::{
     code::Code,
     escape::escape_controls,
     finding::Finding,
-    result::{BUILTIN, CheckResult},
+    result::{BUILTIN, Basis, CheckResult},
 };
 
 /// One finding, and everywhere in one input that it occurs.
 pub struct Diagnostic<'a> {
     /// The object's path, the lock file, or [`BUILTIN`].
     pub input: &'a str,
+    /// As it is on the first kernel. Its log may differ on the others.
     pub finding: &'a Finding,
+    pub basis: Basis,
     pub occurrences: Vec<Occurrence<'a>>,
 }
 
@@ -27,18 +29,19 @@ pub struct Occurrence<'a> {
 }
 
 impl<'a> Diagnostic<'a> {
-    /// Groups the findings of `results` that are equal in every field, the worst first.
+    /// Groups the findings of `results` that differ at most in their logs, the worst first.
     pub fn group(results: &'a [CheckResult]) -> Vec<Self> {
         let mut diagnostics = Vec::new();
         let mut indices = HashMap::default();
         for result in results {
             for finding in reported_findings(result) {
                 let index = *indices
-                    .entry((&result.subject, finding))
+                    .entry((&result.subject, result.basis, without_log(finding)))
                     .or_insert_with(|| {
                         diagnostics.push(Self {
                             input: &result.subject,
                             finding,
+                            basis: result.basis,
                             occurrences: Vec::new(),
                         });
                         diagnostics.len() - 1
@@ -152,6 +155,14 @@ impl<'a> Diagnostic<'a> {
     }
 }
 
+fn without_log(finding: &Finding) -> Cow<'_, Finding> {
+    let mut finding = Cow::Borrowed(finding);
+    if !finding.log.is_empty() {
+        finding.to_mut().log.clear();
+    }
+    finding
+}
+
 /// An alternative that is not needed fails by design, so the reasons why are left out.
 fn reported_findings(result: &CheckResult) -> &[Finding] {
     match &result.findings[..] {
@@ -169,6 +180,7 @@ mod tests {
         Diagnostic {
             input: "a.o",
             finding,
+            basis: Basis::Predicted,
             occurrences: Vec::new(),
         }
     }

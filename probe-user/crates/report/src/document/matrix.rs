@@ -3,7 +3,11 @@
 use foldhash::HashMap;
 
 use super::diagnostic::Diagnostic;
-use crate::{result::CheckResult, words::letter};
+use crate::{
+    finding::Verdict,
+    result::{Basis, CheckResult},
+    words::letter,
+};
 
 /// Results by program and kernel, and their findings.
 pub struct Matrix<'a> {
@@ -11,6 +15,7 @@ pub struct Matrix<'a> {
     /// The rows of one input are adjacent.
     pub(crate) rows: Vec<Row<'a>>,
     pub(crate) diagnostics: Vec<Diagnostic<'a>>,
+    has_loaded_results: bool,
 }
 
 /// One program's results.
@@ -67,6 +72,18 @@ impl<'a> Matrix<'a> {
             kernels: by_kernel.iter().map(|all| all[0].kernel.as_str()).collect(),
             rows,
             diagnostics: Diagnostic::group(results),
+            has_loaded_results: results.iter().any(|result| result.basis == Basis::Loaded),
+        }
+    }
+
+    /// Returns a cell's text: the verdict, marked if it is predicted while others are not.
+    pub(crate) fn cell_text(&self, result: &CheckResult) -> String {
+        let name = result.verdict.name();
+        match result.basis {
+            Basis::Predicted if self.has_loaded_results && result.verdict != Verdict::Skipped => {
+                format!("{name} ({})", result.basis)
+            }
+            _ => name.to_owned(),
         }
     }
 
@@ -115,7 +132,10 @@ impl<'a> Matrix<'a> {
         if needed <= width || self.rows.is_empty() {
             (self.columns(), false)
         } else {
-            (self.merged_columns(|result| result.verdict), true)
+            (
+                self.merged_columns(|result| (result.verdict, result.basis)),
+                true,
+            )
         }
     }
 }

@@ -5,7 +5,7 @@ use serde::Serialize;
 
 use crate::{
     finding::{Finding, Verdict},
-    result::{Attachment, CheckResult, Offset, RelocationResult},
+    result::{Attachment, Basis, CheckResult, Load, Offset, RelocationResult},
 };
 
 #[derive(JsonSchema, Serialize)]
@@ -28,7 +28,14 @@ pub struct Entry<'a> {
     /// The kernel's label.
     kernel: &'a str,
     verdict: Verdict,
+    basis: Basis,
     findings: &'a [Finding],
+    /// Present if a booted kernel loaded the program.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    load: Option<Load>,
+    /// With `--verifier-log`, the whole log of a program that the verifier refused.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    verifier_log: Option<&'a str>,
     /// The hooks that `trace` would attach; empty except for a read path that may work.
     hooks: &'a [Attachment],
     /// The offsets that `trace` would pass to its programs; empty likewise.
@@ -55,7 +62,10 @@ impl<'a> From<&'a CheckResult> for Entry<'a> {
             section: result.section.as_deref(),
             kernel: &result.kernel,
             verdict: result.verdict,
+            basis: result.basis,
             findings: &result.findings,
+            load: result.load,
+            verifier_log: result.verifier_log.as_deref(),
             hooks: &result.hooks,
             offsets: &result.offsets,
             relocations: &result.relocations,

@@ -87,6 +87,7 @@ fn case(policy: ExitPolicy, result: &CheckResult) -> TestCase {
         status,
     );
     case.set_classname(xml_text(&result.subject));
+    case.add_property(("basis", result.basis.to_string().as_str()));
     if result.verdict == Verdict::Warn {
         case.set_system_out(details);
     }
@@ -109,5 +110,6 @@ fn lines(finding: &Finding) -> impl Iterator<Item = String> {
         .into_iter()
         .chain(place)
         .chain(notes)
+        .chain(finding.log.iter().map(|line| format!("  log: {line}")))
         .chain([format!("  help: {}", finding.help)])
 }

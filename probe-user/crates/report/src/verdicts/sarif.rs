@@ -100,8 +100,11 @@ fn result(view: &CheckView<'_>, diagnostic: &Diagnostic<'_>) -> Value {
         "level": level(view.policy, finding.verdict),
         "message": message(&sentences.collect::<Vec<_>>().join(". ")),
         "locations": [{"physicalLocation": place}],
-        "properties": {"verdict": finding.verdict, "subject": diagnostic.input, "kernels": kernels},
+        "properties": {"verdict": finding.verdict, "subject": diagnostic.input, "kernels": kernels, "basis": diagnostic.basis},
     });
+    if !finding.log.is_empty() {
+        result["properties"]["log"] = json!(finding.log);
+    }
     if let Some(reason) = &finding.accepted {
         result["suppressions"] = json!([{"kind": "external", "justification": reason}]);
     }

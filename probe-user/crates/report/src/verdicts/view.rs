@@ -11,7 +11,7 @@ use crate::{
     exit::ExitPolicy,
     finding::Verdict,
     json::{self, KernelEntry},
-    result::{BUILTIN, CheckResult},
+    result::{BUILTIN, Basis, CheckResult},
     view::View,
 };
 
@@ -27,6 +27,8 @@ pub struct CheckView<'a> {
     /// The folder that SARIF's paths are relative to.
     pub root: &'a Path,
     pub policy: ExitPolicy,
+    /// Whether the document has a table of the loaded programs' instruction counts.
+    pub lists_loads: bool,
 }
 
 impl View for CheckView<'_> {
@@ -35,6 +37,14 @@ impl View for CheckView<'_> {
         let read_paths = Vec::from_iter(read_paths(self.results));
         let details = [
             ("Relocations", relocations),
+            (
+                "Verifier logs",
+                self.results.iter().filter_map(verifier_log).collect(),
+            ),
+            (
+                "Loaded programs",
+                Vec::from_iter(loads(self.results).filter(|_| self.lists_loads)),
+            ),
             ("Hooks and offsets", read_paths),
         ]
         .into_iter()
@@ -60,7 +70,8 @@ fn is_builtin(result: &CheckResult) -> bool {
     result.subject == BUILTIN
 }
 
-/// Returns the number of results with each verdict, such as `5 ok, 0 warn, 1 fail, 0 unknown`.
+/// Returns the number of results with each verdict and each basis, such as
+/// `5 ok, 0 warn, 1 fail, 0 unknown (all loaded)`.
 fn totals(results: &[CheckResult]) -> String {
     use Verdict::{Fail, Ok, Skipped, Unknown, Warn};
 
@@ -74,7 +85,47 @@ fn totals(results: &[CheckResult]) -> String {
     let totals = [Ok, Warn, Fail, Unknown, Skipped]
         .into_iter()
         .filter_map(total);
-    totals.collect::<Vec<_>>().join(", ")
+    let totals = totals.collect::<Vec<_>>().join(", ");
+    let judged = || results.iter().filter(|result| result.verdict != Skipped);
+    let count = |basis| judged().filter(|result| result.basis == basis).count();
+    match (count(Basis::Loaded), count(Basis::Predicted)) {
+        (0, 0) => totals,
+        (_, 0) => format!("{totals} (all loaded)"),
+        (0, _) => format!("{totals} (all predicted)"),
+        (loaded, predicted) => format!("{totals} ({loaded} loaded, {predicted} predicted)"),
+    }
+}
+
+fn title(result: &CheckResult) -> String {
+    format!(
+        "{} of {} on {}",
+        result.program, result.subject, result.kernel
+    )
+}
+
+fn verifier_log(result: &CheckResult) -> Option<Block<'_>> {
+    let lines = result.verifier_log.as_ref()?.lines().map(str::to_owned);
+    Some(Block::section(
+        title(result),
+        vec![Block::Log(lines.collect())],
+    ))
+}
+
+/// Returns a table of the programs that a booted kernel loaded, if there are any.
+fn loads(results: &[CheckResult]) -> Option<Block<'_>> {
+    let row = |result: &CheckResult| {
+        let load = result.load?;
+        let count = load.verified_instructions.map(|count| count.to_string());
+        let attached = if load.attached { "yes" } else { "no" };
+        Some([
+            title(result),
+            count.unwrap_or_default(),
+            attached.to_owned(),
+        ])
+    };
+    let rows: Vec<_> = results.iter().filter_map(row).collect();
+    let header = ["Program", "Verified instructions", "Attached"];
+    (!rows.is_empty()).then(|| Block::Table(Table::new(TextLayout::Header, &header, rows)))
 }
 
 /// Returns a section with the value of each of a program's relocations, if they were recorded.
@@ -94,11 +145,7 @@ fn relocations(result: &CheckResult) -> Option<Block<'_>> {
         ]
     });
     let table = Table::new(TextLayout::NoHeader, &["Kind", "Path", "Value"], rows);
-    let title = format!(
-        "{} of {} on {}",
-        result.program, result.subject, result.kernel
-    );
-    Some(Block::section(title, vec![Block::Table(table)]))
+    Some(Block::section(title(result), vec![Block::Table(table)]))
 }
 
 /// Returns a table of what `trace` would attach for each read path, if any was checked.
@@ -123,9 +170,13 @@ fn read_path_row(result: &CheckResult) -> [Span; 5] {
         .iter()
         .map(|finding| finding.code.name())
         .collect();
+    let basis = match result.basis {
+        Basis::Loaded => " (loaded)",
+        Basis::Predicted => "",
+    };
     [
         result.verdict.into(),
-        Tone::Strong.span(format!("{} on {}", result.program, result.kernel)),
+        Tone::Strong.span(format!("{} on {}{basis}", result.program, result.kernel)),
         Tone::Plain.span(hooks.join(", ")),
         Tone::Plain.span(offsets.join(", ")),
         Tone::Plain.span(codes.join(", ")),

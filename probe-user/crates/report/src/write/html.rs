@@ -157,7 +157,7 @@ fn listing(listing: &Listing<'_>) -> Markup {
 fn matrix(matrix: &Matrix<'_>) -> Markup {
     let needs_legend = matrix.kernel_count() > MAX_COLUMNS;
     let columns = if needs_legend {
-        matrix.merged_columns(|result| (result.verdict, &result.findings))
+        matrix.merged_columns(|result| (result.verdict, result.basis, &result.findings))
     } else {
         matrix.columns()
     };
@@ -206,7 +206,7 @@ fn matrix_row(matrix: &Matrix<'_>, columns: &[Column<'_>], row: &Row<'_>) -> Mar
         tbody.item {
             tr {
                 th { code { (escape_controls(row.program)) } small { (escape_controls(row.input)) } }
-                @for column in columns { (matrix_cell(row.result(column))) }
+                @for column in columns { (matrix_cell(matrix, row.result(column))) }
             }
             tr.more {
                 td colspan=(columns.len() + 1) {
@@ -221,7 +221,7 @@ fn matrix_row(matrix: &Matrix<'_>, columns: &[Column<'_>], row: &Row<'_>) -> Mar
     }
 }
 
-fn matrix_cell(result: Option<&CheckResult>) -> Markup {
+fn matrix_cell(matrix: &Matrix<'_>, result: Option<&CheckResult>) -> Markup {
     let Some(result) = result else {
         return html! { td {} };
     };
@@ -232,11 +232,11 @@ fn matrix_cell(result: Option<&CheckResult>) -> Markup {
         Verdict::Unknown => "?",
         Verdict::Skipped => "–",
     };
-    let name = result.verdict.name();
+    let text = matrix.cell_text(result);
     html! {
-        td class=(name) {
-            @if result.findings.is_empty() { (sign) " " (name) }
-            @else { button { (sign) " " (name) } }
+        td class=(result.verdict.name()) {
+            @if result.findings.is_empty() { (sign) " " (text) }
+            @else { button { (sign) " " (text) } }
         }
     }
 }
@@ -259,6 +259,7 @@ fn diagnostic(diagnostic: &Diagnostic<'_>, kernels: &[&str]) -> Markup {
                 p { b { "Subject: " } code { (escape_controls(subject)) } }
             }
             @for note in diagnostic.notes() { p { (escape_controls(&note)) } }
+            @if !finding.log.is_empty() { (log(&finding.log)) }
             p.faint { "On " (escape_controls(&kernels.join(", "))) }
             p { b { "Help: " } (escape_controls(&finding.help)) }
         }

@@ -83,8 +83,14 @@ impl Markdown {
         }
         for row in &matrix.rows {
             let results = columns.iter().map(|column| row.result(column));
-            let verdicts = results.map(|result| result.map_or("", |result| result.verdict.name()));
-            self.row([row.input, row.program].into_iter().chain(verdicts));
+            let verdicts = results
+                .map(|result| result.map_or_else(String::new, |result| matrix.cell_text(result)));
+            self.row(
+                [row.input, row.program]
+                    .map(str::to_owned)
+                    .into_iter()
+                    .chain(verdicts),
+            );
         }
         if needs_legend {
             self.table_header(["Column", "Kernels"]);
@@ -112,6 +118,9 @@ impl Markdown {
             let mut lines = vec![location.to_string()];
             lines.extend(diagnostic.snippet(&Renderer::plain()));
             self.code("", &lines);
+        }
+        if !finding.log.is_empty() {
+            self.code("", &finding.log);
         }
     }
 

@@ -153,7 +153,9 @@ fn matrix(out: &mut Terminal, indent: usize, mut matrix: Matrix<'_>) {
     let cells = |row: &Row<'_>| -> Vec<Cell> {
         let verdicts = columns.iter().map(|column| {
             let result = row.result(column);
-            result.map_or_else(Span::default, |result| result.verdict.into())
+            result.map_or_else(Span::default, |result| {
+                Tone::from(result.verdict).span(matrix.cell_text(result))
+            })
         });
         let program = Tone::Plain.span(format!("{:INDENT$}{}", "", row.program));
         iter::once(program)
@@ -189,6 +191,13 @@ fn diagnostic(out: &mut Terminal, indent: usize, diagnostic: &Diagnostic<'_>) {
     let subject = diagnostic.unstated_subject();
     let mut fields = Vec::from_iter(subject.map(|subject| field("subject", subject.to_owned())));
     fields.extend(diagnostic.notes().map(|note| field("note", note)));
+    fields.extend(
+        finding
+            .log
+            .iter()
+            .enumerate()
+            .map(|(index, line)| field(if index == 0 { "log" } else { "" }, line.clone())),
+    );
     fields.extend(diagnostic.places().map(|place| field("in", place)));
     fields.push(field("help", finding.help.clone()));
     out.columns(indent, &fields);

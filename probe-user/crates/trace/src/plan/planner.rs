@@ -24,7 +24,7 @@ pub struct Options {
 }
 
 /// An architecture that the eBPF object is built for.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 pub enum ObjectArch {
     Amd64,
     Arm64,
@@ -33,6 +33,8 @@ pub enum ObjectArch {
 /// How to trace one read path on one kernel, and what prevents it.
 #[derive(Clone, Debug, Default)]
 pub struct Plan {
+    /// `None` if the kernel lacks what every read path requires.
+    pub arch: Option<ObjectArch>,
     /// In the order in which to attach them.
     pub hooks: Vec<Hook>,
     pub globals: Vec<Global>,
@@ -69,6 +71,7 @@ impl<'a> Planner<'a> {
     /// Checks what every read path requires and, if it is worth going on, runs `build`.
     pub fn run(mut self, build: fn(&mut Planner<'_>, ObjectArch)) -> Plan {
         if let Some(arch) = self.check_prerequisites() {
+            self.plan.arch = Some(arch);
             build(&mut self, arch);
         }
         // Exit hooks come last, so that each call whose return is seen was also seen to begin.

@@ -5,23 +5,21 @@ use std::{
     os::fd::{AsFd as _, AsRawFd as _},
 };
 
-use anyhow::{Context as _, Result, ensure};
+use anyhow::{Context as _, Result, bail, ensure};
 use aya::{
     Btf, Ebpf, EbpfLoader, Pod,
     maps::HashMap,
     programs::{FEntry, FExit, KProbe, Program, ProgramError, RawTracePoint},
 };
-use kcompat_ebpf::{COMM_LEN, DEVICE_NAME_LEN, LATE_OFFSETS, filter};
+use kcompat_ebpf::{COMM_LEN, DEVICE_NAME_LEN};
 use kcompat_report::{Attachment, HookKind};
 use nix::sys::resource::{RLIM_INFINITY, Resource, setrlimit};
 
-use super::{
-    elf::{self, missing},
-    settings::Settings,
-};
+use super::settings::Settings;
 use crate::{
+    object::{PreparedObject, missing},
     paths::ReadPath,
-    plan::{field::Global, hook::Hook, obstacle::Obstacle},
+    plan::{field::Global, hook::Hook, obstacle::Obstacle, planner::ObjectArch},
     recording::Filter,
 };
 
@@ -43,47 +41,33 @@ impl Loader {
         // Before Linux 5.11, maps count against this limit. They may fit even if it stays as it is.
         let _ = setrlimit(Resource::RLIMIT_MEMLOCK, RLIM_INFINITY, RLIM_INFINITY);
 
-        let mut globals = Vec::new();
-        for Global { name, value } in offsets {
-            if !LATE_OFFSETS.contains(name) {
-                globals.push((*name, u32::try_from(value.offset.0)?.to_ne_bytes().to_vec()));
-            }
-        }
         let log_level = if log::log_enabled!(log::Level::Debug) {
             aya_log::Level::Debug as u8
         } else {
             0
         };
-        globals.push((aya_log::LEVEL, vec![log_level]));
-
+        let (filter, ring_bytes) = (&settings.filter, settings.ring_bytes);
+        let object = PreparedObject::new(
+            host_arch()?,
+            read_path,
+            offsets,
+            filter,
+            ring_bytes,
+            log_level,
+        )?;
         let loader = self.objects.get_or_insert_with(EbpfLoader::new).btf(None);
-        loader.map_max_entries("EVENTS", settings.ring_bytes);
+        for (map, size) in object.map_sizes {
+            loader.map_max_entries(map, size);
+        }
+        let mut ebpf = loader
+            .load(&object.bytes)
+            .context("cannot create the eBPF maps")?;
+
         let Filter {
             pids,
             comms,
             devices,
-        } = &settings.filter;
-        let mut active_filters: u32 = 0;
-        for (map, bit, len) in [
-            ("WANTED_PIDS", filter::PID, pids.len()),
-            ("WANTED_COMMS", filter::COMM, comms.len()),
-            ("WANTED_DEVICES", filter::DEVICE, devices.len()),
-        ] {
-            loader.map_max_entries(map, u32::try_from(len.max(1))?);
-            if len > 0 {
-                active_filters |= bit;
-            }
-        }
-        globals.push(("FILTERS", active_filters.to_ne_bytes().to_vec()));
-        for &owner in ReadPath::ALL {
-            for &(map, size) in owner.maps {
-                loader.map_max_entries(map, if owner == read_path { size } else { 1 });
-            }
-        }
-        let mut ebpf = loader
-            .load(&elf::with_globals(&globals)?)
-            .context("cannot create the eBPF maps")?;
-
+        } = filter;
         fill_set(&mut ebpf, "WANTED_PIDS", pids.iter().copied())?;
         // The kernel truncates a task's name, so a longer one is truncated the same way.
         let comms = comms.iter().map(|comm| c_array::<COMM_LEN>(comm));
@@ -141,6 +125,16 @@ impl Loader {
     fn btf(&mut self) -> Result<&Btf> {
         let btf = self.btf.take().map_or_else(Btf::from_sys_fs, Ok)?;
         Ok(self.btf.insert(btf))
+    }
+}
+
+fn host_arch() -> Result<ObjectArch> {
+    if cfg!(target_arch = "x86_64") {
+        Ok(ObjectArch::Amd64)
+    } else if cfg!(all(target_arch = "aarch64", target_endian = "little")) {
+        Ok(ObjectArch::Arm64)
+    } else {
+        bail!("only the amd64 and arm64 builds of kcompat can trace")
     }
 }
 

@@ -3,8 +3,6 @@
 #[cfg(target_os = "linux")]
 mod clock;
 #[cfg(target_os = "linux")]
-mod elf;
-#[cfg(target_os = "linux")]
 mod load;
 #[cfg(target_os = "linux")]
 pub(crate) mod privilege;
@@ -22,12 +20,13 @@ pub(crate) mod watch;
 
 use kcompat_ebpf::{Call, tag};
 
-pub use self::settings::{DEFAULT_RING_KIB, Settings};
+pub use self::settings::Settings;
 #[cfg(target_os = "linux")]
 pub use self::{
     privilege::{Forbidden, require_no_lockdown, require_privileges},
     tracer::Tracer,
 };
+pub use crate::object::DEFAULT_RING_KIB;
 use crate::{
     decode::{
         bytes::split_pod,

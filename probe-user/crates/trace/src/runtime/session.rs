@@ -17,7 +17,6 @@ use nix::errno::Errno;
 
 use super::{
     clock::Clock,
-    elf::missing,
     load::{self, Loader},
     settings::Settings,
 };
@@ -26,6 +25,7 @@ use crate::{
         devices::Devices,
         ring::{Decoded, RingDecoder},
     },
+    object::missing,
     paths::ReadPath,
     plan::{hook::Hook, obstacle::Obstacle, planner::Plan},
     recording::{Cause, Read},

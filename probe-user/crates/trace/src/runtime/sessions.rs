@@ -9,10 +9,11 @@ use super::{
     clock::Clock,
     load::Loader,
     session::Session,
-    settings::{DEFAULT_RING_KIB, Settings},
+    settings::Settings,
     watch::{LoadedModules, Snapshot},
 };
 use crate::{
+    object::DEFAULT_RING_KIB,
     outcome::{Outcome, Selection},
     paths::ReadPath,
     plan::{hook::Hook, obstacle::Obstacle},

@@ -2,9 +2,6 @@
 
 use crate::{outcome::Selection, recording::Filter};
 
-/// The default size of each read path's ring buffer.
-pub const DEFAULT_RING_KIB: u32 = 8192;
-
 /// What to trace, and for how long.
 #[derive(Clone, Debug)]
 pub struct Settings {

@@ -12,12 +12,16 @@ use libbpf_rs::{
     AsRawLibbpf as _, Link, Object, OpenMapMut, OpenObject, OpenProgramMut, Program, libbpf_sys,
 };
 
+/// The most that kernels before 5.2 accept.
+const MAX_LOG_SIZE: usize = u32::MAX as usize >> 8;
+
 /// A buffer for the verifier's log of one program.
 pub struct LogBuffer(NonNull<[u8]>);
 
 impl LogBuffer {
-    /// Has libbpf load `program` with this buffer. `size` is at least 128, as the kernel demands.
-    pub fn install(program: &mut OpenProgramMut<'_>, size: usize) -> Self {
+    /// Has libbpf load `program` with a new buffer. Only the pages that get written take memory.
+    pub fn install(program: &mut OpenProgramMut<'_>) -> Self {
+        let size = MAX_LOG_SIZE;
         let buffer = NonNull::from(vec![0_u8; size].leak());
         let program = program.as_libbpf_object().as_ptr();
         // SAFETY: the buffer has `size` bytes, and is never freed.

@@ -1,6 +1,7 @@
 //! Trials with libbpf, which loads all of an object's chosen programs or none.
 
 mod ffi;
+mod kernel_btf;
 mod messages;
 
 use std::{
@@ -8,7 +9,9 @@ use std::{
     io,
 };
 
-use kcompat_loader_protocol::{Outcome, Refusal, Request, Stage, Step, Trial, errno, processed_instructions};
+use kcompat_loader_protocol::{
+    Outcome, Refusal, Request, Stage, Step, Trial, errno, processed_instructions,
+};
 use libbpf_rs::{
     Link, MapType, Object, ObjectBuilder, OpenMapMut, OpenProgram, ProgramMut, ProgramType,
     TracepointCategory,
@@ -17,23 +20,13 @@ use libbpf_rs::{
 use self::ffi::LogBuffer;
 use crate::{map_size::MapSize, output, target};
 
-/// How much the verifier is asked to log.
+/// How much the verifier is asked to log, as its `log_level`.
 #[derive(Clone, Copy)]
 enum Verbosity {
     /// Errors and the closing statistics, which cost nothing.
-    Summary,
+    Summary = 4,
     /// Also each instruction on the path that failed.
-    Trace,
-}
-
-impl Verbosity {
-    /// Returns the `log_level`, and the size of the buffer.
-    fn settings(self) -> (u32, usize) {
-        match self {
-            Self::Summary => (4, 256 << 10),
-            Self::Trace => (1, (16 << 20) - 1),
-        }
-    }
+    Trace = 1,
 }
 
 struct Loaded {
@@ -81,7 +74,7 @@ fn with_trace(object: &[u8], request: &Request, trial: &Trial, mut refusal: Refu
     // Tracing a million instructions takes minutes in an emulated guest.
     let is_too_complex = refusal.errno == Some(errno::E2BIG);
     if refusal.stage == Stage::Verifier
-        && !refusal.log.is_empty()
+        && processed_instructions(&refusal.log).is_some_and(|count| count > 0)
         && !is_too_complex
         && let Err(traced) = load(object, request, &[trial], Verbosity::Trace)
         // Before Linux 6.4, a log that overflows loses its end, which has the reason.
@@ -115,9 +108,8 @@ fn load(
         // libbpf turns a struct_ops program on again if its map is created.
         program.set_autoload(trial.is_some());
         if trial.is_some() || program.prog_type() == ProgramType::StructOps {
-            let (level, size) = verbosity.settings();
-            program.set_log_level(level);
-            logs.insert(name, LogBuffer::install(&mut program, size));
+            program.set_log_level(verbosity as u32);
+            logs.insert(name, LogBuffer::install(&mut program));
         }
         if let Some(target) = trial.and_then(|trial| btf_target(&program, trial)) {
             let found = program.set_attach_target(0, Some(target.to_owned()));

@@ -163,6 +163,9 @@ pub struct Check {
     pub relocations: bool,
 
     #[command(flatten)]
+    pub booting: Booting,
+
+    #[command(flatten)]
     pub config: ConfigChoice,
 
     #[command(flatten)]
@@ -177,6 +180,33 @@ pub struct Check {
     pub sources: Sources,
     #[command(flatten)]
     pub output: Output<VERDICTS>,
+}
+
+/// Whether and how `check` boots the kernels.
+#[derive(Args, Debug)]
+pub struct Booting {
+    /// Boot every kernel; one that does not boot is an error [default: boot those that can be]
+    #[arg(long, overrides_with = "no_boot")]
+    pub boot: bool,
+
+    /// Boot nothing, and predict every verdict
+    #[arg(long, overrides_with = "boot")]
+    pub no_boot: bool,
+
+    #[command(flatten)]
+    pub emulation: Emulation,
+
+    /// How long loading or attaching one program may take
+    #[arg(long, value_name = "TIME", default_value = "60s", value_parser = duration)]
+    pub time_limit: Duration,
+
+    /// Also show the verifier's whole log for each program that it refuses
+    #[arg(long)]
+    pub verifier_log: bool,
+
+    /// Also list each loaded program's verified instructions, and whether it was attached
+    #[arg(long)]
+    pub stats: bool,
 }
 
 #[derive(Args, Debug)]

@@ -1,11 +1,13 @@
 //! What one run of `check` judges: objects, a lock and the built-in probes.
 
 use anyhow::Result;
-use kcompat_check::{Policy, program::Object};
+use kcompat_check::{Policy, boot::Runner, program::Object};
 use kcompat_compare::lock::{self, Lock};
 use kcompat_kernel::Kernel;
 use kcompat_report::{BUILTIN, CheckResult, Verdict};
 use kcompat_trace::{ReadPath, Selection};
+
+use super::builtin;
 
 /// The inputs that one run checks on each kernel.
 #[derive(Default)]
@@ -19,17 +21,25 @@ pub struct Job {
 }
 
 impl Job {
-    /// Returns the results on `kernel`. Fails if its BTF is damaged.
-    pub fn run(&self, kernel: &Kernel) -> Result<Vec<CheckResult>> {
-        let mut all = kcompat_check::judge(kernel, &self.objects, &self.policy);
+    /// Returns the results on `kernel`, which `runner` boots. Fails if its BTF is damaged.
+    pub fn run(
+        &self,
+        kernel: &Kernel,
+        mut runner: Option<&mut Runner<'_>>,
+    ) -> Result<Vec<CheckResult>> {
+        let mut all =
+            kcompat_check::judge(kernel, &self.objects, &self.policy, runner.as_deref_mut());
         if let Some(lock) = &self.lock {
             all.extend(lock::verify::judge(kernel, lock, self.depth)?);
         }
-        let probes = self
-            .builtin
-            .iter()
-            .flat_map(|selection| kcompat_trace::check(kernel, selection));
-        all.extend(probes.map(|outcome| CheckResult::from(&outcome)));
+        let selections = self.builtin.iter();
+        for outcome in selections.flat_map(|selection| kcompat_trace::check(kernel, selection)) {
+            let is_skipped = (self.policy).skips_program(kernel, BUILTIN, outcome.read_path.name());
+            all.push(match &mut runner {
+                Some(runner) if !is_skipped => builtin::attach(&outcome, runner)?,
+                _ => CheckResult::from(&outcome),
+            });
+        }
         self.policy.apply(kernel, &mut all);
         // A result that fails needs no more evidence, so its unknowns are dropped.
         for judgement in all
@@ -41,6 +51,11 @@ impl Job {
                 .retain(|finding| finding.verdict != Verdict::Unknown);
         }
         Ok(all)
+    }
+
+    /// Whether anything is checked that a kernel could load, as a lock is not.
+    pub fn has_programs(&self) -> bool {
+        !self.objects.is_empty() || self.builtin.is_some()
     }
 
     /// Returns the subject and program of each result that a run would produce.

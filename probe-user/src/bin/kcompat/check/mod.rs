@@ -1,5 +1,7 @@
 //! `kcompat check`.
 
+mod booting;
+mod builtin;
 mod job;
 
 use std::{collections::HashSet, env, path::PathBuf};
@@ -15,7 +17,7 @@ use kcompat_report::{
 use kcompat_trace::Selection;
 use rayon::prelude::*;
 
-use self::job::Job;
+use self::{booting::Booter, job::Job};
 use crate::{
     args::{Check, Sources},
     config::Config,
@@ -41,12 +43,16 @@ pub fn run(args: &Check) -> Result<Status> {
     output::refuse_to_overwrite(&args.output, &sources::paths(&set))?;
 
     let (progress, mut results) = (Progress::of("checking", set.kernels.len()), Vec::new());
-    let judged: Vec<_> = set
-        .kernels
-        .par_iter()
-        .map(|kernel| progress.after(kernel.visit(|kernel| job.run(kernel))))
-        .collect();
+    let booter = Booter::new(&args.booting, config.boot);
+    let judge = |kernel: &Kernel| match job.has_programs() {
+        true => booter.with_runner(kernel, &progress, |runner| job.run(kernel, runner)),
+        false => (job.run(kernel, None), None),
+    };
+    let (judged, notices): (Vec<_>, Vec<_>) = (set.kernels.par_iter())
+        .map(|kernel| progress.after(kernel.visit(judge)))
+        .unzip();
     drop(progress);
+    problems.extend(booting::report(notices.into_iter().flatten()));
     for judgements in judged {
         match judgements {
             Ok(judgements) => results.extend(judgements),
@@ -74,6 +80,7 @@ pub fn run(args: &Check) -> Result<Status> {
         errors: &errors,
         warnings: &warnings,
         root: &env::current_dir().unwrap_or_default(),
+        lists_loads: args.booting.stats,
         policy: ExitPolicy {
             deny_warnings: args.deny_warnings || config.deny_warnings,
             allow_unknown: args.allow_unknown || config.allow_unknown,

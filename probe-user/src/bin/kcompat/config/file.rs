@@ -21,6 +21,7 @@ pub struct File {
     pub kernels: Vec<String>,
     pub lock: Option<PathBuf>,
     pub builtin: bool,
+    pub boot: Option<bool>,
     pub depth: Option<usize>,
     pub deny_warnings: bool,
     pub allow_unknown: bool,

@@ -56,6 +56,7 @@ pub fn read(
                 reader.object.add_defect(None, DefectScope::Open, cause);
             }
             all.push(StructOps {
+                name: variable.name.to_owned(),
                 kind: essential_name(kind).to_owned(),
                 ty: btf.resolve(variable.ty)?,
                 is_optional: variable.section.starts_with('?'),

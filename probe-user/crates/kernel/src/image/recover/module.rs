@@ -26,13 +26,17 @@ struct ModuleSymbol<'a> {
     name: &'a str,
 }
 
-/// Only functions are listed: there are too many modules for their data to be worth its size.
+/// Only functions and exported variables are listed: there are too many modules for the rest of
+/// their data to be worth its size.
 pub fn from_module(elf: &File<'_>, name: &str, arch: Option<Arch>) -> Lists {
     let is_kept = |section: Section<'_, '_>| {
         let is_init = section.name().is_ok_and(|name| name.starts_with(".init"));
         (!is_init).then_some(section.index())
     };
     let kept: HashSet<_> = elf.sections().filter_map(is_kept).collect();
+    let exported: HashSet<_> = (elf.symbols())
+        .filter_map(|symbol| symbol.name().ok()?.strip_prefix("__ksymtab_"))
+        .collect();
     let (mut functions, mut data, mut kallsyms) = (Vec::new(), Vec::new(), String::new());
     for symbol in elf.symbols() {
         let section = symbol.section_index().filter(|index| kept.contains(index));
@@ -54,6 +58,8 @@ pub fn from_module(elf: &File<'_>, name: &str, arch: Option<Arch>) -> Lists {
             functions.push(defined);
         } else if text.starts_with("event_") {
             data.push(defined);
+        } else if symbol.kind() == SymbolKind::Data && exported.contains(text) {
+            let _ = writeln!(kallsyms, "0 D {text}\t[{name}]");
         }
     }
     if !is_word(name) {

@@ -1,0 +1,220 @@
+//! Decides what a guest is asked about an object.
+
+use std::{collections::BTreeSet, ops::Range};
+
+use kcompat_kernel::BtfOrigin;
+use kcompat_loader_protocol::{Library, Trial};
+use kcompat_releases::uapi::{MapType, ProgramType};
+use object::{Object as _, ObjectSection as _, ObjectSymbol as _};
+
+use super::{cilium, experiment::Experiment, modules};
+use crate::{
+    diagnostic::Obstacle,
+    kernel::KernelFacts,
+    load::{ObjectLoad, ProgramLoad},
+    loader::Loader,
+    policy::Policy,
+    program::{Map, Program, section::Hook},
+};
+
+pub struct Plan {
+    pub experiment: Experiment,
+    /// In the order of the object's programs.
+    pub(super) programs: Vec<ProgramPlan>,
+    /// Whether the application loads all the programs together, as far as the config tells.
+    pub(super) loads_together: bool,
+}
+
+pub(super) enum ProgramPlan {
+    /// The config skips the program on this kernel.
+    Skipped,
+    Predicted(Obstacle),
+    Tried {
+        /// One of [`Experiment::trials`] for each attach target.
+        trials: Range<usize>,
+        modules: BTreeSet<String>,
+    },
+}
+
+impl Plan {
+    /// `programs` has the loads of each of the object's programs, one for each attach target.
+    pub fn new(
+        resolved: &ObjectLoad<'_>,
+        programs: &[Vec<ProgramLoad<'_>>],
+        at_boot: &KernelFacts<'_>,
+        policy: &Policy,
+    ) -> Self {
+        let object = resolved.object;
+        let is_for_cilium =
+            object.loader == Loader::Libbpf && cilium::is_named_by_bpf2go(&object.name);
+        let shared_obstacle = object_obstacle(resolved, is_for_cilium);
+        let shared_modules = modules::of_object(resolved);
+        let mut experiment = Experiment {
+            object: with_globals(resolved),
+            library: match object.loader {
+                Loader::Libbpf => Library::Libbpf,
+                Loader::Aya => Library::Aya,
+            },
+            trials: Vec::new(),
+            map_sizes: Default::default(),
+            modules: BTreeSet::new(),
+        };
+
+        let plan_program = |(program, loads): (&Program, &Vec<ProgramLoad<'_>>)| {
+            if policy.skips_program(resolved.facts.kernel, &object.name, &program.name) {
+                return ProgramPlan::Skipped;
+            }
+            let own_obstacle = || (loads.iter()).find_map(|load| obstacle(load, is_for_cilium));
+            if let Some(obstacle) = shared_obstacle.clone().or_else(own_obstacle) {
+                return ProgramPlan::Predicted(obstacle);
+            }
+            let mut modules = shared_modules.clone();
+            modules.extend(
+                loads
+                    .iter()
+                    .flat_map(|load| modules::of_target(load, at_boot)),
+            );
+            experiment.modules.extend(modules.iter().cloned());
+            let start = experiment.trials.len();
+            experiment.trials.extend(loads.iter().map(trial));
+            let trials = start..experiment.trials.len();
+            ProgramPlan::Tried { trials, modules }
+        };
+        let programs = object
+            .programs
+            .iter()
+            .zip(programs)
+            .map(plan_program)
+            .collect();
+        Self {
+            experiment,
+            programs,
+            loads_together: !policy.has_alternatives(&object.name),
+        }
+    }
+}
+
+/// Returns why none of the object's programs can be loaded as its application would load them.
+fn object_obstacle(load: &ObjectLoad<'_>, is_for_cilium: bool) -> Option<Obstacle> {
+    let object = load.object;
+    let is_incomplete = |map: &&Map| match MapType::from_number(map.kind) {
+        Some(MapType::Unspec) => true,
+        Some(MapType::ArrayOfMaps | MapType::HashOfMaps) => map.inner_kind.is_none(),
+        _ => false,
+    };
+    // A guest is given BTF that came apart from its kernel, where only libbpf looks for it.
+    let lacks_btf = load.facts.has_own_btf() == Some(false)
+        && (load.facts.kernel.files().btf_origin != BtfOrigin::External
+            || object.loader != Loader::Libbpf);
+    if let Some(difference) = is_for_cilium.then(|| cilium::in_object(load)).flatten() {
+        Some(Obstacle::Cilium(difference))
+    } else if !object.relocations.is_empty() && lacks_btf {
+        Some(Obstacle::ExternalBtf)
+    } else {
+        // Only libbpf lets the application set a map's type or its inner map.
+        let mut maps = object
+            .maps
+            .iter()
+            .filter(|_| object.loader == Loader::Libbpf);
+        Some(Obstacle::IncompleteMap(
+            maps.find(is_incomplete)?.name.clone(),
+        ))
+    }
+}
+
+fn obstacle(load: &ProgramLoad<'_>, is_for_cilium: bool) -> Option<Obstacle> {
+    let section = &load.section;
+    let is_untyped = section.definition.is_none() || section.is_legacy;
+    let needs_target = matches!(
+        section.program_type(),
+        Some(ProgramType::Tracing | ProgramType::Lsm)
+    ) && section.hook() != Hook::Multi;
+    if is_untyped && load.object.loader == Loader::Libbpf {
+        Some(Obstacle::TypeNotInSection)
+    } else if section.program_type() == Some(ProgramType::Ext) {
+        Some(Obstacle::ReplacesProgram)
+    } else if needs_target && section.target.is_none() {
+        Some(Obstacle::NoTarget)
+    } else {
+        (is_for_cilium.then(|| cilium::in_target(load))?).map(Obstacle::Cilium)
+    }
+}
+
+fn trial(load: &ProgramLoad<'_>) -> Trial {
+    let section = &load.section;
+    let target = section
+        .target
+        .as_deref()
+        .map(|target| match section.hook() {
+            Hook::Tracepoint => target.replacen(':', "/", 1),
+            _ => target.to_owned(),
+        });
+    let can_attach = match section.hook() {
+        Hook::Kprobe
+        | Hook::Kretprobe
+        | Hook::Multi
+        | Hook::Ksyscall
+        | Hook::RawTracepoint
+        | Hook::BtfTracepoint
+        | Hook::Fentry
+        | Hook::Fexit => true,
+        // These can veto what the guest does, but it does nothing until they are detached again.
+        Hook::ModifyReturn => true,
+        Hook::Lsm => section.prefix != "lsm_cgroup",
+        // An aya application may supply the category itself.
+        Hook::Tracepoint => {
+            load.object.loader.relies_on_section_names()
+                || target.as_ref().is_some_and(|target| target.contains('/'))
+        }
+        // These need a binary, a map, a socket or the like, or take over a part of the kernel.
+        Hook::Uprobe | Hook::Iterator | Hook::StructOps | Hook::Runtime => false,
+    };
+    Trial {
+        program: load.program.name.clone(),
+        attaches: can_attach && target.is_some(),
+        target,
+        struct_ops: struct_ops_maps(load),
+    }
+}
+
+/// Returns the struct_ops maps that have the program and are created by default, or else the first
+/// optional one that has it.
+fn struct_ops_maps(load: &ProgramLoad<'_>) -> Vec<String> {
+    let function = Some(load.program.function);
+    let (optional, mut maps): (Vec<_>, Vec<_>) = (load.object.struct_ops.iter())
+        .filter(|ops| ops.members.iter().any(|(_, member)| *member == function))
+        .partition(|ops| ops.is_optional);
+    if maps.is_empty() {
+        maps.extend(optional.first());
+    }
+    maps.iter().map(|ops| ops.name.clone()).collect()
+}
+
+/// Returns the object's file, with the config's values in its read-only globals.
+fn with_globals(load: &ObjectLoad<'_>) -> Vec<u8> {
+    let original = load.object.bytes();
+    let (mut copy, elf) = (original.to_vec(), object::File::parse(original).ok());
+    let file_offset = |name: &str| {
+        let elf = elf.as_ref()?;
+        let symbol = elf
+            .symbols()
+            .find(|symbol| symbol.is_global() && symbol.name() == Ok(name))?;
+        let (start, _) = elf
+            .section_by_index(symbol.section_index()?)
+            .ok()?
+            .file_range()?;
+        usize::try_from(start.checked_add(symbol.address())?).ok()
+    };
+    for (global, value) in load.object.globals.iter().zip(&load.globals) {
+        // A symbol that lies outside the file is left for the library to refuse.
+        if let Some(value) = value
+            && let Some(start) = file_offset(&global.name)
+            && let Some(place) = copy
+                .get_mut(start..)
+                .and_then(|rest| rest.get_mut(..value.len()))
+        {
+            place.copy_from_slice(value);
+        }
+    }
+    copy
+}
