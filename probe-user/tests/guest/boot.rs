@@ -148,7 +148,7 @@ fn assert_unchanged_objects_start_no_guest(kernel: &Booted) {
     check("--stats")
         .prints("ok (predicted)")
         .prints("(6 loaded, 1 predicted)")
-        .prints("Attached");
+        .prints("ATTACHED");
     for format in ["markdown", "html"] {
         check(&format!("--format {format}"))
             .prints("ok (predicted)")
@@ -240,7 +240,7 @@ fn assert_a_hang_costs_only_its_own_answer(kernel: &Booted) {
 }
 
 fn assert_kernels_that_do_not_boot_are_predicted(kernel: &Booted) {
-    let broken = Some("echo 'no such machine' >&2; exit 1");
+    let broken = Some("echo 'QEMU emulator version 9.0.0'; [ $# = 1 ] || exit 1");
     let run = kernel.check_with_qemu(broken, "verifier-deadly.o");
     run.complains("did not boot").prints("(all predicted)");
     let run = kernel.check_with_qemu(broken, "verifier-deadly.o --boot");

@@ -12,6 +12,8 @@ const PREAMBLE: &str =
     "kcompat is under MIT or Apache-2.0, at your choice: see LICENSE-MIT and LICENSE-APACHE.
 The binary also holds the crates below and the GNU C Library, which is under LGPL-2.1-or-later, and
 type and symbol information from Debian's Linux packages, which are under GPL-2.0.
+The programs that it runs in guests hold musl (MIT), the GNU C Library, libbpf (BSD-2-Clause),
+elfutils' libelf (LGPL-3.0-or-later), zlib (Zlib), and the crates in probe-user/guest/*/Cargo.lock.
 README.md says what that asks of those who pass it on.\n";
 
 /// Returns the copyright file: each crate with its licence's name, then each distinct licence text.
@@ -57,7 +59,7 @@ pub(super) fn text() -> Result<String> {
             }
         }
     }
-    for name in ["LGPL-2.1", "GPL-2"] {
+    for name in ["LGPL-2.1", "LGPL-3", "GPL-2", "GPL-3"] {
         crates_by_licence
             .entry(files::read_text(
                 &Path::new("/usr/share/common-licenses").join(name),

@@ -56,11 +56,15 @@ impl Plan {
                 ProgramPlan::Tried { trials, modules } => (trials.clone(), modules),
             };
             let mut failed = answers.failed_modules.iter();
+            // Without the module, even a load that works may have taken another path.
+            if let Some(failed) = failed.find(|(module, _)| modules.contains(*module)) {
+                row.diagnostics.push(module_failed(failed));
+                continue;
+            }
             let merger = Merger {
                 object,
                 program,
                 library: self.experiment.library,
-                failed_module: failed.find(|(module, _)| modules.contains(*module)),
             };
             let each = self.experiment.trials[trials.clone()]
                 .iter()
@@ -95,8 +99,6 @@ struct Merger<'a> {
     object: &'a Object,
     program: &'a Program,
     library: Library,
-    /// A module that the program needs and the guest lacks, with the reason.
-    failed_module: Option<(&'a String, &'a String)>,
 }
 
 impl Merger<'_> {
@@ -113,7 +115,9 @@ impl Merger<'_> {
         let (mut has_failed, mut is_undecided) = (false, false);
         for &(trial, answer) in trials {
             let found = match answer {
-                Answer::Finished(Outcome::Refused(refusal)) => self.refusal(row, trial, refusal),
+                Answer::Finished(Outcome::Refused(refusal)) => {
+                    Some(self.refusal(row, trial, refusal))
+                }
                 _ => unexplained(self.library, trial, answer),
             };
             let Some(mut found) = found else { continue };
@@ -153,7 +157,7 @@ impl Merger<'_> {
 
     /// Returns the diagnostic for a refusal. If a predicted one explains it, that is taken from
     /// `row` and completed.
-    fn refusal(&self, row: &mut Row, trial: &Trial, refusal: &Refusal) -> Option<Diagnostic> {
+    fn refusal(&self, row: &mut Row, trial: &Trial, refusal: &Refusal) -> Diagnostic {
         let log = VerifierLog::parse(&refusal.log);
         let words = match refusal.stage {
             Stage::Verifier => log.reason.join("\n"),
@@ -167,12 +171,10 @@ impl Merger<'_> {
         let candidates = (row.diagnostics.iter().enumerate())
             .filter(|(_, diagnostic)| concerns(diagnostic, trial) && sibling.is_none());
         let cause = explain::cause(candidates, &self.program.section, refusal, &words);
-        if let Some(failed) = self.failed_module {
-            return Some(module_failed(failed));
-        } else if refusal.is_for_lack_of_room() {
-            return Some(not_loaded(Obstacle::OutOfMemory));
+        if refusal.is_for_lack_of_room() {
+            return not_loaded(Obstacle::OutOfMemory);
         } else if cause.is_some_and(|at| settle::hinges_on_missing_module(&row.diagnostics[at])) {
-            return Some(not_loaded(Obstacle::ModulesMissing));
+            return not_loaded(Obstacle::ModulesMissing);
         }
 
         if !refusal.log.is_empty() {
@@ -183,11 +185,9 @@ impl Merger<'_> {
         let location = refused.and_then(|program| explain::location(self.object, program, &log));
         let Some(cause) = cause else {
             let note = sibling.map(|program| Note::RefusedSibling(program.name.clone()));
-            return Some(
-                refused_by(self.library, trial, refusal)
-                    .with_notes(note)
-                    .at(location),
-            );
+            return refused_by(self.library, trial, refusal)
+                .with_notes(note)
+                .at(location);
         };
         let mut diagnostic = row.diagnostics.remove(cause);
         diagnostic.verdict = Verdict::Fail;
@@ -199,7 +199,7 @@ impl Merger<'_> {
                 .notes
                 .extend(Enumerator::Helper(helper).added_in().map(Note::AddedIn));
         }
-        Some(diagnostic)
+        diagnostic
     }
 
     fn entry(&self) -> Option<Location> {

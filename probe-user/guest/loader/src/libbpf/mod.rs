@@ -93,10 +93,12 @@ fn load(
 ) -> Result<Loaded, Refusal> {
     let refused = |stage| move |error: io::Error| messages::refusal(stage, &error);
     messages::reset();
-    let open = ObjectBuilder::default()
-        .open_memory(object)
-        .map_err(ffi::errno);
-    let mut open = open.map_err(refused(Stage::Open))?;
+    let mut builder = ObjectBuilder::default();
+    // By default the name is an address, which would make the names of data maps vary.
+    let open = builder
+        .name("object")
+        .and_then(|builder| builder.open_memory(object));
+    let mut open = open.map_err(ffi::errno).map_err(refused(Stage::Open))?;
 
     for mut map in open.maps_mut() {
         configure_map(&mut map, request, trials).map_err(refused(Stage::Maps))?;
