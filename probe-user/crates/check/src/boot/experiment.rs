@@ -8,6 +8,8 @@ use std::{
 use kcompat_loader_protocol::{Library, Outcome, Refusal, Trial};
 use serde::{Deserialize, Serialize};
 
+use super::refusal::is_guest_fault;
+
 /// One object's programs, to be loaded and attached on a kernel.
 #[derive(Debug, Serialize)]
 pub struct Experiment {
@@ -31,6 +33,9 @@ pub struct Answers {
     pub refused_together: Option<Refusal>,
     /// The modules that could not be loaded, each with the reason.
     pub failed_modules: BTreeMap<String, String>,
+    /// Whether a module failed for a reason that may pass, and not for being absent.
+    #[serde(skip)]
+    pub has_module_error: bool,
 }
 
 /// The result of one trial.
@@ -57,10 +62,11 @@ impl Answers {
     /// Whether another run would give the same answers. An interruption can depend on the host's
     /// load and on what ran in the guest before.
     pub(super) fn are_repeatable(&self) -> bool {
-        self.trials.iter().all(|answer| match answer {
-            Answer::Finished(Outcome::Loaded { .. }) => true,
-            Answer::Finished(Outcome::Refused(refusal)) => !refusal.is_for_lack_of_room(),
-            Answer::Interrupted { .. } => false,
-        })
+        !self.has_module_error
+            && self.trials.iter().all(|answer| match answer {
+                Answer::Finished(Outcome::Loaded { .. }) => true,
+                Answer::Finished(Outcome::Refused(refusal)) => !is_guest_fault(refusal),
+                Answer::Interrupted { .. } => false,
+            })
     }
 }

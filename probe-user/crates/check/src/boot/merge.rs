@@ -8,7 +8,7 @@ use super::{
     experiment::{Answer, Answers, Experiment, Interruption},
     explain,
     plan::{Plan, ProgramPlan},
-    refusal::{excerpt, reason},
+    refusal::{excerpt, is_guest_fault, is_regardless_of_modules, reason},
     settle::{self, Milestone},
     verifier_log::VerifierLog,
 };
@@ -55,21 +55,28 @@ impl Plan {
                 }
                 ProgramPlan::Tried { trials, modules } => (trials.clone(), modules),
             };
+            let asked = &self.experiment.trials[trials.clone()];
+            let mut answered: Vec<_> = asked.iter().zip(&answers.trials[trials]).collect();
             let mut failed = answers.failed_modules.iter();
             // Without the module, even a load that works may have taken another path.
             if let Some(failed) = failed.find(|(module, _)| modules.contains(*module)) {
-                row.diagnostics.push(module_failed(failed));
-                continue;
+                answered.retain(|(_, answer)| match answer {
+                    Answer::Finished(Outcome::Refused(refusal)) => {
+                        is_regardless_of_modules(refusal)
+                    }
+                    _ => false,
+                });
+                if answered.is_empty() {
+                    row.diagnostics.push(module_failed(failed));
+                    continue;
+                }
             }
             let merger = Merger {
                 object,
                 program,
                 library: self.experiment.library,
             };
-            let each = self.experiment.trials[trials.clone()]
-                .iter()
-                .zip(&answers.trials[trials]);
-            merger.merge(row, &each.collect::<Vec<_>>());
+            merger.merge(row, &answered);
         }
         if self.loads_together {
             self.report_joint_refusal(object, answers, rows);
@@ -80,7 +87,7 @@ impl Plan {
     fn report_joint_refusal(&self, object: &Object, answers: &Answers, rows: &mut [Row]) {
         let has_loaded = |answer| reached(answer).is_some();
         let refusal = answers.refused_together.as_ref();
-        let Some(refusal) = refusal.filter(|refusal| !refusal.is_for_lack_of_room()) else {
+        let Some(refusal) = refusal.filter(|refusal| !is_guest_fault(refusal)) else {
             return;
         };
         if answers.trials.iter().all(has_loaded) {
@@ -171,7 +178,7 @@ impl Merger<'_> {
         let candidates = (row.diagnostics.iter().enumerate())
             .filter(|(_, diagnostic)| concerns(diagnostic, trial) && sibling.is_none());
         let cause = explain::cause(candidates, &self.program.section, refusal, &words);
-        if refusal.is_for_lack_of_room() {
+        if is_guest_fault(refusal) {
             return not_loaded(Obstacle::OutOfMemory);
         } else if cause.is_some_and(|at| settle::hinges_on_missing_module(&row.diagnostics[at])) {
             return not_loaded(Obstacle::ModulesMissing);
@@ -213,7 +220,11 @@ impl Answers {
     pub fn finding(&self, experiment: &Experiment, index: usize) -> Option<Finding> {
         let (trial, answer) = (experiment.trials.get(index)?, self.trials.get(index)?);
         let diagnostic = match (answer, self.failed_modules.first_key_value()) {
-            (Answer::Finished(Outcome::Refused(_)), Some(failed)) => module_failed(failed),
+            (Answer::Finished(Outcome::Refused(refusal)), Some(failed))
+                if !is_regardless_of_modules(refusal) =>
+            {
+                module_failed(failed)
+            }
             _ => unexplained(experiment.library, trial, answer)?,
         };
         Some(wording::finding(diagnostic))
@@ -243,7 +254,7 @@ pub fn load<'a>(answers: impl IntoIterator<Item = &'a Answer>) -> Option<Load> {
 fn unexplained(library: Library, trial: &Trial, answer: &Answer) -> Option<Diagnostic> {
     let (cause, is_attaching) = match answer {
         Answer::Finished(Outcome::Loaded { .. }) => return None,
-        Answer::Finished(Outcome::Refused(refusal)) if refusal.is_for_lack_of_room() => {
+        Answer::Finished(Outcome::Refused(refusal)) if is_guest_fault(refusal) => {
             return Some(not_loaded(Obstacle::OutOfMemory));
         }
         Answer::Finished(Outcome::Refused(refusal)) => {
@@ -302,7 +313,12 @@ fn refused_by(library: Library, trial: &Trial, refusal: &Refusal) -> Diagnostic 
 }
 
 fn not_loaded(obstacle: Obstacle) -> Diagnostic {
-    Problem::Boot(BootFault::NotLoaded(obstacle)).with_verdict(Verdict::Ok)
+    // A load that was tried and did not get through is no ground for `ok`.
+    let verdict = match obstacle {
+        Obstacle::OutOfMemory | Obstacle::LoaderCrashed(_) => Verdict::Unknown,
+        _ => Verdict::Ok,
+    };
+    Problem::Boot(BootFault::NotLoaded(obstacle)).with_verdict(verdict)
 }
 
 fn module_failed((module, reason): (&String, &String)) -> Diagnostic {

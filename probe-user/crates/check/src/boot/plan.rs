@@ -14,7 +14,7 @@ use crate::{
     load::{ObjectLoad, ProgramLoad},
     loader::Loader,
     policy::Policy,
-    program::{Map, Program, section::Hook},
+    program::{Extern, ExternKind, Map, Program, section::Hook},
 };
 
 pub struct Plan {
@@ -76,7 +76,12 @@ impl Plan {
             );
             experiment.modules.extend(modules.iter().cloned());
             let start = experiment.trials.len();
-            experiment.trials.extend(loads.iter().map(trial));
+            // These are not attached, and load alike whatever their target.
+            let needs_one_trial = matches!(program.section.hook(), Hook::Uprobe | Hook::Runtime);
+            let count = if needs_one_trial { 1 } else { loads.len() };
+            experiment
+                .trials
+                .extend(loads.iter().take(count).map(trial));
             let trials = start..experiment.trials.len();
             ProgramPlan::Tried { trials, modules }
         };
@@ -102,6 +107,9 @@ fn object_obstacle(load: &ObjectLoad<'_>, is_for_cilium: bool) -> Option<Obstacl
         Some(MapType::ArrayOfMaps | MapType::HashOfMaps) => map.inner_kind.is_none(),
         _ => false,
     };
+    let is_option = |symbol: &Extern| {
+        matches!(symbol.kind, ExternKind::Kconfig(_)) && symbol.name.starts_with("CONFIG_")
+    };
     // A guest is given BTF that came apart from its kernel, where only libbpf looks for it.
     let lacks_btf = load.facts.has_own_btf() == Some(false)
         && (load.facts.kernel.files().btf_origin != BtfOrigin::External
@@ -110,6 +118,8 @@ fn object_obstacle(load: &ObjectLoad<'_>, is_for_cilium: bool) -> Option<Obstacl
         Some(Obstacle::Cilium(difference))
     } else if !object.relocations.is_empty() && lacks_btf {
         Some(Obstacle::ExternalBtf)
+    } else if object.externs.iter().any(is_option) && load.facts.kernel.config().is_none() {
+        Some(Obstacle::NoConfig)
     } else {
         // Only libbpf lets the application set a map's type or its inner map.
         let mut maps = object

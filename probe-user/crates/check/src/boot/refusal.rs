@@ -49,3 +49,27 @@ fn messages(refusal: &Refusal) -> impl Iterator<Item = &str> {
         rest.map_or(line, |(_, rest)| rest)
     })
 }
+
+/// Whether the guest's memory or the loader's buffers are to blame, and not the program. The
+/// verifier also returns ENOMEM when its stack of branches overflows, and then says so.
+pub fn is_guest_fault(refusal: &Refusal) -> bool {
+    refusal.is_for_lack_of_room() && !refusal.log.contains("too complex")
+}
+
+/// Whether the verifier would refuse the program with any modules loaded. A missing module shows
+/// only as a poisoned CO-RE relocation or kfunc call, or as a bad attach target.
+pub fn is_regardless_of_modules(refusal: &Refusal) -> bool {
+    const SIGNS: [&str; 7] = [
+        "CO-RE",
+        "#195896080",
+        "kfunc",
+        "#2002000",
+        "ldimm64",
+        "attach",
+        "Attach",
+    ];
+    let reason = VerifierLog::parse(&refusal.log).reason.join("\n");
+    refusal.stage == Stage::Verifier
+        && !reason.is_empty()
+        && !SIGNS.iter().any(|sign| reason.contains(sign))
+}

@@ -6,7 +6,7 @@ use std::{
 };
 
 use anyhow::Result;
-use kcompat_kernel::Cache;
+use kcompat_kernel::{BootFileError, Cache};
 use kcompat_vm::{Arch, Guest};
 
 use super::{
@@ -60,6 +60,7 @@ struct ReadyGuest {
     /// The modules that were asked for. No others are loaded, since they could change an answer.
     modules: BTreeSet<String>,
     failed_modules: BTreeMap<String, String>,
+    has_module_error: bool,
 }
 
 impl<'a> Runner<'a> {
@@ -129,7 +130,7 @@ impl<'a> Runner<'a> {
 
     fn ask(&mut self, experiment: &Experiment) -> Result<Answers> {
         let mut transcript = Transcript::new(experiment);
-        let mut failed_modules = BTreeMap::new();
+        let (mut failed_modules, mut has_module_error) = (BTreeMap::new(), false);
         while let Some(request) = transcript.next_request(self.settings.keeps_whole_logs) {
             let mut ready = match self
                 .idle
@@ -140,6 +141,7 @@ impl<'a> Runner<'a> {
                 None => self.start(&experiment.modules)?,
             };
             failed_modules.extend(ready.failed_modules.clone());
+            has_module_error |= ready.has_module_error;
             let (object, limit) = (&experiment.object, self.settings.time_limit);
             let record = |event| transcript.record(event);
             match guest_loader::run(&mut ready.guest, object, &request, limit, record)? {
@@ -153,21 +155,28 @@ impl<'a> Runner<'a> {
             trials,
             refused_together,
             failed_modules,
+            has_module_error,
         })
     }
 
     fn start(&self, modules: &BTreeSet<String>) -> Result<ReadyGuest> {
         let arch = self.guests.arch();
         let install = |guest: &mut Guest| guest_loader::install(guest, arch);
-        let mut failed_modules = BTreeMap::new();
+        let (mut failed_modules, mut has_module_error) = (BTreeMap::new(), false);
         'fresh_guest: loop {
             let mut guest = self
                 .guests
                 .start(guest_loader::compressed(arch), &install)?;
+            // Before Linux 5.11, maps count as locked memory.
+            guest.lift_limits()?;
             for module in modules {
                 if !failed_modules.contains_key(module)
                     && let Err(error) = self.guests.load_module(&mut guest, module)
                 {
+                    has_module_error |= !matches!(
+                        error.downcast_ref(),
+                        Some(BootFileError::MissingModule { .. })
+                    );
                     failed_modules.insert(
                         module.clone(),
                         format!("{error:#}").lines().take(1).collect(),
@@ -181,6 +190,7 @@ impl<'a> Runner<'a> {
                 guest,
                 modules: modules.clone(),
                 failed_modules,
+                has_module_error,
             });
         }
     }

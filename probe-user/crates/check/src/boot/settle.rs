@@ -122,7 +122,7 @@ pub fn blocks(diagnostic: &Diagnostic, section: &Section) -> Option<Milestone> {
     }
 }
 
-/// Whether the diagnostic is uncertain because some of the kernel's modules are not at hand. The
+/// Whether the diagnostic is uncertain because some of the kernel's modules are not available. The
 /// guest then lacks them too, so a refusal proves nothing.
 pub fn hinges_on_missing_module(diagnostic: &Diagnostic) -> bool {
     use MissingEvidence::*;

@@ -55,6 +55,16 @@ fn missing_function() -> Problem {
 
 /// Merges `answer` into the prediction for the object's first program, a kprobe.
 fn merge(predicted: Vec<Diagnostic>, answer: Answer) -> (Basis, Vec<Finding>) {
+    merge_without_modules(predicted, answer, &[])
+}
+
+/// Like [`merge`], for a program that needs `modules`, none of which loaded.
+fn merge_without_modules(
+    predicted: Vec<Diagnostic>,
+    answer: Answer,
+    modules: &[&str],
+) -> (Basis, Vec<Finding>) {
+    let modules = || modules.iter().map(|&name| name.to_owned());
     let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/programs/booted/verifier.o");
     let object = Object::open(&path).unwrap();
     let plan = Plan {
@@ -72,12 +82,13 @@ fn merge(predicted: Vec<Diagnostic>, answer: Answer) -> (Basis, Vec<Finding>) {
         },
         programs: vec![ProgramPlan::Tried {
             trials: 0..1,
-            modules: Default::default(),
+            modules: modules().collect(),
         }],
         loads_together: true,
     };
     let answers = Answers {
         trials: vec![answer],
+        failed_modules: modules().map(|name| (name, "absent".into())).collect(),
         ..Answers::default()
     };
     let mut rows = [Row::predicted(predicted)];
@@ -205,7 +216,7 @@ fn a_program_near_the_limit_gets_a_warning() {
 
 #[test]
 fn the_guests_own_faults_are_never_failures() {
-    let untried = "predicted, ok load-untried";
+    let untried = "predicted, unknown load-untried";
     assert_eq!(
         summary(Vec::new(), refused(Stage::Maps, errno::ENOMEM, "")),
         untried
@@ -239,5 +250,28 @@ fn a_crash_fails_with_the_console_and_a_timeout_is_unknown() {
     assert_eq!(
         summary(Vec::new(), timeout),
         "predicted, unknown load-timeout"
+    );
+}
+
+#[test]
+fn a_missing_module_excuses_only_the_refusals_that_it_can_cause() {
+    let basis = |answer| merge_without_modules(Vec::new(), answer, &["dummy"]).0;
+    for log in NULL_CHECK {
+        assert_eq!(basis(refused(Stage::Verifier, 13, log)), Basis::Loaded);
+    }
+    assert_eq!(
+        basis(refused(Stage::Verifier, 22, POISONED)),
+        Basis::Predicted
+    );
+    assert_eq!(basis(refused(Stage::Attach, 2, "")), Basis::Predicted);
+    assert_eq!(basis(loaded(2, true)), Basis::Predicted);
+}
+
+#[test]
+fn too_many_branches_are_a_refusal_though_the_errno_is_enomem() {
+    let log = "5: (05) goto pc-3\nThe sequence of 8193 jumps is too complex.\n";
+    assert_eq!(
+        summary(Vec::new(), refused(Stage::Verifier, errno::ENOMEM, log)),
+        "loaded, fail verifier-refused"
     );
 }

@@ -48,6 +48,8 @@ pub enum Obstacle {
     IncompleteMap(String),
     /// The application has to bring the kernel's BTF for CO-RE.
     ExternalBtf,
+    /// libbpf reads `CONFIG_` externs from the kernel's config, which is not among its files.
+    NoConfig,
     Cilium(CiliumDifference),
     ModuleFailed {
         module: String,

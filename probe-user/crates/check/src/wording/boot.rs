@@ -142,6 +142,10 @@ fn not_loaded(obstacle: &Obstacle) -> Text {
             RUN_OWN_LOADER,
         ),
         Obstacle::ExternalBtf => text("its loader has to bring the kernel's BTF", RUN_OWN_LOADER),
+        Obstacle::NoConfig => text(
+            "its object reads the kernel's config, which is not among the kernel's files",
+            "give the kernel's package, or put its config beside the image",
+        ),
         Obstacle::Cilium(difference) => text(
             format!(
                 "the object is named as bpf2go names them, and cilium/ebpf differs from libbpf on {}",
