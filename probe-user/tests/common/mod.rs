@@ -122,14 +122,14 @@ impl Run {
     }
 
     #[track_caller]
-    pub fn exits(self, status: i32) -> Self {
+    pub fn assert_status(self, status: i32) -> Self {
         assert_eq!(self.status, status, "{:.2000}{}", self.stdout, self.stderr);
         self
     }
 
     /// Asserts that standard output contains `part`.
     #[track_caller]
-    pub fn prints(self, part: &str) -> Self {
+    pub fn assert_stdout_has(self, part: &str) -> Self {
         let stdout = &self.stdout;
         assert!(!part.is_empty(), "any output contains the empty string");
         assert!(stdout.contains(part), "no `{part}` in:\n{stdout}");
@@ -138,7 +138,7 @@ impl Run {
 
     /// Asserts that standard error contains `part`.
     #[track_caller]
-    pub fn complains(self, part: &str) -> Self {
+    pub fn assert_stderr_has(self, part: &str) -> Self {
         let stderr = &self.stderr;
         assert!(!part.is_empty(), "any output contains the empty string");
         assert!(stderr.contains(part), "no `{part}` in:\n{stderr}");

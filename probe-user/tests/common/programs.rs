@@ -74,7 +74,7 @@ impl Run {
 
     /// Asserts the verdicts in `expected`, which has one or more lines of `PROGRAM: VERDICTS`.
     #[track_caller]
-    pub fn judges(self, expected: &str) -> Self {
+    pub fn assert_verdicts(self, expected: &str) -> Self {
         assert!(!expected.trim().is_empty(), "no verdict is expected");
         let (found, mut wrong) = (self.verdicts(), Vec::new());
         for line in expected.trim().lines() {

@@ -51,9 +51,9 @@ fn the_error_names_the_invalid_file_and_the_cause() {
         );
         sandbox
             .kcompat("show s -k input")
-            .exits(2)
-            .complains("input: ")
-            .complains(cause);
+            .assert_status(2)
+            .assert_stderr_has("input: ")
+            .assert_stderr_has(cause);
     }
 }
 
@@ -63,12 +63,12 @@ fn an_empty_folder_and_a_link_loop_are_errors() {
     shell(&sandbox, "mkdir empty; ln -s loop loop");
     sandbox
         .kcompat("kernels -k empty")
-        .exits(2)
-        .complains("empty: there is no kernel in it");
+        .assert_status(2)
+        .assert_stderr_has("empty: there is no kernel in it");
     sandbox
         .kcompat("kernels -k loop")
-        .exits(2)
-        .complains("loop: Too many levels");
+        .assert_status(2)
+        .assert_stderr_has("loop: Too many levels");
 }
 
 #[test]
@@ -85,14 +85,14 @@ fn valid_kernels_are_still_shown_beside_invalid_ones() {
     }
     let run = sandbox
         .kcompat("show s -k all -k nowhere")
-        .exits(2)
-        .prints("20 bytes");
-    run.complains("all/cut.btf: ")
-        .complains("all/page.btf: ")
-        .complains("nowhere: ");
+        .assert_status(2)
+        .assert_stdout_has("20 bytes");
+    run.assert_stderr_has("all/cut.btf: ")
+        .assert_stderr_has("all/page.btf: ")
+        .assert_stderr_has("nowhere: ");
     let document = sandbox
         .kcompat("show s -k all --format json")
-        .exits(2)
+        .assert_status(2)
         .json();
     assert_eq!(document["errors"].as_array().unwrap().len(), 4);
 }
@@ -107,10 +107,10 @@ fn a_malformed_kallsyms_is_an_error_with_its_line_number() {
     );
     sandbox
         .kcompat("kernels -k k")
-        .exits(2)
-        .complains("k: kallsyms: line 2");
+        .assert_status(2)
+        .assert_stderr_has("k: kallsyms: line 2");
     sandbox
         .kcompat("import k --into fleet")
-        .exits(2)
-        .complains("was not imported");
+        .assert_status(2)
+        .assert_stderr_has("was not imported");
 }

@@ -90,7 +90,7 @@ fn every_form_of_a_root_gives_the_same_image_modules_and_ids() {
     shell(&sandbox, script);
     sandbox
         .kcompat("import root --image --modules * --into fleet")
-        .exits(0);
+        .assert_status(0);
     shell(
         &sandbox,
         "mkdir unpacked; tar -xf fleet/* -C unpacked; zip -qr fleet.zip fleet",
@@ -241,8 +241,8 @@ fn a_kernel_that_does_not_boot_says_why() {
     assert!(shell(&sandbox, &piped).contains("cannot be read twice"));
     sandbox
         .kcompat("import 5.10 --image --into fleet")
-        .exits(2)
-        .complains("was not imported with --image: it has no boot image");
+        .assert_status(2)
+        .assert_stderr_has("was not imported with --image: it has no boot image");
 }
 
 #[test]
@@ -250,7 +250,7 @@ fn a_fixture_keeps_the_named_modules_with_their_dependencies_and_the_same_bytes_
     let sandbox = with_root();
     let import = |flags: &str, folder: &str| {
         let run = sandbox.kcompat(&format!("import {flags} --into {folder}"));
-        sandbox.read(run.exits(0).stdout.trim())
+        sandbox.read(run.assert_status(0).stdout.trim())
     };
     let names = |folder| {
         let kernel = open(&sandbox, folder);

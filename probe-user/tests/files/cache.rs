@@ -25,8 +25,8 @@ fn a_file_is_unpacked_once_until_it_changes() {
     let entry_times = || {
         sandbox
             .kcompat("show s -k k.gz")
-            .exits(0)
-            .prints("20 bytes");
+            .assert_status(0)
+            .assert_stdout_has("20 bytes");
         let times = entries(&sandbox)
             .into_iter()
             .map(|entry| fs::metadata(entry)?.modified());
@@ -37,15 +37,15 @@ fn a_file_is_unpacked_once_until_it_changes() {
     write_kernel(&sandbox, 24);
     sandbox
         .kcompat("show s -k k.gz")
-        .exits(0)
-        .prints("24 bytes");
+        .assert_status(0)
+        .assert_stdout_has("24 bytes");
 }
 
 #[test]
 fn a_damaged_entry_is_rebuilt() {
     let sandbox = Sandbox::new();
     write_kernel(&sandbox, 20);
-    sandbox.kcompat("show s -k k.gz").exits(0);
+    sandbox.kcompat("show s -k k.gz").assert_status(0);
     let entry = &entries(&sandbox)[0];
     let original = fs::read(entry).unwrap();
     let resized = original
@@ -59,8 +59,8 @@ fn a_damaged_entry_is_rebuilt() {
         fs::write(entry, damaged).unwrap();
         sandbox
             .kcompat("show s -k k.gz")
-            .exits(0)
-            .prints("20 bytes");
+            .assert_status(0)
+            .assert_stdout_has("20 bytes");
         assert_eq!(fs::read(entry).unwrap(), original);
     }
 }
@@ -73,8 +73,8 @@ fn everything_works_without_a_cache() {
     assert_eq!(
         sandbox
             .kcompat("show s -k k.gz")
-            .exits(0)
-            .prints("20 bytes")
+            .assert_status(0)
+            .assert_stdout_has("20 bytes")
             .stderr,
         ""
     );
@@ -89,7 +89,7 @@ fn eviction_enforces_the_size_limit_and_spares_other_files() {
     command
         .env("KCOMPAT_CACHE_MIB", "40")
         .args(["show", "mutex", "-k", "bundled"]);
-    Run::of(&mut command).exits(0);
+    Run::of(&mut command).assert_status(0);
     let sizes = entries(&sandbox)
         .into_iter()
         .map(|entry| fs::metadata(entry).unwrap().len());
@@ -105,7 +105,7 @@ fn concurrent_processes_get_the_same_output_and_share_one_entry() {
     let run = || {
         sandbox
             .kcompat("show rdma_port_counter -k 6.1")
-            .exits(0)
+            .assert_status(0)
             .stdout
     };
     let outputs = thread::scope(|scope| {
@@ -123,13 +123,13 @@ fn a_world_writable_entry_is_rebuilt() {
 
     let sandbox = Sandbox::new();
     write_kernel(&sandbox, 20);
-    sandbox.kcompat("show s -k k.gz").exits(0);
+    sandbox.kcompat("show s -k k.gz").assert_status(0);
     let entry = &entries(&sandbox)[0];
     fs::set_permissions(entry, fs::Permissions::from_mode(0o666)).unwrap();
     sandbox
         .kcompat("show s -k k.gz")
-        .exits(0)
-        .prints("20 bytes");
+        .assert_status(0)
+        .assert_stdout_has("20 bytes");
     assert_eq!(
         fs::metadata(entry).unwrap().permissions().mode() & 0o777,
         0o600
@@ -145,6 +145,6 @@ fn saved_guests_count_towards_the_size_limit() {
     fs::write(&guest, vec![0; 2 << 20]).unwrap();
     let mut command = sandbox.command();
     command.env("KCOMPAT_CACHE_MIB", "1");
-    Run::of(command.args(["show", "s", "-k", "k.gz"])).exits(0);
+    Run::of(command.args(["show", "s", "-k", "k.gz"])).assert_status(0);
     assert!(!guest.exists());
 }

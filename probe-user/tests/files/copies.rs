@@ -215,7 +215,7 @@ fn an_ambiguous_or_mismatched_config_is_an_error_and_is_not_used() {
         make_copy(&sandbox, script);
         for source in folder_and_archives(&sandbox) {
             let run = sandbox.kcompat(&format!("kernels --format json -k {source}"));
-            let listed = run.exits(2).complains(cause).json();
+            let listed = run.assert_status(2).assert_stderr_has(cause).json();
             let mut kernels = listed["kernels"].as_array().unwrap().iter();
             kernels_listed += kernels.len();
             assert!(
@@ -256,8 +256,8 @@ fn system_map_substitutes_for_the_vmlinux_symbols_of_kallsyms() {
     shell(&sandbox, "echo 'Permission denied' >>copy/System.map");
     sandbox
         .kcompat("kernels -k copy")
-        .exits(2)
-        .complains("System.map: line 4");
+        .assert_status(2)
+        .assert_stderr_has("System.map: line 4");
 }
 
 #[test]
@@ -332,7 +332,7 @@ fn an_unreadable_kernel_in_a_folder_is_an_error() {
         make_copy(&sandbox, &format!("mkdir a; cp ../old/vmlinux a; {script}"));
         for source in folder_and_archives(&sandbox) {
             let run = sandbox.kcompat(&format!("kernels --format json -k {source}"));
-            let listed = run.exits(2).complains(cause).json();
+            let listed = run.assert_status(2).assert_stderr_has(cause).json();
             assert_eq!(listed["kernels"].as_array().unwrap().len(), 1, "{script}");
         }
     }

@@ -38,8 +38,8 @@ fn a_renamed_image_of_each_architecture_is_identified() {
         assert_eq!(kernel["evidence"]["kallsyms"], true, "{arch}");
         sandbox
             .kcompat("show list_head -k renamed")
-            .exits(0)
-            .prints("16 bytes");
+            .assert_status(0)
+            .assert_stdout_has("16 bytes");
 
         shell(
             &sandbox,
@@ -47,8 +47,8 @@ fn a_renamed_image_of_each_architecture_is_identified() {
         );
         sandbox
             .kcompat("kernels -k cut")
-            .exits(2)
-            .complains("cut short");
+            .assert_status(2)
+            .assert_stderr_has("cut short");
     }
 }
 
@@ -68,9 +68,9 @@ fn an_image_without_btf_is_a_kernel_if_its_symbols_can_be_recovered() {
 
     let whole = image::kernel("6.1.0-1-arm64", None);
     sandbox.write("stripped", &whole[..whole.len() - 4000]);
-    (sandbox.kcompat("kernels -k stripped").exits(2))
-        .complains("stripped: Linux 6.1.0-1-arm64 was built without BTF")
-        .complains("pahole --btf_encode_detached");
+    (sandbox.kcompat("kernels -k stripped").assert_status(2))
+        .assert_stderr_has("stripped: Linux 6.1.0-1-arm64 was built without BTF")
+        .assert_stderr_has("pahole --btf_encode_detached");
 }
 
 #[test]

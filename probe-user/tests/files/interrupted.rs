@@ -78,12 +78,12 @@ fn a_file_truncated_while_mapped_is_an_error_that_names_it() {
     sandbox.write("node/module.btf", large(vmlinux(20).module()));
     assert_change_is_detected(&sandbox, "show filler_7 -k node", "module.btf", truncate);
 
-    sandbox.kcompat("show s -k k.btf.gz").exits(0);
+    sandbox.kcompat("show s -k k.btf.gz").assert_status(0);
     assert_change_is_detected(&sandbox, "show s -k k.btf.gz", ".kcache", truncate);
     sandbox
         .kcompat("show s -k k.btf.gz")
-        .exits(0)
-        .prints("20 bytes");
+        .assert_status(0)
+        .assert_stdout_has("20 bytes");
 }
 
 #[test]
@@ -109,11 +109,13 @@ fn a_file_size_limit_disables_the_cache_and_leaves_no_partial_files() {
         bash.env("KCOMPAT_CACHE", sandbox.cache());
         Run::of(bash.env("TMPDIR", sandbox.path("tmp")))
     };
-    let run = limited("show s -k k.btf.gz").exits(0).prints("20 bytes");
+    let run = limited("show s -k k.btf.gz")
+        .assert_status(0)
+        .assert_stdout_has("20 bytes");
     assert_eq!(run.stderr, "");
     limited("import k.btf.gz --into fleet")
-        .exits(2)
-        .complains("File too large");
+        .assert_status(2)
+        .assert_stderr_has("File too large");
     for folder in [sandbox.cache(), sandbox.path("tmp"), sandbox.path("fleet")] {
         let left = fs::read_dir(&folder).into_iter().flatten();
         assert_eq!(left.count(), 0, "{}", folder.display());

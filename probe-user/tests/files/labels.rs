@@ -26,8 +26,8 @@ fn labels_are_given_or_derived_and_always_unique() {
     }
     sandbox
         .kcompat("kernels -k a=x -k a=y")
-        .exits(2)
-        .complains("given twice");
+        .assert_status(2)
+        .assert_stderr_has("given twice");
 }
 
 #[test]
@@ -47,15 +47,15 @@ fn a_source_that_matches_nothing_is_an_error_that_lists_the_choices() {
     let sandbox = Sandbox::new();
     sandbox
         .kcompat("kernels -k 3.10")
-        .exits(2)
-        .complains("3.10: no such file")
-        .complains("debian-6.1.");
+        .assert_status(2)
+        .assert_stderr_has("3.10: no such file")
+        .assert_stderr_has("debian-6.1.");
     sandbox
         .kcompat("kernels -k *.btf")
-        .exits(2)
-        .complains("no file matches");
+        .assert_status(2)
+        .assert_stderr_has("no file matches");
     sandbox
         .kcompat("kernels -k no/file")
-        .exits(2)
-        .complains("no/file: No such file");
+        .assert_status(2)
+        .assert_stderr_has("no/file: No such file");
 }

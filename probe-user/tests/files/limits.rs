@@ -49,7 +49,7 @@ fn decompression_bombs_are_refused_within_memory_and_cpu_limits() {
         ),
     ] {
         shell(&sandbox, &format!("set +o pipefail; {{ {recipe}; }} >input"));
-        run_with_limits(&sandbox, "input").exits(2).complains("input: ").complains(cause);
+        run_with_limits(&sandbox, "input").assert_status(2).assert_stderr_has("input: ").assert_stderr_has(cause);
     }
 }
 
@@ -87,7 +87,9 @@ fn an_oversized_file_is_refused_without_being_read() {
             .current_dir(sandbox.path(""))
             .env("KCOMPAT_CACHE", sandbox.cache())
             .env("RAYON_NUM_THREADS", "2");
-        Run::of(&mut command).exits(2).complains(limit);
+        Run::of(&mut command)
+            .assert_status(2)
+            .assert_stderr_has(limit);
     }
 }
 
@@ -105,7 +107,7 @@ fn paths_in_an_archive_are_never_written_to() {
     let before = shell(&sandbox, listing);
     sandbox
         .kcompat("import up.tar top.tar --into fleet")
-        .exits(0);
+        .assert_status(0);
     assert_eq!(shell(&sandbox, listing), before);
     assert_eq!(field_per_kernel(&sandbox, "-k fleet", "label"), "top up");
 }
@@ -114,10 +116,12 @@ fn paths_in_an_archive_are_never_written_to() {
 fn a_failed_import_leaves_the_existing_fixture_intact() {
     let sandbox = Sandbox::new();
     sandbox.write("raw", vmlinux(4).bytes());
-    sandbox.kcompat("import k=raw --into fleet").exits(0);
+    sandbox
+        .kcompat("import k=raw --into fleet")
+        .assert_status(0);
     let old = sandbox.read("fleet/k.kcompat.tar.zst");
     // The file size limit interrupts the import while it writes the fixture.
-    sandbox.kcompat("kernels -k 5.10").exits(0);
+    sandbox.kcompat("kernels -k 5.10").assert_status(0);
     let mut command = Command::new("prlimit");
     command.args([
         "--fsize=100000",
@@ -133,8 +137,8 @@ fn a_failed_import_leaves_the_existing_fixture_intact() {
         .current_dir(sandbox.path(""))
         .env("KCOMPAT_CACHE", sandbox.cache());
     Run::of(&mut command)
-        .exits(2)
-        .complains("cannot write fleet/k.kcompat.tar.zst");
+        .assert_status(2)
+        .assert_stderr_has("cannot write fleet/k.kcompat.tar.zst");
     assert_eq!(fs::read_dir(sandbox.path("fleet")).unwrap().count(), 1);
     assert_eq!(sandbox.read("fleet/k.kcompat.tar.zst"), old);
     assert_eq!(field_per_kernel(&sandbox, "-k fleet", "label"), "k");

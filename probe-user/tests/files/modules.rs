@@ -52,7 +52,7 @@ fn a_distilled_base_is_relocated_against_vmlinux() {
     assert_eq!(inner["definitions"][0]["type"], "int");
     sandbox
         .kcompat("import k.btf --overlay vendor.ko --into fleet")
-        .exits(0);
+        .assert_status(0);
     assert_eq!(
         show_on_first_kernel(&sandbox, "outer.held.a -k fleet")["definitions"],
         inner["definitions"]
@@ -61,8 +61,8 @@ fn a_distilled_base_is_relocated_against_vmlinux() {
     module_with_distilled_base(&sandbox, 32);
     (sandbox
         .kcompat("kernels -k k.btf --overlay vendor.ko")
-        .exits(2))
-    .complains(
+        .assert_status(2))
+    .assert_stderr_has(
         "module vendor: its BTF was built against another vmlinux: it holds a s of 32 bytes",
     );
 }
@@ -87,8 +87,8 @@ fn an_overlay_replaces_the_types_and_symbols_of_a_module() {
     }
     sandbox
         .kcompat("kernels -k k --overlay k/kallsyms")
-        .exits(2)
-        .complains("there is no module in it");
+        .assert_status(2)
+        .assert_stderr_has("there is no module in it");
 }
 
 #[test]
@@ -97,11 +97,11 @@ fn a_vendor_module_without_btf_fails_the_builtin_check() {
     module(&sandbox, "ib_core.ko", "ib_core", &[]);
     for series in ["5.10", "6.1"] {
         let line = format!("check --builtin --probe hwstats -k {series}");
-        sandbox.kcompat(&line).exits(0);
+        sandbox.kcompat(&line).assert_status(0);
         sandbox
             .kcompat(&format!("{line} --overlay ib_core.ko"))
-            .exits(1)
-            .prints("module-undescribed");
+            .assert_status(1)
+            .assert_stdout_has("module-undescribed");
     }
 }
 
@@ -112,13 +112,17 @@ fn an_overlay_for_another_release_is_an_error() {
     sandbox.write("6.1.0-2-amd64.btf", base.bytes());
     let path = "ofed/lib/modules/6.1.0-2-amd64/updates/driver.ko";
     typed_module(&sandbox, path, "driver", &base, 8);
-    sandbox.kcompat("kernels -k *.btf --overlay ofed").exits(0);
+    sandbox
+        .kcompat("kernels -k *.btf --overlay ofed")
+        .assert_status(0);
     for line in [
         "kernels -k 6.1.0-1-amd64.btf",
         "diff 6.1.0-2-amd64.btf 6.1.0-1-amd64.btf",
     ] {
-        (sandbox.kcompat(&format!("{line} --overlay ofed")).exits(2))
-            .complains("ofed: the overlay applies to no kernel")
-            .complains("installed for 6.1.0-2-amd64");
+        (sandbox
+            .kcompat(&format!("{line} --overlay ofed"))
+            .assert_status(2))
+        .assert_stderr_has("ofed: the overlay applies to no kernel")
+        .assert_stderr_has("installed for 6.1.0-2-amd64");
     }
 }

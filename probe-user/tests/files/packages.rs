@@ -29,7 +29,7 @@ fn a_package_matches_the_kernel_booted_from_it() {
         );
 
         let page = sandbox.kcompat("show mlx5_ib_mcounters -k debs -k booted --format json");
-        let found = &page.exits(0).json()["items"][0]["kernels"];
+        let found = &page.assert_status(0).json()["items"][0]["kernels"];
         assert_eq!(found[0]["definitions"], found[1]["definitions"]);
         assert_eq!(found[0]["definitions"][0]["module"], "mlx5_ib");
     }
@@ -55,12 +55,12 @@ fn a_kernel_split_over_several_packages_is_reassembled() {
     );
     sandbox
         .kcompat("kernels -k debs/linux-image-*")
-        .exits(2)
-        .complains("this package is empty");
+        .assert_status(2)
+        .assert_stderr_has("this package is empty");
     sandbox
         .kcompat("kernels -k debs/linux-modules-*")
-        .exits(2)
-        .complains("but not its image");
+        .assert_status(2)
+        .assert_stderr_has("but not its image");
 }
 
 #[test]
@@ -71,9 +71,9 @@ fn a_truncated_package_is_an_error() {
         sandbox.write("cut.deb", &whole[..len]);
         sandbox
             .kcompat("kernels -k cut.deb")
-            .exits(2)
-            .complains("cut.deb: ")
-            .complains("cut short");
+            .assert_status(2)
+            .assert_stderr_has("cut.deb: ")
+            .assert_stderr_has("cut short");
     }
 }
 
@@ -131,13 +131,13 @@ fn rpm_and_arch_packages_match_the_tree_they_were_built_from() {
     assert_eq!(summary("-k *.pkg.tar.zst"), expected);
     sandbox
         .kcompat("kernels -k rpm/RPMS/*/kernel-modules-*")
-        .exits(2)
-        .complains("give its kernel-core");
+        .assert_status(2)
+        .assert_stderr_has("give its kernel-core");
     shell(&sandbox, "head -c 1M rpm/RPMS/*/kernel-core-* >cut");
     sandbox
         .kcompat("kernels -k cut")
-        .exits(2)
-        .complains("cut short");
+        .assert_status(2)
+        .assert_stderr_has("cut short");
 }
 
 #[test]
@@ -159,7 +159,7 @@ fn the_package_of_each_architecture_has_its_modules() {
         );
         sandbox
             .kcompat("show ext4_inode_info -k debs")
-            .exits(0)
-            .prints("in ext4");
+            .assert_status(0)
+            .assert_stdout_has("in ext4");
     }
 }

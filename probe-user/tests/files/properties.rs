@@ -90,7 +90,9 @@ fn seeds() -> Vec<(&'static str, Vec<Vec<u8>>)> {
         "Package: linux-image-6.1\nVersion: 1\nArchitecture: all\n",
     );
     typed_module(&sandbox, "p/lib/modules/6.1/kernel/m.ko", "m", &base, 4);
-    sandbox.kcompat("import p --into . --names s").exits(0);
+    sandbox
+        .kcompat("import p --into . --names s")
+        .assert_status(0);
     let script = r"dpkg-deb -Znone -b p deb 2>/dev/null; zstd -qd -o fixture *.kcompat.tar.zst
         { printf '\xed\xab\xee\xdb'; head -c 92 /dev/zero
           for _ in 1 2; do printf '\x8e\xad\xe8'; head -c 13 /dev/zero; done

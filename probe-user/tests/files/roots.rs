@@ -55,7 +55,7 @@ fn root() -> Sandbox {
 fn sizes(sandbox: &Sandbox, source: &str) -> serde_json::Value {
     let page = sandbox
         .kcompat(&format!("show driver_state -k {source} --format json"))
-        .exits(0)
+        .assert_status(0)
         .json();
     let kernels = page["items"][0]["kernels"].as_array().unwrap().iter();
     kernels
@@ -102,8 +102,8 @@ fn an_absolute_link_stays_inside_the_root() {
     );
     sandbox
         .kcompat("kernels -k root")
-        .exits(2)
-        .complains("extra/driver.ko: its links lead in a circle");
+        .assert_status(2)
+        .assert_stderr_has("extra/driver.ko: its links lead in a circle");
 }
 
 #[test]

@@ -35,8 +35,8 @@ fn a_command_that_cannot_start_is_refused_with_its_cause() {
     ] {
         sandbox
             .kcompat(&format!("run -k 6.1 {line}"))
-            .exits(2)
-            .complains(cause);
+            .assert_status(2)
+            .assert_stderr_has(cause);
     }
 }
 
@@ -59,7 +59,10 @@ fn each_kernel_that_cannot_run_it_gets_a_row_with_the_reason() {
         let mut command = sandbox.command();
         command.env("PATH", sandbox.path(path));
         command.args("run -k 6.1 -k s390x -k Image --format json -- /bin/true".split(' '));
-        let document = Run::of(&mut command).exits(2).complains(reason).json();
+        let document = Run::of(&mut command)
+            .assert_status(2)
+            .assert_stderr_has(reason)
+            .json();
         let reasons = ["it has no boot image", "it is s390x", reason];
         for (index, reason) in reasons.into_iter().enumerate() {
             let result = &document["results"][index];

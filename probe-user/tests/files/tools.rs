@@ -21,14 +21,19 @@ pub fn vmlinux(size: u32) -> Btf {
 pub fn shell(sandbox: &Sandbox, script: &str) -> String {
     let mut bash = Command::new("bash");
     bash.args(["-euo", "pipefail", "-c", script]);
-    Run::of(bash.current_dir(sandbox.path(""))).exits(0).stdout
+    Run::of(bash.current_dir(sandbox.path("")))
+        .assert_status(0)
+        .stdout
 }
 
 /// Returns the kernels in the JSON output of `kcompat kernels FLAGS`.
 #[track_caller]
 pub fn kernels(sandbox: &Sandbox, flags: &str) -> Vec<Value> {
     let run = sandbox.kcompat(&format!("kernels --format json {flags}"));
-    run.exits(0).json()["kernels"].as_array().unwrap().clone()
+    run.assert_status(0).json()["kernels"]
+        .as_array()
+        .unwrap()
+        .clone()
 }
 
 /// Returns one string field of each listed kernel, joined by spaces.

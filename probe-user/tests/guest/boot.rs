@@ -103,8 +103,8 @@ fn assert_refusals_point_at_the_source(kernel: &Booted) {
     };
     let run = kernel
         .check("verifier.o --format json")
-        .exits(1)
-        .judges(&format!(
+        .assert_status(1)
+        .assert_verdicts(&format!(
             "no_null_check: fail verifier-refused
          two_mistakes: fail field-missing verifier-refused
          by_global: ok
@@ -143,19 +143,19 @@ fn assert_unchanged_objects_start_no_guest(kernel: &Booted) {
         let arguments = format!("verifier.o --boot {flags}");
         kernel
             .check_with_qemu(Some("echo >started; exit 1"), &arguments)
-            .exits(1)
+            .assert_status(1)
     };
     check("--stats")
-        .prints("ok (predicted)")
-        .prints("(6 loaded, 1 predicted)")
-        .prints("ATTACHED");
+        .assert_stdout_has("ok (predicted)")
+        .assert_stdout_has("(6 loaded, 1 predicted)")
+        .assert_stdout_has("ATTACHED");
     for format in ["markdown", "html"] {
         check(&format!("--format {format}"))
-            .prints("ok (predicted)")
-            .prints("map_value_or_null");
+            .assert_stdout_has("ok (predicted)")
+            .assert_stdout_has("map_value_or_null");
     }
-    check("--format junit").prints(r#"<property name="basis" value="loaded"/>"#);
-    check("--format sarif").prints(r#""basis": "loaded""#);
+    check("--format junit").assert_stdout_has(r#"<property name="basis" value="loaded"/>"#);
+    check("--format sarif").assert_stdout_has(r#""basis": "loaded""#);
     assert!(!kernel.sandbox.path("started").exists());
 }
 
@@ -172,7 +172,7 @@ fn assert_the_config_applies(kernel: &Booted) {
     "#;
     kernel.sandbox.write("booted.toml", config);
     let run = kernel.check("verifier.o --config booted.toml --verifier-log --format json");
-    let run = run.exits(1).judges(
+    let run = run.assert_status(1).assert_verdicts(
         "by_global: fail verifier-refused
          chosen_target: ok
          misplaced: ok
@@ -215,8 +215,8 @@ fn assert_predictions_explain_and_remain(kernel: &Booted) {
 fn assert_whole_objects_are_tried(kernel: &Booted) {
     kernel
         .check("verifier-clashing.o verifier-refused.o --format json")
-        .exits(1)
-        .judges(
+        .assert_status(1)
+        .assert_verdicts(
             "owner: ok
          intruder: warn object-refused
          never_verified: fail load-refused",
@@ -226,25 +226,26 @@ fn assert_whole_objects_are_tried(kernel: &Booted) {
 fn assert_slow_programs_cost_only_their_own_answer(kernel: &Booted) {
     let run = kernel.check("verifier-heavy.o --time-limit 3s --format json");
     let run = run
-        .exits(3)
-        .judges("endless: unknown load-timeout\nlight: ok");
+        .assert_status(3)
+        .assert_verdicts("endless: unknown load-timeout\nlight: ok");
     assert_eq!(result(&run, "light")["basis"], "loaded");
 }
 
 fn assert_a_hang_costs_only_its_own_answer(kernel: &Booted) {
     let run = kernel.check("verifier-deadly.o --time-limit 10s --format json");
     let run = run
-        .exits(3)
-        .judges("before: ok\nrecurses: unknown load-timeout\nafter: ok");
+        .assert_status(3)
+        .assert_verdicts("before: ok\nrecurses: unknown load-timeout\nafter: ok");
     assert_eq!(result(&run, "after")["load"]["attached"], true);
 }
 
 fn assert_kernels_that_do_not_boot_are_predicted(kernel: &Booted) {
     let broken = Some("echo 'QEMU emulator version 9.0.0'; [ $# = 1 ] || exit 1");
     let run = kernel.check_with_qemu(broken, "verifier-deadly.o");
-    run.complains("did not boot").prints("(all predicted)");
+    run.assert_stderr_has("did not boot")
+        .assert_stdout_has("(all predicted)");
     let run = kernel.check_with_qemu(broken, "verifier-deadly.o --boot");
-    run.exits(2).complains("did not boot");
+    run.assert_status(2).assert_stderr_has("did not boot");
 
     let run = kernel.check_with_qemu(None, "verifier-clashing.o verifier-heavy.o");
     assert_eq!(
@@ -253,22 +254,23 @@ fn assert_kernels_that_do_not_boot_are_predicted(kernel: &Booted) {
         "{}",
         run.stderr
     );
-    run.exits(0).prints("(all predicted)");
+    run.assert_status(0).assert_stdout_has("(all predicted)");
     let run = kernel.check_with_qemu(None, "verifier-clashing.o --no-boot");
-    assert_eq!(run.exits(0).stderr, "");
+    assert_eq!(run.assert_status(0).stderr, "");
     let run = kernel.check_with_qemu(None, "verifier-clashing.o --boot");
-    run.exits(2).complains("apt install");
+    run.assert_status(2).assert_stderr_has("apt install");
 }
 
 /// The slow cases: a program near the verifier's limit, and kcompat's own probes.
 pub fn long_loads(test: &str) {
     let kernel = Booted::new(test);
     let run = kernel.check("verifier-long.o --time-limit 10m --format json");
-    run.exits(0).judges("near_the_limit: warn complexity-high");
+    run.assert_status(0)
+        .assert_verdicts("near_the_limit: warn complexity-high");
 
     let report = kernel
         .check("--builtin --time-limit 10m --format json")
-        .exits(0)
+        .assert_status(0)
         .json();
     let results = list(&report["results"]);
     let loaded: Vec<_> = results

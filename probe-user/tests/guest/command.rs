@@ -23,7 +23,7 @@ fn assert_stop_conditions(guest: &GuestRun) {
     assert_calls_match(&calls[..2], &events("counted"));
     assert_calls_match(&calls[3..], &events("pid"));
 
-    guest.run("killed").exits(128 + 9);
+    guest.run("killed").assert_status(128 + 9);
     assert_calls_match(
         &calls,
         &reads::parse_recording(&guest.text("killed.jsonl")).unwrap(),
@@ -35,16 +35,25 @@ fn assert_stop_conditions(guest: &GuestRun) {
 fn assert_flags(guest: &GuestRun) {
     guest
         .run("existing")
-        .exits(2)
-        .complains("killed.jsonl exists");
+        .assert_status(2)
+        .assert_stderr_has("killed.jsonl exists");
     let table = guest
         .run("table")
-        .exits(0)
-        .complains("2 reads recorded, 0 lost");
-    (table.prints("TIME (UTC)").prints("(9 in all) [flags 0x1]")).prints("failed: EINVAL");
-    let stream = guest.run("stream").exits(7).complains("noise");
+        .assert_status(0)
+        .assert_stderr_has("2 reads recorded, 0 lost");
+    (table
+        .assert_stdout_has("TIME (UTC)")
+        .assert_stdout_has("(9 in all) [flags 0x1]"))
+    .assert_stdout_has("failed: EINVAL");
+    let stream = guest
+        .run("stream")
+        .assert_status(7)
+        .assert_stderr_has("noise");
     assert_eq!(Recording::parse(&stream.stdout).events(|_| true).len(), 1);
-    guest.run("missing").exits(127).complains("no-such-command");
+    guest
+        .run("missing")
+        .assert_status(127)
+        .assert_stderr_has("no-such-command");
     assert_eq!(guest.lossless("timed").lines.len(), 2);
 }
 
@@ -59,7 +68,7 @@ fn table(document: &Value, list: &str, key: &str, field: &str) -> Value {
 fn assert_privileges(guest: &GuestRun) {
     let all_work = json!({"uverbs": "ok", "hwstats": "ok", "mad": "ok", "perf": "ok"});
     for name in ["doctor", "least"] {
-        let doctor = guest.run(name).exits(0).json();
+        let doctor = guest.run(name).assert_status(0).json();
         schema::check("doctor", std::slice::from_ref(&doctor));
         assert_eq!(table(&doctor, "results", "program", "verdict"), all_work);
         let checks = table(&doctor, "checks", "name", "verdict");
@@ -88,10 +97,10 @@ fn assert_privileges(guest: &GuestRun) {
     for name in ["nobody", "only-bpf", "only-perfmon"] {
         guest
             .run(name)
-            .exits(2)
-            .complains("CAP_BPF and CAP_PERFMON");
+            .assert_status(2)
+            .assert_stderr_has("CAP_BPF and CAP_PERFMON");
     }
-    let doctor = guest.run("nobody-doctor").exits(1).json();
+    let doctor = guest.run("nobody-doctor").assert_status(1).json();
     assert_eq!(
         table(&doctor, "checks", "name", "verdict")["privileges"],
         "fail"
@@ -99,7 +108,7 @@ fn assert_privileges(guest: &GuestRun) {
 }
 
 fn assert_restricted_hosts(guest: &GuestRun) {
-    let locked = guest.run("locked").exits(1).json();
+    let locked = guest.run("locked").assert_status(1).json();
     assert_eq!(
         table(&locked, "checks", "name", "verdict")["lockdown"],
         "fail"
@@ -109,15 +118,22 @@ fn assert_restricted_hosts(guest: &GuestRun) {
     assert!(findings.iter().any(is_refusal), "{findings:?}");
     guest
         .run("locked-trace")
-        .exits(125)
-        .complains("locked down");
+        .assert_status(125)
+        .assert_stderr_has("locked down");
 
     for name in ["no-btf", "no-btf-check"] {
-        guest.run(name).exits(2).complains("this kernel has no BTF");
+        guest
+            .run(name)
+            .assert_status(2)
+            .assert_stderr_has("this kernel has no BTF");
     }
     guest
         .run("no-btf-doctor")
-        .exits(1)
-        .prints("this kernel has no BTF");
-    (guest.run("no-btf-show").exits(0).prints("hstats")).complains("leaving out the host");
+        .assert_status(1)
+        .assert_stdout_has("this kernel has no BTF");
+    (guest
+        .run("no-btf-show")
+        .assert_status(0)
+        .assert_stdout_has("hstats"))
+    .assert_stderr_has("leaving out the host");
 }

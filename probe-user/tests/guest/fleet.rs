@@ -13,7 +13,7 @@ pub fn run(test: &str) {
         guest.text("capabilities.txt").split_whitespace().last(),
         Some("000000c000000000")
     );
-    guest.run("lint").exits(0);
+    guest.run("lint").assert_status(0);
     let only_series = |name: &str| {
         let answer = guest.json(&format!("{name}.json"));
         let [series] = list(&answer["data"]["result"]) else {

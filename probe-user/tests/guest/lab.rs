@@ -42,7 +42,7 @@ impl GuestRun {
         let outcome = outcome.unwrap_or_else(|error| panic!("{error:#}"));
         if let Some(folder) = env::var_os("KCOMPAT_TEST_KEEP") {
             let kept = PathBuf::from(folder).join(format!("{script}-{}", guest.release()));
-            Run::of(Command::new("cp").arg("-rT").args([&outcome.out, &kept])).exits(0);
+            Run::of(Command::new("cp").arg("-rT").args([&outcome.out, &kept])).assert_status(0);
         }
         assert_eq!(outcome.status, 0, "{}", outcome.stderr);
         Self {
@@ -99,7 +99,7 @@ impl GuestRun {
     /// Returns the recording of a tracer, and asserts that it exited with 0 and lost no event.
     #[track_caller]
     pub fn lossless(&self, name: &str) -> Recording {
-        self.run(name).exits(0);
+        self.run(name).assert_status(0);
         let recording = self.recording(name);
         let skipped = recording.start()["skipped"].to_string();
         assert!(!skipped.contains("attach-refused"), "{skipped}");

@@ -43,7 +43,7 @@ pub fn run(test: &str) {
     ];
     let report = sandbox
         .run(flags.into_iter().chain(objects.iter().map(String::as_str)))
-        .exits(1)
+        .assert_status(1)
         .json();
     let loads =
         xtask::reads::parse(&std::fs::read_to_string(outcome.out.join("loads")).unwrap()).unwrap();

@@ -38,7 +38,10 @@ pub fn sleepers(test: &str) {
 
 pub fn run(test: &str) {
     let guest = GuestRun::of_script("loss", &lab::guest(test));
-    guest.run("small").exits(2).complains("reads were lost");
+    guest
+        .run("small")
+        .assert_status(2)
+        .assert_stderr_has("reads were lost");
     let (small, calls) = (guest.recording("small"), guest.calls("readers"));
     for probe in ["uverbs", "hwstats", "mad", "perf"] {
         let recorded = small.events(|event| event["probe"] == probe).len() as u64;
@@ -55,12 +58,12 @@ pub fn run(test: &str) {
         assert!(calls.iter().any(is_its_call), "nobody got {event}");
     }
 
-    guest.run("unfinished").exits(0);
+    guest.run("unfinished").assert_status(0);
     assert_eq!(
         causes(&guest.recording("unfinished")),
         [json!(["unfinished", 1])]
     );
-    (guest.run("full").exits(125)).complains("full.jsonl: No space left on device");
+    (guest.run("full").assert_status(125)).assert_stderr_has("full.jsonl: No space left on device");
 }
 
 fn causes(recording: &Recording) -> Vec<Value> {
@@ -72,7 +75,7 @@ fn causes(recording: &Recording) -> Vec<Value> {
 
 pub fn soak(test: &str) {
     let guest = GuestRun::of_script("soak", &lab::guest(test));
-    guest.run("soak").exits(0);
+    guest.run("soak").assert_status(0);
     let end = guest.json("last.jsonl");
     let [events, lost] = ["events", "lost"].map(|total| end[total].as_u64().unwrap());
     assert_eq!(events + lost, 1_000_000);

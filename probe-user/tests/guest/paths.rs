@@ -31,7 +31,7 @@ pub fn run(test: &str) {
         ["kprobe", "raw_tracepoint"]
     );
     // A log message from the eBPF program.
-    guest.run("all").complains("uverbs: thread ");
+    guest.run("all").assert_stderr_has("uverbs: thread ");
 
     mad::assert_wire_requests(&all, &guest.lossless("device"));
     let assert_filter_keeps = |name: &str, is_wanted: &dyn Fn(&Value) -> bool| {
@@ -79,7 +79,7 @@ fn assert_check_predicted(guest: &GuestRun, flags: &str, recording: &Recording) 
         "-k",
         ".",
     ]);
-    let check = crate::common::Run::of(command.args(flags.split_whitespace())).exits(0);
+    let check = crate::common::Run::of(command.args(flags.split_whitespace())).assert_status(0);
     let results = check.json()["results"].as_array().unwrap().clone();
     assert!(results.iter().all(|result| result["verdict"] == "ok"));
     for list in ["hooks", "offsets"] {

@@ -24,7 +24,7 @@ fn open(paths: &[PathBuf]) -> Kernel {
 
 pub fn run(test: &str) {
     let guest = GuestRun::of_script("records", &lab::guest(test).no_device());
-    guest.run("import").exits(0);
+    guest.run("import").assert_status(0);
     let host = open(&[guest.path("k.kcompat.tar.zst")]);
     let name = lab::series(test);
     let (series, arch) = name.split_once('-').unwrap_or((&name, "amd64"));
@@ -74,6 +74,6 @@ pub fn run(test: &str) {
     assert!(wrong.is_empty(), "{}", wrong.join("\n"));
     assert!(events > 500 && calls > 250, "{events} {calls}");
 
-    guest.run("sudo").exits(0);
+    guest.run("sudo").assert_status(0);
     assert_eq!(guest.text("left-in-home"), "");
 }

@@ -31,7 +31,7 @@ static CACHE: LazyLock<PathBuf> = LazyLock::new(|| {
             .arg(package())
             .args(["--", "true"]),
     )
-    .exits(0);
+    .assert_status(0);
     cache
 });
 
@@ -61,13 +61,13 @@ fn result(run: &Run) -> Value {
 
 fn gcc(sandbox: &Sandbox, line: &str) {
     let mut gcc = Command::new("gcc");
-    Run::of(gcc.current_dir(sandbox.path("")).args(line.split(' '))).exits(0);
+    Run::of(gcc.current_dir(sandbox.path("")).args(line.split(' '))).assert_status(0);
 }
 
 /// Unpacks a package as the folder `root`.
 fn unpack(sandbox: &Sandbox, package: &Path) {
     let mut dpkg = Command::new("dpkg-deb");
-    Run::of(dpkg.arg("--extract").arg(package).arg(sandbox.path("root"))).exits(0);
+    Run::of(dpkg.arg("--extract").arg(package).arg(sandbox.path("root"))).assert_status(0);
 }
 
 fn script(sandbox: &Sandbox, name: &str, text: &str) {
@@ -82,7 +82,7 @@ fn a_loader_that_links_libbpf_dynamically_loads_the_object_that_it_is_given() {
         fs::read(xtask::programs::source("loader.c")).unwrap(),
     );
     gcc(&sandbox, "-I/usr/include/bpf -o loader loader.c -lbpf");
-    let run = run(&sandbox, "--format json", &["./loader", "probe.o"]).exits(0);
+    let run = run(&sandbox, "--format json", &["./loader", "probe.o"]).assert_status(0);
     let stdout = result(&run)["stdout"].as_str().unwrap().to_owned();
     let trials = xtask::reads::parse(&stdout).unwrap();
     let outcomes: Vec<_> = trials.iter().map(|trial| &trial["outcome"]).collect();
@@ -98,8 +98,8 @@ fn a_go_program_loads_with_cilium_ebpf() {
         "--show-output",
         &[program.to_str().unwrap()],
     )
-    .exits(0)
-    .prints("counted every call");
+    .assert_status(0)
+    .assert_stdout_has("counted every call");
 }
 
 #[test]
@@ -121,8 +121,8 @@ fn an_aya_program_traces_a_command_that_it_starts() {
         "./reader",
     ];
     run(&sandbox, "--show-output", &command)
-        .exits(0)
-        .prints("read_format 5");
+        .assert_status(0)
+        .assert_stdout_has("read_format 5");
 }
 
 #[test]
@@ -159,7 +159,7 @@ fn a_script_finds_its_files_libraries_and_variables_as_on_the_host() {
         test -d data/empty && test ! -e unnamed && test -s /boot/config-*"#;
     script(&sandbox, "test.sh", text);
     let flags = "--file link --file data --file cat --env WORD=set --env LD_LIBRARY_PATH=extra --format json";
-    let run = run(&sandbox, flags, &["./test.sh", "--input=option"]).exits(0);
+    let run = run(&sandbox, flags, &["./test.sh", "--input=option"]).assert_status(0);
     let folder = sandbox.path("").canonicalize().unwrap();
     assert_eq!(
         result(&run)["stdout"],
@@ -178,10 +178,10 @@ fn a_failure_shows_its_status_and_its_output() {
         "--report json=run.json --report markdown=run.md",
         &command,
     )
-    .exits(1)
-    .prints("standard error\n  err\n")
-    .prints("exit status 3")
-    .prints("passed in 0 of 1 kernel");
+    .assert_status(1)
+    .assert_stdout_has("standard error\n  err\n")
+    .assert_stdout_has("exit status 3")
+    .assert_stdout_has("passed in 0 of 1 kernel");
     let document: Value = serde_json::from_slice(&sandbox.read("run.json")).unwrap();
     let fields =
         ["outcome", "exit_status", "stdout", "stderr"].map(|field| &document["results"][0][field]);
@@ -192,7 +192,7 @@ fn a_failure_shows_its_status_and_its_output() {
         "{markdown}"
     );
 
-    let killed = run(&sandbox, "--format json", &["sh", "-c", "kill -SEGV $$"]).exits(1);
+    let killed = run(&sandbox, "--format json", &["sh", "-c", "kill -SEGV $$"]).assert_status(1);
     assert_eq!(result(&killed)["signal"], 11);
 }
 
@@ -209,7 +209,7 @@ fn a_hang_and_a_panic_keep_the_output_before_them() {
             &format!("--format json {flags}"),
             &["sh", "-c", &script],
         );
-        let result = result(&run.exits(1));
+        let result = result(&run.assert_status(1));
         assert_eq!(
             json!([result["outcome"], result["stdout"]]),
             json!([outcome, "before\n"])
@@ -231,17 +231,18 @@ fn an_imported_fixture_boots_and_has_only_the_modules_that_were_named() {
         Run::of(command.env("KCOMPAT_CACHE", &*CACHE).args(line.split(' ')))
     };
     symlink(package(), sandbox.path("kernel.deb")).unwrap();
-    kcompat("import kernel.deb --image --modules nf_nat --names task_struct --into fleet").exits(0);
+    kcompat("import kernel.deb --image --modules nf_nat --names task_struct --into fleet")
+        .assert_status(0);
     // The sandbox's own cache is empty, so everything comes from the fixture.
     sandbox
         .kcompat("run -k fleet --module nf-nat --show-output -- cat /proc/modules")
-        .exits(0)
-        .prints("nf_conntrack ")
-        .prints("nf_nat ");
+        .assert_status(0)
+        .assert_stdout_has("nf_conntrack ")
+        .assert_stdout_has("nf_nat ");
     sandbox
         .kcompat("run -k fleet --module xfs -- true")
-        .exits(2)
-        .complains("the module xfs is not among the kernel's files");
+        .assert_status(2)
+        .assert_stderr_has("the module xfs is not among the kernel's files");
 }
 
 #[test]
@@ -261,8 +262,8 @@ fn each_series_runs_the_go_program_with_a_module() {
         }
         let count = all_series.len();
         Run::of(command.arg("--").arg(xtask::go::program(arch).unwrap()))
-            .exits(0)
-            .prints(&format!("passed in {count} of {count}"));
+            .assert_status(0)
+            .assert_stdout_has(&format!("passed in {count} of {count}"));
     }
 }
 
@@ -279,8 +280,8 @@ fn an_elf_vmlinux_boots_by_its_pvh_entry() {
     sandbox.write("vmlinux.xz", &image[start..][..field(0x24c) - 4]);
     sandbox
         .kcompat("run -k vmlinux.xz --show-output -- uname -r")
-        .exits(0)
-        .prints(&format!("  {}\n", kernel.release));
+        .assert_status(0)
+        .assert_stdout_has(&format!("  {}\n", kernel.release));
 }
 
 #[test]
@@ -290,15 +291,15 @@ fn the_host_has_the_image_and_the_modules_that_are_installed_for_it() {
     unpack(&sandbox, &package());
     let mut prune = Command::new("find");
     prune.arg(sandbox.path("root"));
-    Run::of(prune.args(["-name", "*.ko", "!", "-name", "veth.ko", "-delete"])).exits(0);
+    Run::of(prune.args(["-name", "*.ko", "!", "-name", "veth.ko", "-delete"])).assert_status(0);
     let script = r#"set -e; "$0" kernels -k host --format json
         cp root/boot/vmlinuz-* /boot; cp -r root/lib/modules /lib/
         "$0" import host --image --modules veth --names list_head --into /fleet
         zstd -dc /fleet/* | tar -t"#;
     let flags = "--file root --file cp --file tar --file zstd --time-limit 30m --show-output";
     run(&sandbox, flags, &["sh", "-c", script, KCOMPAT])
-        .exits(0)
-        .prints("it has no boot image")
-        .prints("kcompat-boot/vmlinuz")
-        .prints("kcompat-boot/veth.ko");
+        .assert_status(0)
+        .assert_stdout_has("it has no boot image")
+        .assert_stdout_has("kcompat-boot/vmlinuz")
+        .assert_stdout_has("kcompat-boot/veth.ko");
 }

@@ -26,8 +26,8 @@ fn a_version_1_config_is_read_with_paths_relative_to_its_folder() {
     }
     sandbox
         .kcompat("check --config ci/kcompat.toml --format json")
-        .exits(1)
-        .judges(
+        .assert_status(1)
+        .assert_verdicts(
             "on_switch: ok | skipped skipped-by-config
          old_state: ok | skipped alternative-unneeded field-missing
          new_state: skipped alternative-unneeded field-missing | ok
@@ -44,20 +44,20 @@ fn a_version_1_config_is_read_with_paths_relative_to_its_folder() {
 fn flags_override_the_config() {
     let sandbox =
         sandbox_with_config("objects = ['probe.o']\nkernels = ['6.1']\n[globals]\nonly_pid = 1\n");
-    sandbox.kcompat("check").exits(1);
-    sandbox.kcompat("check -k 5.10").exits(0);
-    sandbox.kcompat("check whole.o").exits(0);
+    sandbox.kcompat("check").assert_status(1);
+    sandbox.kcompat("check -k 5.10").assert_status(0);
+    sandbox.kcompat("check whole.o").assert_status(0);
     sandbox
         .kcompat("check whole.o --no-config")
-        .exits(2)
-        .complains("say which kernels");
+        .assert_status(2)
+        .assert_stderr_has("say which kernels");
     sandbox_with_config("kernels = ['6.1']\n[globals]\nswitched_off = true\n")
         .kcompat("check branches.o --global switched_off=0 --format json")
-        .judges("by_global: ok");
+        .assert_verdicts("by_global: ok");
     sandbox
         .kcompat("check --config absent.toml")
-        .exits(2)
-        .complains("absent.toml");
+        .assert_status(2)
+        .assert_stderr_has("absent.toml");
 }
 
 #[test]
@@ -66,7 +66,7 @@ fn alternatives_fail_when_none_works() {
         "{HOOKS_CONFIG}[[alternatives]]\nprograms = ['fentry_absent', 'kprobe_notrace']\n"
     ))
     .kcompat("check --format json")
-    .judges(
+    .assert_verdicts(
         "fentry_absent: fail function-missing | skipped alternative-unneeded function-missing
          kprobe_notrace: fail function-notrace | ok",
     );
@@ -102,24 +102,24 @@ fn an_invalid_config_is_an_error_with_its_line_number() {
     ] {
         sandbox_with_config(&format!("{HOOKS_CONFIG}{rest}\n"))
             .kcompat("check")
-            .exits(2)
-            .complains(message);
+            .assert_status(2)
+            .assert_stderr_has(message);
     }
     sandbox_with_config("")
         .kcompat("check branches.o -k 6.1 --global switched_off=256")
-        .exits(2)
-        .complains("does not fit");
+        .assert_status(2)
+        .assert_stderr_has("does not fit");
     sandbox_with_config("")
         .kcompat("check branches.o -k 6.1 --global level=O")
-        .exits(2)
-        .complains("takes a number");
+        .assert_status(2)
+        .assert_stderr_has("takes a number");
 }
 
 #[test]
 fn a_byte_order_mark_and_crlf_make_no_difference() {
     let plain = sandbox_with_config(HOOKS_CONFIG)
         .kcompat("check")
-        .exits(1)
+        .assert_status(1)
         .stdout;
     assert_eq!(
         sandbox_with_config(&format!("\u{feff}{}", HOOKS_CONFIG.replace('\n', "\r\n")))
@@ -152,11 +152,11 @@ fn a_kernel_range_may_have_two_bounds_or_full_releases() {
     ] {
         sandbox_with_config(&skip_on(range))
             .kcompat("check --format json")
-            .judges(&format!("on_switch: {verdicts}"));
+            .assert_verdicts(&format!("on_switch: {verdicts}"));
     }
     sandbox_with_config("objects = ['probe.o']\nkernels = ['>=5.4 <6.2']")
         .kcompat("check --format json")
-        .judges("on_switch: ok | fail field-missing");
+        .assert_verdicts("on_switch: ok | fail field-missing");
 }
 
 #[test]
@@ -168,8 +168,8 @@ fn a_range_is_not_applied_to_a_kernel_of_unknown_release() {
     );
     sandbox
         .kcompat("check -k node7.btf")
-        .exits(1)
-        .complains("`>=6` is not applied to node7");
+        .assert_status(1)
+        .assert_stderr_has("`>=6` is not applied to node7");
 }
 
 #[test]
@@ -178,7 +178,7 @@ fn an_unmatched_entry_warns_and_fails_with_deny_warnings() {
     assert_eq!(
         sandbox_with_config(&clean)
             .kcompat("check --deny-warnings")
-            .exits(0)
+            .assert_status(0)
             .stderr,
         ""
     );
@@ -205,9 +205,12 @@ fn an_unmatched_entry_warns_and_fails_with_deny_warnings() {
     ] {
         let sandbox = sandbox_with_config(&format!("{clean}{entry}\nreason = 'r'\n"));
         let warning = format!("kcompat.toml: line 7: {warning}");
-        sandbox.kcompat("check").exits(0).complains(&warning);
+        sandbox
+            .kcompat("check")
+            .assert_status(0)
+            .assert_stderr_has(&warning);
         let denied = "check --deny-warnings --format json --report junit=j.xml";
-        let document = sandbox.kcompat(denied).exits(1).json();
+        let document = sandbox.kcompat(denied).assert_status(1).json();
         assert!(
             document["warnings"][0]
                 .as_str()
@@ -226,8 +229,8 @@ fn an_unmatched_entry_warns_and_fails_with_deny_warnings() {
 fn an_unmatched_target_warns_when_the_object_is_an_argument() {
     sandbox_with_config("[[target]]\nprogram = 'on_raed'\nattach = 'vfs_write'\n")
         .kcompat("check probe.o -k 5.10 --deny-warnings")
-        .exits(1)
-        .complains("line 1: `on_raed` matches no program");
+        .assert_status(1)
+        .assert_stderr_has("line 1: `on_raed` matches no program");
 }
 
 #[test]
@@ -239,7 +242,7 @@ fn entries_for_kernels_or_objects_excluded_by_flags_do_not_warn() {
     let sandbox = sandbox_with_config(&config);
     for narrowed in ["", "-k 5.10", "whole.o"] {
         let run = sandbox.kcompat(&format!("check {narrowed} --deny-warnings"));
-        assert_eq!(run.exits(0).stderr, "", "{narrowed}");
+        assert_eq!(run.assert_status(0).stderr, "", "{narrowed}");
     }
 }
 
@@ -260,7 +263,7 @@ fn an_object_is_matched_however_its_path_is_written() {
                 .kcompat(&format!(
                     "check {object} -k 6.1 --config {config} --deny-warnings"
                 ))
-                .exits(0);
+                .assert_status(0);
         }
     }
 }
@@ -272,12 +275,12 @@ fn an_accepted_subject_leaves_other_missing_members_failing() {
     );
     // These read `task_struct___old.state` and `task_struct___never.no_such_member`.
     let run = sandbox.kcompat("check branches.o -k 6.1 --format json");
-    let run = run.exits(1).judges(
+    let run = run.assert_status(1).assert_verdicts(
         "old_state: skipped field-missing
          by_chance: fail field-missing",
     );
     assert_eq!(run.stderr, "");
-    sandbox.kcompat("check probe.o -k 6.1").exits(0);
+    sandbox.kcompat("check probe.o -k 6.1").assert_status(0);
 }
 
 #[test]
@@ -287,10 +290,12 @@ fn a_program_must_work_on_each_of_its_targets() {
         sandbox_with_config(&targets.iter().map(entry).collect::<String>())
             .kcompat("check probe.o -k 6.1 --format json")
     };
-    check(&["vfs_read", "vfs_write"]).judges("on_read_kprobe: ok");
+    check(&["vfs_read", "vfs_write"]).assert_verdicts("on_read_kprobe: ok");
 
     let run = check(&["no_such_function", "nor_this_one", "vfs_write"]);
-    let document = run.judges("on_read_kprobe: fail function-missing").json();
+    let document = run
+        .assert_verdicts("on_read_kprobe: fail function-missing")
+        .json();
     let mut results = list(&document["results"]).iter();
     let result = results.find(|result| result["program"] == "on_read_kprobe");
     let findings = list(&result.unwrap()["findings"]);

@@ -13,12 +13,14 @@ fn a_function_in_module_btf_is_found_without_kallsyms() {
     remove_lines(&sandbox, "k/available_filter_functions", |line| {
         line.contains('[')
     });
-    let run = sandbox.kcompat("check hooks.o -k k --format json").judges(
-        "kprobe_in_a_module: warn module-not-loaded
+    let run = sandbox
+        .kcompat("check hooks.o -k k --format json")
+        .assert_verdicts(
+            "kprobe_in_a_module: warn module-not-loaded
          fentry_in_a_module: warn module-not-loaded
          kprobe_absent: unknown function-missing
          kprobe: unknown symbols-unknown",
-    );
+        );
     assert!(!run.stdout.contains("inlined"));
 }
 
@@ -27,7 +29,7 @@ fn a_function_that_may_be_in_a_module_without_btf_is_not_reported_as_inlined() {
     let sandbox = kernel_without("5.10", &[]);
     let run = sandbox
         .kcompat("check hooks.o -k k/vmlinux --format json")
-        .judges(
+        .assert_verdicts(
             "fentry_in_a_module: fail function-missing
          kprobe_in_a_module: unknown config-unknown function-missing",
         );
@@ -42,8 +44,8 @@ fn a_module_named_in_the_section_is_unknown_without_evidence_of_it() {
     }
     sandbox
         .kcompat("check hooks.o -k k --format json")
-        .prints("or in a module that is not loaded")
-        .judges(
+        .assert_stdout_has("or in a module that is not loaded")
+        .assert_verdicts(
             "fentry_names_its_module: unknown function-missing
              fentry_in_a_module: fail function-missing",
         );
@@ -52,8 +54,10 @@ fn a_module_named_in_the_section_is_unknown_without_evidence_of_it() {
 #[test]
 fn an_option_is_unknown_rather_than_unset_without_a_config() {
     let sandbox = kernel_without("6.1", &["config"]);
-    let run = sandbox.kcompat("check whole-narrow_option.o -k k").exits(3);
-    let run = run.prints("the value of CONFIG_NR_CPUS is not known");
+    let run = sandbox
+        .kcompat("check whole-narrow_option.o -k k")
+        .assert_status(3);
+    let run = run.assert_stdout_has("the value of CONFIG_NR_CPUS is not known");
     assert!(!run.stdout.contains("does not set"), "{}", run.stdout);
 }
 
@@ -73,15 +77,15 @@ fn programs_that_need_in_kernel_btf_fail_with_external_btf() {
     });
     for kernel in ["k", "hub"] {
         let check = |object| sandbox.kcompat(&format!("check {object} -k {kernel} --format json"));
-        check("hooks.o").judges(
+        check("hooks.o").assert_verdicts(
             "fentry: fail config-missing
              btf: fail config-missing
              lsm: fail config-missing
              iterator: fail config-missing
              xdp_program: ok",
         );
-        check("whole-typed_symbol.o").judges("bystander: fail config-missing");
-        check("features.o").judges("atomic_add: fail config-missing");
+        check("whole-typed_symbol.o").assert_verdicts("bystander: fail config-missing");
+        check("features.o").assert_verdicts("atomic_add: fail config-missing");
         let verdicts = check("branches.o").verdicts();
         assert!(
             verdicts["new_state"].contains("btf-external"),
@@ -90,14 +94,14 @@ fn programs_that_need_in_kernel_btf_fail_with_external_btf() {
     }
     sandbox
         .kcompat("check branches.o -k k --format json")
-        .judges("new_state: warn btf-external");
+        .assert_verdicts("new_state: warn btf-external");
 }
 
 #[test]
 fn without_btf_verdicts_come_from_symbols_config_and_release() {
     let sandbox = kernel_without("5.10", &[MANIFEST, MODULES, "vmlinux"]);
     let check = |what: &str| sandbox.kcompat(&format!("check {what} -k k --format json"));
-    check("hooks.o").judges(
+    check("hooks.o").assert_verdicts(
         "kprobe: ok
          kprobe_absent: fail function-missing
          kprobe_notrace: fail function-notrace
@@ -108,14 +112,14 @@ fn without_btf_verdicts_come_from_symbols_config_and_release() {
          fentry: unknown function-refused
          raw_gained_an_argument: unknown types-unknown",
     );
-    check("whole-cgroup_storage.o").judges("bystander: fail map-type-missing");
-    check("branches.o").judges("old_state: unknown types-unknown");
-    check("--probe perf").judges("perf: unknown types-unknown");
+    check("whole-cgroup_storage.o").assert_verdicts("bystander: fail map-type-missing");
+    check("branches.o").assert_verdicts("old_state: unknown types-unknown");
+    check("--probe perf").assert_verdicts("perf: unknown types-unknown");
     remove_lines(&sandbox, "k/config", |line| {
         line.starts_with("CONFIG_DEBUG_INFO_BTF")
     });
-    check("hooks.o").judges("kprobe: ok\n fentry: fail config-missing");
-    check("--probe perf").judges("perf: fail config-missing");
+    check("hooks.o").assert_verdicts("kprobe: ok\n fentry: fail config-missing");
+    check("--probe perf").assert_verdicts("perf: fail config-missing");
 }
 
 #[test]
@@ -125,7 +129,7 @@ fn without_btf_backports_are_detected_from_symbols() {
     fs::rename(sandbox.path("k"), sandbox.path("4.18.0-553.el8_10.x86_64")).unwrap();
     sandbox
         .kcompat("check hooks.o -k 4.18.0-553.el8_10.x86_64 --format json")
-        .judges(
+        .assert_verdicts(
             "socket_lookup: ok
              run_by_syscall: ok
              netfilter_program: fail program-type-missing",
@@ -137,14 +141,16 @@ fn module_functions_are_unknown_with_only_a_system_map() {
     let sandbox = kernel_without("6.1", &[MANIFEST, "available_filter_functions"]);
     remove_lines(&sandbox, "k/kallsyms", |line| line.contains('['));
     fs::rename(sandbox.path("k/kallsyms"), sandbox.path("k/System.map")).unwrap();
-    sandbox.kcompat("check hooks.o -k k --format json").judges(
-        "kprobe_in_a_module: unknown symbols-unknown
+    sandbox
+        .kcompat("check hooks.o -k k --format json")
+        .assert_verdicts(
+            "kprobe_in_a_module: unknown symbols-unknown
          kprobe_absent: unknown function-missing
          kprobe_forbidden: fail function-refused",
-    );
+        );
     sandbox
         .kcompat("check --probe uverbs -k k --format json")
-        .judges("uverbs: unknown traceable-unknown");
+        .assert_verdicts("uverbs: unknown traceable-unknown");
 }
 
 #[test]
@@ -152,11 +158,13 @@ fn deny_lists_are_unknown_if_kallsyms_lacks_data_symbols() {
     let sandbox = kernel_without("6.18", &[]);
     let is_function = |line: &str| matches!(line.split(' ').nth(1), Some("t" | "T" | "w" | "W"));
     remove_lines(&sandbox, "k/kallsyms", |line| !is_function(line));
-    sandbox.kcompat("check hooks.o -k k --format json").judges(
-        "kprobe: ok
+    sandbox
+        .kcompat("check hooks.o -k k --format json")
+        .assert_verdicts(
+            "kprobe: ok
          kprobe_forbidden: unknown function-refused
          fexit_never_returns: unknown function-refused",
-    );
+        );
 }
 
 #[test]
@@ -186,8 +194,10 @@ fn evidence_that_was_cut_or_filtered_is_an_error_and_fails_nothing() {
         let start: String = text.split_inclusive('\n').take(100).collect();
         fs::remove_file(sandbox.path(&path)).unwrap();
         sandbox.write(path, start);
-        let run = sandbox.kcompat("check probe.o -k k --format json").exits(2);
-        let verdicts = run.complains("cut or filtered").verdicts();
+        let run = sandbox
+            .kcompat("check probe.o -k k --format json")
+            .assert_status(2);
+        let verdicts = run.assert_stderr_has("cut or filtered").verdicts();
         assert!(!verdicts["on_read_kprobe"].starts_with("fail"), "{file}");
     }
 }

@@ -8,7 +8,7 @@ fn sandbox_with_lock(names: &str) -> Sandbox {
     let sandbox = Sandbox::new();
     sandbox
         .kcompat(&format!("lock {names} -k 6.12-amd64-generic"))
-        .exits(0);
+        .assert_status(0);
     sandbox
 }
 
@@ -16,20 +16,22 @@ fn sandbox_with_lock(names: &str) -> Sandbox {
 fn a_lock_passes_on_an_equal_layout_and_reports_the_changes_of_another() {
     let sandbox = sandbox_with_lock("rdma_port_counter");
     let check = |rest: &str| sandbox.kcompat(&format!("check --lock kcompat.lock {rest}"));
-    check("-k 6.12-cloud -k 6.1").exits(0);
+    check("-k 6.12-cloud -k 6.1").assert_status(0);
     check("-k 6.18")
-        .exits(1)
-        .prints("mode grew 12 -> 16")
-        .prints("added mode.bind_opcnt")
-        .prints("kcompat.lock:");
+        .assert_status(1)
+        .assert_stdout_has("mode grew 12 -> 16")
+        .assert_stdout_has("added mode.bind_opcnt")
+        .assert_stdout_has("kcompat.lock:");
     check("-k 7.3")
-        .exits(1)
-        .prints("it has 56 bytes, and the lock 64 bytes");
-    check("-k 6.12-rt").exits(1).prints("lock.rtmutex");
-    check("-k 6.12-rt --depth 0").exits(0);
+        .assert_status(1)
+        .assert_stdout_has("it has 56 bytes, and the lock 64 bytes");
+    check("-k 6.12-rt")
+        .assert_status(1)
+        .assert_stdout_has("lock.rtmutex");
+    check("-k 6.12-rt --depth 0").assert_status(0);
     sandbox_with_lock("rdma_port_counter --depth 0")
         .kcompat("check --lock kcompat.lock -k 6.12-rt")
-        .exits(0);
+        .assert_status(0);
 }
 
 #[test]
@@ -40,10 +42,10 @@ fn every_bundled_kernel_passes_its_own_lock() {
         sandbox.write("k.kcompat.tar.zst", fs::read(fixture).unwrap());
         sandbox
             .kcompat(&format!("lock {names} --force -k k.kcompat.tar.zst"))
-            .exits(0);
+            .assert_status(0);
         sandbox
             .kcompat("check --lock kcompat.lock -k k.kcompat.tar.zst")
-            .exits(0);
+            .assert_status(0);
     }
 }
 
@@ -56,8 +58,8 @@ fn a_version_1_lock_is_still_read() {
     );
     sandbox
         .kcompat("check --lock sample -k 5.10 -k 6.1 -k 7.3 --format json")
-        .exits(1)
-        .judges(
+        .assert_status(1)
+        .assert_verdicts(
             "rdma_port_counter: ok | ok | fail lock-changed
          perf_event.attr: ok | ok | fail lock-changed
          vfs_unlink: ok | ok | fail lock-changed
@@ -79,18 +81,20 @@ fn a_version_1_lock_ignores_signedness_and_prototypes_until_rewritten() {
     let on_both = "check --lock kcompat.lock -k 5.10 -k 6.1 --format json";
     sandbox
         .kcompat(on_both)
-        .judges("cpuidle_state.exit_latency_ns: ok | ok");
+        .assert_verdicts("cpuidle_state.exit_latency_ns: ok | ok");
     let check = "check --lock kcompat.lock -k 6.1 -k 6.12-amd64-generic --format json";
-    sandbox.kcompat(check).judges(
+    sandbox.kcompat(check).assert_verdicts(
         "cpuidle_state.exit_latency_ns: ok | ok
          tcp_congestion_ops.cong_control: ok | ok",
     );
     let names = "cpuidle_state.exit_latency_ns tcp_congestion_ops.cong_control";
-    sandbox.kcompat(&format!("lock {names} -k 6.1")).exits(0);
+    sandbox
+        .kcompat(&format!("lock {names} -k 6.1"))
+        .assert_status(0);
     sandbox
         .kcompat(on_both)
-        .judges("cpuidle_state.exit_latency_ns: fail lock-changed | ok");
-    sandbox.kcompat(check).judges(
+        .assert_verdicts("cpuidle_state.exit_latency_ns: fail lock-changed | ok");
+    sandbox.kcompat(check).assert_verdicts(
         "cpuidle_state.exit_latency_ns: ok | ok
          tcp_congestion_ops.cong_control: ok | fail lock-changed",
     );
@@ -103,8 +107,8 @@ fn a_version_2_lock_is_still_read() {
     sandbox.write("sample", fs::read(sample).unwrap());
     sandbox
         .kcompat("check --lock sample -k 5.10 -k 6.1 -k 6.12-amd64-generic --format json")
-        .exits(1)
-        .judges(
+        .assert_status(1)
+        .assert_verdicts(
             "cpuidle_state.exit_latency_ns: fail lock-changed | ok | ok
              tcp_congestion_ops.cong_control: fail lock-changed | ok | fail lock-changed
              perf_aux_event: fail lock-missing | ok | ok
@@ -122,15 +126,17 @@ fn a_truncated_or_newer_lock_is_rejected() {
         sandbox.write("other", text);
         sandbox.kcompat("check --lock other -k 6.12-cloud")
     };
-    check(&format!("\u{feff}{}", text.replace('\n', "\r\n"))).exits(0);
+    check(&format!("\u{feff}{}", text.replace('\n', "\r\n"))).assert_status(0);
     check(&text.replace("version 2", "version 3"))
-        .exits(2)
-        .complains("upgrade kcompat");
+        .assert_status(2)
+        .assert_stderr_has("upgrade kcompat");
     check(&text.replace("  .hstats", " x .hstats"))
-        .exits(2)
-        .complains("line");
+        .assert_status(2)
+        .assert_stderr_has("line");
     for (end, _) in text.trim_end().match_indices('\n') {
-        check(&text[..=end]).exits(2).complains("other");
+        check(&text[..=end])
+            .assert_status(2)
+            .assert_stderr_has("other");
     }
 }
 
@@ -140,21 +146,21 @@ fn lock_never_drops_entries_or_overwrites_other_files_by_accident() {
     let before = sandbox.read("kcompat.lock");
     sandbox
         .kcompat("lock file -k 6.1")
-        .exits(2)
-        .complains("also pins rdma_port_counter");
+        .assert_status(2)
+        .assert_stderr_has("also pins rdma_port_counter");
     sandbox
         .kcompat("lock rdma_port_countr -k 6.1")
-        .exits(2)
-        .complains("did you mean rdma_port_counter");
+        .assert_status(2)
+        .assert_stderr_has("did you mean rdma_port_counter");
     sandbox
         .kcompat("check --lock kcompat.lock -k 6.1 -o kcompat.lock")
-        .exits(2)
-        .complains("is an input");
+        .assert_status(2)
+        .assert_stderr_has("is an input");
     assert_eq!(sandbox.read("kcompat.lock"), before);
     let kernel = crate::common::btf::Btf::new().bytes();
     sandbox.write("vmlinux", &kernel);
     sandbox
         .kcompat("lock file -k 6.1 --force -o vmlinux")
-        .exits(2);
+        .assert_status(2);
     assert_eq!(sandbox.read("vmlinux"), kernel);
 }

@@ -27,7 +27,7 @@ fn check(sandbox: &Sandbox, kernels: &str, targets: &[(&str, &str)]) -> Run {
 
 #[test]
 fn an_event_named_after_its_class_needs_no_class_list() {
-    check(&without_classes("6.12"), "-k 6.12-amd64-generic -k k", &[]).judges(
+    check(&without_classes("6.12"), "-k 6.12-amd64-generic -k k", &[]).assert_verdicts(
         "record_field: ok | ok
          past_the_record: fail record-changed | fail record-changed
          unaligned_in_record: fail record-changed | fail record-changed
@@ -46,7 +46,7 @@ fn an_unknown_class_is_unknown_unless_the_format_is_known_or_all_classes_agree()
         "no_record_read",
     ];
     let targets = programs.map(|program| (program, "sched/sched_process_free"));
-    check(&sandbox, "-k 6.18 -k k", &targets).judges(
+    check(&sandbox, "-k 6.18 -k k", &targets).assert_verdicts(
         "record_field: fail record-changed | unknown record-unknown
          copies_a_field: warn record-changed | unknown record-unknown
          past_the_record: fail record-changed | fail record-changed
@@ -68,19 +68,19 @@ fn an_unknown_class_is_unknown_unless_the_format_is_known_or_all_classes_agree()
             "k/event_formats",
             format!("sched:sched_process_free {fields}\n"),
         );
-        check(&sandbox, "-k k", &targets).judges(&format!("record_field: {verdict}"));
+        check(&sandbox, "-k k", &targets).assert_verdicts(&format!("record_field: {verdict}"));
     }
     sandbox.write("k/event_formats", "sched:sched_process_free pid:8\n");
     check(&sandbox, "-k k", &targets)
-        .exits(2)
-        .complains("event_formats: line 1");
+        .assert_status(2)
+        .assert_stderr_has("event_formats: line 1");
 }
 
 #[test]
 fn a_syscall_record_ends_after_its_last_argument() {
     let sandbox = Sandbox::with_programs();
     let targets = [("record_field", "syscalls/sys_enter_close")];
-    check(&sandbox, "-k 6.12-amd64-generic -k 7.3", &targets).judges(
+    check(&sandbox, "-k 6.12-amd64-generic -k 7.3", &targets).assert_verdicts(
         "last_syscall_argument: ok | ok
          record_field: fail record-changed | unknown record-unknown
          syscall_result: ok | ok

@@ -7,8 +7,8 @@ fn the_other_byte_order_is_skipped_and_a_kernel_with_no_object_fails() {
     let (sandbox, _) = Sandbox::with_objects("bpfeb");
     sandbox
         .kcompat("check branches.o -k 6.1 -k s390x --format json")
-        .exits(1)
-        .judges(
+        .assert_status(1)
+        .assert_verdicts(
             "either_state: skipped arch-other | ok
          by_arithmetic: skipped arch-other | warn global-fails
          by_member_that_is_set: skipped arch-other | fail field-missing

@@ -17,11 +17,11 @@ fn a_compiled_in_layout_must_match_the_kernel() {
     let sandbox = sandbox();
     sandbox
         .kcompat("check fixed-layout -k 6.1 --deny-warnings")
-        .exits(0);
+        .assert_status(0);
     sandbox
         .kcompat("check fixed-layout -k 6.12-amd64-generic --format json")
-        .exits(1)
-        .judges(
+        .assert_status(1)
+        .assert_verdicts(
             "through_pointers: fail layout-changed
          of_the_task: fail layout-changed
          loads_directly: fail layout-changed
@@ -35,13 +35,13 @@ fn a_compiled_in_layout_must_match_the_kernel() {
     };
     sandbox
         .kcompat("check fixed-layout -k 6.12-amd64-generic")
-        .prints("file.f_inode is not where")
-        .prints("fixed_layout.rs:")
-        .prints(&format!(
+        .assert_stdout_has("file.f_inode is not where")
+        .assert_stdout_has("fixed_layout.rs:")
+        .assert_stdout_has(&format!(
             "the program has 8 bytes at offset {}",
             offset("6.1")
         ))
-        .prints(&format!(
+        .assert_stdout_has(&format!(
             "the kernel has 8 bytes at offset {}",
             offset("6.12-amd64-generic")
         ));
@@ -51,15 +51,15 @@ fn a_compiled_in_layout_must_match_the_kernel() {
 fn an_object_without_debug_info_is_unknown_with_a_build_hint() {
     sandbox()
         .kcompat("check stripped -k 6.1")
-        .exits(3)
-        .prints("unknown[layout-unknown]")
-        .prints("-C debuginfo=2");
+        .assert_status(3)
+        .assert_stdout_has("unknown[layout-unknown]")
+        .assert_stdout_has("-C debuginfo=2");
 }
 
 #[test]
 fn an_offset_passed_by_the_loader_works_on_any_layout() {
     sandbox()
         .kcompat("check read-format -k 6.1 -k 6.12-amd64-generic --format json")
-        .exits(0)
-        .judges("on_read: ok | ok");
+        .assert_status(0)
+        .assert_verdicts("on_read: ok | ok");
 }

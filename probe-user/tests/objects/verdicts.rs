@@ -10,8 +10,8 @@ use crate::{
 fn assert_verdicts_on_three_kernels(object: &str, expected: &str) {
     Sandbox::with_programs()
         .kcompat(&format!("check {object} {THREE_KERNELS} --format json"))
-        .exits(1)
-        .judges(expected);
+        .assert_status(1)
+        .assert_verdicts(expected);
 }
 
 #[test]
@@ -81,12 +81,12 @@ fn a_finding_is_printed_once_with_its_source_line_a_hint_and_its_kernels() {
     let sandbox = Sandbox::with_programs();
     let run = sandbox
         .kcompat(&format!("check probe.o {THREE_KERNELS}"))
-        .exits(1);
+        .assert_status(1);
     let run = run
-        .prints("fail[field-missing]  the kernel has no task_struct.state")
-        .prints("probe.bpf.c:20:")
-        .prints("it has `unsigned int __state`, of 4 bytes where the program has 8")
-        .prints("on_switch of probe.o on debian-6.1.0-50-amd64, debian-6.12");
+        .assert_stdout_has("fail[field-missing]  the kernel has no task_struct.state")
+        .assert_stdout_has("probe.bpf.c:20:")
+        .assert_stdout_has("it has `unsigned int __state`, of 4 bytes where the program has 8")
+        .assert_stdout_has("on_switch of probe.o on debian-6.1.0-50-amd64, debian-6.12");
     assert_eq!(run.stdout.matches("fail[").count(), 1);
     let row = run
         .stdout
@@ -99,7 +99,7 @@ fn a_finding_is_printed_once_with_its_source_line_a_hint_and_its_kernels() {
     );
     sandbox
         .kcompat("check hooks.o -k 6.1")
-        .prints("only as finish_task_switch.isra.0, whose arguments may");
+        .assert_stdout_has("only as finish_task_switch.isra.0, whose arguments may");
 }
 
 #[test]
@@ -108,18 +108,18 @@ fn missing_evidence_is_unknown_and_never_ok() {
     sandbox.unpack("5.10", "k");
     sandbox
         .kcompat("check hooks.o -k k/vmlinux --format json")
-        .judges(
+        .assert_verdicts(
             "kprobe: unknown config-unknown traceable-unknown
          kprobe_in_a_module: unknown config-unknown function-missing
          tracepoint: unknown events-unknown config-unknown",
         );
     sandbox
         .kcompat("check probe.o -k k/vmlinux")
-        .exits(3)
-        .prints("available_filter_functions");
+        .assert_status(3)
+        .assert_stdout_has("available_filter_functions");
     sandbox
         .kcompat("check probe.o -k k/vmlinux --allow-unknown")
-        .exits(0);
+        .assert_status(0);
     sandbox.write("tiny.btf", Btf::new().bytes());
     let verdicts = sandbox
         .kcompat("check hooks.o -k tiny.btf --format json")
@@ -141,7 +141,7 @@ fn an_llvm_suffixed_symbol_is_reported_with_its_module() {
     .unwrap();
     sandbox
         .kcompat("check hooks.o -k k")
-        .prints("only as no_such_function.llvm.343 in the module nfs");
+        .assert_stdout_has("only as no_such_function.llvm.343 in the module nfs");
 }
 
 #[test]
@@ -152,7 +152,7 @@ fn verdicts_do_not_depend_on_the_number_of_kernels() {
         .collect();
     let many = sandbox
         .kcompat(&format!("check probe.o --format json {labels}"))
-        .exits(1)
+        .assert_status(1)
         .verdicts();
     assert_eq!(
         many["on_switch"],

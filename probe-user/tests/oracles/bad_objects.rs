@@ -17,7 +17,7 @@ fn an_invalid_object_exits_2_with_its_cause_and_other_objects_are_still_checked(
             .args(["-target", "bpf", "-g", "-c", "data.c"])
             .current_dir(sandbox.path("")),
     )
-    .exits(0);
+    .assert_status(0);
     for (flag, name) in [
         ("--strip-all", "nameless.o"),
         ("--remove-section=*.BTF*", "typeless.o"),
@@ -27,7 +27,7 @@ fn an_invalid_object_exits_2_with_its_cause_and_other_objects_are_still_checked(
                 .args([flag, "usage.o", name])
                 .current_dir(sandbox.path("")),
         )
-        .exits(0);
+        .assert_status(0);
     }
     for (file, cause) in [
         ("nameless.o", "has no symbols"),
@@ -43,8 +43,8 @@ fn an_invalid_object_exits_2_with_its_cause_and_other_objects_are_still_checked(
     ] {
         sandbox
             .run(["check", file, "probe.o", "-k", "5.10"])
-            .exits(2)
-            .complains(cause)
-            .prints("3 ok");
+            .assert_status(2)
+            .assert_stderr_has(cause)
+            .assert_stdout_has("3 ok");
     }
 }

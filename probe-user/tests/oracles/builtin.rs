@@ -50,7 +50,7 @@ impl SavedKernel {
         let run = self
             .0
             .kcompat(&format!("check --builtin -k k --format json {flags}"));
-        let document = run.exits(status).json();
+        let document = run.assert_status(status).json();
         let summary = |result: &Value| {
             let findings = result["findings"].as_array().unwrap().iter();
             let mut words = vec![&result["verdict"]];
@@ -72,7 +72,7 @@ const SYMBOL_LISTS: &[&str] = &["kallsyms", "available_filter_functions"];
 fn a_complete_folder_is_ok_even_with_boms_and_crlf() {
     let saved = SavedKernel::new();
     assert_eq!(saved.check("--deny-warnings", 0), "ok, ok, ok, ok");
-    let run = |saved: &SavedKernel| saved.0.kcompat("check -k k").exits(0).stdout;
+    let run = |saved: &SavedKernel| saved.0.kcompat("check -k k").assert_status(0).stdout;
     let plain = run(&saved);
     assert!(
         plain.contains("kprobe ib_uverbs:uverbs_copy_to") && plain.contains("file.private_data=32")
@@ -172,7 +172,7 @@ fn a_kernel_that_is_too_old_or_of_an_unsupported_architecture_fails() {
     sandbox.write("ubuntu-5.4.0-1-generic-s390x.btf", old.bytes());
     let document = sandbox
         .kcompat("check --probe perf -k . --format json")
-        .exits(1)
+        .assert_status(1)
         .json();
     let codes = [0, 1].map(|index| &document["results"][index]["findings"][0]["code"]);
     assert_eq!(

@@ -17,7 +17,9 @@ print(json.dumps([[case.name, [type(one).__name__ for one in case.result]] for c
 #[test]
 fn json_junit_sarif_and_markdown_reports_of_one_run_are_valid_and_consistent() {
     let sandbox = Sandbox::with_programs();
-    sandbox.kcompat("lock rdma_port_counter -k 6.1").exits(0);
+    sandbox
+        .kcompat("lock rdma_port_counter -k 6.1")
+        .assert_status(0);
     let reports = ["json", "junit", "sarif", "markdown"]
         .map(|format| format!("--report {format}={format}"))
         .join(" ");
@@ -26,8 +28,8 @@ fn json_junit_sarif_and_markdown_reports_of_one_run_are_valid_and_consistent() {
     );
     sandbox
         .kcompat(&line)
-        .exits(1)
-        .prints("fail[field-missing]");
+        .assert_status(1)
+        .assert_stdout_has("fail[field-missing]");
     let parsed = |name: &str| serde_json::from_slice::<Value>(&sandbox.read(name)).unwrap();
 
     let document = parsed("json");
@@ -43,7 +45,7 @@ fn json_junit_sarif_and_markdown_reports_of_one_run_are_valid_and_consistent() {
             .args(["-c", READ_JUNIT])
             .current_dir(sandbox.path("")),
     )
-    .exits(0)
+    .assert_status(0)
     .json();
     assert_eq!(list(&cases).len(), results.len());
     assert_eq!(

@@ -28,7 +28,7 @@ fn assert_packages_install(binary: &Path) {
             .args(packages)
             .current_dir(sandbox.path("")),
     )
-    .exits(0);
+    .assert_status(0);
 }
 
 #[test]
@@ -45,7 +45,7 @@ fn the_release_binary_is_statically_linked() {
             .args(["--segments", "--dynamic"])
             .arg(&binary),
     )
-    .exits(0)
+    .assert_status(0)
     .stdout;
     assert!(
         !headers.contains("INTERP") && !headers.contains("NEEDED"),
@@ -66,8 +66,8 @@ fn progress_is_shown_only_on_a_terminal() {
                 .env("TERM", "xterm")
                 .current_dir(sandbox.path("")),
         )
-        .exits(0)
+        .assert_status(0)
     };
-    run(&["script", "-qec", &slow, "/dev/null"]).prints("reading [");
+    run(&["script", "-qec", &slow, "/dev/null"]).assert_stdout_has("reading [");
     assert_eq!(run(&["sh", "-c", &slow]).stderr, "");
 }

@@ -91,8 +91,8 @@ fn names_are_escaped_in_csv_junit_and_sarif() {
             .args(["-c", parse])
             .arg(sandbox.write("junit", run(&sandbox, &lines[2], "junit"))),
     )
-    .exits(0)
-    .prints("3");
+    .assert_status(0)
+    .assert_stdout_has("3");
     let sarif: serde_json::Value =
         serde_json::from_str(&run(&sandbox, &lines[2], "sarif")).unwrap();
     let message = sarif["runs"][0]["results"][0]["message"]["text"]

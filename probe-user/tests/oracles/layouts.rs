@@ -17,7 +17,7 @@ fn dump(files: &[&Path]) -> Vec<Value> {
         if index > 0 {
             bpftool.arg("--base-btf").arg(files[0]);
         }
-        let mut dumped = Run::of(&mut bpftool).exits(0).json();
+        let mut dumped = Run::of(&mut bpftool).assert_status(0).json();
         types.append(dumped["types"].as_array_mut().unwrap());
     }
     types
@@ -84,7 +84,7 @@ fn every_bundled_kernel_has_the_layouts_that_bpftool_reads() {
         let expected = bpftool_layouts(&dump(&files.iter().map(AsRef::as_ref).collect::<Vec<_>>()));
         let globs = PREFIXES.map(|prefix| format!("{prefix}*")).join(" ");
         let page = sandbox.kcompat(&format!("show {globs} -k kernel --format json"));
-        let found = kcompat_layouts(&page.exits(0).json());
+        let found = kcompat_layouts(&page.assert_status(0).json());
         assert!(expected.len() > 200, "{}", fixture.display());
         let differences: Vec<_> = expected.symmetric_difference(&found).take(4).collect();
         assert!(

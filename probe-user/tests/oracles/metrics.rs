@@ -21,7 +21,7 @@ fn promtool(sandbox: &Sandbox, words: &[&str], input: &str) {
             .stdin(input)
             .current_dir(sandbox.path("")),
     )
-    .exits(0);
+    .assert_status(0);
 }
 
 fn call(name: &str) -> Read<'static> {

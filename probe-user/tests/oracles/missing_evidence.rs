@@ -52,7 +52,7 @@ fn build_module_readers(sandbox: &Sandbox) -> String {
     sandbox.write("evidence.c", MODULE_READERS);
     let mut clang = Command::new("clang-22");
     clang.args(["-O2", "-g", "-target", "bpfel", "-c", "evidence.c"]);
-    Run::of(clang.current_dir(sandbox.path(""))).exits(0);
+    Run::of(clang.current_dir(sandbox.path(""))).assert_status(0);
     "evidence.o".to_owned()
 }
 
@@ -167,17 +167,17 @@ fn minimised_btf_gives_verdicts_only_for_the_types_it_keeps() {
         "k/vmlinux",
         "evidence.o",
     ];
-    Run::of(bpftool.args(trim).current_dir(sandbox.path(""))).exits(0);
+    Run::of(bpftool.args(trim).current_dir(sandbox.path(""))).assert_status(0);
     let check = |what: &str| sandbox.kcompat(&format!("check {what} -k k --format json"));
-    check("evidence.o").judges(
+    check("evidence.o").assert_verdicts(
         "task_member: ok
          hooks_a_module: unknown arch-unknown types-unknown",
     );
-    check("branches.o").judges(
+    check("branches.o").assert_verdicts(
         "new_state: unknown types-unknown
          old_state: unknown types-unknown",
     );
-    check("--probe perf").judges("perf: unknown arch-unknown types-unknown");
+    check("--probe perf").assert_verdicts("perf: unknown arch-unknown types-unknown");
 }
 
 #[test]
@@ -185,7 +185,7 @@ fn stock_types_are_not_used_for_a_replaced_module_without_btf() {
     let sandbox = Sandbox::new();
     build_module_readers(&sandbox);
     let check = |rest: &str| sandbox.kcompat(&format!("check {rest} -k 6.1 --format json"));
-    check("evidence.o").judges(
+    check("evidence.o").assert_verdicts(
         "task_member: ok
          device_member: ok
          module_member: warn module-not-loaded
@@ -198,8 +198,8 @@ fn stock_types_are_not_used_for_a_replaced_module_without_btf() {
         module_without_btf(&sandbox, &format!("{module}.ko"), module, &[function]);
     }
     check("evidence.o --overlay ib_core.ko")
-        .prints("ib_device belongs to the module ib_core, which has no BTF")
-        .judges(
+        .assert_stdout_has("ib_device belongs to the module ib_core, which has no BTF")
+        .assert_verdicts(
             "task_member: ok
              device_member: unknown types-unknown",
         );
@@ -229,7 +229,7 @@ fn a_glob_may_match_in_a_module_that_is_not_loaded_or_was_left_out() {
     }
     sandbox
         .kcompat("check evidence.o hooks.o -k k -k whole --format json")
-        .judges(
+        .assert_verdicts(
             "many_in_a_module: warn module-not-loaded | warn module-not-loaded
          many_with_a_colon: fail function-missing | fail function-missing
          multi_absent: fail function-missing | unknown function-missing",

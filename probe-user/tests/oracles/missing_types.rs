@@ -36,7 +36,7 @@ pub fn module_without_btf(sandbox: &Sandbox, path: &str, name: &str, functions: 
     sandbox.write("module.c", info + &bodies.collect::<String>());
     let mut gcc = Command::new("gcc");
     gcc.arg("-c").arg(sandbox.path("module.c"));
-    Run::of(gcc.arg("-o").arg(sandbox.write(path, ""))).exits(0);
+    Run::of(gcc.arg("-o").arg(sandbox.write(path, ""))).assert_status(0);
 }
 
 const IB_CORE_LACKS_BTF: &str = "the module ib_core has no BTF";
@@ -64,20 +64,20 @@ fn a_lock_is_unknown_where_the_module_of_its_type_has_no_btf() {
     for name in ["ib_core", "ib_umad"] {
         module_without_btf(&sandbox, &format!("{name}.ko"), name, &[]);
     }
-    (sandbox.kcompat("lock ib_device.name ib_umad_file task_struct.pid -k 6.1")).exits(0);
+    (sandbox.kcompat("lock ib_device.name ib_umad_file task_struct.pid -k 6.1")).assert_status(0);
     let check = |rest| sandbox.kcompat(&format!("check --lock kcompat.lock --format json {rest}"));
     check("-k 6.1 --overlay ib_core.ko")
-        .prints(IB_CORE_LACKS_BTF)
-        .judges(
+        .assert_stdout_has(IB_CORE_LACKS_BTF)
+        .assert_verdicts(
             "ib_device.name: unknown lock-missing
          ib_umad_file: ok
          task_struct.pid: ok",
         );
-    check("-k 6.1 --overlay ib_umad.ko").judges(
+    check("-k 6.1 --overlay ib_umad.ko").assert_verdicts(
         "ib_device.name: ok
          ib_umad_file: unknown lock-missing",
     );
-    check("-k 5.10").judges("ib_umad_file: unknown lock-missing");
+    check("-k 5.10").assert_verdicts("ib_umad_file: unknown lock-missing");
 }
 
 /// Writes a root file system and the module `acme`, whose `acme_device` is also in vmlinux.
@@ -111,13 +111,13 @@ fn every_way_of_replacing_a_module_gives_the_same_results() {
         statuses(&sandbox, &format!("{names} -k root")),
         "present present absent present present present"
     );
-    sandbox.kcompat("lock acme_device -k root").exits(0);
+    sandbox.kcompat("lock acme_device -k root").assert_status(0);
     sandbox.write(
         "root/lib/modules/6.1.0/updates/acme.ko",
         sandbox.read("acme.ko"),
     );
-    sandbox.kcompat("import root --into a").exits(0);
-    (sandbox.kcompat("import stock.btf --overlay acme.ko --into b")).exits(0);
+    sandbox.kcompat("import root --into a").assert_status(0);
+    (sandbox.kcompat("import stock.btf --overlay acme.ko --into b")).assert_status(0);
     let cause = "the module acme has no BTF";
     for kernel in ["root", "stock.btf --overlay acme.ko", "a", "b"] {
         assert_eq!(
@@ -128,14 +128,14 @@ fn every_way_of_replacing_a_module_gives_the_same_results() {
         (sandbox.kcompat(&format!(
             "check --lock kcompat.lock -k {kernel} --format json"
         )))
-        .prints(cause)
-        .judges("acme_device: unknown lock-missing");
+        .assert_stdout_has(cause)
+        .assert_verdicts("acme_device: unknown lock-missing");
         let lock = sandbox.kcompat(&format!("lock acme_device -o - -k {kernel}"));
-        lock.exits(2).complains(cause);
+        lock.assert_status(2).assert_stderr_has(cause);
         let diff = sandbox.kcompat(&format!(
             "diff stock.btf {kernel} acme_device --format json"
         ));
-        diff.prints(cause);
+        diff.assert_stdout_has(cause);
     }
     for source in ["root", "a", "b"] {
         let kernel = Layouts::open(sandbox.path(source)).unwrap();
@@ -191,14 +191,16 @@ fn sandbox_with_trimmed_btf() -> Sandbox {
     sandbox.write("full.btf", sandbox.read("whole/vmlinux"));
     let mut bpftool = Command::new(xtask::system::program("bpftool").unwrap());
     bpftool.args(["gen", "min_core_btf", "full.btf", "min.btf", "probe.o"]);
-    Run::of(bpftool.current_dir(sandbox.path(""))).exits(0);
+    Run::of(bpftool.current_dir(sandbox.path(""))).assert_status(0);
     sandbox
 }
 
 #[test]
 fn types_removed_by_min_core_btf_are_unknown() {
     let sandbox = sandbox_with_trimmed_btf();
-    sandbox.kcompat("import min.btf --into fleet").exits(0);
+    sandbox
+        .kcompat("import min.btf --into fleet")
+        .assert_status(0);
     let names = "task_struct task_struct.pid task_struct.comm file vfs_read BPF_MAP_TYPE_HASH";
     for kernel in ["min.btf", "fleet"] {
         assert_eq!(
@@ -206,14 +208,14 @@ fn types_removed_by_min_core_btf_are_unknown() {
             "present present unknown unknown unknown unknown"
         );
     }
-    (sandbox.kcompat("lock task_struct task_struct.pid file -k full.btf")).exits(0);
-    (sandbox.kcompat("check --lock kcompat.lock -k min.btf --format json")).judges(
+    (sandbox.kcompat("lock task_struct task_struct.pid file -k full.btf")).assert_status(0);
+    (sandbox.kcompat("check --lock kcompat.lock -k min.btf --format json")).assert_verdicts(
         "task_struct: unknown lock-missing
          task_struct.pid: ok
          file: unknown lock-missing",
     );
     let lock = sandbox.kcompat("lock task_struct -k min.btf -o -");
-    lock.exits(2).complains("trimmed");
+    lock.assert_status(2).assert_stderr_has("trimmed");
     let diff = sandbox.kcompat("diff full.btf min.btf task_struct file --format json");
     assert_eq!(diff.json()["unknown"].as_array().unwrap().len(), 2);
 
@@ -233,14 +235,19 @@ fn a_small_btf_with_holes_and_no_functions_is_not_treated_as_trimmed() {
     btf.structure("s", 96, &[("a", Btf::INT, 32), ("b", Btf::LONG, 192)]);
     sandbox.write("k.btf", btf.bytes());
     assert_eq!(statuses(&sandbox, "s.c t -k k.btf"), "absent absent");
-    sandbox.kcompat("show s -k k.btf").prints("hole");
+    sandbox.kcompat("show s -k k.btf").assert_stdout_has("hole");
 }
 
 #[test]
 fn the_gaps_of_a_trimmed_struct_are_neither_holes_nor_changes() {
     let sandbox = sandbox_with_trimmed_btf();
-    let text = sandbox.kcompat("show task_struct -k min.btf").exits(0);
-    let text = text.prints("not described").prints(" pid;").stdout;
+    let text = sandbox
+        .kcompat("show task_struct -k min.btf")
+        .assert_status(0);
+    let text = text
+        .assert_stdout_has("not described")
+        .assert_stdout_has(" pid;")
+        .stdout;
     assert!(
         !text.contains("hole") && !text.contains("padding"),
         "{text}"
@@ -262,7 +269,9 @@ fn every_type_is_unknown_on_a_kernel_without_btf() {
         "unknown unknown unknown present"
     );
     let cause = "the kernel has no BTF";
-    sandbox.kcompat("show task_struct -k k").prints(cause);
+    sandbox
+        .kcompat("show task_struct -k k")
+        .assert_stdout_has(cause);
     let error = Layouts::open(sandbox.path("k"))
         .unwrap()
         .offset_of("task_struct.pid");
@@ -282,18 +291,18 @@ fn the_names_of_an_overlay_without_btf_are_not_comparable() {
         ("5.10 5.10", "ib_core"),
         ("5.10 5.10 ib_umad_file", "ib_umad_file"),
     ] {
-        let document = diff(line).exits(3).json();
+        let document = diff(line).assert_status(3).json();
         assert_eq!(document["items"], json!([]), "{line}");
         let matching = list(&document["unknown"])
             .iter()
             .filter(|entry| entry["name"] == name);
         assert_eq!(matching.count(), 1, "{line}");
     }
-    diff("6.1 6.1 task_struct").exits(0);
-    diff("5.10 6.1 ib_device task_struct").exits(1);
+    diff("6.1 6.1 task_struct").assert_status(0);
+    diff("5.10 6.1 ib_device task_struct").assert_status(1);
     (sandbox
         .kcompat("lock ib_device.name -k 6.1 --overlay ofed")
-        .exits(2))
-    .complains("has no BTF");
+        .assert_status(2))
+    .assert_stderr_has("has no BTF");
     assert!(!sandbox.path("kcompat.lock").exists());
 }

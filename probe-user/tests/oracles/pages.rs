@@ -47,7 +47,7 @@ fn evaluate_with_flags(html: &str, width: u32, flags: &[&str], script: &str) -> 
     // Chromium refuses to start as root with its sandbox enabled.
     chromium.args((sandbox.path("").metadata().unwrap().uid() == 0).then_some("--no-sandbox"));
     let dom = Run::of(chromium.arg(sandbox.write("frame.html", frame)))
-        .exits(0)
+        .assert_status(0)
         .stdout;
     let title = dom
         .split("<title>")

@@ -76,7 +76,7 @@ fn cpu_seconds(lines: &[Value]) -> f64 {
         KCOMPAT,
     ];
     let times = Run::of(Command::new("bash").args(timed).arg(input))
-        .exits(0)
+        .assert_status(0)
         .stdout;
     let children = times.lines().last().unwrap().split_whitespace();
     let seconds = children.map(|time| {

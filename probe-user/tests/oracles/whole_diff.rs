@@ -212,7 +212,7 @@ fn read(
         if file != "vmlinux" {
             bpftool.args(["--base-btf", "vmlinux"]);
         }
-        serde_json::from_str(&Run::of(&mut bpftool).exits(0).stdout).unwrap()
+        serde_json::from_str(&Run::of(&mut bpftool).assert_status(0).stdout).unwrap()
     };
     let (void, base) = (Node::default(), dump("vmlinux"));
     let modules: Vec<_> = modules.iter().map(|file| dump(file)).collect();
@@ -295,7 +295,7 @@ fn assert_diff_matches_oracle(series: [&str; 2], modules: &[&str]) -> usize {
         )
     });
     let line = format!("diff k{} k{} --format json", series[0], series[1]);
-    let document = sandbox.kcompat(&line).exits(1).json();
+    let document = sandbox.kcompat(&line).assert_status(1).json();
     assert_eq!(list_or_empty(&document["unknown"]).len(), 0);
 
     let mut reported = BTreeMap::<Key, Vec<&Value>>::new();

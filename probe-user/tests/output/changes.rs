@@ -70,11 +70,11 @@ fn assert_all_commands_agree(sandbox: &Sandbox, members: usize, case: &str) {
     let whole = sandbox.kcompat("diff old new --format json").json();
     let named = sandbox
         .kcompat("diff old new s --format json")
-        .exits(status)
+        .assert_status(status)
         .json();
     let page = sandbox
         .kcompat("show s -k old -k new --format json")
-        .exits(0)
+        .assert_status(0)
         .json();
     let in_whole = list_or_empty(&whole["items"])
         .iter()
@@ -101,12 +101,14 @@ fn assert_all_commands_agree(sandbox: &Sandbox, members: usize, case: &str) {
     let letter = &page["items"][0]["kernels"][1]["definitions"][0]["layout"];
     assert_eq!(letter, if members > 0 { "B" } else { "A" }, "{case}");
 
-    sandbox.kcompat("lock s -k old").exits(0);
-    sandbox.kcompat("check --lock kcompat.lock -k old").exits(0);
+    sandbox.kcompat("lock s -k old").assert_status(0);
+    sandbox
+        .kcompat("check --lock kcompat.lock -k old")
+        .assert_status(0);
     sandbox
         .kcompat("check --lock kcompat.lock -k new")
-        .exits(status);
-    sandbox.kcompat("lock s.m* -k old --force").exits(0);
+        .assert_status(status);
+    sandbox.kcompat("lock s.m* -k old --force").assert_status(0);
     let checked = sandbox
         .kcompat("check --lock kcompat.lock -k new --format json")
         .json();
@@ -290,14 +292,14 @@ fn the_signedness_of_a_bitfield_or_enum_is_a_change() {
     let words = "m0 was unsigned enum and is signed enum";
     sandbox
         .kcompat("diff old new")
-        .exits(1)
-        .prints(words)
-        .prints("ALL renumbered 4294967295 -> -1");
-    sandbox.kcompat("lock s -k old --depth 0").exits(0);
+        .assert_status(1)
+        .assert_stdout_has(words)
+        .assert_stdout_has("ALL renumbered 4294967295 -> -1");
+    sandbox.kcompat("lock s -k old --depth 0").assert_status(0);
     sandbox
         .kcompat("check --lock kcompat.lock -k new")
-        .exits(1)
-        .prints(words);
+        .assert_status(1)
+        .assert_stdout_has(words);
 }
 
 #[test]
@@ -320,16 +322,16 @@ fn changed_callbacks_signs_and_definitions_are_detected_in_real_kernels() {
     ] {
         sandbox
             .kcompat(&format!("diff {old} {new} {name}"))
-            .exits(1)
-            .prints(words);
+            .assert_status(1)
+            .assert_stdout_has(words);
         for (pinned, other) in [(old, new), (new, old)] {
             sandbox
                 .kcompat(&format!("lock {name} -k {pinned} --force"))
-                .exits(0);
+                .assert_status(0);
             let check = |kernel| sandbox.kcompat(&format!("check --lock kcompat.lock -k {kernel}"));
-            check(pinned).exits(0);
+            check(pinned).assert_status(0);
             let words = if pinned == old { words } else { name };
-            check(other).exits(1).prints(words);
+            check(other).assert_status(1).assert_stdout_has(words);
         }
     }
 }
@@ -354,7 +356,7 @@ fn an_added_or_removed_definition_is_reported_in_every_format() {
             let diff = |format| {
                 sandbox
                     .kcompat(&format!("diff {old} {new} {name} --format {format}"))
-                    .exits(1)
+                    .assert_status(1)
             };
             assert_eq!(
                 diff("json").json()["items"],
@@ -363,8 +365,8 @@ fn an_added_or_removed_definition_is_reported_in_every_format() {
             );
             for format in ["text", "markdown", "html"] {
                 diff(format)
-                    .prints(&format!("1 struct definition {word}"))
-                    .prints("4 bytes: c");
+                    .assert_stdout_has(&format!("1 struct definition {word}"))
+                    .assert_stdout_has("4 bytes: c");
             }
         }
         let show =
@@ -374,21 +376,28 @@ fn an_added_or_removed_definition_is_reported_in_every_format() {
             word
         );
         for format in ["text", "markdown", "html"] {
-            show(format).prints(&format!("was {word}"));
+            show(format).assert_stdout_has(&format!("was {word}"));
         }
-        sandbox.kcompat(&format!("lock twin -k {old}")).exits(0);
+        sandbox
+            .kcompat(&format!("lock twin -k {old}"))
+            .assert_status(0);
         let check = format!("check --lock kcompat.lock -k {new}");
-        sandbox.kcompat(&check).exits(1).prints("4 bytes: c");
+        sandbox
+            .kcompat(&check)
+            .assert_status(1)
+            .assert_stdout_has("4 bytes: c");
     }
     sandbox.write("other", same_name_structs(&["a", "c"]).bytes());
-    sandbox.kcompat("lock twin -k two -k three").exits(0);
+    sandbox
+        .kcompat("lock twin -k two -k three")
+        .assert_status(0);
     sandbox
         .kcompat("check --lock kcompat.lock -k two -k three")
-        .exits(0);
+        .assert_status(0);
     sandbox
         .kcompat("check --lock kcompat.lock -k other")
-        .exits(1)
-        .prints("4 bytes: b");
+        .assert_status(1)
+        .assert_stdout_has("4 bytes: b");
 }
 
 #[test]
@@ -412,15 +421,17 @@ fn a_definition_in_a_module_without_btf_is_not_reported_as_removed() {
     ] {
         sandbox
             .kcompat(&format!("diff {line}"))
-            .exits(3)
-            .prints("not comparable");
+            .assert_status(3)
+            .assert_stdout_has("not comparable");
     }
     for pinned in ["both", "two"] {
-        sandbox.kcompat(&format!("lock twin -k {pinned}")).exits(0);
+        sandbox
+            .kcompat(&format!("lock twin -k {pinned}"))
+            .assert_status(0);
         sandbox
             .kcompat("check --lock kcompat.lock -k one")
-            .exits(3)
-            .prints("no BTF for the module two");
+            .assert_status(3)
+            .assert_stdout_has("no BTF for the module two");
     }
 }
 
@@ -441,7 +452,7 @@ fn a_declaration_is_printed_only_under_the_kernels_that_have_it() {
         for name in ["s", "s.m0"] {
             let page = sandbox
                 .kcompat(&format!("show {name} -k old -k new --format {format}"))
-                .exits(0)
+                .assert_status(0)
                 .stdout;
             let listings: Vec<_> = page.split(heading).skip(1).collect();
             assert_eq!(listings.len(), 2, "{page}");
@@ -462,7 +473,7 @@ fn a_replaced_member_is_reported_in_both_text_and_json() {
     let sandbox = Sandbox::new();
     sandbox.write("old", same_name_structs(&["a"]).bytes());
     sandbox.write("new", same_name_structs(&["b"]).bytes());
-    sandbox.kcompat("diff old new").prints("a -> b");
+    sandbox.kcompat("diff old new").assert_stdout_has("a -> b");
     assert_eq!(
         sandbox.kcompat("diff old new --format json").json()["items"][0]["changes"],
         json!([
@@ -494,7 +505,7 @@ fn a_type_that_exceeds_a_limit_is_an_error_that_names_the_limit() {
         sandbox.write("old", nested(depth, INT));
         sandbox.write("new", nested(depth, LONG));
         for line in ["diff old new", "diff old new s"] {
-            let run = sandbox.kcompat(line).exits(status);
+            let run = sandbox.kcompat(line).assert_status(status);
             assert_eq!(
                 run.stderr.contains("more than 64 deep"),
                 status == 2,
@@ -503,8 +514,10 @@ fn a_type_that_exceeds_a_limit_is_an_error_that_names_the_limit() {
             );
         }
         if status == 1 {
-            sandbox.kcompat("lock s -k old").exits(0);
-            sandbox.kcompat("check --lock kcompat.lock -k old").exits(0);
+            sandbox.kcompat("lock s -k old").assert_status(0);
+            sandbox
+                .kcompat("check --lock kcompat.lock -k old")
+                .assert_status(0);
         }
     }
     let chains: [(Wrap, usize, &str); 4] = [
@@ -522,7 +535,10 @@ fn a_type_that_exceeds_a_limit_is_an_error_that_names_the_limit() {
         let ty = (0..times).fold(INT, |ty, _| wrap(&mut btf, ty));
         btf.structure("s", 8, &[("m", ty, 0)]);
         sandbox.write("k", btf.bytes());
-        let run = sandbox.kcompat("show s -k k").exits(2).complains(limit);
+        let run = sandbox
+            .kcompat("show s -k k")
+            .assert_status(2)
+            .assert_stderr_has(limit);
         assert!(!run.stderr.contains("itself"), "{}", run.stderr);
     }
 }

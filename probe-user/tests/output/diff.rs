@@ -96,7 +96,7 @@ fn every_kind_of_change_is_found_in_a_whole_kernel() {
     }
     let document = sandbox
         .kcompat("diff old new --format json")
-        .exits(1)
+        .assert_status(1)
         .json();
     schema::check("diff", std::slice::from_ref(&document));
     let mut found = changes(&document);
@@ -130,7 +130,7 @@ fn every_kind_of_change_is_found_in_a_whole_kernel() {
 #[test]
 fn a_root_cause_is_reported_once_with_the_affected_types_below_it() {
     let sandbox = Sandbox::new();
-    let text = sandbox.kcompat("diff 6.18 7.3").exits(1).stdout;
+    let text = sandbox.kcompat("diff 6.18 7.3").assert_status(1).stdout;
     assert_eq!(
         text.lines()
             .filter(|line| line.starts_with("struct mutex "))
@@ -152,15 +152,15 @@ fn a_root_cause_is_reported_once_with_the_affected_types_below_it() {
     assert!(!text.contains("\nstruct rdma_port_counter "));
     sandbox
         .kcompat("diff 6.18 7.3 rdma_port_counter --format markdown")
-        .exits(1)
-        .prints("### struct mutex 32 -> 24 bytes");
+        .assert_status(1)
+        .assert_stdout_has("### struct mutex 32 -> 24 bytes");
 }
 
 #[test]
 fn a_renamed_member_and_an_added_tracepoint_argument_are_detected() {
     let document = Sandbox::new()
         .kcompat("diff 5.10 6.1 task_struct sched_switch --depth 0 --format json")
-        .exits(1)
+        .assert_status(1)
         .json();
     let found = changes(&document);
     for change in [
@@ -180,22 +180,22 @@ fn a_renamed_member_and_an_added_tracepoint_argument_are_detected() {
 fn a_kernel_against_itself_shows_nothing() {
     let sandbox = Sandbox::new();
     sandbox.unpack("6.1", "copy");
-    assert_eq!(sandbox.kcompat("diff 6.1 6.1").exits(0).stdout, "");
-    assert_eq!(sandbox.kcompat("diff 6.1 copy").exits(0).stdout, "");
+    assert_eq!(sandbox.kcompat("diff 6.1 6.1").assert_status(0).stdout, "");
+    assert_eq!(sandbox.kcompat("diff 6.1 copy").assert_status(0).stdout, "");
     sandbox
         .kcompat("diff 6.12-amd64-generic 6.12-rt rdma_port_counter --depth 0")
-        .exits(0);
+        .assert_status(0);
     sandbox
         .kcompat("diff 6.12-amd64-generic 6.12-rt rdma_port_counter")
-        .exits(1);
+        .assert_status(1);
     sandbox
         .kcompat("diff 6.12 6.1")
-        .exits(2)
-        .complains("choose one of");
+        .assert_status(2)
+        .assert_stderr_has("choose one of");
     sandbox
         .kcompat("diff 6.1 6.18 no_such_name")
-        .exits(2)
-        .complains("is in no kernel");
+        .assert_status(2)
+        .assert_stderr_has("is in no kernel");
 }
 
 #[test]
@@ -207,7 +207,7 @@ fn module_types_are_compared_and_are_unknown_where_their_btf_is_missing() {
     assert!(list(&changed["items"]).iter().find(is_uverbs_file).unwrap()["module"].is_string());
     let unseen = sandbox
         .kcompat("diff 6.1 k/vmlinux --format json")
-        .exits(3)
+        .assert_status(3)
         .json();
     assert_eq!(unseen["items"], json!([]));
     assert!(
@@ -222,11 +222,13 @@ fn enum_values_truncated_by_old_btf_are_not_reported_as_changed() {
     let sandbox = Sandbox::new();
     sandbox
         .kcompat("diff 5.10 6.1 perf_callchain_context BPF_F_CTXLEN_MASK")
-        .exits(0);
+        .assert_status(0);
     sandbox
         .kcompat("lock perf_callchain_context -k 5.10")
-        .exits(0);
-    sandbox.kcompat("check --lock kcompat.lock -k 6.1").exits(0);
+        .assert_status(0);
+    sandbox
+        .kcompat("check --lock kcompat.lock -k 6.1")
+        .assert_status(0);
 }
 
 #[test]
@@ -241,8 +243,8 @@ fn a_kernel_is_never_overwritten_with_the_result() {
     ] {
         sandbox
             .kcompat(&format!("{line} -o k"))
-            .exits(2)
-            .complains("k is ");
+            .assert_status(2)
+            .assert_stderr_has("k is ");
         assert_eq!(sandbox.read("k"), Btf::new().bytes());
     }
 }
@@ -266,7 +268,7 @@ fn an_overlay_is_compared_with_the_stock_modules() {
     for names in ["", "acme_*"] {
         let run = sandbox.kcompat(&format!("diff k k {names} --overlay ofed --format json"));
         assert_eq!(
-            changes(&run.exits(1).json()),
+            changes(&run.assert_status(1).json()),
             [
                 "struct acme_device added extra",
                 "struct acme_file added index"
@@ -274,18 +276,21 @@ fn an_overlay_is_compared_with_the_stock_modules() {
         );
     }
     // vmlinux still has the stock definition, which must not be mistaken for the vendor's.
-    sandbox.kcompat("lock acme_device -k k").exits(0);
+    sandbox.kcompat("lock acme_device -k k").assert_status(0);
     let check = "check --lock kcompat.lock -k k --overlay ofed";
-    sandbox.kcompat(check).exits(1).prints("added extra");
+    sandbox
+        .kcompat(check)
+        .assert_status(1)
+        .assert_stdout_has("added extra");
     sandbox
         .kcompat("lock acme_device -k k --overlay ofed")
-        .exits(0);
-    sandbox.kcompat(check).exits(0);
+        .assert_status(0);
+    sandbox.kcompat(check).assert_status(0);
     // Version 1 pinned only vmlinux's, even on the vendor's kernel.
     let lines = "0 8 . struct\n0 4 .name integer\n4 4 .index integer";
     sandbox.write(
         "kcompat.lock",
         format!("version 1\n[struct acme_device]\n{lines}\nend"),
     );
-    sandbox.kcompat(check).exits(0);
+    sandbox.kcompat(check).assert_status(0);
 }

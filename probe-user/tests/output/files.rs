@@ -58,7 +58,10 @@ fn a_report_never_overwrites_a_kind_of_file_that_kcompat_reads() {
             "doctor -o precious",
             "report in.jsonl --format csv -o precious",
         ] {
-            sandbox.kcompat(command).exits(2).complains(kind);
+            sandbox
+                .kcompat(command)
+                .assert_status(2)
+                .assert_stderr_has(kind);
             assert!(sandbox.read("precious") == bytes, "{command}");
         }
     }
@@ -71,8 +74,8 @@ fn a_forgotten_output_name_does_not_overwrite_the_first_input() {
     sandbox.write("node1.jsonl", &windows);
     sandbox.write("node2.jsonl", sample());
     shell(&sandbox, "$0 report -o node*.jsonl")
-        .exits(2)
-        .complains("node1.jsonl is a recording");
+        .assert_status(2)
+        .assert_stderr_has("node1.jsonl is a recording");
     assert_eq!(sandbox.read("node1.jsonl"), windows.as_bytes());
 }
 
@@ -85,22 +88,22 @@ fn an_input_is_not_overwritten_through_a_link_or_inside_a_folder() {
     for name in ["damaged", "hard", "soft"] {
         sandbox
             .kcompat(&format!("report damaged -o {name}"))
-            .exits(2)
-            .complains("is an input");
+            .assert_status(2)
+            .assert_stderr_has("is an input");
     }
     sandbox.unpack("6.1", "kf");
     for name in ["kf/vmlinux", "kf/available_events", "kf/ib_core.btf"] {
         let before = sandbox.read(name);
         sandbox
             .kcompat(&format!("show file -k kf -o {name}"))
-            .exits(2)
-            .complains("never replaced");
+            .assert_status(2)
+            .assert_stderr_has("never replaced");
         assert!(sandbox.read(name) == before, "{name}");
     }
     sandbox
         .kcompat(&format!("{SHOW} -o a --report json=./a"))
-        .exits(2)
-        .complains("two results");
+        .assert_status(2)
+        .assert_stderr_has("two results");
 }
 
 #[test]
@@ -143,8 +146,8 @@ fn a_run_with_no_result_leaves_the_old_file() {
     ] {
         sandbox
             .kcompat(command)
-            .exits(status)
-            .complains("old is left as it was");
+            .assert_status(status)
+            .assert_stderr_has("old is left as it was");
         assert_eq!(sandbox.read("old"), b"the old report\n", "{command}");
     }
     assert_eq!(file_names(&sandbox), ["old"]);
@@ -160,8 +163,8 @@ fn a_failed_write_keeps_the_old_file_and_leaves_no_temporary_file() {
             &sandbox,
             &format!("ulimit -f 1; exec $0 report in.jsonl --format {format} -o old"),
         )
-        .exits(2)
-        .complains("cannot write old: File too large");
+        .assert_status(2)
+        .assert_stderr_has("cannot write old: File too large");
         assert_eq!(sandbox.read("old"), b"the old report\n");
     }
     assert_eq!(file_names(&sandbox), ["in.jsonl", "old"]);
@@ -191,11 +194,11 @@ fn a_killed_run_keeps_the_old_file_and_leaves_no_temporary_file() {
 #[test]
 fn writing_preserves_symlinks_modes_and_open_descriptors() {
     let sandbox = Sandbox::new();
-    let printed = sandbox.kcompat(SHOW).exits(0).stdout;
+    let printed = sandbox.kcompat(SHOW).assert_status(0).stdout;
     let private = fs::Permissions::from_mode(0o600);
     fs::set_permissions(sandbox.write("real", "old"), private).unwrap();
     symlink("real", sandbox.path("link")).unwrap();
-    sandbox.kcompat(&format!("{SHOW} -o link")).exits(0);
+    sandbox.kcompat(&format!("{SHOW} -o link")).assert_status(0);
     assert!(sandbox.path("link").is_symlink());
     assert_eq!(sandbox.read("real"), printed.as_bytes());
     assert_eq!(
@@ -207,7 +210,7 @@ fn writing_preserves_symlinks_modes_and_open_descriptors() {
         0o600
     );
 
-    shell(&sandbox, &format!("$0 {SHOW} -o /dev/stdout >> real")).exits(0);
+    shell(&sandbox, &format!("$0 {SHOW} -o /dev/stdout >> real")).assert_status(0);
     assert_eq!(sandbox.read("real"), printed.repeat(2).as_bytes());
 }
 
@@ -235,12 +238,12 @@ fn the_extension_selects_the_format_unless_a_flag_does() {
     }
     sandbox
         .kcompat(&format!("{SHOW} --format text -o b.html"))
-        .exits(0);
+        .assert_status(0);
     assert_eq!(sandbox.read("b.html"), sandbox.read("a.log"));
     sandbox
         .kcompat(&format!("{SHOW} -o b.csv"))
-        .exits(2)
-        .complains("no format for that ending");
+        .assert_status(2)
+        .assert_stderr_has("no format for that ending");
 }
 
 #[test]
@@ -249,7 +252,7 @@ fn a_source_file_or_a_cut_recording_is_not_replaced() {
     for (name, text) in [("probe.bpf.c", "int main;"), ("cut", &sample()[..40])] {
         sandbox.write(name, text);
         let run = sandbox.kcompat(&format!("show list_head -k 6.1 -o {name}"));
-        run.exits(2).complains("never replaced");
+        run.assert_status(2).assert_stderr_has("never replaced");
         assert_eq!(sandbox.read(name), text.as_bytes());
     }
 }

@@ -68,8 +68,8 @@ fn every_help_has_an_example() {
     let sandbox = Sandbox::new();
     let help = sandbox
         .kcompat("--help")
-        .exits(0)
-        .prints("Examples:")
+        .assert_status(0)
+        .assert_stdout_has("Examples:")
         .stdout;
     let listed = help
         .lines()

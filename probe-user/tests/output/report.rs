@@ -25,7 +25,7 @@ fn gzip(text: &str) -> Vec<u8> {
 
 #[test]
 fn a_version_1_recording_is_summarised() {
-    let document = summary(sample()).exits(0).json();
+    let document = summary(sample()).assert_status(0).json();
     schema::check("report", std::slice::from_ref(&document));
     let totals = ["reads", "resets", "failed", "lost", "complete"]
         .map(|field| &document["recordings"][0][field]);
@@ -89,7 +89,7 @@ fn rates_account_for_resets_saturation_losses_and_units() {
     ] {
         let text = recording("node", &lines);
         assert_eq!(
-            summary(&text).exits(0).json()["counters"][0]["per_second"],
+            summary(&text).assert_status(0).json()["counters"][0]["per_second"],
             rate,
             "{text}"
         );
@@ -104,7 +104,7 @@ fn counters_are_per_host_and_readers_have_a_rate_and_latency() {
             .collect::<Vec<_>>()
     };
     let document = summary(recording("one", &reads(1)) + &recording("two", &reads(5)))
-        .exits(0)
+        .assert_status(0)
         .json();
     let rates: Vec<_> = list(&document["counters"])
         .iter()
@@ -147,10 +147,12 @@ fn boms_crlf_compression_and_unknown_records_do_not_change_the_summary() {
         [gzip(&text[..999]), gzip(&text[999..])].concat(),
         zstd::encode_all(text.as_bytes(), 1).unwrap(),
     ] {
-        assert_eq!(summary(bytes).exits(0).stdout, plain);
+        assert_eq!(summary(bytes).assert_status(0).stdout, plain);
     }
     assert_eq!(
-        summary(text.repeat(2)).complains("counts once").json()["recordings"][0]["reads"],
+        summary(text.repeat(2))
+            .assert_stderr_has("counts once")
+            .json()["recordings"][0]["reads"],
         19
     );
 }
@@ -161,40 +163,42 @@ fn a_truncated_recording_is_summarised_up_to_the_truncation() {
     let start = text.match_indices('\n').nth(1).unwrap().0 + 1;
     for end in start + 1..start + text[start..].find('\n').unwrap() {
         let run = summary(&text.as_bytes()[..end])
-            .exits(0)
-            .complains("warning: in is cut in line 3");
+            .assert_status(0)
+            .assert_stderr_has("warning: in is cut in line 3");
         assert_eq!(run.json()["recordings"][0]["reads"], 1);
     }
     let packed = gzip(&sample());
     let run = summary(&packed[..packed.len() * 3 / 4])
-        .exits(0)
-        .complains("is cut");
+        .assert_status(0)
+        .assert_stderr_has("is cut");
     assert!(run.json()["recordings"][0]["reads"].as_u64() > Some(0));
 }
 
 #[test]
 fn a_malformed_line_is_an_error_but_other_lines_are_still_counted() {
     let run = summary(sample().replacen("\"pid\":254", "\"pid\":x", 1))
-        .exits(2)
-        .complains("in: line 2");
+        .assert_status(2)
+        .assert_stderr_has("in: line 2");
     assert_eq!(run.json()["recordings"][0]["reads"], 18);
-    summary("").exits(2).complains("it is empty");
+    summary("")
+        .assert_status(2)
+        .assert_stderr_has("it is empty");
     summary("hello\n")
-        .exits(2)
-        .complains("it is not a recording");
+        .assert_status(2)
+        .assert_stderr_has("it is not a recording");
     summary(sample().replace("\"schema\":1", "\"schema\":2"))
-        .exits(2)
-        .complains("upgrade kcompat");
+        .assert_status(2)
+        .assert_stderr_has("upgrade kcompat");
     let sandbox = Sandbox::new();
     sandbox.write("in", sample());
     sandbox
         .kcompat("report in --format csv -o ./in")
-        .exits(2)
-        .complains("is an input");
+        .assert_status(2)
+        .assert_stderr_has("is an input");
     sandbox
         .kcompat("report in --format csv -o /dev/full")
-        .exits(2)
-        .complains("No space left");
+        .assert_status(2)
+        .assert_stderr_has("No space left");
 }
 
 #[test]
@@ -204,7 +208,10 @@ fn csv_has_a_row_for_each_value_with_its_reader() {
         "in",
         recording("node", &[read(1, "A,32", u64::MAX), reset(2, "B")]),
     );
-    let text = sandbox.kcompat("report in --format csv").exits(0).stdout;
+    let text = sandbox
+        .kcompat("report in --format csv")
+        .assert_status(0)
+        .stdout;
     assert_eq!(
         text.lines().skip(1).collect::<Vec<_>>(),
         [
@@ -223,7 +230,10 @@ fn concatenated_recordings_are_not_double_counted_or_mixed_up() {
     );
     let cut = recording("one", &[read(1, "A", 1), read(2, "A", 2)]);
     let joined = cut[..cut.len() - 40].to_owned() + &recording("two", &[reset(3, "A")]);
-    let document = summary(joined).exits(0).complains("is cut").json();
+    let document = summary(joined)
+        .assert_status(0)
+        .assert_stderr_has("is cut")
+        .json();
     assert_eq!(
         json!([
             document["readers"][0]["host"],
@@ -259,7 +269,7 @@ fn equal_lids_on_two_devices_stay_separate_and_mass_resets_hide_no_caller() {
         .map(|lid| remote(reset(lid, "A"), "mlx5_0", lid))
         .collect();
     resets[4_999]["comm"] = "culprit".into();
-    summary(recording("node", &resets)).prints("culprit");
+    summary(recording("node", &resets)).assert_stdout_has("culprit");
 }
 
 #[test]
@@ -273,16 +283,16 @@ fn joined_recordings_keep_their_hosts_despite_byte_order_marks_and_damage() {
             .map(|entry| json!([entry["host"], entry["reads"]]))
             .collect()
     };
-    let marked = summary(format!("\u{feff}{first}\u{feff}{second}")).exits(0);
+    let marked = summary(format!("\u{feff}{first}\u{feff}{second}")).assert_status(0);
     assert_eq!(marked.stderr, "");
     assert_eq!(reads_by_host(marked), json!([["one", 1], ["two", 2]]));
-    let damaged = summary(first + &second.replacen('{', "{{", 1)).exits(2);
+    let damaged = summary(first + &second.replacen('{', "{{", 1)).assert_status(2);
     assert_eq!(reads_by_host(damaged), json!([["one", 1], ["in", 2]]));
 }
 
 #[test]
 fn a_recording_cut_in_its_first_line_is_an_error() {
     summary(&sample()[..40])
-        .exits(2)
-        .complains("no whole record");
+        .assert_status(2)
+        .assert_stderr_has("no whole record");
 }

@@ -191,7 +191,7 @@ fn attach(sandbox: &Sandbox, program: &str, target: &str) {
 }
 
 fn pin_a_removed_member(sandbox: &Sandbox) {
-    transcript::run(sandbox, "lock task_struct.state -k 5.10").exits(0);
+    transcript::run(sandbox, "lock task_struct.state -k 5.10").assert_status(0);
 }
 
 fn install_the_sample_config(sandbox: &Sandbox) {

@@ -16,7 +16,7 @@ fn definitions(name: &str, files: &[(&str, Vec<u8>)]) -> Value {
     }
     let page = sandbox
         .run(["show", name, "-k", "k", "--format", "json"])
-        .exits(0)
+        .assert_status(0)
         .json();
     page["items"][0]["kernels"][0]["definitions"].clone()
 }
@@ -94,8 +94,9 @@ fn a_module_of_another_vmlinux_is_an_error() {
     for (base, other) in [("old", "new"), ("new", "old")] {
         sandbox.write("k/vmlinux", sandbox.read(format!("{base}/vmlinux")));
         sandbox.write("k/ib_umad", sandbox.read(format!("{other}/ib_umad.btf")));
-        let run = sandbox.kcompat("show ib_umad_file -k k").exits(2);
-        let run = run.complains("module ib_umad: its BTF was built against another vmlinux");
+        let run = sandbox.kcompat("show ib_umad_file -k k").assert_status(2);
+        let run =
+            run.assert_stderr_has("module ib_umad: its BTF was built against another vmlinux");
         assert!(run.stdout.contains("unknown") && !run.stdout.contains("bytes"));
     }
 }
@@ -115,7 +116,10 @@ fn tags_qualifiers_and_typedefs_make_no_difference() {
         btf.structure("s", 16, &[("p", pointer, 0), ("n", number, 64)]);
         sandbox.write(format!("k/{is_wrapped}.btf"), btf.bytes());
     }
-    let page = sandbox.kcompat("show s -k k --format json").exits(0).json();
+    let page = sandbox
+        .kcompat("show s -k k --format json")
+        .assert_status(0)
+        .json();
     let item = &page["items"][0];
     assert_eq!(item["differences"], json!([]));
     assert_eq!(item["kernels"][1]["definitions"][0]["layout"], "A");
@@ -160,8 +164,8 @@ fn a_type_cycle_is_an_error() {
         sandbox.write("loop.btf", btf.bytes());
         sandbox
             .kcompat("show s -k loop.btf")
-            .exits(2)
-            .complains("loop.btf")
-            .complains("itself");
+            .assert_status(2)
+            .assert_stderr_has("loop.btf")
+            .assert_stderr_has("itself");
     }
 }

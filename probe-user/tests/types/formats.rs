@@ -57,7 +57,7 @@ fn a_version_1_fixture_is_still_read() {
     sandbox.write("sample", fs::read(sample).unwrap());
     let listed = sandbox
         .kcompat("kernels -k sample --format json")
-        .exits(0)
+        .assert_status(0)
         .json();
     let kernel = &listed["kernels"][0];
     let identity =
@@ -114,9 +114,9 @@ fn a_fixture_of_a_later_version_asks_for_an_upgrade() {
     sandbox.write("k/kcompat-fixture.json", r#"{"schema": 99}"#);
     sandbox
         .kcompat("kernels -k k")
-        .exits(2)
-        .complains("version 99")
-        .complains("upgrade kcompat");
+        .assert_status(2)
+        .assert_stderr_has("version 99")
+        .assert_stderr_has("upgrade kcompat");
 }
 
 fn schemas() -> [(&'static str, schemars::Schema); 8] {

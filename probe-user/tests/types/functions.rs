@@ -49,9 +49,9 @@ fn every_reason_why_a_function_cannot_be_probed_is_reported() {
     assert_eq!(probes(), json!(expected));
     sandbox
         .kcompat("show cloned own -k k")
-        .exits(0)
-        .prints("only as cloned.llvm.343 [m]")
-        .prints("can be probed [m]");
+        .assert_status(0)
+        .assert_stdout_has("only as cloned.llvm.343 [m]")
+        .assert_stdout_has("can be probed [m]");
 }
 
 #[test]
@@ -107,9 +107,9 @@ fn a_tracepoint_has_its_arguments_and_the_record_of_its_class() {
 
     let text = sandbox
         .kcompat("show sys_enter_openat ib_umad_write -k 6.1")
-        .exits(0);
-    text.prints("struct syscall_trace_enter {")
-        .prints("struct trace_event_raw_ib_umad_template {");
+        .assert_status(0);
+    text.assert_stdout_has("struct syscall_trace_enter {")
+        .assert_stdout_has("struct trace_event_raw_ib_umad_template {");
 }
 
 #[test]

@@ -35,13 +35,13 @@ fn a_fixture_is_the_same_kernel_without_its_addresses() {
     let sandbox = sandbox();
     sandbox
         .kcompat("import node --into fleet")
-        .exits(0)
-        .prints("fleet/node.kcompat.tar.zst");
+        .assert_status(0)
+        .assert_stdout_has("fleet/node.kcompat.tar.zst");
     for command in ["kernels", "show in_*"] {
         let [before, after] = ["node", "fleet"].map(|source| {
             let mut document = sandbox
                 .kcompat(&format!("{command} -k {source} --format json"))
-                .exits(0)
+                .assert_status(0)
                 .json();
             document["kernels"][0]["source"].take();
             document
@@ -52,16 +52,16 @@ fn a_fixture_is_the_same_kernel_without_its_addresses() {
     assert_eq!(sandbox.read("open/kallsyms"), b"0 T start\n");
     sandbox
         .kcompat("kernels -k fleet")
-        .exits(0)
-        .prints("2 modules")
-        .prints("config, symbols");
+        .assert_status(0)
+        .assert_stdout_has("2 modules")
+        .assert_stdout_has("config, symbols");
 }
 
 #[test]
 fn the_same_input_gives_the_same_bytes() {
     let sandbox = sandbox();
-    sandbox.kcompat("import node --into a").exits(0);
-    sandbox.kcompat("import a --into b").exits(0);
+    sandbox.kcompat("import node --into a").assert_status(0);
+    sandbox.kcompat("import a --into b").assert_status(0);
     assert_eq!(
         sandbox.read("a/node.kcompat.tar.zst"),
         sandbox.read("b/node.kcompat.tar.zst")
@@ -73,7 +73,7 @@ fn modules_that_were_left_out_read_as_unknown() {
     let sandbox = sandbox();
     sandbox
         .kcompat("import node --into fleet --modules o*")
-        .exits(0);
+        .assert_status(0);
     let found = statuses(&sandbox, "in_base in_one in_two in_none -k fleet");
     assert_eq!(found, json!(["present", "present", "unknown", "absent"]));
     assert_eq!(statuses(&sandbox, "in_t* -k fleet"), json!(["unknown"]));
@@ -82,17 +82,17 @@ fn modules_that_were_left_out_read_as_unknown() {
 #[test]
 fn a_different_fixture_is_replaced_only_on_request() {
     let sandbox = sandbox();
-    sandbox.kcompat("import node --into fleet").exits(0);
-    sandbox.kcompat("import node --into fleet").exits(0);
+    sandbox.kcompat("import node --into fleet").assert_status(0);
+    sandbox.kcompat("import node --into fleet").assert_status(0);
     let first = sandbox.read("fleet/node.kcompat.tar.zst");
     sandbox
         .kcompat("import node --into fleet --modules one")
-        .exits(2)
-        .complains("--force");
+        .assert_status(2)
+        .assert_stderr_has("--force");
     assert_eq!(sandbox.read("fleet/node.kcompat.tar.zst"), first);
     sandbox
         .kcompat("import node --into fleet --modules one --force")
-        .exits(0);
+        .assert_status(0);
     assert_ne!(sandbox.read("fleet/node.kcompat.tar.zst"), first);
 }
 
@@ -101,8 +101,8 @@ fn a_label_cannot_escape_the_output_folder() {
     let sandbox = sandbox();
     sandbox
         .kcompat("import ..=node --into fleet")
-        .exits(0)
-        .prints("fleet/_.kcompat.tar.zst");
+        .assert_status(0)
+        .assert_stdout_has("fleet/_.kcompat.tar.zst");
 }
 
 #[test]
@@ -113,15 +113,15 @@ fn the_manifest_matches_the_bundled_kernels() {
     let listed = list(&manifest["fixtures"]);
     let bundled = Sandbox::new()
         .kcompat("kernels -k bundled --format json")
-        .exits(0)
+        .assert_status(0)
         .json();
     assert_eq!(listed.len(), bundled["kernels"].as_array().unwrap().len());
     for fixture in listed {
         let mut sum = std::process::Command::new("sha256sum");
         sum.arg(folder.join(fixture["file"].as_str().unwrap()));
         crate::common::Run::of(&mut sum)
-            .exits(0)
-            .prints(fixture["sha256"].as_str().unwrap());
+            .assert_status(0)
+            .assert_stdout_has(fixture["sha256"].as_str().unwrap());
     }
 }
 
@@ -133,14 +133,14 @@ fn a_fixture_limited_by_names_is_smaller_and_shows_them_identically() {
         "import k=6.1 --into fleet --names {}",
         names.replace(' ', ",")
     );
-    sandbox.kcompat(&line).exits(0);
+    sandbox.kcompat(&line).assert_status(0);
     assert!(
         sandbox.read("fleet/k.kcompat.tar.zst").len() * 2
             < std::fs::read(crate::common::fixture("6.1")).unwrap().len()
     );
     let [whole, cut] = ["k=6.1", "fleet"].map(|source| {
         let page = sandbox.kcompat(&format!("show {names} -k {source} --format json"));
-        page.exits(0).json()["items"].clone()
+        page.assert_status(0).json()["items"].clone()
     });
     assert_eq!(whole, cut);
     let others = "task_struct vfs_write rdma_counter ib_uverbs_file no_such_name -k fleet";
@@ -150,8 +150,8 @@ fn a_fixture_limited_by_names_is_smaller_and_shows_them_identically() {
     );
     sandbox
         .kcompat("check --builtin -k fleet")
-        .exits(3)
-        .prints("fixture-partial");
+        .assert_status(3)
+        .assert_stdout_has("fixture-partial");
 }
 
 #[test]
@@ -159,14 +159,14 @@ fn the_bundled_kernels_cover_every_axis_and_have_no_unknown_verdict() {
     let sandbox = Sandbox::new();
     let page = sandbox
         .kcompat("show rdma_port_counter -k bundled")
-        .exits(0);
-    page.prints("Version (")
-        .prints("Arch (")
-        .prints("Flavour (")
-        .prints("40 bytes");
+        .assert_status(0);
+    page.assert_stdout_has("Version (")
+        .assert_stdout_has("Arch (")
+        .assert_stdout_has("Flavour (")
+        .assert_stdout_has("40 bytes");
     let check = sandbox
         .kcompat("check --builtin -k bundled --format json")
-        .exits(1)
+        .assert_status(1)
         .json();
     for (index, result) in list(&check["results"]).iter().enumerate() {
         let arch = &check["kernels"][index / 4]["arch"];
@@ -185,34 +185,36 @@ fn each_pattern_that_matches_nothing_is_reported() {
     let sandbox = sandbox();
     sandbox.write("node/ib_core", sandbox.read("node/one"));
     let line = "import node --modules ib-c[n-p]re,nosuch --names in_one,start,in_two,typo*";
-    let run = sandbox.kcompat(&format!("{line} --into fleet")).exits(0);
+    let run = sandbox
+        .kcompat(&format!("{line} --into fleet"))
+        .assert_status(0);
     let reported: Vec<_> = (run.stderr.lines().filter_map(|line| line.split('`').nth(1))).collect();
     assert_eq!(reported, ["nosuch", "in_two", "typo*"]);
     assert_eq!(statuses(&sandbox, "in_one -k fleet"), json!(["present"]));
     sandbox
         .kcompat(&format!("{line} --into denied --deny-warnings"))
-        .exits(1);
+        .assert_status(1);
     assert!(!sandbox.path("denied").exists());
 
     // A pattern needs to match in only one of the kernels.
     sandbox.write("bare/vmlinux", sandbox.read("node/vmlinux"));
     sandbox
         .kcompat("import bare node --into both --modules one --deny-warnings")
-        .exits(0);
+        .assert_status(0);
 }
 
 #[test]
 fn force_replaces_neither_an_input_nor_another_kind_of_file() {
     let sandbox = sandbox();
-    sandbox.kcompat("import node --into fleet").exits(0);
+    sandbox.kcompat("import node --into fleet").assert_status(0);
     let file = "fleet/node.kcompat.tar.zst";
     let whole = sandbox.read(file);
     for source in ["fleet", file, "./fleet/../fleet/*"] {
         for cut in ["--modules one", "--names in_base"] {
             sandbox
                 .kcompat(&format!("import {source} --into fleet {cut} --force"))
-                .exits(2)
-                .complains("is an input");
+                .assert_status(2)
+                .assert_stderr_has("is an input");
         }
     }
     assert_eq!(sandbox.read(file), whole);
@@ -222,8 +224,8 @@ fn force_replaces_neither_an_input_nor_another_kind_of_file() {
         sandbox.write(file, &other);
         sandbox
             .kcompat("import node --into fleet --force")
-            .exits(2)
-            .complains("is not a fixture");
+            .assert_status(2)
+            .assert_stderr_has("is not a fixture");
         assert_eq!(sandbox.read(file), other);
     }
 }
@@ -241,12 +243,12 @@ fn a_version_1_fixture_of_the_same_kernel_is_rewritten_only_on_request() {
     sandbox.write(file, sample(1));
     sandbox
         .kcompat("import sample --into fleet")
-        .exits(0)
-        .prints(file);
+        .assert_status(0)
+        .assert_stdout_has(file);
     assert_eq!(sandbox.read(file), sample(1));
     sandbox
         .kcompat("import fleet --into fleet --force")
-        .exits(0);
+        .assert_status(0);
     sandbox.unpack_file(&sandbox.path(file), "open");
     let manifest: Value =
         serde_json::from_slice(&sandbox.read("open/kcompat-fixture.json")).unwrap();
@@ -260,10 +262,12 @@ fn a_version_1_fixture_of_the_same_kernel_is_rewritten_only_on_request() {
 fn a_version_2_fixture_is_still_read() {
     let sandbox = Sandbox::new();
     sandbox.write("sample", sample(2));
-    sandbox.kcompat("import k=sample --into again").exits(0);
+    sandbox
+        .kcompat("import k=sample --into again")
+        .assert_status(0);
     for source in ["sample", "again"] {
         let listed = sandbox.kcompat(&format!("kernels -k {source} --format json"));
-        let kernel = &listed.exits(0).json()["kernels"][0];
+        let kernel = &listed.assert_status(0).json()["kernels"][0];
         assert_eq!(
             json!([
                 kernel["release"],
@@ -290,13 +294,15 @@ fn kernels_without_btf_have_distinct_ids_and_keep_their_architecture() {
         sandbox.write(format!("nodes/{release}/config"), config);
         sandbox.write(format!("nodes/{release}/kallsyms"), "0 T start\n");
     }
-    sandbox.kcompat("import nodes --into fleet").exits(0);
+    sandbox
+        .kcompat("import nodes --into fleet")
+        .assert_status(0);
     sandbox
         .kcompat("import nodes --into cut --names start")
-        .exits(0);
+        .assert_status(0);
     for source in ["nodes", "fleet", "cut"] {
         let listed = sandbox.kcompat(&format!("kernels -k {source} --format json"));
-        let listed = listed.exits(0).json();
+        let listed = listed.assert_status(0).json();
         let [first, second] = [0, 1].map(|index| &listed["kernels"][index]);
         assert_eq!(
             json!([first, second].map(|kernel| [&kernel["arch"], &kernel["btf_origin"]])),
@@ -305,5 +311,7 @@ fn kernels_without_btf_have_distinct_ids_and_keep_their_architecture() {
         );
         assert_ne!(first["id"], second["id"]);
     }
-    sandbox.kcompat("kernels -k fleet").prints("no BTF");
+    sandbox
+        .kcompat("kernels -k fleet")
+        .assert_stdout_has("no BTF");
 }

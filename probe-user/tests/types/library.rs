@@ -138,7 +138,9 @@ fn the_library_writes_no_file() {
     for variable in ["HOME", "XDG_CACHE_HOME", "KCOMPAT_CACHE", "TMPDIR"] {
         child.env(variable, &empty);
     }
-    Run::of(&mut child).exits(0).prints("1 passed");
+    Run::of(&mut child)
+        .assert_status(0)
+        .assert_stdout_has("1 passed");
     assert_eq!(fs::read_dir(&empty).unwrap().count(), 0);
     assert_eq!(
         fs::metadata(&empty).unwrap().modified().unwrap(),
@@ -159,7 +161,10 @@ fn the_library_alone_has_no_command_line_tracer_or_bundled_kernels() {
             "--no-default-features",
         ])
         .args(["-e", "normal", "--prefix", "none", "--format", "{p} [{f}]"]);
-    let tree = Run::of(&mut cargo).exits(0).prints("kcompat-kernel").stdout;
+    let tree = Run::of(&mut cargo)
+        .assert_status(0)
+        .assert_stdout_has("kcompat-kernel")
+        .stdout;
     for package in tree.lines() {
         let is_heavy = ["clap", "aya", "prometheus"]
             .iter()

@@ -5,7 +5,7 @@ use crate::common::{Sandbox, programs::list};
 fn labels(sandbox: &Sandbox, source: &str) -> Vec<String> {
     let document = sandbox
         .run(["show", "list_head", "--format", "json", "-k", source])
-        .exits(0)
+        .assert_status(0)
         .json();
     let labels = list(&document["kernels"]).iter();
     labels
@@ -54,7 +54,7 @@ fn a_range_that_is_empty_or_ambiguous_is_an_error() {
     ] {
         sandbox
             .run(["kernels", "-k", source])
-            .exits(2)
-            .complains(cause);
+            .assert_status(2)
+            .assert_stderr_has(cause);
     }
 }

@@ -28,7 +28,7 @@ fn first_definition(page: &Value, item: usize) -> &Value {
 fn the_page_has_each_layout_once_with_its_holes() {
     let page = Sandbox::new()
         .kcompat("show rdma_port_counter -k amd64-generic")
-        .exits(0);
+        .assert_status(0);
     let words = page.stdout.split_whitespace().collect::<Vec<_>>().join(" ");
     for part in [
         "Version (debian, amd64, generic) 5.10",
@@ -56,7 +56,7 @@ fn changes_are_reported_by_version_architecture_and_flavour() {
     }
     let page = sandbox
         .kcompat("show s -k all --format json")
-        .exits(0)
+        .assert_status(0)
         .json();
     let summary = |difference: &Value| {
         let changes = difference["changes"].as_array().unwrap().iter();
@@ -77,11 +77,13 @@ fn changes_are_reported_by_version_architecture_and_flavour() {
             ["flavour", "ubuntu-4.10.0-1-aws-amd64", ["resized"]],
         ])
     );
-    let markdown = sandbox.kcompat("show s -k all --format markdown").exits(0);
+    let markdown = sandbox
+        .kcompat("show s -k all --format markdown")
+        .assert_status(0);
     markdown
-        .prints("### Flavour")
-        .prints("| 4.8 | A | 8 bytes |")
-        .prints("```c");
+        .assert_stdout_has("### Flavour")
+        .assert_stdout_has("| 4.8 | A | 8 bytes |")
+        .assert_stdout_has("```c");
 }
 
 #[test]
@@ -90,7 +92,7 @@ fn every_kind_of_name_is_shown() {
     let flags = ["show", "-k", "6.12-amd64-generic", "--format", "json"];
     let page = Sandbox::new()
         .run(flags.into_iter().chain(names.split(',')))
-        .exits(0)
+        .assert_status(0)
         .json();
     let kinds: Vec<_> = page["items"]
         .as_array()
@@ -122,7 +124,7 @@ fn every_kind_of_name_is_shown() {
 #[test]
 fn a_module_type_is_unknown_without_the_module_btf() {
     let page = Sandbox::new().kcompat("show ib_umad_file -k 5.10 -k 6.1 --format json");
-    let kernels = &page.exits(0).json()["items"][0]["kernels"];
+    let kernels = &page.assert_status(0).json()["items"][0]["kernels"];
     assert_eq!(kernels[0]["status"], "unknown");
     assert_eq!(kernels[0]["reason"], "no BTF for the module ib_umad");
     assert_eq!(kernels[1]["definitions"][0]["module"], "ib_umad");
@@ -131,9 +133,9 @@ fn a_module_type_is_unknown_without_the_module_btf() {
 #[test]
 fn a_mistyped_name_gets_suggestions_and_other_names_are_still_shown() {
     let run = Sandbox::new().kcompat("show rdma_port_cuonter rdma_counter.prot mutex -k 6.1");
-    (run.exits(1).prints("struct mutex {"))
-        .complains("did you mean rdma_port_counter")
-        .complains("rdma_counter.port");
+    (run.assert_status(1).assert_stdout_has("struct mutex {"))
+        .assert_stderr_has("did you mean rdma_port_counter")
+        .assert_stderr_has("rdma_counter.port");
 }
 
 #[test]
@@ -141,12 +143,12 @@ fn swapping_a_kernel_and_a_name_gives_a_hint() {
     let sandbox = Sandbox::new();
     sandbox
         .kcompat("show mutex 6.12")
-        .exits(2)
-        .complains("-k 6.12");
+        .assert_status(2)
+        .assert_stderr_has("-k 6.12");
     sandbox
         .kcompat("show mutex -k task_struct")
-        .exits(2)
-        .complains("kcompat show task_struct");
+        .assert_status(2)
+        .assert_stderr_has("kcompat show task_struct");
 }
 
 #[test]
@@ -154,15 +156,15 @@ fn one_run_writes_several_formats() {
     let sandbox = Sandbox::new();
     sandbox.write("k.btf", kernel(false, 32));
     let run = sandbox.kcompat("show s -k k.btf -o page.txt --report json=a --report markdown=b");
-    assert_eq!(run.exits(0).stdout, "");
+    assert_eq!(run.assert_status(0).stdout, "");
     for (file, start) in [("page.txt", "struct s"), ("a", "{"), ("b", "## struct s")] {
         assert!(sandbox.read(file).starts_with(start.as_bytes()), "{file}");
     }
     (sandbox
         .kcompat("show s -k k.btf --report json=page.txt/inside")
-        .exits(2)
-        .prints("struct s"))
-    .complains("page.txt/inside");
+        .assert_status(2)
+        .assert_stdout_has("struct s"))
+    .assert_stderr_has("page.txt/inside");
 }
 
 #[test]
@@ -170,7 +172,10 @@ fn escape_sequences_in_names_do_not_reach_the_terminal() {
     let (sandbox, mut btf) = (Sandbox::new(), Btf::new());
     btf.structure("s", 4, &[("\x1b[2Jx", Btf::INT, 0)]);
     sandbox.write("k.btf", btf.bytes());
-    let page = sandbox.kcompat("show s -k k.btf").exits(0).prints("[2Jx");
+    let page = sandbox
+        .kcompat("show s -k k.btf")
+        .assert_status(0)
+        .assert_stdout_has("[2Jx");
     assert!(!page.stdout.contains('\x1b'));
 }
 
@@ -182,5 +187,8 @@ fn a_closed_pipe_is_not_an_error() {
     command
         .args(["show", "task_struct", "-k", "6.1"])
         .stdout(writer);
-    assert_eq!(crate::common::Run::of(&mut command).exits(0).stderr, "");
+    assert_eq!(
+        crate::common::Run::of(&mut command).assert_status(0).stderr,
+        ""
+    );
 }

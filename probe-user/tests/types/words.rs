@@ -88,7 +88,7 @@ fn an_unusable_name_is_an_error_with_its_cause() {
         ("mine=new", 2, "-k mine=new"),
     ] {
         let run = sandbox.run(["show", "task", name, "-k", "old"]);
-        run.exits(status).complains(cause);
+        run.assert_status(status).assert_stderr_has(cause);
     }
 }
 
@@ -107,7 +107,10 @@ fn the_library_takes_the_same_spellings() {
 fn an_enumerator_has_its_enum_and_its_value_on_each_kernel() {
     let sandbox = sandbox();
     let line = "show MAP_TYPE_RING NAME_MAX no_flags MAP_TYPE_ARENA -k old -k new";
-    let page = (sandbox.kcompat(&format!("{line} --format json")).exits(0)).json();
+    let page = (sandbox
+        .kcompat(&format!("{line} --format json"))
+        .assert_status(0))
+    .json();
     let values = |item: usize| {
         [0, 1].map(|kernel| {
             let found = &page["items"][item]["kernels"][kernel]["definitions"][0];
@@ -120,19 +123,24 @@ fn an_enumerator_has_its_enum_and_its_value_on_each_kernel() {
     );
     assert_eq!(page["items"][0]["kind"], "constant");
     assert_eq!(page["items"][3]["kernels"][0]["status"], "absent");
-    (sandbox.kcompat(line).prints("enum map_type {")).prints("MAP_TYPE_RING = 28");
+    (sandbox.kcompat(line).assert_stdout_has("enum map_type {"))
+        .assert_stdout_has("MAP_TYPE_RING = 28");
 }
 
 #[test]
 fn an_enumerator_is_compared_and_pinned_apart_from_its_enum() {
     let sandbox = sandbox();
-    sandbox.kcompat("diff old new MAP_TYPE_HASH").exits(0);
-    let diff = sandbox.kcompat("diff old new MAP_TYPE_RING").exits(1);
+    sandbox
+        .kcompat("diff old new MAP_TYPE_HASH")
+        .assert_status(0);
+    let diff = sandbox
+        .kcompat("diff old new MAP_TYPE_RING")
+        .assert_status(1);
     assert_eq!(diff.stdout.matches("27 -> 28").count(), 1, "{diff:?}");
     let names = "MAP_TYPE_HASH MAP_TYPE_RING MAP_TYPE_ARENA NAME_MAX";
     for depth in ["", "--depth 0"] {
-        (sandbox.kcompat(&format!("lock {names} -k new {depth}"))).exits(0);
-        (sandbox.kcompat("check --lock kcompat.lock -k new -k old --format json")).judges(
+        (sandbox.kcompat(&format!("lock {names} -k new {depth}"))).assert_status(0);
+        (sandbox.kcompat("check --lock kcompat.lock -k new -k old --format json")).assert_verdicts(
             "MAP_TYPE_HASH: ok | ok
              MAP_TYPE_RING: ok | fail lock-changed
              MAP_TYPE_ARENA: ok | fail lock-missing
@@ -147,7 +155,8 @@ fn an_unmatched_glob_is_reported_even_if_other_names_match() {
     for glob in ["none_*", "task.none_*", "NONE_*", "none:*"] {
         for (line, status) in [("show -k old", 1), ("diff old old", 2), ("lock -k old", 2)] {
             let run = sandbox.kcompat(&format!("{line} task {glob}"));
-            run.exits(status).complains("* is in no kernel");
+            run.assert_status(status)
+                .assert_stderr_has("* is in no kernel");
         }
     }
     assert!(!sandbox.path("kcompat.lock").exists());

@@ -33,12 +33,12 @@ pub fn run(args: &args::Diff) -> Result<Status> {
         view.render(format)
     });
     let answer = if !diff.entries.is_empty() {
-        Status::No
+        Status::Failure
     } else if !diff.unknown.is_empty() {
         console::note("nothing changed that can be seen, and some names could not be compared");
         Status::Unknown
     } else {
-        Status::Done
+        Status::Success
     };
     // Freeing a whole kernel's changes one by one would take a tenth of the run.
     std::mem::forget(diff);

@@ -14,6 +14,6 @@ pub fn run(args: &Doctor) -> Result<Status> {
     Ok(if diagnosis.is_traceable {
         delivered
     } else {
-        delivered.max(Status::No)
+        delivered.max(Status::Failure)
     })
 }

@@ -14,14 +14,14 @@ use same_file::is_same_file;
 use crate::{
     args::Import,
     console, output,
-    sources::{self, Otherwise},
+    sources::{self, DefaultKernels},
     status::Status,
 };
 
 pub fn run(args: &Import) -> Result<Status> {
     let mut all = args.flagged.clone();
     all.kernels.splice(..0, args.sources.clone());
-    let set = sources::open(&all, Otherwise::Host)?;
+    let set = sources::open(&all, DefaultKernels::Host)?;
     let keep = ImportFilter {
         modules: args.modules.clone(),
         names: args.names.clone(),
@@ -32,9 +32,9 @@ pub fn run(args: &Import) -> Result<Status> {
     if is_denied {
         let has_problems = !sources::report_problems(&set, &[]).is_empty();
         return Ok(if has_problems {
-            Status::Trouble
+            Status::Error
         } else {
-            Status::No
+            Status::Failure
         });
     }
     let fixtures: Vec<_> = set
@@ -62,9 +62,9 @@ pub fn run(args: &Import) -> Result<Status> {
         console::error(&format!("{problem:#}"));
     }
     Ok(if problems.is_empty() {
-        Status::Done
+        Status::Success
     } else {
-        Status::Trouble
+        Status::Error
     })
 }
 

@@ -8,13 +8,13 @@ use rayon::prelude::*;
 use crate::{
     args::Kernels,
     output,
-    sources::{self, Otherwise},
+    sources::{self, DefaultKernels},
     status::Status,
 };
 
 pub fn run(args: &Kernels) -> Result<Status> {
     sources::refuse_misplaced(args.misplaced.first().map(AsRef::as_ref))?;
-    let set = sources::open(&args.sources, Otherwise::BundledAndHost)?;
+    let set = sources::open(&args.sources, DefaultKernels::BundledAndHost)?;
     output::refuse_to_overwrite(&args.output, &sources::paths(&set))?;
     set.kernels
         .par_iter()

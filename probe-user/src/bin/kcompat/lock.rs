@@ -9,7 +9,7 @@ use crate::{
     args::Lock,
     config::Config,
     console, output, show,
-    sources::{self, Otherwise},
+    sources::{self, DefaultKernels},
     status::Status,
 };
 
@@ -21,10 +21,10 @@ pub fn run(args: &Lock) -> Result<Status> {
         !sources.kernels.is_empty(),
         "say which kernel's layouts to pin, with -k or in kcompat.toml"
     );
-    let set = sources::open(&sources, Otherwise::Host)?;
+    let set = sources::open(&sources, DefaultKernels::Host)?;
     let page = ShowResult::new(&set.kernels, &queries);
     if !sources::report_problems(&set, &page.problems).is_empty() {
-        return Ok(Status::Trouble);
+        return Ok(Status::Error);
     }
     if let Some(item) = page.items.iter().find(|item| item.kind.is_none()) {
         bail!("{}", show::not_found(item));
@@ -37,7 +37,7 @@ pub fn run(args: &Lock) -> Result<Status> {
         .or(config.lock)
         .unwrap_or_else(|| "kcompat.lock".into());
     if path.as_os_str() == "-" {
-        return output::print(&text).map(|()| Status::Done);
+        return output::print(&text).map(|()| Status::Success);
     }
     output::ensure_replaceable(&path, &sources::paths(&set), Some(output::Protected::Lock))?;
     let name = path.display().to_string();
@@ -68,5 +68,5 @@ pub fn run(args: &Lock) -> Result<Status> {
         "pinned {} in {name}",
         kcompat_report::words::count(page.items.len(), "name")
     ));
-    Ok(Status::Done)
+    Ok(Status::Success)
 }

@@ -42,7 +42,7 @@ fn main() -> ExitCode {
     let failure = if wraps_a_command(&words) {
         wrapper::FAILED
     } else {
-        Status::Trouble.code()
+        Status::Error.code()
     };
     kcompat_btf::blob::guard_mapped_files(failure);
     let code = match Cli::try_parse_from(words) {

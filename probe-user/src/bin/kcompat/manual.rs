@@ -11,7 +11,7 @@ use crate::{args::Cli, output, status::Status};
 pub fn completions(shell: Shell) -> Result<Status> {
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut Cli::command(), "kcompat", &mut script);
-    output::print(&String::from_utf8(script)?).map(|()| Status::Done)
+    output::print(&String::from_utf8(script)?).map(|()| Status::Success)
 }
 
 pub fn pages(folder: &Path) -> Result<Status> {
@@ -25,5 +25,5 @@ pub fn pages(folder: &Path) -> Result<Status> {
         page.render(&mut text)?;
         output::save(&folder.join(page.get_filename()), &text)?;
     }
-    Ok(Status::Done)
+    Ok(Status::Success)
 }

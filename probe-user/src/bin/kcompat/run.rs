@@ -12,7 +12,7 @@ use crate::{
     guest::{self, Bootable},
     output,
     progress::Progress,
-    sources::{self, Otherwise},
+    sources::{self, DefaultKernels},
     status::Status,
 };
 
@@ -27,7 +27,7 @@ pub fn run(args: &Run) -> Result<Status> {
     for warning in &payload.warnings {
         console::warning(&warning.to_string());
     }
-    let set = sources::open(&args.sources, Otherwise::Host)?;
+    let set = sources::open(&args.sources, DefaultKernels::Host)?;
     let mut inputs = sources::paths(&set);
     inputs.extend(args.file.iter().filter(|path| path.is_file()).cloned());
     inputs.push(program.into());
@@ -47,15 +47,15 @@ pub fn run(args: &Run) -> Result<Status> {
     drop(progress);
 
     let errors = sources::report_problems(&set, &[]);
-    let mut status = Status::Done;
+    let mut status = Status::Success;
     for result in &results {
         status = status.max(match result.outcome {
-            Outcome::Passed => Status::Done,
-            Outcome::Failed | Outcome::TimedOut | Outcome::Panicked => Status::No,
+            Outcome::Passed => Status::Success,
+            Outcome::Failed | Outcome::TimedOut | Outcome::Panicked => Status::Failure,
             Outcome::NotRun => {
                 let reason = result.reason.as_deref().unwrap_or_default();
                 console::error(&format!("{}: {reason}", result.kernel));
-                Status::Trouble
+                Status::Error
             }
         });
     }

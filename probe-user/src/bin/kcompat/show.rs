@@ -13,14 +13,14 @@ use kcompat_report::View as _;
 use crate::{
     args::Show,
     console, output,
-    sources::{self, Otherwise},
+    sources::{self, DefaultKernels},
     status::Status,
 };
 
 pub fn run(args: &Show) -> Result<Status> {
     let queries = queries(&args.names)?.into_iter().map(Query::with_partial);
     let queries: Vec<_> = queries.collect();
-    let set = sources::open(&args.sources, Otherwise::BundledAndHost)?;
+    let set = sources::open(&args.sources, DefaultKernels::BundledAndHost)?;
     output::refuse_to_overwrite(&args.output, &sources::paths(&set))?;
     let page = ShowResult::new(&set.kernels, &queries);
 
@@ -55,7 +55,7 @@ pub fn run(args: &Show) -> Result<Status> {
                 console::note(&format!("if {name} is a kernel, write `-k {name}`"));
             }
         }
-        status = status.max(Status::No);
+        status = status.max(Status::Failure);
     }
     Ok(status)
 }

@@ -12,20 +12,20 @@ use crate::{args::Sources, console, progress::Progress};
 
 /// The kernels that a command opens when there is no `-k`.
 #[derive(Clone, Copy)]
-pub enum Otherwise {
+pub enum DefaultKernels {
     /// The user did not ask for the host, so it is left out with a note if it cannot be read.
     BundledAndHost,
     Host,
 }
 
-pub fn open(sources: &Sources, otherwise: Otherwise) -> Result<KernelSet> {
+pub fn open(sources: &Sources, default: DefaultKernels) -> Result<KernelSet> {
     let (mut set, cache) = (KernelSet::default(), Cache::from_env());
     set.overlay = Overlay::read(&sources.overlay, &cache)?;
     let values = &sources.kernels[..];
     let _progress = Progress::unmeasured("reading kernels");
-    match (values, otherwise) {
-        ([], Otherwise::Host) => set.add(&[Spec::host()], &cache),
-        ([], Otherwise::BundledAndHost) => {
+    match (values, default) {
+        ([], DefaultKernels::Host) => set.add(&[Spec::host()], &cache),
+        ([], DefaultKernels::BundledAndHost) => {
             set.add(&[Spec::bundled()], &cache);
             let known = set.problems.len();
             set.add(&[Spec::host()], &cache);

@@ -3,21 +3,21 @@
 /// A command's exit status. Where several apply, the greatest is used.
 #[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd)]
 pub enum Status {
-    Done,
+    Success,
     /// Nothing failed, but evidence was missing.
     Unknown,
     /// Something is incompatible or has changed, or a name is in no kernel.
-    No,
+    Failure,
     /// Bad usage, or an input or output error.
-    Trouble,
+    Error,
 }
 
 impl Status {
     pub fn code(self) -> u8 {
         match self {
-            Self::Done => 0,
-            Self::No => 1,
-            Self::Trouble => 2,
+            Self::Success => 0,
+            Self::Failure => 1,
+            Self::Error => 2,
             Self::Unknown => 3,
         }
     }

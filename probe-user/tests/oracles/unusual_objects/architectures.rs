@@ -130,5 +130,6 @@ fn register_reads_are_unknown_on_a_kernel_of_unknown_architecture() {
     btf[name + 1] = b'x';
     sandbox.write("other.btf", btf);
     let run = sandbox.kcompat("check reads.o -k other.btf --format json");
-    run.exits(3).judges("p: unknown arch-unknown");
+    run.assert_status(3)
+        .assert_verdicts("p: unknown arch-unknown");
 }

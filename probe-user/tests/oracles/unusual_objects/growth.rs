@@ -53,13 +53,14 @@ const LEAF: &str = "if (out > x) out = x; return out;";
 #[test]
 fn deeply_nested_calls_get_a_definite_verdict() {
     let call = "out = F(x + N);";
-    check_within_256_mib("-g", &nested_calls(5, LEAF, call, "local")).judges("p: ok");
-    check_within_256_mib("-g", &nested_calls(5, LEAF, "F(8 * x + N);", "1")).judges("p: ok");
+    check_within_256_mib("-g", &nested_calls(5, LEAF, call, "local")).assert_verdicts("p: ok");
+    check_within_256_mib("-g", &nested_calls(5, LEAF, "F(8 * x + N);", "1"))
+        .assert_verdicts("p: ok");
     let failing = nested_calls(4, "return x ? OLD_STATE : out;", call, "local");
-    check_within_256_mib("-g", &failing).judges("p: fail field-missing");
+    check_within_256_mib("-g", &failing).assert_verdicts("p: fail field-missing");
     check_within_256_mib("-g", &nested_calls(6, LEAF, call, "local"))
-        .judges("p: fail program-invalid")
-        .prints("the verifier's limit of 1000000 instructions");
+        .assert_verdicts("p: fail program-invalid")
+        .assert_stdout_has("the verifier's limit of 1000000 instructions");
 }
 
 #[test]
@@ -68,8 +69,8 @@ fn calls_that_may_be_too_many_for_the_verifier_are_unknown() {
         "-g",
         &nested_calls(6, LEAF, "if (out & 1 << N) F(x);", "local"),
     )
-    .judges("p: unknown analysis-incomplete")
-    .prints("limit of 1000000 instructions");
+    .assert_verdicts("p: unknown analysis-incomplete")
+    .assert_stdout_has("limit of 1000000 instructions");
 }
 
 #[test]
@@ -81,8 +82,8 @@ fn saved_states_are_bounded() {
     let wide = repeated_assembly(full_stack, 20_000, r"call 7\nif r0 == 0 goto +1\nr0 = 1");
     for source in [through_the_stack, wide] {
         check_within_256_mib("-g", &source)
-            .judges("p: unknown analysis-incomplete")
-            .prints("limit of 96 MiB");
+            .assert_verdicts("p: unknown analysis-incomplete")
+            .assert_stdout_has("limit of 96 MiB");
     }
 }
 
@@ -92,24 +93,24 @@ fn recorded_accesses_are_bounded() {
         "-g",
         &repeated_assembly("", 300_000, "r2 = *(u64 *)(r1 + 8)"),
     )
-    .judges("p: unknown analysis-incomplete")
-    .prints("limit of 50000 distinct memory accesses");
+    .assert_verdicts("p: unknown analysis-incomplete")
+    .assert_stdout_has("limit of 50000 distinct memory accesses");
 }
 
 #[test]
 fn an_object_too_large_to_read_is_unknown() {
     let source = r#"PLAIN(p) { asm volatile(".fill 3000000, 8, 0xb7"); return 0; }"#;
     check_within_256_mib("", source)
-        .exits(3)
-        .judges("(object): unknown analysis-incomplete")
-        .prints("limit of 80 MiB");
+        .assert_status(3)
+        .assert_verdicts("(object): unknown analysis-incomplete")
+        .assert_stdout_has("limit of 80 MiB");
 }
 
 #[test]
 fn large_data_sections_do_not_use_memory() {
     let source = "char zeros[1u << 31]; const volatile char table[300 << 20] = { 1 };
         PLAIN(p) { zeros[9] = table[0]; return 0; }";
-    check_within_256_mib("-g", source).judges("p: ok");
+    check_within_256_mib("-g", source).assert_verdicts("p: ok");
 }
 
 #[test]
@@ -118,6 +119,6 @@ fn findings_that_all_programs_share_are_bounded() {
         format!("extern const void absent{n} __ksym; PLAIN(p{n}) {{ return (long)&absent{n}; }}\n")
     };
     check_within_256_mib("-g", &(0..1000).map(each).collect::<String>())
-        .judges("p999: fail ksym-missing analysis-incomplete")
-        .prints("more findings than the limit");
+        .assert_verdicts("p999: fail ksym-missing analysis-incomplete")
+        .assert_stdout_has("more findings than the limit");
 }

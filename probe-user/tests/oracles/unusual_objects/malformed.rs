@@ -50,10 +50,10 @@ fn a_bad_instruction_fails_only_the_programs_that_are_linked_with_it() {
             PLAIN(caller) {{ return inner(); }} {SIBLINGS}"#
         ));
         let run = check(&sandbox)
-            .exits(1)
-            .prints(cause)
-            .judges(ONLY_BAD_IS_INVALID);
-        run.judges("caller: fail program-invalid");
+            .assert_status(1)
+            .assert_stdout_has(cause)
+            .assert_verdicts(ONLY_BAD_IS_INVALID);
+        run.assert_verdicts("caller: fail program-invalid");
     }
 }
 
@@ -61,10 +61,10 @@ fn a_bad_instruction_fails_only_the_programs_that_are_linked_with_it() {
 fn an_object_that_libbpf_cannot_open_fails_every_program() {
     let assert_open_fails = |sandbox: &Sandbox, cause: &str| {
         let run = check(sandbox)
-            .exits(1)
-            .prints(cause)
-            .judges(ALL_ARE_INVALID);
-        run.prints("libbpf then cannot open the object");
+            .assert_status(1)
+            .assert_stdout_has(cause)
+            .assert_verdicts(ALL_ARE_INVALID);
+        run.assert_stdout_has("libbpf then cannot open the object");
     };
     let source = format!("int absent(void); PLAIN(bad) {{ return absent(); }} {SIBLINGS}");
     assert_open_fails(&sandbox_with_object(&source), "it calls absent");
@@ -95,8 +95,8 @@ fn a_bad_co_re_record_fails_its_program_or_all_programs_if_in_a_subprogram() {
             patch(&sandbox, ".BTF.ext", |bytes| {
                 bytes[bytes.len() - from_end] = 0x7f
             });
-            let run = check(&sandbox).exits(1).judges(expected);
-            run.prints("a CO-RE relocation is invalid");
+            let run = check(&sandbox).assert_status(1).assert_verdicts(expected);
+            run.assert_stdout_has("a CO-RE relocation is invalid");
         }
     }
 }
@@ -109,7 +109,9 @@ fn a_malformed_struct_ops_member_fails_the_other_members() {
         SEC("struct_ops") void good(void *ctx) {}
         SEC(".struct_ops") struct tcp_congestion_ops table = { bad, good, "x" };"#,
     );
-    check(&sandbox).exits(1).judges(ALL_ARE_INVALID);
+    check(&sandbox)
+        .assert_status(1)
+        .assert_verdicts(ALL_ARE_INVALID);
 }
 
 #[test]
@@ -148,8 +150,11 @@ fn an_object_without_programs_is_checked_on_its_maps_and_symbols() {
     ] {
         let run = sandbox_with_object(&source)
             .kcompat(&format!("check x.o -k 5.10 {AMD64} --format json"));
-        run.exits(status).judges(&format!("(object): {expected}"));
+        run.assert_status(status)
+            .assert_verdicts(&format!("(object): {expected}"));
     }
     let sandbox = sandbox_with_object(&(table("int novel") + "PLAIN(other) { return 0; }"));
-    check(&sandbox).exits(1).judges("other: fail hook-missing");
+    check(&sandbox)
+        .assert_status(1)
+        .assert_verdicts("other: fail hook-missing");
 }

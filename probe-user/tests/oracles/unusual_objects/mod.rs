@@ -28,5 +28,5 @@ fn compile(sandbox: &Sandbox, name: &str, flags: &str, source: &str) {
         .arg(headers.join("libbpf/src"))
         .arg(file)
         .current_dir(sandbox.path(""));
-    Run::of(&mut clang).exits(0);
+    Run::of(&mut clang).assert_status(0);
 }

@@ -23,7 +23,7 @@ use crate::{
     config::Config,
     console, output,
     progress::Progress,
-    sources::{self, Otherwise},
+    sources::{self, DefaultKernels},
     status::Status,
 };
 
@@ -37,9 +37,9 @@ pub fn run(args: &Check) -> Result<Status> {
         problems
             .iter()
             .for_each(|problem| console::error(&format!("{problem:#}")));
-        return Ok(Status::Trouble);
+        return Ok(Status::Error);
     }
-    let set = sources::open(&sources, Otherwise::Host)?;
+    let set = sources::open(&sources, DefaultKernels::Host)?;
     output::refuse_to_overwrite(&args.output, &sources::paths(&set))?;
 
     let (progress, mut results) = (Progress::of("checking", set.kernels.len()), Vec::new());
@@ -91,9 +91,9 @@ pub fn run(args: &Check) -> Result<Status> {
     });
     Ok(
         delivered.max(match view.policy.for_run(&results, &warnings) {
-            Conclusion::Pass => Status::Done,
+            Conclusion::Pass => Status::Success,
             Conclusion::Inconclusive => Status::Unknown,
-            Conclusion::Fail => Status::No,
+            Conclusion::Fail => Status::Failure,
         }),
     )
 }
@@ -158,7 +158,7 @@ fn unmatched_entries(
             kernels: config.kernels.clone(),
             overlay: Vec::new(),
         });
-    let set = replaced.and_then(|sources| sources::open(&sources, Otherwise::Host).ok());
+    let set = replaced.and_then(|sources| sources::open(&sources, DefaultKernels::Host).ok());
     let unmatched = beside(&listed, &set.unwrap_or_default().kernels);
     unmatched.iter().map(ToString::to_string).collect()
 }

@@ -61,9 +61,9 @@ pub fn deliver<const FORMATS: u8, F: RenderFormat>(
     render: impl Fn(F) -> Result<String>,
 ) -> Status {
     let mut status = if errors.is_empty() {
-        Status::Done
+        Status::Success
     } else {
-        Status::Trouble
+        Status::Error
     };
     for (format, path) in output.targets() {
         if !has_result && let Some(path) = path.filter(|path| holds_data(path)) {
@@ -87,7 +87,7 @@ pub fn deliver<const FORMATS: u8, F: RenderFormat>(
         });
         if let Err(error) = written {
             console::error(&format!("{error:#}"));
-            status = Status::Trouble;
+            status = Status::Error;
         }
     }
     status
