@@ -126,11 +126,11 @@ fn load(program: &mut Program, target: &str, btf: &mut KernelBtf) -> Result<(), 
 /// Returns whether the program is of a kind that a target is enough to attach.
 fn attach(program: &mut Program, target: &str) -> Result<bool, ProgramError> {
     match program {
-        Program::BtfTracePoint(program) => drop(program.attach()?),
-        Program::FEntry(program) => drop(program.attach()?),
-        Program::FExit(program) => drop(program.attach()?),
-        Program::Lsm(program) => drop(program.attach()?),
-        Program::RawTracePoint(program) => drop(program.attach(target)?),
+        Program::BtfTracePoint(program) => _ = program.attach()?,
+        Program::FEntry(program) => _ = program.attach()?,
+        Program::FExit(program) => _ = program.attach()?,
+        Program::Lsm(program) => _ = program.attach()?,
+        Program::RawTracePoint(program) => _ = program.attach(target)?,
         Program::KProbe(program) => {
             let (function, offset) = target::function_and_offset(target);
             program.attach(function, offset as u64)?;
