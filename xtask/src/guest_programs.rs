@@ -12,7 +12,7 @@ use std::{env, fs};
 use anyhow::{Context, Result, ensure};
 
 use crate::process::{LONG, Run, SHORT};
-use crate::{cache, debian, files, system, workspace};
+use crate::{debian, files, system, workspace};
 
 const FOLDER: &str = "probe-user/guest";
 
