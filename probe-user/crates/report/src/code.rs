@@ -43,12 +43,16 @@ pub enum Code {
     AttachTypeMissing,
     /// The kernel has no BTF of its own, so the loader must supply external BTF.
     BtfExternal,
+    /// A helper, a kfunc or a global function gets an argument that it does not take, or is called where it may not be.
+    CallInvalid,
     /// The program loads, but the verifier processed over 80% of the instructions that it allows.
     ComplexityHigh,
     /// A required kernel config option is off.
     ConfigMissing,
     /// The kernel config is missing, and the option cannot be inferred from symbols.
     ConfigUnknown,
+    /// The program was compiled with an enumerator's value, and the kernel's value differs. It loads, but may act on the wrong value.
+    EnumValueChanged,
     /// An enum lacks a value that the program uses.
     EnumValueMissing,
     /// The kernel's list of tracepoints (`available_events`) is missing.
@@ -127,10 +131,16 @@ pub enum Code {
     ModuleUndescribed,
     /// Neither a module's symbols nor its BTF are among the kernel's files.
     ModuleUnknown,
+    /// The program does something that the prediction does not model. Booting the kernel decides.
+    NotModelled,
     /// No object was built for this kernel's architecture.
     NothingApplies,
+    /// The program uses a pointer that may be null, without testing it first.
+    NullUnchecked,
     /// The program loads alone on the booted kernel, and not with the object's other programs.
     ObjectRefused,
+    /// The verifier cannot prove that an access stays inside the stack, a map's value, a packet or a buffer.
+    OutOfBounds,
     /// kcompat's own probe works, except for a part that the message names.
     PartMissing,
     /// The verifier refuses a load or a store through this pointer.
@@ -145,6 +155,8 @@ pub enum Code {
     RecordChanged,
     /// The kernel's files do not give the layout of a tracepoint's record.
     RecordUnknown,
+    /// A reference or a lock is not released on every path, or is released without being held.
+    ReferenceInvalid,
     /// The loader rejects a CO-RE relocation, even if its instruction is unreachable.
     RelocationInvalid,
     /// The program returns a value that its program type does not allow.
@@ -153,6 +165,8 @@ pub enum Code {
     SectionUnknown,
     /// The config skips the program on this kernel.
     SkippedByConfig,
+    /// The program's calls nest too deeply, or take more stack together than the kernel allows.
+    StackTooDeep,
     /// The kernel's symbols (kallsyms) are missing, or include no variables.
     SymbolsUnknown,
     /// No list of traceable functions (`available_filter_functions`) covers the attach target.
@@ -163,7 +177,7 @@ pub enum Code {
     TypeMissing,
     /// The BTF that would have the type or prototype is missing.
     TypesUnknown,
-    /// The booted kernel's verifier refused the program, for a reason that no other code covers.
+    /// The verifier refuses the program, for a reason that no other code covers.
     VerifierRefused,
 }
 

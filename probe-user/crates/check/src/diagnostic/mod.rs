@@ -6,6 +6,7 @@ mod evidence;
 mod fault;
 mod note;
 mod problem;
+mod verifier;
 
 use std::collections::hash_map::Entry;
 
@@ -20,6 +21,7 @@ pub use self::{
     },
     note::Note,
     problem::{Culprit, Problem},
+    verifier::*,
 };
 
 /// The most diagnostics that one program gets on one kernel.

@@ -8,6 +8,7 @@ use super::fault::{
     ArgumentFault, ExternFault, FeatureUser, FunctionFault, HelperFault, HookFault, MapFault,
     ObjectFault, ProgramFault, SectionFault, TracepointFault, TypeFault,
 };
+use super::verifier::VerifierFault;
 use crate::{
     loader::Loader,
     program::{DefectKind, DefectScope},
@@ -59,6 +60,7 @@ pub enum Problem {
     },
     /// A failure that the program avoids only through the default values of its globals.
     WithOtherGlobals(Culprit, Box<Problem>),
+    Verifier(VerifierFault),
     Boot(BootFault),
 }
 
@@ -96,6 +98,7 @@ impl Problem {
             Self::Defect { .. } => Code::ProgramInvalid,
             Self::UnattributedRead { .. } => Code::LayoutUnknown,
             Self::WithOtherGlobals(..) => Code::GlobalFails,
+            Self::Verifier(fault) => fault.code(),
             Self::Boot(fault) => fault.code(),
         }
     }
@@ -143,6 +146,7 @@ impl Problem {
             Self::Defect { place, .. } => place.as_ref()?.0.clone(),
             Self::UnattributedRead { within, .. } => within.clone()?,
             Self::WithOtherGlobals(_, failure) => failure.subject()?,
+            Self::Verifier(fault) => fault.subject()?,
             Self::Boot(fault) => fault.subject()?.to_owned(),
         })
     }

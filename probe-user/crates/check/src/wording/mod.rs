@@ -5,6 +5,7 @@ mod boot;
 mod evidence;
 mod load;
 mod notes;
+mod refusal;
 mod text;
 mod types;
 mod verifier;
@@ -68,6 +69,7 @@ fn describe(problem: &Problem, mood: Mood) -> Text {
         }
         Problem::Map(name, fault) => verifier::map(name, fault, mood),
         Problem::Feature(feature, user) => verifier::feature(*feature, user, mood),
+        Problem::Verifier(fault) => refusal::fault(fault, mood),
         Problem::Boot(fault) => boot::fault(fault),
         Problem::WithOtherGlobals(culprit, failure) => with_other_globals(culprit, failure, mood),
     }
