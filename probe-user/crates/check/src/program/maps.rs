@@ -14,8 +14,14 @@ pub struct Map {
     pub kind: u32,
     pub flags: u32,
     pub max_entries: u32,
+    pub key_size: u32,
+    pub value_size: u32,
+    /// The value's type in the object's BTF.
+    pub value_type: Option<TypeId>,
     /// The kind of the maps that it holds, if it holds any.
     pub inner_kind: Option<u32>,
+    /// The definition of those maps.
+    pub inner: Option<Box<Map>>,
     /// The kernel's special structs, such as `bpf_timer`, that are direct members of its value.
     pub special_fields: Vec<String>,
 }
@@ -44,27 +50,50 @@ pub(super) fn from_bytes(name: &str, definition: &[u8], is_big_endian: bool) -> 
         kind: word(0),
         flags: word(4),
         max_entries: word(3),
+        key_size: word(1),
+        value_size: word(2),
+        value_type: None,
         inner_kind: None,
+        inner: None,
         special_fields: Vec::new(),
     }
 }
 
 pub(super) fn from_type(name: &str, btf: &Btf, ty: TypeId) -> Result<Map> {
     let fields = definition(btf, ty)?;
-    let mut inner_kind = None;
+    let mut map = from_fields(name, btf, &fields)?;
     if let Some(values) = fields.iter().find(|field| field.name == "values")
         && let Type::Array { element, .. } = btf.get(btf.resolve(values.ty)?)?
         && let Type::Pointer(inner) = btf.get(btf.resolve(element)?)?
     {
-        inner_kind = number(btf, &definition(btf, inner)?, "type")?;
+        let fields = definition(btf, inner)?;
+        map.inner_kind = number(btf, &fields, "type")?;
+        if map.inner_kind.is_some() {
+            map.inner = Some(from_fields(name, btf, &fields)?.into());
+        }
     }
+    Ok(map)
+}
+
+fn from_fields(name: &str, btf: &Btf, fields: &[Field<'_>]) -> Result<Map> {
+    let member = |name| fields.iter().find(|field| field.name == name);
+    let type_of = |name| btf.pointee(member(name)?.ty);
+    let size = |name, size_name| {
+        let of_type = type_of(name).and_then(|ty| btf.size_of(ty).ok()?.0.try_into().ok());
+        anyhow::Ok(of_type.or(number(btf, fields, size_name)?).unwrap_or(0))
+    };
     Ok(Map {
         name: name.to_owned(),
-        kind: number(btf, &fields, "type")?.unwrap_or(0),
-        flags: number(btf, &fields, "map_flags")?.unwrap_or(0),
-        max_entries: number(btf, &fields, "max_entries")?.unwrap_or(0),
-        inner_kind,
-        special_fields: special_fields(btf, &fields).unwrap_or_default(),
+        kind: number(btf, fields, "type")?.unwrap_or(0),
+        flags: number(btf, fields, "map_flags")?.unwrap_or(0),
+        max_entries: number(btf, fields, "max_entries")?.unwrap_or(0),
+        key_size: size("key", "key_size")?,
+        // An array of maps or programs holds file descriptors.
+        value_size: member("values").map_or_else(|| size("value", "value_size"), |_| Ok(4))?,
+        value_type: type_of("value"),
+        inner_kind: None,
+        inner: None,
+        special_fields: special_fields(btf, fields).unwrap_or_default(),
     })
 }
 
