@@ -25,6 +25,7 @@ mod raw;
 mod record;
 mod subset;
 mod sys;
+mod tags;
 mod trimmed;
 mod types;
 mod write;
@@ -36,5 +37,6 @@ pub use self::{
     lookup::{DatasecEntry, NamedType, essential_name},
     query::Encoding,
     raw::{Header, has_magic},
+    tags::DeclarationTag,
     types::{Bits, Bytes, Field, Integer, Kind, MAX_DEPTH, Qualifier, Type, TypeId},
 };

@@ -16,6 +16,7 @@ mod maps;
 mod model;
 mod parse;
 pub mod section;
+pub(crate) mod tnum;
 
 pub use self::{
     budget::TooLarge,

@@ -17,7 +17,6 @@ mod scalar;
 mod state;
 mod step;
 mod summary;
-mod tnum;
 mod value;
 
 pub use self::{

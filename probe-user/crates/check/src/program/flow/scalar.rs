@@ -1,7 +1,9 @@
 //! The bounds and known bits of a scalar, through arithmetic and comparisons.
 
-use super::tnum::Tnum;
-use crate::program::insn::{Insn, alu, class, jump};
+use crate::program::{
+    insn::{Insn, alu, class, jump},
+    tnum::Tnum,
+};
 
 /// A range of signed 64-bit values. The full range also stands for a value of unknown type.
 #[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
