@@ -1,14 +1,13 @@
 //! `cargo xtask`: the project's development commands.
 
 use std::io::{self, Write};
-use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::Parser;
 use xtask::lab::Guest;
 use xtask::{
-    bench, demo, dist, ebpf, fixtures, fuzz, guest_programs, helpers, lint, test, vm, workspace,
+    bench, demo, dist, ebpf, fixtures, fuzz, guest_programs, lint, rules, test, vm, workspace,
 };
 
 /// The exit status of `vm` when the lab fails rather than the command. `env` uses the same.
@@ -46,11 +45,11 @@ enum Task {
     Bench(bench::Options),
     /// Make fixtures/ from Debian's kernel packages
     Fixtures,
-    /// Derive the table of helpers by program type from the kernel's source
-    Helpers {
-        /// Each series of the table and its unpacked source, the oldest first
-        #[arg(value_name = "SERIES=FOLDER", value_parser = parse_source_tree, required = true)]
-        trees: Vec<(String, PathBuf)>,
+    /// Derive the tables of the kernel's rules from Linux's source
+    Rules {
+        /// The series to derive, from Debian's source package or from FOLDER; all by default
+        #[arg(value_name = "SERIES[=FOLDER]")]
+        sources: Vec<rules::Source>,
     },
     /// Fuzz kcompat's parsers
     Fuzz(fuzz::Options),
@@ -61,11 +60,6 @@ enum Task {
         /// The kernel series, such as 6.1, 6.12 or newest
         series: String,
     },
-}
-
-fn parse_source_tree(text: &str) -> Result<(String, PathBuf), &'static str> {
-    let (series, folder) = text.split_once('=').ok_or("write SERIES=FOLDER")?;
-    Ok((series.to_owned(), folder.into()))
 }
 
 fn main() -> ExitCode {
@@ -99,7 +93,7 @@ fn run(task: Task) -> Result<ExitCode> {
         }
         Task::Bench(options) => bench::run(options, &mut io::stdout())?,
         Task::Fixtures => fixtures::make()?,
-        Task::Helpers { trees } => helpers::write(&trees)?,
+        Task::Rules { sources } => rules::write(sources)?,
         Task::Fuzz(options) => fuzz::run(&options)?,
         Task::Vm(options) => return Ok(u8::try_from(vm::run(options)?)?.into()),
         Task::KernelFolder { series } => {

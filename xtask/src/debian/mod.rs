@@ -4,6 +4,7 @@ mod apt;
 mod index;
 mod packages;
 mod resolve;
+mod source;
 mod suites;
 
 use std::path::{Path, PathBuf};
@@ -14,6 +15,7 @@ use anyhow::{Context, Result};
 use self::apt::Apt;
 pub use self::packages::{KernelPackages, Package};
 use self::resolve::Series;
+pub(crate) use self::source::source;
 use crate::process::{Run, SHORT};
 use crate::{cache, files};
 

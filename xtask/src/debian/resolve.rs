@@ -40,7 +40,7 @@ impl Series {
         }
     }
 
-    fn suites(self) -> Vec<&'static str> {
+    pub(super) fn suites(self) -> Vec<&'static str> {
         let stable = SUITES
             .iter()
             .find(|suite| suite.series.map(Self::Numbered) == Some(self));

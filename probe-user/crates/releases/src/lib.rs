@@ -9,12 +9,17 @@ pub mod config;
 pub mod feature;
 pub mod helpers;
 pub mod hooks;
+pub mod kfuncs;
 pub mod maps;
 mod options;
 mod release;
 pub mod renamed_options;
 pub mod syscalls;
+mod table;
 pub mod tracing;
 pub mod uapi;
 
-pub use self::release::{Release, ReleaseRange};
+pub use self::{
+    release::{Release, ReleaseRange},
+    table::NEWEST,
+};

@@ -11,8 +11,9 @@ use kcompat_kernel::{Coverage, Extent, Kernel, Symbol, Unit};
 use kcompat_releases::{
     Release, ReleaseRange,
     backports::{self, BtfMarker},
-    helpers::{self, Caller, Permission},
-    uapi::{Enumerator, Helper, UapiEnum},
+    helpers::{self, Caller, Permission, Prototype},
+    kfuncs::{self, KfuncRule},
+    uapi::{Enumerator, Helper, ProgramType, UapiEnum},
 };
 use strum::VariantArray as _;
 
@@ -32,6 +33,7 @@ pub struct KernelFacts<'k> {
     is_running: bool,
     loaded_modules: Memo<String, bool>,
     permissions: Memo<(Caller, Helper), Permission>,
+    prototypes: Memo<(Caller, Helper), Vec<Prototype>>,
     /// By the BTF's address, the struct, and the member's name and size.
     similar_members: Memo<(usize, TypeId, String, u64), Vec<Note>>,
 }
@@ -71,6 +73,7 @@ impl<'k> KernelFacts<'k> {
             is_running: kernel.files().extent == Extent::Running,
             loaded_modules: Mutex::default(),
             permissions: Mutex::default(),
+            prototypes: Mutex::default(),
             similar_members: Mutex::default(),
         }
     }
@@ -105,6 +108,19 @@ impl<'k> KernelFacts<'k> {
         memoised(&self.permissions, (caller, helper), || {
             helpers::permission(self.releases, caller, helper)
         })
+    }
+
+    /// Returns the distinct prototypes that `helper` may have for `caller`; none if unknown.
+    pub fn helper_prototypes(&self, caller: Caller, helper: Helper) -> Vec<Prototype> {
+        memoised(&self.prototypes, (caller, helper), || {
+            helpers::prototypes(self.releases, caller, helper)
+        })
+    }
+
+    /// Returns the distinct rules that the kfunc `name` may have for `program_type`; none if
+    /// unknown.
+    pub fn kfunc_rules(&self, name: &str, program_type: ProgramType) -> Vec<KfuncRule> {
+        kfuncs::rules(self.releases, name, program_type)
     }
 
     /// Returns notes on what `within` has in place of the member `name` of `size` bytes.
@@ -161,10 +177,16 @@ fn release_range(kernel: &Kernel, enumerators: Option<&HashSet<Enumerator>>) -> 
     match enumerators {
         Some(enumerators) if kernel.coverage() == Coverage::Whole => {
             let btf = kernel.vmlinux().btf;
-            ReleaseRange::from_btf(release, |marker| match marker {
+            let range = ReleaseRange::from_btf(release, |marker| match marker {
                 BtfMarker::Enumerator(enumerator) => enumerators.contains(&enumerator),
                 BtfMarker::Struct(name) => btf.find(Kind::Struct, name).next().is_some(),
-            })
+            });
+            // Not every release has a marker that bounds the one before it.
+            if follows_upstream && Some(range.lowest) == release {
+                ReleaseRange::exactly(release)
+            } else {
+                range
+            }
         }
         _ if release.is_some() && follows_upstream => ReleaseRange::exactly(release),
         _ if kernel.has_symbol("bpf_map_lookup_elem") => {

@@ -50,7 +50,7 @@ fn probe_read_fallback(load: &ProgramLoad<'_>, helper: Helper) -> Option<Helper>
 }
 
 /// The conditions in the kernel's `*_func_proto` switches and in `check_helper_call` that
-/// `helpers.txt` cannot express.
+/// the tables cannot express.
 fn section_restriction(section: &Section, helper: Helper) -> Option<HelperFault> {
     use Helper::*;
     let (hook, program_type) = (section.hook(), section.program_type());

@@ -1,9 +1,11 @@
-//! Which helpers a program may call.
+//! Which helpers a program may call, and what they take and return.
 
 mod permission;
-mod table;
+mod prototype;
+mod switch;
 
 pub use self::{
     permission::{Permission, is_gpl_compatible, permission},
-    table::Caller,
+    prototype::{Kind, Prototype, Spec, TypeFlags, prototypes},
+    switch::Caller,
 };

@@ -1,10 +1,11 @@
 //! Decides whether a helper may be called on a kernel, which may lie between the releases that
-//! `helpers.txt` has.
+//! the tables have.
 
-use super::table::{Caller, TABLE};
+use super::switch::{self, Caller};
 use crate::{
     config::ConfigOption,
     release::{Release, ReleaseRange},
+    table::{self, OLDEST},
     uapi::{
         Helper::{self, *},
         ProgramType::{self, *},
@@ -41,10 +42,10 @@ const GRANTED_LATER: &[(&[Helper], &[ProgramType], Release)] = &[
 ];
 
 /// Whether a program may call a helper that the kernel has.
-#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+#[derive(Clone, Debug, Eq, PartialEq)]
 pub enum Permission {
     /// It may, if the kernel is built with these options.
-    Allowed(&'static [ConfigOption]),
+    Allowed(Vec<ConfigOption>),
     Denied,
     /// The answer changed between the two releases of the table that enclose the kernel.
     Unknown,
@@ -52,17 +53,12 @@ pub enum Permission {
 
 /// Returns whether `caller` may call `helper` on a kernel in `range`.
 pub fn permission(range: ReleaseRange, caller: Caller, helper: Helper) -> Permission {
-    let table = &TABLE.series;
-    let first = table.partition_point(|series| series.release <= range.lowest);
-    let last = table.partition_point(|series| series.release < range.highest);
-    let last = last.min(table.len() - 1);
     // A release says nothing of a helper or a program type that it does not have yet.
-    let answers: Vec<_> = (table[first.saturating_sub(1).min(last)..=last].iter())
-        .map(|series| (series, series.allows(caller, helper)))
-        .filter(|(series, options)| options.is_some() || series.knows(caller, helper))
-        .map(|(_, options)| options)
+    let answers: Vec<_> = (table::enclosing(range).iter())
+        .filter(|&&series| switch::knows(series, caller, helper))
+        .map(|&series| switch::find(series, caller, helper).map(|case| case.options()))
         .collect();
-    let Some(&options) = answers.iter().flatten().next() else {
+    let Some(options) = answers.iter().flatten().next() else {
         return Permission::Denied;
     };
 
@@ -78,7 +74,7 @@ pub fn permission(range: ReleaseRange, caller: Caller, helper: Helper) -> Permis
         Some(None) => false,
         Some(Some(true)) if answers.last().is_some_and(Option::is_some) => true,
         _ => {
-            let is_covered = range.lowest >= table[0].release
+            let is_covered = range.lowest >= OLDEST
                 || is_among(TRACING)
                 || is_among(PACKETS)
                 || BASIC.contains(&helper);
@@ -86,16 +82,9 @@ pub fn permission(range: ReleaseRange, caller: Caller, helper: Helper) -> Permis
         }
     };
     if is_decided {
-        Permission::Allowed(options)
+        Permission::Allowed(options.clone())
     } else {
         Permission::Unknown
-    }
-}
-
-impl Helper {
-    /// Whether only a program with a GPL-compatible licence may call the helper.
-    pub fn is_gpl_only(self) -> bool {
-        TABLE.gpl_only.contains(&self)
     }
 }
 
@@ -127,7 +116,7 @@ mod tests {
         assert_eq!(on(Release(6, 1), Xdp, OverrideReturn), Permission::Denied);
         assert_eq!(
             on(Release(6, 1), Kprobe, OverrideReturn),
-            Permission::Allowed(&[config::BPF_KPROBE_OVERRIDE])
+            Permission::Allowed(vec![config::BPF_KPROBE_OVERRIDE])
         );
     }
 
@@ -135,6 +124,6 @@ mod tests {
     fn a_later_grant_decides_between_two_releases_of_the_table() {
         let on = |minor| on(Release(5, minor), Kprobe, TaskStorageGet);
         assert_eq!(on(12), Permission::Denied);
-        assert_eq!(on(13), Permission::Allowed(&[]));
+        assert_eq!(on(13), Permission::Allowed(vec![]));
     }
 }
