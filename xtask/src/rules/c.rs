@@ -24,7 +24,8 @@ pub(super) fn variables<'a>(source: &'a str, name: &str) -> Vec<(&'a str, &'a st
     let found = source.match_indices(&start).filter_map(|(at, _)| {
         let rest = &source[at + start.len()..];
         let (line, _) = rest.split_once('\n')?;
-        let body = line.ends_with("= {").then(|| between(rest, "{", "\n}"))?;
+        let body =
+            (line.contains('=') && line.ends_with('{')).then(|| between(rest, "{", "\n}"))?;
         Some((leading_word(rest), body?))
     });
     found.collect()
