@@ -286,7 +286,7 @@ fn joined_recordings_keep_their_hosts_despite_byte_order_marks_and_damage() {
     let marked = summary(format!("\u{feff}{first}\u{feff}{second}")).assert_status(0);
     assert_eq!(marked.stderr, "");
     assert_eq!(reads_by_host(marked), json!([["one", 1], ["two", 2]]));
-    let damaged = summary(first + &second.replacen('{', "{{", 1)).assert_status(2);
+    let damaged = summary(first + &second.replacen("\"host", "host", 1)).assert_status(2);
     assert_eq!(reads_by_host(damaged), json!([["one", 1], ["in", 2]]));
 }
 
