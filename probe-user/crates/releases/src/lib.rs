@@ -6,6 +6,7 @@
 
 pub mod backports;
 pub mod config;
+#[macro_use]
 pub mod feature;
 pub mod helpers;
 pub mod hooks;
@@ -18,6 +19,7 @@ pub mod syscalls;
 mod table;
 pub mod tracing;
 pub mod uapi;
+pub mod verifier;
 
 pub use self::{
     release::{Release, ReleaseRange},

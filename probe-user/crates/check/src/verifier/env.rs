@@ -2,7 +2,11 @@
 
 use std::{cell::RefCell, collections::BTreeSet};
 
-use kcompat_releases::feature::{self, Feature};
+use kcompat_releases::{
+    Release,
+    feature::{self, Feature},
+    verifier,
+};
 
 use crate::{
     diagnostic::MissingEvidence,
@@ -30,6 +34,7 @@ pub struct LoadEnv<'a> {
     assumption: Assumption,
     /// The indices of the globals that may have any value.
     free_globals: &'a [usize],
+    features: RefCell<foldhash::HashMap<&'static str, bool>>,
     /// The evidence for which an assumption was made.
     pub assumed: RefCell<Vec<MissingEvidence>>,
     /// The globals whose default values were read.
@@ -46,6 +51,7 @@ impl<'a> LoadEnv<'a> {
             load,
             assumption,
             free_globals,
+            features: RefCell::default(),
             assumed: RefCell::default(),
             defaults_read: RefCell::default(),
         }
@@ -64,9 +70,55 @@ impl<'a> LoadEnv<'a> {
             && self.assumption == Assumption::Present
     }
 
-    fn has(&self, feature: Feature) -> bool {
-        let known = self.load.facts.has_feature(feature);
-        known.unwrap_or_else(|missing| self.assumes_present(Some(&missing)))
+    pub fn has(&self, feature: Feature) -> bool {
+        *self
+            .features
+            .borrow_mut()
+            .entry(feature.name)
+            .or_insert_with(|| {
+                let known = match self.load.facts.has_feature(feature) {
+                    Ok(true) => Ok(true),
+                    upstream => self.has_backport(feature).unwrap_or(upstream),
+                };
+                known.unwrap_or_else(|missing| self.assumes_present(Some(&missing)))
+            })
+    }
+
+    /// Returns `None` unless the kernel's series may have gained `feature` in an update.
+    fn has_backport(&self, feature: Feature) -> Option<Result<bool, MissingEvidence>> {
+        let (kernel, releases) = (self.load.facts.kernel, self.load.facts.releases);
+        let versions = [
+            kernel.version(),
+            kernel.config().and_then(|config| config.version().cloned()),
+        ];
+        let has_update = |(Release(major, minor), update)| {
+            (versions.iter().flatten())
+                .any(|own| own.series() == (major, minor) && own.patch() >= update)
+        };
+        let mut backports = verifier::backports(feature)
+            .filter(|&(series, _)| series <= releases.highest)
+            .peekable();
+        backports.peek()?;
+        Some(
+            backports
+                .any(has_update)
+                .then_some(true)
+                .ok_or(MissingEvidence::TableEntry),
+        )
+    }
+
+    /// Whether the kernel has what `release` added.
+    pub fn reaches(&self, release: Release) -> bool {
+        let known = self.load.facts.releases.reaches(release);
+        known.unwrap_or_else(|| self.assumes_present(Some(&MissingEvidence::EbpfRelease)))
+    }
+
+    /// Picks the oldest or the newest of what the series around the kernel have.
+    pub fn choose<T: Copy + PartialEq>(&self, candidates: &[T]) -> Option<T> {
+        let (oldest, newest) = (*candidates.first()?, *candidates.last()?);
+        let is_newest =
+            oldest != newest && self.assumes_present(Some(&MissingEvidence::TableEntry));
+        Some(if is_newest { newest } else { oldest })
     }
 
     /// Whether the relocation `index` tests for a type that cannot be seen and is assumed present.

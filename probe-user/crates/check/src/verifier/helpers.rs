@@ -139,7 +139,7 @@ fn check_permission(load: &ProgramLoad<'_>, helper: Helper) -> Option<Diagnostic
 }
 
 /// Returns `None` if the program takes its helpers from a program that is chosen at run time.
-fn caller(load: &ProgramLoad<'_>) -> Option<Caller> {
+pub(super) fn caller(load: &ProgramLoad<'_>) -> Option<Caller> {
     let definition = load.section.definition?;
     Some(match definition.program_type {
         ProgramType::Ext => return None,

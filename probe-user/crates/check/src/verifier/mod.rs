@@ -3,10 +3,10 @@
 
 mod all_code;
 mod env;
-mod functions;
 mod helpers;
 mod instructions;
 mod maps;
+mod model;
 mod reachable;
 
 pub use self::{

@@ -5,15 +5,19 @@
 
 use std::collections::BTreeSet;
 
+use kcompat_releases::NEWEST;
 use kcompat_report::{Code, Verdict};
 
 use super::{
     env::{Assumption, LoadEnv},
-    functions, helpers, instructions,
+    helpers, instructions,
+    model::{self, Stop},
 };
 use crate::{
     access,
-    diagnostic::{self, Culprit, Diagnostic, MissingEvidence, Problem, ProgramFault},
+    diagnostic::{
+        self, Construct, Culprit, Diagnostic, MissingEvidence, Problem, ProgramFault, VerifierFault,
+    },
     externs::{self, ExternValue},
     load::ProgramLoad,
     program::{
@@ -66,6 +70,10 @@ impl Pass {
             diagnostics = check_reached(load, &env, &thorough);
             reachability = thorough;
         }
+        // The verifier only ever sees constants in read-only data, and stops at its first refusal.
+        if free_globals.is_empty() && !diagnostic::has_failure(&diagnostics) {
+            diagnostics.extend(check_types(load, &env, &diagnostics));
+        }
         Self {
             diagnostics,
             reached: reachability.instructions,
@@ -95,10 +103,41 @@ fn check_reached(
         .map(|fault| Problem::Program(fault).unknown())
         .chain(instructions)
         .chain(access::arguments::check(load, reachability))
-        .chain(functions::check(load, reachability))
         .chain(access::record::check(load, reachability))
         .chain(access::fixed_offsets::check(load, reachability));
     diagnostic::distinct(all, diagnostic::MAX_PER_PROGRAM)
+}
+
+/// Runs the model of the verifier's type rules, after the other rules have `found` no failure.
+fn check_types(
+    load: &ProgramLoad<'_>,
+    env: &LoadEnv<'_>,
+    found: &[Diagnostic],
+) -> Option<Diagnostic> {
+    let (at, stop) = model::verify(load, env)?;
+    let unmodelled = |construct| Problem::Verifier(VerifierFault::Unmodelled(construct)).unknown();
+    let is_explained = (found.iter().chain(&load.attach_diagnostics))
+        .any(|found| found.verdict >= Verdict::Unknown);
+    let diagnostic = match stop {
+        Stop::Refused(fault) => {
+            let is_newer = load.facts.releases.lowest > NEWEST;
+            Problem::Verifier(*fault)
+                .fail()
+                .with_missing(is_newer.then_some(MissingEvidence::TableEntry))
+        }
+        Stop::Lacks(lack) => Problem::Feature(lack.0, lack.1).fail(),
+        Stop::Unresolved => match if_reached(load, env, at) {
+            Some(cause) if cause.verdict >= Verdict::Unknown => return Some(cause),
+            _ if is_explained => return None,
+            _ => unmodelled(Construct::Instruction),
+        },
+        // The missing types are what the user has to supply, and they are reported already.
+        Stop::Unmodelled(Construct::UntypedContext | Construct::Access(_)) if is_explained => {
+            return None;
+        }
+        Stop::Unmodelled(construct) => unmodelled(construct),
+    };
+    Some(diagnostic.at(load.object.location(at)))
 }
 
 /// Returns what follows if the verifier reaches the instruction `at`.

@@ -320,8 +320,16 @@ impl ProgramType {
     /// Returns the layout of the context, if the UAPI fixes one.
     pub fn context(self) -> Option<&'static Layout> {
         Some(match self {
-            SocketFilter | SchedCls | SchedAct | CgroupSkb | LwtIn | LwtOut | LwtXmit
-            | LwtSeg6local | SkSkb | Self::FlowDissector => &SK_BUFF,
+            SocketFilter
+            | SchedCls
+            | SchedAct
+            | CgroupSkb
+            | LwtIn
+            | LwtOut
+            | LwtXmit
+            | LwtSeg6local
+            | SkSkb
+            | Self::FlowDissector => &SK_BUFF,
             Self::Xdp => &XDP_MD,
             CgroupSock => &SOCK_CONTEXT,
             CgroupSockAddr => &SOCK_ADDR,
@@ -341,7 +349,12 @@ impl ProgramType {
     pub fn context_types(self) -> (&'static [&'static str], Option<&'static str>) {
         let kernel = match self {
             Kprobe => {
-                let names = &["bpf_user_pt_regs_t", "pt_regs", "user_pt_regs", "user_regs_struct"];
+                let names = &[
+                    "bpf_user_pt_regs_t",
+                    "pt_regs",
+                    "user_pt_regs",
+                    "user_regs_struct",
+                ];
                 return (names, Some("pt_regs"));
             }
             PerfEvent => return (&["bpf_perf_event_data"], Some("bpf_perf_event_data_kern")),

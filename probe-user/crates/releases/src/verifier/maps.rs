@@ -52,6 +52,16 @@ pub fn takes(helper: Helper, map: MapType, caller: (ProgramType, Option<AttachTy
     }
 }
 
+impl MapType {
+    /// Whether the kernel demands a key size of 0.
+    pub fn has_no_keys(self) -> bool {
+        matches!(
+            self,
+            Ringbuf | UserRingbuf | Queue | Stack | BloomFilter | Arena
+        )
+    }
+}
+
 /// `may_update_sockmap`.
 fn may_change_sockets(helper: Helper, caller: (ProgramType, Option<AttachType>)) -> bool {
     use ProgramType::*;

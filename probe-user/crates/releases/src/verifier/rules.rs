@@ -23,18 +23,24 @@ features! {
     LINKED_DIFFERENCES (7, 2) after (6, 18) "bounds that carry over to a copy minus a constant";
     QUOTIENTS (7, 2) after (6, 18) "bounds of quotients, remainders and byte swaps";
     SIGN_MASKS (7, 2) after (6, 18) "following both values of a sign mask";
+    SPLIT_SIGNS (6, 17) "bounds from ranges that wrap around in both signs";
+    SPLIT_NARROW_SIGNS (7, 2) after (6, 18) "the same for the lower half of a register";
+    TASK_STACK_LENGTHS (5, 13) "bounds of what bpf_get_task_stack returns";
     CPU_NUMBER_BOUNDS (6, 5) "bounds of the CPU's number";
 }
 
 // Branches: `is_branch_taken`, `reg_not_null` and `check_cond_jmp_op`.
 features! {
     NON_NULL_POINTERS (5, 8) "knowing that a tested pointer is not null";
+    CHECKED_IDS (6, 2) "comparing the ids of identical registers when states are pruned";
+    LOOPS_ENTERED_MIDWAY (6, 7) "loops that are entered in the middle";
     EQUAL_POINTERS (6, 2) "taking a pointer that equals another for not null";
     NON_NULL_MEMORY (6, 3) "knowing that a pointer to memory is not null";
     CONSTANT_ON_THE_LEFT (6, 4) "deciding a comparison that has its constant first";
     NON_NULL_TRUSTED (6, 5) "knowing that a trusted pointer is not null";
     RANGE_COMPARISONS (6, 8) "comparing two ranges";
     NON_NULL_MAPS (6, 12) after (6, 1) "knowing that a pointer to a map or a buffer is not null";
+    NULL_IN_A_REGISTER (7, 2) after (6, 18) "null checks against a register";
     SELF_COMPARISONS (7, 2) after (6, 18) "deciding a comparison of a register with itself";
 }
 
@@ -55,12 +61,17 @@ features! {
 // `btf_struct_walk` in kernel/bpf/btf.c.
 features! {
     MAP_STRUCT_ACCESS (5, 9) "reading a map's own struct";
+    GPL_STRUCTS (6, 2) "keeping kernel structs from programs under other licences";
+    KPTRS (5, 19) "kptrs";
+    KPTR_TAGS (6, 4) "the tags kptr and kptr_untrusted, in place of kptr_ref and kptr";
+    FIXED_FLOW_KEYS (6, 8) "refusing variable offsets into flow keys";
     TRUSTED_POINTERS (6, 2) "trusted pointers";
     UNTRUSTED_WALKS (6, 3) "distrusting what a trusted pointer's members point to";
     UNTRUSTED_UNIONS (6, 6) "distrusting pointers in unions";
     NULLABLE_ARGUMENTS (6, 12) "arguments that are marked __nullable";
     NULL_TRACEPOINT_ARGUMENTS (6, 13) "tracepoint arguments that may be null";
     UNTRUSTED_MEMORY (6, 17) "reading through any untrusted pointer";
+    UNTRUSTED_ARGUMENTS (7, 3) after (7, 2) "reading through an argument that points to a pointer";
     TRUSTED_KFUNC_RESULTS (7, 2) after (6, 18) "trusting every struct that a kfunc returns";
 }
 
@@ -71,6 +82,10 @@ features! {
     TAIL_CALLS_IN_SUBPROGRAMS (5, 10) "tail calls in programs that have subprograms";
     ARM64_TAIL_CALLS_IN_SUBPROGRAMS (6, 0) "tail calls in programs that have subprograms, on arm64";
     READ_ONLY_PARAMETERS (5, 17) "refusing read-only memory unless a helper is marked as only reading";
+    UNMOVED_RESERVATIONS (5, 17) "refusing to submit a moved pointer to a ring buffer";
+    EXCEPTIONS (6, 7) "exceptions";
+    MAPS_BY_PATH (6, 10) "one call of bpf_for_each_map_elem for several maps";
+    ABNORMAL_RETURNS (7, 2) after (6, 18) "following the return that a classic load can cause";
     STRICT_DYNPTRS (6, 3) "invalidating a dynptr that is overwritten, and its slices";
     REPEATED_CALLBACKS (6, 7) "verifying a callback as if it ran any number of times";
     ARGUMENT_TAGS (6, 8) "tags on the arguments of global functions";
@@ -80,6 +95,9 @@ features! {
     NUMBER_ITERATORS_UNDER_LOCK (6, 14) "loops over numbers while a lock is held";
     GLOBAL_CALLS_IN_CRITICAL_SECTIONS (6, 15) "calls of global functions with preemption off";
     NESTED_RCU (6, 19) "nested RCU read-side sections";
+    ANY_MEMORY_AS_KEYS (6, 2) "any memory as a map's key or value";
+    NESTED_FIELDS (6, 11) "kptrs and locks in arrays and nested structs";
+    OVERWRITTEN_CLONES (7, 2) after (6, 18) "overwriting a dynptr whose clone keeps its reference";
     LOCKS_IN_GLOBAL_DATA (6, 2) "spin locks and timers in global data";
 }
 
@@ -102,6 +120,10 @@ const BACKPORTS: &[(Feature, Release, u64)] = &[
     (feature::STORED_IMMEDIATES, Release(6, 1), 176),
     (UNWRITTEN_STACK, Release(5, 10), 223),
     (UNWRITTEN_STACK, Release(6, 1), 176),
+    (FIXED_FLOW_KEYS, Release(6, 1), 176),
+    (SPLIT_SIGNS, Release(6, 12), 117),
+    (SPLIT_NARROW_SIGNS, Release(6, 12), 117),
+    (ABNORMAL_RETURNS, Release(6, 12), 117),
     (PRIVATE_STACKS, Release(6, 12), 117),
     (SIGN_MASKS, Release(6, 12), 117),
     (NULL_TRACEPOINT_ARGUMENTS, Release(6, 12), 117),
@@ -111,7 +133,8 @@ const BACKPORTS: &[(Feature, Release, u64)] = &[
 /// Returns each stable series that gained `feature`, with an update that is known to have it.
 pub fn backports(feature: Feature) -> impl Iterator<Item = (Release, u64)> {
     let entries = BACKPORTS.iter();
-    entries.filter_map(move |&(known, series, update)| (known == feature).then_some((series, update)))
+    entries
+        .filter_map(move |&(known, series, update)| (known == feature).then_some((series, update)))
 }
 
 /// `MAX_BPF_STACK`.
@@ -139,6 +162,10 @@ pub const UNTRUSTED_LSM_HOOKS: &[&str] = &[
     "sk_free_security",
     "task_free",
 ];
+
+/// `rcu_protected_types`: a kptr to one of these can be used under RCU without a reference.
+pub const RCU_PROTECTED_TYPES: &[&str] =
+    &["bpf_cpumask", "bpf_crypto_ctx", "cgroup", "task_struct"];
 
 /// The iterators whose `ctx_arg_info` marks their element `PTR_TRUSTED`.
 pub const TRUSTED_ITERATORS: &[&str] = &["bpf_map", "cgroup", "kmem_cache", "task", "tcp", "udp"];

@@ -31,6 +31,12 @@ pub fn argument(range: ReleaseRange, tracepoint: &str, index: usize) -> [Argumen
     })
 }
 
+/// Whether any series has an entry for the tracepoint. Every pointer of a module's tracepoint that
+/// has none may be null.
+pub fn is_listed(tracepoint: &str) -> bool {
+    TEXT.contains(&format!(" {tracepoint}:"))
+}
+
 fn parse_line(line: &str) -> Option<(Release, &str)> {
     let (series, entries) = line.split_once(" = ")?;
     let (major, minor) = series.split_once('.')?;

@@ -36,6 +36,8 @@ pub struct Checkpoints {
     path: Vec<(usize, usize)>,
     /// The number of values that are kept.
     pub size: usize,
+    /// Whether the kernel compares the ids of registers that are identical.
+    checks_ids: bool,
 }
 
 #[derive(Eq, PartialEq)]
@@ -47,19 +49,30 @@ pub enum Visit {
 }
 
 impl Checkpoints {
+    pub fn new(checks_ids: bool) -> Self {
+        Self {
+            checks_ids,
+            ..Self::default()
+        }
+    }
+
     /// Compares `state` with the earlier ones. `is_loop_head` if the kernel ends this loop.
     pub fn visit(&mut self, state: &State, usage: &mut Usage, is_loop_head: bool) -> Visit {
         let open = self.open.get(&state.at).map_or(&[][..], Vec::as_slice);
-        let limit = if is_loop_head { MISSES_PER_HIT_IN_LOOPS as usize } else { MAX_TURNS_COMPARED };
+        let limit = if is_loop_head {
+            MISSES_PER_HIT_IN_LOOPS as usize
+        } else {
+            MAX_TURNS_COMPARED
+        };
         for &index in open.iter().rev().take(limit) {
             let old = &self.all[index].state;
-            if is_loop_head {
-                if Subsumption::new(usage, Strictness::Within).holds(old, state) {
+            if is_loop_head && old.turns != state.turns {
+                if Subsumption::new(usage, Strictness::Within, self.checks_ids).holds(old, state) {
                     self.prune(index, Some(index), state, usage);
                     return Visit::Pruned;
                 }
             } else if old.turns == state.turns
-                && Subsumption::new(usage, Strictness::Equal).holds(old, state)
+                && Subsumption::new(usage, Strictness::Equal, self.checks_ids).holds(old, state)
             {
                 return Visit::Repeated;
             }
@@ -74,17 +87,21 @@ impl Checkpoints {
             let head = self.open_loop_head(index);
             let old = &mut self.all[index];
             if !old.state.has_callers_of(state) {
- continue;
- }
+                continue;
+            }
             let strictness = head.map_or(Strictness::AsUsed, |_| Strictness::Within);
-            if Subsumption::new(usage, strictness).holds(&old.state, state) {
+            if Subsumption::new(usage, strictness, self.checks_ids).holds(&old.state, state) {
                 old.hits += 1;
                 self.prune(index, head, state, usage);
                 visit = Visit::Pruned;
                 break;
             }
             old.misses += 1;
-            let per_hit = if is_loop_head { MISSES_PER_HIT_IN_LOOPS } else { MISSES_PER_HIT };
+            let per_hit = if is_loop_head {
+                MISSES_PER_HIT_IN_LOOPS
+            } else {
+                MISSES_PER_HIT
+            };
             if old.misses > (old.hits + 1) * per_hit {
                 self.size -= old.state.size();
                 old.state.frames = Vec::new();
@@ -117,11 +134,13 @@ impl Checkpoints {
             return;
         };
         for &(inner, _) in self.path[head_depth + 1..].iter().rev() {
-            let known = self.open_loop_head(inner).and_then(|head| self.all[head].depth);
+            let known = self
+                .open_loop_head(inner)
+                .and_then(|head| self.all[head].depth);
             if known.is_some_and(|depth| depth <= head_depth) {
- break;
- }
- self.all[inner].loop_head = loop_head;
+                break;
+            }
+            self.all[inner].loop_head = loop_head;
         }
     }
 
@@ -147,9 +166,12 @@ impl Checkpoints {
     pub fn end_path(&mut self, waiting: usize) {
         while let Some((index, _)) = self.path.pop_if(|(_, before)| *before >= waiting) {
             let checkpoint = &mut self.all[index];
-                checkpoint.depth = None;
-                self.open.entry(checkpoint.state.at).or_default().pop();
-                self.finished.entry(checkpoint.state.at).or_default().push(index);
+            checkpoint.depth = None;
+            self.open.entry(checkpoint.state.at).or_default().pop();
+            self.finished
+                .entry(checkpoint.state.at)
+                .or_default()
+                .push(index);
         }
     }
 
@@ -174,22 +196,30 @@ fn pairs<'a>(old: &'a State, new: &'a State) -> impl Iterator<Item = (&'a Value,
 /// precisely, so that a loop over an iterator converges.
 pub fn widen(old: &State, new: &mut State, usage: &Usage) {
     let widen = |old: &Value, new: &mut Value| {
-        let is_needed = [old.node, new.node].iter().any(|&node| node != Node::NONE && usage.of(node) == Use::Precise);
+        let is_needed = [old.node, new.node]
+            .iter()
+            .any(|&node| node != Node::NONE && usage.of(node) == Use::Precise);
         if old.is_scalar() && new.is_scalar() && old.bounds != new.bounds && !is_needed {
             new.invalidate();
         }
     };
     for (old, new) in old.frames.iter().zip(&mut new.frames) {
         (old.registers.iter().zip(&mut new.registers)).for_each(|(old, new)| widen(old, new));
-        (old.stack.iter().zip(&mut new.stack)).for_each(|(old, new)| widen(&old.value, &mut new.value));
+        (old.stack.iter().zip(&mut new.stack))
+            .for_each(|(old, new)| widen(&old.value, &mut new.value));
     }
 }
 
 /// A scalar that has no copy left needs no id, and more states match without it.
 fn drop_lone_ids(state: &mut State) {
-    let linked = state.values().filter(|value| value.is_scalar() && value.id != 0);
+    let linked = state
+        .values()
+        .filter(|value| value.is_scalar() && value.id != 0);
     let ids: Vec<Id> = linked.map(|value| value.id).collect();
-    for value in state.values_mut().filter(|value| value.is_scalar() && value.id != 0) {
+    for value in state
+        .values_mut()
+        .filter(|value| value.is_scalar() && value.id != 0)
+    {
         if ids.iter().filter(|&&id| id == value.id).count() == 1 {
             (value.id, value.offset) = (0, 0);
         }

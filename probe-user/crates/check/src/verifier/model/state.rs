@@ -70,6 +70,12 @@ pub struct Lock {
     pub id: Id,
 }
 
+impl Role {
+    pub fn is_callback(self) -> bool {
+        matches!(self, Self::Callback | Self::AsyncCallback)
+    }
+}
+
 impl Slot {
     pub const UNWRITTEN: Self = Self {
         bytes: [Byte::Unwritten; 8],
@@ -88,7 +94,13 @@ impl Slot {
 
     /// Turns a spilled value into unknown bytes.
     pub fn forget(&mut self) {
-        self.bytes = (self.bytes).map(|byte| if byte == Byte::Spill { Byte::Unknown } else { byte });
+        self.bytes = (self.bytes).map(|byte| {
+            if byte == Byte::Spill {
+                Byte::Unknown
+            } else {
+                byte
+            }
+        });
         self.value = Value {
             node: self.value.node,
             ..Value::UNSET
@@ -154,13 +166,18 @@ impl State {
     /// Returns the number of registers and stack slots.
     pub fn size(&self) -> usize {
         let sizes = self.frames.iter();
-        sizes.map(|frame| frame.registers.len() + frame.stack.len()).sum()
+        sizes
+            .map(|frame| frame.registers.len() + frame.stack.len())
+            .sum()
     }
 
     /// Whether both are in the same chain of calls.
     pub fn has_callers_of(&self, other: &Self) -> bool {
         let sites = |frame: &Frame| (frame.call_site, frame.role);
-        self.frames.iter().map(sites).eq(other.frames.iter().map(sites))
+        self.frames
+            .iter()
+            .map(sites)
+            .eq(other.frames.iter().map(sites))
     }
 
     /// Turns each pointer for which `is_stale` holds into a scalar.

@@ -18,20 +18,32 @@ pub enum Strictness {
 pub struct Subsumption<'a> {
     usage: &'a Usage,
     strictness: Strictness,
+    checks_ids: bool,
     /// Which new id each old one stands for.
     ids: Vec<(Id, Id)>,
 }
 
 impl<'a> Subsumption<'a> {
-    pub fn new(usage: &'a Usage, strictness: Strictness) -> Self {
+    pub fn new(usage: &'a Usage, strictness: Strictness, checks_ids: bool) -> Self {
         let ids = Vec::new();
-        Self { usage, strictness, ids }
+        Self {
+            usage,
+            strictness,
+            checks_ids,
+            ids,
+        }
     }
 
     pub fn holds(mut self, old: &State, new: &State) -> bool {
         let sections = |state: &State| {
             let lock = state.lock.map(|lock| lock.map);
-            (lock, state.rcu_depth, state.preemption_depth, state.may_sleep, state.references.len())
+            (
+                lock,
+                state.rcu_depth,
+                state.preemption_depth,
+                state.may_sleep,
+                state.references.len(),
+            )
         };
         let lock_id = |state: &State| state.lock.map_or(0, |lock| lock.id);
         old.has_callers_of(new)
@@ -79,7 +91,15 @@ impl<'a> Subsumption<'a> {
             (Ty::Unset, _) => true,
             (Ty::Scalar, Ty::Scalar) => {
                 self.use_of(old) < Use::Precise
-                    || has_bounds && (old.id == 0 || old.offset == new.offset && self.id(old.id, new.id))
+                    || has_bounds
+                        && (old.id == 0 || old.offset == new.offset && self.id(old.id, new.id))
+            }
+            (Ty::Packet { .. }, _)
+                if !self.checks_ids
+                    && (old.ty, old.id, old.offset, old.bounds)
+                        == (new.ty, new.id, new.offset, new.bounds) =>
+            {
+                true
             }
             (old_type, new_type) => {
                 (old_type == new_type || is_less_checked(old_type, new_type))
@@ -102,7 +122,8 @@ impl<'a> Subsumption<'a> {
             return self.strictness != Strictness::AsUsed && old.bytes == Slot::UNWRITTEN.bytes;
         };
         if old.is_typed() || new.is_typed() {
-            let is_unwritten = self.strictness == Strictness::Within && old.bytes == Slot::UNWRITTEN.bytes;
+            let is_unwritten =
+                self.strictness == Strictness::Within && old.bytes == Slot::UNWRITTEN.bytes;
             return is_unwritten || old.is_typed() && self.value(&old.value, &new.value);
         }
         let is_as_written = |(&old, &new): (&Byte, &Byte)| match (old, level) {
@@ -122,7 +143,10 @@ impl<'a> Subsumption<'a> {
 /// Whether both are pointers into the packet, and fewer bytes were checked for `old`.
 fn is_less_checked(old: Ty, new: Ty) -> bool {
     let checked = |ty| match ty {
-        Ty::Packet { is_meta, checked: PacketRange::Bytes(bytes) } => Some((is_meta, bytes)),
+        Ty::Packet {
+            is_meta,
+            checked: PacketRange::Bytes(bytes),
+        } => Some((is_meta, bytes)),
         _ => None,
     };
     (checked(old).zip(checked(new))).is_some_and(|(old, new)| old.0 == new.0 && old.1 <= new.1)

@@ -29,25 +29,38 @@ pub enum Ty {
     Unset,
     Scalar,
     Context,
-    Stack { frame: u8 },
+    Stack {
+        frame: u8,
+    },
     Map(MapId),
     MapKey(MapId),
     MapValue(MapId),
     /// `checked` bytes from the pointer's base are known to be in the packet.
-    Packet { is_meta: bool, checked: PacketRange },
+    Packet {
+        is_meta: bool,
+        checked: PacketRange,
+    },
     PacketEnd,
     FlowKeys,
     Socket(SocketKind),
-    Memory { size: u32, kind: MemoryKind },
+    Memory {
+        size: u32,
+        kind: MemoryKind,
+    },
     /// Memory whose size is checked when the program is attached.
-    Buffer { is_read_only: bool },
+    Buffer {
+        is_read_only: bool,
+    },
     Struct(StructId, Trust),
     /// The address of the subprogram with this index.
     Function(u32),
     /// A pointer to a dynptr that the program may not change.
     ConstDynptr(DynptrKind),
     /// On the stack only: one of the two slots of a dynptr.
-    Dynptr { kind: DynptrKind, is_first: bool },
+    Dynptr {
+        kind: DynptrKind,
+        is_first: bool,
+    },
     /// On the stack only: a slot of an open-coded iterator.
     Iterator(IteratorSlot),
 }
@@ -86,7 +99,9 @@ pub enum MemoryKind {
     /// A reservation in a ring buffer.
     Ringbuf,
     /// A slice of a dynptr to a packet.
-    PacketSlice { is_read_only: bool },
+    PacketSlice {
+        is_read_only: bool,
+    },
     /// Any kernel memory, which can be read at any offset.
     Untrusted,
 }
@@ -187,11 +202,21 @@ impl Value {
         self.offset == 0 && self.bounds == Bounds::ZERO
     }
 
+    pub fn dynptr_kind(&self) -> Option<DynptrKind> {
+        match self.ty {
+            Ty::Dynptr { kind, .. } | Ty::ConstDynptr(kind) => Some(kind),
+            _ => None,
+        }
+    }
+
     /// `is_trusted_reg`.
     pub fn is_trusted(&self) -> bool {
         use Trust::{Linked, Owned, Trusted};
         self.reference != 0
-            || matches!(self.ty, Ty::Socket(_) | Ty::Map(_) | Ty::Struct(_, Trusted | Owned | Linked))
+            || matches!(
+                self.ty,
+                Ty::Socket(_) | Ty::Map(_) | Ty::Struct(_, Trusted | Owned | Linked)
+            )
     }
 
     /// Makes the value an unknown scalar, as the verifier does with a pointer that became invalid.

@@ -17,7 +17,11 @@ use crate::program::{
 
 /// Returns the result of `insn`, which is no move. `swaps` tells whether a `BPF_END` swaps bytes.
 pub fn compute(insn: Insn, left: Bounds, right: Bounds, swaps: bool, has: Has<'_>) -> Bounds {
-    let width = if insn.class() == class::ALU { Narrow } else { Wide };
+    let width = if insn.class() == class::ALU {
+        Narrow
+    } else {
+        Wide
+    };
     let constant = right.value_in(width);
     let result = match insn.op() {
         alu::END if has(rule::QUOTIENTS) => return swap(left, (insn.imm / 8) as u8, swaps),
@@ -109,14 +113,21 @@ fn shift(op: u8, value: Bounds, by: u32, width: Width) -> Bounds {
             each(range.unsigned(), &|end| end << by),
             each(value.narrow.signed(), &|end| end << 32).filter(|_| by == 32),
         ),
-        alu::RSH => (bits.rshift(by), each(range.unsigned(), &|end| end >> by), None),
+        alu::RSH => (
+            bits.rshift(by),
+            each(range.unsigned(), &|end| end >> by),
+            None,
+        ),
         _ => (
             bits.rearranged(|word| (width.signed(word) >> by).cast_unsigned()),
             None,
             each(range.signed(), &|end| end >> by),
         ),
     };
-    let mut result = Bounds { bits, ..Bounds::ANY };
+    let mut result = Bounds {
+        bits,
+        ..Bounds::ANY
+    };
     *result.interval_mut(width) = Interval::new(unsigned, signed, width);
     if op == alu::LSH && width == Wide && by < 32 {
         let lower = each(value.narrow.unsigned(), &|end| end << by);
@@ -153,5 +164,9 @@ fn swap(value: Bounds, size: u8, swaps: bool) -> Bounds {
         return value.truncated(size);
     }
     let bits = Tnum::rearranged(value.bits, |word| word.swap_bytes() >> (64 - 8 * size));
-    Bounds { bits, ..Bounds::ANY }.synced()
+    Bounds {
+        bits,
+        ..Bounds::ANY
+    }
+    .synced()
 }

@@ -82,7 +82,9 @@ impl Bounds {
             for width in [Narrow, Wide] {
                 let bits = self.bits;
                 self.interval_mut(width).limit_by_bits(bits, width);
-                self.interval_mut(width).reconcile(width);
+                if !self.interval(width).straddles(width) {
+                    self.interval_mut(width).reconcile(width);
+                }
             }
             self.limit_narrow_by_wide();
             if self.is_empty() {

@@ -24,13 +24,20 @@ enum Relation {
     Equal,
     Unequal,
     /// The first is at least `gap` below the second.
-    Below { gap: i128, is_signed: bool },
+    Below {
+        gap: i128,
+        is_signed: bool,
+    },
     SharesBit,
     SharesNoBit,
 }
 
 pub fn compare(insn: Insn, operands: [Bounds; 2], has: Has<'_>) -> Comparison {
-    let width = if insn.class() == class::JMP32 { Width::Narrow } else { Width::Wide };
+    let width = if insn.class() == class::JMP32 {
+        Width::Narrow
+    } else {
+        Width::Wide
+    };
     let [taken, not_taken] =
         [true, false].map(|is_taken| outcome(insn.op(), is_taken, operands, width, has));
     // Contradictory bounds mean that the jump itself is never reached, which the verifier misses.
@@ -62,11 +69,8 @@ fn outcome(
     };
     let ordered = |[a, b]: [Bounds; 2]| if is_swapped { [b, a] } else { [a, b] };
     let constants = operands.map(|side| side.value_in(width));
-    let tightened = |side: Bounds| {
-        let (plain, mixed) = (side.synced(), side.synced().with_wide_from_narrow());
-        if mixed == plain || has(rule::MIXED_BOUNDS) { mixed } else { plain }
-    };
-    let refined = ordered(refine(relation, ordered(operands), width)).map(tightened);
+    let refined =
+        ordered(refine(relation, ordered(operands), width)).map(|side| tightened(side, has));
     let refined = Some(refined).filter(|sides| !sides.iter().any(|side| side.is_empty()));
     if refined == Some(operands) {
         return refined;
@@ -93,6 +97,27 @@ fn outcome(
     }
 }
 
+/// Draws the conclusions from new bounds that the kernel's release draws.
+fn tightened(bounds: Bounds, has: Has<'_>) -> Bounds {
+    let mut bounds = bounds.synced();
+    for (width, feature) in [
+        (Width::Wide, rule::SPLIT_SIGNS),
+        (Width::Narrow, rule::SPLIT_NARROW_SIGNS),
+    ] {
+        let mut split = bounds;
+        split.interval_mut(width).reconcile(width);
+        if split != bounds && has(feature) {
+            bounds = split.synced();
+        }
+    }
+    let mixed = bounds.with_wide_from_narrow();
+    if mixed == bounds || has(rule::MIXED_BOUNDS) {
+        mixed
+    } else {
+        bounds
+    }
+}
+
 fn refine(relation: Relation, [mut a, mut b]: [Bounds; 2], width: Width) -> [Bounds; 2] {
     let within = |bits: Tnum| Tnum {
         zeros: bits.zeros & width.mask(),
@@ -100,13 +125,24 @@ fn refine(relation: Relation, [mut a, mut b]: [Bounds; 2], width: Width) -> [Bou
     };
     match relation {
         Relation::Equal => {
-            (a.bits, b.bits) = (a.bits.intersect(within(b.bits)), b.bits.intersect(within(a.bits)));
+            (a.bits, b.bits) = (
+                a.bits.intersect(within(b.bits)),
+                b.bits.intersect(within(a.bits)),
+            );
             a.interval_mut(width).limit(b.interval(width));
             *b.interval_mut(width) = a.interval(width);
         }
         Relation::Below { gap, is_signed } => {
-            let ends = if is_signed { Interval::signed } else { Interval::unsigned };
-            let limit = if is_signed { Interval::limit_signed } else { Interval::limit_unsigned };
+            let ends = if is_signed {
+                Interval::signed
+            } else {
+                Interval::unsigned
+            };
+            let limit = if is_signed {
+                Interval::limit_signed
+            } else {
+                Interval::limit_unsigned
+            };
             let ((least, _), (_, greatest)) = (ends(a.interval(width)), ends(b.interval(width)));
             limit(a.interval_mut(width), (i128::MIN, greatest - gap));
             limit(b.interval_mut(width), (least + gap, i128::MAX));
@@ -123,7 +159,9 @@ fn refine(relation: Relation, [mut a, mut b]: [Bounds; 2], width: Width) -> [Bou
 /// Applies a relation that says something only about a value and a constant.
 fn exclude(relation: Relation, value: &mut Bounds, constant: u64, width: Width) {
     match relation {
-        Relation::SharesBit if value.bits.max() & constant == 0 => value.bits = Tnum { zeros: 1, ones: 1 },
+        Relation::SharesBit if value.bits.max() & constant == 0 => {
+            value.bits = Tnum { zeros: 1, ones: 1 }
+        }
         Relation::SharesBit if constant.is_power_of_two() => value.bits.ones |= constant,
         Relation::SharesNoBit => value.bits.zeros |= constant,
         Relation::Unequal => {

@@ -80,12 +80,20 @@ impl Interval {
 
     pub fn limit_unsigned(&mut self, (min, max): Ends) {
         let (min, max) = (min.max(self.umin.into()), max.min(self.umax.into()));
-        (self.umin, self.umax) = if min <= max { (min as u64, max as u64) } else { (1, 0) };
+        (self.umin, self.umax) = if min <= max {
+            (min as u64, max as u64)
+        } else {
+            (1, 0)
+        };
     }
 
     pub fn limit_signed(&mut self, (min, max): Ends) {
         let (min, max) = (min.max(self.smin.into()), max.min(self.smax.into()));
-        (self.smin, self.smax) = if min <= max { (min as i64, max as i64) } else { (1, 0) };
+        (self.smin, self.smax) = if min <= max {
+            (min as i64, max as i64)
+        } else {
+            (1, 0)
+        };
     }
 
     pub fn limit(&mut self, other: Self) {
@@ -109,6 +117,14 @@ impl Interval {
         self.limit_unsigned((least.into(), greatest.into()));
         let ends = (width.signed(least | sign), width.signed(greatest & !sign));
         self.limit_signed((ends.0.into(), ends.1.into()));
+    }
+
+    /// Whether both ranges have values of both signs.
+    pub fn straddles(self, width: Width) -> bool {
+        self.smin < 0
+            && self.smax >= 0
+            && width.signed(self.umin) >= 0
+            && width.signed(self.umax) < 0
     }
 
     /// Narrows each range by the other: both keep only the halves, negative or not, that they share.

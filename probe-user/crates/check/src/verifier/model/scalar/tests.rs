@@ -15,8 +15,17 @@ fn insn(code: u8) -> Insn {
 
 /// Returns bounds, and a value within them.
 fn sample(random: &mut fastrand::Rng) -> (Bounds, i64) {
-    let edges = [0, 31, 255, i32::MAX.into(), i32::MIN.into(), u32::MAX.into(), i64::MAX];
-    let mut three = [0; 3].map(|_| edges[random.usize(..edges.len())].wrapping_add(random.i64(-3..4)));
+    let edges = [
+        0,
+        31,
+        255,
+        i32::MAX.into(),
+        i32::MIN.into(),
+        u32::MAX.into(),
+        i64::MAX,
+    ];
+    let mut three =
+        [0; 3].map(|_| edges[random.usize(..edges.len())].wrapping_add(random.i64(-3..4)));
     three.sort_unstable();
     let [min, value, max] = three;
     let mut bounds = match random.u8(..3) {
@@ -32,7 +41,11 @@ fn sample(random: &mut fastrand::Rng) -> (Bounds, i64) {
 fn run(op: u8, is_narrow: bool, a: i64, b: i64) -> i64 {
     let mask = if is_narrow { u32::MAX.into() } else { u64::MAX };
     let (x, y) = (a.cast_unsigned() & mask, b.cast_unsigned() & mask);
-    let (signed, by) = if is_narrow { (i64::from(a as i32), y & 31) } else { (a, y & 63) };
+    let (signed, by) = if is_narrow {
+        (i64::from(a as i32), y & 31)
+    } else {
+        (a, y & 63)
+    };
     let result = match op {
         alu::ADD => x.wrapping_add(y),
         alu::SUB => x.wrapping_sub(y),
@@ -60,7 +73,10 @@ fn a_result_is_within_its_bounds() {
             let insn = insn(op | if is_narrow { class::ALU } else { class::ALU64 });
             let result = compute(insn, left, right, false, &on(RELEASES[random.usize(..3)]));
             let truth = Bounds::exactly(run(op, is_narrow, a, b));
-            assert!(result.contains(truth), "{insn:?} {left:?} {right:?} {a} {b}");
+            assert!(
+                result.contains(truth),
+                "{insn:?} {left:?} {right:?} {a} {b}"
+            );
         }
     }
 }
@@ -71,7 +87,8 @@ fn the_true_outcome_of_a_jump_keeps_both_values() {
     let mut random = fastrand::Rng::with_seed(2);
     for _ in 0..20_000 {
         let ((left, a), (right, b)) = (sample(&mut random), sample(&mut random));
-        let (class, width) = [(class::JMP, Width::Wide), (class::JMP32, Width::Narrow)][random.usize(..2)];
+        let (class, width) =
+            [(class::JMP, Width::Wide), (class::JMP32, Width::Narrow)][random.usize(..2)];
         let [x, y] = [a, b].map(|value| value.cast_unsigned() & width.mask());
         let [s, t] = [x, y].map(|value| width.signed(value));
         let has = on(RELEASES[random.usize(..3)]);
@@ -84,8 +101,13 @@ fn the_true_outcome_of_a_jump_keeps_both_values() {
         for (op, is_taken) in outcomes {
             let both = compare(insn(op | class), [left, right], &has);
             let sides = if is_taken { both.taken } else { both.not_taken };
-            let keeps = |[l, r]: [Bounds; 2]| l.contains(Bounds::exactly(a)) && r.contains(Bounds::exactly(b));
-            assert!(sides.is_some_and(keeps), "{op:#x} {left:?} {right:?} {a} {b}");
+            let keeps = |[l, r]: [Bounds; 2]| {
+                l.contains(Bounds::exactly(a)) && r.contains(Bounds::exactly(b))
+            };
+            assert!(
+                sides.is_some_and(keeps),
+                "{op:#x} {left:?} {right:?} {a} {b}"
+            );
         }
     }
 }
