@@ -80,7 +80,10 @@ impl Interpreter<'_> {
     }
 
     fn queue_callback(&mut self, at: usize, callback: usize, helper: Option<i32>, state: &State) {
-        if !self.has_room_for_frame(state) {
+        // A timer's callback often sets itself again, which is no nested call.
+        let code = &self.object.functions[callback].code;
+        let is_running = code.contains(&at) || state.callers.iter().any(|caller| code.contains(&caller.at));
+        if is_running || !self.has_room_for_frame(state) {
             return;
         }
         let mut inner = state.clone();
