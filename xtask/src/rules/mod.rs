@@ -4,8 +4,11 @@
 //! other module derives one table.
 
 mod c;
+mod events;
 mod ids;
+mod jit;
 mod kfuncs;
+mod lists;
 mod prototypes;
 mod switches;
 mod table;
@@ -33,6 +36,9 @@ const GENERATORS: &[Generator] = &[
     switches::GENERATOR,
     prototypes::GENERATOR,
     kfuncs::GENERATOR,
+    lists::GENERATOR,
+    jit::GENERATOR,
+    events::GENERATOR,
 ];
 
 /// A series to derive, and its unpacked source if it is not to be downloaded.

@@ -28,6 +28,10 @@ fn rows(tree: &Tree) -> Result<Rows> {
     let types = (types.iter()).map(|it| (it[0].trim_start_matches("BPF_PROG_TYPE_"), it[1]));
     let operations = c::variables(&tree.code, "bpf_verifier_ops");
 
+    let iterators = c::variables(&tree.code, "bpf_iter_reg").into_iter();
+    let of_iterators = iterators.filter_map(|(_, body)| c::member(body, "get_func_proto"));
+    let of_iterators: Vec<_> = of_iterators.collect();
+
     let (mut rows, mut pending) = (Rows::new(), Vec::new());
     for (name, owner) in types.chain([("tcp_congestion_ops", "bpf_tcp_ca")]) {
         let variable = format!("{owner}_verifier_ops");
@@ -42,7 +46,7 @@ fn rows(tree: &Tree) -> Result<Rows> {
             continue;
         }
         let body = tree.function(function)?;
-        let (order, callees) = order(body);
+        let (order, callees) = order(body, &of_iterators);
         rows.insert(key(function).into(), order.join(" "));
         pending.extend(callees);
         for case in cases(body) {
@@ -66,19 +70,25 @@ fn key(function: &str) -> &str {
 }
 
 /// Returns the words of a switch's own line, and the functions that it falls back on.
-fn order(body: &str) -> (Vec<String>, Vec<&str>) {
+fn order<'a>(body: &'a str, of_iterators: &[&'a str]) -> (Vec<String>, Vec<&'a str>) {
     let mut steps = Vec::from_iter(body.find(CASE).map(|at| (at, "*".to_owned())));
     let mut callees = Vec::new();
     for (at, _) in body.match_indices("_func_proto(func_id") {
         let callee = c::trailing_word(&body[..at + "_func_proto".len()]);
-        // Each iterator adds helpers of its own, through a pointer.
-        if callee == "bpf_iter_get_func_proto" || callees.contains(&callee) {
-            continue;
-        }
         let line_before = body[..at].rsplit('\n').nth(1).unwrap_or_default();
         let guard = c::words_after(line_before, ATTACH_TYPE_IS).map(|name| format!("@{name}"));
-        steps.push((at, format!("{}{}", key(callee), guard.collect::<String>())));
-        callees.push(callee);
+        let guard: String = guard.collect();
+        // That one calls the switch of the program's own iterator, through a pointer.
+        let targets = match callee {
+            "bpf_iter_get_func_proto" => of_iterators,
+            _ => &[callee],
+        };
+        for &target in targets {
+            if !callees.contains(&target) {
+                steps.push((at, format!("{}{guard}", key(target))));
+                callees.push(target);
+            }
+        }
     }
     steps.sort();
     (steps.into_iter().map(|(_, word)| word).collect(), callees)
@@ -175,6 +185,6 @@ mod tests {
 
     #[test]
     fn fallbacks_keep_their_order_and_their_guards() {
-        assert_eq!(order(BODY).0, ["first@B", "*", "base"]);
+        assert_eq!(order(BODY, &[]).0, ["first@B", "*", "base"]);
     }
 }

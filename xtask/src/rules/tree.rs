@@ -14,7 +14,7 @@ pub(super) const FOLDERS: &[&str] = &["*/kernel/*", "*/net/*", "*/include/*", "*
 
 /// The folders with code that extends eBPF, and the words that such a file has.
 const SEARCHED: [&str; 6] = ["kernel", "net", "fs", "mm", "drivers", "io_uring"];
-const MARKERS: &str = "bpf_func_proto|btf_kfunc_id_set|BTF_ID|bpf_verifier_ops|bpf_map_ops";
+const MARKERS: &str = "bpf_func_proto|btf_kfunc_id_set|BTF_ID|bpf_verifier_ops|bpf_iter_reg";
 
 pub(super) struct Tree {
     root: PathBuf,
@@ -46,6 +46,18 @@ impl Tree {
     /// Reads a file, without its comments.
     pub(super) fn read(&self, path: &str) -> Result<String> {
         Ok(c::strip_comments(&files::read_text(&self.root.join(path))?))
+    }
+
+    /// Reads the headers in a folder, without their comments.
+    pub(super) fn read_folder(&self, path: &str) -> Result<Vec<String>> {
+        let mut headers = files::list(&self.root.join(path))?;
+        headers.retain(|file| files::has_extension(file, "h"));
+        let read = |file: &PathBuf| Ok(c::strip_comments(&files::read_text(file)?));
+        headers.iter().map(read).collect()
+    }
+
+    pub(super) fn has(&self, path: &str) -> bool {
+        self.root.join(path).exists()
     }
 
     pub(super) fn function(&self, name: &str) -> Result<&str> {

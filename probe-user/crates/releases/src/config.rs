@@ -92,7 +92,7 @@ options! {
     XDP_SOCKETS "XDP sockets" xsk_map_alloc;
 }
 
-// The other options that `helpers.txt` names.
+// The other options that `tables/switches.txt` names.
 options! {
     ARCH_HAS_NON_OVERLAPPING_ADDRESS_SPACE "bpf_probe_read" bpf_probe_read_compat;
     BPF_KPROBE_OVERRIDE "bpf_override_return" bpf_override_return;

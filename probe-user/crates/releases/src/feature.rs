@@ -73,7 +73,16 @@ features! {
     CALLBACKS (5, 13) "pointers to functions";
     KFUNCS (5, 13) "calls of kfuncs";
     KFUNC_ADDRESSES (6, 4) "bpf_ksym_exists on a kfunc that it has";
-    VOID_GLOBAL_FUNCTIONS (7, 3) after (6, 12) "global functions that return nothing";
+    VOID_GLOBAL_FUNCTIONS (7, 2) after (6, 18) "global functions that return nothing";
+}
+
+// What else needs the JIT's support: `bpf_jit_supports_*` in kernel/bpf/core.c.
+features! {
+    SUBPROGRAM_TAIL_CALLS (5, 10) "tail calls beside subprograms";
+    CPU_V4 (6, 6) "the instructions of -mcpu=v4";
+    EXCEPTIONS (6, 7) "exceptions";
+    ARENAS (6, 9) "arenas";
+    FSESSION (7, 0) "fsession programs";
 }
 
 /// The most instructions that a program may have without [`LARGE_PROGRAMS`].
@@ -95,7 +104,8 @@ features! {
 // Sleepable programs: `can_be_sleepable` in kernel/bpf/verifier.c.
 features! {
     SLEEPABLE (5, 10) "sleepable programs";
-    SLEEPABLE_ITERATORS (5, 18) "sleepable iterators";
+    /// They load, whether or not their iterator takes them.
+    SLEEPABLE_ITERATORS (5, 10) "sleepable iterators";
     SLEEPABLE_UPROBES (6, 0) "sleepable uprobes";
     SLEEPABLE_STRUCT_OPS (6, 3) "sleepable struct_ops";
     SLEEPABLE_TRACEPOINTS (7, 2) "sleepable tracepoints";
@@ -110,19 +120,23 @@ features! {
     /// The option `ARCH_HAS_NON_OVERLAPPING_ADDRESS_SPACE`.
     SEPARATE_ADDRESS_SPACES (5, 8) "leaving out bpf_probe_read";
     D_PATH_IN_LSM (5, 11) "bpf_d_path in security hooks";
-    TRAMPOLINE_DENY_LIST (5, 13) "refusing hooks on what a trampoline calls";
     INTEGER_POINTER_ARGUMENT (5, 17) "reading an argument that points to an integer";
     XDP_FRAGMENTS (5, 18) "XDP programs for packets in fragments";
     STRUCT_ARGUMENTS (6, 1) "hooks on functions that take a struct by value";
+    /// `register_btf_fmodret_id_set`.
+    FMODRET_SETS (6, 2) "sets of functions for fmod_ret";
     LINKED_STRUCT_OPS (6, 4) "links for struct_ops";
     MANY_ARGUMENTS (6, 6) "hooks on functions of more than six arguments";
-    TRACEPOINT_COOKIES (6, 12) after (6, 1) "cookies for tp_btf programs";
+    TRACEPOINT_COOKIES (6, 10) "cookies for tp_btf programs";
+    ARM64_STRUCT_ARGUMENTS (6, 12) after (6, 1) "hooks on functions that take a struct by value on arm64";
     CONST_VOID_ARGUMENT (6, 16) "reading an argument that points to const void";
-    /// In 7.1 and not in 6.18.
-    ANY_POINTER_ARGUMENT (6, 19) "reading an argument that points to any type";
-    /// In 7.1 and not in 6.18.
-    VMLINUX_SYMBOL_FIRST (6, 19) "preferring vmlinux's symbol to a module's";
-    TRACEPOINT_ARGUMENTS (7, 3) after (6, 12) "bpf_get_func_arg for tp_btf programs";
+    ARM64_MANY_ARGUMENTS (6, 18) after (6, 12) "hooks on functions of more than eight arguments on arm64";
+    UNION_ARGUMENTS (6, 18) after (6, 12) "hooks on functions that take a union by value";
+    ANY_POINTER_ARGUMENT (7, 1) "reading an argument that points to any type";
+    VMLINUX_SYMBOL_FIRST (7, 1) after (6, 18) "preferring vmlinux's symbol to a module's";
+    /// `has_arch_syscall_prefix` in kernel/bpf/verifier.c.
+    SYSCALL_HOOKS (7, 2) after (6, 18) "fmod_ret and sleepable hooks on system calls without error injection";
+    TRACEPOINT_ARGUMENTS (7, 2) after (6, 18) "bpf_get_func_arg for tp_btf programs";
 }
 
 // Maps: `BPF_F_*` in include/uapi/linux/bpf.h, and `check_map_prog_compatibility` in
@@ -135,11 +149,22 @@ features! {
     MAP_INNER_MAP (5, 10) "BPF_F_INNER_MAP";
     SLEEPABLE_RINGS (5, 12) "rings, per-CPU and nested maps in sleepable programs";
     NO_PREALLOC_HASH (6, 1) "hash maps with BPF_F_NO_PREALLOC in perf_event and sleepable programs";
-    SLEEPABLE_STORAGE (6, 1) after (5, 10) "local storage in sleepable programs";
+    SLEEPABLE_STORAGE (5, 17) "local storage in sleepable programs";
     SLEEPABLE_QUEUES (6, 12) after (6, 1) "queues and stacks in sleepable programs";
     SLEEPABLE_LOCKS (6, 12) after (6, 1) "spin locks in sleepable programs";
-    SLEEPABLE_TRIES (7, 3) after (6, 12) "tries and tail calls in sleepable programs";
-    TRACING_TIMERS (7, 3) after (6, 12) "timers in the maps of tracing programs";
+    SLEEPABLE_TRIES (7, 2) after (6, 18) "tries and tail calls in sleepable programs";
+    TRACING_TIMERS (7, 2) after (6, 18) "timers in the maps of tracing programs";
+    SLEEPABLE_BLOOM_FILTERS (7, 3) "bloom filters in sleepable programs";
+    TRACING_RESILIENT_LOCKS (7, 3) "resilient spin locks in the maps of tracing programs";
+}
+
+// Creating maps: each type's `map_alloc_check` and `map_alloc`, and `bpf_map_meta_alloc` in
+// kernel/bpf/map_in_map.c.
+features! {
+    LARGE_KEYS (6, 1) after (5, 10) "hash maps with keys of more than 512 bytes";
+    LARGE_CGROUP_STORAGE (6, 1) after (5, 10) "cgroup storage of more than a page";
+    INNER_SPIN_LOCKS (6, 12) after (6, 1) "spin locks in the maps that a map holds";
+    MAP_RB_OVERWRITE (7, 2) after (6, 18) "BPF_F_RB_OVERWRITE";
 }
 
 #[cfg(test)]

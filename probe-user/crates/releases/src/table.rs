@@ -8,7 +8,7 @@ use std::sync::OnceLock;
 use crate::release::{Release, ReleaseRange};
 
 /// The series that the tables were derived from, in ascending order.
-const SERIES: &[Release] = &[
+pub(crate) const SERIES: &[Release] = &[
     Release(5, 10),
     Release(6, 1),
     Release(6, 12),
@@ -21,8 +21,11 @@ pub(crate) const OLDEST: Release = SERIES[0];
 /// The newest series of the tables. Any rule may have moved in a later kernel.
 pub const NEWEST: Release = SERIES[SERIES.len() - 1];
 
+pub(crate) static EVENTS: Table = Table::new(include_str!("../tables/events.txt"));
 pub(crate) static IDS: Table = Table::new(include_str!("../tables/ids.txt"));
+pub(crate) static JIT: Table = Table::new(include_str!("../tables/jit.txt"));
 pub(crate) static KFUNCS: Table = Table::new(include_str!("../tables/kfuncs.txt"));
+pub(crate) static LISTS: Table = Table::new(include_str!("../tables/lists.txt"));
 pub(crate) static PROTOTYPES: Table = Table::new(include_str!("../tables/prototypes.txt"));
 pub(crate) static SWITCHES: Table = Table::new(include_str!("../tables/switches.txt"));
 
@@ -32,6 +35,25 @@ pub(crate) fn enclosing(range: ReleaseRange) -> &'static [Release] {
     let last = SERIES.partition_point(|&series| series < range.highest);
     let last = last.min(SERIES.len() - 1);
     &SERIES[first.saturating_sub(1).min(last)..=last]
+}
+
+/// Returns the series of the tables that comes before `release`.
+pub(crate) fn before(release: Release) -> Option<Release> {
+    SERIES.iter().copied().rfind(|&series| series < release)
+}
+
+impl ReleaseRange {
+    /// Whether the kernel is known to be newer than [`NEWEST`].
+    pub fn is_beyond_tables(self) -> bool {
+        self.lowest > NEWEST
+    }
+}
+
+/// Returns the answer, if there is one and all agree.
+pub(crate) fn unanimous<T: PartialEq>(answers: impl IntoIterator<Item = T>) -> Option<T> {
+    let mut answers = answers.into_iter();
+    let first = answers.next()?;
+    answers.all(|other| other == first).then_some(first)
 }
 
 /// Returns `items` without repeats, in their order.
@@ -77,6 +99,12 @@ impl Table {
         (value != "-").then_some(value)
     }
 
+    /// Returns the table's own copy of the word `word`, if a value has it after `mark`.
+    pub fn intern(&self, mark: char, word: &str) -> Option<&'static str> {
+        let at = self.text.find(&format!("{mark}{word}"))? + mark.len_utf8();
+        self.text.get(at..at + word.len())
+    }
+
     /// Returns every key that begins with `prefix`, less the prefix, and each value that it ever has.
     #[cfg(test)]
     pub fn values(&self, prefix: &str) -> impl Iterator<Item = (&'static str, &'static str)> {
@@ -103,7 +131,7 @@ mod tests {
     fn every_table_is_sorted_and_has_every_series() {
         let series: Vec<_> = SERIES.iter().map(Release::to_string).collect();
         let line = format!("\n# Series: {}\n", series.join(" "));
-        for table in [&IDS, &KFUNCS, &PROTOTYPES, &SWITCHES] {
+        for table in [&EVENTS, &IDS, &JIT, &KFUNCS, &LISTS, &PROTOTYPES, &SWITCHES] {
             assert!(table.text.contains(&line), "a table lacks the line{line}");
             assert!(table.lines().is_sorted_by_key(|&(key, _)| key));
         }

@@ -47,7 +47,8 @@ pub enum Permission {
     /// It may, if the kernel is built with these options.
     Allowed(Vec<ConfigOption>),
     Denied,
-    /// The answer changed between the two releases of the table that enclose the kernel.
+    /// The answer changed between the two releases of the table that enclose the kernel, or may
+    /// have changed since the newest.
     Unknown,
 }
 
@@ -59,7 +60,11 @@ pub fn permission(range: ReleaseRange, caller: Caller, helper: Helper) -> Permis
         .map(|&series| switch::find(series, caller, helper).map(|case| case.options()))
         .collect();
     let Some(options) = answers.iter().flatten().next() else {
-        return Permission::Denied;
+        return if range.is_beyond_tables() {
+            Permission::Unknown
+        } else {
+            Permission::Denied
+        };
     };
 
     let is_among = |types: &[ProgramType]| match caller {

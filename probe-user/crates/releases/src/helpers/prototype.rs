@@ -4,10 +4,11 @@
 
 use bitflags::bitflags;
 
-use super::switch::{self, Caller};
+use super::switch::{self, Caller, Case};
 use crate::{
+    own::OwnRules,
     release::ReleaseRange,
-    table::{self, NEWEST, PROTOTYPES},
+    table::{self, PROTOTYPES},
     uapi::Helper,
 };
 
@@ -91,27 +92,38 @@ bitflags! {
     }
 }
 
-/// Returns the distinct prototypes that `helper` has for `caller` in the series that enclose
-/// `range`.
-pub fn prototypes(range: ReleaseRange, caller: Caller, helper: Helper) -> Vec<Prototype> {
-    let found = table::enclosing(range).iter().filter_map(|&series| {
-        let keys = switch::find(series, caller, helper)?.prototypes();
-        Some(keys.filter_map(move |key| PROTOTYPES.get(series, key)))
-    });
-    table::distinct(found.flatten().map(|text| Prototype::parse(helper, text)))
-}
-
-impl Helper {
-    /// Whether only a program with a GPL-compatible licence may call the helper.
-    pub fn is_gpl_only(self) -> bool {
-        let text = PROTOTYPES.get(NEWEST, self.name());
-        text.is_some_and(|text| Prototype::parse(self, text).is_gpl_only)
+/// Returns the distinct prototypes that `helper` has for `caller`: the kernel's `own`, or else
+/// those of the series that enclose `range`.
+pub fn prototypes(
+    range: ReleaseRange,
+    own: &OwnRules,
+    caller: Caller,
+    helper: Helper,
+) -> Vec<Prototype> {
+    let (mut derived, mut read) = (Vec::new(), Vec::new());
+    for &series in table::enclosing(range) {
+        let case = switch::find(series, caller, helper);
+        for key in case.into_iter().flat_map(Case::prototypes) {
+            let parse = |text| Prototype::parse(helper, text);
+            let listed = PROTOTYPES.get(series, key).map(parse);
+            derived.extend(listed);
+            read.extend(
+                own.get(OwnRules::PROTOTYPE, key)
+                    .map(parse)
+                    .map(|own| Prototype {
+                        // Before 6.2 a switch decided that, and the prototype had no flag for it.
+                        may_sleep: own.may_sleep || listed.is_some_and(|listed| listed.may_sleep),
+                        ..own
+                    }),
+            );
+        }
     }
+    table::distinct(if read.is_empty() { derived } else { read })
 }
 
 impl Prototype {
     /// Parses a value of `tables/prototypes.txt`.
-    fn parse(helper: Helper, text: &'static str) -> Self {
+    fn parse(helper: Helper, text: &str) -> Self {
         let has = |flag| text.split(' ').any(|word| word == flag);
         let types = text.split(' ');
         let mut types = types.filter(|word| word.starts_with(char::is_uppercase));
@@ -136,7 +148,7 @@ impl Prototype {
 }
 
 impl Spec {
-    fn parse(word: &'static str) -> Self {
+    fn parse(word: &str) -> Self {
         let (word, size) = word.split_once('#').unwrap_or((word, ""));
         let (word, btf_type) = word.split_once(':').unwrap_or((word, ""));
         let (base, flags) = word.split_once('|').unwrap_or((word, ""));
@@ -161,10 +173,15 @@ impl Spec {
             // MEM_ALLOC stood for a ring buffer's memory until 6.2.
             flags -= TypeFlags::OTHER;
         }
+        let name = Some(btf_type).filter(|name| !name.is_empty());
+        let btf_type = name.and_then(|name| PROTOTYPES.intern(':', name));
+        if name != btf_type {
+            flags |= TypeFlags::OTHER;
+        }
         Self {
             kind,
             flags,
-            btf_type: Some(btf_type).filter(|name| !name.is_empty()),
+            btf_type,
             size: integer_size.or(size.parse().ok()),
         }
     }
@@ -229,7 +246,12 @@ mod tests {
 
     fn on(release: Release, program_type: ProgramType, helper: Helper) -> Vec<Prototype> {
         let caller = Caller::Program(program_type, None);
-        prototypes(ReleaseRange::exactly(Some(release)), caller, helper)
+        prototypes(
+            ReleaseRange::exactly(Some(release)),
+            OwnRules::NONE,
+            caller,
+            helper,
+        )
     }
 
     #[test]
@@ -251,9 +273,27 @@ mod tests {
             Helper::ProbeReadKernel,
         ] {
             let all = ReleaseRange::exactly(None);
-            let found = prototypes(all, Caller::Program(ProgramType::Kprobe, None), helper);
+            let found = prototypes(
+                all,
+                OwnRules::NONE,
+                Caller::Program(ProgramType::Kprobe, None),
+                helper,
+            );
             assert_eq!(found.len(), 1, "{found:#?}");
         }
+    }
+
+    #[test]
+    fn the_kernels_own_prototype_takes_precedence() {
+        let own = OwnRules::parse("prototype.get_current_task_btf PTR_TO_BTF_ID:new gpl_only");
+        let (range, caller) = (ReleaseRange::exactly(None), Caller::OtherStructOps);
+        let [found] = prototypes(range, &own, caller, Helper::GetCurrentTaskBtf)[..] else {
+            panic!("there is not exactly one prototype");
+        };
+        assert_eq!(
+            (found.returns.kind, found.returns.flags),
+            (Kind::BtfId, TypeFlags::OTHER)
+        );
     }
 
     #[test]
