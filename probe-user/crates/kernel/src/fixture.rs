@@ -31,10 +31,10 @@ pub(crate) const LEFT_OUT: &str = "kcompat-left-out.bin";
 /// skips them.
 pub(crate) const BOOT_FOLDER: &str = "kcompat-boot";
 
-/// Version 2 added `btf_origin` and `event_formats`, and version 3 `boot`.
+/// Version 2 added `btf_origin` and `event_formats`, and version 3 `boot` and `bpf_rules`.
 const VERSION: u32 = 3;
-/// A fixture that does not boot is written as this version, so that an older kcompat reads it.
-const VERSION_WITHOUT_BOOT: u32 = 2;
+/// A fixture with neither is written as this version, so that an older kcompat reads it.
+const PLAIN_VERSION: u32 = 2;
 /// Above this many bytes, the strongest compression would take minutes to save a tenth.
 const MAX_LEVEL_19_BYTES: usize = 32 << 20;
 
@@ -143,7 +143,11 @@ pub(crate) fn encode(
     boot: Option<&BootContents<'_>>,
 ) -> Result<Vec<u8>> {
     let manifest = Manifest {
-        schema: boot.map_or(VERSION_WITHOUT_BOOT, |_| VERSION),
+        schema: if boot.is_some() || files.has(Evidence::BpfRules) {
+            VERSION
+        } else {
+            PLAIN_VERSION
+        },
         label: label.to_owned(),
         identity: files.identity.clone(),
         extent: files.extent,

@@ -197,6 +197,11 @@ pub fn excerpt(kernel: &Kernel, filter: &ImportFilter) -> Result<KernelFiles> {
         left_out.extend(dropped_functions.map(|symbol| symbol.stem().as_bytes()));
         replace_evidence(&mut files, evidence, list.text_of(&kept));
     }
+    if filter.names.is_some() {
+        files.evidence.remove(&Evidence::BpfRules);
+    } else if kernel.bpf_rules().is_none() {
+        replace_evidence(&mut files, Evidence::BpfRules, kernel.aliases_by_address());
+    }
     if let Some(formats) = kernel.event_formats() {
         let kept = formats
             .lines()

@@ -1,5 +1,7 @@
 //! Recognises the text files that describe a kernel, under the names that people give them.
 
+use kcompat_releases::OwnRules;
+
 use super::{
     extracted::{ExtractedFile, FileKind},
     file_name,
@@ -107,6 +109,10 @@ impl<'a> Role<'a> {
             }
             FileKind::Evidence(Evidence::AvailableFilterFunctions) => {
                 SymbolFormat::Functions.parse(line).is_some()
+            }
+            FileKind::Evidence(Evidence::BpfRules) => {
+                let kinds = [OwnRules::ALIAS, OwnRules::KFUNC, OwnRules::PROTOTYPE];
+                kinds.iter().any(|kind| line.starts_with(kind))
             }
             FileKind::EventFormat => line.starts_with("name: "),
             FileKind::LoadedModules => {

@@ -24,7 +24,7 @@ use crate::{
 };
 
 /// Part of every key. Change it whenever the entry format or the result of extraction changes.
-const GENERATION: &str = concat!("8/", env!("CARGO_PKG_VERSION"));
+const GENERATION: &str = concat!("9/", env!("CARGO_PKG_VERSION"));
 const DEFAULT_LIMIT_MIB: u64 = 2048;
 const ENTRY_SUFFIX: &str = ".kcache";
 /// The subfolder for saved guests, and the suffix of those.

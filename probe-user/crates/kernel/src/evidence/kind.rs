@@ -17,16 +17,19 @@ pub enum Evidence {
     EventClasses,
     /// The fields of each event's record, from tracefs's `format` files.
     EventFormats,
+    /// The helpers' prototypes and the kfunc sets from an image, and the functions' aliases.
+    BpfRules,
 }
 
 impl Evidence {
-    pub const ALL: [Self; 6] = [
+    pub const ALL: [Self; 7] = [
         Self::Config,
         Self::Kallsyms,
         Self::AvailableFilterFunctions,
         Self::AvailableEvents,
         Self::EventClasses,
         Self::EventFormats,
+        Self::BpfRules,
     ];
 
     /// Returns the file's name in a kernel folder.

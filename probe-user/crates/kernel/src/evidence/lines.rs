@@ -64,6 +64,16 @@ impl Lines {
         index::lines(&self.bytes).filter_map(|(line, _)| trimmed(line))
     }
 
+    /// Returns `line`, which is one of these lines, and all that follow it.
+    pub fn starting_at(&self, line: &str) -> impl Iterator<Item = &str> + use<'_> {
+        let start = line
+            .as_ptr()
+            .addr()
+            .wrapping_sub(self.bytes.as_ptr().addr());
+        let rest = self.bytes.get(start..).unwrap_or_default();
+        index::lines(rest).filter_map(|(line, _)| trimmed(line))
+    }
+
     /// Returns each line that contains `needle`, once.
     pub fn containing<'a>(&'a self, needle: &str) -> impl Iterator<Item = &'a str> {
         let (finder, mut searched) = (memmem::Finder::new(needle), 0);

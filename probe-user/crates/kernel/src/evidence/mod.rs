@@ -3,11 +3,12 @@
 //! Each parser takes text that has been through [`crate::text::reader`], and looks lines up in
 //! place, so a mapped kallsyms is never copied.
 
+pub mod aliases;
 mod config;
 mod data;
 mod events;
 mod kind;
-mod lines;
+pub mod lines;
 mod raw_config;
 pub mod record;
 mod symbol;

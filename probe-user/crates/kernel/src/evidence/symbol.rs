@@ -12,12 +12,21 @@ pub struct Symbol<'a> {
     pub module: Option<&'a str>,
     /// The letter that `nm` would show.
     pub(crate) class: &'a str,
+    /// In hexadecimal; empty if the list has none.
+    address: &'a str,
 }
 
 impl<'a> Symbol<'a> {
     /// Returns the name without a compiler's suffix, such as `.isra.0`.
     pub fn stem(&self) -> &'a str {
         self.name.split('.').next().unwrap_or(self.name)
+    }
+
+    /// Returns the address, unless the list has none or hides it.
+    pub(crate) fn address(&self) -> Option<u64> {
+        u64::from_str_radix(self.address, 16)
+            .ok()
+            .filter(|&address| address != 0)
     }
 
     pub fn is_function(&self) -> bool {
@@ -45,14 +54,13 @@ impl SymbolFormat {
 
     pub fn parse(self, line: &str) -> Option<Symbol<'_>> {
         let mut words = line.split_ascii_whitespace();
-        let class = match self {
-            Self::Functions => "t",
-            Self::Kallsyms => {
-                words
-                    .next()
-                    .filter(|address| address.bytes().all(|digit| digit.is_ascii_hexdigit()))?;
-                words.next().filter(|class| class.len() == 1)?
-            }
+        let (address, class) = match self {
+            Self::Functions => ("", "t"),
+            Self::Kallsyms => (
+                (words.next())
+                    .filter(|word| word.bytes().all(|digit| digit.is_ascii_hexdigit()))?,
+                words.next().filter(|class| class.len() == 1)?,
+            ),
         };
         let name = words
             .next()
@@ -65,6 +73,7 @@ impl SymbolFormat {
             name,
             module,
             class,
+            address,
         })
     }
 

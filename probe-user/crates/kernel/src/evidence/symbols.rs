@@ -61,6 +61,16 @@ impl Symbols {
         })
     }
 
+    /// Returns the first symbol called `name`, and all that follow it.
+    pub(crate) fn starting_at<'a>(&'a self, name: &str) -> impl Iterator<Item = Symbol<'a>> {
+        let is_named = |line: &&str| self.format.parse(line).is_some_and(|it| it.name == name);
+        let first = self.lines.candidates(name).find(is_named);
+        let lines = first
+            .into_iter()
+            .flat_map(|line| self.lines.starting_at(line));
+        lines.filter_map(|line| self.format.parse(line))
+    }
+
     /// Whether any symbol is from `module`.
     pub fn has_module(&self, module: &str) -> bool {
         self.lines.contains(&format!("[{module}]"))

@@ -111,6 +111,9 @@ impl Kernel {
             {
                 FunctionStatus::Traceable
             }
+            Some(_) if symbol.module.is_none() && self.is_listed_by_alias(symbol.name) => {
+                FunctionStatus::Traceable
+            }
             Some(_) => FunctionStatus::Notrace,
         }
     }

@@ -10,6 +10,7 @@ mod foreign_types;
 pub mod functions;
 pub mod name_filter;
 mod options;
+mod rules;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -18,13 +19,14 @@ use std::{
 
 use anyhow::{Context as _, Result, ensure};
 use kcompat_btf::{Btf, Kind};
+use kcompat_releases::OwnRules;
 use rayon::prelude::*;
 
 use self::files::{BtfOrigin, Extent, KernelFiles};
 use crate::{
     arch,
     evidence::{
-        Config, EventList, Evidence, FileData, SymbolFormat, Symbols,
+        Config, EventList, Evidence, FileData, SymbolFormat, Symbols, lines,
         record::{Formats, Record},
         tracefs,
     },
@@ -61,6 +63,9 @@ struct ParsedEvidence {
     events: Lazy<EventList>,
     event_classes: Lazy<EventList>,
     event_formats: Lazy<Formats>,
+    bpf_rules: Lazy<OwnRules>,
+    /// The aliases that the addresses in kallsyms give, for a kernel without `bpf_rules`.
+    aliases: OnceLock<OwnRules>,
 }
 
 /// The BTF of vmlinux or of one module, with its owner, since modules' type ids overlap.
@@ -269,6 +274,16 @@ impl Kernel {
         )
     }
 
+    /// Returns the rules for eBPF programs that were recovered from the kernel's image.
+    pub fn bpf_rules(&self) -> Option<&OwnRules> {
+        self.parsed(Evidence::BpfRules, &self.evidence.bpf_rules, |data| {
+            let bytes = data.load()?;
+            let is_valid = |line| OwnRules::parse_line(line).is_some();
+            lines::validate(&bytes, "KIND.NAME VALUE", is_valid)?;
+            Ok(OwnRules::parse(&String::from_utf8_lossy(&bytes)))
+        })
+    }
+
     /// Returns the layout of one event's record. On the host, this reads only that event's file.
     pub fn event_format(&self, system: &str, event: &str) -> Option<Record> {
         let FileData::Tracefs(events) = self.files.evidence.get(&Evidence::EventFormats)? else {
@@ -323,6 +338,7 @@ impl Kernel {
         self.events();
         self.event_classes();
         self.event_formats();
+        self.bpf_rules();
     }
 
     /// Returns an error for each file that has turned out to be unreadable so far.
@@ -353,6 +369,7 @@ impl Kernel {
             (Evidence::AvailableEvents, failure(&parsed.events)),
             (Evidence::EventClasses, failure(&parsed.event_classes)),
             (Evidence::EventFormats, failure(&parsed.event_formats)),
+            (Evidence::BpfRules, failure(&parsed.bpf_rules)),
         ];
         let evidence = evidence.into_iter().filter_map(move |(evidence, error)| {
             Some(format!("{source}: {}: {:#}", evidence.file_name(), error?))

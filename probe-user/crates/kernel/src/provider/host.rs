@@ -73,7 +73,7 @@ fn evidence(evidence: Evidence, release: &str, cache: &Cache) -> Option<FileData
         Evidence::AvailableFilterFunctions => in_tracefs(evidence.file_name()).map(symbols),
         // This list is not cached, since events also come and go without a module.
         Evidence::AvailableEvents => in_tracefs(evidence.file_name()).map(FileData::Path),
-        Evidence::EventClasses => None,
+        Evidence::EventClasses | Evidence::BpfRules => None,
         // Anyone may be able to list the folders, where only root can read the files.
         Evidence::EventFormats => Some(FileData::Tracefs(
             in_tracefs("events/header_page")?.parent()?.to_owned(),

@@ -23,6 +23,8 @@ pub struct Memory<'a> {
     pub image: &'a Image<'a>,
     /// In the order of their addresses.
     symbols: Vec<(u64, &'a str)>,
+    /// Those of them that are functions.
+    functions: Vec<(u64, &'a str)>,
     by_name: HashMap<&'a str, u64>,
     /// The pointers that the image holds only as relocations, by link-time address.
     relocations: HashMap<u64, u64>,
@@ -45,6 +47,10 @@ impl<'a> Memory<'a> {
         let absolute = addresses
             .iter()
             .map(|&address| origin.checked_add_signed(address));
+        let functions = (absolute.clone().zip(&table.symbols))
+            .filter(|(_, symbol)| matches!(symbol.class, 't' | 'T' | 'w' | 'W'))
+            .filter_map(|(at, symbol)| Some((at?, symbol.name.as_str())))
+            .collect();
         let symbols: Vec<_> = absolute
             .zip(names())
             .filter_map(|(at, name)| Some((at?, name)))
@@ -54,6 +60,7 @@ impl<'a> Memory<'a> {
             image,
             by_name: symbols.iter().map(|&(at, name)| (name, at)).collect(),
             symbols,
+            functions,
             relocations: relocations(image),
             slide: 0,
         };
@@ -84,6 +91,27 @@ impl<'a> Memory<'a> {
                 |&(slot, target): &(u64, u64)| self.pointer_with(slide, slot) == Some(target);
             slide % 4096 == 0 && pairs.iter().all(holds)
         })
+    }
+
+    pub fn symbols(&self) -> impl Iterator<Item = (u64, &'a str)> {
+        self.symbols.iter().copied()
+    }
+
+    pub fn functions(&self) -> &[(u64, &'a str)] {
+        &self.functions
+    }
+
+    pub fn is_function(&self, address: u64) -> bool {
+        (self
+            .functions
+            .binary_search_by_key(&address, |symbol| symbol.0))
+        .is_ok()
+    }
+
+    pub fn btf(&self) -> Option<&'a [u8]> {
+        let Range { start, end } = self.image.btf;
+        self.bytes_at(start)?
+            .get(..usize::try_from(end.checked_sub(start)?).ok()?)
     }
 
     pub fn address_of(&self, name: &str) -> Option<u64> {
@@ -132,6 +160,10 @@ impl<'a> Memory<'a> {
 
     pub fn string(&self, at: u64) -> Option<&'a str> {
         word_at(self.bytes_at(at)?)
+    }
+
+    pub fn int(&self, at: u64) -> Option<u32> {
+        Some(u32::from_le_bytes(*self.bytes_at(at)?.first_chunk()?))
     }
 
     fn word(&self, at: u64) -> Option<u64> {

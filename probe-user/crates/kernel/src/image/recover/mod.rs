@@ -1,7 +1,9 @@
-//! Recovers the config, kallsyms and tracefs's lists from a kernel's image and its modules.
+//! Recovers the config, kallsyms, tracefs's lists and the rules for eBPF programs from
+//! a kernel's image and its modules.
 //!
 //! Each list is complete or missing: a failed consistency check drops it, and nothing is guessed.
 
+mod bpf_rules;
 mod events;
 mod functions;
 mod kallsyms;
@@ -9,13 +11,17 @@ mod memory;
 mod module;
 mod word;
 
-use std::{fmt::Write as _, io::Read as _};
+use std::{collections::HashSet, fmt::Write as _, io::Read as _};
 
 use memchr::memmem;
 
 pub use self::{events::Lists, memory::Image, module::from_module};
 use self::{kallsyms::Table, memory::Memory};
-use crate::{arch::Arch, archive::Compression, evidence::Evidence};
+use crate::{
+    arch::Arch,
+    archive::Compression,
+    evidence::{Evidence, aliases},
+};
 
 /// Real configs are under 1 MiB.
 const MAX_CONFIG_BYTES: u64 = 16 << 20;
@@ -40,6 +46,12 @@ pub fn from_image(image: &Image<'_>) -> Lists {
         && let Some(memory) = Memory::new(image, &table)
     {
         let functions = functions::traceable(&memory);
+        let mut rules = bpf_rules::read(&memory).unwrap_or_default();
+        if let Some(functions) = &functions {
+            let listed: HashSet<_> = functions.lines().collect();
+            rules += &aliases::lines(memory.functions(), |name| listed.contains(name));
+        }
+        lists.extend((!rules.is_empty()).then_some((Evidence::BpfRules, rules)));
         lists.extend(functions.map(|text| (Evidence::AvailableFilterFunctions, text)));
         lists.extend(
             events::all(&memory)
