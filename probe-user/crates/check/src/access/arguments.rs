@@ -2,9 +2,10 @@
 
 use kcompat_btf::{Btf, Kind, Qualifier, Type, TypeId, essential_name, layout};
 use kcompat_kernel::Arch;
-use kcompat_releases::{feature, uapi::ProgramType};
+use kcompat_releases::{feature, hooks, uapi::ProgramType};
 use kcompat_report::Verdict;
 
+use super::declared;
 use crate::{
     attach::{Context, Signature},
     diagnostic::{
@@ -26,10 +27,12 @@ pub fn check(
     load: &ProgramLoad<'_>,
     reachability: &Reachability,
 ) -> impl Iterator<Item = Diagnostic> {
-    let reads = reachability.context_reads.iter().map(|read| {
+    let names = declared::parameter_names(load);
+    let reads = reachability.context_reads.iter().map(move |read| {
+        let found = check_evidence(load, read).or_else(|| check_read(load, read));
         (
             read.at,
-            check_evidence(load, read).or_else(|| check_read(load, read)),
+            found.or_else(|| check_position(load, read, &names)),
         )
     });
     let casts = (reachability.casts.iter()).map(|cast| (cast.at, check_core_cast(load, cast)));
@@ -147,12 +150,38 @@ fn check_read(load: &ProgramLoad<'_>, read: &ContextRead) -> Option<Diagnostic> 
     ))
 }
 
+/// Warns if the kernel has the argument that the program reads at another position. `names` are
+/// the program's own for its parameters.
+fn check_position(
+    load: &ProgramLoad<'_>,
+    read: &ContextRead,
+    names: &[String],
+) -> Option<Diagnostic> {
+    let (signature, word) = word_at(load, read.offset)?;
+    let name = names.get(word)?;
+    let position = |&index: &usize| signature.parameters[index].0 == name;
+    let words = signature.words();
+    let actual = words.iter().position(position)?;
+    // A struct in two words has its name in both.
+    (!words.get(word).is_some_and(position)).then(|| {
+        let fault = ArgumentFault::Moved {
+            name: name.clone(),
+            number: word + 1,
+            actual: actual + 1,
+        };
+        report(signature, fault, Verdict::Warn)
+    })
+}
+
 /// `btf_ctx_access` in kernel/bpf/btf.c refuses arguments that point to some types.
 fn check_pointee(load: &ProgramLoad<'_>, read: &ContextRead) -> Option<Diagnostic> {
     if !read.is_direct || !matches!(load.context, Context::TypedArguments { .. }) {
         return None;
     }
     let (signature, index) = parameter_at(load, read.offset)?;
+    if hooks::RETYPED_ARGUMENTS.contains(&(&signature.name, index)) {
+        return None;
+    }
     let (btf, ty) = (signature.btf, signature.parameters[index].1);
     let declared = btf.pointee(ty)?;
     let feature = match signature.pointee(ty)?.1 {

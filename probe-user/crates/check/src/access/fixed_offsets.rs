@@ -9,7 +9,7 @@ use std::ops::Range;
 use kcompat_btf::{Btf, Kind, TypeId};
 use kcompat_report::{Location, Verdict};
 
-use super::arguments;
+use super::{arguments, enum_values};
 use crate::{
     attach::Context,
     diagnostic::{
@@ -44,7 +44,14 @@ fn is_pt_regs(name: &str) -> bool {
     matches!(name, "pt_regs" | "user_pt_regs")
 }
 
+/// Checks the offsets, and the enumerators' values, that were compiled into the program.
 pub fn check(load: &ProgramLoad<'_>, reachability: &Reachability) -> Vec<Diagnostic> {
+    let mut found = check_offsets(load, reachability);
+    found.extend(enum_values::check(load, reachability));
+    found
+}
+
+fn check_offsets(load: &ProgramLoad<'_>, reachability: &Reachability) -> Vec<Diagnostic> {
     let object = load.object;
     if !object.relocations.is_empty() || reachability.fixed_reads.is_empty() {
         return Vec::new();

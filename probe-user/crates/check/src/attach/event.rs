@@ -73,6 +73,13 @@ impl<'k> Event<'k> {
             Some(unit) => find(unit.btf).or_else(|| find(facts.vmlinux())),
             None => facts.find(find).map(|(_, record)| record),
         };
+        // Without an image, Linux's source gives the class of an event in vmlinux.
+        let record = record.or_else(|| {
+            let class = hooks::event_class(facts.releases, &self.name)?;
+            let record = record_named(facts.vmlinux(), &tracepoint::record_of(class))?;
+            let candidates = records_by_prototype(facts, &self.name, self.unit?)?;
+            candidates.contains(&record).then_some(record)
+        });
         Some(RecordLayouts::OneOf(match record {
             Some(record) => vec![record],
             None => records_by_prototype(facts, &self.name, self.unit?)?,

@@ -5,6 +5,7 @@ use kcompat_releases::uapi::ProgramType;
 
 use super::{
     context::{Context, Signature},
+    lsm, offset,
     symbol::{self, Mechanism},
 };
 use crate::{
@@ -13,10 +14,18 @@ use crate::{
     program::section::{Hook, Section},
 };
 
-/// Splits `FUNCTION[+OFFSET]` into the function, and whether the offset is its entry.
-pub fn split_offset(target: &str) -> (&str, bool) {
+/// Splits `FUNCTION[+OFFSET]` into the function, and the offset if that is a number.
+pub fn split_offset(target: &str) -> (&str, Option<u64>) {
     let (function, offset) = target.split_once('+').unwrap_or((target, "0"));
-    (function, matches!(offset, "0" | "0x0"))
+    (function, offset::parse(offset))
+}
+
+/// libbpf's `attach_kprobe` reads the name in `MODULE:FUNCTION` only up to the colon.
+pub fn check_cut_name(target: &str) -> Option<Diagnostic> {
+    let (module, function) = symbol::split_module(target);
+    let (module, function) = (module?, function.into());
+    let problem = Problem::Function(module.into(), FunctionFault::ModuleForFunction { function });
+    Some(problem.fail())
 }
 
 /// `target` is `[MODULE:]FUNCTION[+OFFSET]`.
@@ -26,10 +35,15 @@ pub fn check<'k>(
     target: &str,
     found: &mut Vec<Diagnostic>,
 ) -> Option<Context<'k>> {
-    let (function, is_at_entry) = split_offset(target);
+    let (function, offset) = split_offset(target);
     let (module, name) = symbol::split_module(function);
     found.extend(symbol::check(facts, name, module, Mechanism::Kprobe));
-    if section.hook() != Hook::Kprobe || !is_at_entry {
+    found.extend(lsm::check_stub_is_called(facts, name));
+    if let (Hook::Kprobe, Some(offset)) = (section.hook(), offset) {
+        let problem = Problem::Function(name.into(), FunctionFault::InsideInstruction(offset));
+        found.extend(problem.fail_unless(offset::is_at_instruction(facts, offset)));
+    }
+    if section.hook() != Hook::Kprobe || offset != Some(0) {
         return None;
     }
     // Where the symbol is listed, only the BTF of its own module describes it, and not a namesake's.

@@ -1,15 +1,17 @@
 //! LSM hooks and iterators. The kernel finds each by a stub function in the BTF of vmlinux.
 
-use kcompat_btf::TypeId;
+use kcompat_btf::{Kind, TypeId};
 use kcompat_kernel::Unit;
-use kcompat_releases::hooks;
+use kcompat_releases::lists::{self, IdSet};
 
 use super::context::{Context, Signature};
 use crate::{
     diagnostic::{Diagnostic, HookFault, MissingEvidence, Problem},
     kernel::KernelFacts,
-    program::section::Section,
+    program::{core_relo, section::Section},
 };
+
+const STUB_PREFIX: &str = "bpf_lsm_";
 
 pub fn check_hook<'k>(
     facts: &KernelFacts<'k>,
@@ -18,19 +20,18 @@ pub fn check_hook<'k>(
     found: &mut Vec<Diagnostic>,
 ) -> Option<Context<'k>> {
     let problem = |fault| Problem::Hook(name.into(), fault);
-    let (unit, prototype) = match find_stub(facts, &format!("bpf_lsm_{name}")) {
+    let stub = stub_of(name);
+    let (unit, prototype) = match find_stub(facts, &stub) {
         Ok(stub) => stub,
         Err(gap) => {
             found.push(problem(HookFault::LsmMissing).fail().with_missing(gap));
             return None;
         }
     };
-    let is_disabled = facts.denies(&hooks::DISABLED_LSM_HOOKS, name);
-    if let Some(disabled) = problem(HookFault::LsmDisabled).fail_if(is_disabled) {
-        found.push(disabled);
-    } else if section.is_sleepable() {
-        let may_sleep = hooks::is_sleepable_lsm_hook(facts.releases, name);
-        let may_sleep = may_sleep.ok_or(MissingEvidence::TableEntry);
+    let is_disabled = facts.is_in_set(IdSet::DisabledLsmHooks, &stub);
+    found.extend(problem(HookFault::LsmDisabled).fail_if(is_disabled.clone()));
+    if section.is_sleepable() && is_disabled != Ok(true) {
+        let may_sleep = facts.is_in_set(IdSet::SleepableLsmHooks, &stub);
         found.extend(problem(HookFault::LsmNotSleepable).fail_unless(may_sleep));
     }
     found.extend(check_active(facts));
@@ -41,10 +42,37 @@ pub fn check_hook<'k>(
     })
 }
 
-pub fn check_iterator(facts: &KernelFacts<'_>, name: &str) -> Option<Diagnostic> {
-    let gap = find_stub(facts, &format!("bpf_iter_{name}")).err()?;
-    let problem = Problem::Hook(name.into(), HookFault::IteratorMissing);
-    Some(problem.fail().with_missing(gap))
+/// Returns the function that the programs on the LSM hook `name` are attached to.
+pub fn stub_of(name: &str) -> String {
+    format!("{STUB_PREFIX}{name}")
+}
+
+/// Warns if `function` is an LSM hook's stub, which nothing calls unless the BPF LSM is active.
+pub fn check_stub_is_called(facts: &KernelFacts<'_>, function: &str) -> Option<Diagnostic> {
+    let hook = function.strip_prefix(STUB_PREFIX)?;
+    let btf = facts.vmlinux();
+    let hooks = btf.find(Kind::Union, "security_list_options").next()?;
+    core_relo::find_member(btf, hooks, hook).ok()??;
+    check_active(facts)
+}
+
+pub fn check_iterator(
+    facts: &KernelFacts<'_>,
+    section: &Section,
+    name: &str,
+) -> Option<Diagnostic> {
+    let problem = |fault| Problem::Hook(name.into(), fault);
+    if let Err(gap) = find_stub(facts, &format!("bpf_iter_{name}")) {
+        return Some(problem(HookFault::IteratorMissing).fail().with_missing(gap));
+    }
+    let may_sleep = lists::is_sleepable_iterator(facts.releases, name);
+    // The program still loads, and an iterator is attached only when it is to be read.
+    (section.is_sleepable() && may_sleep != Some(true)).then(|| {
+        let missing = may_sleep.is_none().then(|| facts.table_gap());
+        problem(HookFault::IteratorNotSleepable)
+            .warn()
+            .with_missing(missing)
+    })
 }
 
 /// Returns the stub's prototype, or else why the kernel may still have the stub.

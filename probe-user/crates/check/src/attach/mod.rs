@@ -4,6 +4,7 @@ mod context;
 mod event;
 mod kprobe;
 mod lsm;
+mod offset;
 mod struct_ops;
 mod symbol;
 mod tracepoint;
@@ -11,17 +12,20 @@ mod trampoline;
 
 use kcompat_releases::{
     config::{self, ConfigOption},
-    uapi::ProgramType,
+    helpers::is_gpl_compatible,
+    jit::JitFeature,
+    uapi::{AttachType, ProgramType},
 };
 
 pub use self::{
     context::{Context, Signature},
     event::{Event, RecordLayouts},
+    lsm::stub_of as lsm_stub_of,
     struct_ops::check_data_only,
     trampoline::MAX_ARGUMENTS,
 };
 use crate::{
-    diagnostic::{Diagnostic, Problem, SectionFault},
+    diagnostic::{Diagnostic, HookFault, Problem, SectionFault},
     kernel::KernelFacts,
     program::{
         Object, Program,
@@ -44,9 +48,21 @@ pub fn check<'k>(
     let options = options_of(section.hook()).iter();
     found.extend(options.filter_map(|&option| facts.require_option(option)));
     found.extend(check_target_syntax(object, section));
+    found.extend(check_licence(object, program, section));
+    found.extend(check_session(facts, section));
+    found.extend(tracepoint::check_sleepable(facts, section));
+    // The config's target is attached by the user's own code, which can name a module.
+    let is_attached_by_name =
+        object.loader.relies_on_section_names() && section.target == program.section.target;
 
     let context = match (section.hook(), section.target.as_deref()) {
         (Hook::StructOps, _) => struct_ops::check_program(facts, object, program, &mut found),
+        (Hook::Kprobe | Hook::Kretprobe, Some(target))
+            if is_attached_by_name && let Some(cut) = kprobe::check_cut_name(target) =>
+        {
+            found.push(cut);
+            None
+        }
         (_, Some(target)) => check_target(facts, section, target, &mut found),
         (_, None) => None,
     };
@@ -78,7 +94,7 @@ fn check_target<'k>(
             return trampoline::check(facts, section, target, found);
         }
         Hook::Lsm => return lsm::check_hook(facts, section, target, found),
-        Hook::Iterator => found.extend(lsm::check_iterator(facts, target)),
+        Hook::Iterator => found.extend(lsm::check_iterator(facts, section, target)),
         Hook::Ksyscall => found.extend(kprobe::check_syscall(facts, target)),
         Hook::Multi => found.extend(kprobe::check_multi(facts, section, target)),
         Hook::Uprobe | Hook::StructOps | Hook::Runtime => {}
@@ -98,12 +114,45 @@ fn options_of(hook: Hook) -> &'static [ConfigOption] {
     }
 }
 
+/// `bpf_lsm_verify_prog` in kernel/bpf/bpf_lsm.c, and `check_struct_ops_btf_id` in the verifier.
+fn check_licence(object: &Object, program: &Program, section: &Section) -> Option<Diagnostic> {
+    if is_gpl_compatible(&object.license) {
+        return None;
+    }
+    let hook = match section.hook() {
+        Hook::Lsm => section.target.as_deref().unwrap_or(section.prefix),
+        Hook::StructOps => {
+            &object
+                .struct_ops
+                .iter()
+                .find(|ops| ops.has_member(program))?
+                .kind
+        }
+        _ => return None,
+    };
+    Some(Problem::Hook(hook.into(), HookFault::GplOnly).fail())
+}
+
+fn check_session(facts: &KernelFacts<'_>, section: &Section) -> Option<Diagnostic> {
+    use AttachType::*;
+    let is_session = matches!(
+        section.definition?.attach_type?,
+        TraceFsession | TraceFsessionMulti
+    );
+    let exists = facts.releases.has(JitFeature::Fsession.feature()) == Some(true);
+    (is_session && exists).then(|| facts.require_jit(JitFeature::Fsession))?
+}
+
 fn check_target_syntax(object: &Object, section: &Section) -> Option<Diagnostic> {
-    let target = section.target.as_deref()?;
+    let has_empty_target = section.name.ends_with('/').then_some("");
+    let target = section.target.as_deref().or(has_empty_target)?;
     let is_malformed = match section.hook() {
-        Hook::Kretprobe => !kprobe::split_offset(target).1,
+        Hook::Multi => target.is_empty() && object.loader.relies_on_section_names(),
+        _ if target.is_empty() => false,
+        Hook::Kretprobe => kprobe::split_offset(target).1 != Some(0),
         Hook::Tracepoint => !target.contains('/') && object.loader.relies_on_section_names(),
         _ => false,
     };
-    is_malformed.then(|| Problem::Section(SectionFault::MalformedTarget(target.into())).fail())
+    let shown = section.target.as_deref().unwrap_or(&section.name);
+    is_malformed.then(|| Problem::Section(SectionFault::MalformedTarget(shown.into())).fail())
 }

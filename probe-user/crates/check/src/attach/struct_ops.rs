@@ -2,7 +2,7 @@
 //! `bpf_map__init_kern_struct_ops` in libbpf.c.
 
 use kcompat_btf::{Btf, Kind, TypeId, layout};
-use kcompat_releases::feature;
+use kcompat_releases::{feature, lists};
 
 use super::context::{Context, Signature};
 use crate::{
@@ -23,19 +23,10 @@ pub fn check_program<'k>(
         return None;
     };
     let (btf, kernel_type) = find_kernel_type(facts, ops, found)?;
-    let mut signature = None;
-    for (name, function) in &ops.members {
-        match member_type(btf, kernel_type, name) {
-            Some(ty) if *function == Some(program.function) => {
-                signature = Signature::new(&path(ops, name), btf, ty);
-            }
-            Some(_) => {}
-            None => {
-                let similar = facts.similar_members(btf, kernel_type, name, 8);
-                found.push(missing_member(facts, ops, name).with_notes(similar));
-            }
-        }
-    }
+    found.extend(check_members(facts, object, ops, (btf, kernel_type)));
+    let mut members = ops.members.iter();
+    let (name, _) = members.rfind(|(_, function)| *function == Some(program.function))?;
+    let signature = Signature::new(&path(ops, name), btf, member_type(btf, kernel_type, name)?);
     Some(Context::TypedArguments {
         signature: signature?,
         has_return_value: false,
@@ -46,32 +37,47 @@ pub fn check_program<'k>(
 /// map when it loads the object, whichever programs it loads.
 pub fn check_data_only(facts: &KernelFacts<'_>, object: &Object) -> Vec<Diagnostic> {
     let mut found = Vec::new();
-    let Some(local) = &object.btf else {
-        return found;
-    };
     for ops in &object.struct_ops {
         if has_programs(ops) || (ops.is_optional && !object.programs.is_empty()) {
             continue;
         }
         found.extend(facts.require_own_btf());
-        let Some((btf, kernel_type)) = find_kernel_type(facts, ops, &mut found) else {
-            continue;
-        };
-        for (name, _) in &ops.members {
-            let Some(ty) = member_type(btf, kernel_type, name) else {
-                found.push(missing_member(facts, ops, name));
-                continue;
-            };
-            let local_ty = member_type(local, ops.ty, name);
-            if local_ty.and_then(|local_ty| are_alike((local, local_ty), (btf, ty))) == Some(false)
-            {
-                let failure = Problem::Hook(path(ops, name), HookFault::MemberChanged).fail();
-                let declaration = layout::declare(btf, ty, name);
-                found.push(failure.with_note(Note::MemberDeclaration(declaration)));
-            }
+        if let Some(kernel_type) = find_kernel_type(facts, ops, &mut found) {
+            found.extend(check_members(facts, object, ops, kernel_type));
         }
     }
     found
+}
+
+/// Checks that the kernel has each member that `ops` sets, as the object declares it.
+fn check_members(
+    facts: &KernelFacts<'_>,
+    object: &Object,
+    ops: &StructOps,
+    (btf, kernel_type): (&Btf, TypeId),
+) -> Vec<Diagnostic> {
+    let check = |(name, function): &(String, Option<usize>)| {
+        let problem = |fault| Problem::Hook(path(ops, name), fault);
+        let Some(ty) = member_type(btf, kernel_type, name) else {
+            let similar = function.map(|_| facts.similar_members(btf, kernel_type, name, 8));
+            let failure = problem(HookFault::MemberMissing).fail();
+            return Some(
+                failure
+                    .with_missing(facts.vmlinux_gap())
+                    .with_notes(similar.unwrap_or_default()),
+            );
+        };
+        let local = object.btf.as_ref()?;
+        if are_alike((local, member_type(local, ops.ty, name)?), (btf, ty)) == Some(false) {
+            let note = Note::MemberDeclaration(layout::declare(btf, ty, name));
+            return Some(problem(HookFault::MemberChanged).fail().with_note(note));
+        }
+        function.as_ref()?;
+        let is_unsupported = lists::is_unsupported_member(facts.releases, &ops.kind, name);
+        problem(HookFault::MemberUnsupported)
+            .fail_if(is_unsupported.ok_or_else(|| facts.table_gap()))
+    };
+    ops.members.iter().filter_map(check).collect()
 }
 
 /// Returns the kernel's definition of the struct that `ops` fills in, and checks that `ops` can be
@@ -111,14 +117,11 @@ fn member_type(btf: &Btf, within: TypeId, name: &str) -> Option<TypeId> {
     Some(core_relo::find_member(btf, within, name).ok()??.ty)
 }
 
-fn missing_member(facts: &KernelFacts<'_>, ops: &StructOps, name: &str) -> Diagnostic {
-    let problem = Problem::Hook(path(ops, name), HookFault::MemberMissing);
-    problem.fail().with_missing(facts.vmlinux_gap())
-}
-
 /// Whether two types have the same kind and size; `None` if either is damaged.
 fn are_alike((local, local_ty): (&Btf, TypeId), (btf, ty): (&Btf, TypeId)) -> Option<bool> {
     let (local_ty, ty) = (local.resolve(local_ty).ok()?, btf.resolve(ty).ok()?);
-    let is_same_size = local.size_of(local_ty).ok()? == btf.size_of(ty).ok()?;
+    // A pointer has 8 bytes in an object, whatever the kernel's has.
+    let is_same_size =
+        btf.pointee(ty).is_some() || local.size_of(local_ty).ok()? == btf.size_of(ty).ok()?;
     Some(is_same_size && local.is_same_kind(local_ty, btf, ty))
 }

@@ -5,7 +5,7 @@ use kcompat_kernel::{
     Extent,
     tracepoint::{CALLBACK, ITERATOR, SYSCALLS},
 };
-use kcompat_releases::{feature, uapi::ProgramType};
+use kcompat_releases::{feature, hooks, uapi::ProgramType};
 
 use super::{
     context::{Context, Signature},
@@ -16,6 +16,25 @@ use crate::{
     kernel::KernelFacts,
     program::section::{Hook, Section},
 };
+
+/// A program may sleep only on the tracepoints of system calls, which may fault.
+pub fn check_sleepable(facts: &KernelFacts<'_>, section: &Section) -> Option<Diagnostic> {
+    let target = section
+        .target
+        .as_deref()
+        .filter(|_| section.is_sleepable())?;
+    let is_faultable = match section.hook() {
+        Hook::Tracepoint => target.split(['/', ':']).next() == Some(SYSCALLS),
+        Hook::RawTracepoint | Hook::BtfTracepoint => hooks::FAULTABLE_TRACEPOINTS.contains(&target),
+        _ => return None,
+    };
+    // An older kernel refuses the section itself.
+    let is_checked = facts.releases.has(feature::SLEEPABLE_TRACEPOINTS) != Some(false);
+    (is_checked && !is_faultable).then(|| {
+        let problem = Problem::Tracepoint(target.replace('/', ":"), TracepointFault::NotFaultable);
+        problem.fail().with_missing(facts.release_gap())
+    })
+}
 
 /// `target` is `SYSTEM/EVENT`. There is no context if the kernel is known to lack the event.
 pub fn check_event<'k>(

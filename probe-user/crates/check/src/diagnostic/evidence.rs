@@ -14,6 +14,10 @@ pub enum MissingEvidence {
     KernelVersion,
     /// The tables of `kcompat_releases` have no answer for this kernel.
     TableEntry,
+    /// The kernel is newer than those tables, so the rule may have moved.
+    NewerKernel,
+    /// Where a function's instructions begin.
+    MachineCode,
 
     VmlinuxBtf,
     /// The fixture was imported with `--names`.

@@ -5,6 +5,7 @@
 use kcompat_kernel::Arch;
 use kcompat_releases::{
     config::ConfigOption,
+    map_shapes::Sizes,
     uapi::{AttachType, Helper, MapType, ProgramType},
 };
 use kcompat_report::Code;
@@ -114,6 +115,10 @@ faults! {
         Argument(String) => ArgumentChanged,
         /// A trampoline on this function.
         Trampoline(String) => FunctionRefused,
+        /// The sizes or the fields of this map.
+        MapShape(String) => MapRefused,
+        /// The verifier has the feature, and the JIT of this architecture does not.
+        Jit(Arch) => FeatureMissing,
     }
 
     /// Why a kernel function cannot be hooked.
@@ -135,6 +140,10 @@ faults! {
         /// The name is a system call's, whose entry function is not known.
         SyscallEntryUnknown => SymbolsUnknown,
         Nokprobe => FunctionRefused,
+        /// The kprobe's offset is not at the start of an instruction.
+        InsideInstruction(u64) => FunctionRefused,
+        /// The name is a module's, which libbpf takes for the function's.
+        ModuleForFunction { function: String } => FunctionMissing,
         /// It has a symbol and no BTF.
         NoPrototype => FunctionRefused,
         Variadic => FunctionRefused,
@@ -144,6 +153,8 @@ faults! {
         UsedByTrampolines => FunctionRefused,
         Noreturn => FunctionRefused,
         NoErrorInjection { prefix: &'static str } => FunctionRefused,
+        /// It allows error injection, and is called where nothing may sleep.
+        NotSleepable => FunctionRefused,
     }
 
     /// A fault of an LSM hook, an iterator, or a struct_ops or one of its members.
@@ -151,10 +162,15 @@ faults! {
         LsmMissing => HookMissing,
         LsmDisabled => FunctionRefused,
         LsmNotSleepable => FunctionRefused,
+        /// The program's licence is not GPL-compatible.
+        GplOnly => FunctionRefused,
         IteratorMissing => HookMissing,
+        IteratorNotSleepable => FunctionRefused,
         StructOpsMissing { has_programs: bool } => HookMissing,
         MemberMissing => HookMissing,
         MemberChanged => FieldChanged,
+        /// The member exists, and takes no program.
+        MemberUnsupported => HookMissing,
     }
 
     /// A fault of a tracepoint, or of a read of its record.
@@ -162,6 +178,7 @@ faults! {
         Missing => TracepointMissing,
         /// It exists, and `tp_btf` needs its BTF.
         NoBtf => TracepointMissing,
+        NotFaultable => FunctionRefused,
         /// There is no list of events to look it up in.
         Unlisted => EventsUnknown,
         /// It is in a module whose name is not known.
@@ -178,6 +195,8 @@ faults! {
         Unchecked => TypesUnknown,
         Missing { number: usize, count: usize } => ArgumentMissing,
         NotAStructPointer { number: usize } => ArgumentChanged,
+        /// The program calls it `name`, as the kernel calls its argument `actual`.
+        Moved { name: String, number: usize, actual: usize } => ArgumentChanged,
         /// The program reads it as a pointer to the struct `expected`.
         Miscast { number: usize, declaration: String, expected: String } => ArgumentChanged,
     }
@@ -188,6 +207,8 @@ faults! {
         TypeMissing { is_relocated: bool } => TypeMissing,
         FieldMissing => FieldMissing,
         EnumValueMissing => EnumValueMissing,
+        /// The program was compiled with an enumerator's value.
+        EnumValueChanged { kernel: i128, program: i128 } => EnumValueChanged,
         FieldIncompatible => FieldChanged,
         /// The sizes differ, so libbpf poisons the load.
         LoadResized { kernel: u64, program: u64 } => FieldChanged,
@@ -232,9 +253,11 @@ faults! {
         NotForTracing => HelperBarred,
         NotForIterators => HelperBarred,
         NotOnThisHook => HelperBarred,
+        NotForMember(&'static str) => HelperBarred,
+        NotOnItself => HelperBarred,
         NeedsSleepable => HelperBarred,
         NeedsFunctionHook => HelperBarred,
-        NeedsReturnHook => HelperBarred,
+        NeedsTrampoline => HelperBarred,
         NeedsErrorInjection => HelperBarred,
         OptionOff(ConfigOption) => HelperBarred,
         OptionUnknown(ConfigOption) => ConfigUnknown,
@@ -245,8 +268,13 @@ faults! {
         TypeMissing(MapType) => MapTypeMissing,
         /// The type's number is newer than kcompat's table.
         TypeTooNew(u32) => MapTypeMissing,
-        NeedsNoPrealloc(MapType) => MapRefused,
-        HoldsSpinLock { prefix: &'static str } => MapRefused,
+        FlagMissing { map_type: MapType, flag: u32 } => MapRefused,
+        FlagRefused { map_type: MapType, flag: u32 } => MapRefused,
+        /// `attribute` is the name of a size in the map's definition.
+        SizeRefused { map_type: MapType, attribute: &'static str, size: u32, allowed: Sizes }
+            => MapRefused,
+        /// `field` is the name of a special struct in the map's value.
+        HoldsField { prefix: &'static str, field: &'static str } => MapRefused,
         NotSleepable { prefix: &'static str, map_type: MapType } => MapRefused,
     }
 }

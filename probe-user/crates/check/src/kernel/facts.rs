@@ -2,7 +2,7 @@
 
 use std::{
     hash::Hash,
-    sync::{Mutex, OnceLock},
+    sync::{Arc, Mutex, OnceLock},
 };
 
 use foldhash::{HashMap, HashSet};
@@ -11,9 +11,9 @@ use kcompat_kernel::{Coverage, Extent, Kernel, Symbol, Unit};
 use kcompat_releases::{
     Release, ReleaseRange,
     backports::{self, BtfMarker},
-    helpers::{self, Caller, Permission, Prototype},
-    kfuncs::{self, KfuncRule},
-    uapi::{Enumerator, Helper, ProgramType, UapiEnum},
+    helpers::{Caller, Permission, Prototype},
+    lists::IdSet,
+    uapi::{Enumerator, Helper, UapiEnum},
 };
 use strum::VariantArray as _;
 
@@ -32,15 +32,22 @@ pub struct KernelFacts<'k> {
     /// Whether the kernel's files show which modules are loaded.
     is_running: bool,
     loaded_modules: Memo<String, bool>,
-    permissions: Memo<(Caller, Helper), Permission>,
-    prototypes: Memo<(Caller, Helper), Vec<Prototype>>,
+    pub(super) permissions: Memo<(Caller, Helper), Permission>,
+    pub(super) prototypes: Memo<(Caller, Helper), Vec<Prototype>>,
+    /// The functions in each set, if kallsyms shows them.
+    pub(super) id_sets: Memo<IdSet, Option<Arc<[String]>>>,
+    /// By the address of an object's BTF.
+    changed_enumerators: Memo<usize, Arc<ChangedEnumerators>>,
     /// By the BTF's address, the struct, and the member's name and size.
     similar_members: Memo<(usize, TypeId, String, u64), Vec<Note>>,
 }
 
+/// The value of each enumerator in an object and in the kernel, where they differ.
+pub type ChangedEnumerators = HashMap<String, (i128, i128)>;
+
 type Memo<Key, Value> = Mutex<HashMap<Key, Value>>;
 
-fn memoised<Key: Eq + Hash, Value: Clone>(
+pub(super) fn memoised<Key: Eq + Hash, Value: Clone>(
     memo: &Memo<Key, Value>,
     key: Key,
     compute: impl FnOnce() -> Value,
@@ -74,6 +81,8 @@ impl<'k> KernelFacts<'k> {
             loaded_modules: Mutex::default(),
             permissions: Mutex::default(),
             prototypes: Mutex::default(),
+            id_sets: Mutex::default(),
+            changed_enumerators: Mutex::default(),
             similar_members: Mutex::default(),
         }
     }
@@ -104,23 +113,14 @@ impl<'k> KernelFacts<'k> {
         }
     }
 
-    pub fn permission(&self, caller: Caller, helper: Helper) -> Permission {
-        memoised(&self.permissions, (caller, helper), || {
-            helpers::permission(self.releases, caller, helper)
-        })
-    }
-
-    /// Returns the distinct prototypes that `helper` may have for `caller`; none if unknown.
-    pub fn helper_prototypes(&self, caller: Caller, helper: Helper) -> Vec<Prototype> {
-        memoised(&self.prototypes, (caller, helper), || {
-            helpers::prototypes(self.releases, caller, helper)
-        })
-    }
-
-    /// Returns the distinct rules that the kfunc `name` may have for `program_type`; none if
-    /// unknown.
-    pub fn kfunc_rules(&self, name: &str, program_type: ProgramType) -> Vec<KfuncRule> {
-        kfuncs::rules(self.releases, name, program_type)
+    /// Returns the result of `compare` for an object's BTF, which runs once.
+    pub fn changed_enumerators(
+        &self,
+        local: &Btf,
+        compare: impl FnOnce() -> ChangedEnumerators,
+    ) -> Arc<ChangedEnumerators> {
+        let key = std::ptr::from_ref(local).addr();
+        memoised(&self.changed_enumerators, key, || compare().into())
     }
 
     /// Returns notes on what `within` has in place of the member `name` of `size` bytes.

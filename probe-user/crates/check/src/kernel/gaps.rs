@@ -7,7 +7,6 @@ use kcompat_kernel::{Arch, Coverage, Extent};
 use kcompat_releases::{
     config,
     feature::{self, Feature},
-    hooks::DenyList,
 };
 
 use super::facts::KernelFacts;
@@ -144,11 +143,6 @@ impl KernelFacts<'_> {
             return Ok(true);
         }
         self.variable_gap().map_or(Ok(false), Err)
-    }
-
-    /// Whether the kernel has `list`, and `name` is on it.
-    pub fn denies(&self, list: &DenyList, name: &str) -> Result<bool, MissingEvidence> {
-        Ok(list.names.contains(&name) && self.has_variable(list.symbol)?)
     }
 
     pub fn has_feature(&self, feature: Feature) -> Result<bool, MissingEvidence> {

@@ -3,6 +3,7 @@
 mod facts;
 mod gaps;
 mod require;
+mod rules;
 mod similar;
 
-pub use self::facts::KernelFacts;
+pub use self::facts::{ChangedEnumerators, KernelFacts};

@@ -3,6 +3,7 @@
 use kcompat_releases::{
     config::{self, ConfigOption},
     feature::Feature,
+    jit::JitFeature,
     uapi::Enumerator,
 };
 
@@ -12,6 +13,20 @@ use crate::diagnostic::{Diagnostic, FeatureUser, MissingEvidence, Problem};
 impl KernelFacts<'_> {
     pub fn require_feature(&self, feature: Feature, user: FeatureUser) -> Option<Diagnostic> {
         Problem::Feature(feature, user).fail_unless(self.has_feature(feature))
+    }
+
+    /// Requires the JIT's support for something that the verifier accepts.
+    pub fn require_jit(&self, feature: JitFeature) -> Option<Diagnostic> {
+        // An unknown architecture is reported for the object.
+        let arch = self.kernel.identity().arch?;
+        let failure = Problem::Feature(feature.feature(), FeatureUser::Jit(arch))
+            .fail_unless(self.jit_supports(feature))?;
+        match self.kernel.config().filter(|_| feature.is_interpreted()) {
+            Some(config) => config.is_enabled("BPF_JIT_ALWAYS_ON").then_some(failure),
+            None => Some(
+                failure.with_missing(feature.is_interpreted().then_some(MissingEvidence::Config)),
+            ),
+        }
     }
 
     /// Returns `if_missing` if the kernel lacks `enumerator`, and as uncertain if it may.

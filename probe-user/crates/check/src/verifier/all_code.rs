@@ -2,12 +2,13 @@
 
 use std::ops::Range;
 
-use kcompat_releases::feature;
+use kcompat_releases::{feature, jit::JitFeature};
 
 use super::{instructions, maps};
 use crate::{
     diagnostic::{self, Diagnostic, FeatureUser},
     externs::ExternValue,
+    kernel::KernelFacts,
     load::ProgramLoad,
     program::{ExternKind, Object, Reference},
 };
@@ -46,6 +47,9 @@ fn check_instruction(load: &ProgramLoad<'_>, at: usize) -> Option<Diagnostic> {
                 (ExternKind::Kconfig(_), _) => {
                     facts.require_feature(feature::GLOBAL_DATA, FeatureUser::Kconfig)
                 }
+                (ExternKind::Kfunc(_), ExternValue::Symbol(_)) if insn.is_call() => {
+                    check_kfunc_call(facts, &object.externs[index].name)
+                }
                 (ExternKind::Kfunc(_), _) if insn.is_call() => None,
                 (ExternKind::Kfunc(_), ExternValue::Symbol(_)) => require(feature::KFUNC_ADDRESSES),
                 // The address of an absent kfunc is a plain zero, so this matters only if it may exist.
@@ -59,6 +63,14 @@ fn check_instruction(load: &ProgramLoad<'_>, at: usize) -> Option<Diagnostic> {
         }
         Reference::None | Reference::Relocation(_) => instructions::if_present(facts, insn),
     }
+}
+
+/// `add_kfunc_call` in kernel/bpf/verifier.c asks the JIT before anything is verified.
+fn check_kfunc_call(facts: &KernelFacts<'_>, name: &str) -> Option<Diagnostic> {
+    // A kernel without kfuncs refuses the call itself.
+    facts.has_feature(feature::KFUNCS).ok().filter(|&has| has)?;
+    let exceptions = || (name == "bpf_throw").then(|| facts.require_jit(JitFeature::Exceptions))?;
+    facts.require_jit(JitFeature::KfuncCall).or_else(exceptions)
 }
 
 /// Returns a jump that closes a loop, by a depth-first search. Not every backward jump does.

@@ -4,11 +4,12 @@ use kcompat_releases::{
     config::{self, ConfigOption},
     feature,
     helpers::{self, Caller, Permission},
-    hooks,
-    uapi::{Enumerator, Helper, ProgramType},
+    lists::{self, IdSet},
+    uapi::{AttachType, Enumerator, Helper, ProgramType},
 };
 
 use crate::{
+    attach,
     diagnostic::{self, Diagnostic, FeatureUser, HelperFault, MissingEvidence, Note, Problem},
     kernel::KernelFacts,
     load::ProgramLoad,
@@ -22,13 +23,32 @@ pub fn check_call(load: &ProgramLoad<'_>, number: i32) -> Option<Diagnostic> {
     };
     let helper = probe_read_fallback(load, helper).unwrap_or(helper);
     let failure = |fault| Problem::Helper(helper, fault).fail();
-    let lacks_gpl = || helper.is_gpl_only() && !helpers::is_gpl_compatible(&load.object.license);
     (load.facts)
         .require_enumerator(Enumerator::Helper(helper), || failure(HelperFault::Missing))
-        .or_else(|| lacks_gpl().then(|| failure(HelperFault::GplOnly)))
-        .or_else(|| section_restriction(&load.section, helper).map(failure))
+        .or_else(|| check_licence(load, helper))
+        .or_else(|| {
+            let fault = section_restriction(&load.section, helper)
+                .or_else(|| member_restriction(load, helper))?;
+            Some(failure(fault).with_missing(load.facts.release_gap()))
+        })
         .or_else(|| check_kernel_support(load, helper))
         .or_else(|| check_permission(load, helper))
+}
+
+fn check_licence(load: &ProgramLoad<'_>, helper: Helper) -> Option<Diagnostic> {
+    if helpers::is_gpl_compatible(&load.object.license) {
+        return None;
+    }
+    // A program that takes its helpers from another has at least those of the base set.
+    let caller = caller(load).unwrap_or(Caller::OtherStructOps);
+    let prototypes = load.facts.helper_prototypes(caller, helper);
+    let is_gpl_only = |prototype: &helpers::Prototype| prototype.is_gpl_only;
+    prototypes.iter().any(is_gpl_only).then(|| {
+        let missing = (!prototypes.iter().all(is_gpl_only)).then(|| load.facts.table_gap());
+        Problem::Helper(helper, HelperFault::GplOnly)
+            .fail()
+            .with_missing(missing)
+    })
 }
 
 /// Returns the older helper that the loader calls in place of `helper`.
@@ -54,23 +74,55 @@ fn probe_read_fallback(load: &ProgramLoad<'_>, helper: Helper) -> Option<Helper>
 fn section_restriction(section: &Section, helper: Helper) -> Option<HelperFault> {
     use Helper::*;
     let (hook, program_type) = (section.hook(), section.program_type());
-    let is_on_function = matches!(hook, Hook::Fentry | Hook::Fexit | Hook::ModifyReturn);
-    let uses_btf = matches!(program_type, Some(ProgramType::Tracing | ProgramType::Lsm));
+    let is_tracing_type = program_type == Some(ProgramType::Tracing);
+    let is_on_function = is_tracing_type && !matches!(hook, Hook::BtfTracepoint | Hook::Iterator);
+    let is_lsm_cgroup = section.definition?.attach_type == Some(AttachType::LsmCgroup);
+    let is_on_storage =
+        || (section.target.as_deref()).is_some_and(|it| it.starts_with("bpf_sk_storage"));
     let may_sleep = section.is_sleepable() || matches!(program_type, Some(ProgramType::Ext) | None);
     Some(match helper {
         CopyFromUser | CopyFromUserTask | ImaInodeHash | ImaFileHash if !may_sleep => {
             HelperFault::NeedsSleepable
         }
         SpinLock if section.is_tracing() => HelperFault::NotForTracing,
-        GetFuncIp if uses_btf && !is_on_function => HelperFault::NeedsFunctionHook,
+        GetFuncIp
+            if !is_on_function
+                && !matches!(program_type?, ProgramType::Kprobe | ProgramType::Ext) =>
+        {
+            HelperFault::NeedsFunctionHook
+        }
         GetFuncArg | GetFuncArgCnt | GetAttachCookie if hook == Hook::Iterator => {
             HelperFault::NotForIterators
         }
-        GetFuncRet if matches!(hook, Hook::Fentry | Hook::BtfTracepoint | Hook::Iterator) => {
-            HelperFault::NeedsReturnHook
+        GetFuncRet if is_tracing_type && !is_on_function => HelperFault::NeedsTrampoline,
+        GetFuncArg | GetFuncArgCnt | GetFuncRet | GetAttachCookie if is_lsm_cgroup => {
+            HelperFault::NeedsTrampoline
+        }
+        // `bpf_sk_storage_tracing_allowed` in net/core/bpf_sk_storage.c.
+        SkStorageGet | SkStorageDelete if is_on_function && is_on_storage() => {
+            HelperFault::NotOnItself
+        }
+        SkStorageGet | SkStorageDelete
+            if is_on_function && matches!(hook, Hook::ModifyReturn | Hook::Multi) =>
+        {
+            HelperFault::NotForSection {
+                prefix: section.prefix,
+            }
         }
         _ => return None,
     })
+}
+
+/// `bpf_tcp_ca_get_func_proto` in net/ipv4/bpf_tcp_ca.c.
+fn member_restriction(load: &ProgramLoad<'_>, helper: Helper) -> Option<HelperFault> {
+    const RELEASE: &str = "release";
+    let is_own = |(name, function): &(String, Option<usize>)| {
+        name == RELEASE && *function == Some(load.program.function)
+    };
+    let is_barred = matches!(helper, Helper::Getsockopt | Helper::Setsockopt)
+        && caller(load) == Some(Caller::TcpCongestionOps)
+        && (load.object.struct_ops.iter()).any(|ops| ops.members.iter().any(is_own));
+    is_barred.then_some(HelperFault::NotForMember(RELEASE))
 }
 
 /// Checks the helpers that depend on the kernel's own BTF or on the attach target.
@@ -89,23 +141,35 @@ fn check_kernel_support(load: &ProgramLoad<'_>, helper: Helper) -> Option<Diagno
             let is_allowed = facts.allows_error_injection(section.target.as_deref()?);
             Problem::Helper(helper, HelperFault::NeedsErrorInjection).fail_unless(is_allowed)
         }
-        DPath => {
-            let is_allowed = allows_d_path(facts, section).ok_or(MissingEvidence::TableEntry);
-            Problem::Helper(helper, HelperFault::NotOnThisHook).fail_unless(is_allowed)
+        DPath => Problem::Helper(helper, HelperFault::NotOnThisHook)
+            .fail_unless(allows_d_path(facts, section)),
+        Getsockopt | Setsockopt if section.hook() == Hook::Iterator => {
+            let is_added =
+                lists::is_iterator_with_helpers(facts.releases, section.target.as_deref()?);
+            let fault = HelperFault::NotForSection {
+                prefix: section.prefix,
+            };
+            Problem::Helper(helper, fault).fail_unless(is_added.ok_or_else(|| facts.table_gap()))
         }
         _ => None,
     }
 }
 
-/// `bpf_d_path_allowed` in kernel/trace/bpf_trace.c; `None` if the tables do not tell.
-fn allows_d_path(facts: &KernelFacts<'_>, section: &Section) -> Option<bool> {
+/// `bpf_d_path_allowed` in kernel/trace/bpf_trace.c.
+fn allows_d_path(facts: &KernelFacts<'_>, section: &Section) -> Result<bool, MissingEvidence> {
     match (section.hook(), section.target.as_deref()) {
-        (Hook::Lsm, _) if facts.releases.has(feature::D_PATH_IN_LSM) == Some(false) => Some(false),
-        (Hook::Lsm, Some(hook)) => hooks::is_sleepable_lsm_hook(facts.releases, hook),
-        (Hook::Fentry | Hook::Fexit | Hook::ModifyReturn | Hook::BtfTracepoint, Some(function)) => {
-            Some(hooks::D_PATH_ALLOWLIST.contains(&function))
+        (Hook::Lsm | Hook::Iterator, _)
+            if facts.releases.has(feature::D_PATH_IN_LSM) == Some(false) =>
+        {
+            Ok(false)
         }
-        _ => Some(true),
+        (Hook::Lsm, Some(hook)) => {
+            facts.is_in_set(IdSet::SleepableLsmHooks, &attach::lsm_stub_of(hook))
+        }
+        (Hook::Fentry | Hook::Fexit | Hook::ModifyReturn | Hook::BtfTracepoint, Some(function)) => {
+            facts.is_in_set(IdSet::DPathAllowed, function)
+        }
+        _ => Ok(true),
     }
 }
 
@@ -122,20 +186,16 @@ fn check_permission(load: &ProgramLoad<'_>, helper: Helper) -> Option<Diagnostic
     }
     let (caller, prefix) = (caller(load)?, section.prefix);
     let denied = || Problem::Helper(helper, HelperFault::NotForSection { prefix });
-    let diagnostic = match facts.permission(caller, helper) {
+    match facts.permission(caller, helper) {
         Permission::Allowed(options) => diagnostic::worst(
             options
                 .iter()
                 .filter_map(|&option| check_option(facts, helper, option)),
-        )?,
+        ),
         // Each kind of struct_ops adds helpers of its own.
-        Permission::Denied if caller != Caller::OtherStructOps => denied().fail(),
-        Permission::Denied | Permission::Unknown => denied().uncertain(MissingEvidence::TableEntry),
-    };
-    // So does each iterator.
-    let may_be_added = section.hook() == Hook::Iterator
-        && matches!(helper, Helper::Getsockopt | Helper::Setsockopt);
-    Some(diagnostic.with_missing(may_be_added.then_some(MissingEvidence::TableEntry)))
+        Permission::Denied if caller != Caller::OtherStructOps => Some(denied().fail()),
+        Permission::Denied | Permission::Unknown => Some(denied().uncertain(facts.table_gap())),
+    }
 }
 
 /// Returns `None` if the program takes its helpers from a program that is chosen at run time.

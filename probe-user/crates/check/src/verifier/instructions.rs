@@ -1,6 +1,10 @@
 //! The feature that each instruction needs.
 
-use kcompat_releases::{Release, feature};
+use kcompat_releases::{
+    Release,
+    feature::{self, Feature},
+    jit::JitFeature,
+};
 
 use crate::{
     diagnostic::{Diagnostic, FeatureUser, MissingEvidence},
@@ -26,7 +30,7 @@ pub fn if_present(facts: &KernelFacts<'_>, insn: Insn) -> Option<Diagnostic> {
         (class::JMP, jump::JLT | jump::JLE | jump::JSLT | jump::JSLE) => feature::LESS_THAN,
         _ => return None,
     };
-    facts.require_feature(feature, FeatureUser::Instruction)
+    require(facts, feature)
 }
 
 /// Checks for those that share an older instruction's opcode, which the verifier tells apart only
@@ -39,7 +43,26 @@ pub fn if_reached(facts: &KernelFacts<'_>, insn: Insn) -> Option<Diagnostic> {
         (alu::MOV, 8 | 16 | 32) => feature::SIGNED_MOVE,
         _ => return None,
     };
-    facts.require_feature(feature, FeatureUser::Instruction)
+    require(facts, feature)
+}
+
+/// Requires an instruction of the verifier, and then of the JIT.
+fn require(facts: &KernelFacts<'_>, feature: Feature) -> Option<Diagnostic> {
+    let in_jit = || {
+        facts.require_jit(match feature {
+            feature::ACQUIRE_RELEASE => JitFeature::AcquireRelease,
+            feature::ATOMICS => JitFeature::Atomics,
+            feature::INDIRECT_JUMP => JitFeature::IndirectJump,
+            feature::SIGNED_LOAD
+            | feature::SIGNED_MOVE
+            | feature::SIGNED_DIVISION
+            | feature::BYTE_SWAP => JitFeature::CpuV4,
+            _ => return None,
+        })
+    };
+    facts
+        .require_feature(feature, FeatureUser::Instruction)
+        .or_else(in_jit)
 }
 
 fn check_long_jump(facts: &KernelFacts<'_>) -> Option<Diagnostic> {

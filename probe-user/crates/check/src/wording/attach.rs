@@ -84,6 +84,19 @@ pub fn function(name: &str, fault: &FunctionFault, mood: Mood) -> Text {
         Nokprobe => uncertain(format!(
             "{name} may be on the kprobe blacklist, as it is on other kernels"
         )),
+        InsideInstruction(offset) => text(
+            format!(
+                "{name}+{offset} {} the start of an instruction",
+                mood.is_not
+            ),
+            "take the offset from a disassembly of this kernel",
+        ),
+        ModuleForFunction { function } => text(
+            format!(
+                "libbpf reads the target only up to its colon, and the kernel has no function {name}"
+            ),
+            format!("write only {function} in the section, or attach the program from the loader"),
+        ),
         NoPrototype if is_certain => text(
             format!("{name} exists, and no BTF describes it"),
             USE_KPROBE,
@@ -93,17 +106,25 @@ pub fn function(name: &str, fault: &FunctionFault, mood: Mood) -> Text {
         ReturnsStruct => no_trampoline("returns a struct"),
         LargeStructArgument => no_trampoline("takes a struct of more than 16 bytes"),
         TooManyArguments => no_trampoline("takes more than 12 arguments"),
-        UsedByTrampolines => text(
+        UsedByTrampolines if is_certain => text(
             format!("{name} is called by trampolines, so none can go on it"),
+            "hook another function, or use a kprobe",
+        ),
+        UsedByTrampolines => uncertain(format!("the kernel may refuse a trampoline on {name}")),
+        Noreturn if is_certain => text(
+            format!("{name} never returns, so the kernel refuses a hook on its return"),
             HOOK_ANOTHER,
         ),
-        Noreturn => {
-            let refuses = mood.choose("refuses", "may refuse");
-            text(
-                format!("{name} never returns, so the kernel {refuses} a hook on its return"),
-                HOOK_ANOTHER,
-            )
-        }
+        Noreturn => uncertain(format!(
+            "the kernel may refuse a hook on the return of {name}"
+        )),
+        NotSleepable => text(
+            format!(
+                "{name} {} a function on which a program may sleep",
+                mood.is_not
+            ),
+            HOOK_ANOTHER,
+        ),
         NoErrorInjection { prefix } => {
             let does = mood.choose("does", "may");
             text(
@@ -131,6 +152,21 @@ pub fn hook(name: &str, fault: &HookFault, mood: Mood) -> Text {
             format!("the security hook {name} {is_not} one on which a program may sleep"),
             "name the section lsm/, and not lsm.s/",
         ),
+        GplOnly => text(
+            format!("{name} takes only programs under a GPL-compatible licence"),
+            "state such a licence in the section `license`",
+        ),
+        IteratorNotSleepable => text(
+            format!(
+                "the iterator {name} {is_not} one in which a program may sleep, so the program loads and {} attach",
+                mood.choose("does not", "may not")
+            ),
+            "name the section iter/, and not iter.s/",
+        ),
+        MemberUnsupported => text(
+            format!("{name} {takes} no eBPF program"),
+            "leave the member unset",
+        ),
         IteratorMissing => text(format!("the kernel {has_no} iterator {name}"), SKIP_PROGRAM),
         StructOpsMissing { has_programs } => text(
             format!("the kernel {takes} no {name} from eBPF"),
@@ -151,7 +187,7 @@ pub fn hook(name: &str, fault: &HookFault, mood: Mood) -> Text {
     }
 }
 
-pub fn tracepoint(name: &str, fault: &TracepointFault, Mood { has_no, .. }: Mood) -> Text {
+pub fn tracepoint(name: &str, fault: &TracepointFault, Mood { has_no, is_not, .. }: Mood) -> Text {
     use TracepointFault::*;
     match fault {
         Missing => text(
@@ -161,6 +197,10 @@ pub fn tracepoint(name: &str, fault: &TracepointFault, Mood { has_no, .. }: Mood
         NoBtf => text(
             format!("no BTF describes the tracepoint {name}"),
             "use raw_tp on this kernel",
+        ),
+        NotFaultable => text(
+            format!("the tracepoint {name} {is_not} one on which a program may sleep"),
+            "drop the .s from the section's name",
         ),
         Unlisted => text(
             format!("no list of events (available_events) shows whether the kernel has {name}"),

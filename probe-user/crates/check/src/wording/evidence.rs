@@ -1,5 +1,7 @@
 //! What evidence is missing, and how to supply it.
 
+use kcompat_releases::NEWEST;
+
 use super::text::{ADD_CONFIG, GIVE_PACKAGES, GIVE_WHOLE_BTF, Text, text};
 use crate::diagnostic::MissingEvidence;
 
@@ -28,6 +30,11 @@ pub fn missing(evidence: &MissingEvidence) -> Text {
         ),
         KernelVersion => text("the exact LINUX_KERNEL_VERSION is not known", ADD_CONFIG),
         TableEntry => text("kcompat's tables do not decide it for this kernel", TRY_IT),
+        NewerKernel => text(
+            format!("the kernel is newer than Linux {NEWEST}, the last whose rules kcompat has"),
+            "boot the kernel, or upgrade kcompat",
+        ),
+        MachineCode => text("kcompat does not decode the kernel's machine code", TRY_IT),
         VmlinuxBtf => text("no BTF of the kernel is available", GIVE_WHOLE_BTF),
         ExcerptBtf => text(
             "the fixture has only some of the kernel's types",

@@ -32,6 +32,12 @@ pub fn kernel_type(path: &str, fault: &TypeFault, mood: Mood) -> Text {
             },
         ),
         FieldMissing | EnumValueMissing => text(format!("the kernel {has_no} {path}"), GUARD),
+        EnumValueChanged { kernel, program } => text(
+            format!(
+                "{path} is {kernel} in the kernel, and the program was compiled with {program}"
+            ),
+            "read it with bpf_core_enum_value",
+        ),
         FieldIncompatible => text(
             format!("{path} {is_not} of the kind that the program declares"),
             GUARD,
@@ -100,6 +106,13 @@ pub fn argument(function: &str, fault: &ArgumentFault) -> Text {
         }
         NotAStructPointer { number } => format!(
             "argument {number} of {function} is no pointer to a struct, and the program reads through it"
+        ),
+        Moved {
+            name,
+            number,
+            actual,
+        } => format!(
+            "the program reads {name} as argument {number} of {function}, where it is argument {actual}"
         ),
         Miscast {
             number,

@@ -4,6 +4,7 @@ use std::fmt::Display;
 
 use kcompat_releases::{
     feature::{self, Feature},
+    maps::flag,
     uapi::Helper,
 };
 
@@ -41,9 +42,16 @@ pub fn helper(helper: Helper, fault: &HelperFault, mood: Mood) -> Text {
             "programs on this hook",
             "hook security_file_open, or another that may ask for a path",
         ),
+        NotForMember(member) => {
+            not_for(&format!("the member {member}"), "call it in another member")
+        }
+        NotOnItself => not_for(
+            "programs on the functions of socket storage",
+            "hook another function",
+        ),
         NeedsSleepable => only_for("sleepable programs", USE_OTHER_PROGRAM),
         NeedsFunctionHook => only_for("programs on a function", USE_OTHER_PROGRAM),
-        NeedsReturnHook => only_for("programs that see a function return", USE_OTHER_PROGRAM),
+        NeedsTrampoline => only_for("programs on a function's trampoline", USE_OTHER_PROGRAM),
         NeedsErrorInjection => only_for("functions that allow error injection", USE_OTHER_PROGRAM),
         OptionOff(option) | OptionUnknown(option) => {
             let effect = mood.choose(
@@ -58,8 +66,11 @@ pub fn helper(helper: Helper, fault: &HelperFault, mood: Mood) -> Text {
     }
 }
 
-pub fn map(name: &str, fault: &MapFault, Mood { has_no, .. }: Mood) -> Text {
+pub fn map(name: &str, fault: &MapFault, mood: Mood) -> Text {
     use MapFault::*;
+    let has_no = mood.has_no;
+    let flag_name =
+        |bit| flag::name(bit).map_or_else(|| format!("the flag {bit:#x}"), str::to_owned);
     match fault {
         TypeMissing(map_type) => text(
             format!("the kernel {has_no} {map_type}, which the map {name} is"),
@@ -69,12 +80,32 @@ pub fn map(name: &str, fault: &MapFault, Mood { has_no, .. }: Mood) -> Text {
             format!("the map {name} is of type {number}, which is newer than this kcompat"),
             "upgrade kcompat",
         ),
-        NeedsNoPrealloc(map_type) => text(
-            format!("the map {name} is a {map_type} without BPF_F_NO_PREALLOC"),
+        FlagMissing { map_type, flag } => text(
+            format!(
+                "the map {name} is a {map_type} without {}",
+                flag_name(*flag)
+            ),
             "add the flag to its map_flags",
         ),
-        HoldsSpinLock { prefix } => text(
-            format!("{prefix} programs may not use the map {name}, which holds a spin lock"),
+        FlagRefused { map_type, flag } => text(
+            format!(
+                "the map {name} has {}, which {} for a {map_type}",
+                flag_name(*flag),
+                mood.is_not
+            ),
+            "take the flag out of its map_flags",
+        ),
+        SizeRefused {
+            map_type,
+            attribute,
+            size,
+            allowed,
+        } => text(
+            format!("the map {name} has the {attribute} {size}, and a {map_type} takes {allowed}"),
+            "change the size, or use another type of map",
+        ),
+        HoldsField { prefix, field } => text(
+            format!("{prefix} programs may not use the map {name}, which holds a {field}"),
             USE_OTHER_MAP,
         ),
         NotSleepable { prefix, map_type } => text(
@@ -92,7 +123,10 @@ pub fn feature(feature: Feature, user: &FeatureUser, Mood { lacks, .. }: Mood) -
         ..
     } = feature;
     let came = absent_in.map_or("came with", |_| "came by");
-    let message = format!("the kernel {lacks} {description}, which {came} Linux {since}");
+    let message = match user {
+        FeatureUser::Jit(arch) => format!("the kernel's JIT for {arch} {lacks} {description}"),
+        _ => format!("the kernel {lacks} {description}, which {came} Linux {since}"),
+    };
     let help = match user {
         FeatureUser::Instruction => instruction_help(feature),
         FeatureUser::Program => program_help(feature),
@@ -101,7 +135,8 @@ pub fn feature(feature: Feature, user: &FeatureUser, Mood { lacks, .. }: Mood) -
         FeatureUser::GlobalFunction(name) => &format!("make {name} static"),
         FeatureUser::MapFlag(name) => &format!("create the map {name} without it on this kernel"),
         FeatureUser::MapUse(_) => USE_OTHER_MAP,
-        FeatureUser::Helper(_) => DO_WITHOUT,
+        FeatureUser::MapShape(name) => &format!("change the definition of the map {name}"),
+        FeatureUser::Helper(_) | FeatureUser::Jit(_) => DO_WITHOUT,
         FeatureUser::Argument(_) => {
             "copy the argument with bpf_probe_read_kernel(&value, 8, &ctx[N])"
         }
