@@ -2,7 +2,8 @@
 //!
 //! Every table that goes by release is in this crate, with the kernel source that it comes from.
 //! [`backports`] places a kernel in a [`ReleaseRange`], which the other tables are then asked about.
-//! They answer `None` where the releases of the range disagree.
+//! They answer `None` where the releases of the range disagree. Those in `tables/` are derived from
+//! Linux's source, and give way to a kernel's [`OwnRules`].
 
 pub mod backports;
 pub mod config;
@@ -10,9 +11,13 @@ pub mod config;
 pub mod feature;
 pub mod helpers;
 pub mod hooks;
+pub mod jit;
 pub mod kfuncs;
+pub mod lists;
+pub mod map_shapes;
 pub mod maps;
 mod options;
+mod own;
 mod release;
 pub mod renamed_options;
 pub mod syscalls;
@@ -22,6 +27,7 @@ pub mod uapi;
 pub mod verifier;
 
 pub use self::{
+    own::OwnRules,
     release::{Release, ReleaseRange},
     table::NEWEST,
 };
