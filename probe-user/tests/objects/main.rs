@@ -7,6 +7,7 @@ mod common;
 mod config;
 mod evidence;
 mod lock;
+mod pointers;
 mod records;
 mod relocations;
 mod rust;

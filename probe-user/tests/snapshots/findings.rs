@@ -20,7 +20,6 @@ const GUEST_ONLY: &[&str] = &[
     "load-timeout",
     "load-untried",
     "object-refused",
-    "verifier-refused",
 ];
 
 /// Defines a test for each case, which runs the commands, asserts the codes and takes a snapshot.
@@ -78,6 +77,11 @@ cases! {
     usage {
         run: ["check usage.o -k 5.10 -k 6.1 -k 6.12-amd64-generic"],
         codes: "map-refused result-invalid section-unknown",
+    }
+    pointers {
+        run: ["check pointers.o -k 6.1 -k 7.3"],
+        codes: "call-invalid null-unchecked out-of-bounds reference-invalid stack-too-deep
+                verifier-refused",
     }
     relocations {
         run: ["check relocations-disagreeing.o -k 5.10 -k 6.1"],

@@ -41,6 +41,7 @@ features! {
     RANGE_COMPARISONS (6, 8) "comparing two ranges";
     NON_NULL_MAPS (6, 12) after (6, 1) "knowing that a pointer to a map or a buffer is not null";
     NULL_IN_A_REGISTER (7, 2) after (6, 18) "null checks against a register";
+    SIMULATED_BRANCHES (7, 2) after (6, 18) "ruling out a branch whose bounds contradict each other";
     SELF_COMPARISONS (7, 2) after (6, 18) "deciding a comparison of a register with itself";
 }
 
@@ -83,6 +84,9 @@ features! {
     ARM64_TAIL_CALLS_IN_SUBPROGRAMS (6, 0) "tail calls in programs that have subprograms, on arm64";
     READ_ONLY_PARAMETERS (5, 17) "refusing read-only memory unless a helper is marked as only reading";
     UNMOVED_RESERVATIONS (5, 17) "refusing to submit a moved pointer to a ring buffer";
+    EMPTY_DATA_SECTIONS (5, 13) "BTF with a data section that has no variables";
+    DECLARATION_TAGS (5, 16) "tags on declarations";
+    LOCKS_AT_THROWS (7, 2) after (6, 18) "refusing an exception in a subprogram while a lock is held";
     EXCEPTIONS (6, 7) "exceptions";
     MAPS_BY_PATH (6, 10) "one call of bpf_for_each_map_elem for several maps";
     ABNORMAL_RETURNS (7, 2) after (6, 18) "following the return that a classic load can cause";
@@ -124,6 +128,7 @@ const BACKPORTS: &[(Feature, Release, u64)] = &[
     (SPLIT_SIGNS, Release(6, 12), 117),
     (SPLIT_NARROW_SIGNS, Release(6, 12), 117),
     (ABNORMAL_RETURNS, Release(6, 12), 117),
+    (LOCKS_AT_THROWS, Release(6, 12), 117),
     (PRIVATE_STACKS, Release(6, 12), 117),
     (SIGN_MASKS, Release(6, 12), 117),
     (NULL_TRACEPOINT_ARGUMENTS, Release(6, 12), 117),

@@ -57,10 +57,8 @@ impl Verifier<'_> {
             .declaration_tags()
             .filter(|tag| btf.name_of(tag.target) == self.load.program.name);
         let name = own.find_map(|tag| tag.text.strip_prefix("exception_callback:"))?;
-        self.object
-            .functions
-            .iter()
-            .position(|function| function.name == name)
+        let handler = self.object.functions.iter().position(|function| function.name == name);
+handler.filter(|_| self.has(rule::DECLARATION_TAGS))
     }
 
     /// Returns an instruction that closes a loop by falling through, in the verifier's order of search.

@@ -85,8 +85,14 @@ impl Verifier<'_> {
             .frames
             .iter()
             .any(|frame| frame.role.is_callback());
-        require(!is_in_callback, || self.refuse_call(CallFault::InCallback))?;
-        self.check_nothing_is_held()?;
+        let is_in_handler = self.exception_handler() == Some(self.state.frames[0].function);
+        require(!is_in_callback && !is_in_handler, || self.refuse_call(CallFault::InCallback))?;
+        let is_nested = self.state.frames.len() > 1 && self.critical_section().is_some();
+        if is_nested && !self.has(rule::LOCKS_AT_THROWS) {
+            self.check_references_after(0)?;
+        } else {
+            self.check_nothing_is_held()?;
+        }
         let cookie = self.read(1)?;
         self.set_result(cookie);
         if self.exception_handler().is_none() {

@@ -73,7 +73,7 @@ impl<'a> Verifier<'a> {
             types: Types::new(load),
             maps: Maps::new(load, env),
             last_cpu,
-            reads_cpu_number: false,
+            reads_cpu_number: false, is_btf_refused: Default::default(),
             at,
             state: State::new(at, frame, load.section.is_sleepable()),
             waiting: Vec::new(),
@@ -120,13 +120,14 @@ impl<'a> Verifier<'a> {
     fn explore(&mut self) -> Step {
         // The instructions and the jumps since the last checkpoint.
         let (mut steps, mut jumps) = (0, 0);
-        let mut has_jumped = false;
+        let mut is_after_call = false;
         loop {
             self.at = self.state.at;
             let insn = self.object.code[self.at];
             let is_loop_head = self.is_loop_head(insn);
             let mut goes_on = true;
-            if insn.is_prune_point || is_loop_head || has_jumped {
+            let is_branch = insn.target(self.at).is_some() && !insn.ends_block();
+if insn.is_prune_point || is_branch || is_loop_head || is_after_call {
                 match self
                     .checkpoints
                     .visit(&self.state, &mut self.usage, is_loop_head)
@@ -144,8 +145,8 @@ impl<'a> Verifier<'a> {
             }
             self.steps += 1;
             require(self.steps < MAX_STEPS, || Construct::Complexity)?;
-            has_jumped = insn.is_jump();
-            (steps, jumps) = (steps + 1, jumps + usize::from(has_jumped));
+            is_after_call = insn.is_jump() && matches!(insn.op(), jump::CALL | jump::EXIT);
+            (steps, jumps) = (steps + 1, jumps + usize::from(insn.is_jump()));
             if !(goes_on && self.step(insn)?) {
                 self.checkpoints.end_path(self.waiting.len());
                 let Some(next) = self.waiting.pop() else {

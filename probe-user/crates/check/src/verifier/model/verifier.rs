@@ -1,5 +1,7 @@
 //! One run of the model over one program, and the operations that every rule needs.
 
+use std::cell::OnceCell;
+
 use foldhash::HashMap;
 use kcompat_releases::{
     NEWEST,
@@ -35,6 +37,7 @@ pub struct Verifier<'a> {
     /// The greatest number that a CPU is taken to have.
     pub last_cpu: i64,
     pub reads_cpu_number: bool,
+pub is_btf_refused: OnceCell<bool>,
 
     /// The instruction that is being verified.
     pub at: usize,

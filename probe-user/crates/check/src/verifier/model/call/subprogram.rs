@@ -1,5 +1,6 @@
 //! Calls of static functions, and callbacks: `check_func_call` and `push_callback_call`.
 
+use kcompat_btf::Btf;
 use kcompat_releases::verifier as rule;
 
 use crate::{
@@ -14,7 +15,11 @@ use crate::{
 
 impl Verifier<'_> {
     pub fn is_global(&self, function: usize) -> bool {
-        self.object.functions[function].is_global && self.has(rule::GLOBAL_FUNCTIONS)
+        // libbpf goes on without BTF that the kernel refuses, and then every function is static.
+        let is_refused = |btf: &Btf| btf.has_empty_data_section() && !self.has(rule::EMPTY_DATA_SECTIONS);
+        self.object.functions[function].is_global
+            && self.has(rule::GLOBAL_FUNCTIONS)
+            && !*self.is_btf_refused.get_or_init(|| self.object.btf.as_ref().is_some_and(is_refused))
     }
 
     pub fn call_subprogram(&mut self, function: usize) -> Step {

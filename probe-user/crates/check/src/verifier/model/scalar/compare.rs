@@ -69,9 +69,16 @@ fn outcome(
     };
     let ordered = |[a, b]: [Bounds; 2]| if is_swapped { [b, a] } else { [a, b] };
     let constants = operands.map(|side| side.value_in(width));
-    let refined =
-        ordered(refine(relation, ordered(operands), width)).map(|side| tightened(side, has));
-    let refined = Some(refined).filter(|sides| !sides.iter().any(|side| side.is_empty()));
+    let is_possible = |sides: &[Bounds; 2]| !sides.iter().any(|side| side.is_empty());
+    let direct = ordered(refine(relation, ordered(operands), width));
+    let mut refined = Some(direct.map(|side| tightened(side, has))).filter(is_possible);
+    // An ordering is decided by the compared ranges alone, whatever the other bounds rule out.
+    if refined.is_none() && matches!(relation, Relation::Below { .. }) && is_possible(&direct) && !has(rule::SIMULATED_BRANCHES) {
+        refined = Some(direct.map(|side| {
+            let range = side.interval(width);
+            Bounds::exactly(if is_signed { range.smin } else { range.umin.cast_signed() })
+        }));
+    }
     if refined == Some(operands) {
         return refined;
     }
