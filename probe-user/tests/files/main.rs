@@ -18,6 +18,7 @@ mod modules;
 mod packages;
 mod properties;
 mod roots;
+mod rules;
 mod run;
 mod symbols;
 mod tools;

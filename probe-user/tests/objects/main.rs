@@ -9,5 +9,6 @@ mod evidence;
 mod lock;
 mod records;
 mod relocations;
+mod restrictions;
 mod rust;
 mod verdicts;

@@ -37,8 +37,22 @@ fn an_event_named_after_its_class_needs_no_class_list() {
 }
 
 #[test]
+fn the_tables_give_the_class_of_an_event_in_vmlinux() {
+    let targets = [("record_field", "sched/sched_process_exit")];
+    let verdicts = check(
+        &without_classes("6.12"),
+        "-k 6.12-amd64-generic -k k",
+        &targets,
+    );
+    verdicts.assert_verdicts("record_field: ok | ok");
+}
+
+#[test]
 fn an_unknown_class_is_unknown_unless_the_format_is_known_or_all_classes_agree() {
     let sandbox = without_classes("6.18");
+    // The tables have no class for an event of a later release.
+    let config = fs::read_to_string(sandbox.path("k/config")).unwrap();
+    sandbox.write("k/config", config.replace(" 6.18.", " 9.18."));
     let programs = [
         "record_field",
         "copies_a_field",

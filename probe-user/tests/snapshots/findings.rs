@@ -83,6 +83,13 @@ cases! {
         run: ["check relocations-disagreeing.o -k 5.10 -k 6.1"],
         codes: "enum-value-missing relocation-invalid type-missing",
     }
+    restrictions {
+        run: [
+            "check restrictions.o -k 6.1 -k 6.12-amd64-generic",
+            "check licensed.o shapes-long_key.o shapes-wide_index.o shapes-foreign_flag.o -k 5.10",
+        ],
+        codes: "argument-changed enum-value-changed function-refused helper-barred map-refused",
+    }
     whole_objects {
         run: [
             "check operations.o operations-absent_member.o -k 5.10 -k 6.1",
