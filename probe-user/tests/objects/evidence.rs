@@ -154,7 +154,7 @@ fn module_functions_are_unknown_with_only_a_system_map() {
 }
 
 #[test]
-fn deny_lists_are_unknown_if_kallsyms_lacks_data_symbols() {
+fn without_data_symbols_only_the_deny_lists_of_the_tables_are_known() {
     let sandbox = kernel_without("6.18", &[]);
     let is_function = |line: &str| matches!(line.split(' ').nth(1), Some("t" | "T" | "w" | "W"));
     remove_lines(&sandbox, "k/kallsyms", |line| !is_function(line));
@@ -163,7 +163,7 @@ fn deny_lists_are_unknown_if_kallsyms_lacks_data_symbols() {
         .assert_verdicts(
             "kprobe: ok
          kprobe_forbidden: unknown function-refused
-         fexit_never_returns: unknown function-refused",
+         fexit_never_returns: fail function-refused",
         );
 }
 

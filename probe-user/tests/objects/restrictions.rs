@@ -100,7 +100,7 @@ fn edit_kernel(sandbox: &Sandbox, series: &str, file: &str, edit: impl Fn(&str) 
 #[test]
 fn the_sets_in_a_kernels_symbols_win_over_the_tables() {
     let sandbox = Sandbox::with_programs();
-    edit_kernel(&sandbox, "6.12-amd64-generic", "kallsyms", |line| {
+    edit_kernel(&sandbox, "6.12", "kallsyms", |line| {
         line.replace("__func__do_exit__", "__func__another__")
     });
     check(&sandbox, "restrictions.o", "-k k").assert_verdicts("after_no_return: ok");
@@ -134,13 +134,6 @@ fn an_alias_by_address_survives_an_import() {
         "kcompat.toml",
         "version = 1\n[[target]]\nprogram = 'on_an_alias'\nattach = 'other_name'\n",
     );
-    sandbox
-        .kcompat("import k -o saved.kcompat.tar.zst")
-        .assert_status(0);
-    check(
-        &sandbox,
-        "restrictions.o",
-        "-k a=k -k b=saved.kcompat.tar.zst",
-    )
-    .assert_verdicts("on_an_alias: ok | ok");
+    sandbox.kcompat("import k --into saved").assert_status(0);
+    check(&sandbox, "restrictions.o", "-k a=k -k b=saved").assert_verdicts("on_an_alias: ok | ok");
 }

@@ -65,7 +65,8 @@ pub fn write(mut sources: Vec<Source>) -> Result<()> {
     let path = |generator: &Generator| workspace::root().join(FOLDER).join(generator.file);
     let tables = GENERATORS.iter().map(|it| Table::read(&path(it)));
     let mut tables = tables.collect::<Result<Vec<_>>>()?;
-    if sources.is_empty() {
+    let is_refresh = sources.is_empty();
+    if is_refresh {
         let source = |series| Source {
             series,
             folder: None,
@@ -74,7 +75,14 @@ pub fn write(mut sources: Vec<Source>) -> Result<()> {
     }
     for Source { series, folder } in sources {
         let download = || debian::source(&series.to_string(), tree::FOLDERS);
-        let tree = Tree::open(folder.map_or_else(download, Ok)?)?;
+        let tree = match folder.map_or_else(download, Ok) {
+            // Debian drops the source of a series that no release has.
+            Err(error) if is_refresh => {
+                eprintln!("xtask: warning: the rows of {series} stay as they are: {error:#}");
+                continue;
+            }
+            folder => Tree::open(folder?)?,
+        };
         for (generator, table) in GENERATORS.iter().zip(&mut tables) {
             let rows = (generator.rows)(&tree)
                 .with_context(|| format!("cannot derive {} for {series}", generator.file))?;

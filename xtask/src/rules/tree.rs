@@ -10,7 +10,15 @@ use crate::files;
 use crate::process::{Run, SHORT};
 
 /// The parts of the source that are unpacked, as patterns for tar.
-pub(super) const FOLDERS: &[&str] = &["*/kernel/*", "*/net/*", "*/include/*", "*bpf*"];
+pub(super) const FOLDERS: &[&str] = &[
+    "*/kernel/*",
+    "*/net/*",
+    "*/include/*",
+    "*/fs/*.c",
+    "*/mm/*.c",
+    "*/io_uring/*.c",
+    "*bpf*",
+];
 
 /// The folders with code that extends eBPF, and the words that such a file has.
 const SEARCHED: [&str; 6] = ["kernel", "net", "fs", "mm", "drivers", "io_uring"];

@@ -92,9 +92,13 @@ pub fn is_unsupported_member(range: ReleaseRange, kind: &str, member: &str) -> O
         Some(_) => !is_listed(series, &supported, member),
         None => is_listed(series, &unsupported, member),
     };
-    // A member that an earlier series lacks is on none of its lists either.
-    let is_refused = table::enclosing(range).iter().all(refuses);
-    (!is_refused || !range.is_beyond_tables()).then_some(is_refused)
+    let series = table::enclosing(range);
+    if !series.iter().all(refuses) {
+        return Some(false);
+    }
+    // A member that neither series has is on none of their lists either.
+    let is_named = series.iter().any(|&it| is_listed(it, &unsupported, member));
+    ((series.len() == 1 || is_named) && !range.is_beyond_tables()).then_some(true)
 }
 
 #[cfg(test)]

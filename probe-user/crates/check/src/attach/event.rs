@@ -77,8 +77,8 @@ impl<'k> Event<'k> {
         let record = record.or_else(|| {
             let class = hooks::event_class(facts.releases, &self.name)?;
             let record = record_named(facts.vmlinux(), &tracepoint::record_of(class))?;
-            let candidates = records_by_prototype(facts, &self.name, self.unit?)?;
-            candidates.contains(&record).then_some(record)
+            let candidates = records_by_prototype(facts, &self.name, self.unit?);
+            (candidates.is_none_or(|all| all.contains(&record))).then_some(record)
         });
         Some(RecordLayouts::OneOf(match record {
             Some(record) => vec![record],

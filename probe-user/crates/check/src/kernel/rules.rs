@@ -114,7 +114,7 @@ mod tests {
     #[test]
     fn the_sets_in_the_bundled_kernels_symbols_are_those_of_the_tables() {
         let mut set = KernelSet::default();
-        let specs = ["5.10", "6.1", "6.12.117+deb13-amd64", "6.18"];
+        let specs = ["5.10", "6.1", "6.12-amd64-generic", "6.18"];
         set.add(
             &specs.map(|name| Spec::parse(name.as_ref()).unwrap()),
             &Cache::default(),
