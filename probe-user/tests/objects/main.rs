@@ -10,5 +10,6 @@ mod lock;
 mod pointers;
 mod records;
 mod relocations;
+mod restrictions;
 mod rust;
 mod verdicts;
