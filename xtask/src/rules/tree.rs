@@ -17,6 +17,7 @@ pub(super) const FOLDERS: &[&str] = &[
     "*/fs/*.c",
     "*/mm/*.c",
     "*/io_uring/*.c",
+    "*/drivers/base/*.c",
     "*bpf*",
 ];
 

@@ -83,10 +83,12 @@ pub fn rules(
 ) -> Vec<KfuncRule> {
     let entries = |&series: &Release| entries(series, own, name);
     let mut entries: Vec<_> = table::enclosing(range).iter().map(entries).collect();
-    // A series that lacks the kernel's set says nothing, unless they all do.
-    let is_known = |entries: &Vec<Entry>| entries.iter().any(|entry| entry.uses.is_some());
-    if entries.iter().any(is_known) {
-        entries.retain(is_known);
+    // A set that a series does not register says nothing, unless that holds for all of them.
+    let is_registered = |entry: &Entry| entry.uses.is_some();
+    if entries.iter().flatten().any(is_registered) {
+        for entries in &mut entries {
+            entries.retain(is_registered);
+        }
     }
     let rules = entries.into_iter().filter_map(|entries| {
         let entries = entries
