@@ -30,7 +30,7 @@ fn libbpf() -> Result<PathBuf> {
 
 /// Returns the folder of committed objects called `name`. `bpfel` and `bpfeb` have `NAME.o` and
 /// `NAME-VARIANT.o` for each `NAME.bpf.c`. `booted` has those that are only for guests, which they
-/// may crash, and `aya` has the aya samples.
+/// may crash. `loaders` has those on which loaders differ, and `aya` has the aya samples.
 pub fn objects(name: &str) -> Result<PathBuf> {
     let folder = workspace::root().join(OBJECTS).join(name);
     ensure!(

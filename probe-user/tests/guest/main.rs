@@ -11,6 +11,7 @@ mod command;
 mod fleet;
 mod hwstats;
 mod lab;
+mod loaders;
 mod loads;
 mod loss;
 mod mad;
@@ -49,6 +50,7 @@ scenarios! {
     booted_verdicts = crate::boot::verdicts: [v6_1] v5_10 v6_12 newest v6_12_arm64;
     long_loads = crate::boot::long_loads: [] v5_10 v6_12 v6_12_arm64;
     real_loads = crate::loads::run: [v6_12] v5_10 v6_1 newest;
+    each_loader = crate::loaders::run: [v6_12] v5_10 v6_1 newest;
     event_formats = crate::records::run: [v6_12] v5_10 v6_1 newest v6_12_arm64;
     prometheus = crate::fleet::run: [] v6_12;
     the_manual = crate::fleet::documented_commands: [] v6_12;

@@ -6,6 +6,7 @@ mod common;
 
 mod config;
 mod evidence;
+mod loaders;
 mod lock;
 mod records;
 mod relocations;

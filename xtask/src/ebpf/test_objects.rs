@@ -23,7 +23,7 @@ struct ObjectSet {
 }
 
 impl ObjectSet {
-    fn all() -> Result<[Self; 4]> {
+    fn all() -> Result<[Self; 5]> {
         let root = workspace::root().join(OBJECTS);
         let mut big_endian = programs::c_sources()?;
         big_endian.retain(|file| {
@@ -45,6 +45,15 @@ impl ObjectSet {
                 sources: ["common.h", "booted/verifier.bpf.c"]
                     .map(programs::source)
                     .into(),
+                compile: |sources, folder| programs::compile("bpfel", sources, folder),
+            },
+            Self {
+                folder: root.join("loaders"),
+                sources: [
+                    vec![programs::source("common.h")],
+                    files::list(&programs::source("loaders"))?,
+                ]
+                .concat(),
                 compile: |sources, folder| programs::compile("bpfel", sources, folder),
             },
             Self {

@@ -1,6 +1,7 @@
 //! Runs the rules on every program of the objects, and makes a result of each.
 
 use kcompat_kernel::Kernel;
+use kcompat_releases::Release;
 use kcompat_report::{CheckResult, RelocationResult, Verdict};
 use rayon::prelude::*;
 
@@ -13,12 +14,16 @@ use crate::{
     load::{ObjectLoad, ProgramLoad},
     policy::Policy,
     program::{Object, Program, Reference},
-    requirements, verifier, wording,
+    requirements,
+    stage::{self, Stage},
+    verifier, whole, wording,
 };
 
+/// The release that added `BTF_FUNC_GLOBAL`. For an older kernel, loaders make every function static.
+const GLOBAL_FUNCTIONS: Release = Release(5, 6);
+
 /// What is known of one object on one kernel.
-struct Judgement<'a> {
-    object: &'a Object,
+struct Judgement {
     /// One for each program, or a single one if the object has none.
     rows: Vec<Row>,
     /// The relocations of each program, if the policy lists them.
@@ -27,8 +32,9 @@ struct Judgement<'a> {
     plan: Option<Plan>,
 }
 
-/// Returns a result for every program of `objects` on `kernel`, as if each were loaded alone. An
-/// object without programs gets one result, for its maps and externs.
+/// Returns a result for every program of `objects` on `kernel`, as if each were loaded with
+/// only the programs that it needs. An object without programs gets one result, for its maps and
+/// externs.
 ///
 /// With a `runner`, the programs are loaded on the kernel itself. If it does not boot, the results
 /// are predicted, and [`Runner::into_failure`] says why.
@@ -43,35 +49,49 @@ pub fn judge(
     };
     let facts = KernelFacts::new(kernel);
     let at_boot = runner.is_some().then(|| KernelFacts::at_boot(kernel));
-    let predict = |object| predict(&facts, at_boot.as_ref(), object, policy);
+    let lacks_global_functions = facts.releases.reaches(GLOBAL_FUNCTIONS) == Some(false);
+    let predict = |object: &Object| {
+        let changed = lacks_global_functions
+            .then(|| object.with_static_functions())
+            .flatten();
+        predict(
+            &facts,
+            at_boot.as_ref(),
+            changed.as_ref().unwrap_or(object),
+            policy,
+        )
+    };
     let mut judgements: Vec<_> = objects.par_iter().map(predict).collect();
     if let Some(runner) = runner {
-        ask_kernel(runner, &mut judgements);
+        ask_kernel(runner, objects, &mut judgements);
     }
 
-    let results = judgements
-        .into_par_iter()
-        .flat_map_iter(|judgement| results(kernel, judgement));
+    let results = (objects.par_iter().zip(judgements))
+        .flat_map_iter(|(object, judgement)| results(kernel, object, judgement));
     let mut results: Vec<_> = results.collect();
     if results
         .iter()
         .all(|result| result.verdict == Verdict::Skipped)
     {
         let finding = wording::finding(Problem::Object(ObjectFault::NothingApplies).fail());
-        results.push(CheckResult::new(&first.name, "*", kernel, vec![finding]));
+        results.push(CheckResult {
+            loader: Some(first.loader.name()),
+            ..CheckResult::new(&first.name, "*", kernel, vec![finding])
+        });
     }
     results
 }
 
-fn ask_kernel(runner: &mut Runner<'_>, judgements: &mut [Judgement<'_>]) {
-    let mut planned: Vec<_> = (judgements.iter_mut())
-        .filter_map(|judgement| Some((judgement.plan.take()?, judgement)))
+fn ask_kernel(runner: &mut Runner<'_>, objects: &[Object], judgements: &mut [Judgement]) {
+    let mut planned: Vec<_> = (objects.iter().zip(judgements))
+        .filter_map(|(object, judgement)| Some((judgement.plan.take()?, object, judgement)))
         .collect();
     // Objects that need the same modules share a guest.
-    planned.sort_by(|(left, _), (right, _)| left.experiment.modules.cmp(&right.experiment.modules));
-    for (plan, judgement) in planned {
-        if let Some(answers) = runner.run(&judgement.object.name, &plan.experiment) {
-            plan.merge(judgement.object, &answers, &mut judgement.rows);
+    planned
+        .sort_by(|(left, ..), (right, ..)| left.experiment.modules.cmp(&right.experiment.modules));
+    for (plan, object, judgement) in planned {
+        if let Some(answers) = runner.run(&object.name, &plan.experiment) {
+            plan.merge(object, &answers, &mut judgement.rows);
         }
         if !runner.keeps_whole_logs() {
             judgement
@@ -83,14 +103,13 @@ fn ask_kernel(runner: &mut Runner<'_>, judgements: &mut [Judgement<'_>]) {
 }
 
 /// `at_boot` is given if the object is to be tried in a guest as well.
-fn predict<'a>(
+fn predict(
     facts: &KernelFacts<'_>,
     at_boot: Option<&KernelFacts<'_>>,
-    object: &'a Object,
+    object: &Object,
     policy: &Policy,
-) -> Judgement<'a> {
+) -> Judgement {
     let same_for_all = |diagnostics: &[Diagnostic]| Judgement {
-        object,
         rows: object
             .row_names()
             .map(|_| Row::predicted(diagnostics.to_vec()))
@@ -102,8 +121,12 @@ fn predict<'a>(
         return same_for_all(&[reason]);
     }
     let resolved = ObjectLoad::new(facts, object, policy);
-    let attach = |program| resolved.attach(program, policy);
-    let programs: Vec<_> = object.programs.par_iter().map(attach).collect();
+    let own_loads: Vec<_> = (object.programs.par_iter())
+        .map(|program| resolved.for_program(program))
+        .collect();
+    let programs: Vec<_> = (object.programs.par_iter().zip(&own_loads))
+        .map(|(program, own)| own.as_ref().unwrap_or(&resolved).attach(program, policy))
+        .collect();
     let arch = ArchMatch::of(&resolved, &programs);
     if let ArchMatch::Other(mismatch) = arch {
         return same_for_all(&[*mismatch]);
@@ -129,19 +152,15 @@ fn predict<'a>(
             }
             found
         });
-        Row::predicted(diagnostic::distinct(
-            own.chain(shared.iter().cloned()),
-            limit,
-        ))
+        diagnostic::distinct(own.chain(shared.iter().cloned()), limit)
     };
-    let listed = object.programs.iter().filter(|_| policy.lists_relocations);
+    let mut found: Vec<_> = programs.par_iter().enumerate().map(judge_program).collect();
+    check_together(&resolved, &programs, policy, &mut found);
+    let listed = programs.iter().filter(|_| policy.lists_relocations);
     Judgement {
-        object,
-        rows: programs.par_iter().enumerate().map(judge_program).collect(),
-        relocations: listed
-            .map(|program| list_relocations(&resolved, program))
-            .collect(),
-        plan: at_boot.map(|at_boot| Plan::new(&resolved, &programs, at_boot, policy)),
+        relocations: listed.map(|loads| list_relocations(&loads[0])).collect(),
+        plan: at_boot.map(|at_boot| Plan::new(&resolved, &programs, &found, at_boot, policy)),
+        rows: found.into_iter().map(Row::predicted).collect(),
     }
 }
 
@@ -164,16 +183,64 @@ fn check_program(load: &ProgramLoad<'_>, undecided_arch: Option<Diagnostic>) -> 
         found.extend(undecided_arch);
         found.extend(requirements::check_section(load));
         found.extend(verifier::check_all_code(load));
-        let entry = &object.functions[program.function];
-        let errors = load.resolved.relocations.check_function(entry);
-        found.extend(diagnostic::distinct(errors, diagnostic::MAX_PER_PROGRAM));
+        found.extend(requirements::check_program(load));
         found.extend(verifier::check_reachable_code(load));
+    }
+    if !load.is_attached {
+        found.retain(|each| stage::of(&each.problem, &load.section) != Stage::Attach);
     }
     found
 }
 
-fn results(kernel: &Kernel, judgement: Judgement<'_>) -> impl Iterator<Item = CheckResult> {
-    let (object, mut relocations) = (judgement.object, judgement.relocations.into_iter());
+/// Adds to each program's diagnostics those that are due to the programs that are loaded with it.
+fn check_together(
+    resolved: &ObjectLoad<'_>,
+    programs: &[Vec<ProgramLoad<'_>>],
+    policy: &Policy,
+    found: &mut [Vec<Diagnostic>],
+) {
+    let (kernel, object) = (resolved.facts.kernel, resolved.object);
+    let is_loaded: Vec<_> = (object.programs.iter())
+        .map(|program| !policy.skips_program(kernel, &object.name, &program.name))
+        .collect();
+    whole::share_failures(resolved, &is_loaded, found);
+
+    let (indices, loads): (Vec<_>, Vec<_>) = (programs.iter().map(|loads| &loads[0]).enumerate())
+        .filter(|(index, load)| {
+            policy.loads_with_object(kernel, object, load.program)
+                && !diagnostic::has_failure(&found[*index])
+        })
+        .map(|(index, load)| {
+            (
+                index,
+                (
+                    load,
+                    !policy.is_alternative(&object.name, &load.program.name),
+                ),
+            )
+        })
+        .unzip();
+    for (position, warning) in whole::check_owners(&loads) {
+        found[indices[position]].push(warning);
+    }
+}
+
+/// Whether the program loads, whatever becomes of attaching it; `None` if that is not known.
+fn loads(program: &Program, row: &Row) -> Option<bool> {
+    let is_skipped = |each: &Diagnostic| each.verdict == Verdict::Skipped;
+    match stage::load_obstacle(&row.diagnostics, &program.section) {
+        _ if row.load.is_some() => Some(true),
+        Some(obstacle) => (obstacle.verdict == Verdict::Fail).then_some(false),
+        None => (!row.diagnostics.iter().any(is_skipped)).then_some(true),
+    }
+}
+
+fn results(
+    kernel: &Kernel,
+    object: &Object,
+    judgement: Judgement,
+) -> impl Iterator<Item = CheckResult> {
+    let mut relocations = judgement.relocations.into_iter();
     judgement
         .rows
         .into_iter()
@@ -181,10 +248,13 @@ fn results(kernel: &Kernel, judgement: Judgement<'_>) -> impl Iterator<Item = Ch
         .map(move |(index, row)| {
             let program = object.programs.get(index);
             let name = program.map_or(Object::NO_PROGRAM, |program| &program.name);
+            let loads = program.and_then(|program| loads(program, &row));
             let findings = row.diagnostics.into_iter().map(wording::finding).collect();
             CheckResult {
                 section: program.map(|program| program.section.name.clone()),
+                loader: Some(object.loader.name()),
                 basis: row.basis,
+                loads,
                 load: row.load,
                 verifier_log: row.verifier_log,
                 relocations: relocations.next().unwrap_or_default(),
@@ -193,9 +263,9 @@ fn results(kernel: &Kernel, judgement: Judgement<'_>) -> impl Iterator<Item = Ch
         })
 }
 
-fn list_relocations(resolved: &ObjectLoad<'_>, program: &Program) -> Vec<RelocationResult> {
-    let (object, relocations) = (resolved.object, &resolved.relocations);
-    let functions = object.functions_of(program).into_iter();
+fn list_relocations(load: &ProgramLoad<'_>) -> Vec<RelocationResult> {
+    let (object, relocations) = (load.object, &load.resolved.relocations);
+    let functions = object.functions_of(load.program).into_iter();
     let instructions = functions.flat_map(|function| function.code.clone().enumerate());
     let list = instructions.filter_map(|(instruction, at)| {
         let Reference::Relocation(index) = object.references[at] else {

@@ -4,16 +4,18 @@
 //! An incompatibility is a finding, not an error, and missing evidence is never `ok`.
 //!
 //! [`program`] parses the object, `kernel` answers questions about the kernel, and `load` pairs the
-//! two. [`judge`] then runs the rules:
+//! two as the object's [`Loader`] would, with the attach targets of `target`. [`judge`] then runs the
+//! rules:
 //!
 //! | Module | Checks |
 //! |---|---|
-//! | `requirements` | What every load needs: config options, BTF, program and attach types |
+//! | `requirements` | What every load needs: config options, BTF, program and attach types, and a form that the loader takes |
 //! | `core_relo` | CO-RE relocations |
 //! | `externs` | Kconfig variables, kfuncs and ksyms |
 //! | `attach` | The attach target, which also gives the program's context |
 //! | `verifier` | Instructions, helpers, maps and subprograms, and which of them are reachable |
 //! | `access` | Reads of arguments, tracepoint records, saved registers and kernel structs |
+//! | `whole` | What follows from loading programs together |
 //!
 //! A rule returns a `Diagnostic`, which is a value. Only `wording` turns one into English.
 //! [`Policy`] is what `kcompat.toml` adds: globals, attach targets, and findings that do not count.
@@ -31,11 +33,18 @@ mod loader;
 mod policy;
 pub mod program;
 mod requirements;
+mod stage;
+mod target;
 mod verifier;
+mod whole;
 mod wording;
 
 pub use self::{
     judge::judge,
     loader::Loader,
-    policy::{Accept, Inputs, KernelFilter, ObjectFilter, Policy, Rule, Setting, Unmatched},
+    policy::{
+        Accept, Attach, Inputs, KernelFilter, LeftOut, ObjectFilter, Policy, Rule, Setting,
+        Unmatched,
+    },
+    whole::judge_objects,
 };

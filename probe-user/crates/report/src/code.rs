@@ -111,6 +111,8 @@ pub enum Code {
     LoadTimeout,
     /// The kernel boots, but this verdict is predicted, for a reason that the message gives.
     LoadUntried,
+    /// The object's loader does not support something in it, which another loader may.
+    LoaderUnsupported,
     /// The layout differs from the one that the lock pins.
     LockChanged,
     /// The kernel lacks a name that the lock pins.
@@ -137,7 +139,7 @@ pub enum Code {
     NothingApplies,
     /// The program uses a pointer that may be null, without testing it first.
     NullUnchecked,
-    /// The program loads alone on the booted kernel, and not with the object's other programs.
+    /// The program loads alone, and not with the object's other programs.
     ObjectRefused,
     /// The verifier cannot prove that an access stays inside the stack, a map's value, a packet or a buffer.
     OutOfBounds,
@@ -161,7 +163,7 @@ pub enum Code {
     RelocationInvalid,
     /// The program returns a value that its program type does not allow.
     ResultInvalid,
-    /// libbpf does not know the section's name, or refuses the attach target in it.
+    /// The loader does not know the section's name, or refuses the attach target in it.
     SectionUnknown,
     /// The config skips the program on this kernel.
     SkippedByConfig,

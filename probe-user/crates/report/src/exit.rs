@@ -1,6 +1,9 @@
 //! Which findings fail a run. The exit status, JUnit and SARIF all follow this policy.
 
-use crate::{finding::Verdict, result::CheckResult};
+use crate::{
+    finding::Verdict,
+    result::{CheckResult, ObjectResult},
+};
 
 /// What some findings mean for the run. Where several apply, the greatest wins.
 #[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd)]
@@ -40,11 +43,23 @@ impl ExitPolicy {
             .fold(Conclusion::Pass, Conclusion::max)
     }
 
-    /// Returns the conclusion from a run's `results` and the `warnings` about its config.
-    pub fn for_run(self, results: &[CheckResult], warnings: &[String]) -> Conclusion {
+    /// Returns the conclusion from a run's `results`, its whole `objects`, and the `warnings` about
+    /// its config.
+    pub fn for_run(
+        self,
+        results: &[CheckResult],
+        objects: &[ObjectResult],
+        warnings: &[String],
+    ) -> Conclusion {
         let warnings = warnings.iter().map(|_| self.for_verdict(Verdict::Warn));
         let results = results.iter().map(|result| self.for_result(result));
+        // Any lesser verdict of an object comes from one of its programs.
+        let objects = (objects
+            .iter()
+            .filter(|object| object.verdict == Verdict::Fail))
+        .map(|_| Conclusion::Fail);
         results
+            .chain(objects)
             .chain(warnings)
             .fold(Conclusion::Pass, Conclusion::max)
     }

@@ -26,6 +26,9 @@ pub use self::{
     escape::escape_controls,
     exit::{Conclusion, ExitPolicy},
     finding::{Finding, Location, Verdict},
-    result::{Attachment, BUILTIN, Basis, CheckResult, HookKind, Load, Offset, RelocationResult},
+    result::{
+        Attachment, BUILTIN, Basis, CheckResult, HookKind, Load, ObjectResult, Offset,
+        RelocationResult,
+    },
     view::{Format, View},
 };

@@ -1,4 +1,4 @@
-//! The result of checking one program on one kernel.
+//! The results of checking one program, or one whole object, on one kernel.
 
 use std::fmt;
 
@@ -43,8 +43,12 @@ pub struct CheckResult {
     pub section: Option<String>,
     /// The kernel's label.
     pub kernel: String,
+    /// The name of the library whose rules apply; `None` for a pinned name.
+    pub loader: Option<&'static str>,
     pub verdict: Verdict,
     pub basis: Basis,
+    /// Whether an object's program loads, whatever becomes of attaching it.
+    pub loads: Option<bool>,
     pub findings: Vec<Finding>,
     /// Set if a booted kernel loaded the program.
     pub load: Option<Load>,
@@ -56,6 +60,19 @@ pub struct CheckResult {
     pub offsets: Vec<Offset>,
     /// The result of each CO-RE relocation, with `--relocations`.
     pub relocations: Vec<RelocationResult>,
+}
+
+/// The verdict on one object as a whole on one kernel.
+#[derive(Clone, Debug, JsonSchema, Serialize)]
+pub struct ObjectResult {
+    /// The object's path as it was given.
+    pub subject: String,
+    /// The kernel's label.
+    pub kernel: String,
+    /// `libbpf`, `cilium` or `aya`.
+    pub loader: &'static str,
+    pub verdict: Verdict,
+    pub basis: Basis,
 }
 
 /// The result of one CO-RE relocation.
@@ -83,6 +100,8 @@ impl CheckResult {
             program: program.to_owned(),
             section: None,
             kernel: kernel.label().to_owned(),
+            loader: None,
+            loads: None,
             verdict: Verdict::worst(&findings),
             basis: Basis::Predicted,
             findings,

@@ -51,10 +51,11 @@ fn fit(problem: &Problem, milestone: Milestone, stage: Stage, reason: &str) -> O
         (reason.split(|c: char| !c.is_alphanumeric() && c != '_')).any(|word| word == name)
     });
     let is_of_kind = match stage {
-        Stage::Open => matches!(problem, Defect { .. } | Section(_)),
+        Stage::Open => matches!(problem, Defect { .. } | Section(_) | Loader(_)),
         Stage::Relocation | Stage::Maps => match problem {
             Extern(..) | Hook(..) | Map(..) | Feature(_, FeatureUser::MapFlag(_)) => is_named,
             Type(..) => reason.contains("relo"),
+            Loader(_) => true,
             Defect { .. } | OptionOff(_) | Program(ProgramFault::NotInStructOps) => {
                 stage == Stage::Relocation && milestone == Milestone::Loaded
             }
@@ -62,7 +63,7 @@ fn fit(problem: &Problem, milestone: Milestone, stage: Stage, reason: &str) -> O
         },
         Stage::Target => matches!(
             problem,
-            Function(..) | Hook(..) | Tracepoint(..) | OptionOff(_)
+            Function(..) | Hook(..) | Tracepoint(..) | OptionOff(_) | Loader(_)
         ),
         Stage::Verifier if reason.is_empty() => {
             matches!(

@@ -14,7 +14,8 @@ use super::{
 };
 use crate::{
     diagnostic::{
-        BootFault, Certainty, Diagnostic, HelperFault, Note, Obstacle, Problem, ProgramFault,
+        BootFault, Certainty, Diagnostic, HelperFault, LoaderFault, LoaderNote, Note, Obstacle,
+        Problem, ProgramFault,
     },
     program::{Object, Program, insn::MAX_VERIFIED_INSNS},
     wording,
@@ -87,10 +88,26 @@ impl Plan {
     fn report_joint_refusal(&self, object: &Object, answers: &Answers, rows: &mut [Row]) {
         let has_loaded = |answer| reached(answer).is_some();
         let refusal = answers.refused_together.as_ref();
+        let is_clash = |each: &Diagnostic| {
+            matches!(
+                each.problem,
+                Problem::Loader(LoaderFault::ForeignProgramArray { .. })
+            )
+        };
+        let is_predicted = (rows.iter()).any(|row| row.diagnostics.iter().any(is_clash));
+        let is_tried = |plan: &ProgramPlan| !matches!(plan, ProgramPlan::Predicted(_));
+        if refusal.is_none()
+            && answers.trials.iter().all(has_loaded)
+            && self.programs.iter().all(is_tried)
+        {
+            for row in &mut *rows {
+                row.diagnostics.retain(|each| !is_clash(each));
+            }
+        }
         let Some(refusal) = refusal.filter(|refusal| !is_guest_fault(refusal)) else {
             return;
         };
-        if answers.trials.iter().all(has_loaded) {
+        if !is_predicted && answers.trials.iter().all(has_loaded) {
             let problem = Problem::Boot(BootFault::RefusedTogether(reason(refusal)));
             for (program, row) in object.programs.iter().zip(rows) {
                 let is_blamed = (refusal.program.as_ref()).is_none_or(|name| *name == program.name);
@@ -175,8 +192,15 @@ impl Merger<'_> {
         let refused = programs.find(|program| Some(&program.name) == refusal.program.as_ref());
         let sibling = refused.filter(|program| program.name != self.program.name);
 
+        let is_of_refused = |diagnostic: &Diagnostic| {
+            let blamed = diagnostic.notes.iter().find_map(|note| match note {
+                Note::RefusedSibling(name) => Some(name),
+                _ => None,
+            });
+            blamed == sibling.map(|program| &program.name)
+        };
         let candidates = (row.diagnostics.iter().enumerate())
-            .filter(|(_, diagnostic)| concerns(diagnostic, trial) && sibling.is_none());
+            .filter(|(_, diagnostic)| concerns(diagnostic, trial) && is_of_refused(diagnostic));
         let cause = explain::cause(candidates, &self.program.section, refusal, &words);
         if is_guest_fault(refusal) {
             return not_loaded(Obstacle::OutOfMemory);
@@ -197,7 +221,11 @@ impl Merger<'_> {
                 .at(location);
         };
         let mut diagnostic = row.diagnostics.remove(cause);
-        diagnostic.verdict = Verdict::Fail;
+        // A refusal does not show that the application would have chosen this target.
+        let mut notes = diagnostic.loader_notes.iter();
+        if !notes.any(|note| matches!(note, LoaderNote::TargetAssumed(_))) {
+            diagnostic.verdict = Verdict::Fail;
+        }
         diagnostic.certainty = Certainty::Certain;
         diagnostic.location = diagnostic.location.or(location);
         diagnostic.log = excerpt(refusal);

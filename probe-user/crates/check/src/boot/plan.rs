@@ -9,7 +9,7 @@ use object::{Object as _, ObjectSection as _, ObjectSymbol as _};
 
 use super::{cilium, experiment::Experiment, modules};
 use crate::{
-    diagnostic::Obstacle,
+    diagnostic::{Diagnostic, Obstacle},
     kernel::KernelFacts,
     load::{ObjectLoad, ProgramLoad},
     loader::Loader,
@@ -37,34 +37,32 @@ pub(super) enum ProgramPlan {
 }
 
 impl Plan {
-    /// `programs` has the loads of each of the object's programs, one for each attach target.
+    /// `programs` has the loads of each of the object's programs, one for each attach target, and
+    /// `predicted` their diagnostics.
     pub fn new(
         resolved: &ObjectLoad<'_>,
         programs: &[Vec<ProgramLoad<'_>>],
+        predicted: &[Vec<Diagnostic>],
         at_boot: &KernelFacts<'_>,
         policy: &Policy,
     ) -> Self {
-        let object = resolved.object;
-        let is_for_cilium =
-            object.loader == Loader::Libbpf && cilium::is_named_by_bpf2go(&object.name);
-        let shared_obstacle = object_obstacle(resolved, is_for_cilium);
+        let (kernel, object) = (resolved.facts.kernel, resolved.object);
+        let shared_obstacle = object_obstacle(resolved);
         let shared_modules = modules::of_object(resolved);
         let mut experiment = Experiment {
             object: with_globals(resolved),
-            library: match object.loader {
-                Loader::Libbpf => Library::Libbpf,
-                Loader::Aya => Library::Aya,
-            },
+            library: library(object.loader),
             trials: Vec::new(),
             map_sizes: Default::default(),
             modules: BTreeSet::new(),
         };
 
-        let plan_program = |(program, loads): (&Program, &Vec<ProgramLoad<'_>>)| {
-            if policy.skips_program(resolved.facts.kernel, &object.name, &program.name) {
+        let plan_program = |(loads, predicted): (&Vec<ProgramLoad<'_>>, &Vec<Diagnostic>)| {
+            let program = loads[0].program;
+            if policy.skips_program(kernel, &object.name, &program.name) {
                 return ProgramPlan::Skipped;
             }
-            let own_obstacle = || (loads.iter()).find_map(|load| obstacle(load, is_for_cilium));
+            let own_obstacle = || (loads.iter()).find_map(|load| obstacle(load, predicted));
             if let Some(obstacle) = shared_obstacle.clone().or_else(own_obstacle) {
                 return ProgramPlan::Predicted(obstacle);
             }
@@ -85,23 +83,37 @@ impl Plan {
             let trials = start..experiment.trials.len();
             ProgramPlan::Tried { trials, modules }
         };
-        let programs = object
-            .programs
-            .iter()
-            .zip(programs)
-            .map(plan_program)
-            .collect();
+        let programs: Vec<_> = programs.iter().zip(predicted).map(plan_program).collect();
+        // The guest also turns on the programs that the application leaves off.
+        let is_extra = |(program, plan): (&Program, &ProgramPlan)| {
+            matches!(plan, ProgramPlan::Tried { .. })
+                && !policy.loads_with_object(kernel, object, program)
+        };
+        let has_extra = object.programs.iter().zip(&programs).any(is_extra);
         Self {
             experiment,
             programs,
-            loads_together: !policy.has_alternatives(&object.name),
+            loads_together: !has_extra && !policy.has_alternatives(&object.name),
         }
     }
 }
 
+/// Returns the library in the guest that loads the objects of `loader`.
+fn library(loader: Loader) -> Library {
+    match loader {
+        Loader::Libbpf | Loader::Cilium => Library::Libbpf,
+        Loader::Aya => Library::Aya,
+    }
+}
+
 /// Returns why none of the object's programs can be loaded as its application would load them.
-fn object_obstacle(load: &ObjectLoad<'_>, is_for_cilium: bool) -> Option<Obstacle> {
+fn object_obstacle(load: &ObjectLoad<'_>) -> Option<Obstacle> {
     let object = load.object;
+    let (is_for_cilium, uses_libbpf) = (
+        object.loader == Loader::Cilium,
+        library(object.loader) == Library::Libbpf,
+    );
+    let left_out = load.left_out_maps.iter().position(Option::is_some);
     let is_incomplete = |map: &&Map| match MapType::from_number(map.kind) {
         Some(MapType::Unspec) => true,
         Some(MapType::ArrayOfMaps | MapType::HashOfMaps) => map.inner_kind.is_none(),
@@ -112,41 +124,40 @@ fn object_obstacle(load: &ObjectLoad<'_>, is_for_cilium: bool) -> Option<Obstacl
     };
     // A guest is given BTF that came apart from its kernel, where only libbpf looks for it.
     let lacks_btf = load.facts.has_own_btf() == Some(false)
-        && (load.facts.kernel.files().btf_origin != BtfOrigin::External
-            || object.loader != Loader::Libbpf);
+        && (load.facts.kernel.files().btf_origin != BtfOrigin::External || !uses_libbpf);
     if let Some(difference) = is_for_cilium.then(|| cilium::in_object(load)).flatten() {
         Some(Obstacle::Cilium(difference))
+    } else if let Some(map) = left_out {
+        Some(Obstacle::MapLeftOut(object.maps[map].name.clone()))
     } else if !object.relocations.is_empty() && lacks_btf {
         Some(Obstacle::ExternalBtf)
     } else if object.externs.iter().any(is_option) && load.facts.kernel.config().is_none() {
         Some(Obstacle::NoConfig)
     } else {
-        // Only libbpf lets the application set a map's type or its inner map.
-        let mut maps = object
-            .maps
-            .iter()
-            .filter(|_| object.loader == Loader::Libbpf);
+        // aya does not let the application set a map's type or its inner map.
+        let mut maps = object.maps.iter().filter(|_| uses_libbpf);
         Some(Obstacle::IncompleteMap(
             maps.find(is_incomplete)?.name.clone(),
         ))
     }
 }
 
-fn obstacle(load: &ProgramLoad<'_>, is_for_cilium: bool) -> Option<Obstacle> {
+fn obstacle(load: &ProgramLoad<'_>, predicted: &[Diagnostic]) -> Option<Obstacle> {
     let section = &load.section;
     let is_untyped = section.definition.is_none() || section.is_legacy;
     let needs_target = matches!(
         section.program_type(),
         Some(ProgramType::Tracing | ProgramType::Lsm)
     ) && section.hook() != Hook::Multi;
-    if is_untyped && load.object.loader == Loader::Libbpf {
+    if is_untyped && load.object.loader != Loader::Aya {
         Some(Obstacle::TypeNotInSection)
     } else if section.program_type() == Some(ProgramType::Ext) {
         Some(Obstacle::ReplacesProgram)
     } else if needs_target && section.target.is_none() {
         Some(Obstacle::NoTarget)
     } else {
-        (is_for_cilium.then(|| cilium::in_target(load))?).map(Obstacle::Cilium)
+        let is_for_cilium = load.object.loader == Loader::Cilium;
+        (is_for_cilium.then(|| cilium::in_program(load, predicted))?).map(Obstacle::Cilium)
     }
 }
 
@@ -171,7 +182,7 @@ fn trial(load: &ProgramLoad<'_>) -> Trial {
         // These can veto what the guest does, but it does nothing until they are detached again.
         Hook::ModifyReturn => true,
         Hook::Lsm => section.prefix != "lsm_cgroup",
-        // An aya application may supply the category itself.
+        // The application may supply the category itself.
         Hook::Tracepoint => {
             load.object.loader.relies_on_section_names()
                 || target.as_ref().is_some_and(|target| target.contains('/'))
@@ -181,23 +192,12 @@ fn trial(load: &ProgramLoad<'_>) -> Trial {
     };
     Trial {
         program: load.program.name.clone(),
-        attaches: can_attach && target.is_some(),
+        attaches: load.is_attached && can_attach && target.is_some(),
         target,
-        struct_ops: struct_ops_maps(load),
+        struct_ops: (load.object.struct_ops_of(load.program).into_iter())
+            .map(|ops| ops.name.clone())
+            .collect(),
     }
-}
-
-/// Returns the struct_ops maps that have the program and are created by default, or else the first
-/// optional one that has it.
-fn struct_ops_maps(load: &ProgramLoad<'_>) -> Vec<String> {
-    let function = Some(load.program.function);
-    let (optional, mut maps): (Vec<_>, Vec<_>) = (load.object.struct_ops.iter())
-        .filter(|ops| ops.members.iter().any(|(_, member)| *member == function))
-        .partition(|ops| ops.is_optional);
-    if maps.is_empty() {
-        maps.extend(optional.first());
-    }
-    maps.iter().map(|ops| ops.name.clone()).collect()
 }
 
 /// Returns the object's file, with the config's values in its read-only globals.

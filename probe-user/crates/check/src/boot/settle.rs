@@ -5,10 +5,11 @@ use kcompat_report::Verdict;
 
 use crate::{
     diagnostic::{
-        ArgumentFault, Certainty, Diagnostic, FeatureUser, FunctionFault, HelperFault,
+        ArgumentFault, Certainty, Diagnostic, FeatureUser, FunctionFault, HelperFault, LoaderFault,
         MissingEvidence, ObjectFault, Problem, ProgramFault, SectionFault, TracepointFault,
         TypeFault,
     },
+    loader::Construct,
     program::section::{Hook, Section},
 };
 
@@ -99,7 +100,15 @@ pub fn blocks(diagnostic: &Diagnostic, section: &Section) -> Option<Milestone> {
             | TypeFault::Moved,
         ) => None,
 
+        // The guest calls `allow_unsupported_maps`, which the application may not.
+        Problem::Loader(LoaderFault::Refuses(_, Construct::MapType(..))) => None,
+        Problem::Loader(LoaderFault::Refuses(_, Construct::KprobeModulePrefix { .. })) => {
+            Some(Attached)
+        }
+
         Problem::Type(..)
+        | Problem::Loader(_)
+        | Problem::Verifier(_)
         | Problem::Hook(..)
         | Problem::Extern(..)
         | Problem::Helper(..)

@@ -2,9 +2,10 @@
 
 use kcompat_btf::{Btf, Type, essential_name, layout};
 
-use super::resolve::{Relocations, Resolution};
+use super::resolve::{Relocations, Resolution, find_candidates};
 use crate::{
-    diagnostic::{Diagnostic, Note, Problem, TypeFault},
+    diagnostic::{Diagnostic, LoaderFault, LoaderNote, Note, Problem, TypeFault},
+    loader::{Loader, MissingType, ModuleTypes, ResizedLoad},
     program::{
         Function, Reference,
         core_relo::{Mismatch, OperandClass, Relocation, RelocationKind, RelocationResult},
@@ -37,15 +38,49 @@ impl Relocations<'_> {
             {
                 TypeFault::OffsetTooLarge
             }
+            _ if self.is_fatal_if_poisoned(at, index) => {
+                let note = LoaderNote::EvenIfUnreachable(self.object.loader);
+                return Some(self.if_reached(at, index)?.with_loader_note(note));
+            }
             _ => return None,
         };
         Some(about(relocation, fault).fail())
     }
 
+    /// Whether the loader gives up where another would poison the instruction `at`.
+    fn is_fatal_if_poisoned(&self, at: usize, index: usize) -> bool {
+        let rules = self.object.loader.rules();
+        let is_fatal = match self.resolutions[index] {
+            Resolution::Found { .. } => rules.resized_load == ResizedLoad::ResizedOrFatal,
+            _ => {
+                self.object.relocations[index].kind.is_size_or_id()
+                    && rules.missing_type == MissingType::Fatal
+            }
+        };
+        is_fatal && self.patched_value(at, index).is_none()
+    }
+
+    /// Returns the loaders that have a result for a relocation which this one finds no match for.
+    fn loaders_that_resolve(&self, relocation: &Relocation) -> Vec<Loader> {
+        if relocation.kind.is_size_or_id() {
+            return Loader::such_that(|rules| rules.missing_type == MissingType::Zero);
+        }
+        let is_in_module = |local| {
+            let all = find_candidates(self.facts, ModuleTypes::AsFallback, local, relocation.root);
+            all.iter().any(|&(unit, id)| {
+                unit.module.is_some()
+                    && matches!(relocation.evaluate(local, unit.btf, id), Ok(Ok(_)))
+            })
+        };
+        let is_hidden = self.object.loader.rules().module_types == ModuleTypes::Never
+            && self.object.btf.as_ref().is_some_and(is_in_module);
+        Loader::such_that(|rules| is_hidden && rules.module_types != ModuleTypes::Never)
+    }
+
     /// Returns what follows if the verifier reaches the instruction `at` of the relocation `index`.
     pub fn if_reached(&self, at: usize, index: usize) -> Option<Diagnostic> {
         let relocation = &self.object.relocations[index];
-        let is_required = !relocation.kind.defaults_to_zero();
+        let is_required = !self.defaults_to_zero(relocation.kind);
         let root = self.root_name(relocation)?;
         match &self.resolutions[index] {
             Resolution::Found { result, module } => {
@@ -56,16 +91,16 @@ impl Relocations<'_> {
             }
             Resolution::Mismatch(btf, mismatch) if is_required => {
                 let (fault, notes) = self.explain(btf, mismatch);
-                Some(about(relocation, fault).fail().with_notes(notes))
+                let failure = about(relocation, fault).fail().with_notes(notes);
+                Some(failure.accepted_by(self.loaders_that_resolve(relocation)))
             }
             Resolution::NoType(missing) if is_required => {
                 let missing = missing.clone().or_else(|| self.facts.foreign_type_gap());
                 let fault = TypeFault::TypeMissing { is_relocated: true };
-                Some(
-                    Problem::Type(root.into(), fault)
-                        .fail()
-                        .with_missing(missing),
-                )
+                let failure = Problem::Type(root.into(), fault)
+                    .fail()
+                    .with_missing(missing);
+                Some(failure.accepted_by(self.loaders_that_resolve(relocation)))
             }
             _ => None,
         }
@@ -85,6 +120,24 @@ impl Relocations<'_> {
         }
         if self.patched_value(at, index).is_none() {
             return Some(about(relocation, TypeFault::LoadResized { kernel, program }).fail());
+        }
+        let loader = self.object.loader;
+        if self.object.code[at].is_memory()
+            && loader.rules().resized_load == ResizedLoad::KeepsWidth
+        {
+            let path = essential_path(relocation);
+            let problem = Problem::Loader(LoaderFault::StaleWidth {
+                loader,
+                path,
+                kernel,
+                program,
+            });
+            // The verifier refuses an access past the end of a member, if it knows the pointer's type.
+            return Some(if program > kernel {
+                problem.unknown()
+            } else {
+                problem.warn()
+            });
         }
         let is_copied =
             self.object.code[at].is_arithmetic() && operand.class != OperandClass::Other;
@@ -133,9 +186,13 @@ impl Relocations<'_> {
     }
 }
 
-/// Returns `fault` as a problem of the relocation's path, less the flavour suffix of its root type.
 fn about(relocation: &Relocation, fault: TypeFault) -> Problem {
+    Problem::Type(essential_path(relocation), fault)
+}
+
+/// Returns the relocation's path, less the flavour suffix of its root type.
+fn essential_path(relocation: &Relocation) -> String {
     let path = &relocation.path;
     let (root, rest) = path.split_at(path.find(['.', '[', ':']).unwrap_or(path.len()));
-    Problem::Type(format!("{}{rest}", essential_name(root)), fault)
+    format!("{}{rest}", essential_name(root))
 }

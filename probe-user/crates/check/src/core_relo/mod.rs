@@ -1,5 +1,6 @@
 //! An object's CO-RE relocations on one kernel: their results, and the problems that follow.
 
+mod best_candidate;
 mod diagnose;
 mod resolve;
 

@@ -1,4 +1,4 @@
-//! Chooses the kernel type for each CO-RE relocation as libbpf does, and evaluates the relocation.
+//! Chooses the kernel type for each CO-RE relocation as the loader does, and evaluates the relocation.
 
 use anyhow::Result;
 use kcompat_btf::{Btf, TypeId, essential_name};
@@ -7,6 +7,7 @@ use kcompat_kernel::Unit;
 use crate::{
     diagnostic::MissingEvidence,
     kernel::KernelFacts,
+    loader::{MissingType, ModuleTypes, ResizedLoad},
     program::{
         Object,
         core_relo::{Mismatch, Relocation, RelocationKind, RelocationResult},
@@ -14,13 +15,17 @@ use crate::{
 };
 
 /// The resolutions of an object's relocations on a kernel.
+#[derive(Clone)]
 pub struct Relocations<'a> {
     pub(super) facts: &'a KernelFacts<'a>,
     pub(super) object: &'a Object,
     /// In the order of [`Object::relocations`].
     pub resolutions: Vec<Resolution<'a>>,
+    /// The types with several candidates, where the loader chooses one for each program.
+    pub(super) rivals: Candidates<'a>,
 }
 
+#[derive(Clone)]
 pub enum Resolution<'k> {
     Found {
         result: RelocationResult,
@@ -28,7 +33,7 @@ pub enum Resolution<'k> {
     },
     /// The kernel has types of that name, and this is why the first does not match.
     Mismatch(&'k Btf, Mismatch),
-    /// No BTF has a type of that name.
+    /// No BTF that the loader uses for this has a type of that name.
     NoType(Option<MissingEvidence>),
     /// The kernel's own definition is missing, so any result is possible.
     Unknown(MissingEvidence),
@@ -38,7 +43,27 @@ pub enum Resolution<'k> {
     Invalid(String),
 }
 
-impl Resolution<'_> {
+impl<'k> Resolution<'k> {
+    /// Evaluates `relocation` for one candidate.
+    pub(super) fn of(
+        object: &Object,
+        local: &Btf,
+        relocation: &Relocation,
+        (unit, id): (Unit<'k>, TypeId),
+    ) -> Result<Self> {
+        let has_no_id = relocation.kind == RelocationKind::TargetTypeId
+            && unit.module.is_some()
+            && object.loader.rules().module_types == ModuleTypes::Always;
+        Ok(match relocation.evaluate(local, unit.btf, id)? {
+            Ok(_) if has_no_id => Self::NoType(None),
+            Ok(result) => Self::Found {
+                result,
+                module: unit.module,
+            },
+            Err(mismatch) => Self::Mismatch(unit.btf, mismatch),
+        })
+    }
+
     /// Returns the evidence that could change the result.
     pub fn missing_evidence(&self) -> Option<&MissingEvidence> {
         match self {
@@ -51,18 +76,23 @@ impl Resolution<'_> {
 
 impl<'a> Relocations<'a> {
     pub fn resolve(facts: &'a KernelFacts<'a>, object: &'a Object) -> Self {
+        let mut candidates = Candidates::default();
         let resolutions = object.btf.as_ref().map_or_else(Vec::new, |local| {
-            let mut candidates = Candidates::default();
             let each = object.relocations.iter().map(|relocation| {
-                resolve(facts, local, relocation, &mut candidates)
+                resolve(facts, object, local, relocation, &mut candidates)
                     .unwrap_or_else(|error| Resolution::Invalid(format!("{error:#}")))
             });
             each.collect()
+        });
+        candidates.retain(|_, all| {
+            all.retain(|(unit, _)| facts.is_loaded(unit.module));
+            all.len() > 1 && object.loader.rules().picks_best_candidate
         });
         Self {
             facts,
             object,
             resolutions,
+            rivals: candidates,
         }
     }
 
@@ -76,27 +106,39 @@ impl<'a> Relocations<'a> {
                 let is_bad_resize = operands.is_some_and(|(local, kernel)| {
                     local.size != kernel.size && !local.can_resize_to(kernel)
                 });
-                (!(is_bad_resize && self.object.code[at].is_memory())).then_some(result.value)
+                let is_poisoned = is_bad_resize
+                    && self.object.code[at].is_memory()
+                    && self.object.loader.rules().resized_load != ResizedLoad::KeepsWidth;
+                (!is_poisoned).then_some(result.value)
             }
             Resolution::Ambiguous | Resolution::Invalid(_) => Some(relocation.local.value),
             Resolution::Unknown(_) => None,
             Resolution::Mismatch(..) | Resolution::NoType(_) => {
-                relocation.kind.defaults_to_zero().then_some(0)
+                self.defaults_to_zero(relocation.kind).then_some(0)
             }
+        }
+    }
+
+    /// Whether the loader makes a relocation of this kind 0 if no candidate matches.
+    pub(super) fn defaults_to_zero(&self, kind: RelocationKind) -> bool {
+        match kind.is_size_or_id() {
+            true => self.object.loader.rules().missing_type == MissingType::Zero,
+            false => kind.defaults_to_zero(),
         }
     }
 }
 
 /// The kernel's candidate types, by the object's type.
-type Candidates<'k> = foldhash::HashMap<TypeId, Vec<(Unit<'k>, TypeId)>>;
+pub(super) type Candidates<'k> = foldhash::HashMap<TypeId, Vec<(Unit<'k>, TypeId)>>;
 
 fn resolve<'k>(
     facts: &KernelFacts<'k>,
+    object: &Object,
     local: &Btf,
     relocation: &Relocation,
     candidates: &mut Candidates<'k>,
 ) -> Result<Resolution<'k>> {
-    if relocation.kind == RelocationKind::LocalTypeId {
+    if !relocation.kind.needs_candidate() {
         return Ok(Resolution::Found {
             result: relocation.local,
             module: None,
@@ -107,35 +149,38 @@ fn resolve<'k>(
     if let Some(missing) = facts.layout_gap(name) {
         return Ok(Resolution::Unknown(missing));
     }
+    let module_types = object.loader.rules().module_types;
     let candidates = candidates
         .entry(relocation.root)
-        .or_insert_with(|| find_candidates(facts, local, relocation.root));
+        .or_insert_with(|| find_candidates(facts, module_types, local, relocation.root));
 
     let (mut found, mut first_mismatch) = (None, None);
-    for &mut (unit, id) in candidates {
-        match relocation.evaluate(local, unit.btf, id)? {
-            Ok(result) => {
-                let (first, _) = *found.get_or_insert((result, unit.module));
+    for &mut candidate in candidates {
+        match Resolution::of(object, local, relocation, candidate)? {
+            Resolution::Found { result, module } => {
+                let (first, _) = *found.get_or_insert((result, module));
                 let agrees = (result.value, result.bit_offset) == (first.value, first.bit_offset);
-                // libbpf does not see a module that is not loaded.
-                if !agrees && facts.is_loaded(unit.module) {
+                // A loader does not see a module that is not loaded.
+                if !agrees && facts.is_loaded(module) {
                     return Ok(Resolution::Ambiguous);
                 }
             }
-            Err(mismatch) => _ = first_mismatch.get_or_insert((unit.btf, mismatch)),
+            mismatch => _ = first_mismatch.get_or_insert(mismatch),
         }
     }
     Ok(match (found, facts.vmlinux_gap(), first_mismatch) {
         (Some((result, module)), ..) => Resolution::Found { result, module },
         (None, Some(missing), _) => Resolution::Unknown(missing),
-        (None, None, Some((btf, mismatch))) => Resolution::Mismatch(btf, mismatch),
+        (None, None, Some(mismatch)) => mismatch,
+        (None, None, None) if module_types == ModuleTypes::Never => Resolution::NoType(None),
         (None, None, None) => Resolution::NoType(facts.type_gap(name)),
     })
 }
 
-/// libbpf searches the modules only if vmlinux has no type of the name.
-fn find_candidates<'k>(
+/// Returns vmlinux's candidates, then those of the loaded modules, and then the others.
+pub(super) fn find_candidates<'k>(
     facts: &KernelFacts<'k>,
+    module_types: ModuleTypes,
     local: &Btf,
     root: TypeId,
 ) -> Vec<(Unit<'k>, TypeId)> {
@@ -144,9 +189,18 @@ fn find_candidates<'k>(
         ids.map(move |id| (unit, id))
     };
     let mut found: Vec<_> = in_unit(facts.kernel.vmlinux()).collect();
-    if found.is_empty() {
-        found.extend(facts.modules().flat_map(in_unit));
-        found.sort_by_key(|(unit, _)| !facts.is_loaded(unit.module));
+    match module_types {
+        ModuleTypes::AsFallback | ModuleTypes::Always if found.is_empty() => {
+            found.extend(facts.modules().flat_map(in_unit));
+            found.sort_by_key(|(unit, _)| !facts.is_loaded(unit.module));
+        }
+        ModuleTypes::Always => {
+            let loaded = (facts.kernel.files().modules.keys())
+                .filter(|name| facts.is_loaded(Some(name)))
+                .filter_map(|name| facts.kernel.module(name));
+            found.extend(loaded.flat_map(in_unit));
+        }
+        ModuleTypes::AsFallback | ModuleTypes::Never => {}
     }
     found
 }

@@ -38,7 +38,7 @@ pub enum BootFault {
 /// Why a program's verdict is predicted although its kernel boots.
 #[derive(Clone, Debug, Eq, Hash, PartialEq)]
 pub enum Obstacle {
-    /// The section's name does not give libbpf the program's type.
+    /// The section's name does not give the loader the program's type.
     TypeNotInSection,
     /// The verifier needs the attach target, and neither the section nor the config names one.
     NoTarget,
@@ -46,6 +46,8 @@ pub enum Obstacle {
     ReplacesProgram,
     /// The application has to complete the definition of this map.
     IncompleteMap(String),
+    /// The config leaves out this map, and the guest's loader creates them all.
+    MapLeftOut(String),
     /// The application has to bring the kernel's BTF for CO-RE.
     ExternalBtf,
     /// libbpf reads `CONFIG_` externs from the kernel's config, which is not among its files.
@@ -64,14 +66,10 @@ pub enum Obstacle {
 /// A feature of an object that cilium/ebpf treats differently from libbpf.
 #[derive(Clone, Debug, Eq, Hash, PartialEq)]
 pub enum CiliumDifference {
-    Section(String),
-    StaticProgram,
-    RingBufferSize(String),
-    Extern(String),
+    /// A section, function, map, external symbol or attach target.
+    Item(String),
     /// A CO-RE relocation of this path.
     Relocation(String),
-    FloatTypes,
-    AttachTarget(String),
 }
 
 impl BootFault {

@@ -4,6 +4,7 @@
 mod boot;
 mod evidence;
 mod fault;
+mod loader;
 mod note;
 mod problem;
 mod verifier;
@@ -19,10 +20,12 @@ pub use self::{
         ArgumentFault, ExternFault, FeatureUser, FunctionFault, HelperFault, HookFault, MapFault,
         ObjectFault, ProgramFault, SectionFault, TracepointFault, TypeFault,
     },
+    loader::{LoaderFault, LoaderNote, OwnerDifference},
     note::Note,
     problem::{Culprit, Problem},
     verifier::*,
 };
+use crate::loader::{Construct, Loader};
 
 /// The most diagnostics that one program gets on one kernel.
 pub const MAX_PER_PROGRAM: usize = 1000;
@@ -37,6 +40,7 @@ pub struct Diagnostic {
     pub certainty: Certainty,
     pub location: Option<Location>,
     pub notes: Vec<Note>,
+    pub loader_notes: Vec<LoaderNote>,
     /// What a booted kernel or the library printed about it.
     pub log: Vec<String>,
     /// The attach targets that it holds for, if the program has several.
@@ -59,6 +63,7 @@ impl Problem {
             certainty: Certainty::Certain,
             location: None,
             notes: Vec::new(),
+            loader_notes: Vec::new(),
             log: Vec::new(),
             attach_targets: Vec::new(),
         }
@@ -115,9 +120,30 @@ impl Diagnostic {
         self.with_notes([note])
     }
 
+    pub fn with_loader_note(mut self, note: LoaderNote) -> Self {
+        self.loader_notes.push(note);
+        self
+    }
+
+    /// Names the other loaders, if there are any, that do not have the problem.
+    pub fn accepted_by(self, loaders: Vec<Loader>) -> Self {
+        if loaders.is_empty() {
+            return self;
+        }
+        self.with_loader_note(LoaderNote::AcceptedBy(loaders))
+    }
+
     pub fn at(self, location: Option<Location>) -> Self {
         Self { location, ..self }
     }
+}
+
+/// Returns the failure for the first of one item's `constructs` that `loader` refuses.
+pub fn refusal(loader: Loader, constructs: &[Construct]) -> Option<Diagnostic> {
+    let refused = constructs.iter().find(|each| loader.refuses(each))?;
+    let others = Loader::such_that(|rules| !constructs.iter().any(rules.refuses));
+    let problem = Problem::Loader(LoaderFault::Refuses(loader, refused.clone()));
+    Some(problem.fail().accepted_by(others))
 }
 
 /// Returns the diagnostic with the worst verdict; of several, the last.

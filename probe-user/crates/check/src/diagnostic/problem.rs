@@ -8,6 +8,7 @@ use super::fault::{
     ArgumentFault, ExternFault, FeatureUser, FunctionFault, HelperFault, HookFault, MapFault,
     ObjectFault, ProgramFault, SectionFault, TracepointFault, TypeFault,
 };
+use super::loader::LoaderFault;
 use super::verifier::VerifierFault;
 use crate::{
     loader::Loader,
@@ -49,6 +50,7 @@ pub enum Problem {
         place: Option<(String, usize)>,
         cause: DefectKind,
         scope: DefectScope,
+        loader: Loader,
     },
     /// A read of kernel memory at a fixed offset that matches no member of the object's structs.
     UnattributedRead {
@@ -60,6 +62,7 @@ pub enum Problem {
     },
     /// A failure that the program avoids only through the default values of its globals.
     WithOtherGlobals(Culprit, Box<Problem>),
+    Loader(LoaderFault),
     Verifier(VerifierFault),
     Boot(BootFault),
 }
@@ -98,6 +101,7 @@ impl Problem {
             Self::Defect { .. } => Code::ProgramInvalid,
             Self::UnattributedRead { .. } => Code::LayoutUnknown,
             Self::WithOtherGlobals(..) => Code::GlobalFails,
+            Self::Loader(fault) => fault.code(),
             Self::Verifier(fault) => fault.code(),
             Self::Boot(fault) => fault.code(),
         }
@@ -146,6 +150,7 @@ impl Problem {
             Self::Defect { place, .. } => place.as_ref()?.0.clone(),
             Self::UnattributedRead { within, .. } => within.clone()?,
             Self::WithOtherGlobals(_, failure) => failure.subject()?,
+            Self::Loader(fault) => fault.subject().to_owned(),
             Self::Verifier(fault) => fault.subject()?,
             Self::Boot(fault) => fault.subject()?.to_owned(),
         })

@@ -1,4 +1,4 @@
-//! `__kconfig` externs: config options, and the `LINUX_*` values that libbpf supplies.
+//! `__kconfig` externs: config options, and the `LINUX_*` values that the loader supplies.
 
 use kcompat_btf::{Btf, Type, TypeId, layout};
 use kcompat_releases::{
@@ -8,18 +8,25 @@ use kcompat_releases::{
 
 use super::resolved::{ExternValue, ResolvedExtern};
 use crate::{
-    diagnostic::{ExternFault, MissingEvidence, Problem},
+    diagnostic::{self, ExternFault, MissingEvidence, Problem},
     kernel::KernelFacts,
+    loader::{Construct, Loader},
     program::Extern,
 };
 
 pub fn resolve<'k>(
     facts: &KernelFacts<'k>,
+    loader: Loader,
     symbol: &Extern,
-    local: &Btf,
-    ty: TypeId,
+    (local, ty): (&Btf, TypeId),
 ) -> ResolvedExtern<'k> {
     let name = symbol.name.as_str();
+    if let Some(construct) = construct(facts, name, local, ty).filter(|each| loader.refuses(each))
+        && let Some(refusal) =
+            diagnostic::refusal(loader, &[construct, Construct::Extern(name.into())])
+    {
+        return ExternValue::Fatal(refusal).into();
+    }
     let failure = |fault| Problem::Extern(name.into(), fault).fail();
     let Some(option) = name.strip_prefix("CONFIG_") else {
         let unrecognised = || ExternValue::Absent(failure(ExternFault::KconfigUnrecognised)).into();
@@ -47,7 +54,30 @@ pub fn resolve<'k>(
     convert(text, local, ty).unwrap_or_else(overflow).into()
 }
 
-/// Returns the value of one of libbpf's own variables.
+/// Returns what is particular about the variable `name`, of the type `ty`.
+fn construct(facts: &KernelFacts<'_>, name: &str, local: &Btf, ty: TypeId) -> Option<Construct> {
+    let integer_size = |id| match local.get_shallow(id) {
+        Ok(Type::Int { size, .. }) => Some(size.0),
+        _ => None,
+    };
+    let construct = match name {
+        "LINUX_HAS_BPF_COOKIE" => Construct::CookieKconfig,
+        "LINUX_KERNEL_VERSION" if integer_size(ty) != Some(4) => Construct::IndirectKconfig,
+        "LINUX_HAS_SYSCALL_WRAPPER" if integer_size(ty).is_none() => Construct::IndirectKconfig,
+        _ => {
+            let value = facts
+                .kernel
+                .config()?
+                .value(name.strip_prefix("CONFIG_")?)?;
+            let id = local.resolve(ty).ok()?;
+            let is_char = integer_size(id) == Some(1) && !local.encoding(id).is_bool;
+            (is_char && matches!(value, "y" | "m")).then_some(Construct::CharKconfig)?
+        }
+    };
+    Some(construct(name.into()))
+}
+
+/// Returns the value of one of the loader's own variables.
 fn builtin<'k>(facts: &KernelFacts<'k>, name: &str) -> Option<ResolvedExtern<'k>> {
     let is_set = match name {
         "LINUX_KERNEL_VERSION" => return Some(kernel_version(facts)),

@@ -6,8 +6,9 @@ use kcompat_releases::feature;
 
 use super::resolved::{ExternValue, ResolvedExtern};
 use crate::{
-    diagnostic::{Diagnostic, ExternFault, FeatureUser, MissingEvidence, Note, Problem},
+    diagnostic::{self, Diagnostic, ExternFault, FeatureUser, MissingEvidence, Note, Problem},
     kernel::KernelFacts,
+    loader::{Construct, Loader, Scope},
     program::{Extern, core_relo::are_compatible},
 };
 
@@ -17,10 +18,26 @@ fn failure(name: &str, fault: ExternFault) -> Diagnostic {
 
 pub fn kfunc<'k>(
     facts: &KernelFacts<'k>,
+    loader: Loader,
     symbol: &Extern,
     local: (&Btf, TypeId),
 ) -> ResolvedExtern<'k> {
     let (name, is_weak) = (essential_name(&symbol.name), symbol.is_weak);
+    let refusal = |construct: fn(String) -> Construct| {
+        let constructs = [construct, Construct::Extern].map(|each| each(symbol.name.clone()));
+        diagnostic::refusal(loader, &constructs).filter(|_| loader.refuses(&constructs[0]))
+    };
+    if name != symbol.name
+        && let Some(refusal) = refusal(Construct::KfuncFlavour)
+    {
+        return ExternValue::Absent(refusal).into();
+    }
+    // A loader that resolves symbols for each program takes a kernel without BTF to have no kfunc.
+    let is_hidden =
+        loader.rules().extern_scope == Scope::Users && facts.has_own_btf() == Some(false);
+    if is_hidden {
+        return ExternValue::Absent(failure(name, ExternFault::KfuncMissing { is_weak })).into();
+    }
     let Some((unit, prototype)) = facts.find(|btf| btf.prototype(name)) else {
         let missing = facts.prototype_gap(name);
         let value = if missing.is_some() && is_likely_present(facts, name) {
@@ -34,6 +51,9 @@ pub fn kfunc<'k>(
         return ExternValue::Symbol(unit.module).into();
     }
     let note = Note::SymbolDeclaration(layout::declare(unit.btf, prototype, name));
+    if is_weak && let Some(refusal) = refusal(Construct::MismatchedWeakKfunc) {
+        return ExternValue::Fatal(refusal.with_note(note)).into();
+    }
     let failure = failure(name, ExternFault::KfuncIncompatible { is_weak });
     ExternValue::Absent(failure.with_note(note)).into()
 }

@@ -1,4 +1,4 @@
-//! Kconfig variables, kfuncs and ksyms, as libbpf's `bpf_object__resolve_externs` resolves them.
+//! Kconfig variables, kfuncs and ksyms, as the loader resolves them.
 
 mod kconfig;
 mod ksym;
@@ -11,6 +11,7 @@ pub use self::{
 use crate::{
     diagnostic::{ExternFault, Problem},
     kernel::KernelFacts,
+    loader::Scope,
     program::{Extern, ExternKind, Object},
 };
 
@@ -20,10 +21,16 @@ pub fn resolve<'k>(
     symbol: &Extern,
 ) -> ResolvedExtern<'k> {
     match (symbol.kind, &object.btf) {
-        (ExternKind::Kconfig(ty), Some(local)) => kconfig::resolve(facts, symbol, local, ty),
-        (ExternKind::Kfunc(ty), Some(local)) => ksym::kfunc(facts, symbol, (local, ty)),
+        (ExternKind::Kconfig(ty), Some(local)) => {
+            kconfig::resolve(facts, object.loader, symbol, (local, ty))
+        }
+        (ExternKind::Kfunc(ty), Some(local)) => {
+            ksym::kfunc(facts, object.loader, symbol, (local, ty))
+        }
         (ExternKind::Variable(ty), Some(local)) => ksym::variable(facts, &symbol.name, (local, ty)),
         (ExternKind::Address, _) => ksym::address(facts, &symbol.name),
+        // Such a loader leaves the instruction for the application to patch.
+        _ if object.loader.rules().extern_scope == Scope::Users => ExternValue::Number(0, 0).into(),
         _ => {
             let problem = Problem::Extern(symbol.name.clone(), ExternFault::Undeclared);
             ExternValue::Fatal(problem.fail()).into()

@@ -5,12 +5,14 @@ use crate::{
     program::Extern,
 };
 
+#[derive(Clone)]
 pub struct ResolvedExtern<'k> {
     pub value: ExternValue<'k>,
     /// The evidence that could change the value.
     pub missing: Option<MissingEvidence>,
 }
 
+#[derive(Clone)]
 pub enum ExternValue<'k> {
     /// A function or a variable in this module, or in vmlinux for `None`.
     Symbol(Option<&'k str>),
@@ -41,7 +43,7 @@ impl<'k> From<ExternValue<'k>> for ResolvedExtern<'k> {
 }
 
 impl ResolvedExtern<'_> {
-    /// Returns why `symbol`, which this resolves, keeps the whole object from loading.
+    /// Returns why `symbol`, which this resolves, fails the load, reachable or not.
     pub fn load_failure(&self, symbol: &Extern) -> Option<Diagnostic> {
         match &self.value {
             ExternValue::Absent(_) if symbol.is_weak => None,

@@ -7,7 +7,7 @@ mod setting;
 mod unmatched;
 
 pub use self::{
-    entries::{Accept, Policy},
+    entries::{Accept, Attach, LeftOut, Policy},
     scope::{KernelFilter, ObjectFilter, Rule},
     setting::Setting,
     unmatched::{Inputs, Unmatched},

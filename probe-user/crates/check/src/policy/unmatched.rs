@@ -37,7 +37,7 @@ impl fmt::Display for Unmatched {
 type Row<'a> = (&'a str, String);
 
 impl Policy {
-    /// Returns the globals, targets and alternatives that name something which none of `objects` has.
+    /// Returns the globals, targets, maps and alternatives that name something which none of `objects` has.
     pub fn unmatched_in(&self, objects: &[&Object]) -> Vec<Unmatched> {
         let rows: BTreeSet<Row<'_>> = (objects.iter())
             .flat_map(|object| object.row_names().map(|name| (&*object.name, name.into())))
@@ -55,6 +55,16 @@ impl Policy {
         }
         for rule in &self.targets {
             all.extend(rule.unmatched(rule.unmatched_names(&rows)));
+        }
+        for rule in &self.left_out_maps {
+            let exists = |glob: &Pattern| {
+                let mut covered = objects
+                    .iter()
+                    .filter(|object| rule.covers_object(&object.name));
+                covered.any(|object| object.maps.iter().any(|map| glob.matches(&map.name)))
+            };
+            let absent = rule.value.maps.iter().filter(|glob| !exists(glob));
+            all.extend(rule.unmatched(absent.map(|glob| format!("`{glob}` matches no map"))));
         }
         for rule in &self.alternatives {
             let exists = |name: &String| {
@@ -91,6 +101,12 @@ impl Policy {
             .filter(|kernel| !(run.kernels.iter()).any(|other| other.label() == kernel.label()))
             .collect();
 
+        for rule in &self.targets {
+            all.extend(rule.unmatched(rule.unmatched_kernels(run.kernels, listed.kernels)));
+        }
+        for rule in &self.left_out_maps {
+            all.extend(rule.unmatched(rule.unmatched_kernels(run.kernels, listed.kernels)));
+        }
         for rule in &self.skips {
             all.extend(rule.unmatched(rule.unmatched_names(&rows)));
             all.extend(rule.unmatched(rule.unmatched_kernels(run.kernels, listed.kernels)));

@@ -11,17 +11,18 @@ pub struct Defect {
     pub cause: DefectKind,
     /// The instruction, if the defect is in a function.
     pub at: Option<usize>,
-    pub scope: DefectScope,
+    /// The widest that any loader gives it. `Object::scope_of` has that of the object's loader.
+    pub(super) scope: DefectScope,
 }
 
-/// What a defect breaks with libbpf, from the narrowest to the widest.
+/// What a defect breaks, from the narrowest to the widest.
 #[derive(Clone, Copy, Debug, Eq, Hash, Ord, PartialEq, PartialOrd)]
 pub enum DefectScope {
     /// The programs that are linked with the defective function fail to load.
     Function,
-    /// `bpf_object__load` fails, whichever programs are loaded.
+    /// Loading the object fails, whichever programs are loaded.
     Load,
-    /// `bpf_object__open` fails.
+    /// Opening the object fails.
     Open,
 }
 
@@ -32,8 +33,6 @@ pub enum DefectKind {
     FunctionOutOfBounds(String),
     #[error("the function {0} starts or ends inside an instruction")]
     FunctionMisaligned(String),
-    #[error("the function {0} is static, and in a program's section")]
-    StaticProgram(String),
     #[error("{variable}.{member} points to no program")]
     StructOpsMemberNotProgram { variable: String, member: String },
 
@@ -83,7 +82,7 @@ pub enum DefectKind {
     TooComplex,
 }
 
-/// Why libbpf rejects a CO-RE relocation, whatever the kernel.
+/// Why a loader rejects a CO-RE relocation, whatever the kernel.
 #[derive(Clone, Debug, Eq, Error, Hash, PartialEq)]
 pub enum CoreDefect {
     #[error("it points inside an instruction")]

@@ -12,6 +12,7 @@ mod defect;
 pub mod flow;
 pub mod insn;
 mod line_info;
+mod map_definition;
 mod maps;
 mod model;
 mod parse;
@@ -20,8 +21,10 @@ pub mod section;
 pub use self::{
     budget::TooLarge,
     defect::{CoreDefect, Defect, DefectKind, DefectScope},
+    map_definition::{Binding, LegacyLength, MapDefinition},
     maps::Map,
     model::{
-        DataSection, Extern, ExternKind, Function, Global, Object, Program, Reference, StructOps,
+        DataSection, Extern, ExternKind, Function, Global, Linkage, Object, Program, Reference,
+        StructOps,
     },
 };

@@ -14,13 +14,14 @@ use super::{
     budget::TooLarge,
     compiled::{self, CompiledTypes},
     core_relo::Relocation,
-    defect::{Defect, DefectKind, DefectScope},
+    defect::{CoreDefect, Defect, DefectKind, DefectScope},
     insn::Insn,
     line_info::LineInfo,
+    map_definition::MapDefinition,
     maps::Map,
     section::Section,
 };
-use crate::loader::Loader;
+use crate::loader::{Loader, Scope};
 
 /// An eBPF object.
 pub struct Object {
@@ -29,7 +30,9 @@ pub struct Object {
     pub is_big_endian: bool,
     /// The library that is expected to load the object.
     pub loader: Loader,
+    /// The licence that the loader passes to the kernel.
     pub license: String,
+    pub(super) stated_license: Option<String>,
     pub btf: Option<Btf>,
     pub programs: Vec<Program>,
     /// The instructions of all code sections.
@@ -41,6 +44,8 @@ pub struct Object {
     /// The distinct CO-RE relocations. Several instructions can refer to one.
     pub relocations: Vec<Relocation>,
     pub maps: Vec<Map>,
+    /// In the order of `maps`.
+    pub map_definitions: Vec<MapDefinition>,
     pub externs: Vec<Extern>,
     pub data: Vec<DataSection>,
     pub globals: Vec<Global>,
@@ -61,6 +66,8 @@ pub struct Program {
     pub section: Section,
     /// The index of the entry [`Function`].
     pub function: usize,
+    /// Whether its symbol is local.
+    pub is_static: bool,
 }
 
 /// A program's entry function, or a subprogram.
@@ -69,8 +76,18 @@ pub struct Function {
     pub code: Range<usize>,
     /// Whether this is a program's entry function.
     pub is_program: bool,
-    /// Whether the function has global linkage, and so is verified separately from its callers.
+    /// Whether the kernel is told that it is global, and so verifies it apart from its callers.
     pub is_global: bool,
+    pub linkage: Linkage,
+}
+
+/// A function's linkage in the object, which a loader may change.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub enum Linkage {
+    Static,
+    /// Global in the BTF, with hidden or internal visibility in ELF.
+    Hidden,
+    Global,
 }
 
 /// The item that a loader patches into an instruction, by its index in the [`Object`].
@@ -110,6 +127,7 @@ pub enum ExternKind {
 
 /// A section of global data.
 pub struct DataSection {
+    pub name: String,
     pub is_read_only: bool,
     pub bytes: Blob,
 }
@@ -130,6 +148,7 @@ pub struct StructOps {
     pub kind: String,
     /// The object's own definition of that struct.
     pub ty: TypeId,
+    pub section: String,
     /// Whether the section's name starts with `?`, so that libbpf creates the map only on request.
     pub is_optional: bool,
     /// Whether the table is attached through a BPF link.
@@ -188,6 +207,28 @@ impl Object {
         found
     }
 
+    /// Returns the references of the code that is loaded with `program`, each with its instruction.
+    pub fn references_of(
+        &self,
+        program: &Program,
+    ) -> impl Iterator<Item = (usize, Reference)> + use<'_> {
+        let functions = self.functions_of(program).into_iter();
+        let code = functions.flat_map(|function| function.code.clone());
+        code.map(|at| (at, self.references[at]))
+    }
+
+    /// Returns the struct_ops maps that are created to load `program`: those that have it and are
+    /// created by default, or else the first optional one that has it.
+    pub fn struct_ops_of(&self, program: &Program) -> Vec<&StructOps> {
+        let (optional, mut maps): (Vec<_>, Vec<_>) = (self.struct_ops.iter())
+            .filter(|ops| ops.has_member(program))
+            .partition(|ops| ops.is_optional);
+        if maps.is_empty() {
+            maps.extend(optional.first());
+        }
+        maps
+    }
+
     /// Returns the source line of the instruction `at`.
     pub fn location(&self, at: usize) -> Option<Location> {
         let start = self.functions.get(self.function_at(at))?.code.start;
@@ -238,8 +279,25 @@ impl Object {
             .defects
             .values()
             .rev()
-            .max_by_key(|defect| defect.scope);
-        widest.filter(|defect| defect.scope > DefectScope::Function)
+            .max_by_key(|defect| self.scope_of(defect));
+        widest.filter(|defect| self.scope_of(defect) > DefectScope::Function)
+    }
+
+    /// Returns what `defect` breaks with the object's loader.
+    pub fn scope_of(&self, defect: &Defect) -> DefectScope {
+        let rules = self.loader.rules();
+        let scope = match (&defect.cause, defect.at) {
+            (DefectKind::Core(CoreDefect::Misaligned), _) => return defect.scope,
+            (DefectKind::Core(_), Some(at)) => {
+                rules.relocation_scope(self.functions[self.function_at(at)].is_program)
+            }
+            (DefectKind::CalleeUndeclared(_), _) => rules.extern_scope,
+            _ => return defect.scope,
+        };
+        match scope {
+            Scope::Users => DefectScope::Function,
+            Scope::Object => defect.scope,
+        }
     }
 
     /// Records a defect, unless it is in code that belongs to no function and so is never loaded.

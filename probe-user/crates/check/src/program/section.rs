@@ -1,4 +1,5 @@
-//! What a section's name says about its programs, after `section_defs` in libbpf's `libbpf.c`.
+//! What a section's name says about its programs. The table follows `section_defs` in libbpf's
+//! `libbpf.c`, and each loader narrows it to the names that it knows.
 
 use kcompat_releases::uapi::{
     AttachType,
@@ -175,13 +176,13 @@ static DEFINITIONS: &[SectionDef] = &[
 #[derive(Clone, Debug)]
 pub struct Section {
     pub name: String,
-    /// `None` if no loader knows the name.
+    /// `None` if the name gives no type.
     pub definition: Option<&'static SectionDef>,
     /// The part of the name that selected the definition, such as `fentry.s`.
     pub prefix: &'static str,
     /// The attach target; `None` if the loader chooses it.
     pub target: Option<String>,
-    /// Whether the name only begins with a known one, which libbpf accepted before version 1.0.
+    /// Whether the name only begins with a known one, and the loader does not accept that.
     pub is_legacy: bool,
 }
 
@@ -205,6 +206,28 @@ impl Section {
             target: target.filter(|name| !name.is_empty()).map(str::to_owned),
             is_legacy: best.is_some_and(|(is_exact, ..)| !is_exact),
         }
+    }
+
+    /// Returns a section whose name says nothing.
+    pub fn unknown(name: &str) -> Self {
+        Self {
+            name: name.to_owned(),
+            definition: None,
+            prefix: "",
+            target: None,
+            is_legacy: false,
+        }
+    }
+
+    /// Whether the name starts with `?`, which tells libbpf to load the program only on request.
+    pub fn is_optional(&self) -> bool {
+        self.name.starts_with('?')
+    }
+
+    /// Whether the kernel needs the attach target to load the program.
+    pub fn is_bound_at_load(&self) -> bool {
+        matches!(self.program_type(), Some(Tracing | Lsm | StructOps | Ext))
+            && self.hook() != Hook::Multi
     }
 
     pub fn hook(&self) -> Hook {

@@ -33,7 +33,8 @@ pub fn report(object: &Object, defect: &Defect) -> Diagnostic {
             (function.name.clone(), at - function.code.start)
         }),
         cause: defect.cause.clone(),
-        scope: defect.scope,
+        scope: object.scope_of(defect),
+        loader: object.loader,
     };
     problem
         .fail()

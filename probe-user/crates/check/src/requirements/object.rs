@@ -4,38 +4,49 @@ use kcompat_kernel::Coverage;
 use kcompat_releases::config;
 use kcompat_report::Verdict;
 
-use super::defects;
+use super::{constructs, defects, floats};
 use crate::{
     attach,
-    diagnostic::{Diagnostic, MissingEvidence, Note, ObjectFault, Problem},
+    diagnostic::{Diagnostic, LoaderNote, MissingEvidence, Note, ObjectFault, Problem},
     kernel::KernelFacts,
     load::ObjectLoad,
-    program::{ExternKind, Object},
+    loader::Scope,
+    program::{Extern, ExternKind},
     verifier,
 };
 
 pub fn check_object(load: &ObjectLoad<'_>) -> impl Iterator<Item = Diagnostic> {
     let (facts, object) = (load.facts, load.object);
+    let rules = object.loader.rules();
+    let shares_externs = rules.extern_scope == Scope::Object;
     let fatal = object.fatal_defect();
     let has_only_subprograms = object.programs.is_empty() && !object.functions.is_empty();
     let structure = match fatal {
         Some(defect) => Some(defects::report(object, defect)),
-        None => (has_only_subprograms && object.loader.relies_on_section_names())
+        None => (has_only_subprograms && object.loader.has_core())
             .then(|| Problem::Object(ObjectFault::NoPrograms).warn()),
     };
-    let maps = (object.maps.iter()).flat_map(|map| verifier::check_map_creation(facts, map));
+    let maps = (object.maps.iter().zip(&load.left_out_maps))
+        .filter(|(_, left_out)| left_out.is_none())
+        .flat_map(|(map, _)| verifier::check_map_creation(facts, map));
+    let has_relocations = !object.relocations.is_empty();
+    let kernel_btf =
+        shares_externs.then(|| check_kernel_btf(load, object.externs.iter(), has_relocations));
     // A call of an undeclared function is already reported as the fatal defect.
     let externs = (object.externs.iter().zip(&load.externs))
+        .filter(move |_| shares_externs)
         .filter(move |(symbol, _)| fatal.is_none() || symbol.kind != ExternKind::Undeclared)
         .filter_map(|(symbol, resolved)| resolved.load_failure(symbol));
     let relocations = (object.functions.iter())
-        .filter(|function| !function.is_program)
+        .filter(|function| rules.relocation_scope(function.is_program) == Scope::Object)
         .flat_map(|function| load.relocations.check_function(function));
     (structure.into_iter())
+        .chain(constructs::check(load))
+        .chain(floats::check_object(load))
         .chain(check_byte_order(facts))
         .chain(check_bpf_syscall(facts))
         .chain(maps)
-        .chain(check_kernel_btf(facts, object))
+        .chain(kernel_btf.flatten())
         .chain(attach::check_data_only(facts, object))
         .chain(externs)
         .chain(relocations)
@@ -59,16 +70,26 @@ fn check_bpf_syscall(facts: &KernelFacts<'_>) -> Option<Diagnostic> {
     })
 }
 
-/// `obj_needs_vmlinux_btf` in libbpf. A loader can supply BTF for CO-RE, and for nothing else.
-fn check_kernel_btf(facts: &KernelFacts<'_>, object: &Object) -> Option<Diagnostic> {
+/// Checks for the BTF that `externs` and CO-RE need. An application can supply BTF for CO-RE, and
+/// for nothing else.
+pub(super) fn check_kernel_btf<'a>(
+    load: &ObjectLoad<'_>,
+    mut externs: impl Iterator<Item = &'a Extern>,
+    has_relocations: bool,
+) -> Option<Diagnostic> {
+    let (facts, loader) = (load.facts, load.object.loader);
     let is_typed = |kind| matches!(kind, ExternKind::Kfunc(_) | ExternKind::Variable(_));
-    if let Some(symbol) = object.externs.iter().find(|symbol| is_typed(symbol.kind)) {
+    if let Some(symbol) = externs.find(|symbol| is_typed(symbol.kind)) {
         let note = Note::KsymNeedsBtf(symbol.name.clone());
         Some(facts.require_own_btf()?.with_note(note))
-    } else if object.relocations.is_empty() {
+    } else if !has_relocations {
         None
     } else if facts.has_own_btf() == Some(false) {
-        Some(Problem::Object(ObjectFault::ExternalBtf).warn())
+        let warning = Problem::Object(ObjectFault::ExternalBtf).warn();
+        Some(match loader.rules().skips_core_without_btf {
+            true => warning.with_loader_note(LoaderNote::SkipsRelocation(loader)),
+            false => warning,
+        })
     } else {
         facts.require_own_btf()
     }

@@ -10,13 +10,15 @@ use crate::{
     diagnostic::{Diagnostic, FeatureUser, Problem, SectionFault},
     kernel::KernelFacts,
     load::ProgramLoad,
+    loader::{Construct, Loader},
     program::section::{Hook, Section},
 };
 
 pub fn check_section(load: &ProgramLoad<'_>) -> Vec<Diagnostic> {
     let (facts, section) = (load.facts, &load.section);
     let Some(definition) = section.definition else {
-        return vec![Problem::Section(SectionFault::Unknown(section.name.clone())).unknown()];
+        let unknown = Problem::Section(SectionFault::Unknown(section.name.clone())).unknown();
+        return vec![unknown.accepted_by(loaders_that_know(&section.name))];
     };
     let (program_type, attach_type) = (definition.program_type, definition.required_attach_type());
     let missing_type = facts
@@ -38,11 +40,21 @@ pub fn check_section(load: &ProgramLoad<'_>) -> Vec<Diagnostic> {
     if let Some(feature) = required_feature(section) {
         found.extend(facts.require_feature(feature, FeatureUser::Section));
     }
-    if section.is_legacy && load.object.loader.relies_on_section_names() {
+    if section.is_legacy {
         let (name, prefix) = (section.name.clone(), section.prefix);
-        found.push(Problem::Section(SectionFault::Legacy { name, prefix }).warn());
+        let warning = Problem::Section(SectionFault::Legacy { name, prefix }).warn();
+        found.push(warning.accepted_by(loaders_that_know(&section.name)));
     }
     found
+}
+
+fn loaders_that_know(name: &str) -> Vec<Loader> {
+    Loader::such_that(|rules| {
+        let section = (rules.section)(name);
+        section.definition.is_some()
+            && !section.is_legacy
+            && !(rules.refuses)(&Construct::Section(name.into()))
+    })
 }
 
 fn check_attach_type(

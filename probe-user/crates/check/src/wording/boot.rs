@@ -126,9 +126,10 @@ fn library_name(library: Library) -> &'static str {
 
 fn not_loaded(obstacle: &Obstacle) -> Text {
     match obstacle {
-        Obstacle::TypeNotInSection => {
-            text("its section does not tell libbpf its type", RUN_OWN_LOADER)
-        }
+        Obstacle::TypeNotInSection => text(
+            "its section does not tell the loader its type",
+            RUN_OWN_LOADER,
+        ),
         Obstacle::NoTarget => text(
             "it cannot be loaded without an attach target",
             "name one under [[target]] in kcompat.toml",
@@ -141,6 +142,10 @@ fn not_loaded(obstacle: &Obstacle) -> Text {
             format!("its loader has to complete the definition of the map {name}"),
             RUN_OWN_LOADER,
         ),
+        Obstacle::MapLeftOut(name) => text(
+            format!("the config leaves out the map {name}"),
+            RUN_OWN_LOADER,
+        ),
         Obstacle::ExternalBtf => text("its loader has to bring the kernel's BTF", RUN_OWN_LOADER),
         Obstacle::NoConfig => text(
             "its object reads the kernel's config, which is not among the kernel's files",
@@ -148,7 +153,7 @@ fn not_loaded(obstacle: &Obstacle) -> Text {
         ),
         Obstacle::Cilium(difference) => text(
             format!(
-                "the object is named as bpf2go names them, and cilium/ebpf differs from libbpf on {}",
+                "the guest has only libbpf to stand in for cilium/ebpf, and they differ on {}",
                 cilium(difference)
             ),
             RUN_OWN_LOADER,
@@ -171,12 +176,7 @@ fn not_loaded(obstacle: &Obstacle) -> Text {
 
 fn cilium(difference: &CiliumDifference) -> String {
     match difference {
-        CiliumDifference::Section(name) => format!("the section {name}"),
-        CiliumDifference::StaticProgram => "static programs".to_owned(),
-        CiliumDifference::RingBufferSize(map) => format!("the size of the ring buffer {map}"),
-        CiliumDifference::Extern(name) => format!("the external symbol {name}"),
+        CiliumDifference::Item(name) => name.clone(),
         CiliumDifference::Relocation(path) => format!("the relocation of {path}"),
-        CiliumDifference::FloatTypes => "floating-point types before Linux 5.13".to_owned(),
-        CiliumDifference::AttachTarget(target) => format!("the attach target {target}"),
     }
 }

@@ -61,7 +61,7 @@ pub fn object(fault: &ObjectFault) -> Text {
         ),
         ExternalBtf => text(
             "CO-RE needs BTF, and the running kernel has none of its own",
-            "have the loader bring this kernel's BTF, as libbpf's btf_custom_path does",
+            "have the application give the loader this kernel's BTF, as with libbpf's btf_custom_path",
         ),
         NoPrograms => text(
             "the object has functions and no program, so its code is not checked",
@@ -125,7 +125,7 @@ pub fn program(fault: &ProgramFault) -> Text {
             "the program reads saved registers at fixed offsets, and the object does not say of which architecture",
             match loader {
                 Loader::Aya => KEEP_RUST_DEBUG_INFO,
-                Loader::Libbpf => {
+                Loader::Libbpf | Loader::Cilium => {
                     "build it with -g, and read them through the architecture's struct pt_regs"
                 }
             },
@@ -145,7 +145,7 @@ pub fn section(fault: &SectionFault, Mood { has_no, .. }: Mood) -> Text {
     match fault {
         Unknown(name) => text(
             format!("the section {name} does not say what type of program it holds"),
-            "name the section as libbpf does, such as `xdp` or `kprobe/vfs_read`",
+            "give it a name that the loader knows, such as `xdp` or `kprobe/vfs_read`",
         ),
         Legacy { name, prefix } => text(
             format!(
@@ -154,8 +154,8 @@ pub fn section(fault: &SectionFault, Mood { has_no, .. }: Mood) -> Text {
             format!("name the section {prefix}, or set the type in the loader"),
         ),
         MalformedTarget(target) => text(
-            format!("libbpf cannot attach to {target}"),
-            "write a tracepoint as SYSTEM/EVENT, and a return probe with no offset",
+            format!("the loader cannot attach to {target}"),
+            "write a tracepoint as SYSTEM/EVENT, a kprobe with its function, and a return probe with no offset",
         ),
         ProgramTypeMissing(program_type) => text(
             format!("the kernel {has_no} {program_type}"),
@@ -197,14 +197,19 @@ pub fn option_unknown(ConfigOption { name, purpose, .. }: ConfigOption) -> Text 
     )
 }
 
-pub fn defect(place: Option<&(String, usize)>, cause: &DefectKind, scope: DefectScope) -> Text {
+pub fn defect(
+    place: Option<&(String, usize)>,
+    cause: &DefectKind,
+    scope: DefectScope,
+    loader: Loader,
+) -> Text {
     let place = place.map_or(String::new(), |(function, instruction)| {
         format!("{function} is invalid at instruction {instruction}: ")
     });
     let effect = match scope {
-        DefectScope::Function => "",
-        DefectScope::Load => "; libbpf then loads no program of the object",
-        DefectScope::Open => "; libbpf then cannot open the object",
+        DefectScope::Function => String::new(),
+        DefectScope::Load => format!("; {loader} then loads no program of the object"),
+        DefectScope::Open => format!("; {loader} then cannot open the object"),
     };
     text(
         format!("{place}{cause}{effect}"),

@@ -4,6 +4,7 @@ mod attach;
 mod boot;
 mod evidence;
 mod load;
+mod loader;
 mod notes;
 mod refusal;
 mod text;
@@ -23,6 +24,9 @@ pub fn finding(diagnostic: Diagnostic) -> Finding {
     };
     let Text { message, mut help } = describe(problem, mood);
     let mut notes: Vec<_> = diagnostic.notes.iter().map(notes::note).collect();
+    for note in &diagnostic.loader_notes {
+        loader::apply_note(note, &mut notes, &mut help);
+    }
     for evidence in missing.iter().map(evidence::missing) {
         notes.push(evidence.message);
         help = evidence.help;
@@ -48,7 +52,8 @@ fn describe(problem: &Problem, mood: Mood) -> Text {
             place,
             cause,
             scope,
-        } => load::defect(place.as_ref(), cause, *scope),
+            loader,
+        } => load::defect(place.as_ref(), cause, *scope, *loader),
         Problem::Function(name, fault) => attach::function(name, fault, mood),
         Problem::Hook(name, fault) => attach::hook(name, fault, mood),
         Problem::Tracepoint(name, fault) => attach::tracepoint(name, fault, mood),
@@ -69,6 +74,7 @@ fn describe(problem: &Problem, mood: Mood) -> Text {
         }
         Problem::Map(name, fault) => verifier::map(name, fault, mood),
         Problem::Feature(feature, user) => verifier::feature(*feature, user, mood),
+        Problem::Loader(fault) => loader::fault(fault, mood),
         Problem::Verifier(fault) => refusal::fault(fault, mood),
         Problem::Boot(fault) => boot::fault(fault),
         Problem::WithOtherGlobals(culprit, failure) => with_other_globals(culprit, failure, mood),

@@ -82,7 +82,7 @@ pub fn unattributed_read(
             "the program reads {memory} at the fixed offset {offset}, and the object does not say which member that is"
         ),
         match loader {
-            Loader::Libbpf => "read it with BPF_CORE_READ",
+            Loader::Libbpf | Loader::Cilium => "read it with BPF_CORE_READ",
             Loader::Aya if has_dwarf => {
                 "read a named member, or pass the offset in a global with kcompat::offset_of"
             }

@@ -1,11 +1,13 @@
 //! The matrix of verdicts: a row for each program and a column for each kernel.
 
+use std::borrow::Cow;
+
 use foldhash::HashMap;
 
 use super::diagnostic::Diagnostic;
 use crate::{
-    finding::Verdict,
-    result::{Basis, CheckResult},
+    finding::{Finding, Verdict},
+    result::{Basis, CheckResult, ObjectResult},
     words::letter,
 };
 
@@ -18,16 +20,37 @@ pub struct Matrix<'a> {
     has_loaded_results: bool,
 }
 
-/// One program's results.
+/// The results of one program, or of an object as a whole.
 pub struct Row<'a> {
     /// The object's path, the lock file, or [`BUILTIN`](crate::BUILTIN).
     pub input: &'a str,
-    pub program: &'a str,
+    pub program: Cow<'a, str>,
     /// Whether another block has these verdicts. Only a page then shows the row, since its
     /// diagnostics open from there.
     pub is_repeated: bool,
     /// One for each kernel.
-    results: Vec<Option<&'a CheckResult>>,
+    results: Vec<Option<Outcome<'a>>>,
+}
+
+/// What one cell shows.
+#[derive(Clone, Copy)]
+pub struct Outcome<'a> {
+    pub verdict: Verdict,
+    pub basis: Basis,
+    /// Whether the verdict is unknown although the program is known to load.
+    pub only_loads: bool,
+    pub findings: &'a [Finding],
+}
+
+impl<'a> From<&'a CheckResult> for Outcome<'a> {
+    fn from(result: &'a CheckResult) -> Self {
+        Self {
+            verdict: result.verdict,
+            basis: result.basis,
+            only_loads: result.verdict == Verdict::Unknown && result.loads == Some(true),
+            findings: &result.findings,
+        }
+    }
 }
 
 /// One kernel, or several that have the same results.
@@ -39,14 +62,19 @@ pub struct Column<'a> {
 }
 
 impl<'a> Row<'a> {
-    pub fn result(&self, column: &Column<'_>) -> Option<&'a CheckResult> {
+    pub fn result(&self, column: &Column<'_>) -> Option<Outcome<'a>> {
         self.results[column.index]
     }
 }
 
 impl<'a> Matrix<'a> {
-    /// Arranges `results`, in which those of one kernel are adjacent.
-    pub(crate) fn new(results: &'a [CheckResult], is_repeated: fn(&CheckResult) -> bool) -> Self {
+    /// Arranges `results`, in which those of one kernel are adjacent. Each of `objects` that has
+    /// several programs gets a row after theirs.
+    pub(crate) fn new(
+        results: &'a [CheckResult],
+        objects: &'a [ObjectResult],
+        is_repeated: fn(&CheckResult) -> bool,
+    ) -> Self {
         let by_kernel: Vec<_> = results.chunk_by(|a, b| a.kernel == b.kernel).collect();
         let mut rows = Vec::new();
         let mut row_indices = HashMap::default();
@@ -58,33 +86,39 @@ impl<'a> Matrix<'a> {
                 let row = *row_indices.entry((input, program)).or_insert_with(|| {
                     rows.push(Row {
                         input,
-                        program,
+                        program: program.into(),
                         is_repeated: is_repeated(result),
                         results: vec![None; by_kernel.len()],
                     });
                     rows.len() - 1
                 });
-                rows[row].results[column] = Some(result);
+                rows[row].results[column] = Some(result.into());
             }
         }
+        let kernels: Vec<_> = by_kernel.iter().map(|all| all[0].kernel.as_str()).collect();
+        rows.extend(whole_objects(&rows, objects, &kernels));
         rows.sort_by_key(|row| input_order[row.input]);
         Self {
-            kernels: by_kernel.iter().map(|all| all[0].kernel.as_str()).collect(),
+            kernels,
             rows,
             diagnostics: Diagnostic::group(results),
             has_loaded_results: results.iter().any(|result| result.basis == Basis::Loaded),
         }
     }
 
-    /// Returns a cell's text: the verdict, marked if it is predicted while others are not.
-    pub(crate) fn cell_text(&self, result: &CheckResult) -> String {
-        let name = result.verdict.name();
-        match result.basis {
-            Basis::Predicted if self.has_loaded_results && result.verdict != Verdict::Skipped => {
-                format!("{name} ({})", result.basis)
-            }
-            _ => name.to_owned(),
-        }
+    /// Returns a cell's text: the verdict, marked if the program loads regardless, and if it is
+    /// predicted while others are not.
+    pub(crate) fn cell_text(&self, result: Outcome<'_>) -> String {
+        let is_marked = result.basis == Basis::Predicted
+            && self.has_loaded_results
+            && result.verdict != Verdict::Skipped;
+        let marks = match (result.only_loads, is_marked) {
+            (true, true) => " (loads, predicted)",
+            (true, false) => " (loads)",
+            (false, true) => " (predicted)",
+            (false, false) => "",
+        };
+        format!("{}{marks}", result.verdict.name())
     }
 
     pub(crate) fn kernel_count(&self) -> usize {
@@ -105,7 +139,7 @@ impl<'a> Matrix<'a> {
     /// every row.
     pub(crate) fn merged_columns<K: PartialEq>(
         &self,
-        key: impl Fn(&'a CheckResult) -> K,
+        key: impl Fn(Outcome<'a>) -> K,
     ) -> Vec<Column<'a>> {
         let mut merged = Vec::<Column<'a>>::new();
         for column in self.columns() {
@@ -133,9 +167,43 @@ impl<'a> Matrix<'a> {
             (self.columns(), false)
         } else {
             (
-                self.merged_columns(|result| (result.verdict, result.basis)),
+                self.merged_columns(|result| (result.verdict, result.basis, result.only_loads)),
                 true,
             )
         }
     }
+}
+
+/// Returns a row for each object that has several of `programs`.
+fn whole_objects<'a>(
+    programs: &[Row<'_>],
+    objects: &'a [ObjectResult],
+    kernels: &[&str],
+) -> Vec<Row<'a>> {
+    let mut counts = HashMap::<_, usize>::default();
+    for row in programs.iter().filter(|row| row.program != "*") {
+        *counts.entry(row.input).or_default() += 1;
+    }
+    let columns: HashMap<_, _> = kernels.iter().copied().zip(0..).collect();
+    let mut rows = HashMap::default();
+    for object in objects {
+        let input = object.subject.as_str();
+        if counts.get(input) > Some(&1)
+            && let Some(&column) = columns.get(&*object.kernel)
+        {
+            let row = rows.entry(input).or_insert_with(|| Row {
+                input,
+                program: format!("(whole, {})", object.loader).into(),
+                is_repeated: false,
+                results: vec![None; kernels.len()],
+            });
+            row.results[column] = Some(Outcome {
+                verdict: object.verdict,
+                basis: object.basis,
+                only_loads: false,
+                findings: &[],
+            });
+        }
+    }
+    rows.into_values().collect()
 }

@@ -16,5 +16,5 @@ pub use self::{
 };
 pub(crate) use self::{
     diagnostic::Diagnostic,
-    matrix::{Column, Matrix, Row},
+    matrix::{Column, Matrix, Outcome, Row},
 };

@@ -5,12 +5,14 @@ use serde::Serialize;
 
 use crate::{
     finding::{Finding, Verdict},
-    result::{Attachment, Basis, CheckResult, Load, Offset, RelocationResult},
+    result::{Attachment, Basis, CheckResult, Load, ObjectResult, Offset, RelocationResult},
 };
 
 #[derive(JsonSchema, Serialize)]
 pub struct Body<'a> {
     results: Vec<Entry<'a>>,
+    /// The verdict on each object as a whole, on each kernel.
+    objects: &'a [ObjectResult],
     /// Entries of the config that match nothing, and objects built for no kernel's architecture. `--deny-warnings` fails the run for them.
     warnings: &'a [String],
 }
@@ -27,8 +29,13 @@ pub struct Entry<'a> {
     section: Option<&'a str>,
     /// The kernel's label.
     kernel: &'a str,
+    /// The library whose rules apply: `libbpf`, `cilium` or `aya`. Null for a pinned name.
+    loader: Option<&'a str>,
     verdict: Verdict,
     basis: Basis,
+    /// Whether an object's program loads, whatever becomes of attaching it. Absent if that is not known.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    loads: Option<bool>,
     findings: &'a [Finding],
     /// Present if a booted kernel loaded the program.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -46,9 +53,14 @@ pub struct Entry<'a> {
 }
 
 impl<'a> Body<'a> {
-    pub(super) fn new(results: &'a [CheckResult], warnings: &'a [String]) -> Self {
+    pub(super) fn new(
+        results: &'a [CheckResult],
+        objects: &'a [ObjectResult],
+        warnings: &'a [String],
+    ) -> Self {
         Self {
             results: results.iter().map(Entry::from).collect(),
+            objects,
             warnings,
         }
     }
@@ -61,6 +73,8 @@ impl<'a> From<&'a CheckResult> for Entry<'a> {
             program: &result.program,
             section: result.section.as_deref(),
             kernel: &result.kernel,
+            loader: result.loader,
+            loads: result.loads,
             verdict: result.verdict,
             basis: result.basis,
             findings: &result.findings,

@@ -1,5 +1,5 @@
 //! The results of `check` as JUnit XML: a suite for each input, and a case for each program on each
-//! kernel.
+//! kernel. A suite's properties have its object's verdicts as a whole.
 
 use anyhow::Result;
 use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
@@ -9,7 +9,7 @@ use crate::{
     escape::escape_controls,
     exit::{Conclusion, ExitPolicy},
     finding::{Finding, Verdict},
-    result::CheckResult,
+    result::{CheckResult, ObjectResult},
 };
 
 /// Returns `text` without what XML cannot hold: most control characters, U+FFFE and U+FFFF.
@@ -28,6 +28,11 @@ pub fn render(view: &CheckView<'_>) -> Result<String> {
                 suites.len() - 1
             });
         suites[index].1.add_test_case(case(view.policy, result));
+    }
+    for (subject, suite) in &mut suites {
+        for object in view.objects.iter().filter(|each| each.subject == *subject) {
+            add_object(view, suite, object);
+        }
     }
     let mut report = Report::new("kcompat");
     report.add_test_suites(suites.into_iter().map(|(_, suite)| suite));
@@ -50,6 +55,24 @@ pub fn render(view: &CheckView<'_>) -> Result<String> {
         report.add_test_suite(suite);
     }
     Ok(report.to_string()?)
+}
+
+/// An object gets a case of its own only if it fails while none of its programs does.
+fn add_object(view: &CheckView<'_>, suite: &mut TestSuite, object: &ObjectResult) {
+    let name = xml_text(&format!("(whole, {}) on {}", object.loader, object.kernel));
+    suite.add_property((name.as_str(), object.verdict.name()));
+    let explains = |result: &CheckResult| {
+        result.verdict == Verdict::Fail
+            && result.kernel == object.kernel
+            && result.subject == object.subject
+    };
+    if object.verdict == Verdict::Fail && !view.results.iter().any(explains) {
+        let mut status = TestCaseStatus::non_success(NonSuccessKind::Failure);
+        status.set_message("its programs do not load together");
+        let mut case = TestCase::new(name, status);
+        case.set_classname(xml_text(&object.subject));
+        suite.add_test_case(case);
+    }
 }
 
 /// Returns the status of a test case, which is skipped if it passes without having been decided.

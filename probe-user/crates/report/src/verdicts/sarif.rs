@@ -50,6 +50,7 @@ pub fn render(view: &CheckView<'_>) -> Result<String> {
                 "toolExecutionNotifications": notifications.collect::<Value>(),
                 "toolConfigurationNotifications": unmatched.collect::<Value>(),
             }],
+            "properties": {"objects": view.objects},
             "results": diagnostics.iter().map(|diagnostic| result(view, diagnostic)).collect::<Value>(),
         }],
     });

@@ -11,7 +11,7 @@ use crate::{
     exit::ExitPolicy,
     finding::Verdict,
     json::{self, KernelEntry},
-    result::{BUILTIN, Basis, CheckResult},
+    result::{BUILTIN, Basis, CheckResult, ObjectResult},
     view::View,
 };
 
@@ -20,6 +20,7 @@ pub struct CheckView<'a> {
     pub kernels: &'a [Kernel],
     /// The results for one kernel are adjacent.
     pub results: &'a [CheckResult],
+    pub objects: &'a [ObjectResult],
     /// The inputs that could not be read.
     pub errors: &'a [String],
     /// Config entries that match nothing, and objects built for no kernel's architecture.
@@ -50,7 +51,7 @@ impl View for CheckView<'_> {
         .into_iter()
         .filter(|(_, body)| !body.is_empty())
         .map(|(summary, body)| Block::Details { summary, body });
-        let matrix = Block::Matrix(Matrix::new(self.results, is_builtin));
+        let matrix = Block::Matrix(Matrix::new(self.results, self.objects, is_builtin));
         Document {
             conclusion: Some(Tone::Strong.span(totals(self.results))),
             filter_hint: "Filter by object, program, finding or verdict",
@@ -61,7 +62,7 @@ impl View for CheckView<'_> {
     }
 
     fn json(&self) -> Result<String> {
-        let body = Body::new(self.results, self.warnings);
+        let body = Body::new(self.results, self.objects, self.warnings);
         json::render::<KernelEntry<'_>>(self.kernels, body, self.errors)
     }
 }

@@ -8,11 +8,11 @@ use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use crate::{
     document::{
-        Block, Column, Diagnostic, Document, Listing, Matrix, Row, Section, Table, TextLayout, Tone,
+        Block, Column, Diagnostic, Document, Listing, Matrix, Outcome, Row, Section, Table,
+        TextLayout, Tone,
     },
     escape::escape_controls,
     finding::Verdict,
-    result::CheckResult,
     words::count,
 };
 
@@ -157,7 +157,7 @@ fn listing(listing: &Listing<'_>) -> Markup {
 fn matrix(matrix: &Matrix<'_>) -> Markup {
     let needs_legend = matrix.kernel_count() > MAX_COLUMNS;
     let columns = if needs_legend {
-        matrix.merged_columns(|result| (result.verdict, result.basis, &result.findings))
+        matrix.merged_columns(|result| (result.verdict, result.basis, result.findings))
     } else {
         matrix.columns()
     };
@@ -205,13 +205,13 @@ fn matrix_row(matrix: &Matrix<'_>, columns: &[Column<'_>], row: &Row<'_>) -> Mar
     html! {
         tbody.item {
             tr {
-                th { code { (escape_controls(row.program)) } small { (escape_controls(row.input)) } }
+                th { code { (escape_controls(&row.program)) } small { (escape_controls(row.input)) } }
                 @for column in columns { (matrix_cell(matrix, row.result(column))) }
             }
             tr.more {
                 td colspan=(columns.len() + 1) {
                     @for next in &matrix.diagnostics {
-                        @if let Some(kernels) = next.kernels_of(row.input, row.program) {
+                        @if let Some(kernels) = next.kernels_of(row.input, &row.program) {
                             (diagnostic(next, kernels))
                         }
                     }
@@ -221,7 +221,7 @@ fn matrix_row(matrix: &Matrix<'_>, columns: &[Column<'_>], row: &Row<'_>) -> Mar
     }
 }
 
-fn matrix_cell(matrix: &Matrix<'_>, result: Option<&CheckResult>) -> Markup {
+fn matrix_cell(matrix: &Matrix<'_>, result: Option<Outcome<'_>>) -> Markup {
     let Some(result) = result else {
         return html! { td {} };
     };

@@ -86,7 +86,7 @@ impl Markdown {
             let verdicts = results
                 .map(|result| result.map_or_else(String::new, |result| matrix.cell_text(result)));
             self.row(
-                [row.input, row.program]
+                [row.input, &row.program]
                     .map(str::to_owned)
                     .into_iter()
                     .chain(verdicts),

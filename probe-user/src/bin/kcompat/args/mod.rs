@@ -8,7 +8,7 @@ use clap::{
     Args, Parser, Subcommand, ValueEnum,
     builder::{PossibleValue, PossibleValuesParser, TypedValueParser},
 };
-use kcompat_check::Setting;
+use kcompat_check::{Loader, Setting};
 use kcompat_trace::{Options, ReadPath, Selection};
 
 pub use self::output::{Format, Output};
@@ -153,6 +153,10 @@ pub struct Check {
     /// Check kcompat's own probes
     #[arg(long)]
     pub builtin: bool,
+
+    /// The library that loads the objects [default: aya for Rust, cilium for bpf2go's names, else libbpf]
+    #[arg(long, value_parser = loader())]
+    pub loader: Option<Loader>,
 
     /// The value that the loader gives a read-only global; may repeat
     #[arg(long, value_name = "NAME=VALUE", value_parser = global)]
@@ -463,6 +467,11 @@ fn variable(text: &str) -> Result<(String, String), &'static str> {
             Err(_) => Err("it is not set; write NAME=VALUE"),
         },
     }
+}
+
+fn loader() -> impl TypedValueParser<Value = Loader> {
+    let names = Loader::ALL.iter().map(|loader| loader.name());
+    PossibleValuesParser::new(names).try_map(|name| name.parse::<Loader>())
 }
 
 fn global(text: &str) -> Result<(String, Setting), &'static str> {

@@ -4,7 +4,7 @@ use anyhow::Result;
 use kcompat_check::{Policy, boot::Runner, program::Object};
 use kcompat_compare::lock::{self, Lock};
 use kcompat_kernel::Kernel;
-use kcompat_report::{BUILTIN, CheckResult, Verdict};
+use kcompat_report::{BUILTIN, CheckResult, ObjectResult, Verdict};
 use kcompat_trace::{ReadPath, Selection};
 
 use super::builtin;
@@ -21,12 +21,13 @@ pub struct Job {
 }
 
 impl Job {
-    /// Returns the results on `kernel`, which `runner` boots. Fails if its BTF is damaged.
+    /// Returns the results on `kernel`, which `runner` boots, and the verdict on each whole object.
+    /// Fails if its BTF is damaged.
     pub fn run(
         &self,
         kernel: &Kernel,
         mut runner: Option<&mut Runner<'_>>,
-    ) -> Result<Vec<CheckResult>> {
+    ) -> Result<(Vec<CheckResult>, Vec<ObjectResult>)> {
         let mut all =
             kcompat_check::judge(kernel, &self.objects, &self.policy, runner.as_deref_mut());
         if let Some(lock) = &self.lock {
@@ -50,7 +51,8 @@ impl Job {
                 .findings
                 .retain(|finding| finding.verdict != Verdict::Unknown);
         }
-        Ok(all)
+        let objects = kcompat_check::judge_objects(kernel, &self.objects, &self.policy, &all);
+        Ok((all, objects))
     }
 
     /// Whether anything is checked that a kernel could load, as a lock is not.

@@ -42,7 +42,7 @@ pub fn run(args: &Check) -> Result<Status> {
     let set = sources::open(&sources, DefaultKernels::Host)?;
     output::refuse_to_overwrite(&args.output, &sources::paths(&set))?;
 
-    let (progress, mut results) = (Progress::of("checking", set.kernels.len()), Vec::new());
+    let progress = Progress::of("checking", set.kernels.len());
     let booter = Booter::new(&args.booting, config.boot);
     let judge = |kernel: &Kernel| match job.has_programs() {
         true => booter.with_runner(kernel, &progress, |runner| job.run(kernel, runner)),
@@ -53,9 +53,13 @@ pub fn run(args: &Check) -> Result<Status> {
         .unzip();
     drop(progress);
     problems.extend(booting::report(notices.into_iter().flatten()));
+    let (mut results, mut objects) = (Vec::new(), Vec::new());
     for judgements in judged {
         match judgements {
-            Ok(judgements) => results.extend(judgements),
+            Ok((of_programs, of_objects)) => {
+                results.extend(of_programs);
+                objects.extend(of_objects);
+            }
             Err(problem) => problems.push(problem),
         }
     }
@@ -77,6 +81,7 @@ pub fn run(args: &Check) -> Result<Status> {
     let view = CheckView {
         kernels: &set.kernels,
         results: &results,
+        objects: &objects,
         errors: &errors,
         warnings: &warnings,
         root: &env::current_dir().unwrap_or_default(),
@@ -90,7 +95,7 @@ pub fn run(args: &Check) -> Result<Status> {
         verdicts::render(&view, format)
     });
     Ok(
-        delivered.max(match view.policy.for_run(&results, &warnings) {
+        delivered.max(match view.policy.for_run(&results, &objects, &warnings) {
             Conclusion::Pass => Status::Success,
             Conclusion::Inconclusive => Status::Unknown,
             Conclusion::Fail => Status::Failure,
@@ -188,7 +193,12 @@ fn job(args: &Check, config: &mut Config) -> Result<(Job, Vec<anyhow::Error>)> {
     let config_file = config.name.as_ref().map(PathBuf::from);
     let inputs = [&paths[..], lock.as_slice(), config_file.as_slice()].concat();
     output::refuse_to_overwrite(&args.output, &inputs)?;
-    let (objects, mut problems) = open_objects(&paths);
+    let (mut objects, mut problems) = open_objects(&paths);
+    if let Some(loader) = args.loader.or(config.loader) {
+        objects
+            .iter_mut()
+            .for_each(|object| object.set_loader(loader));
+    }
     let lock = lock.and_then(|path| {
         Lock::open(&path)
             .map_err(|problem| problems.push(problem))

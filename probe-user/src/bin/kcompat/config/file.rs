@@ -22,6 +22,7 @@ pub struct File {
     pub lock: Option<PathBuf>,
     pub builtin: bool,
     pub boot: Option<bool>,
+    pub loader: Option<Spanned<String>>,
     pub depth: Option<usize>,
     pub deny_warnings: bool,
     pub allow_unknown: bool,
@@ -38,7 +39,17 @@ pub struct Target {
     #[serde(default)]
     pub object: Names,
     pub program: Names,
-    pub attach: String,
+    #[serde(default)]
+    pub kernels: Names,
+    pub attach: Attach,
+}
+
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "expected a target, a list of targets, or false")]
+pub enum Attach {
+    One(String),
+    Many(Vec<String>),
+    Flag(bool),
 }
 
 #[derive(Deserialize)]
@@ -48,6 +59,8 @@ pub struct Skip {
     pub object: Names,
     #[serde(default)]
     pub program: Names,
+    #[serde(default)]
+    pub map: Names,
     #[serde(default)]
     pub kernels: Names,
     pub reason: Spanned<String>,

@@ -11,7 +11,9 @@ use std::{
 
 use anyhow::{Context as _, Result, anyhow, bail, ensure};
 use glob::Pattern;
-use kcompat_check::{Accept, KernelFilter, ObjectFilter, Policy, Rule, Setting};
+use kcompat_check::{
+    Accept, Attach, KernelFilter, LeftOut, Loader, ObjectFilter, Policy, Rule, Setting,
+};
 use kcompat_kernel::{Spec, text};
 use kcompat_report::Code;
 use toml::{Spanned, Value};
@@ -33,6 +35,7 @@ pub struct Config {
     pub lock: Option<PathBuf>,
     pub builtin: bool,
     pub boot: Option<bool>,
+    pub loader: Option<Loader>,
     pub depth: Option<usize>,
     pub deny_warnings: bool,
     pub allow_unknown: bool,
@@ -150,6 +153,7 @@ impl Reader<'_> {
             lock: file.lock.as_ref().map(|path| self.folder.join(path)),
             builtin: file.builtin,
             boot: file.boot,
+            loader: (file.loader.as_ref().map(|name| self.loader(name))).transpose()?,
             depth: file.depth,
             deny_warnings: file.deny_warnings,
             allow_unknown: file.allow_unknown,
@@ -182,17 +186,25 @@ impl Reader<'_> {
             let (span, keys) = (entry.span(), entry.get_ref());
             policy.targets.push(self.rule(
                 &span,
-                [&keys.object, &keys.program, &Names::default()],
-                keys.attach.clone(),
+                [&keys.object, &keys.program, &keys.kernels],
+                self.attach(&span, &keys.attach)?,
             )?);
         }
         for entry in &file.skip {
             let (span, keys) = (entry.span(), entry.get_ref());
-            policy.skips.push(self.rule(
-                &span,
-                [&keys.object, &keys.program, &keys.kernels],
-                self.reason(&keys.reason)?,
-            )?);
+            let filters = [&keys.object, &keys.program, &keys.kernels];
+            let reason = self.reason(&keys.reason)?;
+            if keys.map.0.is_empty() {
+                policy.skips.push(self.rule(&span, filters, reason)?);
+                continue;
+            }
+            ensure!(
+                keys.program.0.is_empty(),
+                "{}: give programs and maps in separate entries",
+                self.place(&span)
+            );
+            let maps = self.filters(&span, &keys.map, |text| Ok(Pattern::new(text)?))?;
+            (policy.left_out_maps).push(self.rule(&span, filters, LeftOut { maps, reason })?);
         }
         for entry in &file.alternatives {
             let (span, keys, none) = (entry.span(), entry.get_ref(), Names::default());
@@ -289,6 +301,30 @@ impl Reader<'_> {
         let parse =
             |text: &String| parse(text).with_context(|| format!("{}: {text}", self.place(span)));
         names.0.iter().map(parse).collect()
+    }
+
+    fn attach(&self, span: &Range<usize>, attach: &file::Attach) -> Result<Attach> {
+        Ok(match attach {
+            file::Attach::One(name) => Attach::To(vec![name.clone()]),
+            file::Attach::Many(names) if !names.is_empty() => Attach::To(names.clone()),
+            file::Attach::Flag(false) => Attach::Never,
+            _ => bail!(
+                "{}: attach takes a target, a list of them, or false for a program that is only loaded",
+                self.place(span)
+            ),
+        })
+    }
+
+    fn loader(&self, name: &Spanned<String>) -> Result<Loader> {
+        name.get_ref().parse().map_err(|_| {
+            let known: Vec<_> = Loader::ALL.iter().map(|loader| loader.name()).collect();
+            anyhow!(
+                "{}: there is no loader {}; the loaders are {}",
+                self.place(&name.span()),
+                name.get_ref(),
+                known.join(", ")
+            )
+        })
     }
 
     fn reason(&self, reason: &Spanned<String>) -> Result<String> {

@@ -40,7 +40,17 @@ impl RelocationKind {
         self.into()
     }
 
-    /// Whether the result is 0 if no candidate matches. Otherwise the instruction is poisoned.
+    /// Whether the result depends on the kernel's types.
+    pub fn needs_candidate(self) -> bool {
+        self != Self::LocalTypeId
+    }
+
+    /// Whether it asks for a type's size or id in the kernel. Loaders differ on those of a missing type.
+    pub fn is_size_or_id(self) -> bool {
+        matches!(self, Self::TypeSize | Self::TargetTypeId)
+    }
+
+    /// Whether libbpf's result is 0 if no candidate matches. Otherwise the instruction is poisoned.
     pub fn defaults_to_zero(self) -> bool {
         self == Self::FieldExists || !(self.is_field_based() || self == Self::EnumValue)
     }

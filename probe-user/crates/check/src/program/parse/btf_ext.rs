@@ -98,14 +98,7 @@ fn bind(
             return;
         }
     };
-    // `bpf_object__relocate_core` skips the programs that are not loaded, but no subprogram.
-    let scope = match object.function_containing(at) {
-        Some(function) if is_aligned && object.functions[function].is_program => {
-            DefectScope::Function
-        }
-        _ => DefectScope::Load,
-    };
-    object.add_defect(Some(at), scope, DefectKind::Core(defect));
+    object.add_defect(Some(at), DefectScope::Load, DefectKind::Core(defect));
 }
 
 /// Mirrors `bpf_core_patch_insn` in relo_core.c.

@@ -1,6 +1,10 @@
 //! Parses an ELF file into an [`Object`]. See `Documentation/bpf/llvm_reloc.rst` in the kernel.
+//!
+//! Parsing takes whatever any loader would. Only `adopt`, the last step, knows which one is meant.
 
+mod adopt;
 mod btf_ext;
+mod program_arrays;
 mod reader;
 mod references;
 mod struct_ops;
@@ -54,6 +58,7 @@ impl Object {
             is_big_endian: !elf.is_little_endian(),
             loader: Loader::Libbpf,
             license: String::new(),
+            stated_license: None,
             btf: None,
             programs: Vec::new(),
             code: Vec::new(),
@@ -61,6 +66,7 @@ impl Object {
             functions: Vec::new(),
             relocations: Vec::new(),
             maps: Vec::new(),
+            map_definitions: Vec::new(),
             externs: Vec::new(),
             data: Vec::new(),
             globals: Vec::new(),
@@ -71,12 +77,17 @@ impl Object {
             bytes: bytes.clone(),
             compiled: OnceLock::new(),
         };
-        read(&elf, empty()).or_else(|error| {
-            Ok(Self {
+        let mut object = match read(&elf, empty()) {
+            Ok(object) => object,
+            Err(error) => Self {
                 too_large: Some(error.downcast::<TooLarge>()?),
                 ..empty()
-            })
-        })
+            },
+        };
+        // The names of a large object can add up to more than its size.
+        let is_rust = object.too_large.is_none() && elf.symbols().any(|each| is_of_rust(&each));
+        object.set_loader(Loader::default_for(&name, is_rust));
+        Ok(object)
     }
 }
 
@@ -86,7 +97,6 @@ fn read<'a>(elf: &'a File<'a>, object: Object) -> Result<Object> {
         found.map(|found| reader.contents(&found)).transpose()
     };
     let mut reader = Reader::new(elf, object);
-    let mut is_rust = false;
     for symbol in elf.symbols() {
         // Compilers emit a label for each branch target. Nothing is built from those.
         let is_label = symbol.kind() == SymbolKind::Unknown && symbol.is_local();
@@ -95,17 +105,11 @@ fn read<'a>(elf: &'a File<'a>, object: Object) -> Result<Object> {
         if !is_label {
             reader.budget.spend_on(name)?;
         }
-        is_rust |= is_of_rust(&symbol);
     }
-    reader.object.loader = Loader::guess(is_rust);
-    let license = section(&reader, "license")?;
-    let license = license.as_deref().unwrap_or_default().iter();
-    let license: Vec<_> = license
-        .copied()
-        .take(MAX_LICENSE)
-        .take_while(|&byte| byte != 0)
-        .collect();
-    reader.object.license = String::from_utf8_lossy(&license).into_owned();
+    reader.object.stated_license = section(&reader, "license")?.map(|bytes| {
+        let text = bytes.split(|&byte| byte == 0).next().unwrap_or_default();
+        String::from_utf8_lossy(&text[..text.len().min(MAX_LICENSE)]).into_owned()
+    });
     let btf = section(&reader, ".BTF")?;
     reader
         .budget
@@ -117,7 +121,7 @@ fn read<'a>(elf: &'a File<'a>, object: Object) -> Result<Object> {
     );
     ensure!(
         btf.is_some() || elf.section_by_name(".maps").is_none(),
-        "the object has maps and no BTF, so libbpf cannot open it; build it with -g"
+        "the object has maps and no BTF, so no loader can open it; build it with -g"
     );
     read_sections(&mut reader, btf.as_ref()).context(DAMAGED)?;
     if let Some((btf, extension)) = btf.as_ref().zip(section(&reader, ".BTF.ext")?) {
@@ -145,6 +149,7 @@ fn read_sections(reader: &mut Reader<'_>, btf: Option<&Btf>) -> Result<()> {
             references::resolve(reader, &section, code);
         }
     }
+    program_arrays::read(reader)?;
     validate::check_code(&mut reader.object);
     if let Some(btf) = btf {
         reader.object.struct_ops = struct_ops::read(reader, btf, &entries)?;

@@ -59,6 +59,7 @@ pub fn read(
                 name: variable.name.to_owned(),
                 kind: essential_name(kind).to_owned(),
                 ty: btf.resolve(variable.ty)?,
+                section: variable.section.to_owned(),
                 is_optional: variable.section.starts_with('?'),
                 uses_link: name.ends_with(".link"),
                 members,

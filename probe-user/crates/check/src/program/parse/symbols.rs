@@ -11,12 +11,9 @@ use object::{
 };
 
 use super::reader::Reader;
-use crate::{
-    loader::Loader,
-    program::{
-        DataSection, DefectKind, DefectScope, Extern, ExternKind, Function, Global, Program,
-        Reference, insn::Insn, maps, section::Section,
-    },
+use crate::program::{
+    Binding, DataSection, DefectKind, DefectScope, Extern, ExternKind, Function, Global, Linkage,
+    MapDefinition, Program, Reference, insn::Insn, maps, section::Section,
 };
 
 pub fn read(
@@ -47,6 +44,7 @@ pub fn read(
                 .insert(section.index(), reader.object.data.len());
             let bytes = reader.contents(&section)?;
             reader.object.data.push(DataSection {
+                name: name.to_owned(),
                 is_read_only,
                 bytes,
             });
@@ -88,17 +86,11 @@ fn add_code(
         .iter()
         .filter(|symbol| symbol.kind() == SymbolKind::Text)
     {
-        // These are the checks of `bpf_object__add_programs` and `bpf_object__init_prog` in libbpf.c.
         let (offset, size) = (symbol.address(), symbol.size());
         let cause = if offset.saturating_add(size) > section.size() {
             DefectKind::FunctionOutOfBounds
         } else if (offset | size) % 8 != 0 {
             DefectKind::FunctionMisaligned
-        } else if symbol.is_local()
-            && !section_name.starts_with(".text")
-            && !object.loader.accepts_static_programs()
-        {
-            DefectKind::StaticProgram
         } else {
             continue;
         };
@@ -134,21 +126,27 @@ fn add_functions(
             len => end.min(at.saturating_add(len)),
         };
         let name = symbol.name()?;
-        let is_program = symbol.is_global() && !section_name.starts_with(".text");
+        let is_program = !section_name.starts_with(".text");
         if is_program {
             // Each program gets a result, with its findings, for every kernel.
             reader.budget.spend(8192 + 4 * section_name.len())?;
             object.programs.push(Program {
                 name: name.to_owned(),
-                section: Section::parse(section_name),
+                section: Section::unknown(section_name),
                 function: object.functions.len(),
+                is_static: symbol.is_local(),
             });
         }
         object.functions.push(Function {
             name: name.to_owned(),
             code: *at..end,
             is_program,
-            is_global: !is_hidden(symbol) && btf.is_some_and(|btf| btf.is_global_function(name)),
+            is_global: false,
+            linkage: match btf.is_some_and(|btf| btf.is_global_function(name)) {
+                false => Linkage::Static,
+                true if is_hidden(symbol) => Linkage::Hidden,
+                true => Linkage::Global,
+            },
         });
     }
     Ok(())
@@ -171,7 +169,7 @@ fn add_symbol(
             object.externs.push(Extern {
                 name: name.to_owned(),
                 is_weak: symbol.is_weak(),
-                kind: extern_kind(name, btf, declaration(), object.loader)?,
+                kind: extern_kind(name, declaration())?,
             });
         }
         return Ok(());
@@ -179,13 +177,27 @@ fn add_symbol(
     let section = reader.elf.section_by_index(index)?;
     let start = usize::try_from(symbol.address())?;
     if maps::is_section(section.name()?) {
-        let map = match declaration().filter(|(_, found)| found.section == ".maps") {
-            Some((btf, found)) => maps::from_type(name, btf, found.ty)?,
+        let (map, definition) = match declaration().filter(|(_, found)| found.section == ".maps") {
+            Some((btf, found)) => (
+                maps::from_type(name, btf, found.ty)?,
+                MapDefinition::from_type(btf, found.ty),
+            ),
             None => {
-                let definition = section.data()?.get(start..).unwrap_or_default();
-                maps::from_bytes(name, definition, object.is_big_endian)
+                let rest = section.data()?.get(start..).unwrap_or_default();
+                let own = rest.get(..usize::try_from(symbol.size())?).unwrap_or(rest);
+                reader.budget.spend(own.len())?;
+                (
+                    maps::from_bytes(name, rest, object.is_big_endian),
+                    MapDefinition::from_bytes(own),
+                )
             }
         };
+        let members = definition.members.iter();
+        (reader.budget).spend(members.map(|member| 64 + member.name.len()).sum())?;
+        object.map_definitions.push(MapDefinition {
+            binding: binding(symbol),
+            ..definition
+        });
         reader
             .budget
             .spend(map.special_fields.iter().map(|name| 64 + name.len()).sum())?;
@@ -206,7 +218,16 @@ fn add_symbol(
     Ok(())
 }
 
-/// libbpf treats a global function with hidden visibility as static.
+fn binding(symbol: &Symbol<'_, '_>) -> Binding {
+    if symbol.is_local() {
+        Binding::Local
+    } else if symbol.is_weak() {
+        Binding::Weak
+    } else {
+        Binding::Global
+    }
+}
+
 fn is_hidden(symbol: &Symbol<'_, '_>) -> bool {
     let SymbolFlags::Elf { st_other, .. } = symbol.flags() else {
         return false;
@@ -214,16 +235,9 @@ fn is_hidden(symbol: &Symbol<'_, '_>) -> bool {
     matches!(st_other & 3, STV_INTERNAL | STV_HIDDEN)
 }
 
-fn extern_kind(
-    name: &str,
-    btf: Option<&Btf>,
-    declaration: Option<(&Btf, &DatasecEntry<'_>)>,
-    loader: Loader,
-) -> Result<ExternKind> {
-    // To libbpf, a function is a kfunc only if it is declared in a section.
-    if let Some(prototype) = btf.and_then(|btf| btf.prototype(name))
-        && (declaration.is_some() || loader.accepts_undeclared_kfuncs())
-    {
+fn extern_kind(name: &str, declaration: Option<(&Btf, &DatasecEntry<'_>)>) -> Result<ExternKind> {
+    // A function is a kfunc only if it is declared in a section.
+    if let Some(prototype) = declaration.and_then(|(btf, _)| btf.prototype(name)) {
         return Ok(ExternKind::Kfunc(prototype));
     }
     Ok(match declaration {

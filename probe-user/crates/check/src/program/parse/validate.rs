@@ -18,6 +18,11 @@ pub fn check_code(object: &mut Object) {
             object.add_defect(Some(at), DefectScope::Function, cause);
         }
     }
+}
+
+/// Records the programs that are too long. That depends on which functions are global.
+pub fn check_complexity(object: &mut Object) {
+    (object.defects).retain(|_, defect| defect.cause != DefectKind::TooComplex);
     // An exception ends a path in any frame, so the shortest path is not known.
     if object
         .externs
