@@ -112,7 +112,10 @@ fn against_guest_loader(kernel: &Kernel, loader: &str, exempt: &[&str]) -> Vec<S
 
 fn against_cilium(kernel: &Kernel) -> Vec<String> {
     let loader = xtask::go::loader().unwrap();
-    let run = kernel.kcompat("run --module ib_core", &["--", loader.to_str().unwrap()]);
+    let run = kernel.kcompat(
+        "run --module ib_core,ib_uverbs",
+        &["--", loader.to_str().unwrap()],
+    );
     let output = run["results"][0]["stdout"].as_str();
     let rows = xtask::reads::parse(output.unwrap_or_else(|| panic!("{run}"))).unwrap();
     let objects: BTreeSet<_> = rows.iter().map(|row| row["object"].as_str()).collect();

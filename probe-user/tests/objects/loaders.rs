@@ -162,6 +162,8 @@ fn attach_targets() {
         "targets plain: ok | ok | ok
          targets without_prefix: fail function-missing | ok | fail function-missing
          targets labelled: fail function-missing | unknown function-missing | unknown function-missing
+         targets suffixed: fail tracepoint-missing | ok | ok
+         targets without_system: fail section-unknown tracepoint-missing | ok | ok
          targets kprobe_with_module: refused module-not-loaded | refused module-not-loaded | warn module-not-loaded
          targets fentry_with_module: warn module-not-loaded | refused module-not-loaded | refused module-not-loaded
          targets fentry_in_module: warn module-not-loaded | warn module-not-loaded | refused module-not-loaded",
@@ -201,7 +203,9 @@ fn an_object_that_fails_only_as_a_whole_fails_the_run_in_every_format() {
         let line = format!("check together-two_types.o -k 6.1 {flags}");
         sandbox.kcompat(&line).assert_status(1)
     };
-    check("").assert_stdout_has("(whole, libbpf)  fail");
+    check("")
+        .assert_stdout_has("(whole, libbpf)     fail")
+        .assert_stdout_has("1 object fails as a whole");
     check("--format markdown").assert_stdout_has("libbpf) | fail |");
     check("--format html").assert_stdout_has("(whole, libbpf)");
     check("--format junit").assert_stdout_has(r#"failures="1""#);
@@ -264,9 +268,8 @@ fn the_help_names_the_loaders_that_accept_what_this_one_refuses() {
         ),
         ("extern-weak_option.o --loader cilium", "--loader libbpf,"),
     ] {
-        sandbox
-            .kcompat(&format!("check {arguments} -k 6.1"))
-            .assert_stdout_has(flag);
+        let run = sandbox.kcompat(&format!("check {arguments} -k 6.1 --format json"));
+        run.assert_stdout_has(flag);
     }
     let run = sandbox
         .kcompat("check form-own_section.o -k 6.1")

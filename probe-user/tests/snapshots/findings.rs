@@ -19,7 +19,6 @@ const GUEST_ONLY: &[&str] = &[
     "load-refused",
     "load-timeout",
     "load-untried",
-    "object-refused",
     "verifier-refused",
 ];
 
@@ -37,6 +36,13 @@ macro_rules! cases {
             }
         )*
     };
+}
+
+fn add_the_loaders_objects(sandbox: &Sandbox) {
+    let (source, names) = Sandbox::with_objects("loaders");
+    for name in names {
+        sandbox.write(&name, source.read(&name));
+    }
 }
 
 fn run_case(name: &str, sandbox: &Sandbox, lines: &[&str], codes: &str) {
@@ -91,6 +97,15 @@ cases! {
             "check whole-symbol.o whole-absent_symbol.o whole-typed_symbol.o whole-mistyped_symbol.o -k 6.1",
         ],
         codes: "hook-missing kconfig-missing ksym-missing map-type-missing",
+    }
+    loaders {
+        prepare: add_the_loaders_objects,
+        run: [
+            "check form-legacy_map.o form-static_program.o together-two_types.o together-broken_slot.o -k 6.1",
+            "check targets.o form-ring_size.o extern-weak_option.o core-narrow_load.o -k 6.1 --loader cilium",
+            "check core-guarded_size.o form-tc.o form-task_storage.o -k 6.1 --loader aya",
+        ],
+        codes: "loader-unsupported object-refused",
     }
     records {
         prepare: |sandbox| attach(sandbox, "record_field", "syscalls/sys_enter_close"),

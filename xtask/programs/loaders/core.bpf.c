@@ -19,8 +19,8 @@ USER { if (bpf_core_type_exists(struct no_such_type)) out = bpf_core_type_size(s
 USER { out = bpf_core_type_matches(struct no_such_type); return 0; }
 #endif
 #ifdef VARIANT_module_type
-struct ib_device { unsigned index; } KERNEL;
-USER { out = BPF_CORE_READ((struct ib_device *)out, index); return 0; }
+struct ib_uverbs_file { void *device; } KERNEL;
+USER { out = (long)BPF_CORE_READ((struct ib_uverbs_file *)out, device); return 0; }
 #endif
 
 /* The kernel has `unsigned int flags` and `int pid`. */

@@ -155,7 +155,7 @@ fn predict(
         diagnostic::distinct(own.chain(shared.iter().cloned()), limit)
     };
     let mut found: Vec<_> = programs.par_iter().enumerate().map(judge_program).collect();
-    check_together(&resolved, &programs, policy, &mut found);
+    whole::check(&resolved, &programs, policy, &mut found);
     let listed = programs.iter().filter(|_| policy.lists_relocations);
     Judgement {
         relocations: listed.map(|loads| list_relocations(&loads[0])).collect(),
@@ -190,39 +190,6 @@ fn check_program(load: &ProgramLoad<'_>, undecided_arch: Option<Diagnostic>) -> 
         found.retain(|each| stage::of(&each.problem, &load.section) != Stage::Attach);
     }
     found
-}
-
-/// Adds to each program's diagnostics those that are due to the programs that are loaded with it.
-fn check_together(
-    resolved: &ObjectLoad<'_>,
-    programs: &[Vec<ProgramLoad<'_>>],
-    policy: &Policy,
-    found: &mut [Vec<Diagnostic>],
-) {
-    let (kernel, object) = (resolved.facts.kernel, resolved.object);
-    let is_loaded: Vec<_> = (object.programs.iter())
-        .map(|program| !policy.skips_program(kernel, &object.name, &program.name))
-        .collect();
-    whole::share_failures(resolved, &is_loaded, found);
-
-    let (indices, loads): (Vec<_>, Vec<_>) = (programs.iter().map(|loads| &loads[0]).enumerate())
-        .filter(|(index, load)| {
-            policy.loads_with_object(kernel, object, load.program)
-                && !diagnostic::has_failure(&found[*index])
-        })
-        .map(|(index, load)| {
-            (
-                index,
-                (
-                    load,
-                    !policy.is_alternative(&object.name, &load.program.name),
-                ),
-            )
-        })
-        .unzip();
-    for (position, warning) in whole::check_owners(&loads) {
-        found[indices[position]].push(warning);
-    }
 }
 
 /// Whether the program loads, whatever becomes of attaching it; `None` if that is not known.

@@ -45,9 +45,23 @@ pub fn all(
     };
     match &chosen.targets[..] {
         _ if !chosen.is_attached && !program.section.is_bound_at_load() => vec![target(None, true)],
-        [] => vec![target(program.section.target.as_deref(), false)],
+        [] => vec![target(own_target(object.loader, &program.section), false)],
         names => names.iter().map(|name| target(Some(name), true)).collect(),
     }
+}
+
+/// Returns the target in a section's name. Where the loader does not read it, a further slash starts
+/// a label, as in `kprobe/vfs_read/old`.
+fn own_target(loader: Loader, section: &Section) -> Option<&str> {
+    let target = section.target.as_deref()?;
+    let slashes = match section.hook() {
+        _ if loader.rules().attaches_by_section => return Some(target),
+        Hook::Kprobe | Hook::Kretprobe | Hook::RawTracepoint => 0,
+        Hook::Tracepoint => 1,
+        _ => return Some(target),
+    };
+    let label = target.match_indices('/').nth(slashes);
+    Some(label.map_or(target, |(at, _)| &target[..at]))
 }
 
 /// Adds to `name` what the loader or the application would.

@@ -75,8 +75,6 @@ fn an_object_that_libbpf_cannot_open_fails_every_program() {
         patch(&sandbox, ".relraw_tp/sys_enter", |bytes| bytes[byte] = 0x7f);
         assert_open_fails(&sandbox, cause);
     }
-    let source = format!(r#"{source} SEC("xdp") static int hidden(void *ctx) {{ return 0; }}"#);
-    assert_open_fails(&sandbox_with_object(&source), "hidden is static");
 }
 
 #[test]

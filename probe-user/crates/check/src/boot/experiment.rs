@@ -31,6 +31,9 @@ pub struct Answers {
     pub trials: Vec<Answer>,
     /// Why the programs did not load together, if they did not.
     pub refused_together: Option<Refusal>,
+    /// Whether the attempt to load them together was neither refused nor cut short.
+    #[serde(default)]
+    pub loaded_together: bool,
     /// The modules that could not be loaded, each with the reason.
     pub failed_modules: BTreeMap<String, String>,
     /// Whether a module failed for a reason that may pass, and not for being absent.

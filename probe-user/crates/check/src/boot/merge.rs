@@ -96,7 +96,7 @@ impl Plan {
         };
         let is_predicted = (rows.iter()).any(|row| row.diagnostics.iter().any(is_clash));
         let is_tried = |plan: &ProgramPlan| !matches!(plan, ProgramPlan::Predicted(_));
-        if refusal.is_none()
+        if answers.loaded_together
             && answers.trials.iter().all(has_loaded)
             && self.programs.iter().all(is_tried)
         {

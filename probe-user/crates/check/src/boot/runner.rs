@@ -150,10 +150,12 @@ impl<'a> Runner<'a> {
                 Some(cause) => transcript.interrupt(&cause),
             }
         }
+        let loaded_together = transcript.loads_together();
         let (trials, refused_together) = transcript.finish();
         Ok(Answers {
             trials,
             refused_together,
+            loaded_together,
             failed_modules,
             has_module_error,
         })

@@ -60,6 +60,11 @@ impl<'a> Transcript<'a> {
         }
     }
 
+    /// Whether nothing has kept the programs from loading together.
+    pub fn loads_together(&self) -> bool {
+        self.tries_together
+    }
+
     pub fn is_complete(&self) -> bool {
         self.unanswered().next().is_none()
     }

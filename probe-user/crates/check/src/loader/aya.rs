@@ -3,7 +3,7 @@
 use kcompat_releases::uapi;
 
 use super::{
-    construct::{Construct, MAP_MEMBERS},
+    construct::Construct,
     rules::{MissingType, ModuleTypes, ResizedLoad, Rules, Scope},
 };
 use crate::program::section::Section;
@@ -75,11 +75,11 @@ fn refuses(construct: &Construct) -> bool {
             .any(|base| name.starts_with(base)),
         // It finds a static map by its section alone, and so may bind another.
         StaticMap { is_used, .. } => *is_used,
-        WideMapMember { member, .. } => MAP_MEMBERS.contains(&&**member),
         MapType(_, map_type) => !knows_map_type(*map_type),
         StructOps(_)
         | ShortLegacyMap(_)
         | InitialisedProgramArray(_)
+        | WideMapMember { .. }
         | NoInnerMap(_)
         | HalfTypedMap(_)
         | UnsizedValue(_)

@@ -1,7 +1,7 @@
 //! cilium/ebpf 0.22, after its `elf_reader.go`, `collection.go`, `linker.go` and `btf/core.go`.
 
 use super::{
-    construct::{Construct, MAP_MEMBERS},
+    construct::Construct,
     rules::{MissingType, ModuleTypes, ResizedLoad, Rules, Scope},
 };
 use crate::program::section::{Hook, Section};
@@ -53,8 +53,8 @@ fn refuses(construct: &Construct) -> bool {
         }
         StructOps(section) => section != ".struct_ops.link",
         StaticMap { is_used, .. } => *is_used,
-        MapMember { member, .. } => !MAP_MEMBERS.contains(&&**member),
-        ShortLegacyMap(_)
+        MapMember { .. }
+        | ShortLegacyMap(_)
         | ExtendedLegacyMap(_)
         | WeakMap(_)
         | UnroundedRingBuffer(_)

@@ -26,12 +26,12 @@ pub enum Construct {
     },
     /// A weak map that code refers to.
     WeakMap(String),
-    /// A member of a map's definition.
+    /// A member of a map's definition that not every loader reads.
     MapMember {
         map: String,
         member: String,
     },
-    /// A member that is written with `__ulong`.
+    /// A member that they all read, written with `__ulong`.
     WideMapMember {
         map: String,
         member: String,
@@ -122,22 +122,3 @@ impl Construct {
         }
     }
 }
-
-/// Whether `name` is `base`, or `base` with a dot and a suffix.
-pub(super) fn is_section_of(base: &str, name: &str) -> bool {
-    (name.strip_prefix(base)).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
-}
-
-/// The members of a map's definition that every loader reads.
-pub(super) const MAP_MEMBERS: [&str; 10] = [
-    "type",
-    "key",
-    "key_size",
-    "value",
-    "value_size",
-    "values",
-    "max_entries",
-    "map_flags",
-    "map_extra",
-    "pinning",
-];

@@ -1,7 +1,7 @@
 //! libbpf 1.x, after its `libbpf.c` and `relo_core.c`.
 
 use super::{
-    construct::{Construct, MAP_MEMBERS, is_section_of},
+    construct::Construct,
     rules::{MissingType, ModuleTypes, ResizedLoad, Rules, Scope},
 };
 use crate::program::section::Section;
@@ -37,6 +37,11 @@ const DATA_SECTIONS: [&str; 6] = [
     ".jumptables",
 ];
 
+/// Whether `name` is `base`, or `base` with a dot and a suffix.
+fn is_section_of(base: &str, name: &str) -> bool {
+    (name.strip_prefix(base)).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
+}
+
 fn refuses(construct: &Construct) -> bool {
     use Construct::*;
     match construct {
@@ -46,7 +51,7 @@ fn refuses(construct: &Construct) -> bool {
         | ExtendedLegacyMap(_)
         | StaticMap { .. } => true,
         DataSection(name) => !DATA_SECTIONS.iter().any(|base| is_section_of(base, name)),
-        MapMember { member, .. } => member != "numa_node" && !MAP_MEMBERS.contains(&&**member),
+        MapMember { member, .. } => member != "numa_node",
         WideMapMember { member, .. } => member != "map_extra",
         // `attach_kprobe` reads the name only up to the colon.
         KprobeModulePrefix { is_in_section, .. } => *is_in_section,

@@ -15,6 +15,20 @@ use crate::{
     },
 };
 
+/// The members of a map's definition that every loader reads.
+const COMMON_MEMBERS: [&str; 10] = [
+    "type",
+    "key",
+    "key_size",
+    "value",
+    "value_size",
+    "values",
+    "max_entries",
+    "map_flags",
+    "map_extra",
+    "pinning",
+];
+
 /// The constructs of one item, and the instruction that shows it best.
 pub struct Item {
     pub constructs: Vec<Construct>,
@@ -122,21 +136,21 @@ fn of_definition(map: &Map, definition: &MapDefinition, is_used: bool) -> Vec<Co
         Binding::Weak if is_used => Some(Construct::WeakMap(name())),
         _ => None,
     });
-    // No definition that a loader reads has this many.
-    const MAX_MEMBERS: usize = 64;
-    for each in definition.members.iter().take(MAX_MEMBERS) {
-        let member = || each.name.clone();
-        all.push(Construct::MapMember {
+    // Two of each kind are enough to tell the loaders apart.
+    let members = |is_common: bool| {
+        let all = definition.members.iter();
+        all.filter(move |each| COMMON_MEMBERS.contains(&&*each.name) == is_common)
+    };
+    all.extend(members(false).take(2).map(|each| Construct::MapMember {
+        map: name(),
+        member: each.name.clone(),
+    }));
+    all.extend(
+        (members(true).filter(|each| each.is_wide).take(2)).map(|each| Construct::WideMapMember {
             map: name(),
-            member: member(),
-        });
-        if each.is_wide {
-            all.push(Construct::WideMapMember {
-                map: name(),
-                member: member(),
-            });
-        }
-    }
+            member: each.name.clone(),
+        }),
+    );
     if MapType::from_number(map.kind) == Some(MapType::ProgArray) && definition.has_member("values")
     {
         all.push(Construct::InitialisedProgramArray(name()));

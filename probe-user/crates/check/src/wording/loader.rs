@@ -195,8 +195,18 @@ fn describe(construct: &Construct) -> Text {
     }
 }
 
-/// Adds `note` to the `notes` and the `help` of a finding.
-pub fn apply_note(note: &LoaderNote, notes: &mut Vec<String>, help: &mut String) {
+/// Adds `all` to the `notes` and the `help` of a finding.
+pub fn apply_notes(all: &[LoaderNote], notes: &mut Vec<String>, help: &mut String) {
+    // These add to the help, which the others may replace.
+    let (last, first): (Vec<_>, Vec<_>) = all
+        .iter()
+        .partition(|note| matches!(note, LoaderNote::AcceptedBy(_)));
+    for note in first.into_iter().chain(last) {
+        apply_note(note, notes, help);
+    }
+}
+
+fn apply_note(note: &LoaderNote, notes: &mut Vec<String>, help: &mut String) {
     match note {
         LoaderNote::AcceptedBy(loaders) => *help += &accepted_by(loaders),
         LoaderNote::TargetAssumed(loader) => {
@@ -207,9 +217,12 @@ pub fn apply_note(note: &LoaderNote, notes: &mut Vec<String>, help: &mut String)
                 "say under [[target]] in kcompat.toml what it is attached to, or `attach = false`"
                     .to_owned();
         }
-        LoaderNote::EvenIfUnreachable(loader) => notes.push(format!(
-            "{loader} then loads no program of the object, even if this code is unreachable"
-        )),
+        LoaderNote::EvenIfUnreachable(loader) => {
+            notes.push(format!(
+                "{loader} then loads no program of the object, even if this code is unreachable"
+            ));
+            *help = "build an object without this code for such kernels".to_owned();
+        }
         LoaderNote::SkipsRelocation(loader) => notes.push(format!(
             "without it, {loader} loads the offsets that were compiled in, and reports nothing"
         )),

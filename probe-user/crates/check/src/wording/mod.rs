@@ -24,9 +24,7 @@ pub fn finding(diagnostic: Diagnostic) -> Finding {
     };
     let Text { message, mut help } = describe(problem, mood);
     let mut notes: Vec<_> = diagnostic.notes.iter().map(notes::note).collect();
-    for note in &diagnostic.loader_notes {
-        loader::apply_note(note, &mut notes, &mut help);
-    }
+    loader::apply_notes(&diagnostic.loader_notes, &mut notes, &mut help);
     for evidence in missing.iter().map(evidence::missing) {
         notes.push(evidence.message);
         help = evidence.help;

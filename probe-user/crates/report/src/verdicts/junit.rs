@@ -29,9 +29,19 @@ pub fn render(view: &CheckView<'_>) -> Result<String> {
             });
         suites[index].1.add_test_case(case(view.policy, result));
     }
-    for (subject, suite) in &mut suites {
-        for object in view.objects.iter().filter(|each| each.subject == *subject) {
-            add_object(view, suite, object);
+    for object in view.objects {
+        if let Some(suite) = suite_of(&mut suites, object) {
+            suite.add_property((whole_name(object).as_str(), object.verdict.name()));
+        }
+    }
+    // Any other failure of an object has a case already.
+    for object in view.clashing_objects() {
+        let mut status = TestCaseStatus::non_success(NonSuccessKind::Failure);
+        status.set_message("its programs do not load together");
+        let mut case = TestCase::new(whole_name(object), status);
+        case.set_classname(xml_text(&object.subject));
+        if let Some(suite) = suite_of(&mut suites, object) {
+            suite.add_test_case(case);
         }
     }
     let mut report = Report::new("kcompat");
@@ -57,22 +67,18 @@ pub fn render(view: &CheckView<'_>) -> Result<String> {
     Ok(report.to_string()?)
 }
 
-/// An object gets a case of its own only if it fails while none of its programs does.
-fn add_object(view: &CheckView<'_>, suite: &mut TestSuite, object: &ObjectResult) {
-    let name = xml_text(&format!("(whole, {}) on {}", object.loader, object.kernel));
-    suite.add_property((name.as_str(), object.verdict.name()));
-    let explains = |result: &CheckResult| {
-        result.verdict == Verdict::Fail
-            && result.kernel == object.kernel
-            && result.subject == object.subject
-    };
-    if object.verdict == Verdict::Fail && !view.results.iter().any(explains) {
-        let mut status = TestCaseStatus::non_success(NonSuccessKind::Failure);
-        status.set_message("its programs do not load together");
-        let mut case = TestCase::new(name, status);
-        case.set_classname(xml_text(&object.subject));
-        suite.add_test_case(case);
-    }
+fn suite_of<'a>(
+    suites: &'a mut [(&str, TestSuite)],
+    object: &ObjectResult,
+) -> Option<&'a mut TestSuite> {
+    let (_, suite) = suites
+        .iter_mut()
+        .find(|(subject, _)| *subject == object.subject)?;
+    Some(suite)
+}
+
+fn whole_name(object: &ObjectResult) -> String {
+    xml_text(&format!("(whole, {}) on {}", object.loader, object.kernel))
 }
 
 /// Returns the status of a test case, which is skipped if it passes without having been decided.

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use anyhow::Result;
+use foldhash::HashSet;
 use kcompat_kernel::Kernel;
 
 use super::json::Body;
@@ -32,6 +33,28 @@ pub struct CheckView<'a> {
     pub lists_loads: bool,
 }
 
+impl CheckView<'_> {
+    /// Returns the objects that fail although none of their programs does.
+    pub(super) fn clashing_objects(&self) -> impl Iterator<Item = &ObjectResult> {
+        let failed: HashSet<_> = (self.results.iter())
+            .filter(|result| result.verdict == Verdict::Fail)
+            .map(|result| (&result.subject, &result.kernel))
+            .collect();
+        self.objects.iter().filter(move |object| {
+            object.verdict == Verdict::Fail && !failed.contains(&(&object.subject, &object.kernel))
+        })
+    }
+
+    fn conclusion(&self) -> String {
+        let subjects: HashSet<_> = self.clashing_objects().map(|each| &each.subject).collect();
+        match (totals(self.results), subjects.len()) {
+            (totals, 0) => totals,
+            (totals, 1) => format!("{totals}; 1 object fails as a whole"),
+            (totals, count) => format!("{totals}; {count} objects fail as a whole"),
+        }
+    }
+}
+
 impl View for CheckView<'_> {
     fn document(&self) -> Document<'_> {
         let relocations = self.results.iter().filter_map(relocations).collect();
@@ -53,7 +76,7 @@ impl View for CheckView<'_> {
         .map(|(summary, body)| Block::Details { summary, body });
         let matrix = Block::Matrix(Matrix::new(self.results, self.objects, is_builtin));
         Document {
-            conclusion: Some(Tone::Strong.span(totals(self.results))),
+            conclusion: Some(Tone::Strong.span(self.conclusion())),
             filter_hint: "Filter by object, program, finding or verdict",
             errors: self.errors,
             warnings: self.warnings.to_vec(),
