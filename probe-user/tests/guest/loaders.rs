@@ -134,21 +134,27 @@ fn against_cilium(kernel: &Kernel) -> Vec<String> {
         }
     };
 
-    let predicted = kernel.predict("cilium");
     // Asked for one member of a struct_ops, it loads that alone, though the map then cannot be used.
     let exempt = [
         "together-broken_member.o avoid",
         "together-broken_member.o threshold",
     ];
-    let programs = (list(&predicted["results"]).iter())
-        .filter(|each| !exempt.contains(&&*name(each)))
-        .filter_map(|each| {
-            contradiction(
-                each,
-                &outcome(&each["subject"], each["program"].as_str().unwrap()),
-            )
-        });
-    let whole = list(&predicted["objects"]).iter();
-    let whole = whole.filter_map(|each| contradiction(each, &outcome(&each["subject"], "")));
-    programs.chain(whole).collect()
+    let mut wrong = Vec::new();
+    // In a booted kernel, libbpf stands in where it can.
+    let booted = kernel.kcompat("check --boot --loader cilium", &[]);
+    assert!(
+        list(&booted["results"])
+            .iter()
+            .any(|each| each["basis"] == "loaded")
+    );
+    for report in [kernel.predict("cilium"), booted] {
+        let programs = list(&report["results"])
+            .iter()
+            .filter(|each| !exempt.contains(&&*name(each)));
+        for each in programs.chain(list(&report["objects"])) {
+            let program = each["program"].as_str().unwrap_or_default();
+            wrong.extend(contradiction(each, &outcome(&each["subject"], program)));
+        }
+    }
+    wrong
 }

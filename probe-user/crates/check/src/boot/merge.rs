@@ -165,7 +165,7 @@ impl Merger<'_> {
             // reads. Only without CO-RE can that be a failure.
             for diagnostic in &mut row.diagnostics {
                 if let Problem::Program(ProgramFault::LimitExceeded(_)) = diagnostic.problem
-                    && self.object.loader.has_core()
+                    && !self.object.is_built_by_rustc
                 {
                     diagnostic.verdict = Verdict::Warn;
                 }

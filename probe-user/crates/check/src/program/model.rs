@@ -28,6 +28,8 @@ pub struct Object {
     /// The object's path, as the user gave it.
     pub name: String,
     pub is_big_endian: bool,
+    /// rustc emits no CO-RE relocations, so such an object holds one kernel's offsets.
+    pub is_built_by_rustc: bool,
     /// The library that is expected to load the object.
     pub loader: Loader,
     /// The licence that the loader passes to the kernel.

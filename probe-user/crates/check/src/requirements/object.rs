@@ -23,7 +23,7 @@ pub fn check_object(load: &ObjectLoad<'_>) -> impl Iterator<Item = Diagnostic> {
     let has_only_subprograms = object.programs.is_empty() && !object.functions.is_empty();
     let structure = match fatal {
         Some(defect) => Some(defects::report(object, defect)),
-        None => (has_only_subprograms && object.loader.has_core())
+        None => (has_only_subprograms && !object.is_built_by_rustc)
             .then(|| Problem::Object(ObjectFault::NoPrograms).warn()),
     };
     let maps = (object.maps.iter().zip(&load.left_out_maps))

@@ -56,6 +56,7 @@ impl Object {
         let empty = || Self {
             name: name.clone(),
             is_big_endian: !elf.is_little_endian(),
+            is_built_by_rustc: false,
             loader: Loader::Libbpf,
             license: String::new(),
             stated_license: None,
@@ -85,8 +86,9 @@ impl Object {
             },
         };
         // The names of a large object can add up to more than its size.
-        let is_rust = object.too_large.is_none() && elf.symbols().any(|each| is_of_rust(&each));
-        object.set_loader(Loader::default_for(&name, is_rust));
+        object.is_built_by_rustc =
+            object.too_large.is_none() && elf.symbols().any(|each| is_of_rust(&each));
+        object.set_loader(Loader::default_for(&name, object.is_built_by_rustc));
         Ok(object)
     }
 }
