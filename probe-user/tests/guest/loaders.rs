@@ -47,14 +47,25 @@ pub fn run(test: &str) {
         packages,
     };
     let wrong = [
-        // The application is taken to set the type of this section's program.
-        against_guest_loader(&kernel, "libbpf", &["form-prefix.o user"]),
-        // The guest's aya allows unsupported maps, and loads both users of a program array.
+        // The application is taken to set the type of the first. The guest cannot load the others
+        // without the program in their array.
+        against_guest_loader(
+            &kernel,
+            "libbpf",
+            &[
+                "form-prefix.o user",
+                "together-broken_slot.o bystander",
+                "together-broken_slot.o user",
+            ],
+        ),
+        // The guest's aya allows unsupported maps, and loads both users of a program array. A label
+        // that is no function stays undecided.
         against_guest_loader(
             &kernel,
             "aya",
             &[
                 "form-task_storage.o bystander",
+                "targets.o labelled",
                 "together-new_map.o bystander",
                 "together-new_map.o guarded",
                 "together-new_map.o unguarded",

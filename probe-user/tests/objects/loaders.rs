@@ -87,6 +87,11 @@ fn sections_and_functions() {
          form-own_section bystander: refused | refused | refused
          unlicensed user: fail helper-barred | fail helper-barred | ok",
     );
+    assert_by_loader(
+        &sandbox(),
+        "5.10",
+        "form-hidden user: ok | fail feature-missing | fail feature-missing",
+    );
 }
 
 #[test]

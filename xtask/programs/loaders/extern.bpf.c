@@ -45,8 +45,9 @@ void no_such_kfunc(void) __ksym;
 USER { no_such_kfunc(); return 0; }
 #endif
 #ifdef VARIANT_flavoured_kfunc
-void *bpf_cast_to_kern_ctx___own(void *) __ksym;
-USER { bpf_cast_to_kern_ctx___own(ctx); return 0; }
+void bpf_rcu_read_lock___own(void) __ksym;
+void bpf_rcu_read_unlock___own(void) __ksym;
+USER { bpf_rcu_read_lock___own(); bpf_rcu_read_unlock___own(); return 0; }
 #endif
 #ifdef VARIANT_mismatched_kfunc
 void bpf_rcu_read_lock(int, int) __ksym __weak;

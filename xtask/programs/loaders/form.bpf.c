@@ -66,14 +66,14 @@ struct { __uint(type, 7); __uint(max_entries, 1); __uint(key_size, 4); } map SEC
 struct { __uint(type, 29); __uint(map_flags, 1); __type(key, int); __type(value, int); } map SEC(".maps");
 #endif
 
-/* The verifier takes a global function's argument for any number, and follows a static one's. */
+/* A global function may take a pointer from Linux 5.12 on, and a static one always may. */
+struct pair { int first, second; };
+#define SUMS(attributes) \
+	attributes __noinline int sum(struct pair *pair) { return pair ? pair->first + pair->second : 0; } \
+	SEC("raw_tp/sys_exit") int user(void *ctx) { struct pair pair = { out, 1 }; out = sum(&pair); return 0; }
 #ifdef VARIANT_hidden
-char bytes[8];
-__hidden __noinline int pick(long index) { return bytes[index]; }
-SEC("raw_tp/sys_exit") int user(void *ctx) { out = pick(out & 7); return 0; }
+SUMS(__hidden)
 #endif
 #ifdef VARIANT_global_function
-struct pair { int first, second; };
-__noinline int sum(struct pair *pair) { return pair ? pair->first + pair->second : 0; }
-SEC("raw_tp/sys_exit") int user(void *ctx) { struct pair pair = { out, 1 }; out = sum(&pair); return 0; }
+SUMS()
 #endif

@@ -8,7 +8,7 @@ use super::{
     experiment::{Answer, Answers, Experiment, Interruption},
     explain,
     plan::{Plan, ProgramPlan},
-    refusal::{excerpt, is_guest_fault, is_regardless_of_modules, reason},
+    refusal::{excerpt, is_guest_fault, is_regardless_of_modules, lacks_array_programs, reason},
     settle::{self, Milestone},
     verifier_log::VerifierLog,
 };
@@ -204,6 +204,8 @@ impl Merger<'_> {
         let cause = explain::cause(candidates, &self.program.section, refusal, &words);
         if is_guest_fault(refusal) {
             return not_loaded(Obstacle::OutOfMemory);
+        } else if lacks_array_programs(refusal) {
+            return not_loaded(Obstacle::ArrayPrograms);
         } else if cause.is_some_and(|at| settle::hinges_on_missing_module(&row.diagnostics[at])) {
             return not_loaded(Obstacle::ModulesMissing);
         }

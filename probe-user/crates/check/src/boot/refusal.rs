@@ -56,6 +56,12 @@ pub fn is_guest_fault(refusal: &Refusal) -> bool {
     refusal.is_for_lack_of_room() && !refusal.log.contains("too complex")
 }
 
+/// Whether libbpf could not fill a program array, because a program was tried without those in it.
+pub fn lacks_array_programs(refusal: &Refusal) -> bool {
+    (refusal.messages.iter())
+        .any(|message| message.contains("failed to initialize slot") && message.contains("fd=-"))
+}
+
 /// Whether the verifier would refuse the program with any modules loaded. A missing module shows
 /// only as a poisoned CO-RE relocation or kfunc call, or as a bad attach target.
 pub fn is_regardless_of_modules(refusal: &Refusal) -> bool {

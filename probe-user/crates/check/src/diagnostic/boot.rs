@@ -48,6 +48,8 @@ pub enum Obstacle {
     IncompleteMap(String),
     /// The config leaves out this map, and the guest's loader creates them all.
     MapLeftOut(String),
+    /// The object does not load whole, and no program loads without those in a program array.
+    ArrayPrograms,
     /// The application has to bring the kernel's BTF for CO-RE.
     ExternalBtf,
     /// libbpf reads `CONFIG_` externs from the kernel's config, which is not among its files.

@@ -146,6 +146,10 @@ fn not_loaded(obstacle: &Obstacle) -> Text {
             format!("the config leaves out the map {name}"),
             RUN_OWN_LOADER,
         ),
+        Obstacle::ArrayPrograms => text(
+            "it was tried without the programs that fill a program array",
+            "fix or skip the programs that fail, so that the object loads whole",
+        ),
         Obstacle::ExternalBtf => text("its loader has to bring the kernel's BTF", RUN_OWN_LOADER),
         Obstacle::NoConfig => text(
             "its object reads the kernel's config, which is not among the kernel's files",
