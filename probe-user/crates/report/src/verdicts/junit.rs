@@ -1,5 +1,5 @@
 //! The results of `check` as JUnit XML: a suite for each input, and a case for each program on each
-//! kernel.
+//! kernel. A suite's properties have its object's verdicts as a whole.
 
 use anyhow::Result;
 use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
@@ -9,7 +9,7 @@ use crate::{
     escape::escape_controls,
     exit::{Conclusion, ExitPolicy},
     finding::{Finding, Verdict},
-    result::CheckResult,
+    result::{CheckResult, ObjectResult},
 };
 
 /// Returns `text` without what XML cannot hold: most control characters, U+FFFE and U+FFFF.
@@ -28,6 +28,21 @@ pub fn render(view: &CheckView<'_>) -> Result<String> {
                 suites.len() - 1
             });
         suites[index].1.add_test_case(case(view.policy, result));
+    }
+    for object in view.objects {
+        if let Some(suite) = suite_of(&mut suites, object) {
+            suite.add_property((whole_name(object).as_str(), object.verdict.name()));
+        }
+    }
+    // Any other failure of an object has a case already.
+    for object in view.clashing_objects() {
+        let mut status = TestCaseStatus::non_success(NonSuccessKind::Failure);
+        status.set_message("its programs do not load together");
+        let mut case = TestCase::new(whole_name(object), status);
+        case.set_classname(xml_text(&object.subject));
+        if let Some(suite) = suite_of(&mut suites, object) {
+            suite.add_test_case(case);
+        }
     }
     let mut report = Report::new("kcompat");
     report.add_test_suites(suites.into_iter().map(|(_, suite)| suite));
@@ -50,6 +65,20 @@ pub fn render(view: &CheckView<'_>) -> Result<String> {
         report.add_test_suite(suite);
     }
     Ok(report.to_string()?)
+}
+
+fn suite_of<'a>(
+    suites: &'a mut [(&str, TestSuite)],
+    object: &ObjectResult,
+) -> Option<&'a mut TestSuite> {
+    let (_, suite) = suites
+        .iter_mut()
+        .find(|(subject, _)| *subject == object.subject)?;
+    Some(suite)
+}
+
+fn whole_name(object: &ObjectResult) -> String {
+    xml_text(&format!("(whole, {}) on {}", object.loader, object.kernel))
 }
 
 /// Returns the status of a test case, which is skipped if it passes without having been decided.

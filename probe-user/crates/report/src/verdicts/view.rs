@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use anyhow::Result;
+use foldhash::HashSet;
 use kcompat_kernel::Kernel;
 
 use super::json::Body;
@@ -11,7 +12,7 @@ use crate::{
     exit::ExitPolicy,
     finding::Verdict,
     json::{self, KernelEntry},
-    result::{BUILTIN, Basis, CheckResult},
+    result::{BUILTIN, Basis, CheckResult, ObjectResult},
     view::View,
 };
 
@@ -20,6 +21,7 @@ pub struct CheckView<'a> {
     pub kernels: &'a [Kernel],
     /// The results for one kernel are adjacent.
     pub results: &'a [CheckResult],
+    pub objects: &'a [ObjectResult],
     /// The inputs that could not be read.
     pub errors: &'a [String],
     /// Config entries that match nothing, and objects built for no kernel's architecture.
@@ -29,6 +31,28 @@ pub struct CheckView<'a> {
     pub policy: ExitPolicy,
     /// Whether the document has a table of the loaded programs' instruction counts.
     pub lists_loads: bool,
+}
+
+impl CheckView<'_> {
+    /// Returns the objects that fail although none of their programs does.
+    pub(super) fn clashing_objects(&self) -> impl Iterator<Item = &ObjectResult> {
+        let failed: HashSet<_> = (self.results.iter())
+            .filter(|result| result.verdict == Verdict::Fail)
+            .map(|result| (&result.subject, &result.kernel))
+            .collect();
+        self.objects.iter().filter(move |object| {
+            object.verdict == Verdict::Fail && !failed.contains(&(&object.subject, &object.kernel))
+        })
+    }
+
+    fn conclusion(&self) -> String {
+        let subjects: HashSet<_> = self.clashing_objects().map(|each| &each.subject).collect();
+        match (totals(self.results), subjects.len()) {
+            (totals, 0) => totals,
+            (totals, 1) => format!("{totals}; 1 object fails as a whole"),
+            (totals, count) => format!("{totals}; {count} objects fail as a whole"),
+        }
+    }
 }
 
 impl View for CheckView<'_> {
@@ -50,9 +74,9 @@ impl View for CheckView<'_> {
         .into_iter()
         .filter(|(_, body)| !body.is_empty())
         .map(|(summary, body)| Block::Details { summary, body });
-        let matrix = Block::Matrix(Matrix::new(self.results, is_builtin));
+        let matrix = Block::Matrix(Matrix::new(self.results, self.objects, is_builtin));
         Document {
-            conclusion: Some(Tone::Strong.span(totals(self.results))),
+            conclusion: Some(Tone::Strong.span(self.conclusion())),
             filter_hint: "Filter by object, program, finding or verdict",
             errors: self.errors,
             warnings: self.warnings.to_vec(),
@@ -61,7 +85,7 @@ impl View for CheckView<'_> {
     }
 
     fn json(&self) -> Result<String> {
-        let body = Body::new(self.results, self.warnings);
+        let body = Body::new(self.results, self.objects, self.warnings);
         json::render::<KernelEntry<'_>>(self.kernels, body, self.errors)
     }
 }
