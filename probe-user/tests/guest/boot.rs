@@ -105,7 +105,7 @@ fn assert_refusals_point_at_the_source(kernel: &Booted) {
         .check("verifier.o --format json")
         .assert_status(1)
         .assert_verdicts(&format!(
-            "no_null_check: fail verifier-refused
+            "no_null_check: fail null-unchecked
          two_mistakes: fail field-missing verifier-refused
          by_global: ok
          in_module: {in_module}
@@ -121,10 +121,7 @@ fn assert_refusals_point_at_the_source(kernel: &Booted) {
         "return *count;"
     );
     assert!(
-        finding["message"]
-            .as_str()
-            .unwrap()
-            .contains("map_value_or_null"),
+        finding["log"].to_string().contains("map_value_or_null"),
         "{finding}"
     );
     assert!((2..=7).contains(&list(&finding["log"]).len()), "{finding}");
@@ -173,7 +170,7 @@ fn assert_the_config_applies(kernel: &Booted) {
     kernel.sandbox.write("booted.toml", config);
     let run = kernel.check("verifier.o --config booted.toml --verifier-log --format json");
     let run = run.assert_status(1).assert_verdicts(
-        "by_global: fail verifier-refused
+        "by_global: fail null-unchecked
          chosen_target: ok
          misplaced: ok
          no_null_check: skipped skipped-by-config

@@ -3,7 +3,8 @@
 use serde_json::Value;
 
 use crate::common::{
-    Run, Sandbox, programs::{THREE_KERNELS, list},
+    Run, Sandbox,
+    programs::{THREE_KERNELS, list},
 };
 
 fn check(kernels: &str) -> Run {
@@ -73,7 +74,7 @@ fn a_missing_null_check_is_shown_at_its_line() {
 fn a_kernel_after_the_tables_leaves_rules_that_move_unknown() {
     let sandbox = Sandbox::with_programs();
     sandbox.unpack("7.3", "k");
-sandbox.write("9.1.0-1-amd64.btf", sandbox.read("k/vmlinux"));
+    sandbox.write("9.1.0-1-amd64.btf", sandbox.read("k/vmlinux"));
     sandbox
         .kcompat("check pointers.o -k 9.1.0-1-amd64.btf --format json")
         .assert_verdicts(

@@ -12,12 +12,14 @@ pub(super) const GENERATOR: Generator = Generator {
 # sleepable_maps: the map types that a sleepable program may use.
 # sleepable_iterators: the iterators that a sleepable program may attach to.
 # iterators_with_helpers: those that add helpers of their own.
+# raw_tp_null_args: a digit for each argument, which is 1 if it may be null and 2 if it may be an errno.
 # supported.OPS, unsupported.OPS: the members of a struct_ops that take a program, or that take none.
 ",
     rows,
 };
 
-const ID_SETS: [&str; 7] = [
+const ID_SETS: [&str; 9] = [
+    "bool_lsm_hooks",
     "bpf_lsm_disabled_hooks",
     "btf_allowlist_d_path",
     "btf_id_deny",
@@ -25,6 +27,7 @@ const ID_SETS: [&str; 7] = [
     "btf_sleepable_lsm_hooks",
     "noreturn_deny",
     "sleepable_lsm_hooks",
+    "untrusted_lsm_hooks",
 ];
 
 fn rows(tree: &Tree) -> Result<Rows> {
@@ -44,7 +47,28 @@ fn rows(tree: &Tree) -> Result<Rows> {
         let members: Vec<_> = names.iter().map(|name| format!("{list}.{name}")).collect();
         members.into_iter().chain([list])
     });
-    Ok(keys.map(|key| (key, String::new())).collect())
+    let rows = keys.map(|key| (key, String::new()));
+    Ok(rows.chain(null_arguments(tree)?).collect())
+}
+
+/// Reads entries such as `{ "NAME", 0x1 | 0x200 }`, in which each argument has a digit.
+fn null_arguments(tree: &Tree) -> Result<Vec<(String, String)>> {
+    let entries = c::between(&tree.code, "raw_tp_null_args[] = {", "};").unwrap_or_default();
+    let row = |entry: &str| {
+        let mut words = c::words(entry);
+        let name = words
+            .next()
+            .context("raw_tp_null_args has an empty entry")?;
+        let mut mask = 0;
+        for word in words {
+            mask |= u64::from_str_radix(word.trim_start_matches("0x"), 16)?;
+        }
+        Ok((
+            format!("raw_tp_null_args.{name}"),
+            format!("{mask:x}").chars().rev().collect(),
+        ))
+    };
+    entries.split('{').skip(1).map(row).collect()
 }
 
 type List<'a> = (String, Vec<&'a str>);

@@ -104,6 +104,11 @@ impl Btf {
         entries.collect()
     }
 
+    /// Whether some data section has no variables, as that of string literals has none.
+    pub fn has_empty_data_section(&self) -> bool {
+        (self.records_of_kind(kind::DATASEC)).any(|section| section.vlen() == 0)
+    }
+
     /// Returns the names of the declarations that have the `BTF_KIND_DECL_TAG` `tag`.
     pub fn tagged<'a>(&'a self, tag: &'a str) -> impl Iterator<Item = &'a str> {
         self.records_of_kind(kind::DECL_TAG)

@@ -7,7 +7,7 @@
 use std::collections::BTreeSet;
 
 use kcompat_loader_protocol::{Refusal, Stage};
-use kcompat_report::Location;
+use kcompat_report::{Code, Location};
 
 use super::{
     settle::{self, Milestone},
@@ -109,7 +109,7 @@ fn verifier_signs(problem: &Problem, is_named: bool) -> &'static [&'static str] 
         Feature(_, FeatureUser::GlobalFunction(_)) => &["Arg#", "arg#", "lobal function"],
         Feature(_, FeatureUser::Section) => &["sleepable", "Sleepable"],
         Feature(..) => &["not supported", "not allowed", "unrecognized", "back-edge"],
-        Program(ProgramFault::NonzeroReturn { .. }) => &["At program exit"],
+        Verifier(_) => type_rule_signs(problem.code()),
         Program(ProgramFault::ModifiedContext) => &["modified ctx"],
         Program(ProgramFault::ClobberedPointer | ProgramFault::ScalarDereference) => {
             &["invalid mem access 'scalar'", "invalid mem access 'inv'"]
@@ -119,6 +119,23 @@ fn verifier_signs(problem: &Problem, is_named: bool) -> &'static [&'static str] 
         }
         // The verifier checks the form of the code before it follows any path.
         Defect { .. } => ANY,
+        _ => &[],
+    }
+}
+
+/// The same for what the model of the verifier predicts.
+#[rustfmt::skip]
+fn type_rule_signs(code: Code) -> &'static [&'static str] {
+    match code {
+        Code::NullUnchecked => &["_or_null", "NULL"],
+        Code::OutOfBounds => &["invalid access", "unbounded", "outside of", "min value", "stack", "math between"],
+        Code::PointerInvalid => &["invalid mem access", "bpf_context access", "pointer", "modified", "misaligned", "write", "only read", "member"],
+        Code::FieldMissing => &["bpf_context access"],
+        Code::CallInvalid => &["xpected", "arg#", "cannot pass map", "not allowed", "must be", "zero-sized"],
+        Code::ReferenceInvalid => &["reference", "unlock is missing", "-ed region"],
+        Code::ResultInvalid => &["At program exit", "At subprogram exit", "callback return", "return 'int'"],
+        Code::StackTooDeep => &["stack size", "call stack", "back-edge", "recursive"],
+        Code::VerifierRefused => &["!read_ok", "infinite loop", "from stack", "GPL", "frame pointer", "reserved fields"],
         _ => &[],
     }
 }

@@ -2,7 +2,7 @@
 
 use kcompat_loader_protocol::{Library, Outcome, Refusal, Stage, Trial};
 use kcompat_releases::uapi::Enumerator;
-use kcompat_report::{Basis, Finding, Load, Location, Verdict};
+use kcompat_report::{Basis, Code, Finding, Load, Location, Verdict};
 
 use super::{
     experiment::{Answer, Answers, Experiment, Interruption},
@@ -157,6 +157,10 @@ impl Merger<'_> {
         }
         if has_failed || !is_undecided {
             row.basis = Basis::Loaded;
+        }
+
+        if row.basis == Basis::Loaded {
+            (row.diagnostics).retain(|diagnostic| diagnostic.problem.code() != Code::NotModelled);
         }
 
         row.load = load(trials.iter().map(|&(_, answer)| answer));

@@ -41,7 +41,6 @@ pub fn blocks(diagnostic: &Diagnostic, section: &Section) -> Option<Milestone> {
         Problem::Object(ObjectFault::UapiUnlisted | ObjectFault::ByteOrderUnknown)
         | Problem::Program(
             ProgramFault::NotInStructOps
-            | ProgramFault::NonzeroReturn { .. }
             | ProgramFault::ModifiedContext
             | ProgramFault::ClobberedPointer
             | ProgramFault::ScalarDereference

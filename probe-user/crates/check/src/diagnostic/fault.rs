@@ -71,7 +71,6 @@ faults! {
         LimitExceeded(Limit) => AnalysisIncomplete,
         /// A struct_ops program that no struct_ops has as a member.
         NotInStructOps => HookMissing,
-        NonzeroReturn { value: i32, prefix: &'static str } => ResultInvalid,
         ModifiedContext => PointerInvalid,
         /// It dereferences a spilled pointer that became a scalar when a helper read it.
         ClobberedPointer => PointerInvalid,

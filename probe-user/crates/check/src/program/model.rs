@@ -131,7 +131,11 @@ pub enum ExternKind {
 pub struct DataSection {
     pub name: String,
     pub is_read_only: bool,
+    /// Empty if the section is all zeros, as `.bss` is.
     pub bytes: Blob,
+    pub size: u64,
+    /// The name and the offset of each variable.
+    pub variables: Vec<(String, u64)>,
 }
 
 /// A read-only variable that a loader can set.

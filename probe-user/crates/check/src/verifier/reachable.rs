@@ -5,7 +5,6 @@
 
 use std::collections::BTreeSet;
 
-use kcompat_releases::NEWEST;
 use kcompat_report::{Code, Verdict};
 
 use super::{
@@ -120,12 +119,9 @@ fn check_types(
         .any(|found| found.verdict >= Verdict::Unknown);
     let diagnostic = match stop {
         Stop::Refused(fault) => {
-            let is_newer = load.facts.releases.lowest > NEWEST;
-            Problem::Verifier(*fault)
-                .fail()
-                .with_missing(is_newer.then_some(MissingEvidence::TableEntry))
+            (Problem::Verifier(*fault).fail()).with_missing(load.facts.release_gap())
         }
-        Stop::Lacks(lack) => Problem::Feature(lack.0, lack.1).fail(),
+        Stop::Lacks(lack) => *lack,
         Stop::Unresolved => match if_reached(load, env, at) {
             Some(cause) if cause.verdict >= Verdict::Unknown => return Some(cause),
             _ if is_explained => return None,

@@ -95,10 +95,6 @@ pub fn program(fault: &ProgramFault) -> Text {
             "the program is a member of no struct_ops, so nothing says what it is called with",
             "put it in a variable in the section .struct_ops.link",
         ),
-        NonzeroReturn { value, prefix } => text(
-            format!("the program returns {value}, and {prefix} programs must return 0"),
-            "return 0 on every path",
-        ),
         ModifiedContext => text(
             "the program reads through a pointer to its context that has been moved",
             "read each word at a constant offset; a barrier keeps the compiler from merging two such reads",

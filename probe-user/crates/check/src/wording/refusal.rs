@@ -365,7 +365,7 @@ fn construct(construct: &Construct) -> String {
         Construct::UntypedContext => "the arguments of an attach target that is not known",
         Construct::Extension => "a program that replaces a function of another",
         Construct::Arena => "arenas",
-        Construct::Exceptions => "exceptions on this architecture, or with this config",
+        Construct::Exceptions => "exceptions without CONFIG_UNWINDER_ORC",
         Construct::Instruction => "this instruction",
         Construct::PrivateStack => "private stacks, which its calls need in order to fit",
         Construct::CpuCount => "the number of CPUs, which decides whether an index is in bounds",

@@ -80,14 +80,11 @@ features! {
 // kernel/bpf/btf.c.
 features! {
     GLOBAL_FUNCTIONS (5, 6) "verifying global functions apart from their callers";
-    TAIL_CALLS_IN_SUBPROGRAMS (5, 10) "tail calls in programs that have subprograms";
-    ARM64_TAIL_CALLS_IN_SUBPROGRAMS (6, 0) "tail calls in programs that have subprograms, on arm64";
     READ_ONLY_PARAMETERS (5, 17) "refusing read-only memory unless a helper is marked as only reading";
     UNMOVED_RESERVATIONS (5, 17) "refusing to submit a moved pointer to a ring buffer";
     EMPTY_DATA_SECTIONS (5, 13) "BTF with a data section that has no variables";
     DECLARATION_TAGS (5, 16) "tags on declarations";
     LOCKS_AT_THROWS (7, 2) after (6, 18) "refusing an exception in a subprogram while a lock is held";
-    EXCEPTIONS (6, 7) "exceptions";
     MAPS_BY_PATH (6, 10) "one call of bpf_for_each_map_elem for several maps";
     ABNORMAL_RETURNS (7, 2) after (6, 18) "following the return that a classic load can cause";
     STRICT_DYNPTRS (6, 3) "invalidating a dynptr that is overwritten, and its slices";
@@ -147,26 +144,6 @@ pub const STACK_SIZE: i64 = 512;
 /// `BPF_MAX_VAR_OFF`: no offset or size reaches this.
 pub const MAX_OFFSET: i64 = 1 << 29;
 pub const MAX_ERRNO: i64 = 4095;
-
-/// `bool_lsm_hooks` in kernel/bpf/bpf_lsm.c: these return 0 or 1, and not an errno.
-pub const BOOLEAN_LSM_HOOKS: &[&str] = &[
-    "audit_rule_known",
-    "inode_xattr_skipcap",
-    "xfrm_state_pol_flow_match",
-];
-
-/// `untrusted_lsm_hooks` in kernel/bpf/bpf_lsm.c: their arguments are half made or half freed.
-pub const UNTRUSTED_LSM_HOOKS: &[&str] = &[
-    "bdev_alloc_security",
-    "bdev_free_security",
-    "bpf_map_free",
-    "bpf_prog_free",
-    "file_alloc_security",
-    "file_free_security",
-    "sk_alloc_security",
-    "sk_free_security",
-    "task_free",
-];
 
 /// `rcu_protected_types`: a kptr to one of these can be used under RCU without a reference.
 pub const RCU_PROTECTED_TYPES: &[&str] =

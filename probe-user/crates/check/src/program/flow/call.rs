@@ -58,14 +58,9 @@ impl Interpreter<'_> {
     }
 
     /// Returns the instruction at which the caller continues, if there is a caller.
-    pub(super) fn exit(&mut self, at: usize, state: &mut State) -> Option<usize> {
-        if state.callers.is_empty() {
-            let result = state.registers[0];
-            let constant = result.scalar().value();
-            (self.reach.return_values).extend(constant.map(|value| (at, value)));
-            if self.outer_frames > 0 {
-                self.record_return(result);
-            }
+    pub(super) fn exit(&mut self, state: &mut State) -> Option<usize> {
+        if state.callers.is_empty() && self.outer_frames > 0 {
+            self.record_return(state.registers[0]);
         }
         let caller = state.pop_frame()?;
         Some(caller.at + usize::from(!caller.is_callback))
@@ -82,7 +77,8 @@ impl Interpreter<'_> {
     fn queue_callback(&mut self, at: usize, callback: usize, helper: Option<i32>, state: &State) {
         // A timer's callback often sets itself again, which is no nested call.
         let code = &self.object.functions[callback].code;
-        let is_running = code.contains(&at) || state.callers.iter().any(|caller| code.contains(&caller.at));
+        let is_running =
+            code.contains(&at) || state.callers.iter().any(|caller| code.contains(&caller.at));
         if is_running || !self.has_room_for_frame(state) {
             return;
         }

@@ -179,7 +179,6 @@ impl<'a> Interpreter<'a> {
         let accesses = reach.context_reads.len()
             + reach.fixed_reads.len()
             + reach.casts.len()
-            + reach.return_values.len()
             + reach.faults.len()
             + self.copies.len()
             + self.pt_regs_use.fixed.len();

@@ -12,8 +12,7 @@ pub struct Reachability {
     pub context_reads: BTreeSet<ContextRead>,
     pub fixed_reads: BTreeSet<FixedRead>,
     pub casts: BTreeSet<ContextCast>,
-    /// Each exit at which `r0` is constant, with that constant.
-    pub return_values: BTreeSet<(usize, i64)>,
+
     pub faults: BTreeSet<(usize, InvalidAccess)>,
     /// The limit that made the analysis incomplete, if any.
     pub limit: Option<Limit>,

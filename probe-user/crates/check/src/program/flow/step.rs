@@ -203,7 +203,7 @@ impl Interpreter<'_> {
     fn jump(&mut self, at: usize, insn: Insn, state: &mut State) -> Option<usize> {
         match (insn.op(), insn.target(at)) {
             (jump::CALL, _) => self.call(at, insn, state),
-            (jump::EXIT, _) => self.exit(at, state),
+            (jump::EXIT, _) => self.exit(state),
             (jump::JA, Some(target)) => Some(target),
             (_, Some(target)) => self.branch(at, target, insn, state),
             (_, None) => {

@@ -47,6 +47,8 @@ pub fn read(
                 name: name.to_owned(),
                 is_read_only,
                 bytes,
+                size: section.size(),
+                variables: Vec::new(),
             });
         }
     }
@@ -205,15 +207,17 @@ fn add_symbol(
             .maps
             .insert((index, symbol.address()), object.maps.len());
         object.maps.push(map);
-    } else if let Some(&section) = reader.data.get(&index)
-        && object.data[section].is_read_only
-        && symbol.is_global()
-    {
-        object.globals.push(Global {
-            name: name.to_owned(),
-            section,
-            bytes: start..start.saturating_add(symbol.size().try_into()?),
-        });
+    } else if let Some(&section) = reader.data.get(&index) {
+        reader.budget.spend_on(name)?;
+        let data = &mut object.data[section];
+        data.variables.push((name.to_owned(), symbol.address()));
+        if data.is_read_only && symbol.is_global() {
+            object.globals.push(Global {
+                name: name.to_owned(),
+                section,
+                bytes: start..start.saturating_add(symbol.size().try_into()?),
+            });
+        }
     }
     Ok(())
 }

@@ -1,7 +1,7 @@
 //! The checks of a program's shape that come before any path is followed: `check_cfg`,
 //! `check_subprogs` and `check_btf_func`.
 
-use kcompat_releases::{uapi::Helper, verifier as rule};
+use kcompat_releases::{feature, uapi::Helper, verifier as rule};
 
 use super::{
     stop::{Step, require},
@@ -17,9 +17,9 @@ impl Verifier<'_> {
         let linked = self.closure(self.load.program.function);
         if let Some(handler) = self.exception_handler() {
             if !linked.contains(&handler) {
-                self.require_feature(rule::EXCEPTIONS, || FeatureUser::Program)?;
+                self.require_feature(feature::EXCEPTIONS, || FeatureUser::Program)?;
             }
-            if self.has(rule::EXCEPTIONS) {
+            if self.has(feature::EXCEPTIONS) {
                 let name = || self.object.functions[handler].name.clone();
                 require(!linked.contains(&handler), || {
                     VerifierFault::HandlerCalled(name())
@@ -57,8 +57,12 @@ impl Verifier<'_> {
             .declaration_tags()
             .filter(|tag| btf.name_of(tag.target) == self.load.program.name);
         let name = own.find_map(|tag| tag.text.strip_prefix("exception_callback:"))?;
-        let handler = self.object.functions.iter().position(|function| function.name == name);
-handler.filter(|_| self.has(rule::DECLARATION_TAGS))
+        let handler = self
+            .object
+            .functions
+            .iter()
+            .position(|function| function.name == name);
+        handler.filter(|_| self.has(rule::DECLARATION_TAGS))
     }
 
     /// Returns an instruction that closes a loop by falling through, in the verifier's order of search.

@@ -5,8 +5,8 @@ use kcompat_releases::{
     uapi::{AttachType, ProgramType},
     verifier::{
         self as rule, MAX_ERRNO,
+        arguments::{self, Argument},
         context::{Content, Layout},
-        tracepoints::{self, Argument},
     },
 };
 
@@ -230,7 +230,11 @@ impl<'a> Verifier<'a> {
         let is_trusted = match section.hook() {
             Hook::BtfTracepoint | Hook::Iterator | Hook::StructOps => true,
             Hook::Lsm => {
-                !rule::UNTRUSTED_LSM_HOOKS.contains(&section.target.as_deref().unwrap_or_default())
+                let hook = section.target.as_deref().unwrap_or_default();
+                self.env.choose(&arguments::is_untrusted_lsm_hook(
+                    self.load.facts.releases,
+                    hook,
+                )) == Some(false)
             }
             _ => false,
         };
@@ -255,19 +259,12 @@ impl<'a> Verifier<'a> {
             return Ok(Argument::NeverNull);
         }
         self.require_known_release()?;
-        let listed = tracepoints::argument(facts.releases, target, index);
         let is_in_module = !std::ptr::eq(signature.btf, facts.vmlinux());
-        if (listed == [Argument::NeverNull; 2] && !is_in_module)
-            || !self.has(rule::NULL_TRACEPOINT_ARGUMENTS)
-        {
-            return Ok(Argument::NeverNull);
-        }
-        Ok(match self.env.choose(&listed) {
-            Some(Argument::NeverNull) if is_in_module && !tracepoints::is_listed(target) => {
-                Argument::MaybeNull
-            }
-            other => other.unwrap_or(Argument::NeverNull),
-        })
+        let listed = arguments::of_tracepoint(facts.releases, target, index, is_in_module);
+        let listed = self.env.choose(&listed).filter(|&kind| {
+            kind != Argument::NeverNull && self.has(rule::NULL_TRACEPOINT_ARGUMENTS)
+        });
+        Ok(listed.unwrap_or(Argument::NeverNull))
     }
 
     /// Returns a parameter's name in the function that stands for a tracepoint or for a member of
@@ -358,7 +355,11 @@ impl<'a> Verifier<'a> {
             .target
             .as_deref()
             .ok_or(Construct::UntypedContext)?;
-        let range = if rule::BOOLEAN_LSM_HOOKS.contains(&hook) {
+        let is_boolean = self.env.choose(&arguments::is_boolean_lsm_hook(
+            self.load.facts.releases,
+            hook,
+        ));
+        let range = if is_boolean == Some(true) {
             (0, 1)
         } else {
             (-MAX_ERRNO, 0)

@@ -74,9 +74,10 @@ impl Verifier<'_> {
 
     /// `bpf_throw` ends the program. Without a handler, its argument is the program's result.
     pub fn throw(&mut self) -> Step {
+        // amd64 finds the frames to leave with the ORC unwinder.
         let kernel = self.load.facts.kernel;
-        let can_unwind = kernel.identity().arch == Some(Arch::Amd64)
-            && kernel
+        let can_unwind = kernel.identity().arch != Some(Arch::Amd64)
+            || kernel
                 .config()
                 .is_some_and(|config| config.is_enabled("UNWINDER_ORC"));
         require(can_unwind, || Construct::Exceptions)?;
@@ -86,7 +87,9 @@ impl Verifier<'_> {
             .iter()
             .any(|frame| frame.role.is_callback());
         let is_in_handler = self.exception_handler() == Some(self.state.frames[0].function);
-        require(!is_in_callback && !is_in_handler, || self.refuse_call(CallFault::InCallback))?;
+        require(!is_in_callback && !is_in_handler, || {
+            self.refuse_call(CallFault::InCallback)
+        })?;
         let is_nested = self.state.frames.len() > 1 && self.critical_section().is_some();
         if is_nested && !self.has(rule::LOCKS_AT_THROWS) {
             self.check_references_after(0)?;

@@ -73,7 +73,8 @@ impl<'a> Verifier<'a> {
             types: Types::new(load),
             maps: Maps::new(load, env),
             last_cpu,
-            reads_cpu_number: false, is_btf_refused: Default::default(),
+            reads_cpu_number: false,
+            is_btf_refused: Default::default(),
             at,
             state: State::new(at, frame, load.section.is_sleepable()),
             waiting: Vec::new(),
@@ -127,7 +128,7 @@ impl<'a> Verifier<'a> {
             let is_loop_head = self.is_loop_head(insn);
             let mut goes_on = true;
             let is_branch = insn.target(self.at).is_some() && !insn.ends_block();
-if insn.is_prune_point || is_branch || is_loop_head || is_after_call {
+            if insn.is_prune_point || is_branch || is_loop_head || is_after_call {
                 match self
                     .checkpoints
                     .visit(&self.state, &mut self.usage, is_loop_head)

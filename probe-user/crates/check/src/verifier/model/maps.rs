@@ -8,7 +8,6 @@ use kcompat_releases::{
     uapi::MapType,
     verifier::{self as rule, maps},
 };
-use object::{Object as _, ObjectSection as _, ObjectSymbol as _};
 
 use super::{
     fields::Fields,
@@ -18,7 +17,7 @@ use super::{
 use crate::{
     diagnostic::Construct,
     load::ProgramLoad,
-    program::{ExternKind, Map, Object},
+    program::{DataSection, ExternKind, Map, Object},
     verifier::env::LoadEnv,
 };
 
@@ -66,7 +65,7 @@ impl<'a> Maps<'a> {
             MapId::Inner(index) => {
                 (object.maps[index as usize].inner.as_ref()).and_then(|map| self.declared(map))
             }
-            MapId::Data(section) => Some(self.data(section as usize)?),
+            MapId::Data(section) => Some(self.data(&object.data[section as usize])?),
             MapId::Kconfig(index) => match (object.externs[index as usize].kind, &object.btf) {
                 (ExternKind::Kconfig(ty), Some(btf)) => btf
                     .size_of(ty)
@@ -110,40 +109,28 @@ impl<'a> Maps<'a> {
         })
     }
 
-    fn data(&self, index: usize) -> Step<MapInfo> {
-        let elf = object::File::parse(self.object.bytes()).map_err(|_| Construct::Instruction)?;
-        let mut sections = elf.sections().filter(|section| {
-            let name = section.name().unwrap_or_default();
-            section.kind() != object::SectionKind::Text
-                && !matches!(name, ".maps" | "maps")
-                && !name.starts_with("maps/")
-        });
-        let section = sections.nth(index).ok_or(Construct::Instruction)?;
-        require(
-            !section
-                .name()
-                .unwrap_or_default()
-                .starts_with(".addr_space"),
-            || Construct::Arena,
-        )?;
-        let mut fields = Fields::default();
-        if let Some(btf) = &self.object.btf {
-            let symbols = elf
-                .symbols()
-                .filter(|symbol| symbol.section_index() == Some(section.index()));
-            let variables = symbols.filter_map(|symbol| {
-                let name = symbol.name().ok()?;
-                Some((name, symbol.address() as i64, btf.variable(name)?))
+    fn data(&self, section: &DataSection) -> Step<MapInfo> {
+        require(!section.name.starts_with(".addr_space"), || {
+            Construct::Arena
+        })?;
+        let has = |feature| self.env.has(feature);
+        let fields = self.object.btf.as_ref().map(|btf| {
+            let variables = section.variables.iter();
+            let typed = variables.filter_map(|(name, offset)| {
+                Some((
+                    name.as_str(),
+                    u32::try_from(*offset).ok()?.into(),
+                    btf.variable(name)?,
+                ))
             });
-            let found = Fields::of_variables(btf, variables, &|feature| self.env.has(feature));
-            if !found.is_empty() && self.env.has(rule::LOCKS_IN_GLOBAL_DATA) {
-                fields = found;
-            }
-        }
+            Fields::of_variables(btf, typed, &has)
+        });
+        let fields = fields.filter(|fields| fields.is_empty() || has(rule::LOCKS_IN_GLOBAL_DATA));
+        let size = section.size.min(u32::MAX.into()).cast_signed();
         Ok(array(
-            section.size() as i64,
-            self.object.data[index].is_read_only,
-            fields,
+            size,
+            section.is_read_only,
+            fields.unwrap_or_default(),
         ))
     }
 }

@@ -15,6 +15,7 @@ use super::{
 use crate::{
     core_relo::Resolution,
     diagnostic::{Construct, FeatureUser, VerifierFault},
+    loader::ResizedLoad,
     program::{
         Reference,
         flow::{DataSource, LoadFacts as _},
@@ -112,7 +113,8 @@ impl Verifier<'_> {
             .local
             .operand
             .zip(result.operand)?;
-        let is_resized = local.size != kernel.size && local.can_resize_to(kernel);
+        let is_resized = local.size != kernel.size
+            && self.object.loader.rules().resized_load != ResizedLoad::KeepsWidth;
         u8::try_from(kernel.size)
             .ok()
             .filter(|size| is_resized && [1, 2, 4, 8].contains(size))

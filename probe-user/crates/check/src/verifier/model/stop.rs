@@ -1,8 +1,6 @@
 //! Why the model does not pass a program.
 
-use kcompat_releases::feature::Feature;
-
-use crate::diagnostic::{Construct, FeatureUser, VerifierFault};
+use crate::diagnostic::{Construct, Diagnostic, VerifierFault};
 
 pub type Step<T = ()> = Result<T, Stop>;
 
@@ -10,7 +8,8 @@ pub type Step<T = ()> = Result<T, Stop>;
 pub enum Stop {
     Refused(Box<VerifierFault>),
     Unmodelled(Construct),
-    Lacks(Box<(Feature, FeatureUser)>),
+    /// The kernel, or its JIT, lacks a feature.
+    Lacks(Box<Diagnostic>),
     /// The loader poisoned the instruction, or the kernel lacks what it calls. Other rules say why.
     Unresolved,
 }

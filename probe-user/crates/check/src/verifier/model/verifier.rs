@@ -20,7 +20,7 @@ use super::{
     value::{Id, MapId, Ty, Value},
 };
 use crate::{
-    diagnostic::{Construct, FeatureUser, Pointee, VerifierFault},
+    diagnostic::{Construct, FeatureUser, Pointee, Problem, VerifierFault},
     load::ProgramLoad,
     program::Object,
     verifier::env::LoadEnv,
@@ -37,7 +37,7 @@ pub struct Verifier<'a> {
     /// The greatest number that a CPU is taken to have.
     pub last_cpu: i64,
     pub reads_cpu_number: bool,
-pub is_btf_refused: OnceCell<bool>,
+    pub is_btf_refused: OnceCell<bool>,
 
     /// The instruction that is being verified.
     pub at: usize,
@@ -73,12 +73,14 @@ impl Verifier<'_> {
     }
 
     pub fn require_feature(&self, feature: Feature, user: impl FnOnce() -> FeatureUser) -> Step {
-        require(self.has(feature), || Stop::Lacks((feature, user()).into()))
+        require(self.has(feature), || {
+            Stop::Lacks(Problem::Feature(feature, user()).fail().into())
+        })
     }
 
     /// Stops on a kernel that is newer than the tables, for rules that change between releases.
     pub fn require_known_release(&self) -> Step {
-        require(self.load.facts.releases.lowest <= NEWEST, || {
+        require(!self.load.facts.releases.is_beyond_tables(), || {
             Construct::NewerKernel(NEWEST)
         })
     }

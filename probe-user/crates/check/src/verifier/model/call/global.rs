@@ -120,8 +120,9 @@ impl<'a> Verifier<'a> {
             .and_then(|size| u32::try_from(size.0).ok());
         Ok(match tags {
             [] if name == "bpf_dynptr" && self.has(rule::ARGUMENT_TAGS) => Some(Parameter::Dynptr),
-            [] if size.is_none() && !self.has(rule::ARGUMENT_TAGS) => {
-                return Err(Stop::Lacks((rule::ARGUMENT_TAGS, user()).into()));
+            [] if size.is_none() => {
+                self.require_feature(rule::ARGUMENT_TAGS, user)?;
+                None
             }
             [] | ["nonnull"] => size.map(|size| Parameter::Memory {
                 size,

@@ -1,9 +1,11 @@
 //! A call of a helper: `check_helper_call`.
 
 use kcompat_btf::Kind as BtfKind;
-use kcompat_kernel::Arch;
+
 use kcompat_releases::{
+    feature,
     helpers::{self, Prototype},
+    jit::JitFeature,
     uapi::{
         Helper::{self, *},
         ProgramType,
@@ -130,12 +132,9 @@ impl Verifier<'_> {
             return Ok(());
         }
         // Each JIT has to keep the count of tail calls across calls of subprograms.
-        let feature = match self.load.facts.kernel.identity().arch {
-            Some(Arch::Amd64) => rule::TAIL_CALLS_IN_SUBPROGRAMS,
-            Some(Arch::Arm64) => rule::ARM64_TAIL_CALLS_IN_SUBPROGRAMS,
-            _ => return Err(self.unmodelled_call()),
-        };
-        self.require_feature(feature, || FeatureUser::Helper(TailCall))
+        self.require_feature(feature::SUBPROGRAM_TAIL_CALLS, || FeatureUser::Program)?;
+        let lack = self.load.facts.require_jit(JitFeature::SubprogTailcalls);
+        lack.map_or(Ok(()), |lack| Err(Stop::Lacks(lack.into())))
     }
 
     /// An LSM program for a cgroup cannot set the result of a hook that has none.

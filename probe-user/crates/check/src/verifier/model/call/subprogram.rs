@@ -16,10 +16,13 @@ use crate::{
 impl Verifier<'_> {
     pub fn is_global(&self, function: usize) -> bool {
         // libbpf goes on without BTF that the kernel refuses, and then every function is static.
-        let is_refused = |btf: &Btf| btf.has_empty_data_section() && !self.has(rule::EMPTY_DATA_SECTIONS);
+        let is_refused =
+            |btf: &Btf| btf.has_empty_data_section() && !self.has(rule::EMPTY_DATA_SECTIONS);
         self.object.functions[function].is_global
             && self.has(rule::GLOBAL_FUNCTIONS)
-            && !*self.is_btf_refused.get_or_init(|| self.object.btf.as_ref().is_some_and(is_refused))
+            && !*self
+                .is_btf_refused
+                .get_or_init(|| self.object.btf.as_ref().is_some_and(is_refused))
     }
 
     pub fn call_subprogram(&mut self, function: usize) -> Step {

@@ -73,10 +73,18 @@ fn outcome(
     let direct = ordered(refine(relation, ordered(operands), width));
     let mut refined = Some(direct.map(|side| tightened(side, has))).filter(is_possible);
     // An ordering is decided by the compared ranges alone, whatever the other bounds rule out.
-    if refined.is_none() && matches!(relation, Relation::Below { .. }) && is_possible(&direct) && !has(rule::SIMULATED_BRANCHES) {
+    if refined.is_none()
+        && matches!(relation, Relation::Below { .. })
+        && is_possible(&direct)
+        && !has(rule::SIMULATED_BRANCHES)
+    {
         refined = Some(direct.map(|side| {
             let range = side.interval(width);
-            Bounds::exactly(if is_signed { range.smin } else { range.umin.cast_signed() })
+            Bounds::exactly(if is_signed {
+                range.smin
+            } else {
+                range.umin.cast_signed()
+            })
         }));
     }
     if refined == Some(operands) {
