@@ -48,7 +48,6 @@ pub fn blocks(diagnostic: &Diagnostic, section: &Section) -> Option<Milestone> {
             | ProgramFault::RecordMisaligned { .. },
         )
         | Problem::Section(SectionFault::Unknown(_) | SectionFault::ProgramTypeMissing(_))
-        | Problem::Verifier(_)
         | Problem::Argument(_, ArgumentFault::NotAStructPointer { .. }) => Some(Loaded),
 
         Problem::Section(

@@ -23,7 +23,9 @@ pub use self::{
     loader::{LoaderFault, LoaderNote, OwnerDifference},
     note::Note,
     problem::{Culprit, Problem},
-    verifier::*,
+    verifier::{
+        ArgumentRefusal, CallFault, CriticalSection, Expected, ModelGap, Pointee, VerifierFault,
+    },
 };
 use crate::loader::{Construct, Loader};
 

@@ -76,7 +76,7 @@ pub enum VerifierFault {
         limit: i64,
     },
 
-    Unmodelled(Construct),
+    Unmodelled(ModelGap),
 }
 
 /// What a register holds, as far as a message names it.
@@ -158,7 +158,7 @@ pub enum CriticalSection {
 
 /// Something whose rules the prediction does not have.
 #[derive(Clone, Debug, Eq, Hash, PartialEq)]
-pub enum Construct {
+pub enum ModelGap {
     /// A call of this helper or kfunc.
     Call(String),
     /// The parameters or the result of this global function.
@@ -234,7 +234,7 @@ impl VerifierFault {
             | WriteOnly(pointee)
             | SpecialField(pointee)
             | OutOfBounds { pointee, .. }
-            | Unmodelled(Construct::Access(pointee)) => match pointee {
+            | Unmodelled(ModelGap::Access(pointee)) => match pointee {
                 Pointee::Map(name)
                 | Pointee::MapKey(name)
                 | Pointee::MapValue(name)
@@ -249,9 +249,7 @@ impl VerifierFault {
             | NeedsIntegerResult(name)
             | HandlerCalled(name)
             | Unmodelled(
-                Construct::Call(name)
-                | Construct::GlobalFunction(name)
-                | Construct::UnsizedMap(name),
+                ModelGap::Call(name) | ModelGap::GlobalFunction(name) | ModelGap::UnsizedMap(name),
             ) => Some(name.clone()),
             ContextMemberMissing {
                 context, member, ..

@@ -15,7 +15,7 @@ use super::{
 use crate::{
     access,
     diagnostic::{
-        self, Construct, Culprit, Diagnostic, MissingEvidence, Problem, ProgramFault, VerifierFault,
+        self, Culprit, Diagnostic, MissingEvidence, ModelGap, Problem, ProgramFault, VerifierFault,
     },
     externs::{self, ExternValue},
     load::ProgramLoad,
@@ -125,10 +125,10 @@ fn check_types(
         Stop::Unresolved => match if_reached(load, env, at) {
             Some(cause) if cause.verdict >= Verdict::Unknown => return Some(cause),
             _ if is_explained => return None,
-            _ => unmodelled(Construct::Instruction),
+            _ => unmodelled(ModelGap::Instruction),
         },
         // The missing types are what the user has to supply, and they are reported already.
-        Stop::Unmodelled(Construct::UntypedContext | Construct::Access(_)) if is_explained => {
+        Stop::Unmodelled(ModelGap::UntypedContext | ModelGap::Access(_)) if is_explained => {
             return None;
         }
         Stop::Unmodelled(construct) => unmodelled(construct),

@@ -2,7 +2,7 @@
 
 use super::text::{Mood, Text, text};
 use crate::diagnostic::{
-    ArgumentRefusal, CallFault, Construct, CriticalSection, Expected, Pointee, VerifierFault,
+    ArgumentRefusal, CallFault, CriticalSection, Expected, ModelGap, Pointee, VerifierFault,
 };
 
 const TEST_FOR_NULL: &str = "compare the pointer with NULL first";
@@ -349,28 +349,28 @@ fn expected(expected: &Expected) -> String {
     .to_owned()
 }
 
-fn construct(construct: &Construct) -> String {
+fn construct(construct: &ModelGap) -> String {
     match construct {
-        Construct::Call(name) => return format!("this call of {name}"),
-        Construct::GlobalFunction(name) => {
+        ModelGap::Call(name) => return format!("this call of {name}"),
+        ModelGap::GlobalFunction(name) => {
             return format!("the prototype of the global function {name}");
         }
-        Construct::UnsizedMap(name) => {
+        ModelGap::UnsizedMap(name) => {
             return format!("the map {name}, whose type or size the loader sets");
         }
-        Construct::Access(pointee) => return format!("this access through {}", pointer(pointee)),
-        Construct::NewerKernel(newest) => {
+        ModelGap::Access(pointee) => return format!("this access through {}", pointer(pointee)),
+        ModelGap::NewerKernel(newest) => {
             return format!("kfuncs, trusted pointers and LSM results on kernels after {newest}");
         }
-        Construct::UntypedContext => "the arguments of an attach target that is not known",
-        Construct::Extension => "a program that replaces a function of another",
-        Construct::Arena => "arenas",
-        Construct::Exceptions => "exceptions without CONFIG_UNWINDER_ORC",
-        Construct::Instruction => "this instruction",
-        Construct::PrivateStack => "private stacks, which its calls need in order to fit",
-        Construct::CpuCount => "the number of CPUs, which decides whether an index is in bounds",
-        Construct::OldBounds => "variable offsets and sizes on kernels before 5.7",
-        Construct::Complexity => {
+        ModelGap::UntypedContext => "the arguments of an attach target that is not known",
+        ModelGap::Extension => "a program that replaces a function of another",
+        ModelGap::Arena => "arenas",
+        ModelGap::Exceptions => "exceptions without CONFIG_UNWINDER_ORC",
+        ModelGap::Instruction => "this instruction",
+        ModelGap::PrivateStack => "private stacks, which its calls need in order to fit",
+        ModelGap::CpuCount => "the number of CPUs, which decides whether an index is in bounds",
+        ModelGap::OldBounds => "variable offsets and sizes on kernels before 5.7",
+        ModelGap::Complexity => {
             "whether the verifier gets through this many paths within its limit"
         }
     }

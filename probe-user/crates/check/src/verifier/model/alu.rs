@@ -13,7 +13,7 @@ use super::{
     verifier::Verifier,
 };
 use crate::{
-    diagnostic::{Construct, VerifierFault},
+    diagnostic::{ModelGap, VerifierFault},
     program::{
         ExternKind, Reference,
         flow::LoadFacts as _,
@@ -47,7 +47,7 @@ impl Verifier<'_> {
     }
 
     fn moved(&mut self, insn: Insn, source: Value) -> Step<Value> {
-        require(insn.offset != 1, || Construct::Arena)?;
+        require(insn.offset != 1, || ModelGap::Arena)?;
         let is_wide = insn.class() == class::ALU64;
         if !source.is_scalar() && (!is_wide || insn.offset != 0) {
             let is_truncated = insn.offset == 0;
@@ -216,7 +216,7 @@ impl Verifier<'_> {
         Ok(match self.object.references[self.at] {
             Reference::Map(index) => {
                 let kind = MapType::from_number(self.object.maps[index].kind);
-                require(kind != Some(MapType::Arena), || Construct::Arena)?;
+                require(kind != Some(MapType::Arena), || ModelGap::Arena)?;
                 Value::new(Ty::Map(MapId::Declared(index as u32)))
             }
             Reference::Data { section, offset } => {
@@ -230,7 +230,7 @@ impl Verifier<'_> {
             Reference::Function(index) => Value::new(Ty::Function(index as u32)),
             Reference::Extern(index) => self.extern_address(index)?,
             Reference::None | Reference::Relocation(_) => {
-                require(insn.src == 0, || Construct::Instruction)?;
+                require(insn.src == 0, || ModelGap::Instruction)?;
                 require(insn.offset == 0, || VerifierFault::InvalidOperand)?;
                 let high = i64::from(self.object.code[self.at + 1].imm) << 32;
                 let value =

@@ -11,7 +11,7 @@ use super::{
     verifier::Verifier,
 };
 use crate::{
-    diagnostic::{Construct, VerifierFault},
+    diagnostic::{ModelGap, VerifierFault},
     program::insn::{Insn, alu, class, jump},
 };
 
@@ -20,7 +20,7 @@ const MAX_PACKET_OFFSET: u64 = 0xffff;
 
 impl Verifier<'_> {
     pub fn branch(&mut self, insn: Insn) -> Step {
-        let target = insn.target(self.at).ok_or(Construct::Instruction)?;
+        let target = insn.target(self.at).ok_or(ModelGap::Instruction)?;
         let is_reserved_zero = match insn.op() {
             jump::JA if insn.class() == class::JMP32 => {
                 (insn.dst, insn.src, insn.offset) == (0, 0, 0)

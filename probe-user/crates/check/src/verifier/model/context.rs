@@ -19,7 +19,7 @@ use super::{
 };
 use crate::{
     attach::{Context, Signature},
-    diagnostic::{Construct, VerifierFault},
+    diagnostic::{ModelGap, VerifierFault},
     program::{StructOps, section::Hook},
 };
 
@@ -48,7 +48,7 @@ impl<'a> Verifier<'a> {
             && self.has_plain_context()
             && self.has(rule::VARIABLE_SYSCALL_CONTEXT)
         {
-            return Err(Construct::Access(self.pointee(pointer)).into());
+            return Err(ModelGap::Access(self.pointee(pointer)).into());
         }
         self.check(pointer.is_unmoved(), VerifierFault::Moved, pointer)?;
         let Access { offset, size, .. } = access;
@@ -142,7 +142,7 @@ impl<'a> Verifier<'a> {
                 let id = self
                     .types
                     .find(Kind::Struct, name)
-                    .ok_or(Construct::UntypedContext)?;
+                    .ok_or(ModelGap::UntypedContext)?;
                 return Ok(Some(Value::new(Ty::Struct(id, Trust::Trusted))));
             }
             _ if offset % 8 != 0 || end > ARGUMENT_BYTES => false,
@@ -170,7 +170,7 @@ impl<'a> Verifier<'a> {
             has_return_value,
         } = &self.load.context
         else {
-            return Err(Construct::UntypedContext.into());
+            return Err(ModelGap::UntypedContext.into());
         };
         let words = signature.words();
         let index = words.get(word).copied();
@@ -251,7 +251,7 @@ impl<'a> Verifier<'a> {
         let declared = self
             .declared_name(signature, index)
             .unwrap_or(signature.parameters[index].0);
-        require(!declared.ends_with("__ref"), || Construct::UntypedContext)?;
+        require(!declared.ends_with("__ref"), || ModelGap::UntypedContext)?;
         if declared.ends_with("__nullable") && self.has(rule::NULLABLE_ARGUMENTS) {
             return Ok(Argument::MaybeNull);
         }
@@ -314,12 +314,12 @@ impl<'a> Verifier<'a> {
             .section
             .target
             .as_deref()
-            .ok_or(Construct::UntypedContext)?;
+            .ok_or(ModelGap::UntypedContext)?;
         let name = format!("bpf_iter_{target}");
         let (unit, prototype) =
-            (self.load.facts.find(|btf| btf.prototype(&name))).ok_or(Construct::UntypedContext)?;
+            (self.load.facts.find(|btf| btf.prototype(&name))).ok_or(ModelGap::UntypedContext)?;
         let Ok(Type::Prototype { parameters, .. }) = unit.btf.get(prototype) else {
-            return Err(Construct::UntypedContext.into());
+            return Err(ModelGap::UntypedContext.into());
         };
         let Some(&(parameter, ty)) = parameters.get(word) else {
             return Ok(None);
@@ -354,7 +354,7 @@ impl<'a> Verifier<'a> {
             .section
             .target
             .as_deref()
-            .ok_or(Construct::UntypedContext)?;
+            .ok_or(ModelGap::UntypedContext)?;
         let is_boolean = self.env.choose(&arguments::is_boolean_lsm_hook(
             self.load.facts.releases,
             hook,
@@ -369,7 +369,7 @@ impl<'a> Verifier<'a> {
 
     pub fn target_returns_value(&self) -> Step<bool> {
         let Context::TypedArguments { signature, .. } = &self.load.context else {
-            return Err(Construct::UntypedContext.into());
+            return Err(ModelGap::UntypedContext.into());
         };
         Ok((signature.btf.resolve(signature.returns)).is_ok_and(|id| id.number() != 0))
     }

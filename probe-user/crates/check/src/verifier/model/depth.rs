@@ -11,7 +11,7 @@ use super::{
     verifier::{Root, Verifier},
 };
 use crate::{
-    diagnostic::{Construct, VerifierFault},
+    diagnostic::{ModelGap, VerifierFault},
     program::Reference,
 };
 
@@ -92,7 +92,7 @@ impl Verifier<'_> {
             return Ok(());
         }
         require(seen.len() < MAX_CHAINS && chain.len() < 256, || {
-            Construct::Complexity
+            ModelGap::Complexity
         })?;
         self.check_frame_count(frames)?;
         if bytes > MAX_STACK_BEFORE_TAIL_CALL
@@ -117,7 +117,7 @@ impl Verifier<'_> {
         };
         let bytes = bytes + rounded.cast_signed();
         if bytes > STACK_SIZE {
-            require(!self.may_have_private_stacks(), || Construct::PrivateStack)?;
+            require(!self.may_have_private_stacks(), || ModelGap::PrivateStack)?;
             return Err(VerifierFault::StackTooLarge {
                 bytes,
                 limit: STACK_SIZE,

@@ -16,7 +16,7 @@ use super::{
     verifier::Verifier,
 };
 use crate::{
-    diagnostic::{CallFault, Construct, CriticalSection, VerifierFault},
+    diagnostic::{CallFault, CriticalSection, ModelGap, VerifierFault},
     program::{Reference, tnum::Tnum},
 };
 
@@ -80,7 +80,7 @@ impl Verifier<'_> {
             || kernel
                 .config()
                 .is_some_and(|config| config.is_enabled("UNWINDER_ORC"));
-        require(can_unwind, || Construct::Exceptions)?;
+        require(can_unwind, || ModelGap::Exceptions)?;
         let is_in_callback = self
             .state
             .frames

@@ -17,7 +17,7 @@ use super::{
     verifier::{Root, Verifier},
 };
 use crate::{
-    diagnostic::{Construct, VerifierFault},
+    diagnostic::{ModelGap, VerifierFault},
     load::ProgramLoad,
     program::{
         Reference,
@@ -46,7 +46,7 @@ pub fn verify(load: &ProgramLoad<'_>, env: &LoadEnv<'_>) -> Option<(usize, Stop)
         Some((verifier.at, stop, verifier.reads_cpu_number))
     };
     Some(match run(LAST_CPU)? {
-        (at, Stop::Refused(_), true) if run(0).is_none() => (at, Construct::CpuCount.into()),
+        (at, Stop::Refused(_), true) if run(0).is_none() => (at, ModelGap::CpuCount.into()),
         (at, stop, _) => (at, stop),
     })
 }
@@ -91,7 +91,7 @@ impl<'a> Verifier<'a> {
 
     fn verify_program(&mut self) -> Step {
         require(self.program_type != ProgramType::Ext, || {
-            Construct::Extension
+            ModelGap::Extension
         })?;
         self.check_shape()?;
         self.explore()?;
@@ -145,7 +145,7 @@ impl<'a> Verifier<'a> {
                 }
             }
             self.steps += 1;
-            require(self.steps < MAX_STEPS, || Construct::Complexity)?;
+            require(self.steps < MAX_STEPS, || ModelGap::Complexity)?;
             is_after_call = insn.is_jump() && matches!(insn.op(), jump::CALL | jump::EXIT);
             (steps, jumps) = (steps + 1, jumps + usize::from(insn.is_jump()));
             if !(goes_on && self.step(insn)?) {
@@ -162,7 +162,7 @@ impl<'a> Verifier<'a> {
         let values = self.checkpoints.size + self.waiting.len() * self.state.size();
         let fits = values < MAX_VALUES_KEPT && self.usage.node_count() < MAX_NODES;
         require(fits && self.waiting.len() < MAX_WAITING, || {
-            Construct::Complexity
+            ModelGap::Complexity
         })
     }
 

@@ -15,7 +15,7 @@ use super::{
     value::MapId,
 };
 use crate::{
-    diagnostic::Construct,
+    diagnostic::ModelGap,
     load::ProgramLoad,
     program::{DataSection, ExternKind, Map, Object},
     verifier::env::LoadEnv,
@@ -74,7 +74,7 @@ impl<'a> Maps<'a> {
                 _ => None,
             },
         };
-        let info = Rc::new(info.ok_or_else(|| Construct::UnsizedMap(self.name(id).to_owned()))?);
+        let info = Rc::new(info.ok_or_else(|| ModelGap::UnsizedMap(self.name(id).to_owned()))?);
         self.known.insert(id, Rc::clone(&info));
         Ok(info)
     }
@@ -110,9 +110,7 @@ impl<'a> Maps<'a> {
     }
 
     fn data(&self, section: &DataSection) -> Step<MapInfo> {
-        require(!section.name.starts_with(".addr_space"), || {
-            Construct::Arena
-        })?;
+        require(!section.name.starts_with(".addr_space"), || ModelGap::Arena)?;
         let has = |feature| self.env.has(feature);
         let fields = self.object.btf.as_ref().map(|btf| {
             let variables = section.variables.iter();

@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     core_relo::Resolution,
-    diagnostic::{Construct, FeatureUser, VerifierFault},
+    diagnostic::{FeatureUser, ModelGap, VerifierFault},
     loader::ResizedLoad,
     program::{
         Reference,
@@ -289,7 +289,7 @@ impl Verifier<'_> {
         self.check(!access.is_write(), VerifierFault::ReadOnly, pointer)?;
         let id = self.types.find(Kind::Struct, "bpf_map");
         let id = id.filter(|&id| access.offset < self.types.size(id));
-        let id = id.ok_or_else(|| Construct::Access(self.pointee(pointer)))?;
+        let id = id.ok_or_else(|| ModelGap::Access(self.pointee(pointer)))?;
         self.access_struct(pointer, (id, Trust::Legacy), access)
     }
 
@@ -310,7 +310,7 @@ impl Verifier<'_> {
                 let field = reach.and_then(|(start, end)| map.fields.overlapping(start..end));
                 require(
                     field.is_none_or(|field| field.kind != FieldKind::Other),
-                    || Construct::Access(self.pointee(pointer)),
+                    || ModelGap::Access(self.pointee(pointer)),
                 )?;
                 self.check(field.is_none(), VerifierFault::SpecialField, pointer)?;
                 (map.value_size, map.is_read_only)

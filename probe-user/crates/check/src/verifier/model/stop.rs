@@ -1,13 +1,13 @@
 //! Why the model does not pass a program.
 
-use crate::diagnostic::{Construct, Diagnostic, VerifierFault};
+use crate::diagnostic::{Diagnostic, ModelGap, VerifierFault};
 
 pub type Step<T = ()> = Result<T, Stop>;
 
 #[derive(Debug)]
 pub enum Stop {
     Refused(Box<VerifierFault>),
-    Unmodelled(Construct),
+    Unmodelled(ModelGap),
     /// The kernel, or its JIT, lacks a feature.
     Lacks(Box<Diagnostic>),
     /// The loader poisoned the instruction, or the kernel lacks what it calls. Other rules say why.
@@ -20,8 +20,8 @@ impl From<VerifierFault> for Stop {
     }
 }
 
-impl From<Construct> for Stop {
-    fn from(construct: Construct) -> Self {
+impl From<ModelGap> for Stop {
+    fn from(construct: ModelGap) -> Self {
         Self::Unmodelled(construct)
     }
 }

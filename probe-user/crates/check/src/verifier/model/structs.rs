@@ -13,7 +13,7 @@ use super::{
     value::{MemoryKind, StructId, Trust, Ty, Value},
     verifier::Verifier,
 };
-use crate::diagnostic::{Construct, VerifierFault};
+use crate::diagnostic::{ModelGap, VerifierFault};
 
 impl<'a> Verifier<'a> {
     pub fn access_struct(
@@ -66,7 +66,7 @@ impl<'a> Verifier<'a> {
             )?;
             let is_described = self.load.facts.layout_gap(name).is_none()
                 && self.load.facts.vmlinux_gap().is_none();
-            require(is_described, || Construct::Access(self.pointee(pointer)))?;
+            require(is_described, || ModelGap::Access(self.pointee(pointer)))?;
         }
         self.check(
             pointer.bounds == Bounds::ZERO,
@@ -102,7 +102,7 @@ impl<'a> Verifier<'a> {
             }
             // Each of these subsystems has its own list of members that programs may write.
             (_, StructOps | SchedCls | SchedAct | Xdp) => {
-                return Err(Construct::Access(self.pointee(pointer)).into());
+                return Err(ModelGap::Access(self.pointee(pointer)).into());
             }
             _ => false,
         };
@@ -165,7 +165,7 @@ impl<'a> Verifier<'a> {
     /// Returns the struct that a kptr points to: the kernel's of that name, or else the object's.
     pub fn kptr_target(&mut self, kptr: Kptr) -> Step<StructId> {
         let local = self.types.intern(
-            self.object.btf.as_ref().ok_or(Construct::Instruction)?,
+            self.object.btf.as_ref().ok_or(ModelGap::Instruction)?,
             kptr.ty,
         );
         let name = essential_name(self.types.name(local));
@@ -189,7 +189,7 @@ impl<'a> Verifier<'a> {
         }
         let is_protected = kptr.holds_reference && self.state.is_under_rcu();
         require(!(is_protected && self.types.is_local(target)), || {
-            Construct::Access(self.pointee(pointer))
+            ModelGap::Access(self.pointee(pointer))
         })?;
         let is_rcu = is_protected
             && rule::RCU_PROTECTED_TYPES.contains(&name)

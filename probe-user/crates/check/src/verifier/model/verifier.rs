@@ -20,7 +20,7 @@ use super::{
     value::{Id, MapId, Ty, Value},
 };
 use crate::{
-    diagnostic::{Construct, FeatureUser, Pointee, Problem, VerifierFault},
+    diagnostic::{FeatureUser, ModelGap, Pointee, Problem, VerifierFault},
     load::ProgramLoad,
     program::Object,
     verifier::env::LoadEnv,
@@ -81,14 +81,14 @@ impl Verifier<'_> {
     /// Stops on a kernel that is newer than the tables, for rules that change between releases.
     pub fn require_known_release(&self) -> Step {
         require(!self.load.facts.releases.is_beyond_tables(), || {
-            Construct::NewerKernel(NEWEST)
+            ModelGap::NewerKernel(NEWEST)
         })
     }
 
     /// Stops where the outcome rests on a variable's bounds, and the kernel tracks those otherwise.
     pub fn require_modern_bounds(&self, value: &Value) -> Step {
         let is_modelled = value.bounds.value().is_some() || self.has(rule::SUBREGISTER_BOUNDS);
-        require(is_modelled, || Construct::OldBounds)
+        require(is_modelled, || ModelGap::OldBounds)
     }
 
     pub fn caller(&self) -> (ProgramType, Option<AttachType>) {
@@ -112,7 +112,7 @@ impl Verifier<'_> {
 
     pub fn read(&mut self, register: u8) -> Step<Value> {
         let value = self.state.frame().registers.get(usize::from(register));
-        let value = *value.ok_or(Construct::Instruction)?;
+        let value = *value.ok_or(ModelGap::Instruction)?;
         require(value.ty != Ty::Unset, || {
             VerifierFault::UnsetRegister(register)
         })?;
@@ -122,7 +122,7 @@ impl Verifier<'_> {
 
     pub fn write(&mut self, register: u8, value: Value) -> Step {
         let register = usize::from(register);
-        require(register <= FRAME_POINTER, || Construct::Instruction)?;
+        require(register <= FRAME_POINTER, || ModelGap::Instruction)?;
         require(register < FRAME_POINTER, || {
             VerifierFault::FramePointerWritten
         })?;

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use kcompat_releases::verifier::{self as rule, MAX_OFFSET};
 
 use crate::{
-    diagnostic::{ArgumentRefusal, CallFault, Construct, Expected, VerifierFault},
+    diagnostic::{ArgumentRefusal, CallFault, Expected, ModelGap, VerifierFault},
     verifier::model::{
         fields::{FieldKind, Fields},
         scalar::Bounds,
@@ -36,7 +36,7 @@ impl Verifier<'_> {
     }
 
     pub fn unmodelled_call(&self) -> Stop {
-        Construct::Call(self.callee_name()).into()
+        ModelGap::Call(self.callee_name()).into()
     }
 
     pub fn refuse(&self, argument: &Argument, refusal: ArgumentRefusal) -> Stop {

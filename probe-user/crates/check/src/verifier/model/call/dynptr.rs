@@ -4,7 +4,7 @@ use kcompat_releases::verifier as rule;
 
 use super::argument::Argument;
 use crate::{
-    diagnostic::{ArgumentRefusal, Construct, Expected, Pointee, VerifierFault},
+    diagnostic::{ArgumentRefusal, Expected, ModelGap, Pointee, VerifierFault},
     verifier::model::{
         stack::position,
         state::Slot,
@@ -109,7 +109,7 @@ impl Verifier<'_> {
         }
         // Older kernels notice the damage only at some later uses.
         require(self.has(rule::STRICT_DYNPTRS), || {
-            Construct::Access(Pointee::Dynptr)
+            ModelGap::Access(Pointee::Dynptr)
         })?;
         let is_dynptr = |value: &Value| matches!(value.ty, Ty::Dynptr { .. });
         let has_clone = self.state.values().any(|value| {

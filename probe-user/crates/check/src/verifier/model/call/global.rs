@@ -5,7 +5,7 @@ use kcompat_btf::{Btf, Kind, Type, TypeId, essential_name};
 use kcompat_releases::{feature, uapi::Helper, verifier as rule};
 
 use crate::{
-    diagnostic::{ArgumentRefusal, CallFault, Construct, CriticalSection, Expected, FeatureUser},
+    diagnostic::{ArgumentRefusal, CallFault, CriticalSection, Expected, FeatureUser, ModelGap},
     program::Reference,
     verifier::model::{
         stack::Intent,
@@ -52,7 +52,7 @@ impl<'a> Verifier<'a> {
 
     fn parameters(&mut self, function: usize) -> Step<Vec<Parameter>> {
         let name = &self.object.functions[function].name;
-        let unmodelled = || Stop::from(Construct::GlobalFunction(name.clone()));
+        let unmodelled = || Stop::from(ModelGap::GlobalFunction(name.clone()));
         let (btf, returns, declared) = self.prototype_of(function).ok_or_else(unmodelled)?;
         if returns.number() == 0 {
             self.require_feature(feature::VOID_GLOBAL_FUNCTIONS, || {

@@ -8,7 +8,7 @@ use kcompat_releases::{
 
 use super::argument::Argument;
 use crate::{
-    diagnostic::{ArgumentRefusal, CallFault, Construct, Expected, VerifierFault},
+    diagnostic::{ArgumentRefusal, CallFault, Expected, ModelGap, VerifierFault},
     verifier::model::{
         fields::{FieldKind, Kptr},
         stack::Intent,
@@ -222,7 +222,7 @@ impl Verifier<'_> {
         };
         require(size > 0, || match map.kind.has_no_keys() {
             true => self.refuse_call(CallFault::WrongMap(self.maps.name(id).to_owned())),
-            false => Construct::UnsizedMap(self.maps.name(id).to_owned()).into(),
+            false => ModelGap::UnsizedMap(self.maps.name(id).to_owned()).into(),
         })?;
         if !matches!(
             argument.value.ty,

@@ -12,7 +12,7 @@ use kcompat_releases::{
 
 use super::helper_argument::Arguments;
 use crate::{
-    diagnostic::Construct,
+    diagnostic::ModelGap,
     verifier::model::{
         scalar::Bounds,
         stack::position,
@@ -110,7 +110,7 @@ impl Verifier<'_> {
             (MapType::Sockmap | MapType::Sockhash, _) => Ty::Socket(SocketKind::Full),
             _ => {
                 require(map.value_size > 0, || {
-                    Construct::UnsizedMap(self.maps.name(id).to_owned())
+                    ModelGap::UnsizedMap(self.maps.name(id).to_owned())
                 })?;
                 Ty::MapValue(id)
             }
