@@ -18,7 +18,7 @@ pub fn judge_objects(
             .collect();
     let judge = |object: &Object| {
         let all = *by_object.get(&*object.name)?;
-        let is_loaded = |(program, _): &_| policy.loads_with_object(kernel, object, *program);
+        let is_loaded = |&(program, _): &_| policy.loads_with_object(kernel, object, program);
         let mut loaded: Vec<_> = (object.programs.iter().zip(all).filter(is_loaded))
             .map(|(_, result)| result)
             .collect();
