@@ -322,8 +322,8 @@ fn a_map_that_is_left_out_is_not_created() {
         .assert_stdout_has("which is left out: too new")
         .assert_verdicts(
             "bystander: ok | ok
-         guarded: unknown map-refused | ok
-         unguarded: unknown map-refused | ok",
+         guarded: ok | ok
+         unguarded: fail map-refused | ok",
         );
 }
 

@@ -58,7 +58,7 @@ fn check_offsets(load: &ProgramLoad<'_>, reachability: &Reachability) -> Vec<Dia
     }
     // An object that could have used CO-RE may well be built for each kernel, so it only gets warnings.
     let weigh = |mut diagnostic: Diagnostic| {
-        if object.loader.has_core() {
+        if !object.is_built_by_rustc {
             diagnostic.verdict = Verdict::Warn;
         }
         diagnostic

@@ -71,21 +71,10 @@ impl Loader {
         (self.rules().refuses)(construct)
     }
 
-    /// Whether the loader's programs can use CO-RE, which rustc does not emit.
-    pub(crate) fn has_core(self) -> bool {
-        self != Self::Aya
-    }
-
     /// Whether the loader attaches a program to the target in its section's name, and so depends on
     /// that name being well-formed. With the others, the application supplies the target.
     pub(crate) fn relies_on_section_names(self) -> bool {
         self.rules().attaches_by_section
-    }
-
-    /// Whether the loader rewrites `bpf_probe_read_{kernel,user}` to `bpf_probe_read` on a kernel
-    /// that lacks them. All three do.
-    pub(crate) fn falls_back_to_probe_read(self) -> bool {
-        true
     }
 }
 

@@ -18,8 +18,7 @@ pub fn check_program(load: &ProgramLoad<'_>) -> Vec<Diagnostic> {
     let externs = (rules.extern_scope == Scope::Users).then(|| check_externs(load));
     let all = relocations
         .chain(externs.into_iter().flatten())
-        .chain(floats::check_program(load))
-        .chain(check_left_out_maps(load));
+        .chain(floats::check_program(load));
     diagnostic::distinct(all, diagnostic::MAX_PER_PROGRAM)
 }
 
@@ -46,16 +45,4 @@ fn check_externs(load: &ProgramLoad<'_>) -> Vec<Diagnostic> {
     (check_kernel_btf(load.resolved, strong, has_relocations).into_iter())
         .chain(failures)
         .collect()
-}
-
-/// A reference to a map that is not created fails only if it is reached, which is not known here.
-fn check_left_out_maps(load: &ProgramLoad<'_>) -> impl Iterator<Item = Diagnostic> {
-    let references = load.object.references_of(load.program);
-    references.filter_map(|(at, reference)| {
-        let Reference::Map(index) = reference else {
-            return None;
-        };
-        let failure = load.resolved.check_map_reference(index)?;
-        Some(failure.problem.unknown().at(load.object.location(at)))
-    })
 }

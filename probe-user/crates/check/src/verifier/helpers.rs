@@ -66,7 +66,7 @@ fn probe_read_fallback(load: &ProgramLoad<'_>, helper: Helper) -> Option<Helper>
         // A tracing program may call whichever the kernel has.
         None => load.section.is_tracing(),
     };
-    (is_needed && load.object.loader.falls_back_to_probe_read()).then_some(fallback)
+    is_needed.then_some(fallback)
 }
 
 /// The conditions in the kernel's `*_func_proto` switches and in `check_helper_call` that

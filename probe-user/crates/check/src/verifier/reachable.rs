@@ -157,6 +157,7 @@ fn if_reached(load: &ProgramLoad<'_>, env: &LoadEnv<'_>, at: usize) -> Option<Di
                 _ => None,
             }
         }
+        (Reference::Map(index), _) => load.resolved.check_map_reference(index),
         (_, Some(number)) => helpers::check_call(load, number),
         (_, None) => instructions::if_reached(facts, insn),
     };

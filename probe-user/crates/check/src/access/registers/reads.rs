@@ -116,7 +116,7 @@ fn obtains_pt_regs(load: &ProgramLoad<'_>) -> bool {
 
 /// Whether the object has C types, and neither they nor the program's prototype name saved registers.
 fn names_no_register_struct(load: &ProgramLoad<'_>) -> bool {
-    load.object.loader.has_core()
+    !load.object.is_built_by_rustc
         && takes_pt_regs(load) == Some(false)
         && load.object.compiled().is_ok_and(|compiled| {
             !(compiled.structs.iter()).any(|candidate| arch::is_registers(&candidate.name))
