@@ -57,7 +57,7 @@ PLAIN(size_not_zero)
 empty:
 	return 0;
 }
-PLAIN(unwritten_key) { int key; return bpf_map_lookup_elem(&rows, &key) != 0; }
+PLAIN(unwritten_key) { int key, *pointer = &key; OPAQUE(pointer); return bpf_map_lookup_elem(&rows, pointer) != 0; }
 PLAIN(number_as_key) { return bpf_map_lookup_elem(&rows, (void *)out) != 0; }
 PLAIN(wrong_map) { return bpf_ringbuf_output(&rows, (void *)&out, 8, 0); }
 
@@ -73,7 +73,7 @@ PLAIN(leaked_record) { RESERVE; if (out) bpf_ringbuf_submit(record, 0); return 0
 PLAIN(submitted_record) { RESERVE; *record = 1; bpf_ringbuf_submit(record, 0); return 0; }
 PLAIN(used_after_submit) { RESERVE; bpf_ringbuf_submit(record, 0); return *record; }
 SEC("tp_btf/task_newtask") int leaked_task(struct task_struct **ctx) { out = bpf_task_acquire(ctx[0]) != 0; return 0; }
-SEC("tp_btf/task_newtask") int untrusted_task(struct task_struct **ctx)
+SEC("tp_btf/task_newtask") int task_under_rcu(struct task_struct **ctx)
 {
 	struct task_struct *task = bpf_task_acquire(ctx[0]->real_parent->real_parent->real_parent);
 	if (task)
@@ -89,8 +89,9 @@ SEC("tc") int lock_released(void *ctx) { LOCK; value->count++; bpf_spin_unlock(&
 SEC("cgroup/bind4") int result_with_a_flag(void *ctx) { return 3; }
 SEC("lsm/file_open") int positive_result(void *ctx) { return 1; }
 
-static __noinline int fills_stack(void) { volatile char bytes[300]; bytes[0] = 1; return bytes[0]; }
-SEC("tc") int deep_stack(void *ctx) { volatile char bytes[300]; bytes[0] = 1; return fills_stack() + bytes[0]; }
+#define BUFFER char buffer[300], *bytes = buffer; OPAQUE(bytes); bytes[0] = 1
+static __noinline int fills_stack(void) { BUFFER; return out; }
+SEC("tc") int deep_stack(void *ctx) { BUFFER; return fills_stack() + 1; }
 PLAIN(endless) { while (out) {} return 0; }
 
 __noinline int trusts_caller(struct row *row) { return row->bytes[0]; }

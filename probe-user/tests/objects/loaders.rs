@@ -129,7 +129,7 @@ fn relocations() {
          core-type_matches bystander: ok | ok | refused
          core-module_type user: warn module-not-loaded | warn module-not-loaded | fail type-missing
          core-narrow_load user: ok | warn field-resized | ok
-         core-wide_load user: ok | unknown field-resized | ok
+         core-wide_load user: ok | fail pointer-invalid | ok
          core-guarded_signed_load bystander: ok | ok | fail field-changed
          core-rivals user: fail relocation-invalid | fail relocation-invalid | fail relocation-invalid
          core-rivals agreeing: fail relocation-invalid | ok | fail relocation-invalid",

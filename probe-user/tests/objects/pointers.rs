@@ -45,13 +45,15 @@ fn a_mistake_fails_on_every_kernel_and_its_repair_passes() {
 fn each_kernel_is_judged_by_its_own_rules() {
     check(THREE_KERNELS).assert_verdicts(
         "constant_key: fail null-unchecked | fail null-unchecked | fail null-unchecked | ok
-         unchecked_member: ok | ok | fail null-unchecked | fail null-unchecked
+         unchecked_member: warn lsm-inactive | ok | fail null-unchecked | fail null-unchecked
          size_not_zero: fail call-invalid | fail call-invalid | ok | ok
          unwritten_key: fail verifier-refused | fail verifier-refused | ok | ok
          new_member: fail field-missing | ok | ok | ok
          leaked_task: fail kfunc-missing | fail kfunc-missing | fail reference-invalid | fail reference-invalid
          result_with_a_flag: fail result-invalid | ok | ok | ok
-         positive_result: ok | ok | fail result-invalid | fail result-invalid
+         positive_result: warn lsm-inactive | ok | fail result-invalid | fail result-invalid
+         task_under_rcu: fail kfunc-missing | fail kfunc-missing | ok | ok
+         repeated_callback: fail feature-missing helper-missing | ok | fail out-of-bounds | fail out-of-bounds
          global_function: fail feature-missing | fail null-unchecked | fail null-unchecked | fail null-unchecked",
     );
 }

@@ -23,7 +23,6 @@ fn hooks_and_helpers_follow_each_kernels_lists() {
          sleeps_on_a_later_hook: fail function-refused lsm-inactive | fail function-refused | fail function-refused | ok
          on_an_alias: ok | ok | ok | ok
          inside_an_instruction: fail function-refused | fail function-refused | fail function-refused | fail function-refused
-         names_a_module: fail function-missing | fail function-missing | fail function-missing | fail function-missing
          sleeps_in_an_iterator: ok | ok | ok | ok
          asks_for_the_result: fail helper-missing | ok | ok | ok
          asks_for_the_address: fail helper-missing | fail helper-barred | fail helper-barred | fail helper-barred",

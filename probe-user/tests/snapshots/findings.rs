@@ -85,8 +85,9 @@ cases! {
         codes: "map-refused result-invalid section-unknown",
     }
     pointers {
-        run: ["check pointers.o -k 6.1 -k 7.3"],
-        codes: "call-invalid null-unchecked out-of-bounds reference-invalid stack-too-deep
+        prepare: name_a_future_kernel,
+        run: ["check pointers.o -k 6.1 -k 7.3 -k 9.1.0-1-amd64.btf"],
+        codes: "call-invalid not-modelled null-unchecked out-of-bounds reference-invalid stack-too-deep
                 verifier-refused",
     }
     relocations {
@@ -223,6 +224,11 @@ fn pin_a_removed_member(sandbox: &Sandbox) {
 fn install_the_sample_config(sandbox: &Sandbox) {
     sandbox.write("ci/kcompat.toml", sandbox.read("config-1.toml"));
     sandbox.write("ci/kcompat.lock", sandbox.read("lock-1.lock"));
+}
+
+fn name_a_future_kernel(sandbox: &Sandbox) {
+    sandbox.unpack("7.3", "k");
+    sandbox.write("9.1.0-1-amd64.btf", sandbox.read("k/vmlinux"));
 }
 
 fn keep_only_the_btf(sandbox: &Sandbox) {

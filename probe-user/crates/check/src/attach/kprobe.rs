@@ -20,14 +20,6 @@ pub fn split_offset(target: &str) -> (&str, Option<u64>) {
     (function, offset::parse(offset))
 }
 
-/// libbpf's `attach_kprobe` reads the name in `MODULE:FUNCTION` only up to the colon.
-pub fn check_cut_name(target: &str) -> Option<Diagnostic> {
-    let (module, function) = symbol::split_module(target);
-    let (module, function) = (module?, function.into());
-    let problem = Problem::Function(module.into(), FunctionFault::ModuleForFunction { function });
-    Some(problem.fail())
-}
-
 /// `target` is `[MODULE:]FUNCTION[+OFFSET]`.
 pub fn check<'k>(
     facts: &KernelFacts<'k>,

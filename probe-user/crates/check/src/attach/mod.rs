@@ -51,18 +51,9 @@ pub fn check<'k>(
     found.extend(check_licence(object, program, section));
     found.extend(check_session(facts, section));
     found.extend(tracepoint::check_sleepable(facts, section));
-    // The config's target is attached by the user's own code, which can name a module.
-    let is_attached_by_name =
-        object.loader.relies_on_section_names() && section.target == program.section.target;
 
     let context = match (section.hook(), section.target.as_deref()) {
         (Hook::StructOps, _) => struct_ops::check_program(facts, object, program, &mut found),
-        (Hook::Kprobe | Hook::Kretprobe, Some(target))
-            if is_attached_by_name && let Some(cut) = kprobe::check_cut_name(target) =>
-        {
-            found.push(cut);
-            None
-        }
         (_, Some(target)) => check_target(facts, section, target, &mut found),
         (_, None) => None,
     };

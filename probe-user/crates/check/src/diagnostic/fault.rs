@@ -141,8 +141,6 @@ faults! {
         Nokprobe => FunctionRefused,
         /// The kprobe's offset is not at the start of an instruction.
         InsideInstruction(u64) => FunctionRefused,
-        /// The name is a module's, which libbpf takes for the function's.
-        ModuleForFunction { function: String } => FunctionMissing,
         /// It has a symbol and no BTF.
         NoPrototype => FunctionRefused,
         Variadic => FunctionRefused,

@@ -91,12 +91,6 @@ pub fn function(name: &str, fault: &FunctionFault, mood: Mood) -> Text {
             ),
             "take the offset from a disassembly of this kernel",
         ),
-        ModuleForFunction { function } => text(
-            format!(
-                "libbpf reads the target only up to its colon, and the kernel has no function {name}"
-            ),
-            format!("write only {function} in the section, or attach the program from the loader"),
-        ),
         NoPrototype if is_certain => text(
             format!("{name} exists, and no BTF describes it"),
             USE_KPROBE,
