@@ -125,7 +125,7 @@ cases! {
         codes: "record-changed record-unknown",
     }
     mistakes {
-        prepare: |sandbox| attach(sandbox, "deep_calls", "vfs_read"),
+        prepare: accept_the_deep_calls,
         run: ["check mistakes.o -k 6.1"],
         codes: "analysis-incomplete field-changed field-resized pointer-invalid program-invalid",
     }
@@ -224,6 +224,15 @@ fn pin_a_removed_member(sandbox: &Sandbox) {
 fn install_the_sample_config(sandbox: &Sandbox) {
     sandbox.write("ci/kcompat.toml", sandbox.read("config-1.toml"));
     sandbox.write("ci/kcompat.lock", sandbox.read("lock-1.lock"));
+}
+
+/// A failure hides what is unknown about its program, until it is accepted.
+fn accept_the_deep_calls(sandbox: &Sandbox) {
+    let config = r#"
+        target = [{ program = "deep_calls", attach = "vfs_read" }]
+        accept = [{ code = "stack-too-deep", reason = "not loaded" }]
+    "#;
+    sandbox.write("kcompat.toml", config);
 }
 
 fn name_a_future_kernel(sandbox: &Sandbox) {

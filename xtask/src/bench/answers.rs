@@ -73,15 +73,15 @@ pub(super) fn ensure_same_changes(diff: &Value, headers: [&str; 2]) -> Result<()
         };
         defined.map(without_suffix).collect()
     };
-    let theirs: BTreeSet<_> = names(headers[0])
-        .symmetric_difference(&names(headers[1]))
-        .cloned()
-        .collect();
+    let [old, new] = headers.map(names);
+    let theirs: BTreeSet<_> = old.symmetric_difference(&new).cloned().collect();
     let structs =
         items(&diff["items"]).filter(|item| item["kind"] == "struct" && item["sizes"].is_null());
     let ours = structs
         .flat_map(|item| [&item["name"], &item["changes"][0]["to"]])
         .filter_map(Value::as_str);
+    // A second definition of a name can come or go too, which the headers' names do not show.
+    let ours = ours.filter(|&name| !(old.contains(name) && new.contains(name)));
     let ours: BTreeSet<_> = ours.map(str::to_owned).collect();
     ensure!(
         !ours.is_empty() && ours == theirs,

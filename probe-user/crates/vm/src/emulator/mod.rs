@@ -11,12 +11,12 @@ mod snapshot;
 mod store;
 
 use std::fs::File;
-use std::io;
 use std::os::fd::{AsFd, AsRawFd};
 use std::os::unix::net::UnixStream;
 use std::path::Path;
 use std::process::Command;
 use std::time::{Duration, Instant};
+use std::{io, panic, thread};
 
 use kcompat_vm_protocol::{
     Channel, ChannelError, POLL_INTERVAL, Reply, Request, SHARED_MEMORY_SIZE,
@@ -73,17 +73,27 @@ impl Emulator {
         Self::spawn(machine, Memory::new(machine)?, Some(kernel), &[])
     }
 
-    /// Resumes a snapshot. QEMU starts only once the whole file has passed its checksum.
+    /// Resumes a snapshot. The memory is filled while QEMU starts, and the guest runs only once the
+    /// whole file has passed its checksum.
     pub fn restore(machine: &Machine, path: &Path) -> io::Result<Self> {
-        let memory = Memory::new(machine)?;
-        let mut devices = snapshot::read(store::open(path)?, name(path), &memory.files())?;
-        clear_bar_address(&mut devices);
+        let (memory, file) = (Memory::new(machine)?, store::open(path)?);
+        let (ram, ivshmem) = (memory.ram.try_clone()?, memory.ivshmem.try_clone()?);
         let kernel = match machine.qemu.arch() {
             // `-kernel` adds an option ROM, which the saved state refers to.
             Arch::Amd64 => Some(&machine.image[..]),
             Arch::Arm64 => None,
         };
-        let mut emulator = Self::spawn(machine, memory, kernel, &["-incoming", "defer"])?;
+        let (emulator, devices) = thread::scope(|scope| {
+            let read = || snapshot::read(file, name(path), &[&ram, &ivshmem]);
+            let reader = thread::Builder::new().spawn_scoped(scope, read)?;
+            let emulator = Self::spawn(machine, memory, kernel, &["-incoming", "defer"]);
+            let devices = reader
+                .join()
+                .unwrap_or_else(|error| panic::resume_unwind(error));
+            io::Result::Ok((emulator, devices))
+        })?;
+        let (mut emulator, mut devices) = (emulator?, devices?);
+        clear_bar_address(&mut devices);
         (emulator.qmp.load_devices(&devices))
             .map_err(|error| io::Error::other(format!("{error}: {}", emulator.process.stderr())))?;
         emulator.qmp.resume()?;

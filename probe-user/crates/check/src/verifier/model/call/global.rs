@@ -15,6 +15,9 @@ use crate::{
     },
 };
 
+/// The object's BTF, with a function's result and its named parameters.
+type Prototype<'a> = (&'a Btf, TypeId, Vec<(&'a str, TypeId)>);
+
 #[derive(Clone, Copy)]
 enum Parameter {
     Scalar,
@@ -25,7 +28,7 @@ enum Parameter {
 }
 
 impl<'a> Verifier<'a> {
-    fn prototype_of(&self, function: usize) -> Option<(&'a Btf, TypeId, Vec<(&'a str, TypeId)>)> {
+    fn prototype_of(&self, function: usize) -> Option<Prototype<'a>> {
         let btf = self.object.btf.as_ref()?;
         match btf
             .get(btf.prototype(&self.object.functions[function].name)?)

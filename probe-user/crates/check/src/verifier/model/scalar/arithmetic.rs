@@ -91,7 +91,8 @@ fn unwrapped((min, max): Ends, width: Width, has: Has<'_>) -> Ends {
 
 fn product(a: Interval, b: Interval, width: Width, has: Has<'_>) -> (Option<Ends>, Option<Ends>) {
     let is_small = |side: Interval| side.smin >= 0 && side.umax >> (width.bits() / 2) == 0;
-    if !(is_small(a) && is_small(b)) && !has(rule::SIGNED_PRODUCTS) {
+    let is_tracked = (is_small(a) && is_small(b)) || has(rule::SIGNED_PRODUCTS);
+    if !is_tracked {
         return (None, None);
     }
     let times = |x: u64, y: u64| x.checked_mul(y).map(i128::from);
