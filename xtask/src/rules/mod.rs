@@ -1,6 +1,6 @@
 //! Derives the tables in `probe-user/crates/releases/tables` from Linux's source.
 //!
-//! [`tree`] reads one series' source, [`table`] stores what changed from series to series, and each
+//! `tree` reads one series' source, `table` stores what changed from series to series, and each
 //! other module derives one table.
 
 mod c;
