@@ -111,7 +111,7 @@ fn assert_refusals_point_at_the_source(kernel: &Booted) {
          in_module: {in_module}
          chosen_target: ok load-untried
          on_packet: ok
-         misplaced: fail attach-refused"
+         misplaced: fail function-refused"
         ));
     let refused = result(&run, "no_null_check");
     let finding = &refused["findings"][0];
@@ -221,7 +221,7 @@ fn assert_whole_objects_are_tried(kernel: &Booted) {
         .assert_verdicts(
             "owner: ok
          intruder: warn object-refused
-         never_verified: fail load-refused",
+         never_verified: fail map-refused",
         );
 }
 
@@ -229,7 +229,7 @@ fn assert_slow_programs_cost_only_their_own_answer(kernel: &Booted) {
     let run = kernel.check("verifier-heavy.o --time-limit 3s --format json");
     let run = run
         .assert_status(3)
-        .assert_verdicts("endless: unknown load-timeout\nlight: ok");
+        .assert_verdicts("endless: unknown not-modelled load-timeout\nlight: ok");
     assert_eq!(result(&run, "light")["basis"], "loaded");
 }
 
@@ -256,9 +256,9 @@ fn assert_kernels_that_do_not_boot_are_predicted(kernel: &Booted) {
         "{}",
         run.stderr
     );
-    run.assert_status(0).assert_stdout_has("(all predicted)");
+    run.assert_status(1).assert_stdout_has("(all predicted)");
     let run = kernel.check_with_qemu(None, "verifier-clashing.o --no-boot");
-    assert_eq!(run.assert_status(0).stderr, "");
+    assert_eq!(run.assert_status(1).stderr, "");
     let run = kernel.check_with_qemu(None, "verifier-clashing.o --boot");
     run.assert_status(2).assert_stderr_has("apt install");
 }

@@ -169,6 +169,13 @@ fn the_member_that_the_log_names_explains_a_poisoned_relocation() {
 }
 
 #[test]
+fn a_refusal_that_nothing_predicted_has_the_code_of_its_stage() {
+    let summary = |stage| summary(Vec::new(), refused(stage, 22, ""));
+    assert_eq!(summary(Stage::Maps), "loaded, fail load-refused");
+    assert_eq!(summary(Stage::Attach), "loaded, fail attach-refused");
+}
+
+#[test]
 fn a_prediction_does_not_hide_a_refusal_for_another_reason() {
     let predicted = vec![field("task_struct.state", TypeFault::FieldMissing)];
     assert_eq!(
