@@ -5,6 +5,7 @@
 
 #![warn(missing_docs)]
 
+pub mod accuracy;
 pub mod bench;
 pub mod cache;
 pub mod debian;

@@ -7,7 +7,8 @@ use anyhow::Result;
 use clap::Parser;
 use xtask::lab::Guest;
 use xtask::{
-    bench, demo, dist, ebpf, fixtures, fuzz, guest_programs, lint, rules, test, vm, workspace,
+    accuracy, bench, demo, dist, ebpf, fixtures, fuzz, guest_programs, lint, rules, test, vm,
+    workspace,
 };
 
 /// The exit status of `vm` when the lab fails rather than the command. `env` uses the same.
@@ -43,6 +44,8 @@ enum Task {
     Dist,
     /// Benchmark kcompat against pahole, bpftool, dpkg and bpftrace
     Bench(bench::Options),
+    /// Hold predictions against booted kernels, on the kernel's BPF selftests
+    Accuracy(accuracy::Options),
     /// Make fixtures/ from Debian's kernel packages
     Fixtures,
     /// Derive the tables of the kernel's rules from Linux's source
@@ -92,6 +95,7 @@ fn run(task: Task) -> Result<ExitCode> {
             }
         }
         Task::Bench(options) => bench::run(options, &mut io::stdout())?,
+        Task::Accuracy(options) => accuracy::run(options, &mut io::stdout())?,
         Task::Fixtures => fixtures::make()?,
         Task::Rules { sources } => rules::write(sources)?,
         Task::Fuzz(options) => fuzz::run(&options)?,

@@ -24,7 +24,8 @@ pub fn source(name: &str) -> PathBuf {
     workspace::root().join("xtask/programs").join(name)
 }
 
-fn libbpf() -> Result<PathBuf> {
+/// Returns the source tree of the libbpf that the tests use.
+pub(crate) fn libbpf() -> Result<PathBuf> {
     Ok(workspace::package_folder("libbpf-sys")?.join("libbpf"))
 }
 

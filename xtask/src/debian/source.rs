@@ -11,12 +11,13 @@ use crate::cache;
 use crate::process::{LONG, Run};
 
 /// Returns a folder with the files of a series' source that match `patterns`, as tar reads them.
-pub(crate) fn source(series: &str, patterns: &[&str]) -> Result<PathBuf> {
+/// `part` names that selection in the cache.
+pub(crate) fn source(series: &str, part: &str, patterns: &[&str]) -> Result<PathBuf> {
     let name = format!("linux-source-{series}");
-    cache::entry(&format!("sources/{name}"), |folder| {
+    cache::entry(&format!("sources/{name}-{part}"), |folder| {
         let scratch = cache::scratch()?;
         let package = download(series.parse()?, &name, scratch.path())
-            .with_context(|| format!("cannot get {name}; give its source as {series}=FOLDER"))?;
+            .with_context(|| format!("cannot get {name}"))?;
         super::unpack(&[package], scratch.path())?;
         let archive = scratch.path().join(format!("usr/src/{name}.tar.xz"));
         Command::new("tar")

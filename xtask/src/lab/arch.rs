@@ -45,14 +45,14 @@ const GUEST_PACKAGES: &[&str] = &[
 const ARM64_TARGET: &str = "aarch64-unknown-linux-gnu";
 
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
-pub(super) enum Arch {
+pub(crate) enum Arch {
     Amd64,
     Arm64,
 }
 
 impl Arch {
     /// Splits a name such as `6.12` or `6.12-arm64`.
-    pub(super) fn split(name: &str) -> (&str, Self) {
+    pub(crate) fn split(name: &str) -> (&str, Self) {
         match name.strip_suffix("-arm64") {
             Some(series) => (series, Self::Arm64),
             None => (name, Self::Amd64),
@@ -60,7 +60,7 @@ impl Arch {
     }
 
     /// Returns Debian's name for the architecture, which is also the name of its stock flavour.
-    pub(super) fn name(self) -> &'static str {
+    pub(crate) fn name(self) -> &'static str {
         match self {
             Self::Amd64 => "amd64",
             Self::Arm64 => "arm64",

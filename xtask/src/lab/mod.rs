@@ -19,6 +19,7 @@ use std::{panic, thread};
 
 use anyhow::Result;
 
+pub(crate) use self::arch::Arch;
 pub use self::arch::PACKAGES;
 pub use self::guest::Guest;
 pub use self::image::Image;

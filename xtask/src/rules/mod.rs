@@ -74,7 +74,10 @@ pub fn write(mut sources: Vec<Source>) -> Result<()> {
         sources.extend(tables[0].series().map(source));
     }
     for Source { series, folder } in sources {
-        let download = || debian::source(&series.to_string(), tree::FOLDERS);
+        let download = || {
+            debian::source(&series.to_string(), "rules", tree::FOLDERS)
+                .with_context(|| format!("no source is at hand; give it as {series}=FOLDER"))
+        };
         let tree = match folder.map_or_else(download, Ok) {
             // Debian drops the source of a series that no release has.
             Err(error) if is_refresh => {
