@@ -6,6 +6,7 @@
 #![warn(missing_docs)]
 
 pub mod accuracy;
+pub mod action;
 pub mod bench;
 pub mod cache;
 pub mod debian;

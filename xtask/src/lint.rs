@@ -1,4 +1,4 @@
-//! The checks of form: rustfmt, clippy, rustdoc, shellcheck, gofmt and `go vet`.
+//! The checks of form: rustfmt, clippy, rustdoc, shellcheck, actionlint, gofmt and `go vet`.
 
 use std::fs::File;
 use std::io::Read;
@@ -8,16 +8,17 @@ use std::process::Command;
 use anyhow::{Result, ensure};
 
 use crate::process::{LONG, Run, SHORT};
-use crate::{ebpf, files, go, guest_programs, system, workspace};
+use crate::{action, ebpf, files, go, guest_programs, system, workspace};
 
 type Check = fn() -> Result<()>;
 
 /// Runs every check, even after one has failed, and allows no warning.
 pub fn run() -> Result<()> {
     system::require(&["git", "shellcheck"])?;
-    let checks: [(&str, Check); 7] = [
+    let checks: [(&str, Check); 8] = [
         ("rustfmt", rustfmt),
         ("shellcheck", shellcheck),
+        ("actionlint", action::lint),
         ("gofmt and go vet", go::lint),
         ("clippy", clippy),
         ("clippy for BPF", ebpf::clippy),

@@ -4,6 +4,7 @@
 #[path = "../common/mod.rs"]
 mod common;
 
+mod baseline;
 mod config;
 mod evidence;
 mod loaders;
@@ -13,4 +14,5 @@ mod records;
 mod relocations;
 mod restrictions;
 mod rust;
+mod summary;
 mod verdicts;

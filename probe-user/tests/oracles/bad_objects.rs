@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use crate::common::{KCOMPAT, Run, Sandbox};
+use crate::common::{Run, Sandbox};
 
 #[test]
 fn an_invalid_object_exits_2_with_its_cause_and_other_objects_are_still_checked() {
@@ -34,11 +34,9 @@ fn an_invalid_object_exits_2_with_its_cause_and_other_objects_are_still_checked(
         ("typeless.o", "build it with -g"),
         ("cut.o", "cut short"),
         ("empty.o", "the file is empty"),
-        ("text.o", "not an eBPF object"),
-        (KCOMPAT, "eBPF"),
+        ("text.o", "no eBPF object"),
         ("data.o", "no program"),
         ("absent.o", "No such file"),
-        (".", "it is a folder"),
         ("6.12", "put -k before"),
     ] {
         sandbox

@@ -6,6 +6,7 @@
 #[path = "../common/mod.rs"]
 mod common;
 
+mod action;
 mod bad_objects;
 mod builtin;
 mod ci_reports;
@@ -18,5 +19,6 @@ mod missing_types;
 mod pages;
 mod relocations;
 mod report_growth;
+mod shipped;
 mod unusual_objects;
 mod whole_diff;

@@ -48,12 +48,12 @@ fn every_link_points_to_an_existing_file_and_heading() {
 fn the_list_of_findings_is_current() {
     let path = root().join("docs/findings.md");
     let text = fs::read_to_string(&path).unwrap();
-    let (head, _) = text.split_once("|---|---|\n").unwrap();
+    let (head, _) = text.split_once("|---|---|---|\n").unwrap();
     let rows: String = Code::ALL
         .iter()
-        .map(|code| format!("| `{}` | {} |\n", code.name(), code.meaning()))
+        .map(|code| format!("| `{}` | {} | {} |\n", code.name(), code.meaning(), code.fix()))
         .collect();
-    let current = format!("{head}|---|---|\n{rows}");
+    let current = format!("{head}|---|---|---|\n{rows}");
     if env::var_os("KCOMPAT_BLESS").is_some() {
         fs::write(&path, &current).unwrap();
     }

@@ -45,7 +45,9 @@ fn add_the_loaders_objects(sandbox: &Sandbox) {
 }
 
 fn run_case(name: &str, sandbox: &Sandbox, lines: &[&str], codes: &str) {
-    let text = transcript::record(sandbox, lines);
+    let in_full = |line: &&str| line.replacen("check ", "check --all ", 1);
+    let lines: Vec<_> = lines.iter().map(in_full).collect();
+    let text = transcript::record(sandbox, &Vec::from_iter(lines.iter().map(String::as_str)));
     let mut missing: Vec<_> = codes.split_whitespace().collect();
     missing.retain(|code| !text.contains(&format!("[{code}]")));
     assert!(missing.is_empty(), "no {missing:?} in:\n{text}");

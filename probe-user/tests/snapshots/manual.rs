@@ -15,6 +15,7 @@ fn sandbox_for(text: &str) -> Sandbox {
     for name in ["probe.bpf.o", "target/probe.bpf.o"] {
         sandbox.write(name, sandbox.read("probe.o"));
     }
+    std::os::unix::fs::symlink(root().join("examples"), sandbox.path("examples")).unwrap();
     // Fixtures stand in for packages and images, since kcompat detects formats by content.
     for (name, series) in [
         ("fleet/old.kcompat.tar.zst", "5.10"),

@@ -69,6 +69,15 @@ pub(crate) fn download_with_dependencies(
     files::list(folder)
 }
 
+/// Downloads one amd64 package, and returns its file.
+pub fn package(suite: &str, name: &str) -> Result<PathBuf> {
+    let folder = cache::entry(&format!("debs/{suite}-{name}"), |folder| {
+        Apt::open(&[suite], "amd64")?.download(name, folder).map(drop)
+    })?;
+    let file = files::list(&folder)?.pop();
+    file.with_context(|| format!("{} is empty; remove it", folder.display()))
+}
+
 /// Returns a folder in which the packages `names` are unpacked, without their dependencies.
 pub(crate) fn unpacked(suite: &str, arch: &str, names: &[&str]) -> Result<PathBuf> {
     let entry = format!("libraries/{suite}-{arch}-{}", names.join("-"));

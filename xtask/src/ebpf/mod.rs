@@ -1,6 +1,7 @@
 //! Builds and checks the committed objects in `probe-ebpf/objects` and `probe-user/tests/programs`.
 
 mod compile;
+mod examples;
 mod samples;
 pub mod test_objects;
 pub(crate) mod toolchain;
@@ -52,6 +53,7 @@ pub(crate) fn clippy() -> Result<()> {
     ARCHES
         .iter()
         .try_for_each(|(_, arch)| compiler.clippy(arch))?;
+    examples::clippy(&compiler)?;
     samples::clippy(&compiler)
 }
 

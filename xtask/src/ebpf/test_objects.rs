@@ -1,4 +1,4 @@
-//! The compiled test programs, which are committed so that tests need no eBPF compiler.
+//! The compiled test programs and examples, which are committed so that tests need no eBPF compiler.
 //!
 //! Their bytes depend on the point release of clang and bindgen, so a rebuild cannot show that they
 //! are stale. Each folder has a `.sha256` file beside it, with the hashes of its sources and objects.
@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 
-use super::samples;
+use super::{examples, samples};
 use crate::programs::{self, OBJECTS, REBUILD_HINT};
 use crate::{cache, files, workspace};
 
@@ -23,7 +23,7 @@ struct ObjectSet {
 }
 
 impl ObjectSet {
-    fn all() -> Result<[Self; 5]> {
+    fn all() -> Result<[Self; 7]> {
         let root = workspace::root().join(OBJECTS);
         let mut big_endian = programs::c_sources()?;
         big_endian.retain(|file| {
@@ -61,7 +61,24 @@ impl ObjectSet {
                 sources: files::list(&programs::source("aya"))?,
                 compile: |_, folder| samples::compile(folder),
             },
+            Self::of_examples("c", examples::compile_c)?,
+            Self::of_examples("rust", |_, folder| examples::compile_rust(folder))?,
         ])
+    }
+
+    fn of_examples(language: &str, compile: fn(&[PathBuf], &Path) -> Result<()>) -> Result<Self> {
+        let root = workspace::root().join("examples").join(language);
+        let mut sources = files::list(&root)?;
+        sources.retain(|file| file.file_stem().is_some_and(|stem| stem != "objects"));
+        Ok(Self {
+            folder: root.join("objects"),
+            sources,
+            compile,
+        })
+    }
+
+    fn name(&self) -> Result<String> {
+        Ok((self.folder.strip_prefix(workspace::root())?.display()).to_string())
     }
 
     fn manifest(&self) -> PathBuf {
@@ -102,7 +119,7 @@ impl ObjectSet {
 pub(super) fn build() -> Result<()> {
     for set in ObjectSet::all()? {
         if !set.is_fresh()? {
-            eprintln!("xtask: building {OBJECTS}/{}", files::name(&set.folder)?);
+            eprintln!("xtask: building {}", set.name()?);
             set.rebuild()?;
         }
     }
@@ -112,8 +129,7 @@ pub(super) fn build() -> Result<()> {
 /// Fails if a source or an object has changed since the last build. It needs no compiler.
 pub fn check() -> Result<()> {
     for set in ObjectSet::all()? {
-        let name = files::name(&set.folder)?;
-        ensure!(set.is_fresh()?, "{OBJECTS}/{name} is stale; {REBUILD_HINT}");
+        ensure!(set.is_fresh()?, "{} is stale; {REBUILD_HINT}", set.name()?);
     }
     Ok(())
 }

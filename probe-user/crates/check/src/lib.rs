@@ -3,7 +3,7 @@
 //!
 //! An incompatibility is a finding, not an error, and missing evidence is never `ok`.
 //!
-//! [`program`] parses the object, `kernel` answers questions about the kernel, and `load` pairs the
+//! A [`Shipment`] has the objects of one input. [`program`] parses each, `kernel` answers questions about the kernel, and `load` pairs the
 //! two as the object's [`Loader`] would, with the attach targets of `target`. [`judge`] then runs the
 //! rules:
 //!
@@ -33,6 +33,7 @@ mod loader;
 mod policy;
 pub mod program;
 mod requirements;
+mod shipped;
 mod stage;
 mod target;
 mod verifier;
@@ -46,5 +47,6 @@ pub use self::{
         Accept, Attach, Inputs, KernelFilter, LeftOut, ObjectFilter, Policy, Rule, Setting,
         Unmatched,
     },
+    shipped::Shipment,
     whole::judge_objects,
 };

@@ -1,6 +1,9 @@
 //! Which findings fail a run. The exit status, JUnit and SARIF all follow this policy.
 
+use foldhash::HashSet;
+
 use crate::{
+    code::Code,
     finding::Verdict,
     result::{CheckResult, ObjectResult},
 };
@@ -34,10 +37,10 @@ impl ExitPolicy {
         }
     }
 
-    /// Returns the conclusion from one result. Every finding counts, so that a warning is denied
+    /// Returns the conclusion from one result. Every new finding counts, so that a warning is denied
     /// even where the result's verdict is `unknown`.
     pub(crate) fn for_result(self, result: &CheckResult) -> Conclusion {
-        let findings = result.findings.iter();
+        let findings = result.findings.iter().filter(|finding| finding.is_new());
         findings
             .map(|finding| self.for_verdict(finding.verdict))
             .fold(Conclusion::Pass, Conclusion::max)
@@ -52,15 +55,29 @@ impl ExitPolicy {
         warnings: &[String],
     ) -> Conclusion {
         let warnings = warnings.iter().map(|_| self.for_verdict(Verdict::Warn));
+        // Any other verdict of an object comes from one of its programs.
+        let objects = clashing_objects(results, objects).map(|_| Conclusion::Fail);
         let results = results.iter().map(|result| self.for_result(result));
-        // Any lesser verdict of an object comes from one of its programs.
-        let objects = (objects
-            .iter()
-            .filter(|object| object.verdict == Verdict::Fail))
-        .map(|_| Conclusion::Fail);
         results
             .chain(objects)
             .chain(warnings)
             .fold(Conclusion::Pass, Conclusion::max)
     }
+}
+
+/// Returns the objects that fail since their programs do not load together, unless the baseline
+/// has that.
+pub(crate) fn clashing_objects<'a>(
+    results: &'a [CheckResult],
+    objects: &'a [ObjectResult],
+) -> impl Iterator<Item = &'a ObjectResult> {
+    let clashes = |result: &&CheckResult| {
+        (result.findings.iter()).any(|it| it.code == Code::ObjectRefused && it.is_new())
+    };
+    let clashes: HashSet<_> = (results.iter().filter(clashes))
+        .map(|result| (&result.subject, &result.kernel))
+        .collect();
+    objects.iter().filter(move |object| {
+        object.verdict == Verdict::Fail && clashes.contains(&(&object.subject, &object.kernel))
+    })
 }

@@ -3,14 +3,14 @@
 use std::fmt;
 
 use schemars::JsonSchema;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use strum::IntoStaticStr;
 
 use crate::code::Code;
 
 /// Whether something works on a kernel. Variants are ordered by severity.
 #[derive(
-    Clone, Copy, Debug, Eq, Hash, IntoStaticStr, JsonSchema, Ord, PartialEq, PartialOrd, Serialize,
+    Clone, Copy, Debug, Deserialize, Eq, Hash, IntoStaticStr, JsonSchema, Ord, PartialEq, PartialOrd, Serialize,
 )]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
@@ -93,6 +93,9 @@ pub struct Finding {
     /// The config's reason for accepting it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub accepted: Option<String>,
+    /// Whether the baseline has it, so that it does not fail the run.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub baselined: bool,
 }
 
 impl Finding {
@@ -112,7 +115,13 @@ impl Finding {
             log: Vec::new(),
             location: None,
             accepted: None,
+            baselined: false,
         }
+    }
+
+    /// Whether it is worse than `ok`, and not in the baseline.
+    pub fn is_new(&self) -> bool {
+        self.verdict > Verdict::Ok && !self.baselined
     }
 
     pub fn fail(code: Code, message: impl Into<String>, help: impl Into<String>) -> Self {

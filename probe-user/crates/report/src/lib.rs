@@ -2,17 +2,19 @@
 //!
 //! A [`Finding`] is one reason for a [`Verdict`], and has a stable [`Code`]. A [`CheckResult`] holds
 //! the findings for one program on one kernel, and an [`ExitPolicy`] decides whether they fail the
-//! run.
+//! run. A [`baseline`] exempts those that a project has already.
 //!
 //! Each command has a [`View`] of its result, which gives JSON and one [`document::Document`]. The
 //! text, Markdown and HTML writers all work from that document. They return strings and print
 //! nothing.
 
+pub mod baseline;
 mod code;
 pub mod document;
 mod escape;
 mod exit;
 mod finding;
+mod fix;
 pub mod json;
 pub mod kernels;
 mod result;

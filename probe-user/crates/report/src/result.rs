@@ -65,8 +65,10 @@ pub struct CheckResult {
 /// The verdict on one object as a whole on one kernel.
 #[derive(Clone, Debug, JsonSchema, Serialize)]
 pub struct ObjectResult {
-    /// The object's path as it was given.
+    /// The object's path as it was given. An archive or a binary that holds it counts as a folder.
     pub subject: String,
+    /// That path without what changes from build to build: an archive's name, and a shared library's version.
+    pub name: String,
     /// The kernel's label.
     pub kernel: String,
     /// `libbpf`, `cilium` or `aya`.

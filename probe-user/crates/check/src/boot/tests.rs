@@ -66,7 +66,7 @@ fn merge_without_modules(
 ) -> (Basis, Vec<Finding>) {
     let modules = || modules.iter().map(|&name| name.to_owned());
     let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/programs/booted/verifier.o");
-    let object = Object::open(&path).unwrap();
+    let object = crate::Shipment::open(&path).objects.remove(0);
     let plan = Plan {
         experiment: Experiment {
             object: Vec::new(),

@@ -28,4 +28,5 @@ pub use self::{
         DataSection, Extern, ExternKind, Function, Global, Linkage, Object, Program, Reference,
         StructOps,
     },
+    parse::EmptyObject,
 };

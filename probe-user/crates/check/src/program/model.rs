@@ -25,8 +25,11 @@ use crate::loader::{Loader, Scope};
 
 /// An eBPF object.
 pub struct Object {
-    /// The object's path, as the user gave it.
+    /// The object's path, as the user gave it. An archive or a binary that holds it counts as a folder.
     pub name: String,
+    /// `name` without what changes from build to build: the name of an archive around it, whose
+    /// top is then `/`, and a shared library's version.
+    pub stable_name: String,
     pub is_big_endian: bool,
     /// rustc emits no CO-RE relocations, so such an object holds one kernel's offsets.
     pub is_built_by_rustc: bool,

@@ -33,6 +33,7 @@ pub fn judge_objects(
         let is_booted = judged.peek().is_some() && judged.all(|each| each.basis == Basis::Loaded);
         Some(ObjectResult {
             subject: object.name.clone(),
+            name: object.stable_name.clone(),
             kernel: kernel.label().to_owned(),
             loader: object.loader.name(),
             verdict: verdict(&loaded, object.loader.rules().loads_together),

@@ -9,6 +9,7 @@ pub(crate) mod deb;
 mod entry;
 mod find;
 mod limit;
+mod members;
 pub(crate) mod path;
 mod peek;
 pub(crate) mod rpm;
@@ -16,7 +17,11 @@ pub(crate) mod tar;
 mod xz;
 pub(crate) mod zip;
 
-pub use self::compression::decompress;
+pub use self::{
+    compression::decompress,
+    members::{embedded_stream, for_each_member, is_archive, is_compressed, read_whole},
+    path::resolve_below,
+};
 pub(crate) use self::{
     compression::Compression,
     entry::Entry,

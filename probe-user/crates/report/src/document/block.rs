@@ -2,7 +2,7 @@
 
 use maud::Markup;
 
-use super::{matrix::Matrix, span::Span, table::Table};
+use super::{diagnostic::Explanation, matrix::Matrix, span::Span, table::Table};
 
 /// One command's result, as a person reads it.
 pub struct Document<'a> {
@@ -59,6 +59,8 @@ pub enum Block<'a> {
     Listings(Vec<Listing<'a>>),
     /// Verdicts by program and kernel, with the diagnostics behind them.
     Matrix(Matrix<'a>),
+    /// A page leaves it out, as its matrix opens to each diagnostic.
+    Explanation(Explanation<'a>),
     Figure(Figure<'a>),
 }
 

@@ -13,6 +13,7 @@ use crate::{
 };
 
 /// One finding, and everywhere in one input that it occurs.
+#[derive(Clone)]
 pub struct Diagnostic<'a> {
     /// The object's path, the lock file, or [`BUILTIN`].
     pub input: &'a str,
@@ -22,7 +23,15 @@ pub struct Diagnostic<'a> {
     pub occurrences: Vec<Occurrence<'a>>,
 }
 
+/// A diagnostic to show, which may stand for others of the same cause.
+pub struct Explanation<'a> {
+    pub(crate) diagnostic: Diagnostic<'a>,
+    /// Where it is found.
+    pub(crate) places: Vec<String>,
+}
+
 /// Programs that have a finding on the same kernels.
+#[derive(Clone)]
 pub struct Occurrence<'a> {
     pub programs: Vec<&'a str>,
     pub kernels: Vec<&'a str>,
@@ -75,10 +84,12 @@ impl<'a> Diagnostic<'a> {
         }
     }
 
-    /// Returns the verdict's name, or `accepted` if the config accepts the finding.
+    /// Returns the verdict's name, or `accepted` if the config accepts the finding, or `known` if the
+    /// baseline has it.
     pub fn level(&self) -> &'static str {
         match self.finding.accepted {
             Some(_) => "accepted",
+            None if self.finding.baselined => "known",
             None => self.finding.verdict.name(),
         }
     }

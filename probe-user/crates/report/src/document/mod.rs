@@ -15,6 +15,6 @@ pub use self::{
     table::{Cell, Table, TextLayout},
 };
 pub(crate) use self::{
-    diagnostic::Diagnostic,
+    diagnostic::{Diagnostic, Explanation},
     matrix::{Column, Matrix, Outcome, Row},
 };

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use super::span::{Span, Tone};
+use crate::words::join_limited;
 
 /// Rows of cells under a header.
 pub struct Table {
@@ -23,6 +24,8 @@ pub enum TextLayout {
     Caption,
     /// For wide rows: a line with the first two cells, then a labelled line for each other cell.
     Stacked,
+    /// Not at all, as another block says the same there.
+    Omitted,
 }
 
 impl Table {
@@ -54,13 +57,15 @@ pub enum Cell {
     Span(Span),
     /// Several remarks. In a table's last column, a terminal starts each on a new line.
     List(Vec<String>),
+    /// The first few of some names. A page's filter finds them all.
+    Abridged { names: Vec<String>, limit: usize },
 }
 
 impl Cell {
     pub(crate) fn tone(&self) -> Tone {
         match self {
             Self::Span(span) => span.tone,
-            Self::List(_) => Tone::Plain,
+            Self::List(_) | Self::Abridged { .. } => Tone::Plain,
         }
     }
 
@@ -69,6 +74,7 @@ impl Cell {
         match self {
             Self::Span(span) => span.text.as_str().into(),
             Self::List(items) => items.join("; ").into(),
+            Self::Abridged { names, limit } => join_limited(names, *limit, ", ").into(),
         }
     }
 }

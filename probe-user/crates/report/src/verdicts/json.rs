@@ -3,6 +3,7 @@
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use super::support::Support;
 use crate::{
     finding::{Finding, Verdict},
     result::{Attachment, Basis, CheckResult, Load, ObjectResult, Offset, RelocationResult},
@@ -13,7 +14,9 @@ pub struct Body<'a> {
     results: Vec<Entry<'a>>,
     /// The verdict on each object as a whole, on each kernel.
     objects: &'a [ObjectResult],
-    /// Entries of the config that match nothing, and objects built for no kernel's architecture. `--deny-warnings` fails the run for them.
+    /// The kernels on which everything works, by distribution and architecture.
+    support: Vec<Support<'a>>,
+    /// Entries of the config or the baseline that match nothing, objects built for no kernel's architecture, and files in an archive that could not be searched. `--deny-warnings` fails the run for them.
     warnings: &'a [String],
 }
 
@@ -56,11 +59,13 @@ impl<'a> Body<'a> {
     pub(super) fn new(
         results: &'a [CheckResult],
         objects: &'a [ObjectResult],
+        support: Vec<Support<'a>>,
         warnings: &'a [String],
     ) -> Self {
         Self {
             results: results.iter().map(Entry::from).collect(),
             objects,
+            support,
             warnings,
         }
     }

@@ -7,7 +7,7 @@ use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
 use super::view::CheckView;
 use crate::{
     escape::escape_controls,
-    exit::{Conclusion, ExitPolicy},
+    exit::{Conclusion, ExitPolicy, clashing_objects},
     finding::{Finding, Verdict},
     result::{CheckResult, ObjectResult},
 };
@@ -35,7 +35,7 @@ pub fn render(view: &CheckView<'_>) -> Result<String> {
         }
     }
     // Any other failure of an object has a case already.
-    for object in view.clashing_objects() {
+    for object in clashing_objects(view.results, view.objects) {
         let mut status = TestCaseStatus::non_success(NonSuccessKind::Failure);
         status.set_message("its programs do not load together");
         let mut case = TestCase::new(whole_name(object), status);
@@ -81,19 +81,19 @@ fn whole_name(object: &ObjectResult) -> String {
     xml_text(&format!("(whole, {}) on {}", object.loader, object.kernel))
 }
 
-/// Returns the status of a test case, which is skipped if it passes without having been decided.
-fn status(conclusion: Conclusion, is_decided: bool) -> TestCaseStatus {
+/// Returns the status of a test case, which is skipped if it passes without being known to work.
+fn status(conclusion: Conclusion, works: bool) -> TestCaseStatus {
     match conclusion {
         Conclusion::Fail => TestCaseStatus::non_success(NonSuccessKind::Failure),
         Conclusion::Inconclusive => TestCaseStatus::non_success(NonSuccessKind::Error),
-        Conclusion::Pass if is_decided => TestCaseStatus::success(),
+        Conclusion::Pass if works => TestCaseStatus::success(),
         Conclusion::Pass => TestCaseStatus::skipped(),
     }
 }
 
 fn case(policy: ExitPolicy, result: &CheckResult) -> TestCase {
-    let is_decided = !matches!(result.verdict, Verdict::Unknown | Verdict::Skipped);
-    let mut status = status(policy.for_result(result), is_decided);
+    let works = matches!(result.verdict, Verdict::Ok | Verdict::Warn);
+    let mut status = status(policy.for_result(result), works);
     let details: String = result
         .findings
         .iter()

@@ -6,8 +6,9 @@ use anyhow::Result;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
 use serde_json::{Value, json};
 
-use super::view::CheckView;
+use super::{sources::Repository, view::CheckView};
 use crate::{
+    code::Code,
     document::Diagnostic,
     escape::escape_controls,
     exit::{Conclusion, ExitPolicy},
@@ -22,18 +23,23 @@ const ENCODED_IN_PATH: &AsciiSet = &NON_ALPHANUMERIC
     .remove(b'_')
     .remove(b'~');
 
+const SCHEMA: &str = "https://json.schemastore.org/sarif-2.1.0.json";
+/// GitHub refuses a run with more results.
+const MAX_RESULTS: usize = 25_000;
+
 pub fn render(view: &CheckView<'_>) -> Result<String> {
     let mut diagnostics = Diagnostic::group(view.results);
     diagnostics.retain(|Diagnostic { finding, .. }| {
         finding.verdict != Verdict::Skipped || finding.accepted.is_some()
     });
+    diagnostics.sort_by_key(|diagnostic| diagnostic.finding.baselined);
+    diagnostics.truncate(MAX_RESULTS);
+    let repository = Repository::around(view.folder);
     let codes: BTreeSet<_> = diagnostics
         .iter()
         .map(|diagnostic| diagnostic.finding.code)
         .collect();
-    let rules = codes
-        .iter()
-        .map(|code| json!({"id": code.name(), "shortDescription": {"text": code.meaning()}}));
+    let rules = codes.into_iter().map(rule);
     let notifications = view
         .errors
         .iter()
@@ -42,6 +48,7 @@ pub fn render(view: &CheckView<'_>) -> Result<String> {
     let warnings = view.warnings.iter();
     let unmatched = warnings.map(|text| json!({"level": level, "message": message(text)}));
     let log = json!({
+        "$schema": SCHEMA,
         "version": "2.1.0",
         "runs": [{
             "tool": {"driver": {"name": "kcompat", "version": env!("CARGO_PKG_VERSION"), "rules": rules.collect::<Value>()}},
@@ -51,10 +58,19 @@ pub fn render(view: &CheckView<'_>) -> Result<String> {
                 "toolConfigurationNotifications": unmatched.collect::<Value>(),
             }],
             "properties": {"objects": view.objects},
-            "results": diagnostics.iter().map(|diagnostic| result(view, diagnostic)).collect::<Value>(),
+            "results": diagnostics.iter().map(|diagnostic| result(view, &repository, diagnostic)).collect::<Value>(),
         }],
     });
     Ok(serde_json::to_string_pretty(&log)? + "\n")
+}
+
+fn rule(code: Code) -> Value {
+    json!({
+        "id": code.name(),
+        "shortDescription": message(code.meaning()),
+        "fullDescription": message(code.meaning()),
+        "help": message(code.fix()),
+    })
 }
 
 /// Returns a message object. Brackets would make links and braces placeholders, so both are escaped.
@@ -74,23 +90,16 @@ fn level(policy: ExitPolicy, verdict: Verdict) -> &'static str {
     }
 }
 
-fn result(view: &CheckView<'_>, diagnostic: &Diagnostic<'_>) -> Value {
+fn result(view: &CheckView<'_>, repository: &Repository<'_>, diagnostic: &Diagnostic<'_>) -> Value {
     let finding = diagnostic.finding;
     let places = diagnostic.places().map(|place| format!("In {place}"));
+    let source = finding.location.iter().map(|at| format!("At {at}"));
     let sentences = [finding.message.clone()]
         .into_iter()
+        .chain(source)
         .chain(diagnostic.notes())
         .chain(places)
         .chain([format!("Help: {}", finding.help)]);
-    let file = finding
-        .location
-        .as_ref()
-        .map_or(diagnostic.input, |location| &location.file);
-    let mut place = json!({"artifactLocation": {"uri": uri(file, view.root)}});
-    if let Some(location) = &finding.location {
-        place["region"] =
-            json!({"startLine": location.line, "startColumn": location.column.max(1)});
-    }
     let kernels: BTreeSet<_> = diagnostic
         .occurrences
         .iter()
@@ -98,28 +107,40 @@ fn result(view: &CheckView<'_>, diagnostic: &Diagnostic<'_>) -> Value {
         .collect();
     let mut result = json!({
         "ruleId": finding.code.name(),
-        "level": level(view.policy, finding.verdict),
+        "level": level(view.policy, if finding.baselined { Verdict::Skipped } else { finding.verdict }),
         "message": message(&sentences.collect::<Vec<_>>().join(". ")),
-        "locations": [{"physicalLocation": place}],
+        "locations": [{"physicalLocation": physical_location(repository, diagnostic)}],
         "properties": {"verdict": finding.verdict, "subject": diagnostic.input, "kernels": kernels, "basis": diagnostic.basis},
     });
     if !finding.log.is_empty() {
         result["properties"]["log"] = json!(finding.log);
     }
-    if let Some(reason) = &finding.accepted {
+    if view.has_baseline {
+        result["baselineState"] = json!(if finding.baselined { "unchanged" } else { "new" });
+    }
+    let known = finding.baselined.then_some("it is in the baseline");
+    if let Some(reason) = finding.accepted.as_deref().or(known) {
         result["suppressions"] = json!([{"kind": "external", "justification": reason}]);
     }
     result
 }
 
-/// Returns the URI of `file`, relative to `root` where possible, as code hosts expect.
-fn uri(file: &str, root: &Path) -> String {
-    let path = Path::new(file);
-    let path = path
-        .strip_prefix(root)
-        .or_else(|_| path.strip_prefix("."))
-        .unwrap_or(path);
-    let scheme = if path.has_root() { "file://" } else { "" };
-    let encoded = percent_encode(path.as_os_str().as_encoded_bytes(), ENCODED_IN_PATH);
-    format!("{scheme}{encoded}")
+/// Returns the finding's line in the repository. A finding that has none there, such as one in a
+/// system header, is put at the top of its input.
+fn physical_location(repository: &Repository<'_>, diagnostic: &Diagnostic<'_>) -> Value {
+    let location = diagnostic.finding.location.as_ref();
+    let source = location.and_then(|location| Some((repository.source(location)?, location)));
+    let (file, line, column, width) = match source {
+        Some((file, at)) => (file, at.line, at.column, at.text.encode_utf16().count()),
+        None => {
+            let name = || Path::new(diagnostic.input).file_name().unwrap_or_default().into();
+            (repository.input(diagnostic.input).unwrap_or_else(name), 1, 1, 0)
+        }
+    };
+    let (line, column) = (line.max(1), column.max(1));
+    let uri = percent_encode(file.as_os_str().as_encoded_bytes(), ENCODED_IN_PATH);
+    json!({
+        "artifactLocation": {"uri": uri.to_string(), "uriBaseId": "%SRCROOT%"},
+        "region": {"startLine": line, "startColumn": column, "endLine": line, "endColumn": width.max(column as usize) + 1},
+    })
 }

@@ -6,17 +6,22 @@ use anyhow::Result;
 use foldhash::HashSet;
 use kcompat_kernel::Kernel;
 
-use super::json::Body;
+use super::{causes, json::Body, support::Support};
 use crate::{
     document::{Block, Document, Matrix, Span, Table, TextLayout, Tone},
-    exit::ExitPolicy,
+    exit::{ExitPolicy, clashing_objects},
     finding::Verdict,
     json::{self, KernelEntry},
     result::{BUILTIN, Basis, CheckResult, ObjectResult},
     view::View,
+    words::count,
 };
 
+/// About how many lines the matrix and the findings take together, unless all are listed.
+const BRIEF_LINES: usize = 88;
+
 /// The results of one run of `check`.
+#[derive(Clone, Copy)]
 pub struct CheckView<'a> {
     pub kernels: &'a [Kernel],
     /// The results for one kernel are adjacent.
@@ -24,34 +29,57 @@ pub struct CheckView<'a> {
     pub objects: &'a [ObjectResult],
     /// The inputs that could not be read.
     pub errors: &'a [String],
-    /// Config entries that match nothing, and objects built for no kernel's architecture.
+    /// Config and baseline entries that match nothing, and inputs that were not checked.
     pub warnings: &'a [String],
-    /// The folder that SARIF's paths are relative to.
-    pub root: &'a Path,
+    /// The working folder, in the repository that SARIF's paths are from.
+    pub folder: &'a Path,
     pub policy: ExitPolicy,
     /// Whether the document has a table of the loaded programs' instruction counts.
     pub lists_loads: bool,
+    /// Whether the document has every program and finding, and not a summary.
+    pub lists_all: bool,
+    pub has_baseline: bool,
 }
 
 impl CheckView<'_> {
-    /// Returns the objects that fail although none of their programs does.
-    pub(super) fn clashing_objects(&self) -> impl Iterator<Item = &ObjectResult> {
-        let failed: HashSet<_> = (self.results.iter())
-            .filter(|result| result.verdict == Verdict::Fail)
-            .map(|result| (&result.subject, &result.kernel))
-            .collect();
-        self.objects.iter().filter(move |object| {
-            object.verdict == Verdict::Fail && !failed.contains(&(&object.subject, &object.kernel))
-        })
+    fn conclusion(&self) -> String {
+        let clashing = clashing_objects(self.results, self.objects);
+        let subjects: HashSet<_> = clashing.map(|each| &each.subject).collect();
+        let mut text = totals(self.results);
+        match subjects.len() {
+            0 => {}
+            1 => text += "; 1 object fails as a whole",
+            count => text += &format!("; {count} objects fail as a whole"),
+        }
+        if self.has_baseline {
+            let findings = || self.results.iter().flat_map(|result| &result.findings);
+            let new = count(findings().filter(|it| it.is_new()).count(), "new finding");
+            let known = findings().filter(|it| it.baselined).count();
+            text += &format!("; {new}, and {known} in the baseline");
+        }
+        text
     }
 
-    fn conclusion(&self) -> String {
-        let subjects: HashSet<_> = self.clashing_objects().map(|each| &each.subject).collect();
-        match (totals(self.results), subjects.len()) {
-            (totals, 0) => totals,
-            (totals, 1) => format!("{totals}; 1 object fails as a whole"),
-            (totals, count) => format!("{totals}; {count} objects fail as a whole"),
-        }
+    fn support(&self) -> Vec<Support<'_>> {
+        Support::all(self.kernels, self.results, self.objects)
+    }
+
+    /// Returns the answer, and then the reasons for it.
+    fn verdicts(&self) -> Vec<Block<'_>> {
+        let support = self.support();
+        let mut blocks = Support::tables(&support);
+        let mut matrix = Matrix::new(self.results, self.objects);
+        let reasons = if self.lists_all {
+            causes::in_full(&matrix.diagnostics)
+        } else {
+            let is_abridged = matrix.abridge();
+            let taken = matrix.rows.len() + 2 * support.len() + self.kernels.len().min(12);
+            let room = BRIEF_LINES.saturating_sub(taken);
+            causes::in_brief(&matrix.diagnostics, room, is_abridged)
+        };
+        blocks.push(Block::Matrix(matrix));
+        blocks.extend(reasons);
+        blocks
     }
 }
 
@@ -74,18 +102,17 @@ impl View for CheckView<'_> {
         .into_iter()
         .filter(|(_, body)| !body.is_empty())
         .map(|(summary, body)| Block::Details { summary, body });
-        let matrix = Block::Matrix(Matrix::new(self.results, self.objects, is_builtin));
         Document {
             conclusion: Some(Tone::Strong.span(self.conclusion())),
             filter_hint: "Filter by object, program, finding or verdict",
             errors: self.errors,
             warnings: self.warnings.to_vec(),
-            ..Document::new("kcompat check", details.chain([matrix]))
+            ..Document::new("kcompat check", self.verdicts().into_iter().chain(details))
         }
     }
 
     fn json(&self) -> Result<String> {
-        let body = Body::new(self.results, self.objects, self.warnings);
+        let body = Body::new(self.results, self.objects, self.support(), self.warnings);
         json::render::<KernelEntry<'_>>(self.kernels, body, self.errors)
     }
 }

@@ -1,19 +1,20 @@
 //! Writes a document as one HTML file that loads nothing else.
 //!
 //! `page.js` runs the filter box, which hides each element of the class `item` that lacks the
-//! words typed, and opens the rows of the matrix.
+//! words typed, in its text or its `data-words`. Inside a card it narrows the rows of tables and
+//! byte maps. It also opens the rows of the matrix.
 
 use annotate_snippets::Renderer;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use crate::{
     document::{
-        Block, Column, Diagnostic, Document, Listing, Matrix, Outcome, Row, Section, Table,
+        Block, Cell, Column, Diagnostic, Document, Listing, Matrix, Outcome, Row, Section, Table,
         TextLayout, Tone,
     },
     escape::escape_controls,
     finding::Verdict,
-    words::count,
+    words::{count, join_limited},
 };
 
 const CONTENT_SECURITY_POLICY: &str =
@@ -22,6 +23,8 @@ const CONTENT_SECURITY_POLICY: &str =
 const MAX_COLUMNS: usize = 12;
 /// How many names the filter shows or hides together.
 const NAMES_PER_LINE: usize = 8;
+/// How many kernels are named above a listing. Its declaration has them all.
+const KERNELS_PER_LISTING: usize = 3;
 
 pub fn render(document: Document<'_>) -> String {
     let conclusion = document.conclusion.map(|span| span.text);
@@ -88,6 +91,7 @@ fn block(content: &Block<'_>) -> Markup {
             div.maps.listings { @for next in listings { (listing(next)) } }
         },
         Block::Matrix(content) => matrix(content),
+        Block::Explanation(_) => html! {},
         Block::Figure(draw) => draw(),
     }
 }
@@ -129,10 +133,8 @@ fn table(table: &Table) -> Markup {
             table {
                 tr { @for title in &table.header { th { (title) } } }
                 @for row in &table.rows {
-                    tr class=[table.is_filterable.then_some("item")] {
-                        @for cell in row {
-                            td class=[class(cell.tone())] { (escape_controls(&cell.text())) }
-                        }
+                    tr class=(if table.is_filterable { "item" } else { "part" }) {
+                        @for content in row { (cell(content)) }
                     }
                 }
             }
@@ -140,10 +142,31 @@ fn table(table: &Table) -> Markup {
     }
 }
 
+fn cell(cell: &Cell) -> Markup {
+    let all = match cell {
+        Cell::Abridged { names, limit } if names.len() > *limit => {
+            Some(escape_controls(&names.join(", ")).into_owned())
+        }
+        _ => None,
+    };
+    html! {
+        td class=[class(cell.tone())] title=[&all] data-words=[&all] {
+            (escape_controls(&cell.text()))
+        }
+    }
+}
+
+/// Returns the first of `kernels`, and how many others there are.
+fn first_kernels(kernels: &[&str], limit: usize) -> String {
+    let labels: Vec<_> = kernels.iter().map(|&label| label.to_owned()).collect();
+    escape_controls(&join_limited(&labels, limit, ", ")).into_owned()
+}
+
 fn listing(listing: &Listing<'_>) -> Markup {
     html! {
         div {
             h3 { (escape_controls(&listing.title)) }
+            small.kernels { (first_kernels(&listing.kernels, KERNELS_PER_LISTING)) }
             @if let Some(draw) = &listing.figure { (draw()) }
             details open[listing.figure.is_none()] {
                 summary.faint { "As declared on " (count(listing.kernels.len(), "kernel")) }
@@ -157,21 +180,21 @@ fn listing(listing: &Listing<'_>) -> Markup {
 fn matrix(matrix: &Matrix<'_>) -> Markup {
     let needs_legend = matrix.kernel_count() > MAX_COLUMNS;
     let columns = if needs_legend {
-        matrix.merged_columns(|result| (result.verdict, result.basis, result.findings))
+        matrix.merged_columns(|result| (result.appearance(), result.findings))
     } else {
         matrix.columns()
     };
     html! {
         @if needs_legend { (legend(matrix, &columns)) }
-        div.scroll {
+        div.scroll.tall {
             table.matrix {
                 thead {
                     tr {
-                        th { "Program" }
+                        th { "Program" small { (escape_controls(matrix.folder)) } }
                         @for column in &columns {
                             th title=(escape_controls(&column.kernels.join(", "))) {
                                 (escape_controls(&column.title))
-                                @if needs_legend { " (" (column.kernels.len()) ")" }
+                                @if needs_legend { small { (first_kernels(&column.kernels, 1)) } }
                             }
                         }
                     }
@@ -202,16 +225,18 @@ fn legend(matrix: &Matrix<'_>, columns: &[Column<'_>]) -> Markup {
 
 /// Returns a program's verdicts, and under them its diagnostics, which a click on a verdict opens.
 fn matrix_row(matrix: &Matrix<'_>, columns: &[Column<'_>], row: &Row<'_>) -> Markup {
+    let title = escape_controls(&row.title);
+    let cells = html! { @for column in columns { (matrix_cell(matrix, row.result(column))) } };
+    let Some(program) = row.program else {
+        return html! { tbody.input { tr { th { (title) } (cells) } } };
+    };
     html! {
-        tbody.item {
-            tr {
-                th { code { (escape_controls(&row.program)) } small { (escape_controls(row.input)) } }
-                @for column in columns { (matrix_cell(matrix, row.result(column))) }
-            }
+        tbody.item data-words=(escape_controls(row.input)) {
+            tr { th { code { (title) } } (cells) }
             tr.more {
                 td colspan=(columns.len() + 1) {
                     @for next in &matrix.diagnostics {
-                        @if let Some(kernels) = next.kernels_of(row.input, &row.program) {
+                        @if let Some(kernels) = next.kernels_of(row.input, program) {
                             (diagnostic(next, kernels))
                         }
                     }

@@ -5,7 +5,7 @@ use std::iter;
 use annotate_snippets::Renderer;
 
 use crate::{
-    document::{Block, Cell, Diagnostic, Document, Matrix},
+    document::{Block, Cell, Document, Explanation, Matrix},
     escape::escape_controls,
 };
 
@@ -69,41 +69,44 @@ impl Markdown {
                         self.code("c", &listing.lines);
                     }
                 }
-                Block::Matrix(matrix) => self.matrix(level, matrix),
+                Block::Matrix(matrix) => self.matrix(&matrix),
+                Block::Explanation(explanation) => self.explanation(level, &explanation),
                 Block::Figure(_) => {}
             }
         }
     }
 
-    fn matrix(&mut self, level: usize, mut matrix: Matrix<'_>) {
+    fn matrix(&mut self, matrix: &Matrix<'_>) {
         let (columns, needs_legend) = matrix.compact(MATRIX_WIDTH);
-        if !matrix.rows.is_empty() {
-            let titles = columns.iter().map(|column| column.title.as_str());
-            self.table_header(["Subject", "Program"].into_iter().chain(titles));
+        if matrix.rows.is_empty() {
+            return;
         }
+        let subject = match matrix.folder {
+            "" => "Subject".to_owned(),
+            folder => format!("In {folder}"),
+        };
+        let titles = columns.iter().map(|column| column.title.as_str());
+        self.table_header([&subject, "Program"].into_iter().chain(titles));
         for row in &matrix.rows {
             let results = columns.iter().map(|column| row.result(column));
             let verdicts = results
                 .map(|result| result.map_or_else(String::new, |result| matrix.cell_text(result)));
-            self.row(
-                [row.input, &row.program]
-                    .map(str::to_owned)
-                    .into_iter()
-                    .chain(verdicts),
-            );
+            let names = match row.program {
+                Some(_) => ["", &row.title],
+                None => [&row.title, "(all)"],
+            };
+            self.row(names.map(str::to_owned).into_iter().chain(verdicts));
         }
         if needs_legend {
             self.table_header(["Column", "Kernels"]);
             for column in &columns {
-                self.row([&column.title, &column.kernels.join(", ")]);
+                self.row([&column.title, &matrix.legend_text(column)]);
             }
-        }
-        for diagnostic in &matrix.diagnostics {
-            self.diagnostic(level, diagnostic);
         }
     }
 
-    fn diagnostic(&mut self, level: usize, diagnostic: &Diagnostic<'_>) {
+    fn explanation(&mut self, level: usize, explanation: &Explanation<'_>) {
+        let Explanation { diagnostic, places } = explanation;
         let finding = diagnostic.finding;
         let title = format!("{}: {}", diagnostic.level(), finding.code.name());
         self.heading(level, &title);
@@ -111,7 +114,6 @@ impl Markdown {
         let subject = diagnostic.unstated_subject();
         found.extend(subject.map(|subject| format!("subject: {subject}")));
         found.extend(diagnostic.notes());
-        let places: Vec<_> = diagnostic.places().collect();
         self.table_header(["Found", "On", "What to do"]);
         self.row([&found.join("; "), &places.join("; "), &finding.help]);
         if let Some(location) = &finding.location {

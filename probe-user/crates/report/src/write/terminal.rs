@@ -71,7 +71,7 @@ impl Terminal {
                 column += width + GUTTER;
             }
             match last {
-                Cell::Span(span) => self.wrap(column, span.tone, &span.text),
+                Cell::Span(_) | Cell::Abridged { .. } => self.wrap(column, last.tone(), &last.text()),
                 Cell::List(items) => {
                     self.wrap(
                         column,

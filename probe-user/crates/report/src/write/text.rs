@@ -6,7 +6,7 @@ use annotate_snippets::Renderer;
 
 use super::terminal::{GUTTER, Terminal};
 use crate::document::{
-    Block, Cell, Diagnostic, Document, Listing, Matrix, Row, Section, Span, Table, TextLayout, Tone,
+    Block, Cell, Document, Explanation, Listing, Matrix, Row, Section, Span, Table, TextLayout, Tone,
 };
 
 const INDENT: usize = 2;
@@ -56,7 +56,8 @@ fn block(out: &mut Terminal, indent: usize, content: Block<'_>) {
         }
         Block::Table(content) => table(out, indent, content),
         Block::Listings(all) => all.iter().for_each(|next| listing(out, indent, next)),
-        Block::Matrix(content) => matrix(out, indent, content),
+        Block::Matrix(content) => matrix(out, indent, &content),
+        Block::Explanation(content) => explanation(out, indent, content),
         Block::Figure(_) => {}
     }
 }
@@ -101,6 +102,7 @@ fn table(out: &mut Terminal, indent: usize, table: Table) {
             rows.insert(0, header.iter().map(title).collect());
             out.columns(indent, &rows);
         }
+        TextLayout::Omitted => {}
         TextLayout::NoHeader => out.columns(indent, &rows),
         TextLayout::Caption => {
             out.line(indent, Tone::Faint, &format!("{}:", header[0]));
@@ -132,12 +134,7 @@ fn listing(out: &mut Terminal, indent: usize, listing: &Listing<'_>) {
     }
 }
 
-/// The grid follows the diagnostics, so that it is still on the screen at the end.
-fn matrix(out: &mut Terminal, indent: usize, mut matrix: Matrix<'_>) {
-    for next in &matrix.diagnostics {
-        diagnostic(out, indent, next);
-        out.blank_line();
-    }
+fn matrix(out: &mut Terminal, indent: usize, matrix: &Matrix<'_>) {
     let (columns, needs_legend) = matrix.compact(MATRIX_WIDTH);
     let titles = || {
         columns
@@ -146,9 +143,10 @@ fn matrix(out: &mut Terminal, indent: usize, mut matrix: Matrix<'_>) {
     };
     if needs_legend {
         let legend: Vec<[Cell; 2]> = iter::zip(titles(), &columns)
-            .map(|(title, column)| [title.into(), column.kernels.join(", ").into()])
+            .map(|(title, column)| [title.into(), matrix.legend_text(column).into()])
             .collect();
         out.columns(indent, &legend);
+        out.blank_line();
     }
     let cells = |row: &Row<'_>| -> Vec<Cell> {
         let verdicts = columns.iter().map(|column| {
@@ -157,22 +155,23 @@ fn matrix(out: &mut Terminal, indent: usize, mut matrix: Matrix<'_>) {
                 Tone::from(result.verdict).span(matrix.cell_text(result))
             })
         });
-        let program = Tone::Plain.span(format!("{:INDENT$}{}", "", row.program));
-        iter::once(program)
-            .chain(verdicts)
-            .map(Cell::from)
-            .collect()
+        let title = match row.program {
+            Some(_) => Tone::Plain.span(format!("{:INDENT$}{}", "", row.title)),
+            None => Tone::Strong.span(&row.title),
+        };
+        iter::once(title).chain(verdicts).map(Cell::from).collect()
     };
-    for rows in matrix.rows.chunk_by(|a, b| a.input == b.input) {
-        let header = iter::once(Tone::Strong.span(rows[0].input)).chain(titles());
-        let mut grid = vec![header.map(Cell::from).collect()];
-        grid.extend(rows.iter().map(cells));
-        out.blank_line();
-        out.columns(indent, &grid);
+    if !matrix.folder.is_empty() {
+        out.line(indent, Tone::Faint, &format!("In {}", matrix.folder));
     }
+    let header = iter::once(Span::default()).chain(titles());
+    let mut grid = vec![header.map(Cell::from).collect()];
+    grid.extend(matrix.rows.iter().map(cells));
+    out.columns(indent, &grid);
 }
 
-fn diagnostic(out: &mut Terminal, indent: usize, diagnostic: &Diagnostic<'_>) {
+fn explanation(out: &mut Terminal, indent: usize, explanation: Explanation<'_>) {
+    let diagnostic = &explanation.diagnostic;
     let finding = diagnostic.finding;
     let title = Tone::from(finding.verdict).span(diagnostic.title());
     labelled(out, indent, title, Tone::Strong.span(&finding.message));
@@ -198,7 +197,7 @@ fn diagnostic(out: &mut Terminal, indent: usize, diagnostic: &Diagnostic<'_>) {
             .enumerate()
             .map(|(index, line)| field(if index == 0 { "log" } else { "" }, line.clone())),
     );
-    fields.extend(diagnostic.places().map(|place| field("in", place)));
+    fields.extend(explanation.places.into_iter().map(|place| field("in", place)));
     fields.push(field("help", finding.help.clone()));
     out.columns(indent, &fields);
 }

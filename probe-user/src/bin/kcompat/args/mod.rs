@@ -43,7 +43,7 @@ pub enum Command {
     )]
     Diff(Diff),
 
-    /// Say whether eBPF programs work on each kernel, without loading anything
+    /// Say whether eBPF programs work on each kernel, without touching this machine's
     #[command(
         after_help = "Examples:\n  kcompat check probe.bpf.o -k bundled\n  kcompat check --lock kcompat.lock -k fleet/\n  kcompat check --builtin -k fleet/ --report json=check.json"
     )]
@@ -138,7 +138,8 @@ pub struct Diff {
 
 #[derive(Args, Debug)]
 pub struct Check {
-    /// An eBPF object [default: what kcompat.toml lists, else --builtin]
+    /// An eBPF object, or a binary, package, image or folder with objects in it; - for standard input
+    /// [default: what kcompat.toml lists, else --builtin]
     #[arg(value_name = "OBJECT")]
     pub objects: Vec<PathBuf>,
 
@@ -154,13 +155,25 @@ pub struct Check {
     #[arg(long)]
     pub builtin: bool,
 
-    /// The library that loads the objects [default: aya for Rust, cilium for bpf2go's names, else libbpf]
+    /// The library that loads the objects [default: their binary's; else aya for Rust, cilium for bpf2go's names, or libbpf]
     #[arg(long, value_parser = loader())]
     pub loader: Option<Loader>,
 
     /// The value that the loader gives a read-only global; may repeat
     #[arg(long, value_name = "NAME=VALUE", value_parser = global)]
     pub global: Vec<(String, Setting)>,
+
+    /// Let the findings in this file pass, so that only new ones count
+    #[arg(long, value_name = "FILE")]
+    pub baseline: Option<PathBuf>,
+
+    /// Save today's findings in this file, as the baseline
+    #[arg(long, value_name = "FILE", conflicts_with = "baseline")]
+    pub write_baseline: Option<PathBuf>,
+
+    /// List every program and finding, instead of a summary
+    #[arg(long)]
+    pub all: bool,
 
     /// Also list the result of each CO-RE relocation
     #[arg(long)]

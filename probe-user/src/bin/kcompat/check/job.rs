@@ -18,6 +18,8 @@ pub struct Job {
     pub depth: Option<usize>,
     pub builtin: Option<Selection>,
     pub policy: Policy,
+    /// What could not be searched for objects.
+    pub warnings: Vec<String>,
 }
 
 impl Job {

@@ -1,5 +1,6 @@
 //! `kcompat check`.
 
+mod baseline;
 mod booting;
 mod builtin;
 mod job;
@@ -7,7 +8,7 @@ mod job;
 use std::{collections::HashSet, env, path::PathBuf};
 
 use anyhow::{Result, anyhow, ensure};
-use kcompat_check::{Inputs, Rule, program::Object};
+use kcompat_check::{Inputs, Rule, Shipment};
 use kcompat_compare::lock::Lock;
 use kcompat_kernel::Kernel;
 use kcompat_report::{
@@ -17,7 +18,7 @@ use kcompat_report::{
 use kcompat_trace::Selection;
 use rayon::prelude::*;
 
-use self::{booting::Booter, job::Job};
+use self::{baseline::BaselineFile, booting::Booter, job::Job};
 use crate::{
     args::{Check, Sources},
     config::Config,
@@ -30,6 +31,7 @@ use crate::{
 pub fn run(args: &Check) -> Result<Status> {
     let mut config = Config::find(&args.config)?;
     let sources = config.sources(&args.sources);
+    let baseline = BaselineFile::open(args, &config)?;
     let (job, mut problems) = job(args, &mut config)?;
     let is_builtin_alone = job.objects.is_empty() && job.lock.is_none() && problems.is_empty();
     if sources.kernels.is_empty() && !is_builtin_alone {
@@ -66,7 +68,7 @@ pub fn run(args: &Check) -> Result<Status> {
 
     let errors = sources::report_problems(&set, &problems);
     // After a read error, an unmatched entry may be meant for the unreadable input.
-    let warnings = if errors.is_empty() {
+    let mut warnings = if errors.is_empty() {
         let entries = unmatched_entries(args, &config, &job, &set.kernels, &results);
         entries
             .into_iter()
@@ -75,6 +77,12 @@ pub fn run(args: &Check) -> Result<Status> {
     } else {
         Vec::new()
     };
+    warnings.extend(job.warnings.iter().cloned());
+    let has_baseline = baseline.is_some();
+    if let Some(baseline) = baseline {
+        let is_complete = errors.is_empty();
+        warnings.extend(baseline.apply(&set.kernels, &mut results, &objects, is_complete)?);
+    }
     warnings
         .iter()
         .for_each(|warning| console::warning(warning));
@@ -84,8 +92,10 @@ pub fn run(args: &Check) -> Result<Status> {
         objects: &objects,
         errors: &errors,
         warnings: &warnings,
-        root: &env::current_dir().unwrap_or_default(),
+        folder: &env::current_dir().unwrap_or_default(),
         lists_loads: args.booting.stats,
+        lists_all: args.all,
+        has_baseline,
         policy: ExitPolicy {
             deny_warnings: args.deny_warnings || config.deny_warnings,
             allow_unknown: args.allow_unknown || config.allow_unknown,
@@ -154,7 +164,7 @@ fn unmatched_entries(
     }
     let mut listed = Job::default();
     if replaces_config(args) {
-        listed.objects = open_objects(&config.objects().unwrap_or_default()).0;
+        listed.objects = open_objects(&config.objects().unwrap_or_default()).objects;
         listed.lock = config.lock.as_ref().and_then(|path| Lock::open(path).ok());
         listed.builtin = config.builtin.then(Selection::default);
     }
@@ -193,7 +203,11 @@ fn job(args: &Check, config: &mut Config) -> Result<(Job, Vec<anyhow::Error>)> {
     let config_file = config.name.as_ref().map(PathBuf::from);
     let inputs = [&paths[..], lock.as_slice(), config_file.as_slice()].concat();
     output::refuse_to_overwrite(&args.output, &inputs)?;
-    let (mut objects, mut problems) = open_objects(&paths);
+    let Shipment {
+        mut objects,
+        errors: mut problems,
+        warnings,
+    } = open_objects(&paths);
     if let Some(loader) = args.loader.or(config.loader) {
         objects
             .iter_mut()
@@ -228,6 +242,7 @@ fn job(args: &Check, config: &mut Config) -> Result<(Job, Vec<anyhow::Error>)> {
             depth: args.depth.or(config.depth),
             builtin,
             policy,
+            warnings,
         },
         problems,
     ))
@@ -235,23 +250,30 @@ fn job(args: &Check, config: &mut Config) -> Result<(Job, Vec<anyhow::Error>)> {
 
 const FLAG: &str = "--global";
 
-fn open_objects(paths: &[PathBuf]) -> (Vec<Object>, Vec<anyhow::Error>) {
+fn open_objects(paths: &[PathBuf]) -> Shipment {
     let open = |path: &PathBuf| {
         let text = path.to_string_lossy();
-        if !path.exists()
+        let is_kernel = !path.exists()
             && (matches!(&*text, "host" | "bundled")
                 || text.starts_with(|first: char| first.is_ascii_digit())
-                || text.contains(['*', '=']))
-        {
-            sources::refuse_misplaced(Some(path.as_os_str()))?;
+                || text.contains(['*', '=', ':']));
+        match sources::refuse_misplaced(is_kernel.then_some(path.as_os_str())) {
+            Ok(()) => Shipment::open(path),
+            Err(error) => Shipment {
+                errors: vec![error],
+                ..Shipment::default()
+            },
         }
-        Object::open(path)
     };
-    let distinct = paths
-        .par_iter()
-        .enumerate()
+    let (mut all, mut names) = (Shipment::default(), HashSet::new());
+    let distinct = (paths.par_iter().enumerate())
         .filter(|&(index, path)| !paths[..index].contains(path));
-    distinct.partition_map(|(_, path)| {
-        open(path).map_or_else(rayon::iter::Either::Right, rayon::iter::Either::Left)
-    })
+    for mut shipment in distinct.map(|(_, path)| open(path)).collect::<Vec<_>>() {
+        // A file may be given beside its folder.
+        (shipment.objects).retain(|object| names.insert(object.name.clone()));
+        all.objects.extend(shipment.objects);
+        all.errors.extend(shipment.errors);
+        all.warnings.extend(shipment.warnings);
+    }
+    all
 }

@@ -20,6 +20,7 @@ pub struct File {
     pub objects: Vec<Spanned<String>>,
     pub kernels: Vec<String>,
     pub lock: Option<PathBuf>,
+    pub baseline: Option<PathBuf>,
     pub builtin: bool,
     pub boot: Option<bool>,
     pub loader: Option<Spanned<String>>,

@@ -33,6 +33,7 @@ pub struct Config {
     pub objects: Vec<(PathBuf, String)>,
     pub kernels: Vec<OsString>,
     pub lock: Option<PathBuf>,
+    pub baseline: Option<PathBuf>,
     pub builtin: bool,
     pub boot: Option<bool>,
     pub loader: Option<Loader>,
@@ -151,6 +152,7 @@ impl Reader<'_> {
                 .map(|source| self.source(source))
                 .collect(),
             lock: file.lock.as_ref().map(|path| self.folder.join(path)),
+            baseline: file.baseline.as_ref().map(|path| self.folder.join(path)),
             builtin: file.builtin,
             boot: file.boot,
             loader: (file.loader.as_ref().map(|name| self.loader(name))).transpose()?,

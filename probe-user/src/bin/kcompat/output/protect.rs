@@ -8,6 +8,7 @@ use std::{
 
 use anyhow::{Context as _, Result, bail};
 use kcompat_kernel::{Evidence, SymbolFormat, text};
+use kcompat_report::baseline::is_baseline;
 use same_file::is_same_file;
 
 use super::atomic::regular_file;
@@ -23,6 +24,7 @@ pub enum Protected {
     Binary,
     Recording,
     Lock,
+    Baseline,
     Config,
     KernelFile,
     Source,
@@ -35,6 +37,7 @@ impl Protected {
             Self::Binary => "a binary file, such as a kernel or a compressed recording",
             Self::Recording => "a recording",
             Self::Lock => "a lock",
+            Self::Baseline => "a baseline",
             Self::Config => "a config",
             Self::KernelFile => "one of a kernel's files",
             Self::Source => "a source file",
@@ -57,6 +60,7 @@ impl Protected {
         let name = path.file_name()?.to_string_lossy();
         match name.rsplit_once('.') {
             _ if start.is_empty() => return None,
+            _ if is_baseline(&text) => return Some(Self::Baseline),
             Some((_, "toml")) => return Some(Self::Config),
             Some((_, "jsonl")) => return Some(Self::Recording),
             Some((_, "c" | "h" | "rs" | "go")) => return Some(Self::Source),

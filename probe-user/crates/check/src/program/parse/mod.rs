@@ -11,7 +11,7 @@ mod struct_ops;
 mod symbols;
 mod validate;
 
-use std::{collections::BTreeMap, path::Path, sync::OnceLock};
+use std::{collections::BTreeMap, sync::OnceLock};
 
 use anyhow::{Context as _, Result, ensure};
 use kcompat_btf::{Btf, blob::Blob};
@@ -26,35 +26,24 @@ use crate::loader::Loader;
 /// libbpf keeps no more of the license than this.
 const MAX_LICENSE: usize = 63;
 
-impl Object {
-    /// Reads the object at `path`.
-    pub fn open(path: &Path) -> Result<Self> {
-        let name = path.display().to_string();
-        let read = || {
-            ensure!(
-                !path.is_dir(),
-                "it is a folder; if it holds kernels, put -k before it"
-            );
-            Self::parse(name.clone(), Blob::open(path)?)
-        };
-        read().with_context(|| name.clone())
-    }
+/// The error for an object that has nothing to load.
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "the object holds no program, map or external symbol; give each program a section, as SEC(\"kprobe/vfs_read\") does"
+)]
+pub struct EmptyObject;
 
+impl Object {
     /// Parses the ELF file `bytes`. Malformed code is not an error, but a [`Defect`](super::Defect).
     pub fn parse(name: String, bytes: Blob) -> Result<Self> {
-        ensure!(!bytes.is_empty(), "the file is empty");
-        ensure!(
-            bytes.starts_with(b"\x7fELF"),
-            "it is not an eBPF object; if it is a kernel, put -k before it"
-        );
         let elf = File::parse(&*bytes).context(DAMAGED)?;
         ensure!(
             elf.architecture() == Architecture::Bpf,
-            "it is an ELF file for {:?}, not an eBPF object; give the .bpf.o, or put -k before a kernel",
-            elf.architecture()
+            "it is not an eBPF object"
         );
         let empty = || Self {
             name: name.clone(),
+            stable_name: name.clone(),
             is_big_endian: !elf.is_little_endian(),
             is_built_by_rustc: false,
             loader: Loader::Libbpf,
@@ -136,7 +125,7 @@ fn read<'a>(elf: &'a File<'a>, object: Object) -> Result<Object> {
             && object.externs.is_empty()
             && object.struct_ops.is_empty()
             && object.fatal_defect().is_none()),
-        "the object holds no program, map or external symbol; give each program a section, as SEC(\"kprobe/vfs_read\") does"
+        EmptyObject
     );
     Ok(Object { btf, ..object })
 }
