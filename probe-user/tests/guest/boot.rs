@@ -229,7 +229,7 @@ fn assert_slow_programs_cost_only_their_own_answer(kernel: &Booted) {
     let run = kernel.check("verifier-heavy.o --time-limit 3s --format json");
     let run = run
         .assert_status(3)
-        .assert_verdicts("endless: unknown not-modelled load-timeout\nlight: ok");
+        .assert_verdicts("endless: unknown load-timeout\nlight: ok");
     assert_eq!(result(&run, "light")["basis"], "loaded");
 }
 

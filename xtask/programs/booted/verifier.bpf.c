@@ -9,8 +9,17 @@ PLAIN(near_the_limit) { LOOP(420000); return 0; }
 #endif
 
 #ifdef VARIANT_heavy
-/* It takes an emulated guest far more than a few seconds to find this too complex. */
-PLAIN(endless) { LOOP(1000000); return 0; }
+/* It takes an emulated guest far more than a few seconds to find this too complex, as the verifier
+ * marks each byte of the buffer on each turn. */
+PLAIN(endless)
+{
+	char buffer[496];
+
+#pragma nounroll
+	for (int turn = 0; turn < 1000000; turn++)
+		bpf_probe_read_kernel(buffer, sizeof buffer, 0);
+	return 0;
+}
 PLAIN(light) { return 0; }
 #endif
 

@@ -85,7 +85,7 @@ fn every_way_of_reading_a_register_ties_the_object_to_its_architecture() {
         "KPROBE { out = ctx->di; return 0; }",
         "KPROBE { out = ctx->sp; return 0; }",
         "KPROBE { out = COPY(&ctx->di); return 0; }",
-        "KPROBE { out = COPY((char *)ctx + out); return 0; }",
+        "KPROBE { out = COPY((char *)ctx + (out & 0x78)); return 0; }",
         "KPROBE { if (is_on) out = ctx->di; return 0; }",
         r#"SEC("uprobe") int p(struct pt_regs *ctx) { out = ctx->di; return 0; }"#,
         r#"SEC("perf_event") int p(struct bpf_perf_event_data *ctx) { out = ctx->regs.sp; return 0; }"#,

@@ -53,9 +53,12 @@ const LEAF: &str = "if (out > x) out = x; return out;";
 #[test]
 fn deeply_nested_calls_get_a_definite_verdict() {
     let call = "out = F(x + N);";
-    check_within_256_mib("-g", &nested_calls(5, LEAF, call, "local")).assert_verdicts("p: ok");
-    check_within_256_mib("-g", &nested_calls(5, LEAF, "F(8 * x + N);", "1"))
+    check_within_256_mib("-g", &nested_calls(4, LEAF, call, "local")).assert_verdicts("p: ok");
+    check_within_256_mib("-g", &nested_calls(4, LEAF, "F(8 * x + N);", "1"))
         .assert_verdicts("p: ok");
+    // This is over half of the verifier's limit, so the kernel's own pruning decides.
+    check_within_256_mib("-g", &nested_calls(5, LEAF, call, "local"))
+        .assert_verdicts("p: unknown not-modelled");
     let failing = nested_calls(4, "return x ? OLD_STATE : out;", call, "local");
     check_within_256_mib("-g", &failing).assert_verdicts("p: fail field-missing");
     check_within_256_mib("-g", &nested_calls(6, LEAF, call, "local"))

@@ -159,7 +159,9 @@ impl Merger<'_> {
             row.basis = Basis::Loaded;
         }
 
-        if row.basis == Basis::Loaded {
+        // Its advice is to boot the kernel, which has been done.
+        let has_timed_out = |it: &Diagnostic| it.problem.code() == Code::LoadTimeout;
+        if row.basis == Basis::Loaded || row.diagnostics.iter().any(has_timed_out) {
             (row.diagnostics).retain(|diagnostic| diagnostic.problem.code() != Code::NotModelled);
         }
 

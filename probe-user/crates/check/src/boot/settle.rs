@@ -96,6 +96,7 @@ pub fn blocks(diagnostic: &Diagnostic, section: &Section) -> Option<Milestone> {
             }
             | TypeFault::CopyResized { .. }
             | TypeFault::CastUnchecked { .. }
+            | TypeFault::EnumUnchecked
             | TypeFault::Moved,
         ) => None,
 

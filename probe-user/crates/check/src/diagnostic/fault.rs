@@ -206,6 +206,8 @@ faults! {
         EnumValueMissing => EnumValueMissing,
         /// The program was compiled with an enumerator's value.
         EnumValueChanged { kernel: i128, program: i128 } => EnumValueChanged,
+        /// A compiled-in enumerator, which cannot be compared.
+        EnumUnchecked => TypesUnknown,
         FieldIncompatible => FieldChanged,
         /// The sizes differ, so libbpf poisons the load.
         LoadResized { kernel: u64, program: u64 } => FieldChanged,

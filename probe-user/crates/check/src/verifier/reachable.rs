@@ -70,7 +70,8 @@ impl Pass {
             reachability = thorough;
         }
         // The verifier only ever sees constants in read-only data, and stops at its first refusal.
-        if free_globals.is_empty() && !diagnostic::has_failure(&diagnostics) {
+        let gets_there = load.object.fatal_defect().is_none();
+        if free_globals.is_empty() && gets_there && !diagnostic::has_failure(&diagnostics) {
             diagnostics.extend(check_types(load, &env, &diagnostics));
         }
         Self {
@@ -117,6 +118,8 @@ fn check_types(
     let unmodelled = |construct| Problem::Verifier(VerifierFault::Unmodelled(construct)).unknown();
     let is_explained = (found.iter().chain(&load.attach_diagnostics))
         .any(|found| found.verdict >= Verdict::Unknown);
+    let is_limit =
+        |found: &Diagnostic| matches!(found.problem, Problem::Program(ProgramFault::LimitExceeded(_)));
     let diagnostic = match stop {
         Stop::Refused(fault) => {
             (Problem::Verifier(*fault).fail()).with_missing(load.facts.release_gap())
@@ -131,6 +134,7 @@ fn check_types(
         Stop::Unmodelled(ModelGap::UntypedContext | ModelGap::Access(_)) if is_explained => {
             return None;
         }
+        Stop::Unmodelled(ModelGap::Complexity) if found.iter().any(is_limit) => return None,
         Stop::Unmodelled(construct) => unmodelled(construct),
     };
     Some(diagnostic.at(load.object.location(at)))

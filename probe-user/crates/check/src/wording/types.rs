@@ -38,6 +38,10 @@ pub fn kernel_type(path: &str, fault: &TypeFault, mood: Mood) -> Text {
             ),
             "read it with bpf_core_enum_value",
         ),
+        EnumUnchecked => text(
+            format!("if {path} is the kernel's, it may have another value there"),
+            "read it with bpf_core_enum_value",
+        ),
         FieldIncompatible => text(
             format!("{path} {is_not} of the kind that the program declares"),
             GUARD,
