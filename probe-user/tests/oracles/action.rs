@@ -20,7 +20,8 @@ impl<'a> Job<'a> {
     fn run(sandbox: &'a Sandbox, run_id: u32, arguments: &str) -> (Self, i32) {
         let action = xtask::action::definition().unwrap();
         let inputs = action["inputs"].as_object().unwrap().iter();
-        let defaults = inputs.map(|(name, input)| (format!("inputs.{name}"), text(&input["default"])));
+        let defaults =
+            inputs.map(|(name, input)| (format!("inputs.{name}"), text(&input["default"])));
         let mut job = Self {
             sandbox,
             context: defaults.collect(),
@@ -39,7 +40,9 @@ impl<'a> Job<'a> {
         sandbox.write("runner/summary", "");
         let mut status = 0;
         for step in list(&action["runs"]["steps"]) {
-            let runs_after_failure = step["if"].as_str().is_some_and(|it| it.contains("!cancelled()"));
+            let runs_after_failure = step["if"]
+                .as_str()
+                .is_some_and(|it| it.contains("!cancelled()"));
             match step["uses"].as_str() {
                 _ if status != 0 && !runs_after_failure => {}
                 Some(name) => job.cache(name, &step["with"]),
@@ -61,12 +64,18 @@ impl<'a> Job<'a> {
         let sandbox = self.sandbox;
         let mut command = Command::new(text(&step["shell"]));
         command.args(["-eo", "pipefail", "-c", &self.expand(&step["run"])]);
-        command.current_dir(sandbox.path("repository")).env_remove("KCOMPAT_CACHE").envs(&self.env);
+        command
+            .current_dir(sandbox.path("repository"))
+            .env_remove("KCOMPAT_CACHE")
+            .envs(&self.env);
         for (name, value) in step["env"].as_object().into_iter().flatten() {
             command.env(name, self.expand(value));
         }
         for name in ["OUTPUT", "ENV", "PATH"] {
-            command.env(format!("GITHUB_{name}"), sandbox.write(format!("runner/{name}"), ""));
+            command.env(
+                format!("GITHUB_{name}"),
+                sandbox.write(format!("runner/{name}"), ""),
+            );
         }
         command
             .env("GITHUB_ACTION_PATH", root())
@@ -76,13 +85,19 @@ impl<'a> Job<'a> {
         eprintln!("{}{}", run.stdout, run.stderr);
 
         let read = |name: &str| String::from_utf8(sandbox.read(format!("runner/{name}"))).unwrap();
-        let pair = |line: &str| line.split_once('=').map(|(a, b)| (a.to_owned(), b.to_owned())).unwrap();
+        let pair = |line: &str| {
+            line.split_once('=')
+                .map(|(a, b)| (a.to_owned(), b.to_owned()))
+                .unwrap()
+        };
         for (name, value) in read("OUTPUT").lines().map(pair) {
-            self.context.insert(format!("steps.{}.outputs.{name}", text(&step["id"])), value);
+            self.context
+                .insert(format!("steps.{}.outputs.{name}", text(&step["id"])), value);
         }
         self.env.extend(read("ENV").lines().map(pair));
         for folder in read("PATH").lines() {
-            self.env.insert("PATH".to_owned(), format!("{folder}:{}", self.env["PATH"]));
+            self.env
+                .insert("PATH".to_owned(), format!("{folder}:{}", self.env["PATH"]));
         }
         run.status
     }
@@ -98,10 +113,16 @@ impl<'a> Job<'a> {
             return;
         }
         assert!(action.starts_with("actions/cache/restore@"), "{action}");
-        let prefix = with.get("restore-keys").map_or(key.clone(), |keys| self.expand(keys));
-        let saved = fs::read_dir(&store).unwrap().map(|entry| entry.unwrap().file_name());
+        let prefix = with
+            .get("restore-keys")
+            .map_or(key.clone(), |keys| self.expand(keys));
+        let saved = fs::read_dir(&store)
+            .unwrap()
+            .map(|entry| entry.unwrap().file_name());
         // `any-binary` stands for a build of whatever the source is now.
-        let fits = |name: &str| name.starts_with(&prefix) || (name == "any-binary" && key.contains("binary"));
+        let fits = |name: &str| {
+            name.starts_with(&prefix) || (name == "any-binary" && key.contains("binary"))
+        };
         if let Some(name) = saved.filter(|name| fits(name.to_str().unwrap())).max() {
             copy(&store.join(name), Path::new(&path));
             self.restored += 1;
@@ -141,7 +162,11 @@ fn the_action_gates_a_job_writes_its_summary_and_keeps_the_cache_of_a_red_run() 
 
     let (red, status) = Job::run(&sandbox, 1, "'out dir/first.bpf.o'");
     assert_eq!((status, red.restored), (1, 1));
-    assert!(red.summary().contains("task_struct.\\_\\_state"), "{}", red.summary());
+    assert!(
+        red.summary().contains("task_struct.\\_\\_state"),
+        "{}",
+        red.summary()
+    );
     let sarif: Value = serde_json::from_slice(&sandbox.read("repository/kcompat.sarif")).unwrap();
     let place = &sarif["runs"][0]["results"][0]["locations"][0]["physicalLocation"];
     assert_eq!(place["artifactLocation"]["uri"], "src/first.bpf.c");

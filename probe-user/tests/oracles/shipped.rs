@@ -18,12 +18,17 @@ fn loaders(run: &Run, field: &str) -> BTreeMap<String, String> {
     let report = run.json();
     let text = |value: &serde_json::Value| value.as_str().unwrap().to_owned();
     let objects = list(&report["objects"]).iter();
-    objects.map(|object| (text(&object[field]), text(&object["loader"]))).collect()
+    objects
+        .map(|object| (text(&object[field]), text(&object["loader"])))
+        .collect()
 }
 
 #[track_caller]
 fn found(sandbox: &Sandbox, input: &str, field: &str) -> BTreeMap<String, String> {
-    loaders(&sandbox.run(["check", input, "-k", "6.1", "--format", "json"]), field)
+    loaders(
+        &sandbox.run(["check", input, "-k", "6.1", "--format", "json"]),
+        field,
+    )
 }
 
 #[track_caller]
@@ -34,8 +39,14 @@ fn subjects(sandbox: &Sandbox, input: &str) -> String {
 #[track_caller]
 fn sh(sandbox: &Sandbox, script: &str) -> String {
     let mut shell = Command::new("bash");
-    shell.args(["-euo", "pipefail", "-c", script]).current_dir(sandbox.path(""));
-    Run::of(&mut shell).assert_status(0).stdout.trim_end().to_owned()
+    shell
+        .args(["-euo", "pipefail", "-c", script])
+        .current_dir(sandbox.path(""));
+    Run::of(&mut shell)
+        .assert_status(0)
+        .stdout
+        .trim_end()
+        .to_owned()
 }
 
 /// A sandbox with the examples, and `link FILE...`, which makes the binary `agent` of those files.
@@ -60,28 +71,48 @@ fn debian(name: &str, suite: &str) -> BTreeMap<String, String> {
 #[test]
 fn each_tool_of_libbpf_tools_has_its_object() {
     let objects = debian("libbpf-tools", "trixie");
-    assert!(objects.len() > 50 && objects.values().all(|it| it == "libbpf"), "{objects:#?}");
-    assert!(objects.contains_key("/usr/sbin/opensnoop/opensnoop.bpf.o"), "{objects:#?}");
+    assert!(
+        objects.len() > 50 && objects.values().all(|it| it == "libbpf"),
+        "{objects:#?}"
+    );
+    assert!(
+        objects.contains_key("/usr/sbin/opensnoop/opensnoop.bpf.o"),
+        "{objects:#?}"
+    );
 }
 
 #[test]
 fn xdp_tools_has_several_objects_in_one_binary() {
     let objects = debian("xdp-tools", "trixie");
-    let in_filter = objects.keys().filter(|it| it.starts_with("/usr/sbin/xdp-bench/"));
-    assert!(in_filter.count() > 3 && objects.values().all(|it| it == "libbpf"), "{objects:#?}");
+    let in_filter = objects
+        .keys()
+        .filter(|it| it.starts_with("/usr/sbin/xdp-bench/"));
+    assert!(
+        in_filter.count() > 3 && objects.values().all(|it| it == "libbpf"),
+        "{objects:#?}"
+    );
 }
 
 #[test]
 fn pwru_has_variants_of_one_source_for_cilium() {
     let objects = debian("pwru", "trixie");
     assert!(objects.values().all(|it| it == "cilium"), "{objects:#?}");
-    assert!(objects.keys().all(|it| it.starts_with("/usr/bin/pwru/kprobe_pwru")), "{objects:#?}");
+    assert!(
+        objects
+            .keys()
+            .all(|it| it.starts_with("/usr/bin/pwru/kprobe_pwru")),
+        "{objects:#?}"
+    );
 }
 
 #[test]
 fn kcompat_has_its_own_two_objects_for_aya() {
     let objects = found(&Sandbox::new(), KCOMPAT, "name");
-    assert_eq!(Vec::from_iter(objects.values()), ["aya", "aya"], "{objects:#?}");
+    assert_eq!(
+        Vec::from_iter(objects.values()),
+        ["aya", "aya"],
+        "{objects:#?}"
+    );
 }
 
 #[test]
@@ -94,7 +125,10 @@ fn embedded_objects_keep_their_names_and_verdicts_however_they_are_stored() {
         "zstd -q first.o; gzip < fixed.o | base64 -w0 > text; echo More >> text; sh link first.o.zst text",
     ] {
         sh(&sandbox, script);
-        let report = sandbox.kcompat("check agent -k 5.10 --format json").assert_status(1).json();
+        let report = sandbox
+            .kcompat("check agent -k 5.10 --format json")
+            .assert_status(1)
+            .json();
         let verdicts = list(&report["objects"]).iter();
         let verdicts = verdicts.map(|it| (it["subject"].as_str().unwrap(), &it["verdict"]));
         assert_eq!(
@@ -113,7 +147,10 @@ fn a_baseline_holds_for_the_next_version_in_any_kind_of_package() {
         "Name: agent\nVersion: 2\nRelease: 1\nSummary: s\nLicense: MIT\n%description\nd\n\
          %install\ninstall -D %{_sourcedir}/agent %{buildroot}/usr/lib/libagent.so.2\n%files\n/usr/lib/*\n",
     );
-    sandbox.write("1/DEBIAN/control", "Package: agent\nVersion: 1\nArchitecture: all\nMaintainer: m\nDescription: d\n");
+    sandbox.write(
+        "1/DEBIAN/control",
+        "Package: agent\nVersion: 1\nArchitecture: all\nMaintainer: m\nDescription: d\n",
+    );
     sh(
         &sandbox,
         r#"sh link first.o; install -D agent 1/usr/lib/libagent.so.1.0.3; chmod 755 1/DEBIAN; dpkg-deb -b 1 agent_1.deb
@@ -122,9 +159,13 @@ fn a_baseline_holds_for_the_next_version_in_any_kind_of_package() {
            rpmbuild --quiet -bb -D "_topdir $PWD/rpm" -D "_sourcedir $PWD" -D '__os_install_post %nil' -D '_build_id_links none' spec
            mv rpm/RPMS/*/*.rpm agent-2.rpm"#,
     );
-    sandbox.kcompat("check agent_1.deb -k 5.10 --write-baseline known").assert_status(0);
+    sandbox
+        .kcompat("check agent_1.deb -k 5.10 --write-baseline known")
+        .assert_status(0);
     for name in ["agent-2.tar.gz", "agent-2.zip", "agent-2.rpm"] {
-        sandbox.kcompat(&format!("check {name} -k 5.10")).assert_status(1);
+        sandbox
+            .kcompat(&format!("check {name} -k 5.10"))
+            .assert_status(1);
         let line = format!("check {name} -k 5.10 --baseline known --deny-warnings");
         sandbox.kcompat(&line).assert_status(0);
     }
@@ -138,12 +179,18 @@ fn folders_compressed_files_and_standard_input_are_searched() {
         "sh link first.o; mkdir -p out/bin out/.git; cp agent out/bin; ln -s bin/agent out/alias
          xz < fixed.o > out/fixed.o.xz; cp first.o out/.git; ln -s \"$PWD/first.o\" out/linked.o; echo text > out/README",
     );
-    assert_eq!(subjects(&sandbox, "out/"), "out/bin/agent/first.bpf.o out/fixed.o.xz out/linked.o");
+    assert_eq!(
+        subjects(&sandbox, "out/"),
+        "out/bin/agent/first.bpf.o out/fixed.o.xz out/linked.o"
+    );
     assert_eq!(subjects(&sandbox, "out/fixed.o.xz"), "out/fixed.o.xz");
     let mut command = sandbox.command();
     command.args(["check", "-", "-k", "6.1", "--format", "json"]);
     let run = Run::of(command.stdin(File::open(sandbox.path("agent")).unwrap()));
-    assert_eq!(Vec::from_iter(loaders(&run, "subject").keys()), ["(stdin)/first.bpf.o"]);
+    assert_eq!(
+        Vec::from_iter(loaders(&run, "subject").keys()),
+        ["(stdin)/first.bpf.o"]
+    );
 }
 
 #[test]
@@ -159,14 +206,23 @@ fn an_image_has_only_what_its_last_layer_leaves() {
            skopeo --insecure-policy copy -q oci:oci:v oci-archive:oci.tar"#,
     );
     for image in ["oci", "oci.tar", "docker.tar.gz"] {
-        assert_eq!(subjects(&sandbox, image), format!("{image}/bin/agent/fixed.bpf.o"));
+        assert_eq!(
+            subjects(&sandbox, image),
+            format!("{image}/bin/agent/fixed.bpf.o")
+        );
         assert!(found(&sandbox, image, "name").contains_key("/bin/agent/fixed.bpf.o"));
     }
     let layer = sh(&sandbox, "ls -S oci/blobs/sha256/* | head -1");
     sh(&sandbox, &format!("truncate -s 500 {layer}"));
-    sandbox.kcompat("check oci -k 6.1").assert_status(2).assert_stderr_has("cut short");
+    sandbox
+        .kcompat("check oci -k 6.1")
+        .assert_status(2)
+        .assert_stderr_has("cut short");
     sh(&sandbox, &format!("rm {layer}"));
-    sandbox.kcompat("check oci -k 6.1").assert_status(2).assert_stderr_has("lacks its layer");
+    sandbox
+        .kcompat("check oci -k 6.1")
+        .assert_status(2)
+        .assert_stderr_has("lacks its layer");
 }
 
 #[test]
@@ -190,6 +246,11 @@ fn an_input_without_objects_or_with_damage_is_an_error() {
     }
     // The archive is whole, so this is what was shipped.
     let line = "check mixed.tar -k 6.1";
-    sandbox.kcompat(line).assert_status(0).assert_stderr_has("cut.gz was not searched");
-    sandbox.kcompat(&format!("{line} --deny-warnings")).assert_status(1);
+    sandbox
+        .kcompat(line)
+        .assert_status(0)
+        .assert_stderr_has("cut.gz was not searched");
+    sandbox
+        .kcompat(&format!("{line} --deny-warnings"))
+        .assert_status(1);
 }

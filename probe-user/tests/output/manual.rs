@@ -51,7 +51,14 @@ fn the_list_of_findings_is_current() {
     let (head, _) = text.split_once("|---|---|---|\n").unwrap();
     let rows: String = Code::ALL
         .iter()
-        .map(|code| format!("| `{}` | {} | {} |\n", code.name(), code.meaning(), code.fix()))
+        .map(|code| {
+            format!(
+                "| `{}` | {} | {} |\n",
+                code.name(),
+                code.meaning(),
+                code.fix()
+            )
+        })
         .collect();
     let current = format!("{head}|---|---|---|\n{rows}");
     if env::var_os("KCOMPAT_BLESS").is_some() {

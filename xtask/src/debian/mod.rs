@@ -72,7 +72,9 @@ pub(crate) fn download_with_dependencies(
 /// Downloads one amd64 package, and returns its file.
 pub fn package(suite: &str, name: &str) -> Result<PathBuf> {
     let folder = cache::entry(&format!("debs/{suite}-{name}"), |folder| {
-        Apt::open(&[suite], "amd64")?.download(name, folder).map(drop)
+        Apt::open(&[suite], "amd64")?
+            .download(name, folder)
+            .map(drop)
     })?;
     let file = files::list(&folder)?.pop();
     file.with_context(|| format!("{} is empty; remove it", folder.display()))

@@ -10,7 +10,18 @@ use crate::code::Code;
 
 /// Whether something works on a kernel. Variants are ordered by severity.
 #[derive(
-    Clone, Copy, Debug, Deserialize, Eq, Hash, IntoStaticStr, JsonSchema, Ord, PartialEq, PartialOrd, Serialize,
+    Clone,
+    Copy,
+    Debug,
+    Deserialize,
+    Eq,
+    Hash,
+    IntoStaticStr,
+    JsonSchema,
+    Ord,
+    PartialEq,
+    PartialOrd,
+    Serialize,
 )]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]

@@ -12,7 +12,6 @@ use super::{
 };
 use crate::{
     diagnostic::{Diagnostic, FunctionFault, HelperFault, MissingEvidence, Problem, TypeFault},
-    program::Object,
     wording,
 };
 

@@ -128,7 +128,7 @@ impl Reader {
 
     fn archive(&mut self, start: &[u8], input: &mut dyn Read, depth: usize) -> Result<Content> {
         let mut members = Members::new();
-        archive::for_each_member(start, input, &mut |path, bytes| {
+        archive::for_each_member(start, input, |path, bytes| {
             let bytes = bytes.unwrap_or_default();
             self.unpacked += bytes.len() as u64;
             let content = self.stream(&mut &*bytes, depth + 1);

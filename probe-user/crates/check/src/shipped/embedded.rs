@@ -57,7 +57,9 @@ pub fn objects(binary: &[u8]) -> Vec<Blob> {
         let starts = memmem::find_iter(binary, magic);
         found.extend(starts.filter_map(|at| Some((at, read(&binary[at..])?))));
     };
-    search(&elf::ELFMAG, |bytes| Some(bytes[..object_len(bytes)?].into()));
+    search(&elf::ELFMAG, |bytes| {
+        Some(bytes[..object_len(bytes)?].into())
+    });
     for magic in COMPRESSED {
         search(magic, compressed_object);
     }
@@ -92,7 +94,8 @@ fn is_compressed_object(bytes: &[u8]) -> bool {
 }
 
 fn compressed_object(bytes: &[u8]) -> Option<Vec<u8>> {
-    let mut stream = is_compressed_object(bytes).then(|| archive::embedded_stream(bytes).ok())??;
+    let mut stream =
+        is_compressed_object(bytes).then(|| archive::embedded_stream(bytes).ok())??;
     archive::read_whole(&mut stream).ok()
 }
 

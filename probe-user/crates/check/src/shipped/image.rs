@@ -113,7 +113,13 @@ fn oci_systems(members: &Members) -> Result<Vec<FileSystem<'_>>> {
             // `docker save` keeps the whole index, with the blobs of the platforms that were pulled.
             if listed.platform.is_none() || find(members, &listed.path()).is_some() {
                 let path = listed.path();
-                pending.push((path, listed.platform.map(|it| it.architecture).unwrap_or_default()));
+                pending.push((
+                    path,
+                    listed
+                        .platform
+                        .map(|it| it.architecture)
+                        .unwrap_or_default(),
+                ));
             }
         }
         let mut system = FileSystem::new(title);
@@ -194,7 +200,10 @@ impl<'a> FileSystem<'a> {
     /// `folder` is empty or ends with a slash.
     fn remove_below(&mut self, folder: &str) {
         let paths = self.files.range(folder.to_owned()..).map(|(path, _)| path);
-        let below: Vec<_> = paths.take_while(|it| it.starts_with(folder)).cloned().collect();
+        let below: Vec<_> = paths
+            .take_while(|it| it.starts_with(folder))
+            .cloned()
+            .collect();
         for path in below {
             self.files.remove(&path);
         }

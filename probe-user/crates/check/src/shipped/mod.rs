@@ -74,7 +74,10 @@ impl Shipment {
             (path.display().to_string(), Content::of_folder(path))
         } else {
             let bytes = Blob::open(path).map_err(Error::from);
-            (path.display().to_string(), bytes.and_then(Content::of_input))
+            (
+                path.display().to_string(),
+                bytes.and_then(Content::of_input),
+            )
         };
         Self::new(name, content)
     }

@@ -23,7 +23,7 @@ pub fn is_archive(start: &[u8]) -> bool {
 pub fn for_each_member(
     start: &[u8],
     input: &mut dyn Read,
-    visit: &mut dyn FnMut(&str, Option<Vec<u8>>) -> Result<()>,
+    mut visit: impl FnMut(&str, Option<Vec<u8>>) -> Result<()>,
 ) -> Result<()> {
     let select = |_: &str| Some(Limit::FILE);
     let mut visit = |path: &str, entry| match entry {

@@ -17,15 +17,15 @@ pub(crate) mod tar;
 mod xz;
 pub(crate) mod zip;
 
-pub use self::{
-    compression::decompress,
-    members::{embedded_stream, for_each_member, is_archive, is_compressed, read_whole},
-    path::resolve_below,
-};
 pub(crate) use self::{
     compression::Compression,
     entry::Entry,
     find::{MAX_DEPTH, find_members},
     limit::Limit,
     peek::peek,
+};
+pub use self::{
+    compression::decompress,
+    members::{embedded_stream, for_each_member, is_archive, is_compressed, read_whole},
+    path::resolve_below,
 };

@@ -43,7 +43,8 @@ pub fn is_baseline(text: &str) -> bool {
 pub fn parse(text: &str) -> Result<BTreeMap<Key, Verdict>> {
     // The version comes first, since a later one may have unknown keys.
     let table: toml::Table = from_toml(text)?;
-    let version = (table.get(VERSION_KEY)).context("it is not a baseline; make one with --write-baseline")?;
+    let version =
+        (table.get(VERSION_KEY)).context("it is not a baseline; make one with --write-baseline")?;
     ensure!(
         version.as_integer() == Some(VERSION),
         "this kcompat reads baselines of version {VERSION}, and not {version}; upgrade kcompat"
@@ -58,7 +59,13 @@ pub fn parse(text: &str) -> Result<BTreeMap<Key, Verdict>> {
         for program in &entry.programs {
             for kernel in &entry.kernels {
                 let (kind, program, kernel) = (kind.clone(), program.clone(), kernel.clone());
-                let verdict = findings.entry(Key { kind, program, kernel }).or_insert(entry.verdict);
+                let verdict = findings
+                    .entry(Key {
+                        kind,
+                        program,
+                        kernel,
+                    })
+                    .or_insert(entry.verdict);
                 *verdict = entry.verdict.max(*verdict);
             }
         }
@@ -78,7 +85,10 @@ fn from_toml<T: DeserializeOwned>(text: &str) -> Result<T> {
 pub fn write(findings: &BTreeMap<Key, Verdict>) -> Result<String> {
     let mut kernels = BTreeMap::<_, BTreeSet<_>>::new();
     for (key, &verdict) in findings {
-        (kernels.entry((&key.kind, verdict, &key.program)).or_default()).insert(key.kernel.clone());
+        (kernels
+            .entry((&key.kind, verdict, &key.program))
+            .or_default())
+        .insert(key.kernel.clone());
     }
     let mut programs = BTreeMap::<_, BTreeSet<_>>::new();
     for ((kind, verdict, program), kernels) in kernels {

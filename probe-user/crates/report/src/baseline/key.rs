@@ -65,7 +65,9 @@ fn without_numbers(text: &str) -> String {
             false => piece.to_owned(),
         }
     };
-    text.split_inclusive(|c| !is_in_word(c)).map(piece).collect()
+    text.split_inclusive(|c| !is_in_word(c))
+        .map(piece)
+        .collect()
 }
 
 /// Returns an object's stable `name`, from `folder` on if it lies in that.
@@ -73,7 +75,10 @@ pub fn object(name: &str, folder: &Path) -> String {
     let relative = || {
         let (whole, folder) = (normal(Path::new(name))?, normal(folder)?);
         // In `/`, a path within an archive would lose its leading slash.
-        let rest = whole.strip_prefix(&folder).ok().filter(|_| folder.parent().is_some())?;
+        let rest = whole
+            .strip_prefix(&folder)
+            .ok()
+            .filter(|_| folder.parent().is_some())?;
         Some(rest.to_string_lossy().into_owned())
     };
     relative().unwrap_or_else(|| name.to_owned())
@@ -98,8 +103,12 @@ pub fn kernel(kernel: &Kernel) -> String {
     let (major, minor) = version.series();
     let flavour = identity.flavour.as_deref().filter(|&it| it != "generic");
     // Each minor release of RHEL, such as `el9_4`, backports a newer eBPF to the same series.
-    let mut words = identity.release.iter().flat_map(|release| release.split('.'));
-    let minor_release = flavour.and_then(|it| words.find(|word| word.starts_with(&format!("{it}_"))));
+    let mut words = identity
+        .release
+        .iter()
+        .flat_map(|release| release.split('.'));
+    let minor_release =
+        flavour.and_then(|it| words.find(|word| word.starts_with(&format!("{it}_"))));
     let words = [
         identity.distro.as_deref(),
         Some(&format!("{major}.{minor}")),
@@ -128,6 +137,9 @@ mod tests {
             assert_eq!(object(name, Path::new("")), "out/a.o");
             assert_eq!(object(name, Path::new("out")), "a.o");
         }
-        assert_eq!(object("/usr/bin/agent/a.o", Path::new("/")), "/usr/bin/agent/a.o");
+        assert_eq!(
+            object("/usr/bin/agent/a.o", Path::new("/")),
+            "/usr/bin/agent/a.o"
+        );
     }
 }

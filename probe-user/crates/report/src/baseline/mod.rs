@@ -123,7 +123,11 @@ impl Baseline {
             }
         }
         let mut stale = BTreeMap::<_, [BTreeSet<_>; 2]>::new();
-        for key in self.0.keys().filter(|it| !used.contains(it) && run.covers(it)) {
+        for key in self
+            .0
+            .keys()
+            .filter(|it| !used.contains(it) && run.covers(it))
+        {
             let [programs, kernels] = stale.entry(&key.kind).or_default();
             programs.insert(key.program.clone());
             kernels.insert(key.kernel.clone());

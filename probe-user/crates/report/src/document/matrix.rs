@@ -97,7 +97,8 @@ impl<'a> Row<'a> {
     }
 
     fn looks_like(&self, other: &Self) -> bool {
-        let cells = |row: &Self| Vec::from_iter(row.results.iter().map(|it| it.map(Outcome::appearance)));
+        let cells =
+            |row: &Self| Vec::from_iter(row.results.iter().map(|it| it.map(Outcome::appearance)));
         cells(self) == cells(other)
     }
 
@@ -213,7 +214,11 @@ impl<'a> Matrix<'a> {
 
     /// Returns the kernels of `column`, for a legend.
     pub(crate) fn legend_text(&self, column: &Column<'_>) -> String {
-        let limit = if self.is_abridged { MAX_NAMED } else { usize::MAX };
+        let limit = if self.is_abridged {
+            MAX_NAMED
+        } else {
+            usize::MAX
+        };
         let labels: Vec<_> = column.kernels.iter().map(|&it| it.to_owned()).collect();
         join_limited(&labels, limit, ", ")
     }

@@ -58,7 +58,10 @@ pub enum Cell {
     /// Several remarks. In a table's last column, a terminal starts each on a new line.
     List(Vec<String>),
     /// The first few of some names. A page's filter finds them all.
-    Abridged { names: Vec<String>, limit: usize },
+    Abridged {
+        names: Vec<String>,
+        limit: usize,
+    },
 }
 
 impl Cell {

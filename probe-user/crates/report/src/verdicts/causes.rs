@@ -34,7 +34,11 @@ pub fn in_full<'a>(diagnostics: &[Diagnostic<'a>]) -> Vec<Block<'a>> {
 
 /// Explains the worst causes in about `room` lines, and sums up the others by their code.
 /// `is_abridged` says whether the matrix lacks rows.
-pub fn in_brief<'a>(diagnostics: &[Diagnostic<'a>], mut room: usize, is_abridged: bool) -> Vec<Block<'a>> {
+pub fn in_brief<'a>(
+    diagnostics: &[Diagnostic<'a>],
+    mut room: usize,
+    is_abridged: bool,
+) -> Vec<Block<'a>> {
     let new = || diagnostics.iter().filter(|it| !it.finding.baselined);
     let mut causes = Cause::group(new(), |it| {
         let finding = it.finding;
@@ -45,7 +49,10 @@ pub fn in_brief<'a>(diagnostics: &[Diagnostic<'a>], mut room: usize, is_abridged
         // Each failure takes a fix of its own, where one file or one boot settles many unknowns.
         causes = Cause::group(new(), |it| {
             let is_failure = it.finding.verdict == Verdict::Fail;
-            (it.title(), it.finding.subject.as_ref().filter(|_| is_failure))
+            (
+                it.title(),
+                it.finding.subject.as_ref().filter(|_| is_failure),
+            )
         });
         room = room.saturating_sub(2 * Cause::group(new(), Diagnostic::title).len());
     }

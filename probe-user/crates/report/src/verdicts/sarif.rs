@@ -116,7 +116,11 @@ fn result(view: &CheckView<'_>, repository: &Repository<'_>, diagnostic: &Diagno
         result["properties"]["log"] = json!(finding.log);
     }
     if view.has_baseline {
-        result["baselineState"] = json!(if finding.baselined { "unchanged" } else { "new" });
+        result["baselineState"] = json!(if finding.baselined {
+            "unchanged"
+        } else {
+            "new"
+        });
     }
     let known = finding.baselined.then_some("it is in the baseline");
     if let Some(reason) = finding.accepted.as_deref().or(known) {
@@ -133,8 +137,18 @@ fn physical_location(repository: &Repository<'_>, diagnostic: &Diagnostic<'_>) -
     let (file, line, column, width) = match source {
         Some((file, at)) => (file, at.line, at.column, at.text.encode_utf16().count()),
         None => {
-            let name = || Path::new(diagnostic.input).file_name().unwrap_or_default().into();
-            (repository.input(diagnostic.input).unwrap_or_else(name), 1, 1, 0)
+            let name = || {
+                Path::new(diagnostic.input)
+                    .file_name()
+                    .unwrap_or_default()
+                    .into()
+            };
+            (
+                repository.input(diagnostic.input).unwrap_or_else(name),
+                1,
+                1,
+                0,
+            )
         }
     };
     let (line, column) = (line.max(1), column.max(1));

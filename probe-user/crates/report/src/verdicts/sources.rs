@@ -70,7 +70,12 @@ impl<'a> Repository<'a> {
         self.by_name.get_or_init(|| {
             let mut files = HashMap::<_, Vec<_>>::default();
             let walk = WalkDir::new(self.root).same_file_system(true);
-            for entry in walk.sort_by_file_name().into_iter().filter_entry(has_sources).flatten() {
+            for entry in walk
+                .sort_by_file_name()
+                .into_iter()
+                .filter_entry(has_sources)
+                .flatten()
+            {
                 if entry.file_type().is_file()
                     && let Ok(path) = entry.path().strip_prefix(self.root)
                 {

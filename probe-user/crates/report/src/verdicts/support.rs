@@ -73,7 +73,10 @@ impl<'a> Support<'a> {
                 continue;
             };
             let objects = objects.get(label).copied().unwrap_or_default();
-            let key = (identity.distro.as_deref(), identity.arch.map(|it| it.name()));
+            let key = (
+                identity.distro.as_deref(),
+                identity.arch.map(|it| it.name()),
+            );
             (groups.entry(key).or_default()).push(KernelVerdict::new(label, results, objects));
         }
         let support = |((distro, arch), kernels): (_, Vec<KernelVerdict<'a>>)| Self {
@@ -104,7 +107,11 @@ impl<'a> Support<'a> {
     }
 
     fn row(&self) -> [Cell; 3] {
-        let name = [self.distro.unwrap_or("other"), self.arch.unwrap_or_default()].join(" ");
+        let name = [
+            self.distro.unwrap_or("other"),
+            self.arch.unwrap_or_default(),
+        ]
+        .join(" ");
         let first = self.kernels.iter().position(KernelVerdict::works);
         let (older, newer) = self.kernels.split_at(first.unwrap_or(self.kernels.len()));
         let reason = |kernel: &KernelVerdict<'_>| {
@@ -116,14 +123,21 @@ impl<'a> Support<'a> {
         let mut lines = Vec::from_iter(older.last().map(reason));
         lines.extend(again.first().map(|it| format!("newer {}", reason(it))));
         if again.len() > 1 {
-            lines.push(format!("and {}", count(again.len() - 1, "other newer kernel")));
+            lines.push(format!(
+                "and {}",
+                count(again.len() - 1, "other newer kernel")
+            ));
         }
         let oldest = match self.oldest_working {
             Some(label) => Tone::Good.span(label),
             None if older.iter().all(|it| it.verdict == Verdict::Fail) => Tone::Bad.span("none"),
             None => Tone::Caution.span("none known"),
         };
-        [name.trim_end().to_owned().into(), oldest.into(), Cell::List(lines)]
+        [
+            name.trim_end().to_owned().into(),
+            oldest.into(),
+            Cell::List(lines),
+        ]
     }
 }
 

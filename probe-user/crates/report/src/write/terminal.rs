@@ -71,7 +71,9 @@ impl Terminal {
                 column += width + GUTTER;
             }
             match last {
-                Cell::Span(_) | Cell::Abridged { .. } => self.wrap(column, last.tone(), &last.text()),
+                Cell::Span(_) | Cell::Abridged { .. } => {
+                    self.wrap(column, last.tone(), &last.text())
+                }
                 Cell::List(items) => {
                     self.wrap(
                         column,

@@ -6,7 +6,8 @@ use annotate_snippets::Renderer;
 
 use super::terminal::{GUTTER, Terminal};
 use crate::document::{
-    Block, Cell, Document, Explanation, Listing, Matrix, Row, Section, Span, Table, TextLayout, Tone,
+    Block, Cell, Document, Explanation, Listing, Matrix, Row, Section, Span, Table, TextLayout,
+    Tone,
 };
 
 const INDENT: usize = 2;
@@ -197,7 +198,12 @@ fn explanation(out: &mut Terminal, indent: usize, explanation: Explanation<'_>) 
             .enumerate()
             .map(|(index, line)| field(if index == 0 { "log" } else { "" }, line.clone())),
     );
-    fields.extend(explanation.places.into_iter().map(|place| field("in", place)));
+    fields.extend(
+        explanation
+            .places
+            .into_iter()
+            .map(|place| field("in", place)),
+    );
     fields.push(field("help", finding.help.clone()));
     out.columns(indent, &fields);
 }

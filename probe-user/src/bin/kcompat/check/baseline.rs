@@ -50,7 +50,10 @@ impl BaselineFile {
         // A run of everything replaces the file unread, which also mends one after a bad merge.
         let is_read = !is_written || (leaves_out != (false, false) && path.exists());
         Ok(Some(Self {
-            known: is_read.then(|| Baseline::open(path)).transpose()?.unwrap_or_default(),
+            known: is_read
+                .then(|| Baseline::open(path))
+                .transpose()?
+                .unwrap_or_default(),
             path: path.clone(),
             is_written,
             leaves_out,

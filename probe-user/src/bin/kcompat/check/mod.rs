@@ -266,8 +266,8 @@ fn open_objects(paths: &[PathBuf]) -> Shipment {
         }
     };
     let (mut all, mut names) = (Shipment::default(), HashSet::new());
-    let distinct = (paths.par_iter().enumerate())
-        .filter(|&(index, path)| !paths[..index].contains(path));
+    let distinct =
+        (paths.par_iter().enumerate()).filter(|&(index, path)| !paths[..index].contains(path));
     for mut shipment in distinct.map(|(_, path)| open(path)).collect::<Vec<_>>() {
         // A file may be given beside its folder.
         (shipment.objects).retain(|object| names.insert(object.name.clone()));
