@@ -9,8 +9,9 @@ use crate::process::{LONG, Run};
 use crate::{cache, files, system, test, workspace};
 
 /// The fuzz targets, by their names in `kcompat_fuzz::run`.
-const TARGETS: [&str; 10] = [
+const TARGETS: [&str; 12] = [
     "archive",
+    "baseline",
     "btf",
     "elf",
     "image",
@@ -19,6 +20,7 @@ const TARGETS: [&str; 10] = [
     "object",
     "recording",
     "ring",
+    "shipment",
     "text",
 ];
 

@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use kcompat_btf::{Btf, layout::ShapeBuilder};
-use kcompat_check::{Policy, program::Object};
+use kcompat_check::{Policy, Shipment, program::Object};
 use kcompat_compare::{lock::Lock, show::ShowResult, view::show::ShowView};
 use kcompat_kernel::{
     Config, EventList, FileData, Identity, ImportFilter, Kernel, NameFilter, SymbolFormat, Symbols,
     lookup::Query, provider,
 };
-use kcompat_report::{Format, View as _};
+use kcompat_report::{Format, View as _, baseline::Baseline};
 use kcompat_trace::{Selection, summary::Summary};
 
 /// Gives `bytes` to the parsers that `target` names, and says whether they accepted them.
@@ -23,6 +23,11 @@ pub fn run(target: &str, bytes: &[u8]) -> bool {
         "module" => module(bytes).is_some(),
         "text" => text(bytes),
         "object" => object(bytes),
+        "shipment" => {
+            let shipment = Shipment::of_bytes("input".to_owned(), bytes.to_vec().into());
+            shipment.errors.is_empty()
+        }
+        "baseline" => Baseline::parse(bytes).is_ok_and(|known| known.to_text().is_ok()),
         "lock" => Lock::parse("input", bytes).is_ok(),
         "recording" => recording(bytes),
         #[cfg(target_os = "linux")]

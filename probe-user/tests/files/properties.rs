@@ -105,6 +105,12 @@ fn seeds() -> Vec<(&'static str, Vec<Vec<u8>>)> {
           size=$(stat -c %s payload); printf $(printf '\\x%02x\\x%02x' $((size % 256)) $((size / 256)))
           head -c $((1024 - 0x24e)) /dev/zero; cat payload; } >bzimage";
     shell(&sandbox, script);
+    let example = crate::common::root().join("examples/c/objects/first.bpf.o");
+    sandbox.write("first.o", fs::read(example).unwrap());
+    let script = r#"{ echo padding; cat first.o; gzip <first.o | base64 -w0; } >embedded
+        tar -cb1 -f layer first.o; echo '[{"Layers": ["layer"]}]' >manifest.json
+        tar -cb1 -f image.tar layer manifest.json"#;
+    shell(&sandbox, script);
     let read = |names: &[&str]| names.iter().map(|name| sandbox.read(name)).collect();
     let sample = |name| {
         fs::read(
@@ -131,6 +137,7 @@ fn seeds() -> Vec<(&'static str, Vec<Vec<u8>>)> {
     ];
     vec![
         ("archive", read(&["deb", "fixture", "rpm"])),
+        ("baseline", vec![sample("baseline-1.toml")]),
         ("btf", vec![base.bytes(), base.big_endian()]),
         ("elf", read(&["elf", "with-module"])),
         ("image", read(&["flat", "zboot", "bzimage"])),
@@ -139,6 +146,7 @@ fn seeds() -> Vec<(&'static str, Vec<Vec<u8>>)> {
         ("object", objects.into()),
         ("recording", vec![sample("recording-1.jsonl")]),
         ("ring", ring_seeds()),
+        ("shipment", read(&["embedded", "image.tar"])),
         ("text", texts.map(Vec::from).into()),
     ]
 }

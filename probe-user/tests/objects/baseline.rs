@@ -141,7 +141,7 @@ fn a_run_on_some_of_the_configs_kernels_keeps_the_entries_of_the_others() {
 #[test]
 fn a_clash_of_programs_passes_only_if_it_is_known() {
     let sandbox = Sandbox::with_programs();
-    let line = "check whole-program_array.o -k 6.12-amd64-generic";
+    let line = "check together-two_types.o -k 6.1";
     sandbox
         .kcompat(line)
         .assert_status(1)

@@ -82,8 +82,13 @@ impl<'a> Run<'a> {
 impl Baseline {
     /// Reads the file at `path`.
     pub fn open(path: &Path) -> Result<Self> {
-        let read = || file::parse(&text::decode(&std::fs::read(path)?)?);
-        read().map(Self).with_context(|| path.display().to_string())
+        let read = || Self::parse(&std::fs::read(path)?);
+        read().with_context(|| path.display().to_string())
+    }
+
+    /// Reads a file's content.
+    pub fn parse(bytes: &[u8]) -> Result<Self> {
+        file::parse(&text::decode(bytes)?).map(Self)
     }
 
     /// Returns the file's text.
