@@ -57,7 +57,11 @@ fn uses(
         let code = line.text.split("//").next().unwrap_or_default();
         let code = code.split("/*").next().unwrap_or_default();
         let words = code.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
-        found.extend(words.filter_map(&diagnose).map(|it| it.at(Some(line.clone()))));
+        found.extend(
+            words
+                .filter_map(&diagnose)
+                .map(|it| it.at(Some(line.clone()))),
+        );
     }
     found
 }

@@ -118,8 +118,12 @@ fn check_types(
     let unmodelled = |construct| Problem::Verifier(VerifierFault::Unmodelled(construct)).unknown();
     let is_explained = (found.iter().chain(&load.attach_diagnostics))
         .any(|found| found.verdict >= Verdict::Unknown);
-    let is_limit =
-        |found: &Diagnostic| matches!(found.problem, Problem::Program(ProgramFault::LimitExceeded(_)));
+    let is_limit = |found: &Diagnostic| {
+        matches!(
+            found.problem,
+            Problem::Program(ProgramFault::LimitExceeded(_))
+        )
+    };
     let diagnostic = match stop {
         Stop::Refused(fault) => {
             (Problem::Verifier(*fault).fail()).with_missing(load.facts.release_gap())
