@@ -1,4 +1,4 @@
-/* Counts context switches by the state of the task that leaves. It works only from Linux 5.14. */
+/* Counts context switches by the state of the task that leaves. It works only from Linux 5.14 on. */
 #include "common.h"
 
 struct task_struct {

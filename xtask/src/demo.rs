@@ -28,11 +28,17 @@ pub fn run(out: &mut impl Write) -> Result<()> {
     lab::prepare(&lab::MAIN_SERIES)?;
 
     writeln!(out, "\n# How is the struct laid out across kernels?")?;
-    show_command(
-        out,
-        &kcompat,
-        &["show", "rdma_port_counter", "-k", "bundled"],
-    )?;
+    let page = workspace::metadata()?.target_directory.join("page.html");
+    let report = format!("html={}", page.display());
+    let show = [
+        "show",
+        "rdma_port_counter",
+        "-k",
+        "bundled",
+        "--report",
+        &report,
+    ];
+    show_command(out, &kcompat, &show)?;
 
     writeln!(out, "\n# Will the probe work on them?")?;
     let mut check = vec!["check".to_owned(), "--builtin".to_owned()];

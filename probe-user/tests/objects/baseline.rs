@@ -140,7 +140,7 @@ fn a_run_on_some_of_the_configs_kernels_keeps_the_entries_of_the_others() {
 
 #[test]
 fn a_clash_of_programs_passes_only_if_it_is_known() {
-    let sandbox = Sandbox::with_programs();
+    let (sandbox, _) = Sandbox::with_objects("loaders");
     let line = "check together-two_types.o -k 6.1";
     sandbox
         .kcompat(line)

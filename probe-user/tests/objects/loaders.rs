@@ -209,10 +209,10 @@ fn an_object_that_fails_only_as_a_whole_fails_the_run_in_every_format() {
         sandbox.kcompat(&line).assert_status(1)
     };
     check("")
-        .assert_stdout_has("(whole, libbpf)     fail")
+        .assert_stdout_has("together-two_types.o (libbpf)  fail")
         .assert_stdout_has("1 object fails as a whole");
     check("--format markdown").assert_stdout_has("libbpf) | fail |");
-    check("--format html").assert_stdout_has("(whole, libbpf)");
+    check("--format html").assert_stdout_has("together-two_types.o (libbpf)");
     check("--format junit").assert_stdout_has(r#"failures="1""#);
     let report = check("--format json").json();
     let whole = json!([{

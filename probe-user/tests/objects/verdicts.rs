@@ -91,7 +91,7 @@ fn a_finding_is_printed_once_with_its_source_line_a_hint_and_its_kernels() {
     let row = run
         .stdout
         .lines()
-        .rfind(|line| line.contains("on_switch"))
+        .find(|line| line.contains("on_switch"))
         .unwrap();
     assert_eq!(
         row.split_whitespace().collect::<Vec<_>>(),

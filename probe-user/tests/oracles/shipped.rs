@@ -212,6 +212,8 @@ fn an_image_has_only_what_its_last_layer_leaves() {
         );
         assert!(found(&sandbox, image, "name").contains_key("/bin/agent/fixed.bpf.o"));
     }
+    sh(&sandbox, "umoci tag --image oci:v latest");
+    assert_eq!(subjects(&sandbox, "oci"), "oci/bin/agent/fixed.bpf.o");
     let layer = sh(&sandbox, "ls -S oci/blobs/sha256/* | head -1");
     sh(&sandbox, &format!("truncate -s 500 {layer}"));
     sandbox

@@ -18,7 +18,7 @@ pub(super) fn compile_c(sources: &[PathBuf], folder: &Path) -> Result<()> {
     for source in sources.iter().filter(|it| files::has_extension(it, "c")) {
         Command::new("clang-22")
             .args(["-O2", "-g", "-Wall", "-Werror", "-target", "bpfel"])
-            .args(["-fno-ident", "-fdebug-compilation-dir=.", "-c"])
+            .args(["-mcpu=v2", "-fno-ident", "-fdebug-compilation-dir=.", "-c"])
             .arg(source.strip_prefix(workspace::root())?)
             .arg("-o")
             .arg(folder.join(files::name(&source.with_extension("o"))?))

@@ -102,7 +102,24 @@ impl<'a> Checker<'a> {
         // A string, or a plain value, at the address itself.
         let is_plain = read.offset == 0
             && (read.size == 0 || (pointee.is_none() && matches!(read.base, AddressBase::Read(_))));
-        !is_plain && !pointee.is_some_and(is_pt_regs)
+        !is_plain && !pointee.is_some_and(is_pt_regs) && !self.is_user_memory(read.base, 0)
+    }
+
+    /// Whether `base` is a system call's argument, or was read through one.
+    fn is_user_memory(&self, base: AddressBase, depth: usize) -> bool {
+        match base {
+            AddressBase::Context(_) => {
+                matches!(&self.load.context, Context::Record(event) if event.is_syscall())
+            }
+            AddressBase::Read(at) if depth < MAX_POINTER_CHAIN => {
+                (self.read_at(at)).is_some_and(|source| self.is_user_memory(source.base, depth + 1))
+            }
+            _ => false,
+        }
+    }
+
+    fn read_at(&self, at: u32) -> Option<&'a FixedRead> {
+        (self.reachability.fixed_reads.iter()).find(|read| read.at == at as usize)
     }
 
     /// Returns why the kernel's side of `read` is not known, if it is not.
@@ -168,9 +185,7 @@ impl<'a> Checker<'a> {
             AddressBase::Task => Some("task_struct"),
             AddressBase::Context(offset) => arguments::pointee_at(self.load, offset),
             AddressBase::Read(at) if depth < MAX_POINTER_CHAIN => {
-                let source =
-                    (self.reachability.fixed_reads.iter()).find(|read| read.at == at as usize)?;
-                let [only] = &self.candidates(source, depth + 1)[..] else {
+                let [only] = &self.candidates(self.read_at(at)?, depth + 1)[..] else {
                     return None;
                 };
                 let index = (only.members.leaves().iter()).find_map(|leaf| leaf.points_to)?;

@@ -44,7 +44,7 @@ pub fn check_event<'k>(
 ) -> Option<Context<'k>> {
     let kernel = facts.kernel;
     let (system, event) = target.split_once(['/', ':']).unwrap_or(("", target));
-    let (name, callback) = (format!("{system}:{event}"), format!("{CALLBACK}{event}"));
+    let (name, callback) = (target.replacen('/', ":", 1), format!("{CALLBACK}{event}"));
     let problem = |fault| Problem::Tracepoint(name.clone(), fault);
     // A system call's events are not tracepoints, and have no callback type.
     let has_callback = system != SYSCALLS;

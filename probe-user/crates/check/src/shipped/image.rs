@@ -1,8 +1,8 @@
 //! Stacks the layers of a container image, from `docker save` or in the OCI image layout.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use anyhow::{Context as _, Result, bail, ensure};
+use anyhow::{Context as _, Result, bail};
 use serde::{Deserialize, de::DeserializeOwned};
 
 use super::content::{Content, Members};
@@ -16,8 +16,6 @@ const GADGET_PROGRAM: &str = "application/vnd.gadget.ebpf.program.v1+binary";
 const TITLE: &str = "org.opencontainers.image.title";
 const WHITEOUT: &str = ".wh.";
 const OPAQUE_WHITEOUT: &str = ".wh..wh..opq";
-/// An index may list other indexes, and so itself.
-const MAX_MANIFESTS: usize = 1000;
 
 /// The files of one image, as a container sees them.
 pub struct FileSystem<'a> {
@@ -100,14 +98,12 @@ fn docker_images(members: &Members) -> Option<Vec<DockerImage>> {
 
 fn oci_systems(members: &Members) -> Result<Vec<FileSystem<'_>>> {
     let (mut systems, mut pending) = (Vec::new(), vec![(OCI_INDEX.to_owned(), String::new())]);
-    for count in 0.. {
-        let Some((path, title)) = pending.pop() else {
-            break;
-        };
-        ensure!(
-            count < MAX_MANIFESTS,
-            "the image lists more than {MAX_MANIFESTS} manifests"
-        );
+    // An index may list other indexes, and the same manifests as they do.
+    let mut seen = BTreeSet::new();
+    while let Some((path, title)) = pending.pop() {
+        if !seen.insert(path.clone()) {
+            continue;
+        }
         let manifest: Manifest = json(members, &path)?;
         for listed in manifest.manifests.into_iter().flatten().rev() {
             // `docker save` keeps the whole index, with the blobs of the platforms that were pulled.

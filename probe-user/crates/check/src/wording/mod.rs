@@ -14,11 +14,14 @@ mod verifier;
 use kcompat_report::Finding;
 
 use self::text::{Mood, Text, text};
-use crate::diagnostic::{Certainty, Culprit, Diagnostic, Problem};
+use crate::diagnostic::{Certainty, Culprit, Diagnostic, LoaderNote, Problem};
 
 pub fn finding(diagnostic: Diagnostic) -> Finding {
     let problem = &diagnostic.problem;
+    let mut loader_notes = diagnostic.loader_notes.iter();
+    let is_assumed = loader_notes.any(|note| matches!(note, LoaderNote::TargetAssumed(_)));
     let (mood, missing) = match &diagnostic.certainty {
+        Certainty::Certain if is_assumed => (Mood::ASSUMED, &[][..]),
         Certainty::Certain => (Mood::CERTAIN, &[][..]),
         Certainty::Uncertain(missing) => (Mood::UNCERTAIN, &missing[..]),
     };

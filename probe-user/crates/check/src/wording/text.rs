@@ -35,6 +35,11 @@ impl Mood {
         lacks: "lacks",
         is_not: "is not",
     };
+    /// The kernel certainly lacks a name, which may never have been meant as a target.
+    pub const ASSUMED: Self = Self {
+        is_certain: false,
+        ..Self::CERTAIN
+    };
     pub const UNCERTAIN: Self = Self {
         is_certain: false,
         has_no: "may have no",

@@ -45,7 +45,8 @@ pub fn in_brief<'a>(
         let place = (finding.subject.is_none()).then_some((&finding.message, &finding.location));
         (it.title(), finding.subject.as_ref(), place)
     });
-    if causes.iter().map(Cause::lines).sum::<usize>() > room {
+    let lines = |causes: &[Cause<'_, '_>]| causes.iter().map(Cause::lines).sum::<usize>();
+    if lines(&causes) > room {
         // Each failure takes a fix of its own, where one file or one boot settles many unknowns.
         causes = Cause::group(new(), |it| {
             let is_failure = it.finding.verdict == Verdict::Fail;
@@ -55,6 +56,10 @@ pub fn in_brief<'a>(
             )
         });
         room = room.saturating_sub(2 * Cause::group(new(), Diagnostic::title).len());
+    }
+    let failures = causes.partition_point(|it| it.0[0].finding.verdict == Verdict::Fail);
+    if lines(&causes[..failures]) > room {
+        causes = Cause::group(new(), |it| (it.title(), &it.finding.help));
     }
     let explained = (causes.iter().enumerate()).take_while(|(index, cause)| {
         let fits = cause.lines() <= room || *index < MIN_EXPLAINED;
