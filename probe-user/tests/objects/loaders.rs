@@ -211,7 +211,7 @@ fn an_object_that_fails_only_as_a_whole_fails_the_run_in_every_format() {
     check("")
         .assert_stdout_has("together-two_types.o (libbpf)  fail")
         .assert_stdout_has("1 object fails as a whole");
-    check("--format markdown").assert_stdout_has("libbpf) | fail |");
+    check("--format markdown").assert_stdout_has("libbpf) | (all) | fail |");
     check("--format html").assert_stdout_has("together-two_types.o (libbpf)");
     check("--format junit").assert_stdout_has(r#"failures="1""#);
     let report = check("--format json").json();

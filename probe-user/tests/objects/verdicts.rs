@@ -98,7 +98,7 @@ fn a_finding_is_printed_once_with_its_source_line_a_hint_and_its_kernels() {
         ["on_switch", "ok", "fail", "fail"]
     );
     sandbox
-        .kcompat("check hooks.o -k 6.1")
+        .kcompat("check hooks.o -k 6.1 --all")
         .assert_stdout_has("only as finish_task_switch.isra.0, whose arguments may");
 }
 

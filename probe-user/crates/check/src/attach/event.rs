@@ -38,11 +38,6 @@ impl fmt::Display for Event<'_> {
 }
 
 impl<'k> Event<'k> {
-    /// Whether it is a system call's, whose pointers are to user memory.
-    pub fn is_syscall(&self) -> bool {
-        self.system == SYSCALLS
-    }
-
     pub(super) fn new(system: &str, name: &str, unit: Option<Unit<'k>>) -> Self {
         Self {
             system: system.into(),
