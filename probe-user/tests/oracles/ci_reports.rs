@@ -17,6 +17,8 @@ print(json.dumps([[case.name, [type(one).__name__ for one in case.result]] for c
 #[test]
 fn json_junit_sarif_and_markdown_reports_of_one_run_are_valid_and_consistent() {
     let sandbox = Sandbox::with_programs();
+    let source = fs::read(xtask::programs::source("probe.bpf.c")).unwrap();
+    sandbox.write("probe.bpf.c", source);
     sandbox
         .kcompat("lock rdma_port_counter -k 6.1")
         .assert_status(0);

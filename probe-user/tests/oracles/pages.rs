@@ -123,13 +123,42 @@ fn a_cell_in_a_matrix_of_200_kernels_opens_its_finding() {
 }
 
 #[test]
+fn the_kernels_names_stay_in_sight_in_a_long_matrix() {
+    let (sandbox, _) = Sandbox::with_objects("bpfel");
+    let html = page(&sandbox, "check . -k 5.10 -k 6.1");
+    let script = "
+        all('.matrix .item')[150].scrollIntoView({block: 'end'});
+        const name = all('.matrix thead th').at(-1), box = name.getBoundingClientRect();
+        const isOnTop = name.contains(page.elementFromPoint(box.left + box.width / 2, box.top + box.height / 2));
+        return [name.textContent, isOnTop, all('.matrix .item')[0].getBoundingClientRect().bottom < 0]";
+    assert_eq!(
+        evaluate(&html, 1200, script),
+        json!(["debian-6.1.0-50-amd64", true, true])
+    );
+}
+
+#[test]
+fn the_filter_narrows_a_type_down_to_a_member_and_each_map_names_its_kernels() {
+    let html = page(&Sandbox::new(), "show task_struct -k 5.10 -k 6.1");
+    let script = "
+        const before = shown('.map > div').length;
+        type('real_parent');
+        const rows = shown('.map > div').map((row) => row.textContent.includes('real_parent'));
+        return [before > 200, rows, shown('.map').map((map) => map.textContent.match(/debian-[\\d.]+/)[0])]";
+    assert_eq!(
+        evaluate(&html, 1200, script),
+        json!([true, [true, true], ["debian-5.10.0", "debian-6.1.0"]])
+    );
+}
+
+#[test]
 fn a_whole_kernel_diff_can_be_filtered() {
     let html = page(&Sandbox::new(), "diff 6.18 7.3");
     let script = "
         const before = all('details').length;
         type('struct mutex first_waiter');
-        shown('details')[0].open = true;
-        return [before > 1000, shown('details').length < 50, shown('.map').length, fits()]";
+        const maps = shown('.map').filter((map) => shown('details')[0].contains(map));
+        return [before > 1000, shown('details').length < 50, maps.length, fits()]";
     assert_eq!(evaluate(&html, 360, script), json!([true, true, 2, true]));
 }
 

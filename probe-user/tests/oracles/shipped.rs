@@ -76,7 +76,7 @@ fn each_tool_of_libbpf_tools_has_its_object() {
         "{objects:#?}"
     );
     assert!(
-        objects.contains_key("/usr/sbin/opensnoop/opensnoop.bpf.o"),
+        objects.contains_key("/usr/sbin/opensnoop-libbpf/opensnoop.bpf.o"),
         "{objects:#?}"
     );
 }

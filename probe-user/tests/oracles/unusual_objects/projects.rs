@@ -45,6 +45,21 @@ fn many_failures_with_one_fix_are_told_once() {
 }
 
 #[test]
+fn an_architecture_works_only_if_every_object_has_a_build_for_it() {
+    let sandbox = Sandbox::new();
+    let kprobe = r#"SEC("kprobe/vfs_read") int p(struct pt_regs *ctx) { return ctx->FIRST; }"#;
+    let amd64 = "struct pt_regs { long r15, r14, r13, r12, bp, bx, r11, r10, r9, r8, ax, cx, dx, si, di, orig_ax, ip, cs, flags, sp, ss; };";
+    compile(&sandbox, "amd64", "-g -DFIRST=di", &format!("{amd64}{kprobe}"));
+    compile(&sandbox, "common", "-g", "PLAIN(other) { return 0; }");
+    compile(&sandbox, "counterpart", "-g", "PLAIN(p) { return 0; }");
+    for (second, works) in [("common.o", false), ("counterpart.o", true)] {
+        let line = format!("check amd64.o {second} -k 6.12-arm64 --format json");
+        let support = sandbox.kcompat(&line).json()["support"][0].take();
+        assert_eq!(support["oldest_working"].is_string(), works, "{support}");
+    }
+}
+
+#[test]
 fn a_label_in_a_section_is_not_called_inlined() {
     let sandbox = Sandbox::new();
     let source = r#"SEC("kprobe/parse_http") int a(void *ctx) { return 0; }

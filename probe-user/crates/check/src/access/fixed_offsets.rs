@@ -21,6 +21,7 @@ use crate::{
         compiled::{CompiledTypes, Leaf, MembersRead},
         core_relo,
         flow::{AddressBase, FixedRead, Reachability},
+        section::Hook,
     },
 };
 
@@ -105,11 +106,12 @@ impl<'a> Checker<'a> {
         !is_plain && !pointee.is_some_and(is_pt_regs) && !self.is_user_memory(read.base, 0)
     }
 
-    /// Whether `base` is a system call's argument, or was read through one.
+    /// Whether `base` is an argument of a system call or a uprobe, or was read through one.
     fn is_user_memory(&self, base: AddressBase, depth: usize) -> bool {
         match base {
             AddressBase::Context(_) => {
-                matches!(&self.load.context, Context::Record(event) if event.is_syscall())
+                self.load.section.hook() == Hook::Uprobe
+                    || matches!(&self.load.context, Context::Record(event) if event.is_syscall())
             }
             AddressBase::Read(at) if depth < MAX_POINTER_CHAIN => {
                 (self.read_at(at)).is_some_and(|source| self.is_user_memory(source.base, depth + 1))

@@ -2,7 +2,7 @@
 
 use std::{cmp::Reverse, collections::BTreeMap};
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use kcompat_kernel::Kernel;
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -36,7 +36,8 @@ pub struct Support<'a> {
 struct KernelVerdict<'a> {
     /// The kernel's label.
     kernel: &'a str,
-    /// The worst verdict of any program or object. It is `skipped` where a failure is only accepted.
+    /// The worst verdict of any program or object. It is `skipped` where a failure is only accepted, or
+    /// an object has no build for the kernel's architecture.
     verdict: Verdict,
     /// `loaded` if every result is.
     basis: Basis,
@@ -147,17 +148,18 @@ impl<'a> KernelVerdict<'a> {
             .chain(objects.iter().map(|object| object.verdict));
         let worst = verdicts.max().unwrap_or(Verdict::Skipped);
         let skipped = results.iter().filter(|it| it.verdict == Verdict::Skipped);
-        let mut accepted: Vec<_> = skipped.flat_map(|result| &result.findings).collect();
-        accepted.retain(|finding| finding.accepted.is_some());
+        let mut set_aside: Vec<_> = skipped.flat_map(|result| &result.findings).collect();
+        set_aside.retain(|finding| finding.accepted.is_some());
+        set_aside.extend(not_built_for_kernel(results));
 
         let findings = results.iter().flat_map(|result| &result.findings);
         let (verdict, obstacles) = if worst > Verdict::Warn {
             let is_obstacle = |it: &&Finding| it.verdict == worst || it.code == Code::ObjectRefused;
             (worst, Obstacle::ranked(findings.filter(is_obstacle)))
-        } else if accepted.is_empty() {
+        } else if set_aside.is_empty() {
             (worst, Vec::new())
         } else {
-            (Verdict::Skipped, Obstacle::ranked(accepted))
+            (Verdict::Skipped, Obstacle::ranked(set_aside))
         };
         let mut judged = results.iter().filter(|it| it.verdict != Verdict::Skipped);
         let is_loaded = worst != Verdict::Skipped && judged.all(|it| it.basis == Basis::Loaded);
@@ -205,6 +207,19 @@ impl<'a> KernelVerdict<'a> {
             first.obstacles_text().into(),
         ]
     }
+}
+
+/// Returns a finding for each object that is for another architecture, unless it has a counterpart for
+/// this one, which is an object with one of its programs' names.
+fn not_built_for_kernel(results: &[CheckResult]) -> impl Iterator<Item = &Finding> {
+    fn other_arch(result: &CheckResult) -> Option<&Finding> {
+        result.findings.iter().find(|it| it.code == Code::ArchOther)
+    }
+    let applying = results.iter().filter(|it| other_arch(it).is_none());
+    let names: HashSet<_> = applying.map(|result| &result.program).collect();
+    (results.chunk_by(|a, b| a.subject == b.subject))
+        .filter(move |object| !object.iter().any(|it| names.contains(&it.program)))
+        .filter_map(|object| other_arch(&object[0]))
 }
 
 impl<'a> Obstacle<'a> {
