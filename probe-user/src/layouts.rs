@@ -47,8 +47,8 @@ impl Layouts {
         Self::from_spec(Spec::host())
     }
 
-    /// Opens the kernel in `source`, which is anything that `kcompat -k` takes. The name of a
-    /// bundled kernel needs the feature `bundled`.
+    /// Opens the kernel in `source`, which is anything that `kcompat -k` takes but a distribution's
+    /// name: the library downloads nothing. The name of a bundled kernel needs the feature `bundled`.
     ///
     /// # Errors
     ///

@@ -20,6 +20,7 @@ pub mod go;
 pub mod guest_programs;
 pub mod lab;
 pub mod lint;
+pub mod mirrors;
 mod process;
 pub mod programs;
 pub mod reads;

@@ -7,8 +7,8 @@ use anyhow::Result;
 use clap::Parser;
 use xtask::lab::Guest;
 use xtask::{
-    accuracy, bench, demo, dist, ebpf, fixtures, fuzz, guest_programs, lint, rules, test, vm,
-    workspace,
+    accuracy, bench, demo, dist, ebpf, fixtures, fuzz, guest_programs, lint, mirrors, rules, test,
+    vm, workspace,
 };
 
 /// The exit status of `vm` when the lab fails rather than the command. `env` uses the same.
@@ -48,6 +48,15 @@ enum Task {
     Accuracy(accuracy::Options),
     /// Make fixtures/ from Debian's kernel packages
     Fixtures,
+    /// Resolve every name of a kernel against the distributions' real servers
+    CheckMirrors {
+        /// Only these distributions
+        #[arg(value_name = "DISTRO")]
+        distros: Vec<String>,
+        /// Also download and read the default kernel of each one's releases
+        #[arg(long)]
+        download: bool,
+    },
     /// Derive the tables of the kernel's rules from Linux's source
     Rules {
         /// The series to derive, from Debian's source package or from FOLDER; all by default
@@ -97,6 +106,7 @@ fn run(task: Task) -> Result<ExitCode> {
         Task::Bench(options) => bench::run(options, &mut io::stdout())?,
         Task::Accuracy(options) => accuracy::run(options, &mut io::stdout())?,
         Task::Fixtures => fixtures::make()?,
+        Task::CheckMirrors { distros, download } => mirrors::check(&distros, download)?,
         Task::Rules { sources } => rules::write(sources)?,
         Task::Fuzz(options) => fuzz::run(&options)?,
         Task::Vm(options) => return Ok(u8::try_from(vm::run(options)?)?.into()),

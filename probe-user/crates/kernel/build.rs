@@ -1,4 +1,4 @@
-//! Lists the fixtures in `fixtures/` for embedding, if the `bundled` feature is on.
+//! Lists the fixtures in `fixtures/` for embedding with their manifest, if the `bundled` feature is on.
 
 use std::{env, error::Error, fmt::Write as _, fs, io, path::PathBuf};
 
@@ -7,7 +7,8 @@ const SUFFIX: &str = ".kcompat.tar.zst";
 fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-changed=build.rs");
     let mut table = String::from("&[\n");
-    for path in fixture_paths()? {
+    let paths = fixture_paths()?;
+    for path in &paths {
         let name = path.file_name().and_then(|name| name.to_str());
         if let Some(label) = name.and_then(|name| name.strip_suffix(SUFFIX)) {
             writeln!(
@@ -17,10 +18,11 @@ fn main() -> Result<(), Box<dyn Error>> {
         }
     }
     table.push(']');
-    fs::write(
-        PathBuf::from(env::var("OUT_DIR")?).join("bundled.rs"),
-        table,
-    )?;
+    let out = PathBuf::from(env::var("OUT_DIR")?);
+    fs::write(out.join("bundled.rs"), table)?;
+    let manifest = paths.iter().find(|path| path.ends_with("manifest.json"));
+    let manifest = manifest.map(fs::read).transpose()?.unwrap_or_default();
+    fs::write(out.join("manifest.json"), manifest)?;
     Ok(())
 }
 

@@ -7,6 +7,15 @@ const BASE: u64 = 0xffff_8000_8000_0000;
 /// Enough functions for three kallsyms markers. Every second one is traceable.
 pub const FUNCTIONS: usize = 600;
 
+/// The layout of the kallsyms tables.
+#[derive(Clone, Copy, Eq, PartialEq)]
+pub enum Kallsyms {
+    /// That of Linux 6.4.
+    Current,
+    /// That of Linux 4.18, whose count and markers have 8 bytes.
+    Wide { alignment: usize },
+}
+
 #[derive(Default)]
 struct Image {
     bytes: Vec<u8>,
@@ -35,46 +44,61 @@ impl Image {
         self.bytes.resize(self.bytes.len().next_multiple_of(8), 0);
     }
 
-    fn table(&mut self, bytes: impl IntoIterator<Item = u8>) {
-        self.align();
-        self.bytes.extend(bytes);
-    }
-
-    /// Appends the kallsyms tables in the layout of Linux 6.4, with one token per character.
-    fn finish(mut self) -> Vec<u8> {
+    /// Appends the kallsyms tables, with one token per character.
+    fn finish(mut self, layout: Kallsyms) -> Vec<u8> {
         let symbols = std::mem::take(&mut self.symbols);
+        let (width, alignment) = match layout {
+            Kallsyms::Current => (4, 8),
+            Kallsyms::Wide { alignment } => (8, alignment),
+        };
+        let word = |value: usize| value.to_le_bytes().into_iter().take(width);
         let (mut names, mut markers) = (Vec::new(), Vec::new());
         for (index, (_, name)) in symbols.iter().enumerate() {
             if index % 256 == 0 {
-                markers.extend((names.len() as u32).to_le_bytes());
+                markers.extend(word(names.len()));
             }
             names.extend([name.len() as u8].into_iter().chain(name.bytes()));
         }
-        self.table((symbols.len() as u32).to_le_bytes());
-        self.table(names);
-        self.table(markers);
-        let token = |byte: u8| {
-            [
-                if byte.is_ascii_alphanumeric() {
-                    byte
-                } else {
-                    b'_'
-                },
-                0,
-            ]
+        let mut table = |bytes: Vec<u8>| {
+            let start = self.bytes.len().next_multiple_of(alignment);
+            self.bytes.resize(start, 0);
+            self.bytes.extend(bytes);
         };
-        self.table((0..=u8::MAX).flat_map(token));
-        self.table((0..256u16).flat_map(|token| (2 * token).to_le_bytes()));
-        self.table(
-            symbols
-                .iter()
-                .flat_map(|&(at, _)| (at as u32).to_le_bytes()),
+        let offsets = symbols
+            .iter()
+            .flat_map(|&(at, _)| (at as u32).to_le_bytes());
+        if layout != Kallsyms::Current {
+            table(offsets.clone().collect());
+            table(BASE.to_le_bytes().into());
+        }
+        table(word(symbols.len()).collect());
+        table(names);
+        table(markers);
+        let letter = |byte: u8| {
+            if byte.is_ascii_alphanumeric() {
+                byte
+            } else {
+                b'_'
+            }
+        };
+        table((0..=u8::MAX).flat_map(|byte| [letter(byte), 0]).collect());
+        table(
+            (0..256u16)
+                .flat_map(|token| (2 * token).to_le_bytes())
+                .collect(),
         );
+        if layout == Kallsyms::Current {
+            table(offsets.collect());
+        }
         self.bytes
     }
 }
 
 pub fn kernel(release: &str, btf: Option<&Btf>) -> Vec<u8> {
+    kernel_with(release, btf, Kallsyms::Current)
+}
+
+pub fn kernel_with(release: &str, btf: Option<&Btf>, layout: Kallsyms) -> Vec<u8> {
     let mut image = Image::default();
     image.add("T_text", &[&[0; 0x38][..], b"ARM\x64"].concat());
     let functions: Vec<_> = (0..FUNCTIONS)
@@ -108,7 +132,7 @@ pub fn kernel(release: &str, btf: Option<&Btf>) -> Vec<u8> {
             .symbols
             .push((image.bytes.len(), "R__stop_BTF".to_owned()));
     }
-    image.finish()
+    image.finish(layout)
 }
 
 /// Returns BTF that kcompat takes for a vmlinux, with a `struct s` of `size` bytes.

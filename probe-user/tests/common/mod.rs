@@ -81,6 +81,10 @@ impl Sandbox {
         for variable in ["NO_COLOR", "CLICOLOR", "CLICOLOR_FORCE"] {
             command.env_remove(variable);
         }
+        // No test may reach a distribution's server. `names/` puts its own here.
+        for variable in kcompat_distro::mirror_variables() {
+            command.env(variable, "none");
+        }
         command
     }
 

@@ -123,6 +123,10 @@ fn a_wrapped_image_is_unwrapped() {
     for recipe in [
         "gzip <plain".to_owned(),
         format!("{zboot}; xz <plain; echo signature"),
+        format!(
+            "{{ {zboot}; zstd <plain; }} >inner
+             objcopy -I binary -O pei-x86-64 --rename-section .data=.linux inner unified; cat unified"
+        ),
     ] {
         shell(
             &sandbox,
@@ -228,7 +232,10 @@ fn a_kernel_that_does_not_boot_says_why() {
     let bundled =
         |label: &str| KernelSet::only(Spec::parse(label.as_ref()).unwrap(), &Cache::default());
     let obstacle = |label| bundled(label).unwrap().boot_files().err();
-    assert_eq!(obstacle("5.10"), Some(Unbootable::NoImage));
+    assert!(matches!(obstacle("5.10"), Some(Unbootable::NotFetched(_))));
+    sandbox.write("bare.btf", types(4).bytes());
+    let bare = open(&sandbox, "bare.btf");
+    assert_eq!(bare.boot_files().err(), Some(Unbootable::NoImage));
     assert_eq!(
         obstacle("s390x"),
         Some(Unbootable::Architecture(Some(Arch::S390x)))

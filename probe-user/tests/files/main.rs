@@ -9,6 +9,7 @@ mod bad_input;
 mod boot;
 mod cache;
 mod copies;
+mod distributions;
 mod forms;
 mod images;
 mod interrupted;

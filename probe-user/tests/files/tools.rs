@@ -96,7 +96,9 @@ pub fn show_on_first_kernel(sandbox: &Sandbox, line: &str) -> Value {
 #[track_caller]
 pub fn contents(sandbox: &Sandbox, source: &str) -> Vec<Value> {
     let spec = Spec::parse(sandbox.path(source).as_os_str()).unwrap();
-    let found = provider::read(&[spec], &Cache::default()).remove(0).kernels;
+    let found = provider::read(&[spec], &Cache::default(), None)
+        .remove(0)
+        .kernels;
     let mut found: Vec<_> = found.into_iter().collect::<Result<_, _>>().unwrap();
     found.sort_by_key(|files| files.identity.release.clone());
     let describe = |files: &KernelFiles| {

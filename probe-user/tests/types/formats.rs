@@ -119,8 +119,9 @@ fn a_fixture_of_a_later_version_asks_for_an_upgrade() {
         .assert_stderr_has("upgrade kcompat");
 }
 
-fn schemas() -> [(&'static str, schemars::Schema); 8] {
+fn schemas() -> [(&'static str, schemars::Schema); 9] {
     use kcompat_compare::view::{diff, show};
+    use kcompat_distro::view as available;
     use kcompat_report::{
         json::{Document, KernelEntry, schema},
         kernels, verdicts,
@@ -137,6 +138,10 @@ fn schemas() -> [(&'static str, schemars::Schema); 8] {
         (
             "kernels",
             schema::<Document<kernels::Entry<'_>, kernels::Body>>(),
+        ),
+        (
+            "available",
+            schema::<Document<available::Entry<'_>, available::Body>>(),
         ),
         ("doctor", schema::<Of<doctor::Body<'_>>>()),
         ("diff", schema::<Of<diff::json::Body<'_>>>()),

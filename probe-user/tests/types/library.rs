@@ -149,7 +149,7 @@ fn the_library_writes_no_file() {
 }
 
 #[test]
-fn the_library_alone_has_no_command_line_tracer_or_bundled_kernels() {
+fn the_library_alone_has_no_command_line_tracer_http_client_or_bundled_kernels() {
     let mut cargo = Command::new(env!("CARGO"));
     cargo
         .current_dir(env!("CARGO_MANIFEST_DIR"))
@@ -166,7 +166,7 @@ fn the_library_alone_has_no_command_line_tracer_or_bundled_kernels() {
         .assert_stdout_has("kcompat-kernel")
         .stdout;
     for package in tree.lines() {
-        let is_heavy = ["clap", "aya", "prometheus"]
+        let is_heavy = ["clap", "aya", "prometheus", "ureq", "rustls"]
             .iter()
             .any(|name| package.starts_with(name));
         let (_, features) = package.rsplit_once('[').unwrap();

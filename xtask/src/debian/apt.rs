@@ -55,6 +55,24 @@ impl Apt {
         Ok(Index::parse(&stanzas))
     }
 
+    /// Copies the lists of the only suite into `dists`, its folder in a mirror.
+    pub(super) fn save_lists(&self, dists: &Path) -> Result<()> {
+        let binary = dists.join("main/binary-amd64");
+        files::create_dir(&binary)?;
+        for list in files::list(&self.state.path().join("lists"))? {
+            let name = files::name(&list)?;
+            if name.ends_with("_InRelease") {
+                files::copy(&list, &dists.join("InRelease"))?;
+            } else if name.contains("_Packages") {
+                // apt may keep the list under a compression of its own.
+                let mut cat = Command::new("/usr/lib/apt/apt-helper");
+                let text = cat.arg("cat-file").arg(&list).capture(SHORT)?;
+                files::write(&binary.join("Packages"), text)?;
+            }
+        }
+        Ok(())
+    }
+
     /// Downloads one package into `folder`, and returns its file.
     pub(super) fn download(&self, name: &str, folder: &Path) -> Result<PathBuf> {
         self.command("apt-get")

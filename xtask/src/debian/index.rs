@@ -8,6 +8,8 @@ pub(super) struct IndexEntry {
     pub(super) name: String,
     pub(super) version: String,
     pub(super) sha256: String,
+    /// Its path in the archive.
+    pub(super) filename: String,
     /// The names of its dependencies. Of several alternatives, only the first is kept.
     pub(super) depends: Vec<String>,
 }
@@ -37,6 +39,16 @@ impl Index {
                 .all(|part| part.starts_with(|c: char| c.is_ascii_digit()))
                 .then_some(release)
         })
+    }
+
+    /// Returns the release that the flavour's metapackage depends on.
+    pub(super) fn current(&self, flavour: &str) -> Option<&str> {
+        let mut depends = self
+            .0
+            .get(&format!("linux-image-{flavour}"))?
+            .depends
+            .iter();
+        depends.find_map(|name| name.strip_prefix("linux-image-"))
     }
 
     /// Returns the packages with a release's image, modules and config: one, or four since 6.19.
@@ -81,6 +93,7 @@ fn parse_stanza(stanza: &str) -> Option<IndexEntry> {
         name: field("Package")?.to_owned(),
         version: field("Version")?.to_owned(),
         sha256: field("SHA256")?.to_owned(),
+        filename: field("Filename").unwrap_or_default().to_owned(),
         depends: depends
             .filter_map(|clause| Some(clause.split_whitespace().next()?.to_owned()))
             .collect(),

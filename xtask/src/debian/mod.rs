@@ -45,6 +45,26 @@ pub fn kernel_for(series: &str, arch: &str, flavour: &str) -> Result<KernelPacka
     Ok(kernel)
 }
 
+/// Returns a mirror of one suite's `main` for amd64 that has only the kernel of `flavour`. Its
+/// `InRelease`, its `Packages` and that kernel's packages are as apt downloaded them.
+pub fn mirror(suite: &str, flavour: &str) -> Result<PathBuf> {
+    cache::entry(&format!("debs/mirror-{suite}-{flavour}"), |folder| {
+        let apt = Apt::open(&[suite], "amd64")?;
+        apt.save_lists(&folder.join("dists").join(suite))?;
+        let index = apt.index()?;
+        let image = index
+            .current(flavour)
+            .and_then(|release| index.image(release));
+        let downloads = cache::scratch()?;
+        for package in image.with_context(|| format!("{suite} has no kernel for {flavour}"))? {
+            let path = folder.join(&package.filename);
+            files::create_dir(path.parent().unwrap_or(folder))?;
+            files::rename(&apt.download(&package.name, downloads.path())?, &path)?;
+        }
+        Ok(())
+    })
+}
+
 /// Downloads the amd64 compiler, kbuild, pahole and libraries that match a kernel's headers.
 pub(crate) fn build_tools(kernel: &KernelPackages) -> Result<Vec<PathBuf>> {
     let folder = cache::entry(&format!("debs/tools-{}", kernel.release), |folder| {

@@ -21,6 +21,7 @@ use crate::{
         files::{BtfOrigin, Extent, KernelFiles},
         name_filter::NameFilter,
     },
+    remote::Provenance,
 };
 
 /// The suffix of a fixture's file name.
@@ -44,6 +45,8 @@ struct Manifest {
     label: String,
     #[serde(flatten)]
     identity: Identity,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    origin: Option<Provenance>,
     extent: Extent,
     #[serde(default)]
     btf_origin: BtfOrigin,
@@ -150,6 +153,7 @@ pub(crate) fn encode(
         },
         label: label.to_owned(),
         identity: files.identity.clone(),
+        origin: files.provenance.clone(),
         extent: files.extent,
         btf_origin: files.btf_origin,
         evidence: files.evidence.keys().copied().collect(),
@@ -223,6 +227,8 @@ fn content(fixture: impl Read) -> Option<(Manifest, BTreeMap<PathBuf, blake3::Ha
     let mut entries = archive.entries().ok()?;
     let mut manifest: Manifest = serde_json::from_reader(entries.next()?.ok()?).ok()?;
     manifest.schema = manifest.schema.max(VERSION);
+    // The same files are the same kernel, whether they were downloaded or given.
+    manifest.origin = None;
     let mut members = BTreeMap::new();
     for entry in entries {
         let entry = entry.ok()?;
@@ -279,6 +285,7 @@ pub(crate) fn apply_manifest(
     }
     files.label = Some(manifest.label);
     files.identity = manifest.identity;
+    files.provenance = manifest.origin;
     files.extent = manifest.extent;
     files.btf_origin = manifest.btf_origin;
     files.modules_without_btf = manifest.modules_without_btf;

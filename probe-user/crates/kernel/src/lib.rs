@@ -5,7 +5,7 @@
 //!
 //! | Module | Job |
 //! |---|---|
-//! | [`provider`] | Finds the input files: paths, root file systems, bundled fixtures or the host. |
+//! | [`provider`] | Finds the input files: paths, root file systems, bundled fixtures, the host, or the packages that a [`remote::Catalog`] has for a name. |
 //! | `extract` | Opens each input by its content, with [`archive`] and `image`, behind the `cache`. |
 //! | `artifact` | Says what an extracted file is, and what its name and path reveal. |
 //! | `assemble` | Groups the artifacts by kernel, and makes [`KernelFiles`] of each group. |
@@ -31,6 +31,7 @@ mod import;
 mod kernel;
 pub mod lookup;
 pub mod provider;
+pub mod remote;
 mod set;
 pub mod text;
 pub mod tracepoint;
@@ -38,7 +39,7 @@ pub mod tracepoint;
 pub use self::{
     arch::Arch,
     boot::{BootFileError, BootFiles, Module, Unbootable},
-    cache::Cache,
+    cache::{Cache, PACKAGE_SUFFIX, PARTIAL_SUFFIX},
     content_id::ContentId,
     evidence::{Config, EventList, Evidence, FileData, Symbol, SymbolFormat, Symbols, record},
     identity::{Identity, Version, VersionRange, label_matches},

@@ -3,6 +3,7 @@
 use std::{
     collections::{HashMap, HashSet},
     path::PathBuf,
+    sync::Arc,
 };
 
 use anyhow::{Result, anyhow, ensure};
@@ -14,7 +15,8 @@ use crate::{
         Kernel,
         files::{BtfOrigin, KernelFiles},
     },
-    provider::{self, overlay::Overlay, spec::Spec},
+    provider::{self, named, overlay::Overlay, spec::Spec},
+    remote::Catalog,
 };
 
 /// With more kernels than this, indexes are built for each [`Kernel::visit`] and then dropped.
@@ -28,6 +30,10 @@ pub struct KernelSet {
     pub problems: Vec<anyhow::Error>,
     /// Applied to each kernel that is added.
     pub overlay: Overlay,
+    /// Finds the packages for a distribution's name. Without one, such a name is an error.
+    pub catalog: Option<Arc<dyn Catalog>>,
+    /// Whether a bundled kernel, or a fixture that knows its origin, gets its image from `catalog`.
+    pub fetches_images: bool,
     /// Indices into `kernels`, by the user's label and the canonical source.
     by_source: HashMap<(Option<String>, PathBuf), Vec<usize>>,
     labels: HashSet<String>,
@@ -51,7 +57,12 @@ impl KernelSet {
 
     /// Adds the kernels of `specs`. A kernel that is named twice under the same label counts once.
     pub fn add(&mut self, specs: &[Spec], cache: &Cache) {
-        let provided = provider::read(specs, cache);
+        let catalog = self.catalog.as_deref();
+        let mut provided = provider::read(specs, cache, catalog);
+        if let Some(catalog) = catalog.filter(|_| self.fetches_images) {
+            let kernels = provided.iter_mut().flat_map(|spec| &mut spec.kernels);
+            named::fetch_images(kernels.flatten().collect(), catalog, cache);
+        }
         let count: usize = provided.iter().map(|spec| spec.kernels.len()).sum();
         let user_labels: HashSet<_> = provided
             .iter()

@@ -15,7 +15,7 @@ pub struct KernelEntry<'a> {
     label: &'a str,
     /// A hash of the vmlinux's BTF.
     id: String,
-    /// The path that it was read from, `host`, or `bundled:` and its label.
+    /// The path that it was read from, the name of its build, `host`, or `bundled:` and its label.
     source: &'a str,
     #[serde(flatten)]
     identity: &'a Identity,
@@ -50,10 +50,18 @@ pub fn render<'a, Entry: From<&'a Kernel> + Serialize>(
     body: impl Serialize,
     errors: &[String],
 ) -> Result<String> {
-    let kernels: Vec<_> = kernels.iter().map(Entry::from).collect();
+    render_entries(kernels.iter().map(Entry::from), body, errors)
+}
+
+/// Like [`render`], for kernels that have not been opened.
+pub fn render_entries(
+    kernels: impl Iterator<Item = impl Serialize>,
+    body: impl Serialize,
+    errors: &[String],
+) -> Result<String> {
     let document = Document {
         schema: SCHEMA_VERSION,
-        kernels,
+        kernels: kernels.collect(),
         body,
         errors: errors.to_vec(),
     };

@@ -31,6 +31,8 @@ pub struct Body {}
 pub struct Entry<'a> {
     #[serde(flatten)]
     kernel: KernelEntry<'a>,
+    /// The name of the build, if it was downloaded, is bundled, or was imported from either.
+    origin: Option<&'a str>,
     extent: Extent,
     btf_origin: BtfOrigin,
     /// Whether it is a fixture that was cut down to some names.
@@ -85,6 +87,7 @@ impl<'a> From<&'a Kernel> for Entry<'a> {
         let obstacle = kernel.boot_files().err();
         Self {
             kernel: kernel.into(),
+            origin: (kernel.files().provenance.as_ref()).map(|origin| &*origin.name),
             extent: kernel.files().extent,
             btf_origin: kernel.files().btf_origin,
             excerpt: kernel.files().left_out.is_excerpt,

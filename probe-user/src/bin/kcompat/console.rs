@@ -5,6 +5,8 @@ use std::io::{self, Write as _};
 use anstyle::{AnsiColor, Style};
 use kcompat_report::escape_controls;
 
+use crate::progress;
+
 pub fn error(message: &str) {
     say(AnsiColor::Red.on_default().bold(), "error", message);
 }
@@ -44,7 +46,7 @@ fn say(style: Style, prefix: &str, message: &str) {
 /// Writes in one call, since a traced command may share the stream. An error is ignored,
 /// because there is nowhere to report it.
 fn write(text: &str) {
-    let _ = io::stderr().write_all(text.as_bytes());
+    let _ = progress::suspend(|| io::stderr().write_all(text.as_bytes()));
 }
 
 /// Enables the log of kcompat's crates, aya and the eBPF program.
@@ -53,8 +55,9 @@ pub fn enable_log() {
 
     impl log::Log for Logger {
         fn enabled(&self, source: &log::Metadata<'_>) -> bool {
-            // aya logs every relocation at debug level.
-            source.level() <= log::Level::Warn || !source.target().starts_with("aya")
+            // aya logs every relocation at debug level, and the others every step of a request.
+            let is_wordy = |name: &&str| source.target().starts_with(name);
+            source.level() <= log::Level::Warn || !["aya", "rustls", "ureq"].iter().any(is_wordy)
         }
 
         fn log(&self, record: &log::Record<'_>) {

@@ -9,7 +9,7 @@ use crate::{args, console, output, progress::Progress, show, sources, status::St
 
 pub fn run(args: &args::Diff) -> Result<Status> {
     let queries = show::queries(&args.names)?;
-    let mut set = sources::open_pair([&args.old, &args.new], &args.overlay)?;
+    let mut set = sources::open_pair([&args.old, &args.new], &args.overlay, args.network)?;
     output::refuse_to_overwrite(&args.output, &sources::paths(&set))?;
     let kernels: &[Kernel; 2] = set.kernels[..]
         .try_into()

@@ -7,6 +7,7 @@ mod console;
 mod diff;
 #[cfg(target_os = "linux")]
 mod doctor;
+mod downloads;
 mod guest;
 mod import;
 mod kernels;

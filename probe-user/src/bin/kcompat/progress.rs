@@ -1,17 +1,32 @@
 //! Progress bars, which are drawn only on a terminal.
 
 use std::{
+    borrow::Cow,
     io::{self, IsTerminal as _},
-    sync::mpsc::{self, RecvTimeoutError, Sender},
+    sync::{
+        LazyLock,
+        mpsc::{self, RecvTimeoutError, Sender},
+    },
     thread::{self, JoinHandle},
     time::Duration,
 };
 
-use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
+use indicatif::{MultiProgress, ProgressBar, ProgressDrawTarget, ProgressStyle};
 
 /// Work that finishes within this time shows no bar.
 const SHOW_AFTER: Duration = Duration::from_millis(400);
 const TICK: Duration = Duration::from_millis(100);
+
+/// The bars that are shown, one below the other.
+static SHOWN: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
+
+/// Hides the bars while `write` runs.
+pub fn suspend<T>(write: impl FnOnce() -> T) -> T {
+    match LazyLock::get(&SHOWN) {
+        Some(bars) => bars.suspend(write),
+        None => write(),
+    }
+}
 
 /// A progress bar that is cleared on drop.
 pub struct Progress {
@@ -29,11 +44,11 @@ impl Progress {
         )
     }
 
-    pub fn unmeasured(what: &'static str) -> Self {
+    pub fn unmeasured(what: impl Into<Cow<'static, str>>) -> Self {
         Self::new(what, 0, "{spinner} {msg} {elapsed}")
     }
 
-    pub fn of_bytes(what: &'static str, bytes: u64) -> Self {
+    pub fn of_bytes(what: impl Into<Cow<'static, str>>, bytes: u64) -> Self {
         Self::new(
             what,
             bytes,
@@ -41,7 +56,7 @@ impl Progress {
         )
     }
 
-    fn new(what: &'static str, len: u64, template: &str) -> Self {
+    fn new(what: impl Into<Cow<'static, str>>, len: u64, template: &str) -> Self {
         let bar = ProgressBar::with_draw_target(Some(len), ProgressDrawTarget::hidden());
         let ticker = io::stderr().is_terminal().then(|| {
             let style = ProgressStyle::with_template(template)
@@ -56,7 +71,7 @@ impl Progress {
                 let mut wait = SHOW_AFTER;
                 while stopped.recv_timeout(wait) == Err(RecvTimeoutError::Timeout) {
                     if std::mem::replace(&mut wait, TICK) == SHOW_AFTER {
-                        bar.set_draw_target(ProgressDrawTarget::stderr());
+                        SHOWN.add(bar.clone());
                     }
                     bar.tick();
                 }

@@ -27,7 +27,7 @@ pub fn run(args: &Run) -> Result<Status> {
     for warning in &payload.warnings {
         console::warning(&warning.to_string());
     }
-    let set = sources::open(&args.sources, DefaultKernels::Host)?;
+    let set = sources::open_to_boot(&args.sources, DefaultKernels::Host, args.boot)?;
     let mut inputs = sources::paths(&set);
     inputs.extend(args.file.iter().filter(|path| path.is_file()).cloned());
     inputs.push(program.into());

@@ -5,10 +5,14 @@ use std::{
     path::PathBuf,
 };
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, anyhow, bail, ensure};
 use kcompat_kernel::{Cache, Kernel, KernelSet, Overlay, Spec};
 
-use crate::{args::Sources, console, progress::Progress};
+use crate::{
+    args::{Network, Sources},
+    console, downloads,
+    progress::Progress,
+};
 
 /// The kernels that a command opens when there is no `-k`.
 #[derive(Clone, Copy)]
@@ -19,41 +23,92 @@ pub enum DefaultKernels {
 }
 
 pub fn open(sources: &Sources, default: DefaultKernels) -> Result<KernelSet> {
-    let (mut set, cache) = (KernelSet::default(), Cache::from_env());
-    set.overlay = Overlay::read(&sources.overlay, &cache)?;
+    open_to_boot(sources, default, false)
+}
+
+/// With `fetches_images`, a kernel that knows its origin gets its image from there.
+pub fn open_to_boot(
+    sources: &Sources,
+    default: DefaultKernels,
+    fetches_images: bool,
+) -> Result<KernelSet> {
+    let cache = Cache::from_env();
     let values = &sources.kernels[..];
-    let _progress = Progress::unmeasured("reading kernels");
-    match (values, default) {
-        ([], DefaultKernels::Host) => set.add(&[Spec::host()], &cache),
-        ([], DefaultKernels::BundledAndHost) => {
-            set.add(&[Spec::bundled()], &cache);
-            let known = set.problems.len();
-            set.add(&[Spec::host()], &cache);
-            for problem in set.problems.drain(known..) {
-                console::note(&format!("leaving out the {problem:#}"));
-            }
+    let (mut specs, mut unparsed) = (Vec::new(), Vec::new());
+    for value in values {
+        match parse(value) {
+            Ok(parsed) => specs.extend(parsed),
+            Err(error) => unparsed.push(error),
         }
-        _ => {
-            let parse = |value: &OsString| {
-                Spec::parse_list(value)
-                    .map_err(|error| set.problems.push(error))
-                    .ok()
-            };
-            let specs: Vec<_> = values.iter().filter_map(parse).flatten().collect();
-            set.add(&specs, &cache);
+    }
+    if values.is_empty() {
+        specs.push(match default {
+            DefaultKernels::Host => Spec::host(),
+            DefaultKernels::BundledAndHost => Spec::bundled(),
+        });
+    }
+    let mut set = {
+        let _progress = Progress::unmeasured("reading kernels");
+        read(&specs, &sources.overlay, sources.network, fetches_images)?
+    };
+    set.problems.splice(..0, unparsed);
+    if values.is_empty() && matches!(default, DefaultKernels::BundledAndHost) {
+        let known = set.problems.len();
+        set.add(&[Spec::host()], &cache);
+        for problem in set.problems.drain(known..) {
+            console::note(&format!("leaving out the {problem:#}"));
         }
     }
     set.problems.extend(set.overlay.unapplied());
     Ok(set)
 }
 
+fn parse(value: &OsStr) -> Result<Vec<Spec>> {
+    Spec::parse_list(value).map_err(|error| match value.to_str() {
+        Some(word) if kcompat_distro::is_distribution(word) => anyhow!(
+            "{word}: no such file; for the distribution write {word}:RELEASE, which `kcompat kernels --available` lists"
+        ),
+        _ => error,
+    })
+}
+
+/// Whether any of `values` is a distribution's name.
+pub fn has_name(values: &[OsString]) -> bool {
+    let specs = values.iter().flat_map(|value| Spec::parse_list(value));
+    specs.flatten().any(|spec| spec.name().is_some())
+}
+
+fn read(
+    specs: &[Spec],
+    overlay: &[PathBuf],
+    network: Network,
+    fetches_images: bool,
+) -> Result<KernelSet> {
+    let cache = Cache::from_env();
+    let may_download = fetches_images || specs.iter().any(|spec| spec.name().is_some());
+    let client = may_download
+        .then(|| downloads::client(network))
+        .transpose()?;
+    let mut set = KernelSet::default();
+    set.overlay = Overlay::read(overlay, &cache)?;
+    set.catalog = client.clone().map(|client| client as _);
+    set.fetches_images = fetches_images;
+    set.add(specs, &cache);
+    if let Some(client) = &client {
+        downloads::report_warnings(client);
+    }
+    Ok(set)
+}
+
 /// Opens two sources of one kernel each, which may be the same. `overlay` applies to the second.
-pub fn open_pair(values: [&OsString; 2], overlay: &[PathBuf]) -> Result<KernelSet> {
+pub fn open_pair(
+    values: [&OsString; 2],
+    overlay: &[PathBuf],
+    network: Network,
+) -> Result<KernelSet> {
     let _progress = Progress::unmeasured("reading kernels");
     let only = |value: &OsString, overlay: &[PathBuf]| -> Result<_> {
-        let mut set = KernelSet::default();
-        set.overlay = Overlay::read(overlay, &Cache::from_env())?;
-        set.add(&Spec::parse_list(value)?, &Cache::from_env());
+        let mut set = read(&parse(value)?, overlay, network, false)?;
         set.problems.extend(set.overlay.unapplied());
         if !set.problems.is_empty() {
             return Err(set.problems.remove(0));

@@ -10,6 +10,7 @@ use crate::{
     arch::Arch,
     content_id::ContentId,
     evidence::{Evidence, FileData},
+    remote::RemoteFile,
 };
 
 /// A file or a root file system on disk, and the files that were extracted from it.
@@ -19,6 +20,8 @@ pub struct Input {
     /// Whether the user named this path, as opposed to a folder that holds it.
     pub is_explicit: bool,
     pub files: Vec<ExtractedFile>,
+    /// Where to read it again, if it was downloaded. `path` is then only its name.
+    pub remote: Option<Arc<dyn RemoteFile>>,
 }
 
 impl Input {
@@ -29,6 +32,7 @@ impl Input {
             path: path.into(),
             is_explicit,
             files,
+            remote: None,
         }
     }
 }

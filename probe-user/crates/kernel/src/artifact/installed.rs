@@ -7,7 +7,10 @@ use super::{
     file_name, folders,
     role::Role,
 };
-use crate::archive::path::{base_name, resolve_link};
+use crate::{
+    archive::path::{base_name, resolve_link},
+    identity::contains_linux_release,
+};
 
 /// A path under `boot/` or `lib/modules/RELEASE/`.
 pub struct InstallPath<'a> {
@@ -44,11 +47,16 @@ fn release_in_modules(path: &str) -> Option<&str> {
     let is_module = file_name::uncompressed(rest.trim_end_matches(".debug")).ends_with(".ko")
         && !rest.starts_with("build/")
         && !rest.starts_with("source/");
+    // SUSE has a `vmlinux.xz` beside the image.
     let is_kernel_file = matches!(
-        rest,
+        file_name::uncompressed(rest),
         "vmlinuz"
             | "vmlinuz.unsigned"
+            | "vmlinuz-virt.efi"
             | "vmlinux"
+            | "Image"
+            | "image"
+            | "zImage"
             | "config"
             | "System.map"
             | "modules.order"
@@ -61,9 +69,12 @@ fn release_in_boot(name: &str) -> Option<&str> {
     if name.contains('/') {
         return None;
     }
-    ["vmlinuz-", "vmlinux-", "Image-", "config-", "System.map-"]
-        .into_iter()
-        .find_map(|prefix| file_name::uncompressed(name).strip_prefix(prefix))
+    let after = |prefix| file_name::uncompressed(name).strip_prefix(prefix);
+    let images = ["vmlinuz-", "vmlinux-", "Image-", "zImage-"];
+    (images.into_iter().chain(["config-", "System.map-"]))
+        .find_map(after)
+        // That is SUSE's name on s390x, and could as well be a boot loader's picture.
+        .or_else(|| after("image-").filter(|release| contains_linux_release(release)))
         .or_else(|| file_name::is_untagged_image(name).then_some(""))
 }
 

@@ -92,6 +92,7 @@ impl<'a> Artifact<'a> {
                 .unwrap_or(&self.file.member)
                 .clone(),
             id: binary.id,
+            remote: self.input.remote.clone(),
         })
     }
 

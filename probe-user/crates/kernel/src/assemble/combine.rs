@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, path::Path};
 
 use anyhow::{Context as _, Result, bail, ensure};
 
-use super::{boot, group::Group, modules::Modules, orphan::OrphanReason};
+use super::{boot, group::Group, modules::Modules, orphan::OrphanReason, unshipped::is_unshipped};
 use crate::{
     arch::Arch,
     archive::path::base_name,
@@ -131,7 +131,12 @@ fn add_files(kernel: &mut KernelFiles, group: &Group<'_>) -> Result<()> {
         let left_out = left_out.map(|found| &*found.file.bytes);
         let locate = |path: &str, id| {
             let (input, member) = manifest.sibling(path);
-            Location { input, member, id }
+            Location {
+                input,
+                member,
+                id,
+                remote: None,
+            }
         };
         fixture::apply_manifest(kernel, &manifest.file.bytes, left_out, locate)?;
     }
@@ -192,10 +197,17 @@ fn add_event_formats(kernel: &mut KernelFiles, group: &Group<'_>) -> Result<()> 
 
 /// Distributions spread the modules over several packages, and `modules.order` lists them all.
 fn has_every_module(group: &Group<'_>, modules: &Modules<'_>) -> bool {
+    // Debian and Ubuntu ship every module, and keep the image in /boot.
+    let is_red_hat_layout = (group.images.iter())
+        .any(|image| image.file.member.contains("lib/modules/") && image.name() == "vmlinuz");
+    let is_accounted_for = |path: &str| {
+        modules.contains(&file_name::module_name(base_name(path)))
+            || (is_red_hat_layout && is_unshipped(path))
+    };
     let is_complete = |found: &Artifact<'_>| match found.kind() {
         FileKind::ModuleOrder => String::from_utf8_lossy(&found.file.bytes)
             .lines()
-            .all(|path| modules.contains(&file_name::module_name(base_name(path)))),
+            .all(is_accounted_for),
         _ => found.file.problem().is_none(),
     };
     group.images.iter().any(|image| image.is_installed())

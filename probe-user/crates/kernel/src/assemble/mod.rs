@@ -11,6 +11,7 @@ mod group;
 mod grouping;
 pub mod modules;
 mod orphan;
+mod unshipped;
 
 use std::{
     collections::{HashMap, HashSet},
@@ -97,15 +98,21 @@ impl<'a> Assembly<'a> {
         }
     }
 
-    fn artifacts(&self, inputs: &[Input]) -> impl Iterator<Item = Artifact<'a>> {
+    fn artifacts<'i>(
+        &self,
+        inputs: impl IntoIterator<Item = &'i Input>,
+    ) -> impl Iterator<Item = Artifact<'a>> {
         inputs
-            .iter()
+            .into_iter()
             .filter_map(|input| self.inputs.get(&*input.path).copied())
             .flat_map(Artifact::all_in)
     }
 
     /// Returns the kernels in `inputs`, and an error for each file that should have been part of one.
-    pub fn kernels(&self, inputs: &[Input]) -> Vec<Result<KernelFiles>> {
+    pub fn kernels<'i>(
+        &self,
+        inputs: impl IntoIterator<Item = &'i Input>,
+    ) -> Vec<Result<KernelFiles>> {
         let (mut seen_groups, mut seen_orphans) = (HashSet::new(), HashSet::new());
         let assemble = |artifact: Artifact<'a>| {
             let scope = self.scopes.get(&artifact.id())?;

@@ -11,6 +11,13 @@ pub enum Unbootable {
         "it has no boot image; give its package or its vmlinuz, or a fixture from `import --image`"
     )]
     NoImage,
+    /// It has no image, and was imported from this name.
+    #[error(
+        "it has no boot image; give it as {0}, or have `check` or `run` download it with --boot"
+    )]
+    NotFetched(String),
+    #[error("its image cannot be downloaded: {0}")]
+    FetchFailed(String),
     #[error("it is {}, and only amd64 and arm64 kernels are booted", .0.map_or("of an unknown architecture", Arch::name))]
     Architecture(Option<Arch>),
     #[error(

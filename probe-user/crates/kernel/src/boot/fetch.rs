@@ -10,9 +10,9 @@ use std::{
 
 use super::error::BootFileError;
 use crate::{
-    archive::{find_members, path::resolve_below},
+    archive::{Limit, decompress, find_members, path::resolve_below},
     content_id::ContentId,
-    image::pvh,
+    image::{pe, pvh},
     kernel::boot_index::Location,
 };
 
@@ -44,7 +44,7 @@ pub fn is_stream(path: &Path) -> bool {
 /// Returns the file that holds `location`, and the path inside that file.
 fn file_on_disk(location: &Location) -> Option<(PathBuf, &str)> {
     let Location { input, member, .. } = location;
-    if !input.is_dir() {
+    if location.remote.is_some() || !input.is_dir() {
         return Some((input.to_path_buf(), member));
     }
     // In a root file system, the member is a file or lies in an archive.
@@ -66,16 +66,25 @@ fn fetch_from(
         place: file.display().to_string(),
         reason,
     };
-    if is_stream(file) {
-        return Err(BootFileError::Pipe(file.to_owned()));
-    }
-    let mut input = BufReader::new(File::open(file).map_err(|error| match error.kind() {
-        ErrorKind::NotFound => BootFileError::Changed(file.display().to_string()),
-        _ => unreadable(error.to_string()),
-    })?);
+    let remote = wanted
+        .iter()
+        .find_map(|(_, location)| location.remote.as_ref());
+    let mut input = BufReader::new(match remote {
+        Some(remote) => remote
+            .open()
+            .map_err(|error| unreadable(format!("{error:#}")))?,
+        None if is_stream(file) => return Err(BootFileError::Pipe(file.to_owned())),
+        None => File::open(file).map_err(|error| match error.kind() {
+            ErrorKind::NotFound => BootFileError::Changed(file.display().to_string()),
+            _ => unreadable(error.to_string()),
+        })?,
+    });
     let mut missing: HashSet<_> = wanted.iter().map(|(_, location)| location.id).collect();
     let members: Vec<_> = wanted.iter().map(|&(member, _)| member).collect();
     find_members(&mut input, &members, &mut |_, mut bytes| {
+        if let Some(image) = unified_kernel(&bytes) {
+            bytes = image;
+        }
         bytes.truncate(pvh::loadable(&bytes).map_or(bytes.len(), <[u8]>::len));
         let id = ContentId::of(&bytes);
         if missing.remove(&id) {
@@ -91,6 +100,12 @@ fn fetch_from(
     let mut locations = wanted.iter().map(|&(_, location)| location);
     let lost = locations.find(|location| missing.contains(&location.id));
     lost.map_or(Ok(()), |location| Err(changed(location)))
+}
+
+/// Returns the decompressed boot image inside `file`, if that is a unified kernel image.
+fn unified_kernel(file: &[u8]) -> Option<Vec<u8>> {
+    let mut image = decompress(pe::unified_kernel(file).ok()??).ok()?;
+    Limit::FILE.read(&mut image, None).ok()
 }
 
 fn changed(location: &Location) -> BootFileError {

@@ -16,16 +16,17 @@ use crate::{
 pub fn image(files: &KernelFiles) -> Result<Location, Unbootable> {
     let index = &files.boot;
     match &index.image {
-        Some(image) if is_stream(&image.input) => {
+        Some(image) if image.remote.is_none() && is_stream(&image.input) => {
             return Err(Unbootable::Pipe(image.input.to_path_buf()));
         }
         Some(image) => return Ok(image.clone()),
         None => {}
     }
-    let mut reason = if index.has_unbootable_elf {
-        Unbootable::Elf
-    } else {
-        Unbootable::NoImage
+    let mut reason = match (&index.fetch_failure, &files.provenance) {
+        (Some(failure), _) => Unbootable::FetchFailed(failure.clone()),
+        _ if index.has_unbootable_elf => Unbootable::Elf,
+        (None, Some(provenance)) => Unbootable::NotFetched(provenance.name.clone()),
+        (None, None) => Unbootable::NoImage,
     };
     for path in index.image_candidates.iter().filter(|path| path.is_file()) {
         match candidate_image(path, files) {

@@ -1,4 +1,4 @@
-//! The on-disk cache of extracted files, boot files and saved guests.
+//! The on-disk cache of extracted files, boot files, downloads and saved guests.
 //!
 //! Each entry is one file, which appears by renaming and is read through a memory map, so any
 //! process may delete any entry at any time.
@@ -9,7 +9,6 @@ mod ownership;
 use std::{
     env,
     fs::{self, Metadata},
-    io,
     path::{Path, PathBuf},
     time::Duration,
 };
@@ -18,18 +17,26 @@ use anyhow::Result;
 use etcetera::base_strategy::{BaseStrategy as _, Xdg};
 use kcompat_btf::blob::Blob;
 
+pub use self::entry::PARTIAL_SUFFIX;
 use crate::{
     artifact::{ExtractedFile, FileKind},
     evidence::SymbolFormat,
 };
 
 /// Part of every key. Change it whenever the entry format or the result of extraction changes.
-const GENERATION: &str = concat!("9/", env!("CARGO_PKG_VERSION"));
+const GENERATION: &str = concat!("10/", env!("CARGO_PKG_VERSION"));
 const DEFAULT_LIMIT_MIB: u64 = 2048;
 const ENTRY_SUFFIX: &str = ".kcache";
 /// The subfolder for saved guests, and the suffix of those.
 const GUESTS_FOLDER: &str = "guests";
 const GUEST_SUFFIX: &str = ".snapshot";
+/// The subfolder for downloaded packages.
+const PACKAGES_FOLDER: &str = "packages";
+/// The suffix of a downloaded package.
+pub const PACKAGE_SUFFIX: &str = ".package";
+/// A package counts as this much older than it is. What was extracted from it is kept for
+/// longer, as that serves everything but a first boot.
+const PACKAGE_HANDICAP: Duration = Duration::from_secs(24 * 3600);
 /// A partial entry that is older than this was left by a process that died.
 const MAX_PARTIAL_AGE: Duration = Duration::from_secs(3600);
 
@@ -113,14 +120,24 @@ impl Cache {
     /// Returns the folder for saved guests, which may not exist yet. Call [`Self::trim`] after
     /// saving one.
     pub fn guests_folder(&self) -> Option<PathBuf> {
-        let folder = self.folder.as_ref()?.join(GUESTS_FOLDER);
+        self.subfolder(GUESTS_FOLDER)
+    }
+
+    /// Returns the folder for downloaded packages, which may not exist yet. [`Self::trim`] counts
+    /// the files in it whose names end in [`PACKAGE_SUFFIX`].
+    pub fn packages_folder(&self) -> Option<PathBuf> {
+        self.subfolder(PACKAGES_FOLDER)
+    }
+
+    fn subfolder(&self, name: &str) -> Option<PathBuf> {
+        let folder = self.folder.as_ref()?.join(name);
         ownership::may_use(&folder, ownership::effective_uid()).then_some(folder)
     }
 
-    /// Deletes the least recently used entries and saved guests, down to the size limit.
+    /// Deletes the least recently used entries, packages and saved guests, down to the size limit.
     pub fn trim(&self) {
         if let Some(folder) = &self.folder {
-            let _ = evict(folder, self.max_bytes);
+            evict(folder, self.max_bytes);
         }
     }
 }
@@ -135,7 +152,7 @@ fn entry_path(folder: &Path, key: &[u8]) -> PathBuf {
 /// A failure is not cached, since its cause may pass, as a lack of memory does.
 fn is_worth_caching(files: &[ExtractedFile]) -> bool {
     let kinds = || files.iter().map(|file| &file.kind);
-    !kinds().all(|kind| matches!(kind, FileKind::Unrelated { .. }))
+    (files.is_empty() || !kinds().all(|kind| matches!(kind, FileKind::Unrelated { .. })))
         && !kinds().any(|kind| matches!(kind, FileKind::Unreadable { .. }))
 }
 
@@ -149,28 +166,24 @@ fn index_symbols(file: &mut ExtractedFile) {
 }
 
 /// Deletes the least recently used entries, down to `max_bytes`. Other files are left alone.
-fn evict(folder: &Path, max_bytes: u64) -> io::Result<()> {
+fn evict(folder: &Path, max_bytes: u64) {
     let mut entries = Vec::new();
-    for file in fs::read_dir(folder)?.flatten() {
-        let (name, Ok(metadata)) = (file.file_name(), file.metadata()) else {
-            continue;
-        };
-        let (name, age) = (name.to_string_lossy(), entry::age(&metadata));
-        if name.ends_with(ENTRY_SUFFIX) {
-            entries.push((age, metadata.len(), file.path()));
-        } else if name.ends_with(entry::PARTIAL_SUFFIX) && age > MAX_PARTIAL_AGE {
-            let _ = fs::remove_file(file.path());
-        }
-    }
-    for file in fs::read_dir(folder.join(GUESTS_FOLDER))
-        .into_iter()
-        .flatten()
-        .flatten()
-    {
-        if file.file_name().to_string_lossy().ends_with(GUEST_SUFFIX)
-            && let Ok(metadata) = file.metadata()
-        {
-            entries.push((entry::age(&metadata), metadata.len(), file.path()));
+    for (subfolder, suffix, handicap) in [
+        ("", ENTRY_SUFFIX, Duration::ZERO),
+        (GUESTS_FOLDER, GUEST_SUFFIX, Duration::ZERO),
+        (PACKAGES_FOLDER, PACKAGE_SUFFIX, PACKAGE_HANDICAP),
+    ] {
+        let files = fs::read_dir(folder.join(subfolder)).into_iter().flatten();
+        for file in files.flatten() {
+            let (name, Ok(metadata)) = (file.file_name(), file.metadata()) else {
+                continue;
+            };
+            let (name, age) = (name.to_string_lossy(), entry::age(&metadata));
+            if name.ends_with(suffix) {
+                entries.push((age + handicap, metadata.len(), file.path()));
+            } else if name.ends_with(PARTIAL_SUFFIX) && age > MAX_PARTIAL_AGE {
+                let _ = fs::remove_file(file.path());
+            }
         }
     }
     entries.sort();
@@ -181,7 +194,6 @@ fn evict(folder: &Path, max_bytes: u64) -> io::Result<()> {
             let _ = fs::remove_file(path);
         }
     }
-    Ok(())
 }
 
 /// Returns a part of a key that changes whenever the file does. It includes the change time,

@@ -21,7 +21,7 @@ use crate::{
     },
     artifact::{BinaryKind, ExtractedFile, FileKind, Role, file_name, installed},
     fixture,
-    image::{boot, bzimage, elf, pvh, raw_btf},
+    image::{boot, bzimage, elf, pe, pvh, raw_btf},
     text,
 };
 
@@ -96,6 +96,11 @@ fn extract(
     } else if boot::has_magic(&start) {
         let image = read_all(&mut input)?;
         boot::extract(&image, name)?.with_binary(BinaryKind::BootImage, &image)
+    } else if pe::has_magic(&start) {
+        match pe::unified_kernel(&read_all(&mut input)?)? {
+            Some(mut image) => return extract(&mut image, None, name, depth + 1),
+            None => unrecognised(&start),
+        }
     } else {
         extract_by_name(&mut input, len, name)?.unwrap_or_else(|| unrecognised(&start))
     };

@@ -8,13 +8,22 @@ use crate::{
 
 pub fn from_deb(files: Vec<ExtractedFile>, control: &Control) -> Vec<ExtractedFile> {
     let origin = Origin::Deb {
-        version: control.field("Version").to_owned(),
+        version: without_rebuild(control.field("Version")).to_owned(),
         arch: control.field("Architecture").to_owned(),
     };
     if files.is_empty() {
         return vec![deb_without_kernel(control, origin)];
     }
     installed::mark_all(files, &origin)
+}
+
+/// Ubuntu signs an image again without rebuilding its modules, and adds `+1` to its version alone.
+/// Debian's `~bpo13+1` counts whole builds.
+fn without_rebuild(version: &str) -> &str {
+    let parts = version.rsplit_once('+');
+    parts
+        .filter(|(built, count)| count.parse::<u32>().is_ok() && !built.contains("~bpo"))
+        .map_or(version, |(built, _)| built)
 }
 
 /// Describes a package with no kernel files, which may be a metapackage.

@@ -21,8 +21,19 @@ pub struct Identity {
 
 /// Distributions that a file's name may begin with.
 const DISTROS: &[&str] = &[
-    "alma", "amzn", "arch", "centos", "debian", "fedora", "ol", "opensuse", "rhel", "rocky",
-    "sles", "ubuntu",
+    "alma",
+    "amzn",
+    "arch",
+    "azurelinux",
+    "centos",
+    "debian",
+    "fedora",
+    "ol",
+    "opensuse",
+    "rhel",
+    "rocky",
+    "sles",
+    "ubuntu",
 ];
 /// The machine names in Debian's releases.
 const DEBIAN_MACHINES: &[&str] = &[

@@ -10,7 +10,7 @@ use kcompat_btf::Header;
 use memchr::memmem;
 
 use super::{
-    elf, raw_btf,
+    elf, pe, raw_btf,
     recover::{self, Image},
 };
 use crate::{
@@ -98,7 +98,7 @@ fn decompress_payload(image: &[u8]) -> Result<Option<Vec<u8>>> {
 
 /// Extracts a kernel that has no section table.
 fn extract_flat(bytes: &[u8], name: &str, arch: Option<Arch>) -> Result<ExtractedFile> {
-    let is_truncated = pe_image_len(bytes).is_some_and(|len| bytes.len() < len);
+    let is_truncated = pe::stated_len(bytes).is_some_and(|len| bytes.len() < len);
     let release = banner_release(bytes)
         .filter(|_| !is_truncated)
         .context(DAMAGED)?;
@@ -134,14 +134,4 @@ fn find_vmlinux_btf(bytes: &[u8]) -> Option<(usize, Header)> {
             let btf = &bytes[*start..][..header.file_len()];
             btf.len() > 1 << 20 || memmem::find(btf, b"\0start_kernel\0").is_some()
         })
-}
-
-/// Returns the length of an image that is also an EFI program, by its PE section table.
-fn pe_image_len(image: &[u8]) -> Option<usize> {
-    let field = |at: usize| Some(u32::from_le_bytes(*image.get(at..)?.first_chunk()?) as usize);
-    let pe = field(0x3c).filter(|&at| image.starts_with(b"MZ") && at < 4096)?;
-    let (count, table) = (field(pe + 4)? >> 16, pe + 24 + (field(pe + 20)? & 0xffff));
-    let section_end =
-        |index: usize| field(table + 40 * index + 16)?.checked_add(field(table + 40 * index + 20)?);
-    (0..count).filter_map(section_end).max()
 }

@@ -7,6 +7,7 @@ pub mod boot;
 pub mod bzimage;
 pub mod elf;
 pub mod modinfo;
+pub mod pe;
 pub mod pvh;
 pub mod raw_btf;
 mod recover;

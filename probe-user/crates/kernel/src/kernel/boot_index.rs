@@ -8,7 +8,7 @@ use std::{
 
 use kcompat_btf::blob::Blob;
 
-use crate::content_id::ContentId;
+use crate::{content_id::ContentId, remote::RemoteFile};
 
 /// The place and the content of an image or a module.
 #[derive(Clone, Debug)]
@@ -18,6 +18,8 @@ pub struct Location {
     /// The path inside the input, as if its archives were folders; empty for the input itself.
     pub member: String,
     pub id: ContentId,
+    /// Opens the input, if it is a download. `input` is then only its name.
+    pub remote: Option<Arc<dyn RemoteFile>>,
 }
 
 impl Location {
@@ -47,6 +49,8 @@ pub struct BootIndex {
     pub image_candidates: Vec<PathBuf>,
     /// Whether the kernel came as an ELF vmlinux that QEMU cannot boot.
     pub has_unbootable_elf: bool,
+    /// Why the image could not be fetched from the kernel's origin, if that was tried.
+    pub fetch_failure: Option<String>,
     /// `None` stands for a module that an overlay replaced with bare BTF.
     pub modules: BTreeMap<String, Option<ModuleFile>>,
     /// A root file system whose `lib/modules` has the other modules. It has not been read.

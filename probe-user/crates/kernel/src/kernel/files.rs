@@ -11,6 +11,7 @@ use crate::{
     cache::Cache,
     evidence::{Evidence, FileData},
     identity::Identity,
+    remote::Provenance,
 };
 
 /// Which of a kernel's modules its files cover.
@@ -58,6 +59,8 @@ pub struct KernelFiles {
     /// The label that a fixture recorded.
     pub label: Option<String>,
     pub identity: Identity,
+    /// The name and the packages that it was downloaded as, by this run or for a fixture.
+    pub provenance: Option<Provenance>,
     pub extent: Extent,
     /// Whether this is the running kernel.
     pub is_host: bool,
@@ -85,6 +88,7 @@ impl KernelFiles {
             name,
             label: None,
             identity: Identity::default(),
+            provenance: None,
             extent: Extent::Part,
             is_host: false,
             vmlinux,

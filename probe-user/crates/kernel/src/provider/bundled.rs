@@ -1,16 +1,22 @@
 //! Provides the fixtures that the `bundled` feature builds into the binary.
 
 use anyhow::Result;
+use serde::Deserialize;
 
 use crate::{
     artifact::Input,
     cache::Cache,
     extract, fixture,
     identity::{Identity, VersionRange, label_matches},
+    kernel::files::KernelFiles,
+    remote::Provenance,
 };
 
 /// The list is empty without the `bundled` feature.
 static FIXTURES: &[Bundled] = include!(concat!(env!("OUT_DIR"), "/bundled.rs"));
+
+/// The text of `fixtures/manifest.json`, which names each fixture's packages.
+static MANIFEST: &str = include_str!(concat!(env!("OUT_DIR"), "/manifest.json"));
 
 /// A built-in fixture.
 #[derive(Clone, Copy)]
@@ -62,6 +68,38 @@ impl Bundled {
         let files = cache.get_or_extract(&key, || extract::from_stream(bytes, &name));
         Input::new(format!("bundled:{label}").as_ref(), true, files)
     }
+}
+
+/// Returns the name and the packages of a bundled kernel.
+pub fn provenance(kernel: &KernelFiles) -> Option<Provenance> {
+    #[derive(Deserialize)]
+    struct Manifest {
+        fixtures: Vec<Entry>,
+    }
+    #[derive(Deserialize)]
+    struct Entry {
+        file: String,
+        suite: String,
+        packages: Vec<Package>,
+    }
+    #[derive(Deserialize)]
+    struct Package {
+        name: String,
+        sha256: String,
+    }
+
+    let file = format!("{}{}", kernel.label.as_ref()?, fixture::SUFFIX);
+    let Manifest { fixtures } = serde_json::from_str(MANIFEST).ok()?;
+    let entry = fixtures.into_iter().find(|entry| entry.file == file)?;
+    let (release, arch) = (kernel.identity.release.as_ref()?, kernel.identity.arch?);
+    let packages = entry.packages.into_iter();
+    Some(Provenance {
+        // `trixie-backports` is the flavour `backports` of the release `trixie`.
+        name: format!("debian:{}/{arch}@{release}", entry.suite.replace('-', "/")),
+        packages: packages
+            .map(|package| (package.name, format!("sha256:{}", package.sha256)))
+            .collect(),
+    })
 }
 
 impl std::fmt::Debug for Bundled {

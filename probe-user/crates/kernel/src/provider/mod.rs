@@ -7,6 +7,7 @@ mod bundled;
 pub(crate) mod folder;
 mod host;
 mod host_symbols;
+pub(crate) mod named;
 pub(crate) mod overlay;
 pub(crate) mod root;
 pub(crate) mod spec;
@@ -23,6 +24,7 @@ use crate::{
     cache::Cache,
     extract,
     kernel::files::KernelFiles,
+    remote::Catalog,
 };
 
 /// The result of reading one [`Spec`].
@@ -35,14 +37,17 @@ pub struct Provided {
 }
 
 /// Reads `specs`. They are read together because one kernel can be spread over several.
-pub fn read(specs: &[Spec], cache: &Cache) -> Vec<Provided> {
+/// A distribution's name needs a `catalog`.
+pub fn read(specs: &[Spec], cache: &Cache, catalog: Option<&dyn Catalog>) -> Vec<Provided> {
+    let names: Vec<_> = specs.iter().filter_map(Spec::name).collect();
+    let mut named = named::read(&names, catalog, cache).into_iter();
     let find_inputs = |spec: &Spec| match &spec.provider {
         Provider::Paths(paths) => folder::read(paths, cache),
         Provider::Bundled(fixtures) => fixtures
             .par_iter()
             .map(|fixture| fixture.read(cache))
             .collect(),
-        Provider::Host => Vec::new(),
+        Provider::Host | Provider::Name => Vec::new(),
     };
     let inputs: Vec<_> = specs.par_iter().map(find_inputs).collect();
     let assembly = Assembly::new(inputs.iter().flatten());
@@ -50,10 +55,14 @@ pub fn read(specs: &[Spec], cache: &Cache) -> Vec<Provided> {
     let assemble = |(spec, inputs): (&Spec, &Vec<Input>)| {
         let mut kernels = match spec.provider {
             Provider::Host => vec![host::read(cache).context("host")],
+            Provider::Name => named.next().unwrap_or_default(),
             _ => assembly.kernels(inputs),
         };
         for kernel in kernels.iter_mut().flatten() {
             kernel.cache = cache.clone();
+            if matches!(spec.provider, Provider::Bundled(_)) {
+                kernel.provenance = bundled::provenance(kernel);
+            }
         }
         if kernels.is_empty() && !assembly.uses_any(inputs) {
             kernels.push(Err(anyhow!("{}: {}", spec.text, why_no_kernel(inputs))));

@@ -24,11 +24,13 @@ pub(super) enum Provider {
     Paths(Vec<PathBuf>),
     Bundled(Vec<Bundled>),
     Host,
+    /// The text is a distribution's name for kernels, such as `ubuntu:22.04`.
+    Name,
 }
 
 impl Spec {
-    /// Parses a path, a glob, `host`, `bundled`, parts of a bundled label or a range of versions,
-    /// with or without `LABEL=` in front. An existing path wins.
+    /// Parses a path, a glob, `host`, `bundled`, parts of a bundled label, a range of versions or
+    /// a distribution's name, with or without `LABEL=` in front. An existing path wins.
     pub fn parse(value: &OsStr) -> Result<Self> {
         let text = value.to_string_lossy();
         if exists(Path::new(value)) {
@@ -81,6 +83,23 @@ impl Spec {
         (!is_comparison && !label.contains(['/', '*', '?', '['])).then_some((label, source))
     }
 
+    /// Whether `text` has the form `DISTRO:...`, and is not a list or a glob that matches in `folder`.
+    pub fn is_name(text: &str, folder: &Path) -> bool {
+        let is_word = |word: &str| {
+            word.len() > 1
+                && word.starts_with(|first: char| first.is_ascii_alphabetic())
+                && (word.chars()).all(|letter| letter.is_ascii_alphanumeric() || letter == '-')
+        };
+        text.split_once(':').is_some_and(|(word, _)| is_word(word))
+            && !text.contains(',')
+            && expand_glob(&folder.join(text).to_string_lossy()).is_err()
+    }
+
+    /// Returns the distribution's name for kernels, if that is what this is.
+    pub fn name(&self) -> Option<&str> {
+        matches!(self.provider, Provider::Name).then_some(&self.text)
+    }
+
     /// Names the running kernel, even if there is a file called `host`.
     pub fn host() -> Self {
         Self::unlabelled("host", Provider::Host)
@@ -109,6 +128,9 @@ impl Provider {
         };
         if exists(&path) {
             return Ok(Self::Paths(vec![path]));
+        }
+        if Spec::is_name(text, Path::new("")) {
+            return Ok(Self::Name);
         }
         if text.contains(['*', '?', '[']) {
             return expand_glob(&path.to_string_lossy())
@@ -179,7 +201,7 @@ fn not_found(text: &str, path: &Path) -> anyhow::Error {
     };
     let labels: Vec<_> = Bundled::all().map(|fixture| fixture.label).collect();
     anyhow!(
-        "{text}: no such file, and no bundled kernel matches; give a path, `host`, `bundled` or a part of {}{hint}",
+        "{text}: no such file, and no bundled kernel matches; give a path, a name such as ubuntu:24.04, `host`, `bundled` or a part of {}{hint}",
         labels.join(", ")
     )
 }

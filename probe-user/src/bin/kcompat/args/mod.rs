@@ -19,7 +19,7 @@ use self::output::{PAGE, PLAIN, SUMMARY, VERDICTS};
 #[derive(Debug, Parser)]
 #[command(name = "kcompat", version, max_term_width = 100)]
 #[command(
-    after_help = "Examples:\n  kcompat show rdma_port_counter\n  kcompat check probe.bpf.o -k bundled\n  sudo kcompat trace"
+    after_help = "Examples:\n  kcompat show rdma_port_counter\n  kcompat check probe.bpf.o -k ubuntu:22.04 -k rocky:9\n  sudo kcompat trace"
 )]
 pub struct Cli {
     #[command(subcommand)]
@@ -62,7 +62,9 @@ pub enum Command {
     Lock(Lock),
 
     /// List kernels, and the evidence that each has
-    #[command(after_help = "Example:\n  kcompat kernels -k 'packages/*.deb'")]
+    #[command(
+        after_help = "Examples:\n  kcompat kernels -k 'packages/*.deb'\n  kcompat kernels --available 'ubuntu:24.04/*'"
+    )]
     Kernels(Kernels),
     /// Turn kernels into small fixtures that `-k DIR` reads
     #[command(after_help = "Example:\n  sudo kcompat import host --into fleet/")]
@@ -133,6 +135,9 @@ pub struct Diff {
     pub overlay: Vec<PathBuf>,
 
     #[command(flatten)]
+    pub network: Network,
+
+    #[command(flatten)]
     pub output: Output<PAGE>,
 }
 
@@ -189,7 +194,7 @@ pub struct Check {
 /// Whether and how `check` boots the kernels.
 #[derive(Args, Debug)]
 pub struct Booting {
-    /// Boot every kernel; one that does not boot is an error [default: boot those that can be]
+    /// Boot every kernel, downloading an image if need be; one that does not boot is an error [default: boot those that can be]
     #[arg(long, overrides_with = "no_boot")]
     pub boot: bool,
 
@@ -217,6 +222,10 @@ pub struct Booting {
 pub struct Run {
     #[command(flatten)]
     pub sources: Sources,
+
+    /// Download the image of a bundled kernel, or of a fixture that was imported from a name
+    #[arg(long)]
+    pub boot: bool,
 
     /// Also copy this file, folder or command into the guests; may repeat
     #[arg(long, value_name = "PATH")]
@@ -290,6 +299,9 @@ pub struct Kernels {
     /// Accepted only so that the error can suggest `-k`.
     #[arg(hide = true)]
     pub misplaced: Vec<OsString>,
+    /// List what these names select, without downloading a package; with none, list the distributions
+    #[arg(long, value_name = "NAME", num_args = 0.., conflicts_with = "overlay")]
+    pub available: Option<Vec<String>>,
     #[command(flatten)]
     pub sources: Sources,
     #[command(flatten)]
@@ -387,12 +399,24 @@ pub struct Doctor {
 
 #[derive(Args, Clone, Debug)]
 pub struct Sources {
-    /// A path, a quoted glob, LABEL=PATH, host, bundled, part of a bundled label, or a range of those such as '>=5.10 <6.12'; may repeat
+    /// A name such as ubuntu:24.04, a path, a quoted glob, LABEL=SOURCE, host, bundled, part of a bundled label, or a range of those such as '>=5.10 <6.12'; may repeat
     #[arg(short = 'k', long = "kernel", value_name = "SOURCE")]
     pub kernels: Vec<OsString>,
     /// Lay these out-of-tree modules over each kernel, as updates/ does; may repeat
     #[arg(long, value_name = "PATH")]
     pub overlay: Vec<PathBuf>,
+    #[command(flatten)]
+    pub network: Network,
+}
+
+#[derive(Args, Clone, Copy, Debug)]
+pub struct Network {
+    /// Download nothing, and take named kernels from the cache
+    #[arg(long)]
+    pub offline: bool,
+    /// Read the distributions' indexes anew, even if they are less than six hours old
+    #[arg(long, conflicts_with = "offline")]
+    pub refresh: bool,
 }
 
 #[derive(Args, Debug)]

@@ -55,6 +55,11 @@ impl<'a> Booter<'a> {
         }
     }
 
+    /// Whether every kernel has to be booted.
+    pub fn is_required(&self) -> bool {
+        self.mode == Mode::Always
+    }
+
     /// Calls `work` with a runner for `kernel`, or with none if the kernel is not to be booted.
     pub fn with_runner<T>(
         &self,
@@ -97,7 +102,10 @@ impl<'a> Booter<'a> {
             // Most kernels come without an image, and the results show their basis.
             CannotBoot::Host
             | CannotBoot::Kernel(
-                Unbootable::NoImage | Unbootable::Architecture(_) | Unbootable::Elf,
+                Unbootable::NoImage
+                | Unbootable::NotFetched(_)
+                | Unbootable::Architecture(_)
+                | Unbootable::Elf,
             ) => return None,
             CannotBoot::Kernel(_) => Notice::Hint(format!("{label} is predicted: {reason}")),
         })

@@ -19,7 +19,7 @@ use rayon::prelude::*;
 
 use self::{booting::Booter, job::Job};
 use crate::{
-    args::{Check, Sources},
+    args::{Check, Network, Sources},
     config::Config,
     console, output,
     progress::Progress,
@@ -39,11 +39,12 @@ pub fn run(args: &Check) -> Result<Status> {
             .for_each(|problem| console::error(&format!("{problem:#}")));
         return Ok(Status::Error);
     }
-    let set = sources::open(&sources, DefaultKernels::Host)?;
+    let booter = Booter::new(&args.booting, config.boot);
+    let needs_images = booter.is_required() && job.has_programs();
+    let set = sources::open_to_boot(&sources, DefaultKernels::Host, needs_images)?;
     output::refuse_to_overwrite(&args.output, &sources::paths(&set))?;
 
     let progress = Progress::of("checking", set.kernels.len());
-    let booter = Booter::new(&args.booting, config.boot);
     let judge = |kernel: &Kernel| match job.has_programs() {
         true => booter.with_runner(kernel, &progress, |runner| job.run(kernel, runner)),
         false => (job.run(kernel, None), None),
@@ -162,9 +163,18 @@ fn unmatched_entries(
         (!args.sources.kernels.is_empty() && !config.kernels.is_empty()).then(|| Sources {
             kernels: config.kernels.clone(),
             overlay: Vec::new(),
+            network: Network {
+                offline: true,
+                refresh: false,
+            },
         });
     let set = replaced.and_then(|sources| sources::open(&sources, DefaultKernels::Host).ok());
-    let unmatched = beside(&listed, &set.unwrap_or_default().kernels);
+    let set = set.unwrap_or_default();
+    // Nothing is downloaded just for a warning, and an entry may be meant for what is not cached.
+    if !set.problems.is_empty() && sources::has_name(&config.kernels) {
+        return Vec::new();
+    }
+    let unmatched = beside(&listed, &set.kernels);
     unmatched.iter().map(ToString::to_string).collect()
 }
 
@@ -241,7 +251,8 @@ fn open_objects(paths: &[PathBuf]) -> (Vec<Object>, Vec<anyhow::Error>) {
         if !path.exists()
             && (matches!(&*text, "host" | "bundled")
                 || text.starts_with(|first: char| first.is_ascii_digit())
-                || text.contains(['*', '=']))
+                || text.contains(['*', '='])
+                || sources::has_name(&[path.into()]))
         {
             sources::refuse_misplaced(Some(path.as_os_str()))?;
         }

@@ -78,7 +78,7 @@ impl Config {
         };
         Sources {
             kernels: kernels.clone(),
-            overlay: flags.overlay.clone(),
+            ..flags.clone()
         }
     }
 
@@ -168,8 +168,12 @@ impl Reader<'_> {
             (format!("{label}="), rest)
         });
         let path = self.folder.join(source);
-        let is_path =
-            (source.contains(['/', '*', '?', '[']) && !source.starts_with("~/")) || path.exists();
+        let is_path = path.exists()
+            || (source.contains(['/', '*', '?', '['])
+                && !source.starts_with("~/")
+                && !source
+                    .split(',')
+                    .any(|item| Spec::is_name(item.trim(), self.folder)));
         let mut value = OsString::from(start);
         value.push(if is_path {
             path.as_os_str()

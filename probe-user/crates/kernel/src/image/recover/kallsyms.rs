@@ -1,6 +1,7 @@
 //! Decodes the tables behind `/proc/kallsyms`, as the kernel's `scripts/kallsyms.c` writes them.
 //!
-//! They are in this order, each aligned to a pointer or less:
+//! They are in this order, each aligned to a pointer or less. Up to Linux 4.19 the number and the
+//! markers are as wide as a pointer, and on arm64 and PowerPC each table is aligned to 256 bytes.
 //!
 //! - up to Linux 6.3, an offset for each symbol, and their base;
 //! - the number of symbols;
@@ -26,6 +27,8 @@ const MAX_SYMBOLS: usize = 1 << 21;
 const MAX_NAMES_LEN: usize = 128 << 20;
 /// How many offsets that look like a table's start are tried. A real image has one or two.
 const MAX_TRIES: usize = 16;
+/// What `.align 8` means where the assembler takes it as a power of two.
+const WIDE_ALIGNMENT: usize = 256;
 
 pub struct Symbol {
     /// The letter that `nm` would show.
@@ -72,8 +75,9 @@ impl<'a> Table<'a> {
             .filter_map(|at| tokens(words, at + 1))
             .take(MAX_TRIES);
         tables.find_map(|(tokens, start, end)| {
-            let (count_at, symbols) = markers(words, start)
-                .take(MAX_TRIES)
+            let narrow = markers::<4>(words, start).take(MAX_TRIES);
+            let (count_at, symbols) = narrow
+                .chain(markers::<8>(words, start).take(MAX_TRIES))
                 .find_map(|(at, markers)| names(words, at, &markers, &tokens))?;
             Some(Self {
                 symbols,
@@ -89,7 +93,9 @@ impl<'a> Table<'a> {
     pub fn candidate_addresses(&self) -> impl Iterator<Item = Vec<i64>> {
         let len = 4 * self.symbols.len();
         let after = [self.end.next_multiple_of(4), self.end.next_multiple_of(8)];
-        let before = [4, 8, 12].map(|gap| self.count_at.checked_sub(gap + len));
+        let before = [4, 8, 12, 16].map(|gap| self.count_at.checked_sub(gap + len));
+        let far_before = self.count_at.checked_sub(WIDE_ALIGNMENT + len);
+        let far_before = far_before.map(|start| start - start % WIDE_ALIGNMENT);
         let encodings: [fn(u32, usize) -> i64; 3] = [
             |offset, _| offset.into(),
             // x86 up to 6.14: per-CPU symbols are absolute, and all others count down from -1.
@@ -100,7 +106,10 @@ impl<'a> Table<'a> {
             // From Linux 7.0: each is relative to its own address.
             |offset, index| i64::from(offset.cast_signed()) + 4 * index as i64,
         ];
-        let starts = after.into_iter().chain(before.into_iter().flatten());
+        let starts = after
+            .into_iter()
+            .chain(before.into_iter().flatten())
+            .chain(far_before);
         let choices = starts.flat_map(move |start| encodings.map(|decode| (start, decode)));
         choices.filter_map(|(start, decode)| {
             let address = |index| {
@@ -125,7 +134,7 @@ fn tokens(words: Words<'_>, zero: usize) -> Option<(Vec<&str>, usize, usize)> {
         let rest = words.bytes.get(end..)?;
         end += memchr::memchr(0, &rest[..rest.len().min(MAX_NAME_LEN)])? + 1;
     }
-    [4, 8].into_iter().find_map(|alignment| {
+    [4, 8, WIDE_ALIGNMENT].into_iter().find_map(|alignment| {
         let index = end.next_multiple_of(alignment);
         let token_offset = |token: usize| words.get::<2>(index + 2 * token);
         let start = zero.checked_sub(token_offset(b'0'.into())?)?;
@@ -143,21 +152,24 @@ fn tokens(words: Words<'_>, zero: usize) -> Option<(Vec<&str>, usize, usize)> {
     })
 }
 
-/// Returns each run of words before `limit` that starts at zero and rises as markers do, with its
-/// offset. The nearest comes first.
-fn markers(words: Words<'_>, limit: usize) -> impl Iterator<Item = (usize, Vec<usize>)> {
+/// Returns each run of `N`-byte words before `limit` that starts at zero and rises as markers do,
+/// with its offset. The nearest comes first.
+fn markers<const N: usize>(
+    words: Words<'_>,
+    limit: usize,
+) -> impl Iterator<Item = (usize, Vec<usize>)> {
     let steps = 2 * SYMBOLS_PER_MARKER..=(MAX_NAME_LEN + 2) * SYMBOLS_PER_MARKER;
     // The index by name can lie between, with three bytes for each symbol.
-    let words_before = (limit.saturating_sub(4 * MAX_SYMBOLS) / 4..limit / 4).rev();
+    let words_before = (limit.saturating_sub(4 * MAX_SYMBOLS) / N..limit / N).rev();
     words_before.filter_map(move |word| {
-        let mut run = vec![words.get::<4>(4 * word).filter(|&first| first == 0)?];
+        let mut run = vec![words.get::<N>(N * word).filter(|&first| first == 0)?];
         while run.len() <= MAX_SYMBOLS / SYMBOLS_PER_MARKER
-            && let Some(next) = words.get::<4>(4 * (word + run.len()))
+            && let Some(next) = words.get::<N>(N * (word + run.len()))
             && steps.contains(&next.wrapping_sub(run[run.len() - 1]))
         {
             run.push(next);
         }
-        (run.len() > 2).then_some((4 * word, run))
+        (run.len() > 2).then_some((N * word, run))
     })
 }
 
@@ -180,7 +192,8 @@ fn names(
         (extra <= 1).then_some((4 * word, count))
     });
     counts.take(MAX_TRIES).find_map(|(count_at, count)| {
-        let mut starts = [count_at + 4, count_at + 8].into_iter();
+        let aligned = (count_at + 4).next_multiple_of(WIDE_ALIGNMENT);
+        let mut starts = [count_at + 4, count_at + 8, aligned].into_iter();
         let symbols = starts
             .find_map(|start| expand(words.bytes.get(start..end)?, count, markers, tokens))?;
         Some((count_at, symbols))
@@ -211,5 +224,7 @@ fn expand(names: &[u8], count: usize, markers: &[usize], tokens: &[&str]) -> Opt
         symbols.push(Symbol { class, name });
     }
     // Only padding may be left.
-    (names.len().checked_sub(at)? < 8).then_some(symbols)
+    let rest = names.get(at..)?;
+    let is_wide_padding = rest.len() < WIDE_ALIGNMENT && rest.iter().all(|&byte| byte == 0);
+    (rest.len() < 8 || is_wide_padding).then_some(symbols)
 }
