@@ -28,6 +28,8 @@ pub struct KernelSet {
     /// In the order of their specs; those of one spec in the order of their versions.
     pub kernels: Vec<Kernel>,
     pub problems: Vec<anyhow::Error>,
+    /// What `catalog` passed over, so that the set may be smaller or older than its names ask for.
+    pub warnings: Vec<String>,
     /// Applied to each kernel that is added.
     pub overlay: Overlay,
     /// Finds the packages for a distribution's name. Without one, such a name is an error.

@@ -18,10 +18,13 @@ pub fn client(network: Network) -> Result<Arc<Client>> {
     Client::new(Cache::from_env(), settings).map(Arc::new)
 }
 
-pub fn report_warnings(client: &Client) {
-    for warning in client.take_warnings() {
-        console::warning(&warning);
+/// Prints the client's warnings, and returns them.
+pub fn report_warnings(client: &Client) -> Vec<String> {
+    let warnings = client.take_warnings();
+    for warning in &warnings {
+        console::warning(warning);
     }
+    warnings
 }
 
 fn on_progress(name: &str, size: Option<u64>) -> Tracker {

@@ -95,7 +95,7 @@ fn read(
     set.fetches_images = fetches_images;
     set.add(specs, &cache);
     if let Some(client) = &client {
-        downloads::report_warnings(client);
+        set.warnings = downloads::report_warnings(client);
     }
     Ok(set)
 }

@@ -87,6 +87,7 @@ pub fn run(args: &Check) -> Result<Status> {
     warnings
         .iter()
         .for_each(|warning| console::warning(warning));
+    warnings.extend(set.warnings.iter().cloned());
     let view = CheckView {
         kernels: &set.kernels,
         results: &results,
