@@ -165,7 +165,9 @@ fn debian_has_its_security_archive_beside_the_main_one() {
         .assert_stdout_has(stable)
         .assert_stderr_has("there may be newer builds")
         .assert_stderr_has("bookworm-security");
-    let report = mirror.kcompat("check --builtin -k debian:12 --format json").json();
+    let report = mirror
+        .kcompat("check --builtin -k debian:12 --format json")
+        .json();
     let warning = report["warnings"][0].as_str().unwrap();
     assert!(warning.contains("bookworm-security"), "{warning}");
 

@@ -144,10 +144,14 @@ fn the_filter_narrows_a_type_down_to_a_member_and_each_map_names_its_kernels() {
         const before = shown('.map > div').length;
         type('real_parent');
         const rows = shown('.map > div').map((row) => row.textContent.includes('real_parent'));
-        return [before > 200, rows, shown('.map').map((map) => map.textContent.match(/debian-[\\d.]+/)[0])]";
+        return [before > 200, rows, shown('.kernels').map((names) => names.textContent)]";
     assert_eq!(
         evaluate(&html, 1200, script),
-        json!([true, [true, true], ["debian-5.10.0", "debian-6.1.0"]])
+        json!([
+            true,
+            [true, true],
+            ["debian-5.10.0-32-amd64", "debian-6.1.0-50-amd64"]
+        ])
     );
 }
 

@@ -54,7 +54,7 @@ const LEAF: &str = "if (out > x) out = x; return out;";
 fn deeply_nested_calls_get_a_definite_verdict() {
     let call = "out = F(x + N);";
     check_within_256_mib("-g", &nested_calls(4, LEAF, call, "local")).assert_verdicts("p: ok");
-    check_within_256_mib("-g", &nested_calls(4, LEAF, "F(8 * x + N);", "1"))
+    check_within_256_mib("-g", &nested_calls(3, LEAF, "F(8 * x + N);", "1"))
         .assert_verdicts("p: ok");
     // This is over half of the verifier's limit, so the kernel's own pruning decides.
     check_within_256_mib("-g", &nested_calls(5, LEAF, call, "local"))

@@ -49,7 +49,12 @@ fn an_architecture_works_only_if_every_object_has_a_build_for_it() {
     let sandbox = Sandbox::new();
     let kprobe = r#"SEC("kprobe/vfs_read") int p(struct pt_regs *ctx) { return ctx->FIRST; }"#;
     let amd64 = "struct pt_regs { long r15, r14, r13, r12, bp, bx, r11, r10, r9, r8, ax, cx, dx, si, di, orig_ax, ip, cs, flags, sp, ss; };";
-    compile(&sandbox, "amd64", "-g -DFIRST=di", &format!("{amd64}{kprobe}"));
+    compile(
+        &sandbox,
+        "amd64",
+        "-g -DFIRST=di",
+        &format!("{amd64}{kprobe}"),
+    );
     compile(&sandbox, "common", "-g", "PLAIN(other) { return 0; }");
     compile(&sandbox, "counterpart", "-g", "PLAIN(p) { return 0; }");
     for (second, works) in [("common.o", false), ("counterpart.o", true)] {

@@ -154,7 +154,9 @@ impl<'a> KernelVerdict<'a> {
 
         let findings = results.iter().flat_map(|result| &result.findings);
         let (verdict, obstacles) = if worst > Verdict::Warn {
-            let is_obstacle = |it: &&Finding| it.verdict == worst || it.code == Code::ObjectRefused;
+            let is_obstacle = |it: &&Finding| {
+                it.verdict == worst || (it.code == Code::ObjectRefused && it.accepted.is_none())
+            };
             (worst, Obstacle::ranked(findings.filter(is_obstacle)))
         } else if set_aside.is_empty() {
             (worst, Vec::new())
