@@ -189,6 +189,7 @@ fn a_bad_file_is_an_error_that_names_the_cause() {
             "line 10: unknown field `progams`",
         ),
         (format!("{known}<<<<<<< HEAD\n"), "line 12"),
+        ("kcompat-baseline = '1'".to_owned(), "must be a number"),
         ("version = 1".to_owned(), "it is not a baseline"),
     ] {
         sandbox.write("edited", edited);

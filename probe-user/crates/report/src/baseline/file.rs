@@ -45,8 +45,10 @@ pub fn parse(text: &str) -> Result<BTreeMap<Key, Verdict>> {
     let table: toml::Table = from_toml(text)?;
     let version =
         (table.get(VERSION_KEY)).context("it is not a baseline; make one with --write-baseline")?;
+    let version = (version.as_integer())
+        .with_context(|| format!("{VERSION_KEY} must be a number, and not {version}"))?;
     ensure!(
-        version.as_integer() == Some(VERSION),
+        version == VERSION,
         "this kcompat reads baselines of version {VERSION}, and not {version}; upgrade kcompat"
     );
     let mut findings = BTreeMap::new();
