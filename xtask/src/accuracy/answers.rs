@@ -17,7 +17,8 @@ pub(super) struct Row {
     pub kernel: String,
     pub object: String,
     pub program: String,
-    /// Whether the booted kernel loaded and attached it; `None` if it was not asked, or hung.
+    /// Whether the booted kernel loaded and attached it. `None` if it was not asked, or hung, or if
+    /// what is predicted to fail is an attachment that it did not try.
     pub has_loaded: Option<bool>,
     pub predicted: Answer,
     pub booted: Answer,
@@ -68,6 +69,11 @@ struct Finding {
 }
 
 impl CheckResult {
+    fn has_loaded(&self) -> Option<bool> {
+        let is_untried = self.load.is_some() && self.verdict == Verdict::Fail;
+        (self.basis == "loaded" && !is_untried).then_some(self.load.is_some())
+    }
+
     fn answer(&self) -> Answer {
         let finding = self.findings.iter().find(|it| it.verdict == self.verdict);
         Answer {
@@ -104,7 +110,7 @@ pub(super) fn ask_all(
                 kernel: kernel.release.clone(),
                 object: name.0,
                 program: name.1,
-                has_loaded: (booted.basis == "loaded").then_some(booted.load.is_some()),
+                has_loaded: booted.has_loaded(),
                 predicted: predicted.answer(),
                 booted: booted.answer(),
             })

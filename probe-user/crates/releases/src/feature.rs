@@ -65,6 +65,7 @@ pub const LONG_JUMP_BACKPORT: (Release, u64) = (Release(6, 1), 176);
 features! {
     SUBPROGRAMS (4, 16) "calls of subprograms";
     GLOBAL_DATA (5, 2) "global variables";
+    PER_CPU_DATA (7, 3) after (6, 18) "per-CPU global variables";
     LARGE_PROGRAMS (5, 2) "programs of more than 4,096 instructions";
     LOOPS (5, 3) "loops";
     TYPED_KSYMS (5, 10) "typed __ksym variables";
@@ -108,6 +109,7 @@ features! {
     SLEEPABLE_ITERATORS (5, 10) "sleepable iterators";
     SLEEPABLE_UPROBES (6, 0) "sleepable uprobes";
     SLEEPABLE_STRUCT_OPS (6, 3) "sleepable struct_ops";
+    CHECKED_SLEEPABLE_HOOKS (6, 3) after (5, 10) "refusing a sleepable tp_btf program";
     SLEEPABLE_TRACEPOINTS (7, 2) "sleepable tracepoints";
 }
 
@@ -162,6 +164,7 @@ features! {
 // kernel/bpf/map_in_map.c.
 features! {
     LARGE_KEYS (6, 1) after (5, 10) "hash maps with keys of more than 512 bytes";
+    LARGE_ARRAY_VALUES (6, 1) after (5, 10) "array values and data sections of more than 1,024 pages";
     LARGE_CGROUP_STORAGE (6, 1) after (5, 10) "cgroup storage of more than a page";
     INNER_SPIN_LOCKS (6, 12) after (6, 1) "spin locks in the maps that a map holds";
     MAP_RB_OVERWRITE (7, 2) after (6, 18) "BPF_F_RB_OVERWRITE";

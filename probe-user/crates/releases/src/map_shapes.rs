@@ -110,6 +110,9 @@ impl MapType {
             Hash | PercpuHash | LruHash | LruPercpuHash | HashOfMaps if key > MAX_STACK => {
                 Some(feature::LARGE_KEYS)
             }
+            Array if value > MAX_ALLOCATION_PAGES.saturating_mul(page) => {
+                Some(feature::LARGE_ARRAY_VALUES)
+            }
             CgroupStorage | PercpuCgroupStorage if value > page => {
                 Some(feature::LARGE_CGROUP_STORAGE)
             }

@@ -3,6 +3,7 @@
 mod architectures;
 mod growth;
 mod malformed;
+mod moving_rules;
 mod projects;
 
 use std::process::Command;

@@ -122,6 +122,8 @@ pub enum ArgumentRefusal {
     Unbounded,
     MaybeZero,
     NotConstant,
+    /// It may lie outside these ends.
+    OutOfRange((i64, i64)),
     /// It holds no reference that could be released.
     NotAcquired,
     /// A dynptr or an iterator that is still in use is made anew.

@@ -37,7 +37,7 @@ pub fn check_section(load: &ProgramLoad<'_>) -> Vec<Diagnostic> {
     let mut found: Vec<_> = (options.into_iter().flatten())
         .filter_map(|option| facts.require_option(option))
         .collect();
-    if let Some(feature) = required_feature(section) {
+    if let Some(feature) = required_feature(facts, section) {
         found.extend(facts.require_feature(feature, FeatureUser::Section));
     }
     if section.is_legacy {
@@ -82,7 +82,7 @@ fn check_attach_type(
     })
 }
 
-fn required_feature(section: &Section) -> Option<Feature> {
+fn required_feature(facts: &KernelFacts<'_>, section: &Section) -> Option<Feature> {
     if section.has_fragments() {
         return Some(feature::XDP_FRAGMENTS);
     }
@@ -90,6 +90,11 @@ fn required_feature(section: &Section) -> Option<Feature> {
         Hook::Uprobe => feature::SLEEPABLE_UPROBES,
         Hook::Iterator => feature::SLEEPABLE_ITERATORS,
         Hook::StructOps => feature::SLEEPABLE_STRUCT_OPS,
+        Hook::BtfTracepoint
+            if facts.releases.has(feature::CHECKED_SLEEPABLE_HOOKS) == Some(false) =>
+        {
+            feature::SLEEPABLE
+        }
         Hook::Tracepoint | Hook::RawTracepoint | Hook::BtfTracepoint => {
             feature::SLEEPABLE_TRACEPOINTS
         }

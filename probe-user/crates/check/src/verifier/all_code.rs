@@ -39,7 +39,7 @@ fn check_instruction(load: &ProgramLoad<'_>, at: usize) -> Option<Diagnostic> {
     match object.references[at] {
         Reference::Function(_) if insn.is_call() => require(feature::SUBPROGRAMS),
         Reference::Function(_) => require(feature::CALLBACKS),
-        Reference::Data { .. } => require(feature::GLOBAL_DATA),
+        Reference::Data { section, .. } => maps::check_data_section(facts, &object.data[section]),
         Reference::Map(index) => maps::check_use(load, &object.maps[index]),
         Reference::Extern(index) => {
             let resolved = &load.resolved.externs[index];

@@ -11,7 +11,7 @@ use crate::{
     diagnostic::{self, Diagnostic, FeatureUser, MapFault, Problem},
     kernel::KernelFacts,
     load::ProgramLoad,
-    program::Map,
+    program::{DataSection, Map},
 };
 
 const SPIN_LOCK: &str = "bpf_spin_lock";
@@ -90,6 +90,19 @@ fn check_shape(facts: &KernelFacts<'_>, map: &Map, map_type: MapType) -> Vec<Dia
     let user = FeatureUser::MapShape(map.name.clone());
     let too_large = feature.and_then(|feature| facts.require_feature(feature, user));
     faults.into_iter().map(fail).chain(too_large).collect()
+}
+
+/// The loader makes an array of one value for a data section that a program uses.
+pub fn check_data_section(facts: &KernelFacts<'_>, section: &DataSection) -> Option<Diagnostic> {
+    let size = u32::try_from(section.size).unwrap_or(u32::MAX);
+    let is_per_cpu = section.name.split('.').nth(1) == Some("percpu");
+    let features = [
+        Some(feature::GLOBAL_DATA),
+        is_per_cpu.then_some(feature::PER_CPU_DATA),
+        MapType::Array.size_feature(4, size, facts.page_size()),
+    ];
+    let require = |feature| facts.require_feature(feature, FeatureUser::Program);
+    features.into_iter().flatten().find_map(require)
 }
 
 fn check_type(facts: &KernelFacts<'_>, map: &Map, number: u32) -> Option<Diagnostic> {

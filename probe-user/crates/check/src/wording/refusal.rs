@@ -317,6 +317,10 @@ fn argument(refusal: &ArgumentRefusal) -> (String, &'static str) {
             "test that the size is at least 1",
         ),
         NotConstant => ("has to be a constant".to_owned(), "pass a constant"),
+        OutOfRange((min, max)) => (
+            format!("has to be from {min} to {max}"),
+            "test that it is, before the call",
+        ),
         NotAcquired => (
             "holds no reference to release".to_owned(),
             "release only what the program acquired, and only once",

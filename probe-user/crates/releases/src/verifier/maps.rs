@@ -1,5 +1,6 @@
 //! Which helpers take which maps: `check_map_func_compatibility` in kernel/bpf/verifier.c.
 
+use crate::feature::Feature;
 use crate::uapi::{
     AttachType,
     Helper::{self, *},
@@ -37,9 +38,16 @@ const SPECIAL: &[(&[MapType], &[Helper], &[Helper])] = &[
 ];
 
 /// Whether a program of this type may pass `map` to `helper`.
-pub fn takes(helper: Helper, map: MapType, caller: (ProgramType, Option<AttachType>)) -> bool {
+pub fn takes(
+    helper: Helper,
+    map: MapType,
+    caller: (ProgramType, Option<AttachType>),
+    has: &dyn Fn(Feature) -> bool,
+) -> bool {
     match (helper, map) {
-        (MapUpdateElem | MapDeleteElem, Sockmap | Sockhash) => may_change_sockets(helper, caller),
+        (MapUpdateElem | MapDeleteElem, Sockmap | Sockhash) => {
+            may_change_sockets(helper, caller, has)
+        }
         (MapLookupPercpuElem, _) => matches!(map, PercpuArray | PercpuHash | LruPercpuHash),
         (ForEachMapElem, _) => matches!(
             map,
@@ -63,13 +71,18 @@ impl MapType {
 }
 
 /// `may_update_sockmap`.
-fn may_change_sockets(helper: Helper, caller: (ProgramType, Option<AttachType>)) -> bool {
+fn may_change_sockets(
+    helper: Helper,
+    caller: (ProgramType, Option<AttachType>),
+    has: &dyn Fn(Feature) -> bool,
+) -> bool {
     use ProgramType::*;
     match caller {
         (Tracing, attach_type) => attach_type == Some(AttachType::TraceIter),
         (SockOps, _) => helper == MapDeleteElem,
-        (SocketFilter | SchedCls | SchedAct | Xdp | SkReuseport | FlowDissector | SkLookup, _) => {
-            true
+        (SkReuseport | SkLookup, _) => true,
+        (SocketFilter | SchedCls | SchedAct | Xdp | FlowDissector, _) => {
+            !has(super::FEWER_SOCKMAP_WRITERS)
         }
         _ => false,
     }

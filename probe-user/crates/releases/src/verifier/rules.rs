@@ -25,6 +25,8 @@ features! {
     SIGN_MASKS (7, 2) after (6, 18) "following both values of a sign mask";
     SPLIT_SIGNS (6, 17) "bounds from ranges that wrap around in both signs";
     SPLIT_NARROW_SIGNS (7, 2) after (6, 18) "the same for the lower half of a register";
+    SOLE_VALUES (7, 3) after (6, 18) "knowing the only value that fits both a range and the known bits";
+    CIRCULAR_BOUNDS (7, 3) after (6, 18) "bounds that move on to the next values whose lower half fits";
     TASK_STACK_LENGTHS (5, 13) "bounds of what bpf_get_task_stack returns";
     CPU_NUMBER_BOUNDS (6, 5) "bounds of the CPU's number";
 }
@@ -55,6 +57,7 @@ features! {
     ALL_SPILLS (6, 9) "spills of any scalar, and narrower fills";
     SMALL_FRAMES (6, 9) "frames in multiples of 16 bytes";
     PRIVATE_STACKS (6, 13) "a private stack for each function";
+    KEPT_FRAMES (7, 3) after (6, 18) "keeping the frame of a stack pointer that is added to a number";
     DEEP_CALLS (7, 2) after (6, 18) "16 nested calls, counted anew in each global function";
 }
 
@@ -99,6 +102,8 @@ features! {
     ANY_MEMORY_AS_KEYS (6, 2) "any memory as a map's key or value";
     NESTED_FIELDS (6, 11) "kptrs and locks in arrays and nested structs";
     OVERWRITTEN_CLONES (7, 2) after (6, 18) "overwriting a dynptr whose clone keeps its reference";
+    CHECKED_SET_RETVAL (7, 3) after (6, 18) "limits on the argument of bpf_set_retval";
+    FEWER_SOCKMAP_WRITERS (7, 3) after (7, 2) "keeping packet programs from changing a socket map";
     LOCKS_IN_GLOBAL_DATA (6, 2) "spin locks and timers in global data";
 }
 

@@ -180,6 +180,14 @@ impl Verifier<'_> {
         self.check_offset_is_sane(&pointer, by.bounds)?;
 
         let mut result = pointer;
+        // The sum gets the frame that the number had, which is the first.
+        if let Ty::Stack { frame } = &mut result.ty
+            && *frame != 0
+            && !is_left
+            && !self.has(rule::KEPT_FRAMES)
+        {
+            *frame = 0;
+        }
         if let Some(by) = by.constant() {
             result.offset += if is_subtraction { -by } else { by } as i32;
         } else {

@@ -349,6 +349,12 @@ impl<'a> Verifier<'a> {
             return Ok(None);
         }
         self.require_known_release()?;
+        let range = self.lsm_hook_range()?;
+        Ok(self.target_returns_value()?.then_some(range))
+    }
+
+    /// `bpf_lsm_get_retval_range`.
+    pub fn lsm_hook_range(&self) -> Step<(i64, i64)> {
         let hook = self
             .load
             .section
@@ -359,12 +365,11 @@ impl<'a> Verifier<'a> {
             self.load.facts.releases,
             hook,
         ));
-        let range = if is_boolean == Some(true) {
+        Ok(if is_boolean == Some(true) {
             (0, 1)
         } else {
             (-MAX_ERRNO, 0)
-        };
-        Ok(self.target_returns_value()?.then_some(range))
+        })
     }
 
     pub fn target_returns_value(&self) -> Step<bool> {

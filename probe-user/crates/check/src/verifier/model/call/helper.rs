@@ -7,6 +7,7 @@ use kcompat_releases::{
     helpers::{self, Prototype},
     jit::JitFeature,
     uapi::{
+        AttachType,
         Helper::{self, *},
         ProgramType,
     },
@@ -43,8 +44,9 @@ impl Verifier<'_> {
                 helper,
                 MapUpdateElem | MapDeleteElem | MapPushElem | MapPopElem
             );
-            let takes =
-                maps::takes(helper, map.kind, self.caller()) && !(changes && map.is_read_only);
+            let takes = maps::takes(helper, map.kind, self.caller(), &|feature| {
+                self.has(feature)
+            }) && !(changes && map.is_read_only);
             require(takes, || {
                 self.refuse_call(CallFault::WrongMap(self.maps.name(id).to_owned()))
             })?;
@@ -137,11 +139,27 @@ impl Verifier<'_> {
         lack.map_or(Ok(()), |lack| Err(Stop::Lacks(lack.into())))
     }
 
-    /// An LSM program for a cgroup cannot set the result of a hook that has none.
+    /// An LSM program for a cgroup cannot set the result of a hook that has none. Newer kernels also
+    /// limit the result, but for that of `getsockopt`.
     fn check_set_retval(&mut self) -> Step {
         let is_lsm = self.program_type == ProgramType::Lsm;
         require(!is_lsm || self.target_returns_value()?, || {
             self.refuse_call(CallFault::NotForProgramType)
+        })?;
+        if self.attach_type == Some(AttachType::CgroupGetsockopt) {
+            return Ok(());
+        }
+        let (result, mut allowed) = (self.argument(1)?, (-rule::MAX_ERRNO, 0));
+        if is_lsm {
+            allowed = self.lsm_hook_range()?;
+        }
+        let range = result.value.bounds.narrow;
+        if result.value.is_scalar() && allowed.0 <= range.smin && range.smax <= allowed.1 {
+            self.need(&result.value);
+            return Ok(());
+        }
+        require(!self.has(rule::CHECKED_SET_RETVAL), || {
+            self.refuse(&result, ArgumentRefusal::OutOfRange(allowed))
         })
     }
 

@@ -132,6 +132,44 @@ impl Bounds {
         self.synced()
     }
 
+    /// Also moves each end of the whole past a run of 2^32 values in which no lower half is in range.
+    pub fn with_circular_ends(mut self) -> Self {
+        let (lowest, highest) = self.narrow.unsigned();
+        let (run, (min, max)) = (1_i128 << Narrow.bits(), self.wide.unsigned());
+        let min = if min % run > highest {
+            min - min % run + run
+        } else {
+            min
+        };
+        let max = if max % run < lowest {
+            max - max % run - 1
+        } else {
+            max
+        };
+        self.wide.limit_unsigned((min, max));
+        if self.is_empty() {
+            self
+        } else {
+            self.with_wide_from_narrow()
+        }
+    }
+
+    /// Returns the value, if only one has the known bits and lies in the unsigned range.
+    pub fn sole_value(self) -> Option<i64> {
+        let (mut least, mut greatest) = (self.bits.max(), self.bits.ones);
+        for bit in (0..u64::BITS).rev().map(|index| 1 << index) {
+            if self.bits.unknown_bits() & bit != 0 {
+                if least & !bit >= self.wide.umin {
+                    least &= !bit;
+                }
+                if greatest | bit <= self.wide.umax {
+                    greatest |= bit;
+                }
+            }
+        }
+        (least == greatest).then_some(least.cast_signed())
+    }
+
     /// Zero-extends the lowest `size` bytes.
     pub fn truncated(self, size: u8) -> Self {
         if size >= 8 {

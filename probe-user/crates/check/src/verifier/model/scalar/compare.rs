@@ -126,10 +126,19 @@ fn tightened(bounds: Bounds, has: Has<'_>) -> Bounds {
         }
     }
     let mixed = bounds.with_wide_from_narrow();
-    if mixed == bounds || has(rule::MIXED_BOUNDS) {
-        mixed
-    } else {
-        bounds
+    if mixed != bounds && has(rule::MIXED_BOUNDS) {
+        bounds = mixed;
+    }
+    if bounds.is_empty() || bounds.value().is_some() {
+        return bounds;
+    }
+    let circular = bounds.with_circular_ends();
+    if circular != bounds && has(rule::CIRCULAR_BOUNDS) {
+        bounds = circular;
+    }
+    match bounds.sole_value() {
+        Some(value) if !bounds.is_empty() && has(rule::SOLE_VALUES) => Bounds::exactly(value),
+        _ => bounds,
     }
 }
 

@@ -3,7 +3,7 @@ use kcompat_releases::{Release, feature::Feature};
 use super::*;
 use crate::program::insn::{Insn, alu, class, jump};
 
-const RELEASES: [Release; 3] = [Release(5, 10), Release(6, 12), Release(7, 2)];
+const RELEASES: [Release; 3] = [Release(5, 10), Release(6, 12), Release(7, 3)];
 
 fn on(release: Release) -> impl Fn(Feature) -> bool {
     move |feature| feature.since <= release
