@@ -17,6 +17,8 @@ pub const MAX_CALLS: u32 = 16_384;
 pub const NO_OFFSET: u32 = u32::MAX;
 /// The length of a MAD, with its header.
 pub const MAD_LEN: usize = 256;
+/// The number of bytes of a command line that are copied.
+pub const MAX_CMDLINE_BYTES: usize = 4096;
 
 /// Bits of the `FILTERS` global: which filter maps are in use.
 pub mod filter {
@@ -52,6 +54,23 @@ pub mod tag {
     pub const UMAD_CLOSED: u32 = 10;
     /// A read of a perf event; the `perf_event`.
     pub const PERF: u32 = 11;
+    /// A [`Payload`](super::Payload) with a [`Caller`](super::Caller). It follows the caller's
+    /// [`CMDLINE`] and [`CGROUP_NAME`] payloads.
+    pub const CALLER: u32 = 12;
+    /// A [`Payload`](super::Payload) with the start of a caller's command line.
+    pub const CMDLINE: u32 = 13;
+    /// A [`Payload`](super::Payload) with one name of a caller's cgroup path. The last comes first.
+    pub const CGROUP_NAME: u32 = 14;
+    /// A [`Payload`](super::Payload) that continues [`VALUES`].
+    pub const MORE_VALUES: u32 = 15;
+    /// The `ETHTOOL_GSTATS` ioctl.
+    pub const ETHTOOL_IOCTL: u32 = 16;
+    /// Not a read: the `ETHTOOL_GSTRINGS` ioctl, whose values are the statistics' names.
+    pub const ETHTOOL_STRINGS: u32 = 17;
+    /// `ETHTOOL_MSG_STATS_GET`; the request.
+    pub const ETHTOOL_NETLINK: u32 = 18;
+    /// One buffer of a dump of `ETHTOOL_MSG_STATS_GET`; the dump's `netlink_callback`.
+    pub const ETHTOOL_DUMP: u32 = 19;
 }
 
 /// Bits of [`Call::state`].
@@ -71,8 +90,11 @@ pub mod state {
     /// The umad request is in `REQUESTS`, waiting for its response.
     pub const PENDING: u32 = 1 << 6;
     /// A local umad client, on the device file [`Call::device_number`](super::Call), is waiting
-    /// for the response to a request with the same transaction id.
+    /// for the response to a request with the same transaction id. [`Call::detail`](super::Call)
+    /// is the LID that it asked.
     pub const LOCAL_SENDER: u32 = 1 << 7;
+    /// A port of this host answered the umad request.
+    pub const ANSWERED_LOCALLY: u32 = 1 << 8;
 }
 
 /// Why the program could not record a call. It indexes [`Control::lost`].
@@ -139,11 +161,14 @@ pub struct Call {
     pub end_ns: u64,
     /// The caller's cgroup v2 id.
     pub cgroup_id: u64,
+    /// The [`Payload::start_ns`] of the thread's [`tag::CALLER`] payload; zero if there is none.
+    pub described_ns: u64,
     /// The address of the object being read; see [`tag`].
     pub object: u64,
     /// The address of the buffer that receives the values.
     pub buffer: u64,
-    /// The uverbs flags, whether a hardware statistic was cached, or perf's `read_format`.
+    /// The uverbs flags, whether a hardware statistic was cached, the index of the device in an
+    /// RDMA netlink request, perf's `read_format`, or the inode of ethtool's network namespace.
     pub detail: u64,
     /// State that the read path keeps between its hooks. User space ignores it.
     pub scratch: [u64; 3],
@@ -173,7 +198,7 @@ pub struct MadRequest {
     pub select: u16,
     /// [`Self::PORT_COUNTERS`] or [`Self::EXTENDED`].
     pub attribute: u16,
-    /// The peer's LID.
+    /// The peer's LID; zero if it is unknown.
     pub lid: u16,
     /// [`Self::GET`] or [`Self::SET`].
     pub method: u8,
@@ -219,6 +244,24 @@ pub struct Payload {
     pub start_ns: u64,
 }
 
+/// The process of a thread that makes calls. Ids are those of the initial namespaces.
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[repr(C)]
+pub struct Caller {
+    /// The real user id.
+    pub uid: u32,
+    /// The parent's pid.
+    pub ppid: u32,
+    /// The whole length of the command line, which its payload may fall short of.
+    pub cmdline_len: u32,
+    /// Nonzero if every name of the cgroup's path was sent.
+    pub has_cgroup: u32,
+    /// The name of the process's main thread.
+    pub comm: [u8; COMM_LEN],
+    /// The name of the parent's main thread.
+    pub parent_comm: [u8; COMM_LEN],
+}
+
 /// The [`tag::VALUES`] payload of a sysfs read. Each field is NUL-terminated.
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
@@ -231,7 +274,7 @@ pub struct SysfsFile {
     pub text: [u8; 32],
 }
 
-/// Fields of a `perf_event_attr`. A perf read's [`tag::NAMES`] payload has one for each event.
+/// An event's attributes and identity. A perf read's [`tag::NAMES`] payload has one for each event.
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
 pub struct PerfEvent {
@@ -242,5 +285,9 @@ pub struct PerfEvent {
     /// `config`.
     pub config: u64,
     /// The `type` of the PMU that counts the event. A generic event's attributes do not say.
-    pub owner: u64,
+    pub owner: u32,
+    /// The CPU that the event counts on, or -1 for any.
+    pub cpu: i32,
+    /// The id that is unique to the event, as `PERF_FORMAT_ID` would give it.
+    pub id: u64,
 }

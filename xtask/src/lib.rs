@@ -18,6 +18,7 @@ pub mod fixtures;
 pub mod fuzz;
 pub mod go;
 pub mod guest_programs;
+pub mod kubernetes;
 pub mod lab;
 pub mod lint;
 mod process;

@@ -40,7 +40,7 @@ enum Task {
         #[arg(long)]
         check: bool,
     },
-    /// Build a tarball with a static binary, and a .deb, in target/dist
+    /// Build tarballs, .debs, RPMs and an OCI image for amd64 and arm64, in target/dist
     Dist,
     /// Benchmark kcompat against pahole, bpftool, dpkg and bpftrace
     Bench(bench::Options),
@@ -90,7 +90,7 @@ fn run(task: Task) -> Result<ExitCode> {
         Task::BuildGuest { check: false } => guest_programs::build()?,
         Task::BuildGuest { check: true } => guest_programs::check()?,
         Task::Dist => {
-            for package in dist::pack(&dist::binary()?, &workspace::dist_folder()?)? {
+            for package in dist::pack(&dist::binaries()?, &workspace::dist_folder()?)? {
                 writeln!(io::stdout(), "{}", package.display())?;
             }
         }

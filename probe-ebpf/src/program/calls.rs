@@ -5,11 +5,10 @@ use aya_ebpf::{
     macros::map,
     maps::HashMap,
 };
-use bytemuck::Zeroable as _;
 use kcompat_ebpf::{COMM_LEN, Call, Loss, MAX_CALLS, state, tag};
 
 use crate::{
-    control, filter,
+    caller, control, filter,
     memory::{self, IB_DEVICE_NAME},
     output,
 };
@@ -17,17 +16,12 @@ use crate::{
 #[map]
 static CALLS: HashMap<u64, Call> = HashMap::with_max_entries(MAX_CALLS, 0);
 
-/// Returns a call that the current thread begins now.
+/// Makes the zeroed `call` one that the current thread begins now.
+///
+/// Returning a [`Call`] would copy it. The eBPF stack has room for only one, beside the frames of
+/// the functions that describe its caller.
 #[inline(always)]
-pub fn begin(tag: u32, object: u64) -> Call {
-    let mut call = Call::zeroed();
-    begin_in(&mut call, tag, object);
-    call
-}
-
-/// Like [`begin`], in place in a zeroed `call`. The eBPF stack has room for only one [`Call`].
-#[inline(always)]
-pub fn begin_in(call: &mut Call, tag: u32, object: u64) {
+pub fn begin(call: &mut Call, tag: u32, object: u64) {
     call.tag = tag;
     call.object = object;
     call.thread = bpf_get_current_pid_tgid();
@@ -139,9 +133,18 @@ pub fn send(call: &mut Call, result: i64) -> Result<(), Loss> {
     output::send_call(call)
 }
 
-/// Sends `call` if it is wanted, and counts it as lost if that fails.
+/// Describes the current thread as the caller of `call`, and then does as [`report_as_is`].
 #[inline(always)]
 pub fn report(call: &mut Call, result: i64) {
+    if is_wanted(call) {
+        caller::describe(call, caller::MAX_AGE_NS);
+        report_as_is(call, result);
+    }
+}
+
+/// Sends `call` if it is wanted, and counts it as lost if that fails.
+#[inline(always)]
+pub fn report_as_is(call: &mut Call, result: i64) {
     if is_wanted(call) {
         // Constant indices, because the verifier rejects a computed index into the counters.
         match send(call, result) {

@@ -16,14 +16,17 @@
 )]
 #![expect(unsafe_code, reason = "eBPF helpers take raw pointers")]
 
+mod caller;
 mod calls;
 mod control;
 mod filter;
 mod memory;
+mod netlink;
 mod output;
 mod sys_exit;
 mod sysfs;
 
+mod ethtool;
 mod hwstats;
 mod mad;
 mod perf;

@@ -22,7 +22,14 @@ macro_rules! offsets {
 }
 pub(crate) use offsets;
 
-offsets!(pub FILE_PRIVATE_DATA, pub IB_DEVICE_NAME, FILE_INODE, INODE_RDEV);
+offsets!(
+    pub FILE_PRIVATE_DATA,
+    pub IB_DEVICE_NAME,
+    pub KERNFS_NODE_NAME,
+    pub KERNFS_NODE_PARENT,
+    FILE_INODE,
+    INODE_RDEV,
+);
 
 /// Returns the address of the member at `offset` in the struct at `base`.
 #[inline(always)]

@@ -42,36 +42,57 @@ pub fn send_call(call: &Call) -> Result<(), Loss> {
         .map_err(|_| Loss::RingFull)
 }
 
-/// Sends a payload of `call`, and records the outcome in the call's state.
+/// What became of a payload.
+#[derive(Clone, Copy, Eq, PartialEq)]
+pub enum Delivery {
+    Sent,
+    RingFull,
+    Unreadable,
+}
+
+/// Sends a payload under the key `(thread, start_ns)`.
 ///
 /// `fill` writes to the reserved `T`, and returns the number of valid bytes.
 #[inline(always)]
-pub fn send_payload<T: 'static>(
-    call: &mut Call,
+pub fn deliver<T: 'static>(
+    (thread, start_ns): (u64, u64),
     kind: u32,
     fill: impl FnOnce(*mut T) -> Option<u32>,
-) {
+) -> Delivery {
     let Some(mut entry) = EVENTS.reserve::<Record<T>>(0) else {
-        call.state |= state::PAYLOAD_DROPPED;
-        return;
+        return Delivery::RingFull;
     };
     let record = entry.as_mut_ptr();
     // SAFETY: `record` is the reservation.
     let Some(len) = fill(unsafe { &raw mut (*record).body }) else {
-        return entry.discard(BPF_RB_NO_WAKEUP.into());
+        entry.discard(BPF_RB_NO_WAKEUP.into());
+        return Delivery::Unreadable;
     };
     // SAFETY: as above.
     unsafe {
         (&raw mut (*record).header).write(Payload {
             tag: kind,
             len,
-            thread: call.thread,
-            start_ns: call.start_ns,
+            thread,
+            start_ns,
         });
     }
     entry.submit(BPF_RB_NO_WAKEUP.into());
-    if kind == tag::VALUES {
-        call.state |= state::VALUES_SENT;
+    Delivery::Sent
+}
+
+/// Like [`deliver`] for a payload of `call`, whose state records the outcome.
+#[inline(always)]
+pub fn send_payload<T: 'static>(
+    call: &mut Call,
+    kind: u32,
+    fill: impl FnOnce(*mut T) -> Option<u32>,
+) {
+    match deliver((call.thread, call.start_ns), kind, fill) {
+        Delivery::RingFull => call.state |= state::PAYLOAD_DROPPED,
+        Delivery::Sent if kind == tag::VALUES => call.state |= state::VALUES_SENT,
+        Delivery::Unreadable if kind == tag::MORE_VALUES => call.state &= !state::VALUES_SENT,
+        _ => {}
     }
 }
 
@@ -90,7 +111,16 @@ pub fn send_bytes(call: &mut Call, kind: u32, source: Source, len: u64) {
 /// Like [`send_bytes`], for at most `N` bytes.
 #[inline(always)]
 pub fn send_up_to<const N: usize>(call: &mut Call, kind: u32, source: Source, len: u64) {
-    send_payload::<[u8; N]>(call, kind, |slot| {
+    send_payload(call, kind, copy_of::<N>(source, len));
+}
+
+/// Returns a `fill` for [`deliver`] that copies `len` bytes, and fails if they are more than `N`.
+#[inline(always)]
+pub fn copy_of<const N: usize>(
+    source: Source,
+    len: u64,
+) -> impl FnOnce(*mut [u8; N]) -> Option<u32> {
+    move |slot| {
         // SAFETY: a read of a local. It hides what the optimiser knows of the length, which would
         // otherwise drop the bound below that the verifier has to see.
         let len = unsafe { (&raw const len).read_volatile() };
@@ -104,5 +134,5 @@ pub fn send_up_to<const N: usize>(call: &mut Call, kind: u32, source: Source, le
             }
         };
         (len == 0 || (len <= N as u64 && copy() == 0)).then_some(len as u32)
-    });
+    }
 }

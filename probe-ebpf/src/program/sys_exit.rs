@@ -11,7 +11,7 @@ use aya_ebpf::{
     programs::{ProbeContext, RawTracePointContext},
 };
 
-use crate::{calls, hwstats, mad, perf, uverbs};
+use crate::{calls, ethtool, hwstats, mad, perf, uverbs};
 
 macro_rules! exits {
     ($($tracepoint:ident, $kprobe:ident: |$ctx:ident, $regs:ident, $result:ident| $leave:expr;)*) => {$(
@@ -41,6 +41,7 @@ exits! {
     hwstats_sys_exit, hwstats_iterator: |ctx, _regs, result| hwstats::leave(result);
     mad_sys_exit, mad_iterator: |ctx, _regs, result| mad::leave(result);
     perf_sys_exit, perf_iterator: |ctx, _regs, result| perf::leave(result);
+    ethtool_sys_exit, ethtool_iterator: |ctx, _regs, result| ethtool::leave(result);
 }
 
 /// Does nothing. With [`idle_too`], it makes the kernel call `__traceiter_sys_exit`.

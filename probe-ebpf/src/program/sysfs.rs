@@ -12,18 +12,11 @@ use kcompat_ebpf::{Call, SysfsFile, state, tag};
 
 use crate::{
     calls,
-    memory::{self, FILE_PRIVATE_DATA, offsets},
+    memory::{self, FILE_PRIVATE_DATA, KERNFS_NODE_NAME, KERNFS_NODE_PARENT, offsets},
     output,
 };
 
-offsets!(
-    KIOCB_FILE,
-    SEQ_FILE_BUF,
-    SEQ_FILE_PRIVATE,
-    KERNFS_FILE_NODE,
-    KERNFS_NODE_NAME,
-    KERNFS_NODE_PARENT,
-);
+offsets!(KIOCB_FILE, SEQ_FILE_BUF, SEQ_FILE_PRIVATE, KERNFS_FILE_NODE,);
 
 /// `kernfs_seq_stop(seq_file, position)`.
 #[kprobe]

@@ -5,6 +5,8 @@
 pub mod btf;
 pub mod image;
 pub mod manual;
+pub mod metrics;
+pub mod packaging;
 pub mod programs;
 pub mod recording;
 pub mod schema;

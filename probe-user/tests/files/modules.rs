@@ -92,16 +92,37 @@ fn an_overlay_replaces_the_types_and_symbols_of_a_module() {
 }
 
 #[test]
-fn a_vendor_module_without_btf_fails_the_builtin_check() {
+fn a_vendor_module_without_btf_never_gets_stock_offsets() {
     let sandbox = Sandbox::new();
-    module(&sandbox, "ib_core.ko", "ib_core", &[]);
+    let hooked = "show_hw_stats rdma_counter_get_hwstat_value nldev_stat_get_doit \
+                  nldev_stat_get_dumpit ib_device_put rdma_nl_unicast";
+    let mut source =
+        r#"const char info[] __attribute__((section(".modinfo"))) = "name=ib_core";"#.to_owned();
+    source.extend(
+        hooked
+            .split(' ')
+            .map(|name| format!("void {name}(void) {{}}")),
+    );
+    sandbox.write("ib_core.c", source);
+    shell(
+        &sandbox,
+        "gcc -c -fno-pic -pg -mfentry -mrecord-mcount -o ib_core.ko ib_core.c",
+    );
     for series in ["5.10", "6.1"] {
         let line = format!("check --builtin --probe hwstats -k {series}");
-        sandbox.kcompat(&line).assert_status(0);
         sandbox
-            .kcompat(&format!("{line} --overlay ib_core.ko"))
-            .assert_status(1)
-            .assert_stdout_has("module-undescribed");
+            .kcompat(&line)
+            .assert_status(0)
+            .assert_stdout_has("ib_device.name=");
+        let run = sandbox.kcompat(&format!("{line} --overlay ib_core.ko"));
+        let plan = run
+            .assert_status(0)
+            .assert_stdout_has("module-undescribed")
+            .stdout;
+        assert!(
+            !plan.contains("ib_device.") && !plan.contains("rdma_hw_stats."),
+            "{plan}"
+        );
     }
 }
 

@@ -66,7 +66,8 @@ fn table(document: &Value, list: &str, key: &str, field: &str) -> Value {
 }
 
 fn assert_privileges(guest: &GuestRun) {
-    let all_work = json!({"uverbs": "ok", "hwstats": "ok", "mad": "ok", "perf": "ok"});
+    let all_work =
+        json!({"uverbs": "ok", "hwstats": "ok", "mad": "ok", "perf": "ok", "ethtool": "ok"});
     for name in ["doctor", "least"] {
         let doctor = guest.run(name).assert_status(0).json();
         schema::check("doctor", std::slice::from_ref(&doctor));

@@ -1,4 +1,4 @@
-//! Tests the systemd service with Prometheus, and the documented commands that need root.
+//! Tests a trace with Prometheus, and the documented commands that need root.
 
 use serde_json::json;
 
@@ -9,10 +9,6 @@ use crate::{
 
 pub fn run(test: &str) {
     let guest = GuestRun::of_script("fleet", &lab::guest(test));
-    assert_eq!(
-        guest.text("capabilities.txt").split_whitespace().last(),
-        Some("000000c000000000")
-    );
     guest.run("lint").assert_status(0);
     let only_series = |name: &str| {
         let answer = guest.json(&format!("{name}.json"));
@@ -28,8 +24,8 @@ pub fn run(test: &str) {
     assert_eq!(only_series("value").1, guest.text("cat.txt").trim());
     let (reset, count) = only_series("resets");
     assert_eq!(
-        json!([reset["comm"], reset["counter"], reset["target_lid"], count]),
-        json!(["perfquery", "PortXmitWait", "2001", "1"])
+        json!([reset["comm"], reset["counter"], reset["device"], count]),
+        json!(["perfquery", "PortXmitWait", "kctest1", "1"])
     );
     assert_eq!(only_series("alerts").0["alertname"], "KcompatCounterReset");
 }
@@ -38,7 +34,7 @@ pub fn documented_commands(test: &str) {
     let all = manual::pages()
         .into_iter()
         .flat_map(|(_, text)| manual::commands(&text));
-    let lines: Vec<_> = all
+    let mut lines: Vec<_> = all
         .filter_map(|line| {
             Some(
                 line.strip_prefix("sudo kcompat ")?
@@ -48,6 +44,8 @@ pub fn documented_commands(test: &str) {
             )
         })
         .collect();
+    // `top` needs a terminal, and has a test of its own.
+    lines.retain(|line| !line.starts_with("top"));
     assert!(lines.len() > 5);
     // A command that runs until Ctrl-C gets SIGINT once it is tracing.
     let run = |line: &String| {

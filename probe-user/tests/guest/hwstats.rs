@@ -2,12 +2,13 @@
 
 use serde_json::{Value, json};
 
-use crate::lab::{GuestRun, Recording, assert_calls_match, call_results, counter};
+use crate::lab::{GuestRun, Recording, assert_calls_match, call_results, counter, fields};
 
 /// A bound counter contributes the digits from this one up. See `xtask/guest/device/hwstats.c`.
 const BOUND_PART: u64 = 100_000_000_000;
 
-pub fn assert_recorded(guest: &GuestRun, recording: &Recording) {
+/// `runs` names each run of `rdma statistic` that the script made.
+pub fn assert_recorded(guest: &GuestRun, recording: &Recording, runs: &[&str]) {
     let calls = guest.calls("hwstats");
     let expected = "1 1 1 1 1 1 1 EFAULT 4 EINVAL 4 EINVAL 4 EIO EINVAL";
     assert_eq!(call_results(&calls), expected);
@@ -20,15 +21,22 @@ pub fn assert_recorded(guest: &GuestRun, recording: &Recording) {
         };
         assert_eq!(name, &event["file"]);
     }
-    assert_cached_flags(&recorded[recorded.len() - 110..]);
-    assert_stock_readers(guest, recording);
+    // No reply names the device of a failed request. Only the one for index 99 has none.
+    let failed = recorded
+        .iter()
+        .filter(|event| event["via"] == "netlink" && !event["error"].is_null());
+    assert_eq!(
+        fields(failed, "device"),
+        json!([["kctest0"], [null], ["kctest0"]])
+    );
+    assert_stock_readers(guest, recording, runs);
 }
 
 /// Asserts that `cached` is true exactly when the value is unchanged, since every call of the
 /// driver changes it.
-fn assert_cached_flags(reads: &[Value]) {
-    let mut counts = [0; 2];
-    for pair in reads.windows(2) {
+pub fn assert_cached_flags(recording: &Recording) {
+    let (reads, mut counts) = (recording.events_by("hwstats", "-reader"), [0; 2]);
+    for pair in reads[reads.len() - 110..].windows(2) {
         let was_cached = pair[0]["counters"] == pair[1]["counters"];
         if let Some(cached) = pair[1]["cached"].as_bool() {
             assert_eq!(cached, was_cached, "{pair:?}");
@@ -41,15 +49,11 @@ fn assert_cached_flags(reads: &[Value]) {
     );
 }
 
-fn assert_stock_readers(guest: &GuestRun, recording: &Recording) {
-    let [bound, port, rxe] = &recording.events_by("hwstats", "rdma")[..] else {
-        panic!("{:?}", recording.events_by("hwstats", "rdma"));
-    };
-    for (event, name, device) in [
-        (bound, "bound", "kctest0"),
-        (port, "port", "kctest0"),
-        (rxe, "rxe", "rxe0"),
-    ] {
+fn assert_stock_readers(guest: &GuestRun, recording: &Recording, runs: &[&str]) {
+    let by_rdma = recording.events_by("hwstats", "rdma");
+    assert_eq!(by_rdma.len(), runs.len(), "{by_rdma:?}");
+    for (event, &name) in by_rdma.iter().zip(runs) {
+        let device = if name == "rxe" { "rxe0" } else { "kctest0" };
         let mut printed = guest.json(&format!("rdma-{name}.json"))[0].clone();
         let printed = printed.as_object_mut().unwrap();
         assert_eq!(printed.remove("ifname").unwrap(), device);
@@ -68,7 +72,7 @@ fn assert_stock_readers(guest: &GuestRun, recording: &Recording) {
             (&json!(device), &json!(false))
         );
     }
-    assert!(bound["counter_id"].is_u64());
+    assert!(by_rdma[0]["counter_id"].is_u64());
 
     let by_cat = recording.events_by("hwstats", "cat");
     let values: Vec<_> = (by_cat
@@ -86,8 +90,10 @@ fn assert_stock_readers(guest: &GuestRun, recording: &Recording) {
         values[0] > BOUND_PART && values[1] > BOUND_PART,
         "{values:?}"
     );
-    assert_eq!(
-        counter(&by_cat[2], "link_downed")["value"],
-        counter(rxe, "link_downed")["value"]
-    );
+    if let Some(rxe) = by_rdma.get(2) {
+        assert_eq!(
+            counter(&by_cat[2], "link_downed")["value"],
+            counter(rxe, "link_downed")["value"]
+        );
+    }
 }

@@ -1,6 +1,11 @@
 //! Runs a script in a guest, and reads the files that it wrote.
 
-use std::{env, fs, path::PathBuf, process::Command, time::Duration};
+use std::{
+    env, fs,
+    path::{Path, PathBuf},
+    process::Command,
+    time::Duration,
+};
 
 use serde_json::Value;
 use xtask::{
@@ -8,7 +13,7 @@ use xtask::{
     reads,
 };
 
-use crate::common::{KCOMPAT, Run, root};
+use crate::common::{KCOMPAT, Run, Sandbox, metrics::Scrape, root};
 
 /// Returns the series that a test is named after: `6.12-arm64` for `v6_12_arm64`.
 pub fn series(test: &str) -> String {
@@ -37,8 +42,15 @@ impl GuestRun {
     /// Runs `scripts/SCRIPT.sh`, which must succeed. If `KCOMPAT_TEST_KEEP` names a folder, the
     /// output files are copied there for inspection.
     pub fn of_script(script: &str, guest: &Guest) -> Self {
+        Self::of_script_on(script, None, guest)
+    }
+
+    /// Like [`Self::of_script`], with a folder of the host's as the script's argument.
+    pub fn of_script_on(script: &str, folder: Option<&Path>, guest: &Guest) -> Self {
         let path = root().join(format!("probe-user/tests/guest/scripts/{script}.sh"));
-        let outcome = guest.run(&format!("'{}'", path.display()));
+        let words = [&*path].into_iter().chain(folder);
+        let line: String = words.map(|word| format!("'{}' ", word.display())).collect();
+        let outcome = guest.run(&line);
         let outcome = outcome.unwrap_or_else(|error| panic!("{error:#}"));
         if let Some(folder) = env::var_os("KCOMPAT_TEST_KEEP") {
             let kept = PathBuf::from(folder).join(format!("{script}-{}", guest.release()));
@@ -69,6 +81,23 @@ impl GuestRun {
     #[track_caller]
     pub fn json(&self, name: &str) -> Value {
         serde_json::from_str(&self.text(name)).unwrap()
+    }
+
+    /// Returns the metrics that the script saved with `scrape NAME`.
+    #[track_caller]
+    pub fn metrics(&self, name: &str) -> Scrape {
+        Scrape(self.text(&format!("{name}.prom")))
+    }
+
+    /// Runs `report` on the host, on the file or folder `name`.
+    pub fn report(&self, name: &str, format: &str) -> Run {
+        let sandbox = Sandbox::new();
+        Run::of(
+            sandbox
+                .command()
+                .args(["report", "--format", format])
+                .arg(self.path(name)),
+        )
     }
 
     /// Returns the calls that a reader reported in `NAME.lines`.
@@ -187,4 +216,10 @@ pub fn counter<'a>(event: &'a Value, name: &str) -> &'a Value {
     let mut counters = event["counters"].as_array().unwrap().iter();
     let found = counters.find(|counter| counter["name"] == name);
     found.unwrap_or_else(|| panic!("no {name} in {event}"))
+}
+
+/// Returns the values of the fields `names` of each of `objects`, as an array of arrays.
+pub fn fields<'a>(objects: impl IntoIterator<Item = &'a Value>, names: &str) -> Value {
+    let row = |object: &Value| Value::from_iter(names.split(' ').map(|name| object[name].clone()));
+    objects.into_iter().map(row).collect()
 }

@@ -33,7 +33,7 @@ pub fn sleepers(test: &str) {
         assert_eq!(values.iter().collect::<HashSet<_>>().len(), 210 * 3);
     }
     let tables = reads::parse(&guest.text("tables.json")).unwrap();
-    assert_eq!(tables, vec![json!([]); 2 * 4 * 2]);
+    assert_eq!(tables, vec![json!([]); 2 * 5 * 2]);
 }
 
 pub fn run(test: &str) {

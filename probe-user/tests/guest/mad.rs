@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use xtask::reads::column;
 
-use crate::lab::{GuestRun, Recording, assert_calls_match, call_results, counter};
+use crate::lab::{GuestRun, Recording, assert_calls_match, call_results, counter, fields};
 
 pub fn assert_recorded(guest: &GuestRun, recording: &Recording) {
     let calls = guest.calls("mad");
@@ -73,8 +73,8 @@ fn assert_perfquery(guest: &GuestRun, events: &[Value]) {
             assert_eq!(counter(event, name)["value"], value, "{name}");
         }
         assert_eq!(
-            (&event["type"], &event["target_lid"]),
-            (&json!("read"), &json!(2001))
+            fields([event], "type target_lid target_device target_port"),
+            json!([["read", 2001, "kctest1", 1]])
         );
     }
     assert_eq!(
@@ -101,23 +101,6 @@ fn assert_perfquery(guest: &GuestRun, events: &[Value]) {
             .iter()
             .all(|event| event["type"] == "reset")
     );
-}
-
-/// Asserts that kctest1 records the requests of perfquery on kctest0 as coming from a remote node.
-pub fn assert_wire_requests(all: &Recording, of_kctest1: &Recording) {
-    let (asked, answered) = (
-        all.events_by("mad", "perfquery"),
-        of_kctest1.events(|event| event["via"] == "wire"),
-    );
-    assert!(!asked.is_empty());
-    assert_eq!(asked.len(), answered.len());
-    for (asked, answered) in asked.iter().zip(&answered) {
-        for field in ["type", "counters", "cleared", "attribute", "port_select"] {
-            assert_eq!(asked[field], answered[field], "{field}");
-        }
-        let place = ["source_lid", "pid", "comm", "device", "port"].map(|field| &answered[field]);
-        assert_eq!(json!(place), json!([1001, null, null, "kctest1", 1]));
-    }
 }
 
 fn saturated(event: &Value) -> Vec<&str> {

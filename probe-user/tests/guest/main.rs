@@ -7,8 +7,12 @@
 mod common;
 
 mod boot;
+mod callers;
 mod command;
+mod container;
+mod ethtool;
 mod fleet;
+mod gaps;
 mod hwstats;
 mod lab;
 mod loaders;
@@ -18,9 +22,13 @@ mod mad;
 mod modules;
 mod paths;
 mod perf;
+mod ports;
 mod records;
 mod run;
+mod service;
+mod top;
 mod uverbs;
+mod vendor;
 mod vm;
 
 /// Defines a module for each scenario, with a test for each guest. Guests in brackets always run;
@@ -45,8 +53,16 @@ scenarios! {
     every_path = crate::paths::run: [v6_1, v6_12] v5_10 newest v6_12_arm64;
     sleepers = crate::loss::sleepers: [v6_12] v5_10 v6_1 newest v6_12_arm64;
     losses = crate::loss::run: [v6_1] v5_10 v6_12 newest v6_12_arm64;
-    changing_modules = crate::modules::run: [v6_12] v5_10 v6_1 newest v6_12_arm64;
+    changing_modules = crate::modules::run: [v6_1] v5_10 v6_12 newest v6_12_arm64;
     the_command = crate::command::run: [v6_1] v5_10 v6_12 newest v6_12_arm64;
+    stripped_modules = crate::vendor::stripped: [v6_12] v5_10 v6_1 newest v6_12_arm64;
+    other_layouts = crate::vendor::other_layouts: [] v6_1 v6_12;
+    blind_spots = crate::gaps::run: [v6_1] v5_10 v6_12 newest;
+    who_it_was = crate::callers::run: [v6_1] v5_10 v6_12 newest v6_12_arm64;
+    ports_and_rates = crate::ports::run: [v6_12] v5_10 v6_1 newest v6_12_arm64;
+    the_unit = crate::service::run: [v6_12] v6_1;
+    the_daemonset = crate::container::run: [] v6_12;
+    top_in_tmux = crate::top::run: [v6_1] v6_12;
     booted_verdicts = crate::boot::verdicts: [v6_1] v5_10 v6_12 newest v6_12_arm64;
     long_loads = crate::boot::long_loads: [] v5_10 v6_12 v6_12_arm64;
     real_loads = crate::loads::run: [v6_12] v5_10 v6_1 newest;

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use crate::{
     common::Sandbox,
-    hwstats,
+    ethtool, hwstats,
     lab::{self, GuestRun, Recording},
     mad, perf, uverbs,
 };
@@ -18,7 +18,10 @@ pub fn run(test: &str) {
         let recording = guest.lossless(name);
         assert_check_predicted(&guest, flags, &recording);
         uverbs::assert_recorded(&guest, &recording);
-        hwstats::assert_recorded(&guest, &recording);
+        uverbs::assert_mlx5_slots(&guest, &recording);
+        hwstats::assert_recorded(&guest, &recording, &["bound", "port", "rxe"]);
+        hwstats::assert_cached_flags(&recording);
+        ethtool::assert_recorded(&guest, &recording);
         mad::assert_recorded(&guest, &recording);
         perf::assert_recorded(&guest, &recording);
     }
@@ -33,7 +36,6 @@ pub fn run(test: &str) {
     // A log message from the eBPF program.
     guest.run("all").assert_stderr_has("uverbs: thread ");
 
-    mad::assert_wire_requests(&all, &guest.lossless("device"));
     let assert_filter_keeps = |name: &str, is_wanted: &dyn Fn(&Value) -> bool| {
         let summary = |event: &Value| (event["tid"].clone(), event["counters"].clone());
         let sorted = |events: Vec<Value>| {
@@ -42,7 +44,7 @@ pub fn run(test: &str) {
             summaries
         };
         // A request for a nonexistent device cannot be attributed, so `--device` may keep it.
-        let is_compared = |event: &Value| event["via"] != "wire" && event["error"] != "EINVAL";
+        let is_compared = |event: &Value| event["error"] != "EINVAL";
         let expected = sorted(all.events(|event| is_compared(event) && is_wanted(event)));
         assert!(expected.len() > 5);
         assert_eq!(
@@ -51,7 +53,9 @@ pub fn run(test: &str) {
             "{name}"
         );
     };
-    assert_filter_keeps("device", &|event| event["device"] == "kctest1");
+    assert_filter_keeps("device", &|event| {
+        event["device"] == "kctest1" || event["target_device"] == "kctest1"
+    });
     assert_filter_keeps("comm", &|event| {
         event["comm"] == "cat" || event["comm"] == "perfquery"
     });

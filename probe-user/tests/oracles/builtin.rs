@@ -71,7 +71,7 @@ const SYMBOL_LISTS: &[&str] = &["kallsyms", "available_filter_functions"];
 #[test]
 fn a_complete_folder_is_ok_even_with_boms_and_crlf() {
     let saved = SavedKernel::new();
-    assert_eq!(saved.check("--deny-warnings", 0), "ok, ok, ok, ok");
+    assert_eq!(saved.check("--deny-warnings", 0), "ok, ok, ok, ok, ok");
     let run = |saved: &SavedKernel| saved.0.kcompat("check -k k").assert_status(0).stdout;
     let plain = run(&saved);
     assert!(
@@ -132,18 +132,35 @@ fn a_function_that_cannot_be_hooked_fails_with_the_reason() {
 }
 
 #[test]
-fn an_unrequested_read_path_is_skipped_if_another_works() {
-    let saved = SavedKernel::new().without("CONFIG_KPROBE_EVENTS=", &["config"]);
-    let skipped = "skipped config-missing, ".repeat(3);
-    assert_eq!(saved.check("--deny-warnings", 0), format!("{skipped}ok"));
+fn a_read_path_that_cannot_work_is_skipped_only_on_a_kernel_without_rdma() {
+    let mut saved = SavedKernel::new().without("CONFIG_KPROBE_EVENTS=", &["config"]);
+    let verdicts = |verdict: &str| format!("{}ok, {verdict}", format!("{verdict}, ").repeat(3));
+    assert_eq!(saved.check("", 1), verdicts("fail config-missing"));
+    assert_eq!(saved.check("--probe perf --deny-warnings", 0), "ok");
+
+    for module in ["ib_core", "ib_uverbs", "ib_umad"] {
+        saved = saved
+            .without(&format!("[{module}]"), SYMBOL_LISTS)
+            .remove(module);
+    }
+    assert_eq!(
+        saved.check("--deny-warnings", 0),
+        verdicts("skipped config-missing")
+    );
     assert_eq!(
         saved.check("--probe mad,perf", 1),
         "fail config-missing, ok"
     );
     assert_eq!(
         saved.check("--no-fexit", 1),
-        ["fail config-missing"; 4].join(", ")
+        ["fail config-missing"; 5].join(", ")
     );
+}
+
+#[test]
+fn umad_clients_that_would_go_unseen_fail_the_check() {
+    let saved = SavedKernel::new().without("ib_umad_write", SYMBOL_LISTS);
+    assert_eq!(saved.check("--probe mad", 1), "fail part-missing");
 }
 
 #[test]
@@ -158,7 +175,7 @@ fn warnings_pass_unless_they_are_denied() {
         saved.check("--probe perf --deny-warnings --no-fexit", 0),
         "ok"
     );
-    let saved = SavedKernel::new().without("ib_umad_write", SYMBOL_LISTS);
+    let saved = SavedKernel::new().without("get_perf_mad", SYMBOL_LISTS);
     assert_eq!(saved.check("--probe mad", 0), "warn part-missing");
     let saved = SavedKernel::new().without("[ib_uverbs]", SYMBOL_LISTS);
     assert_eq!(saved.check("--probe uverbs", 0), "warn module-not-loaded");

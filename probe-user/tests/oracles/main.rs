@@ -1,4 +1,5 @@
-//! kcompat against other tools: bpftool, clang, Chromium, cmark-gfm, promtool, junitparser and dpkg.
+//! kcompat against other tools: bpftool, clang, Chromium, cmark-gfm, Prometheus, junitparser and
+//! the package managers.
 //!
 //! `cargo xtask test` installs them and runs these tests.
 #![cfg(test)]
@@ -9,6 +10,7 @@ mod common;
 mod bad_objects;
 mod builtin;
 mod ci_reports;
+mod dashboard;
 mod dist;
 mod escaping;
 mod layouts;

@@ -67,7 +67,7 @@ struct Outcome {
 fn outcomes(sandbox: &Sandbox, objects: &[String], omitted: &[&str]) -> BTreeMap<String, Outcome> {
     copy_without(sandbox, "k", omitted);
     let run = sandbox.kcompat(&format!(
-        "check {} --builtin --probe uverbs,hwstats,mad,perf -k k --format json",
+        "check {} --builtin --probe uverbs,hwstats,mad,perf,ethtool -k k --format json",
         objects.join(" ")
     ));
     assert_ne!(run.status, 2, "without {omitted:?}: {}", run.stderr);

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::common::{
     Run, Sandbox,
-    programs::list,
+    programs::{list, list_or_empty},
     recording::{read, recording, reset, sample},
     schema,
 };
@@ -215,8 +215,8 @@ fn csv_has_a_row_for_each_value_with_its_reader() {
     assert_eq!(
         text.lines().skip(1).collect::<Vec<_>>(),
         [
-            "1000000000,node,read,mad,sysfs,7,exporter,,mlx5_0,mlx5_0/1,,1000,,\"A,32\",18446744073709551615,,false",
-            "2000000000,node,reset,mad,wire,,,4,mlx5_0,mlx5_0/1,,,,B,,,",
+            "1000000000,node,read,mad,sysfs,7,exporter,,mlx5_0,mlx5_0/1,,1000,,\"A,32\",18446744073709551615,,false,,,,,,,,",
+            "2000000000,node,reset,mad,wire,,,4,mlx5_0,mlx5_0/1,,,,B,,,,,,,,,,,",
         ]
     );
 }
@@ -295,4 +295,52 @@ fn a_recording_cut_in_its_first_line_is_an_error() {
     summary(&sample()[..40])
         .assert_status(2)
         .assert_stderr_has("no whole record");
+}
+
+#[test]
+fn the_blind_spots_of_the_first_release_s_recordings_are_reported() {
+    let finding = |code: &str, message: &str| json!([{"code": code, "message": message}]);
+    let skipped = |code| json!([{"probe": "mad", "time_ns": 1, "findings": finding(code, "why")}]);
+    let umad = "perfquery and other umad clients are not seen: no BTF describes the module ib_umad";
+    for (field, value, status) in [
+        ("skipped", skipped("module-undescribed"), 3),
+        ("skipped", skipped("attach-refused"), 3),
+        ("warnings", finding("part-missing", umad), 3),
+        ("skipped", skipped("module-not-loaded"), 0),
+    ] {
+        let start = json!({"type": "start", "schema": 1, "time_ns": 1, field: value});
+        let report = summary(format!("{start}\n")).assert_status(status).json();
+        assert_eq!(
+            list_or_empty(&report["untraced"]).len(),
+            usize::from(status == 3)
+        );
+    }
+}
+
+#[test]
+fn a_folder_stands_for_its_recordings() {
+    let sandbox = Sandbox::new();
+    sandbox.write("empty/notes.txt", "hello");
+    (sandbox.kcompat("report empty").assert_status(2))
+        .assert_stderr_has("the folder has no recording");
+
+    sandbox.write("all/1.jsonl", recording("node", &[read(1, "A", 9)]));
+    sandbox.write(
+        "all/2.jsonl.gz",
+        gzip(&recording("node", &[read(2, "A", 4)])),
+    );
+    sandbox.write("all/3.jsonl.zst", "");
+    sandbox.write("all/notes.txt", "hello");
+    let report = sandbox
+        .kcompat("report all --format json")
+        .assert_status(0)
+        .json();
+    assert_eq!(
+        json!([report["falls"][0]["from"], report["falls"][0]["to"]]),
+        json!([9, 4])
+    );
+    (sandbox
+        .kcompat("report all -o all/1.jsonl")
+        .assert_status(2))
+    .assert_stderr_has("is an input");
 }

@@ -17,6 +17,15 @@ fn formats() {
 }
 
 #[test]
+fn callers() {
+    let lines = [
+        "report recording-1-callers.jsonl",
+        "report recording-1-callers.jsonl --format csv",
+    ];
+    snapshot("report_callers", &inputs::sandbox(), &lines);
+}
+
+#[test]
 fn damaged_recordings() {
     let sandbox = inputs::sandbox();
     let whole = String::from_utf8(sandbox.read("recording-1.jsonl")).unwrap();

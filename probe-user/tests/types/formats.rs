@@ -40,11 +40,13 @@ fn every_json_document_is_valid_against_its_schema() {
 
 #[test]
 fn a_version_1_recording_is_valid_against_the_schema() {
-    let text = fs::read_to_string(root().join("probe-user/tests/samples/recording-1.jsonl"));
-    let lines = xtask::reads::parse(&text.unwrap()).unwrap();
+    let text = ["recording-1.jsonl", "recording-1-callers.jsonl"].map(|name| {
+        fs::read_to_string(root().join("probe-user/tests/samples").join(name)).unwrap()
+    });
+    let lines = xtask::reads::parse(&text.concat()).unwrap();
     schema::check("recording", &lines);
     for kind in [
-        "start", "read", "reset", "lost", "attach", "detach", "skip", "end",
+        "start", "read", "reset", "process", "lost", "attach", "detach", "skip", "end",
     ] {
         assert!(lines.iter().any(|line| line["type"] == kind), "{kind}");
     }

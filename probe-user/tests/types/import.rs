@@ -169,7 +169,7 @@ fn the_bundled_kernels_cover_every_axis_and_have_no_unknown_verdict() {
         .assert_status(1)
         .json();
     for (index, result) in list(&check["results"]).iter().enumerate() {
-        let arch = &check["kernels"][index / 4]["arch"];
+        let arch = &check["kernels"][index / kcompat_trace::ReadPath::ALL.len()]["arch"];
         let is_built_for = arch == "amd64" || arch == "arm64";
         assert_eq!(result["verdict"] == "fail", !is_built_for, "{result}");
         assert_ne!(result["verdict"], "unknown", "{result}");

@@ -8,6 +8,7 @@
 
 #include <linux/kfifo.h>
 #include <linux/version.h>
+#include <rdma/ib_mad.h>
 #include <rdma/ib_verbs.h>
 
 #define KERNEL_SINCE(major, minor) (LINUX_VERSION_CODE >= KERNEL_VERSION(major, minor, 0))
@@ -75,7 +76,9 @@ extern const struct ib_device_ops kctest_counters_ops;
 extern const struct ib_device_ops kctest_hwstats_ops;
 extern const struct ib_device_ops kctest_pma_ops;
 
-enum kctest_path { KCTEST_UVERBS, KCTEST_HWSTATS, KCTEST_BOUND, KCTEST_PMA, KCTEST_PATHS };
+enum kctest_path {
+	KCTEST_UVERBS, KCTEST_HWSTATS, KCTEST_BOUND, KCTEST_PMA, KCTEST_ETHTOOL, KCTEST_PATHS
+};
 
 int kctest_ask_hardware(enum kctest_path path);
 
@@ -83,11 +86,17 @@ u16 kctest_lid(struct ib_device *ibdev, kctest_port_t port);
 
 int kctest_plug(struct kctest_qp *qp, u16 lid, unsigned int receives);
 void kctest_unplug(struct kctest_qp *qp);
+void kctest_inject(u16 from, u16 to, struct ib_mad *mad);
+
+bool kctest_remote_answer(u16 lid, struct ib_mad *mad);
 
 bool kctest_is_mlx5(void);
 int kctest_mlx5_read(struct ib_counters *counters, struct ib_counters_read_attr *attr,
 		     struct uverbs_attr_bundle *attrs);
 
 void kctest_init_pma(struct kctest_device *device);
+
+int kctest_add_netdevs(void);
+void kctest_remove_netdevs(void);
 
 #endif

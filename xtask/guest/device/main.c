@@ -11,9 +11,27 @@ static unsigned int ports = 2;
 module_param(ports, uint, 0444);
 MODULE_PARM_DESC(ports, "How many ports each device has");
 
+static unsigned int name_offset = offsetof(struct ib_device, name);
+module_param(name_offset, uint, 0444);
+MODULE_PARM_DESC(name_offset, "The offset of ib_device.name, which shows whose layout is in use");
+
 static struct kctest_device *devices[KCTEST_DEVICES];
 
+/* node_exporter reads no counter of a device that lacks these files. */
+static ssize_t kctest_show_name(struct device *device, struct device_attribute *attr, char *buffer)
+{
+	return sprintf(buffer, KBUILD_MODNAME "\n");
+}
+
+static DEVICE_ATTR(board_id, 0444, kctest_show_name, NULL);
+static DEVICE_ATTR(hca_type, 0444, kctest_show_name, NULL);
+static struct attribute *kctest_attrs[] = { &dev_attr_board_id.attr, &dev_attr_hca_type.attr, NULL };
+static const struct attribute_group kctest_group = { .attrs = kctest_attrs };
+
 static const struct ib_device_ops kctest_driver_ops = {
+#if KERNEL_SINCE(5, 14)
+	.device_group = &kctest_group,
+#endif
 	.owner = THIS_MODULE,
 	.driver_id = RDMA_DRIVER_UNKNOWN,
 	.uverbs_abi_ver = 1,
@@ -50,6 +68,9 @@ static int kctest_add(unsigned int index)
 	ibdev->num_comp_vectors = 1;
 	kctest_init_pma(device);
 	kctest_allow_commands(ibdev);
+#if !KERNEL_SINCE(5, 14)
+	rdma_set_device_sysfs_group(ibdev, &kctest_group);
+#endif
 	ib_set_device_ops(ibdev, &kctest_driver_ops);
 	ib_set_device_ops(ibdev, &kctest_port_ops);
 	ib_set_device_ops(ibdev, &kctest_verbs_ops);
@@ -71,6 +92,7 @@ static void kctest_remove_all(void)
 {
 	unsigned int i;
 
+	kctest_remove_netdevs();
 	for (i = 0; i < ARRAY_SIZE(devices) && devices[i]; i++) {
 		ib_unregister_device(&devices[i]->ibdev);
 		ib_dealloc_device(&devices[i]->ibdev);
@@ -86,6 +108,7 @@ static int __init kctest_init(void)
 		return -EINVAL;
 	for (i = 0; i < ARRAY_SIZE(devices) && !err; i++)
 		err = kctest_add(i);
+	err = err ?: kctest_add_netdevs();
 	if (err)
 		kctest_remove_all();
 	return err;

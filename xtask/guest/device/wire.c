@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0
 /*
  * A loopback fabric that connects the QP1 of every port, so that a MAD sent to a LID arrives
- * through the kernel's own receive path. A MAD for an unknown LID is dropped, as on a real fabric.
+ * through the kernel's own receive path. remote.c stands in for other nodes. A MAD for an unknown
+ * LID is dropped, as on a real fabric.
  */
 
 #include "kctest.h"
@@ -71,40 +72,67 @@ static void *kctest_bytes(const struct ib_sge *sge)
 	return (void *)(uintptr_t)sge->addr;
 }
 
-static void kctest_deliver(struct kctest_qp *from, struct kctest_qp *to,
-			   const struct ib_send_wr *wr)
+static void kctest_receive(struct kctest_qp *qp, u16 from, const struct ib_mad *mad)
 {
 	struct kctest_receive receive;
 	struct ib_wc wc = {
-		.qp = &to->ibqp,
+		.qp = &qp->ibqp,
 		.opcode = IB_WC_RECV,
-		.src_qp = from->ibqp.qp_num,
-		.slid = from->lid,
-		.port_num = to->ibqp.port,
+		.src_qp = 1,
+		.slid = from,
+		.port_num = qp->ibqp.port,
 		/* A datagram's buffer always begins with room for a GRH. */
-		.byte_len = sizeof(struct ib_grh),
+		.byte_len = sizeof(struct ib_grh) + sizeof(*mad),
 	};
-	const struct ib_sge *part;
 
-	if (!kfifo_get(&to->receives, &receive))
+	if (!kfifo_get(&qp->receives, &receive))
 		return;
 	wc.wr_cqe = receive.cqe;
-	for (part = wr->sg_list; part < wr->sg_list + wr->num_sge; part++) {
-		if (wc.byte_len + part->length > receive.buffer.length) {
-			wc.status = IB_WC_LOC_LEN_ERR;
-			break;
-		}
-		memcpy(kctest_bytes(&receive.buffer) + wc.byte_len, kctest_bytes(part),
-		       part->length);
-		wc.byte_len += part->length;
+	if (wc.byte_len > receive.buffer.length)
+		wc.status = IB_WC_LOC_LEN_ERR;
+	else
+		memcpy(kctest_bytes(&receive.buffer) + sizeof(struct ib_grh), mad, sizeof(*mad));
+	kctest_complete(qp->ibqp.recv_cq, &wc);
+}
+
+static void kctest_deliver(u16 from, u16 to, struct ib_mad *mad)
+{
+	struct kctest_qp *qp;
+
+	if (kctest_remote_answer(to, mad))
+		swap(from, to);
+	list_for_each_entry(qp, &wire, on_wire) {
+		if (qp->lid == to)
+			kctest_receive(qp, from, mad);
 	}
-	kctest_complete(to->ibqp.recv_cq, &wc);
+}
+
+void kctest_inject(u16 from, u16 to, struct ib_mad *mad)
+{
+	spin_lock_irq(&wire_lock);
+	kctest_deliver(from, to, mad);
+	spin_unlock_irq(&wire_lock);
+}
+
+static void kctest_send(u16 from, const struct ib_send_wr *wr)
+{
+	const struct ib_sge *part;
+	struct ib_mad mad = {};
+	size_t len = 0;
+
+	for (part = wr->sg_list; part < wr->sg_list + wr->num_sge; part++) {
+		if (part->length > sizeof(mad) - len)
+			return;
+		memcpy((u8 *)&mad + len, kctest_bytes(part), part->length);
+		len += part->length;
+	}
+	kctest_deliver(from, to_ah(ud_wr(wr)->ah)->dlid, &mad);
 }
 
 static int kctest_post_send(struct ib_qp *ibqp, const struct ib_send_wr *wr,
 			    const struct ib_send_wr **bad_wr)
 {
-	struct kctest_qp *from = to_qp(ibqp), *to;
+	struct kctest_qp *from = to_qp(ibqp);
 	unsigned long flags;
 
 	if (ibqp->qp_type != IB_QPT_SMI && ibqp->qp_type != IB_QPT_GSI) {
@@ -115,10 +143,8 @@ static int kctest_post_send(struct ib_qp *ibqp, const struct ib_send_wr *wr,
 	for (; wr; wr = wr->next) {
 		struct ib_wc sent = { .wr_cqe = wr->wr_cqe, .qp = ibqp, .opcode = IB_WC_SEND };
 
-		list_for_each_entry(to, &wire, on_wire) {
-			if (from->lid && to->lid == to_ah(ud_wr(wr)->ah)->dlid)
-				kctest_deliver(from, to, wr);
-		}
+		if (from->lid)
+			kctest_send(from->lid, wr);
 		kctest_complete(ibqp->send_cq, &sent);
 	}
 	spin_unlock_irqrestore(&wire_lock, flags);

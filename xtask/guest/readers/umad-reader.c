@@ -133,11 +133,17 @@ static void ask(size_t index)
 int main(int argc, char **argv)
 {
 	if (argc != 5)
-		errx(2, "usage: umad-reader plain|same-id|old-header|pipelined|bad-agent|abandon "
-			"THREADS LID TIMEOUT_MS");
+		errx(2, "usage: umad-reader plain|same-id|old-header|pipelined|bad-agent|abandon|sweep "
+			"CLIENTS LID TIMEOUT_MS");
 	step = argv[1];
 	lid = parse_number(argv[3]);
 	timeout_ms = parse_number(argv[4]);
-	run_together(parse_number(argv[2]), ask);
+	if (step_is("sweep")) {
+		/* One client after another, each with the next LID. */
+		for (size_t i = 0; i < parse_number(argv[2]); i++, lid++)
+			ask(i);
+	} else {
+		run_together(parse_number(argv[2]), ask);
+	}
 	return 0;
 }

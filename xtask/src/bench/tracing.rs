@@ -66,7 +66,7 @@ pub(super) fn run(kcompat: &Path, output: &mut dyn Write) -> Result<()> {
         seconds("kcompat")?,
     )?;
     row(
-        "Start to attached, all four probes",
+        "Start to attached, all five probes",
         "bpftrace, perf alone",
         "s",
         seconds("bpftrace")?,

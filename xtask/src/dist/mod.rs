@@ -1,6 +1,8 @@
-//! Builds the release packages: a tarball and a `.deb` with the same files.
+//! Builds the release packages and the container image, which all hold the same files.
 
+mod image;
 mod licences;
+mod packages;
 
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
@@ -9,10 +11,10 @@ use std::process::Command;
 
 use anyhow::{Context, Result};
 
-use crate::process::{LONG, Run, SHORT};
+use self::image::Image;
+use crate::lab::Arch;
+use crate::process::{Run, SHORT};
 use crate::{cache, files, system, workspace};
-
-const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 const COMPLETIONS: [(&str, &str); 3] = [
     ("bash", "share/bash-completion/completions/kcompat"),
@@ -20,68 +22,62 @@ const COMPLETIONS: [(&str, &str); 3] = [
     ("zsh", "share/zsh/vendor-completions/_kcompat"),
 ];
 
-/// Builds the statically linked release binary.
+/// The files of `probe-user/packaging`, each with its folder below the prefix.
+const PACKAGING: [(&str, &str); 4] = [
+    ("kcompat.service", "lib/systemd/system"),
+    ("alerts.yml", "share/kcompat"),
+    ("dashboard.json", "share/kcompat"),
+    ("daemonset.yml", "share/kcompat"),
+];
+
+/// Builds the statically linked release binary for this machine.
 pub fn binary() -> Result<PathBuf> {
-    eprintln!("xtask: building kcompat for release");
-    let mut cargo = workspace::cargo();
-    cargo.args([
-        "rustc",
-        "--release",
-        "--package",
-        "kcompat",
-        "--bin",
-        "kcompat",
-    ]);
-    workspace::build_with(&mut cargo, &["-Ctarget-feature=+crt-static"])
+    binary_for(Arch::Amd64)
 }
 
-/// Packs `binary` into `folder`, and returns the paths of the tarball and the `.deb`.
-pub fn pack(binary: &Path, folder: &Path) -> Result<[PathBuf; 2]> {
-    system::require(&["dpkg", "gzip", "tar"])?;
-    let arch = Command::new("dpkg")
-        .arg("--print-architecture")
-        .capture(SHORT)?;
-    let (arch, scratch) = (arch.trim(), cache::scratch()?);
-    let root = scratch.path().join("root");
-    stage(binary, &root.join("usr"))?;
-    let control = format!(
-        "Package: kcompat\nVersion: {VERSION}\nArchitecture: {arch}\nMaintainer: The kcompat project\nSection: devel\nPriority: optional\n\
-         Description: check eBPF programs against kernels, and trace counter reads\n \
-         It compares kernel types across versions, says offline whether an eBPF program\n \
-         works on a kernel, and records who reads RDMA and perf counters.\n"
-    );
-    install(&root.join("DEBIAN/control"), control)?;
-    Command::new("chmod")
-        .args(["-R", "u=rwX,go=rX"])
-        .arg(&root)
-        .capture(SHORT)?;
+/// Builds the statically linked release binary for each architecture.
+pub fn binaries() -> Result<[(Arch, PathBuf); 2]> {
+    Ok([
+        (Arch::Amd64, binary()?),
+        (Arch::Arm64, binary_for(Arch::Arm64)?),
+    ])
+}
 
+fn binary_for(arch: Arch) -> Result<PathBuf> {
+    eprintln!("xtask: building kcompat for release on {}", arch.name());
+    let mut cargo = arch.cargo("rustc")?;
+    workspace::build_with(cargo.arg("--release"), &["-Ctarget-feature=+crt-static"])
+}
+
+/// Packs `binaries` into `folder`. The first must run on this machine.
+///
+/// Returns the paths of a tarball, a `.deb` and an RPM for each, and then that of the image.
+pub fn pack(binaries: &[(Arch, PathBuf)], folder: &Path) -> Result<Vec<PathBuf>> {
+    system::require(&["dpkg", "gzip", "rpm", "tar"])?;
     files::create_dir(folder)?;
-    let name = format!("kcompat-{VERSION}-linux-{arch}");
-    let (tarball, deb) = (
-        folder.join(format!("{name}.tar.gz")),
-        folder.join(format!("kcompat_{VERSION}_{arch}.deb")),
-    );
-    Command::new("tar")
-        .args([
-            "--create",
-            "--use-compress-program=gzip -1",
-            "--owner=0",
-            "--group=0",
-            "--sort=name",
-        ])
-        .arg(format!("--transform=s,^usr,{name},"))
-        .arg("--file")
-        .arg(&tarball)
-        .arg("--directory")
-        .args([&root, Path::new("usr")])
-        .capture(LONG)?;
-    // Most of the binary is the bundled kernels, which are compressed already.
-    Command::new("dpkg-deb")
-        .args(["--root-owner-group", "-Zgzip", "-z1", "--build"])
-        .args([&root, &deb])
-        .capture(LONG)?;
-    Ok([tarball, deb])
+    let scratch = cache::scratch()?;
+    let (root, mut image) = (scratch.path().join("root"), Image::new()?);
+    stage(
+        &binaries.first().context("there is no binary")?.1,
+        &root.join("usr"),
+    )?;
+
+    let mut packages = Vec::new();
+    for &(arch, ref binary) in binaries {
+        let installed = root.join("usr/bin/kcompat");
+        install(&installed, files::read(binary)?)?;
+        fs::set_permissions(installed, Permissions::from_mode(0o755))?;
+        Command::new("chmod")
+            .args(["-R", "u=rwX,go=rX"])
+            .arg(&root)
+            .capture(SHORT)?;
+        for pack in [packages::tarball, packages::deb, packages::rpm] {
+            packages.push(pack(&root, arch, folder)?);
+        }
+        image.add(&root, arch)?;
+    }
+    packages.push(image.write(folder)?);
+    Ok(packages)
 }
 
 fn install(path: &Path, contents: impl AsRef<[u8]>) -> Result<()> {
@@ -89,19 +85,16 @@ fn install(path: &Path, contents: impl AsRef<[u8]>) -> Result<()> {
     files::write(path, contents)
 }
 
+/// Writes every file but the binary. `binary` makes the completions and the man pages.
 fn stage(binary: &Path, prefix: &Path) -> Result<()> {
     let (source, doc) = (workspace::root(), prefix.join("share/doc/kcompat"));
     let copy = |from: &Path, to: &Path| install(to, files::read(from)?);
-    copy(binary, &prefix.join("bin/kcompat"))?;
-    fs::set_permissions(prefix.join("bin/kcompat"), Permissions::from_mode(0o755))?;
-    copy(
-        &source.join("probe-user/packaging/kcompat.service"),
-        &prefix.join("lib/systemd/system/kcompat.service"),
-    )?;
-    copy(
-        &source.join("probe-user/packaging/alerts.yml"),
-        &prefix.join("share/kcompat/alerts.yml"),
-    )?;
+    for (name, folder) in PACKAGING {
+        copy(
+            &source.join("probe-user/packaging").join(name),
+            &prefix.join(folder).join(name),
+        )?;
+    }
     for (shell, path) in COMPLETIONS {
         install(
             &prefix.join(path),

@@ -1,6 +1,7 @@
 //! The architectures that guests can have. The host is always amd64.
 
 use std::path::PathBuf;
+use std::process::Command;
 
 use anyhow::Result;
 
@@ -11,6 +12,7 @@ use crate::{cache, system, workspace};
 pub const PACKAGES: &[&str] = &[
     "busybox-static",
     "debian-archive-keyring",
+    "ethtool",
     "gcc",
     "infiniband-diags",
     "iproute2",
@@ -30,6 +32,7 @@ const GUEST_PACKAGES: &[&str] = &[
     "busybox-static",
     "coreutils",
     "dash",
+    "ethtool",
     "grep",
     "hostname",
     "infiniband-diags",
@@ -42,11 +45,15 @@ const GUEST_PACKAGES: &[&str] = &[
     "util-linux",
     "xz-utils",
 ];
+const ARM64_COMPILER: &[&str] = &["gcc-aarch64-linux-gnu", "libc6-dev-arm64-cross"];
 const ARM64_TARGET: &str = "aarch64-unknown-linux-gnu";
 
+/// An architecture of guests and of packages.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
-pub(crate) enum Arch {
+pub enum Arch {
+    /// The host's own.
     Amd64,
+    /// Cross-built and emulated.
     Arm64,
 }
 
@@ -77,15 +84,12 @@ impl Arch {
 
     /// Installs the host packages that guests of this architecture need.
     pub(super) fn require_packages(self) -> Result<()> {
-        let extra: &[&str] = match self {
-            Self::Amd64 => &[],
-            Self::Arm64 => &[
-                "gcc-aarch64-linux-gnu",
-                "libc6-dev-arm64-cross",
-                "qemu-system-arm",
-            ],
-        };
-        system::require(&[PACKAGES, extra].concat())
+        match self {
+            Self::Amd64 => system::require(PACKAGES),
+            Self::Arm64 => {
+                system::require(&[PACKAGES, ARM64_COMPILER, &["qemu-system-arm"]].concat())
+            }
+        }
     }
 
     /// Returns a root file system from the kernel's suite, or `None` if the guest can run the
@@ -112,16 +116,24 @@ impl Arch {
             return workspace::build_kcompat();
         }
         eprintln!("xtask: building kcompat for {}", self.name());
-        system::require_rust_target(ARM64_TARGET)?;
+        workspace::build(&mut self.cargo("build")?)
+    }
+
+    /// Returns a cargo command, such as `build`, for the `kcompat` binary of this architecture.
+    pub(crate) fn cargo(self, subcommand: &str) -> Result<Command> {
         let mut cargo = workspace::cargo();
-        cargo
-            .args(["build", "--package", "kcompat", "--bin", "kcompat"])
-            .args(["--target", ARM64_TARGET, "--target-dir"])
-            .arg(workspace::root().join("target").join(self.name()))
-            .env(
-                "CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER",
-                format!("{}gcc", self.tool_prefix()),
-            );
-        workspace::build(&mut cargo)
+        cargo.args([subcommand, "--package", "kcompat", "--bin", "kcompat"]);
+        if self == Self::Arm64 {
+            system::require(ARM64_COMPILER)?;
+            system::require_rust_target(ARM64_TARGET)?;
+            cargo
+                .args(["--target", ARM64_TARGET, "--target-dir"])
+                .arg(workspace::root().join("target").join(self.name()))
+                .env(
+                    "CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER",
+                    format!("{}gcc", self.tool_prefix()),
+                );
+        }
+        Ok(cargo)
     }
 }

@@ -38,19 +38,7 @@ fn compile(
     for file in sources {
         files::copy(file, &build.join(files::name(file)?))?;
     }
-    // kbuild's own BTF step wants a vmlinux, which only some header packages have.
-    let vmlinux = toolchain.headers.join("vmlinux");
-    if vmlinux.exists() {
-        files::remove(&vmlinux)?;
-    }
-    toolchain
-        .command("make")?
-        .args(["--silent", "--jobs=4", "--directory"])
-        .arg(&toolchain.headers)
-        .arg(format!("M={}", build.display()))
-        .args((arch != Arch::Amd64).then(|| format!("CROSS_COMPILE={}", arch.tool_prefix())))
-        .arg("modules")
-        .capture(SHORT)?;
+    toolchain.make_modules(arch, build)?.capture(SHORT)?;
 
     let objcopy = format!("{}objcopy", arch.tool_prefix());
     let has_module_btf = kernel_folder.join("ib_core").exists();

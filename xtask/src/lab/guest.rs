@@ -9,7 +9,7 @@ use super::arch::Arch;
 use super::image::Image;
 use super::job::{Job, Outcome};
 use super::machine::Settings;
-use super::{device, reader};
+use super::{device, reader, vendor};
 use crate::debian::{self, KernelPackages};
 use crate::workspace::guest_source;
 use crate::{cache, files};
@@ -84,6 +84,12 @@ impl Guest {
     pub fn kernel_arg(mut self, argument: impl Into<String>) -> Self {
         self.settings.kernel_args.push(argument.into());
         self
+    }
+
+    /// Returns a folder with `ib_core`, `ib_uverbs`, `ib_umad` and the test device, built as a vendor
+    /// would build them: out of tree, without BTF, and with structs that are laid out differently.
+    pub fn vendor_modules(&self) -> Result<PathBuf> {
+        vendor::build(&self.kernel, self.image.arch)
     }
 
     /// Boots, and runs a bash script as root in the current folder.

@@ -14,13 +14,13 @@ mod job;
 mod machine;
 mod reader;
 mod toolchain;
+mod vendor;
 
 use std::{panic, thread};
 
 use anyhow::Result;
 
-pub(crate) use self::arch::Arch;
-pub use self::arch::PACKAGES;
+pub use self::arch::{Arch, PACKAGES};
 pub use self::guest::Guest;
 pub use self::image::Image;
 pub use self::job::Outcome;

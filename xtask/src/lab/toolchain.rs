@@ -13,6 +13,7 @@ use std::{env, iter};
 use anyhow::{Context, Result};
 use tempfile::TempDir;
 
+use super::arch::Arch;
 use crate::debian::{self, KernelPackages};
 use crate::process::{Run, SHORT};
 use crate::{cache, files};
@@ -20,7 +21,7 @@ use crate::{cache, files};
 pub(super) struct Toolchain {
     root: TempDir,
     /// The folder to run kbuild in.
-    pub(super) headers: PathBuf,
+    headers: PathBuf,
 }
 
 impl Toolchain {
@@ -37,10 +38,35 @@ impl Toolchain {
         let relocated = files::read_text(&makefile)?
             .replace("/usr/src/", &format!("{}/usr/src/", root.display()));
         files::write(&makefile, relocated)?;
+        // kbuild's own BTF step wants a vmlinux, which only some header packages have.
+        let vmlinux = headers.join("vmlinux");
+        if vmlinux.exists() {
+            files::remove(&vmlinux)?;
+        }
         Ok(Self {
             root: scratch,
             headers,
         })
+    }
+
+    /// Returns the command that builds the modules in `folder`, without BTF.
+    pub(super) fn make_modules(&self, arch: Arch, folder: &Path) -> Result<Command> {
+        let mut make = self.command("make")?;
+        make.args(["--silent", "--jobs=4", "--directory"])
+            .arg(&self.headers)
+            .arg(format!("M={}", folder.display()))
+            .args((arch != Arch::Amd64).then(|| format!("CROSS_COMPILE={}", arch.tool_prefix())))
+            .arg("modules");
+        Ok(make)
+    }
+
+    /// Returns the folder of the headers that all flavours share, which has `include/`.
+    pub(super) fn common_headers(&self) -> Result<PathBuf> {
+        let folders = files::list(&self.root.path().join("usr/src"))?;
+        let common = folders
+            .into_iter()
+            .find(|folder| folder.join("include/rdma").is_dir());
+        common.context("the kernel's packages have no RDMA headers")
     }
 
     /// Returns a command with the suite's programs first on its `PATH`, and no inherited build

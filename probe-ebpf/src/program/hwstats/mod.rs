@@ -13,7 +13,8 @@ use aya_ebpf::{
     maps::LruHashMap,
     programs::ProbeContext,
 };
-use kcompat_ebpf::{NO_OFFSET, state, tag};
+use bytemuck::Zeroable as _;
+use kcompat_ebpf::{Call, NO_OFFSET, state, tag};
 
 use crate::{
     calls,
@@ -31,7 +32,7 @@ offsets!(
     PORT_DATA_STATS,
 );
 
-/// Indices of [`Call::scratch`](kcompat_ebpf::Call::scratch).
+/// Indices of [`Call::scratch`].
 const BEGAN_JIFFIES: usize = 0;
 const STATS: usize = 1;
 
@@ -42,7 +43,8 @@ static TIMESTAMPS: LruHashMap<u64, u64> = LruHashMap::with_max_entries(4096, 0);
 /// `show_hw_stats(device, stats, ...)`.
 #[kprobe]
 pub fn hwstats_sysfs_enter(ctx: ProbeContext) -> u32 {
-    let mut call = calls::begin(tag::HWSTATS_SYSFS, 0);
+    let mut call = Call::zeroed();
+    calls::begin(&mut call, tag::HWSTATS_SYSFS, 0);
     call.scratch[BEGAN_JIFFIES] = jiffies();
     call.scratch[STATS] = ctx.arg(1).unwrap_or(0);
     // An unwanted call is stored too, because it may renew the timestamp.

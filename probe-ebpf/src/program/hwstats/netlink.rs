@@ -7,24 +7,17 @@ use aya_ebpf::{
     macros::{fexit, kprobe},
     programs::{FExitContext, ProbeContext},
 };
+use bytemuck::Zeroable as _;
 use kcompat_ebpf::{Call, state, tag};
 
 use crate::{
     calls,
     memory::{self, offsets},
-    output::{self, Source},
+    netlink::{self, CALLBACK_REQUEST, HEADER_LEN, SKB_DATA, SKB_LEN, capture},
 };
 
-offsets!(
-    SKB_DATA,
-    SKB_LEN,
-    CALLBACK_REQUEST,
-    SOCKET_CALLBACK,
-    SOCKET_DUMP_ERRNO,
-    IB_DEVICE_INDEX,
-);
+offsets!(IB_DEVICE_INDEX);
 
-const HEADER_LEN: u64 = 16;
 /// `rdma` sends at most five.
 const MAX_ATTRS: u32 = 16;
 const ATTR_TYPE_MASK: u16 = 0x3fff;
@@ -33,9 +26,8 @@ const ATTR_PORT_INDEX: u16 = 3;
 const ATTR_STAT_RES: u16 = 75;
 const RES_QP: u64 = 19;
 
-/// Indices of [`Call::scratch`].
-const DEVICE_INDEX: usize = 0;
-const RESOURCE: usize = 1;
+/// The index of [`Call::scratch`] that holds the request's kind of resource.
+const RESOURCE: usize = 0;
 const NO_RESOURCE: u64 = u64::MAX;
 
 /// `nldev_stat_get_doit(skb, request, extack)`.
@@ -43,7 +35,8 @@ const NO_RESOURCE: u64 = u64::MAX;
 pub fn netlink_enter(ctx: ProbeContext) -> u32 {
     leave();
     if let Some(request) = ctx.arg(1) {
-        let mut call = calls::begin(tag::HWSTATS_NETLINK, request);
+        let mut call = Call::zeroed();
+        calls::begin(&mut call, tag::HWSTATS_NETLINK, request);
         // A request with a resource asks for the binding mode or a memory region's statistics.
         if parse(request, &mut call).is_some() && call.scratch[RESOURCE] == NO_RESOURCE {
             calls::open(&call);
@@ -57,7 +50,8 @@ pub fn netlink_enter(ctx: ProbeContext) -> u32 {
 pub fn netlink_dump_enter(ctx: ProbeContext) -> u32 {
     leave();
     if let Some((reply, callback)) = ctx.arg(0).zip(ctx.arg(1)) {
-        let mut call = calls::begin(tag::HWSTATS_DUMP, callback);
+        let mut call = Call::zeroed();
+        calls::begin(&mut call, tag::HWSTATS_DUMP, callback);
         call.buffer = reply;
         let request = memory::member(callback, &CALLBACK_REQUEST).unwrap_or(0);
         if parse(request, &mut call).is_some() && call.scratch[RESOURCE] == RES_QP {
@@ -117,10 +111,7 @@ pub fn leave() {
     };
     let error = match call.tag {
         tag::HWSTATS_NETLINK => 0,
-        tag::HWSTATS_DUMP => {
-            let socket = call.object - u64::from(SOCKET_CALLBACK.load());
-            memory::member::<i32>(socket, &SOCKET_DUMP_ERRNO).map_or(0, |errno| errno.min(0))
-        }
+        tag::HWSTATS_DUMP => netlink::dump_error(call.object),
         _ => return,
     };
     if error < 0 {
@@ -141,7 +132,10 @@ fn parse(request: u64, call: &mut Call) -> Option<()> {
         let [head, value] = memory::kernel::<[u32; 2]>(request + at)?;
         // Both objects are little-endian, so the length is the low half.
         match (head >> 16) as u16 & ATTR_TYPE_MASK {
-            ATTR_DEV_INDEX => call.scratch[DEVICE_INDEX] = value.into(),
+            ATTR_DEV_INDEX => {
+                call.detail = value.into();
+                call.state |= state::HAS_DETAIL;
+            }
             ATTR_PORT_INDEX => call.port = value.into(),
             ATTR_STAT_RES => call.scratch[RESOURCE] = value.into(),
             _ => {}
@@ -157,9 +151,11 @@ fn device_put(ctx: &ProbeContext) -> Option<()> {
     if !matches!(call.tag, tag::HWSTATS_NETLINK | tag::HWSTATS_DUMP) {
         return None;
     }
-    // An interrupt can put another device while this thread's call is open.
+    // An interrupt can put another device while this thread's call is open. Without the layout of
+    // `ib_device`, only the state of the reply tells.
     let device = ctx.arg(0)?;
-    if u64::from(memory::member::<u32>(device, &IB_DEVICE_INDEX)?) != call.scratch[DEVICE_INDEX] {
+    let index = memory::member::<u32>(device, &IB_DEVICE_INDEX);
+    if index.is_some_and(|index| u64::from(index) != call.detail) {
         return None;
     }
     calls::set_device(call, device);
@@ -169,22 +165,14 @@ fn device_put(ctx: &ProbeContext) -> Option<()> {
     let len: u32 = memory::member(call.buffer, &SKB_LEN)?;
     if len == 0 {
         // The dump is at its end, or has failed.
-        call.state |= state::UNIDENTIFIED | state::CAPTURED;
+        call.state |= state::UNIDENTIFIED | index.map_or(0, |_| state::CAPTURED);
         return None;
     }
-    // Until the message is complete, its header has another length.
+    // Until the message is complete, its header has the length of a header alone.
     let stated: u32 = memory::kernel(memory::member(call.buffer, &SKB_DATA)?)?;
-    (stated == len).then(|| capture(call, call.buffer))?
-}
-
-#[inline(always)]
-fn capture(call: &mut Call, reply: u64) -> Option<()> {
-    if call.state & state::CAPTURED != 0 || !calls::is_wanted(call) {
+    if stated != len || u64::from(len) == HEADER_LEN {
         return None;
     }
-    call.state |= state::CAPTURED;
-    let source = Source::Kernel(memory::member(reply, &SKB_DATA)?);
-    let len: u32 = memory::member(reply, &SKB_LEN)?;
-    output::send_bytes(call, tag::VALUES, source, len.into());
-    Some(())
+    call.state &= !state::UNIDENTIFIED;
+    capture(call, call.buffer)
 }

@@ -5,14 +5,17 @@ mod umad;
 mod wire;
 
 use aya_ebpf::{macros::kprobe, programs::ProbeContext};
-use kcompat_ebpf::tag;
+use bytemuck::Zeroable as _;
+use kcompat_ebpf::{Call, tag};
 
 use crate::calls;
 
 /// `show_pma_counter`.
 #[kprobe]
 pub fn mad_sysfs_enter(_ctx: ProbeContext) -> u32 {
-    calls::open(&calls::begin(tag::MAD_SYSFS, 0));
+    let mut call = Call::zeroed();
+    calls::begin(&mut call, tag::MAD_SYSFS, 0);
+    calls::open(&call);
     0
 }
 

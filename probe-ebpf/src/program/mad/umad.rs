@@ -9,11 +9,12 @@ use aya_ebpf::{
     maps::{HashMap, LruHashMap},
     programs::{FExitContext, ProbeContext},
 };
-use kcompat_ebpf::{Call, Loss, MAD_LEN, MAX_CALLS, RequestKey, state, tag};
+use bytemuck::Zeroable as _;
+use kcompat_ebpf::{Call, Loss, MAD_LEN, MAX_CALLS, MadRequest, RequestKey, state, tag};
 
 use super::abi;
 use crate::{
-    calls, control, memory,
+    caller, calls, control, memory,
     output::{self, Source},
 };
 
@@ -38,26 +39,53 @@ struct Senders {
     /// Several clients can wait for one id.
     count: u64,
     /// The device file that the last of them wrote to.
-    device_number: u64,
+    device_number: u32,
+    /// The LID that the last of them asked.
+    lid: u16,
+    /// Nonzero once a port of this host has answered that request.
+    is_answered: u16,
 }
 
-/// Returns the device file of a local client that has a pending request with this id.
+/// Notes that this host answers the request of `call`, and marks the call if a local client is
+/// waiting for a request with its id.
 #[inline(always)]
-pub fn sender_of(id: u32) -> Option<u32> {
-    // SAFETY: the value is copied at once.
-    let senders = unsafe { SENT.get(id) }?;
-    (senders.count.cast_signed() > 0).then_some(senders.device_number as u32)
+pub fn note_answer(call: &mut Call) {
+    // SAFETY: the pointer is to a map value, which outlives the program's run.
+    let senders = SENT
+        .get_ptr_mut(call.mad.id)
+        .map(|senders| unsafe { &mut *senders });
+    if let Some(senders) = senders.filter(|senders| senders.count.cast_signed() > 0) {
+        senders.is_answered = 1;
+        call.state |= state::LOCAL_SENDER;
+        call.device_number = senders.device_number;
+        call.detail = senders.lid.into();
+    }
 }
 
 #[inline(always)]
-fn count_sender(id: u32, change: i64, device_number: Option<u32>) {
+fn is_answered_locally(request: &MadRequest) -> bool {
+    // SAFETY: the value is read at once.
+    unsafe { SENT.get(request.id) }
+        .is_some_and(|senders| senders.is_answered != 0 && senders.lid == request.lid)
+}
+
+/// Counts `sender` as waiting for `id` or, without one, counts one client less.
+#[inline(always)]
+fn count_sender(id: u32, sender: Option<&Call>) {
     if let Some(senders) = SENT.get_ptr_mut(id) {
         // SAFETY: the pointer is to a map value, which outlives the program's run.
         unsafe {
-            control::add(&raw mut (*senders).count, change);
-            if let Some(number) = device_number {
-                (*senders).device_number = number.into();
+            if let Some(call) = sender {
+                if (*senders).count == 0 || (*senders).lid != call.mad.lid {
+                    (*senders).is_answered = 0;
+                }
+                (*senders).device_number = call.device_number;
+                (*senders).lid = call.mad.lid;
             }
+            control::add(
+                &raw mut (*senders).count,
+                if sender.is_some() { 1 } else { -1 },
+            );
         }
     }
 }
@@ -65,7 +93,8 @@ fn count_sender(id: u32, change: i64, device_number: Option<u32>) {
 /// `ib_umad_write(file, buffer, count, position)`.
 #[kprobe]
 pub fn umad_write(ctx: ProbeContext) -> u32 {
-    let mut call = begin(&ctx);
+    let mut call = Call::zeroed();
+    begin(&mut call, &ctx);
     call.scratch[IS_WRITE] = 1;
     if call.state & state::WANTED != 0 {
         call.device_number = memory::device_number(call.object);
@@ -81,7 +110,9 @@ pub fn umad_write(ctx: ProbeContext) -> u32 {
 /// `ib_umad_read(file, buffer, count, position)`.
 #[kprobe]
 pub fn umad_read(ctx: ProbeContext) -> u32 {
-    calls::open(&begin(&ctx));
+    let mut call = Call::zeroed();
+    begin(&mut call, &ctx);
+    calls::open(&call);
     0
 }
 
@@ -90,7 +121,9 @@ pub fn umad_read(ctx: ProbeContext) -> u32 {
 pub fn umad_close(ctx: ProbeContext) -> u32 {
     calls::abandon();
     if control::REQUESTS.get() != 0 {
-        let _ = output::send_call(&calls::begin(tag::UMAD_CLOSED, ctx.arg(1).unwrap_or(0)));
+        let mut call = Call::zeroed();
+        calls::begin(&mut call, tag::UMAD_CLOSED, ctx.arg(1).unwrap_or(0));
+        let _ = output::send_call(&call);
     }
     0
 }
@@ -132,11 +165,10 @@ fn current_on(file: u64) -> Option<&'static mut Call> {
 }
 
 #[inline(always)]
-fn begin(ctx: &ProbeContext) -> Call {
-    let mut call = calls::begin(tag::MAD_UMAD, ctx.arg(0).unwrap_or(0));
+fn begin(call: &mut Call, ctx: &ProbeContext) {
+    calls::begin(call, tag::MAD_UMAD, ctx.arg(0).unwrap_or(0));
     call.buffer = ctx.arg(1).unwrap_or(0);
     call.state |= state::UNIDENTIFIED;
-    call
 }
 
 /// Returns the address of the MAD in a client's buffer. A PMA signature after the short header is
@@ -157,6 +189,9 @@ fn identify(call: &mut Call) -> bool {
         call.mad = request;
         call.mad.lid = u16::from_be_bytes(lid);
         call.state &= !state::UNIDENTIFIED;
+        // The response may be read by another thread. A reset gets a description of its own.
+        let is_reset = request.method == MadRequest::SET;
+        caller::describe(call, if is_reset { 0 } else { caller::MAX_AGE_NS });
     }
     calls::is_wanted(call)
 }
@@ -179,9 +214,11 @@ fn add_pending(call: &Call) -> bool {
         let none = Senders {
             count: 0,
             device_number: 0,
+            lid: 0,
+            is_answered: 0,
         };
         let _ = SENT.insert(call.mad.id, none, BPF_NOEXIST.into());
-        count_sender(call.mad.id, 1, Some(call.device_number));
+        count_sender(call.mad.id, Some(call));
     }
     is_pending
 }
@@ -192,7 +229,7 @@ fn remove_pending(file: u64, id: u32) -> bool {
     let was_there = REQUESTS.remove(key(file, id)).is_ok();
     if was_there {
         control::REQUESTS.add(-1);
-        count_sender(id, -1, None);
+        count_sender(id, None);
     }
     was_there
 }
@@ -207,7 +244,7 @@ fn written(call: &mut Call, result: i64) {
         if is_pending {
             remove_pending(call.object, call.mad.id);
         }
-        calls::report(call, result);
+        calls::report_as_is(call, result);
     } else if !is_pending {
         // If an earlier request has the same id, their responses cannot be told apart.
         let is_reused = remove_pending(call.object, call.mad.id);
@@ -242,6 +279,9 @@ fn complete_request(read: &Call, result: i64) -> Option<()> {
     if status == 0 {
         output::send_up_to::<MAD_LEN>(request, tag::VALUES, Source::User(mad), MAD_LEN as u64);
     }
-    calls::report(request, -i64::from(status));
+    if is_answered_locally(&request.mad) {
+        request.state |= state::ANSWERED_LOCALLY;
+    }
+    calls::report_as_is(request, -i64::from(status));
     remove_pending(read.object, header.id).then_some(())
 }

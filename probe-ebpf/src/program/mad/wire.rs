@@ -1,7 +1,8 @@
 //! PortCounters requests that arrive from another node.
 
 use aya_ebpf::{macros::kprobe, programs::ProbeContext};
-use kcompat_ebpf::{MAD_LEN, state, tag};
+use bytemuck::Zeroable as _;
+use kcompat_ebpf::{Call, MAD_LEN, state, tag};
 
 use super::{abi, umad};
 use crate::{
@@ -24,14 +25,16 @@ pub fn mad_wire(ctx: ProbeContext) -> u32 {
 
 #[inline(always)]
 fn record_response(ctx: &ProbeContext) -> Option<()> {
+    let request = abi::request(ctx.arg::<u64>(1)? + GRH_LEN, memory::kernel)?;
+    let mut call = Call::zeroed();
+    calls::begin(&mut call, tag::MAD_WIRE, 0);
+    call.mad = request;
+    umad::note_answer(&mut call);
     // The thread is a kernel worker, which says nothing about the requester.
     if filter::selects_callers() {
         return None;
     }
-    let request = abi::request(ctx.arg::<u64>(1)? + GRH_LEN, memory::kernel)?;
-    let mut call = calls::begin(tag::MAD_WIRE, 0);
-    call.mad = request;
-    call.mad.lid = memory::member::<u32>(ctx.arg(2)?, &WC_SOURCE_LID)? as u16;
+    call.mad.lid = memory::member::<u32>(ctx.arg(2)?, &WC_SOURCE_LID).unwrap_or(0) as u16;
     call.port = u64::from(ctx.arg::<u64>(4)? as u32);
     calls::set_device(&mut call, ctx.arg(3)?);
     if !calls::is_wanted(&call) {
@@ -40,12 +43,10 @@ fn record_response(ctx: &ProbeContext) -> Option<()> {
     let reply = Source::Kernel(ctx.arg(0)?);
     output::send_up_to::<MAD_LEN>(&mut call, tag::VALUES, reply, MAD_LEN as u64);
 
-    if let Some(sender) = umad::sender_of(request.id) {
+    if call.state & state::LOCAL_SENDER != 0 {
         // The local client's own record covers this MAD, so a failure to send is not a loss.
-        call.state |= state::LOCAL_SENDER;
-        call.device_number = sender;
         return calls::send(&mut call, 0).ok();
     }
-    calls::report(&mut call, 0);
+    calls::report_as_is(&mut call, 0);
     Some(())
 }

@@ -10,6 +10,8 @@ use crate::{
 
 offsets!(
     EVENT_ATTR,
+    EVENT_CPU,
+    EVENT_ID,
     EVENT_LEADER,
     EVENT_SIBLINGS,
     EVENT_PMU,
@@ -98,6 +100,8 @@ fn describe(event: u64) -> Option<PerfEvent> {
         },
         flags: memory::kernel(attr + ATTR_FLAGS)?,
         config,
-        owner: memory::member::<u32>(pmu, &PMU_TYPE)?.into(),
+        owner: memory::member(pmu, &PMU_TYPE)?,
+        cpu: memory::member(event, &EVENT_CPU)?,
+        id: memory::member(event, &EVENT_ID)?,
     })
 }

@@ -46,7 +46,8 @@ const ITERATOR: usize = 2;
 /// `perf_read(file, buffer, count, position)`.
 #[fentry]
 pub fn perf_fentry(ctx: FEntryContext) -> u32 {
-    let mut call = calls::begin(tag::PERF, event_of(ctx.arg(0)));
+    let mut call = Call::zeroed();
+    calls::begin(&mut call, tag::PERF, event_of(ctx.arg(0)));
     call.buffer = ctx.arg(1);
     // An unwanted call is stored too, so that its return does not count as a missed start.
     calls::try_open(&call);
@@ -175,7 +176,7 @@ fn may_be_event(file: u64) -> bool {
 #[inline(always)]
 fn open_candidate(buffer: u64, length: u64, iterator: u64) {
     let mut call = Call::zeroed();
-    calls::begin_in(&mut call, tag::PERF, 0);
+    calls::begin(&mut call, tag::PERF, 0);
     if call.state & state::WANTED != 0 {
         call.state |= state::UNIDENTIFIED;
         call.buffer = buffer;
@@ -274,7 +275,7 @@ fn report(call: &mut Call, result: i64) {
     if result >= 0 {
         output::send_bytes(call, tag::VALUES, Source::User(call.buffer), result as u64);
     }
-    if result > 0 {
+    if result != 0 {
         let _ = events::send(call);
     }
     calls::report(call, result);

@@ -12,6 +12,7 @@ use aya_ebpf::{
     programs::{FExitContext, ProbeContext},
 };
 use aya_log_ebpf::debug;
+use bytemuck::Zeroable as _;
 use kcompat_ebpf::{Call, Loss, state, tag};
 
 use self::abi::VERBS_IOCTL;
@@ -108,7 +109,8 @@ fn enter(ctx: &ProbeContext) -> Option<()> {
         calls::abandon();
         return None;
     }
-    let mut call = calls::begin(tag::UVERBS, request);
+    let mut call = Call::zeroed();
+    calls::begin(&mut call, tag::UVERBS, request);
     call.device_number = memory::device_number(file);
     if let Some(device) = device(file) {
         calls::set_device(&mut call, device);

@@ -33,6 +33,12 @@ pub const PREEMPTIBLE_SYSCALL_TRACEPOINTS: Marker = Marker {
     name: "tracepoint_ext",
 };
 
+/// ethtool's netlink interface has the standard statistics: a struct in `net/ethtool/stats.c`.
+pub const ETHTOOL_STANDARD_STATS: Marker = Marker {
+    since: Release(5, 13),
+    name: "stats_req_info",
+};
+
 /// The preemption models that preempt kernel code, from `kernel/Kconfig.preempt`.
 pub const PREEMPTING_MODELS: [&str; 3] = ["PREEMPT", "PREEMPT_LAZY", "PREEMPT_RT"];
 

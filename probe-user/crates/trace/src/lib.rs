@@ -6,7 +6,7 @@
 //! 1. `plan/` picks the hooks and offsets for a kernel. [`check`] reports those plans and
 //!    [`runtime`] loads them, so `check --builtin` and `trace` cannot disagree.
 //! 2. `decode/` turns ring-buffer records into the records of a [`recording`], which [`live`] shows
-//!    as a table or as metrics.
+//!    as tables or as metrics.
 //! 3. [`summary`] reads recordings back, for `report`.
 //!
 //! Only [`runtime`] and [`doctor`] need Linux.
@@ -31,6 +31,7 @@ mod sys;
 pub mod view;
 
 pub use self::{
+    decode::devices::rdma_devices,
     object::PreparedObject,
     outcome::{Outcome, Selection, check},
     paths::ReadPath,

@@ -1,17 +1,20 @@
 //! The system calls that need `unsafe`.
 #![expect(
     unsafe_code,
-    reason = "shared maps and perf events have no safe interface"
+    reason = "shared maps, perf events and ethtool have no safe interface"
 )]
 
 use std::{
     fs::File,
     io,
-    os::fd::{AsRawFd as _, BorrowedFd, FromRawFd as _},
+    os::{
+        fd::{AsRawFd as _, BorrowedFd, FromRawFd as _},
+        unix::net::UnixDatagram,
+    },
     sync::atomic::AtomicU64,
 };
 
-use nix::libc::{SYS_perf_event_open, c_ulong, syscall};
+use nix::libc::{self, SYS_perf_event_open, c_ulong, syscall};
 
 /// The words of a memory-mappable eBPF array, which the kernel changes concurrently.
 pub struct SharedWords(memmap2::MmapRaw);
@@ -61,4 +64,36 @@ pub fn perf_event_page(event: &File) -> io::Result<[u64; 8]> {
         .map_raw_read_only(event)?;
     // SAFETY: the map is page-aligned and at least this long, and any bytes are valid integers.
     Ok(unsafe { page.as_ptr().cast::<[u64; 8]>().read_volatile() })
+}
+
+/// Returns the names of an interface's statistics, in 32 bytes each, as `ETHTOOL_GSTRINGS` does.
+pub fn ethtool_stat_names(interface: &str) -> io::Result<Vec<u8>> {
+    const HEADER: [u32; 3] = [0x1b, 1, 0];
+    const HEADER_LEN: usize = size_of_val(&HEADER);
+    const NAME_LEN: usize = 32;
+    /// The kernel takes no length, and refuses to return more than this.
+    const MAX_BYTES: usize = HEADER_LEN + i32::MAX as usize;
+
+    // Only the pages that the kernel writes to take memory.
+    let mut buffer = memmap2::MmapOptions::new()
+        .len(MAX_BYTES)
+        .no_reserve_swap()
+        .map_anon()?;
+    buffer[..HEADER_LEN].copy_from_slice(bytemuck::bytes_of(&HEADER));
+    let mut request = libc::ifreq {
+        ifr_name: [0; libc::IFNAMSIZ],
+        ifr_ifru: libc::__c_anonymous_ifr_ifru {
+            ifru_data: buffer.as_mut_ptr().cast(),
+        },
+    };
+    for (slot, byte) in request.ifr_name.iter_mut().zip(interface.bytes()) {
+        *slot = byte as libc::c_char;
+    }
+    let socket = UnixDatagram::unbound()?;
+    // SAFETY: `request` is a whole `ifreq`, and `buffer` has room for the longest answer.
+    if unsafe { libc::ioctl(socket.as_raw_fd(), libc::SIOCETHTOOL as _, &raw mut request) } < 0 {
+        return Err(io::Error::last_os_error());
+    }
+    let [_, _, count]: [u32; 3] = bytemuck::pod_read_unaligned(&buffer[..HEADER_LEN]);
+    Ok(buffer[HEADER_LEN..][..count as usize * NAME_LEN].to_vec())
 }

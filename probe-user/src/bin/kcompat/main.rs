@@ -20,6 +20,8 @@ mod show;
 mod sources;
 mod status;
 #[cfg(target_os = "linux")]
+mod top;
+#[cfg(target_os = "linux")]
 mod trace;
 
 use std::{
@@ -82,9 +84,13 @@ fn run(cli: &Cli) -> Result<u8> {
         #[cfg(target_os = "linux")]
         Command::Trace(args) => return trace::run(args),
         #[cfg(target_os = "linux")]
+        Command::Top(args) => top::run(args),
+        #[cfg(target_os = "linux")]
         Command::Doctor(args) => doctor::run(args),
         #[cfg(not(target_os = "linux"))]
-        Command::Trace(_) | Command::Doctor(_) => anyhow::bail!("tracing needs Linux"),
+        Command::Trace(_) | Command::Top(_) | Command::Doctor(_) => {
+            anyhow::bail!("tracing needs Linux")
+        }
     };
     kcompat_btf::blob::check_mapped_files()?;
     status.map(Status::code)

@@ -3,7 +3,7 @@
 use std::{
     fs::{self, File},
     io::{self, ErrorKind, Read, Write},
-    path::Path,
+    path::{Path, PathBuf},
 };
 
 use anyhow::{Context as _, Result};
@@ -25,7 +25,15 @@ struct CsvOutput<'a> {
 }
 
 pub fn run(args: &Report) -> Result<Status> {
-    output::refuse_to_overwrite(&args.output, &args.files)?;
+    let mut summary = Summary::default();
+    let mut inputs = Vec::new();
+    for path in &args.files {
+        match recordings_at(path) {
+            Ok(found) => inputs.extend(found),
+            Err(error) => summary.errors.push(format!("{}: {error}", path.display())),
+        }
+    }
+    output::refuse_to_overwrite(&args.output, &inputs)?;
     let csv: Vec<_> = (args.output.targets())
         .filter_map(|(format, path)| (format == Format::Csv).then_some(path))
         .collect();
@@ -46,17 +54,16 @@ pub fn run(args: &Report) -> Result<Status> {
             io::stdout(),
         )?);
     }
-    let sizes = args.files.iter().filter_map(|path| fs::metadata(path).ok());
-    let (mut summary, progress) = (
-        Summary::default(),
-        Progress::of_bytes("reading", sizes.map(|file| file.len()).sum()),
-    );
-    for path in &args.files {
+    let sizes = inputs.iter().filter_map(|path| fs::metadata(path).ok());
+    let progress = Progress::of_bytes("reading", sizes.map(|file| file.len()).sum());
+    for path in &inputs {
         let name = path.display().to_string();
         match open(path) {
             Ok(input) => summary.add(&name, progress.bar().wrap_read(input), |host, line| {
                 write_csv(&mut csv_outputs, |rows| rows.add(host, line))
             })?,
+            // A running trace deletes its oldest recordings.
+            Err(error) if error.kind() == ErrorKind::NotFound && !args.files.contains(path) => {}
             Err(error) => summary.errors.push(format!("{name}: {error}")),
         }
     }
@@ -80,12 +87,38 @@ pub fn run(args: &Report) -> Result<Status> {
         .errors
         .iter()
         .for_each(|error| console::error(error));
-    Ok(output::deliver(
-        &args.output,
-        has_result,
-        &summary.errors,
-        |format| summary.render(format),
-    ))
+    let render = |format| summary.render(format);
+    let delivered = output::deliver(&args.output, has_result, &summary.errors, render);
+    Ok(if summary.has_blind_spot() {
+        delivered.max(Status::Unknown)
+    } else {
+        delivered
+    })
+}
+
+/// Returns `path` or, if it is a folder, the recordings in it, in the order of their names.
+fn recordings_at(path: &Path) -> io::Result<Vec<PathBuf>> {
+    if !path.is_dir() {
+        return Ok(vec![path.to_owned()]);
+    }
+    let mut files = Vec::new();
+    for entry in fs::read_dir(path)? {
+        let file = entry?.path();
+        let name = file.file_name().unwrap_or_default().to_string_lossy();
+        // A trace that began on a full disk leaves an empty file.
+        if name.contains(".jsonl")
+            && fs::metadata(&file).is_ok_and(|file| file.is_file() && file.len() > 0)
+        {
+            files.push(file);
+        }
+    }
+    if files.is_empty() {
+        return Err(io::Error::other(
+            "the folder has no recording, named *.jsonl or *.jsonl.*",
+        ));
+    }
+    files.sort();
+    Ok(files)
 }
 
 fn open(path: &Path) -> io::Result<Box<dyn Read>> {

@@ -7,13 +7,6 @@ trace() {
     kcompat trace --probe uverbs "$@"
 }
 
-as_nobody() {
-    local capabilities=$1
-    shift
-    setpriv --reuid 65534 --regid 65534 --clear-groups --inh-caps "$capabilities" \
-        --ambient-caps "$capabilities" /run/lab/kcompat "$@"
-}
-
 mkfifo go
 bash -c 'read -r <go; exec uverbs-reader read:4' >chosen.lines &
 chosen=$!
@@ -46,8 +39,6 @@ attempt missing trace -- no-such-command
 echo old >timed.jsonl
 attempt timed trace --duration 100ms -o timed.jsonl --force
 
-# The host's folders may be closed to other users.
-cp "$(command -v kcompat)" /run/lab/kcompat
 attempt doctor kcompat doctor --format json --report text=doctor.txt
 attempt nobody as_nobody -all trace
 attempt nobody-doctor as_nobody -all doctor --format json

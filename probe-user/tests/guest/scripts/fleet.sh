@@ -1,23 +1,11 @@
 #!/bin/bash
-# Runs the shipped unit under systemd, and Prometheus with the shipped alert rules.
+# Has Prometheus scrape a trace, with the shipped alert rules.
 # shellcheck source-path=SCRIPTDIR
 packaging=$(realpath "$(dirname "$0")/../../../packaging")
 source "$(dirname "$0")/lib.sh"
 
-ip link set lo up
-echo 2 >/proc/sys/kernel/perf_event_paranoid
-install "$(command -v kcompat)" /usr/local/bin/kcompat
-mkdir -p /etc/systemd/system
-sed '/^\[Unit\]/a DefaultDependencies=no' "$packaging/kcompat.service" >/etc/systemd/system/kcompat.service
-printf '[Unit]\nDefaultDependencies=no\nWants=kcompat.service\n' >/etc/systemd/system/lab.target
-# As in a container, systemd is the first process of a namespace.
-container=lab unshare --pid --fork --mount-proc /lib/systemd/systemd --unit=lab.target --log-target=null &>systemd.txt &
-
-scrape() {
-    busybox wget -qO- http://127.0.0.1:9879/metrics >metrics.txt 2>/dev/null
-}
-await scrape
-grep CapEff "/proc/$(pgrep -x kcompat)/status" >capabilities.txt
+start fleet --metrics 9879
+ready
 
 cat >prometheus.yml <<END
 global: {scrape_interval: 3s, evaluation_interval: 3s}
@@ -33,7 +21,7 @@ printf 'GET /met' >&3
 for _ in 1 2 3; do
     cat /sys/class/infiniband/kctest0/ports/1/counters/symbol_error >cat.txt
 done
-perfquery --Ca kctest0 --Port 1 --timeout 5000 -R 2001 1 0x10000
+reset_wait 2001
 
 # query NAME EXPRESSION: succeeds once there is a result.
 query() {
@@ -43,5 +31,5 @@ await query resets kcompat_resets_total
 await query reads 'kcompat_reads_total{comm="cat"}'
 await query value 'kcompat_last_value{counter="SymbolErrorCounter",target_lid=""}'
 await query alerts 'ALERTS{alertstate="firing"}'
-scrape
-attempt lint promtool check metrics <metrics.txt
+scrape last
+attempt lint promtool check metrics <last.prom

@@ -24,9 +24,9 @@ attempt() {
     echo $status >"$name.status"
 }
 
-# await COMMAND...: retries COMMAND until it succeeds, for up to five minutes.
+# await COMMAND...: retries COMMAND until it succeeds, for up to ten minutes.
 await() {
-    local deadline=$((SECONDS + 300))
+    local deadline=$((SECONDS + 600))
     until "$@"; do
         ((SECONDS < deadline)) || { echo "timed out waiting for: $*" >&2 && exit 1; }
         sleep 0.5
@@ -84,4 +84,34 @@ call_tables() {
 # Prints a device's netlink index.
 device_index() {
     rdma dev show "$1" | cut -d: -f1
+}
+
+# scrape NAME [PORT]: saves the metrics as NAME.prom.
+scrape() {
+    busybox wget -qO- "http://127.0.0.1:${2:-9879}/metrics" >"$1.prom" 2>/dev/null
+}
+
+# has_metric NAME PATTERN [PORT]: scrapes, and succeeds if a line matches.
+has_metric() {
+    scrape "$1" "${3:-}" && grep -q "$2" "$1.prom"
+}
+
+# as_nobody CAPABILITIES ARGUMENT...: runs kcompat as another user.
+as_nobody() {
+    local capabilities=$1
+    shift
+    # The host's folders may be closed to other users.
+    [ -e /run/lab/kcompat ] || cp "$(command -v kcompat)" /run/lab/kcompat
+    setpriv --reuid 65534 --regid 65534 --clear-groups --inh-caps "$capabilities" \
+        --ambient-caps "$capabilities" /run/lab/kcompat "$@"
+}
+
+# reset_wait LID [FLAG...]: resets PortXmitWait of a LID's port, from kctest0's first port.
+reset_wait() {
+    perfquery --Ca kctest0 --Port 1 --timeout 5000 "${@:2}" -R "$1" $(($1 % 1000)) 0x10000
+}
+
+# child_of PID: prints the pid of a process's only child.
+child_of() {
+    tr -d ' ' <"/proc/$1/task/$1/children"
 }

@@ -1,5 +1,5 @@
 #!/bin/bash
-# Loads and unloads modules and devices during a trace, and then loads a module without BTF.
+# Loads and unloads modules and devices during a trace, and then replaces them with a vendor's.
 # shellcheck source-path=SCRIPTDIR
 source "$(dirname "$0")/lib.sh"
 
@@ -42,21 +42,15 @@ read_all renamed
 
 unload
 await_hooks 1 detach
+load-without-btf ib_umad
 load-test-device
 await_hooks 2 attach
 read_all kctest1
+
 unload
 await_hooks 2 detach
-
-# Imitates a vendor's build: out of tree, and without BTF.
-module=$(modinfo --filename ib_core)
-case $module in
-*.xz) xz --decompress <"$module" ;;
-*) cat "$module" ;;
-esac >/run/lab/stock.ko
-objcopy --remove-section .BTF /run/lab/stock.ko /run/lab/ib_core.ko
-LC_ALL=C sed -i 's/intree=Y/vendor=Y/' /run/lab/ib_core.ko
-insmod /run/lab/ib_core.ko
-await grep -q module-undescribed all.jsonl
+load-without-btf ib_core ib_uverbs ib_umad
+load-test-device
+await_hooks 3 attach
+read_all kctest0
 stop
-attempt vendor kcompat trace --probe hwstats

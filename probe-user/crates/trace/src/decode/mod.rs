@@ -2,6 +2,9 @@
 
 pub mod bytes;
 pub mod call;
+mod callers;
 pub mod devices;
+pub mod namespace;
+pub mod netlink;
 mod payloads;
 pub mod ring;

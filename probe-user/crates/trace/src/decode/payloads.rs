@@ -10,7 +10,7 @@ const MAX_BYTES: usize = 32 << 20;
 /// The approximate overhead of one entry.
 const ENTRY_BYTES: usize = 256;
 
-/// The payloads of one call.
+/// The payloads of one call. Those of a caller are its command line and its cgroup's path.
 #[derive(Debug, Default)]
 pub struct CallPayloads {
     pub values: Option<Vec<u8>>,
@@ -39,7 +39,15 @@ impl PendingPayloads {
         }
         let mut payloads = self.take(header.start_ns, header.thread);
         match header.tag {
-            tag::VALUES => payloads.values = Some(bytes.to_vec()),
+            tag::VALUES | tag::CMDLINE => payloads.values = Some(bytes.to_vec()),
+            tag::MORE_VALUES => payloads
+                .values
+                .get_or_insert_default()
+                .extend_from_slice(bytes),
+            tag::CGROUP_NAME => {
+                let name = bytes.iter().take_while(|&&byte| byte != 0);
+                payloads.names.splice(..0, b"/".iter().chain(name).copied());
+            }
             _ => payloads.names.extend_from_slice(bytes),
         }
         self.size += payloads.size();

@@ -7,6 +7,7 @@ use kcompat_ebpf::{Call, Payload, tag};
 use super::{
     bytes::{c_string, split_pod},
     call::{Decode, Input},
+    callers::Callers,
     devices::Devices,
     payloads::PendingPayloads,
 };
@@ -33,6 +34,9 @@ pub struct RingDecoder {
     unix_offset_ns: i128,
     devices: Devices,
     payloads: PendingPayloads,
+    /// Separate, because a call and a description can have the same key.
+    caller_parts: PendingPayloads,
+    callers: Callers,
 }
 
 impl RingDecoder {
@@ -48,15 +52,27 @@ impl RingDecoder {
             unix_offset_ns,
             devices,
             payloads: PendingPayloads::default(),
+            caller_parts: PendingPayloads::default(),
+            callers: Callers::default(),
         }
     }
 
     pub fn decode(&mut self, record: &[u8]) -> Result<Decoded> {
         match split::<u32>(record)?.0 {
-            tag::VALUES | tag::NAMES => {
-                let (header, rest) = split::<Payload>(record)?;
-                let bytes = rest.get(..header.len as usize).context(TOO_SHORT)?;
+            tag::VALUES | tag::MORE_VALUES | tag::NAMES => {
+                let (header, bytes) = split_payload(record)?;
                 self.payloads.add(&header, bytes);
+                Ok(Decoded::Reads(Vec::new()))
+            }
+            tag::CMDLINE | tag::CGROUP_NAME => {
+                let (header, bytes) = split_payload(record)?;
+                self.caller_parts.add(&header, bytes);
+                Ok(Decoded::Reads(Vec::new()))
+            }
+            tag::CALLER => {
+                let (header, bytes) = split_payload(record)?;
+                let parts = self.caller_parts.take(header.start_ns, header.thread);
+                self.callers.add(&header, &split(bytes)?.0, &parts);
                 Ok(Decoded::Reads(Vec::new()))
             }
             tag::UMAD_CLOSED => {
@@ -88,7 +104,11 @@ impl RingDecoder {
         };
         // The eBPF program filters only the devices that it can name. One that has no name even
         // here may be a wanted one.
-        reads.retain(|read| (read.device.as_ref()).is_none_or(|name| self.devices.is_wanted(name)));
+        let is_wanted = |name: &str| self.devices.is_wanted(name);
+        reads.retain(|read| {
+            read.device.as_deref().is_none_or(is_wanted)
+                || read.target_device.as_deref().is_some_and(is_wanted)
+        });
         Ok(Decoded::Reads(reads))
     }
 
@@ -130,12 +150,18 @@ impl RingDecoder {
         read.tid = Some(call.thread as u32);
         read.cgroup_id = Some(call.cgroup_id);
         read.comm = Some(c_string(&call.comm).into());
+        read.process = self.callers.of(call);
         read
     }
 }
 
 fn split<T: Pod>(record: &[u8]) -> Result<(T, &[u8])> {
     split_pod(record).context(TOO_SHORT)
+}
+
+fn split_payload(record: &[u8]) -> Result<(Payload, &[u8])> {
+    let (header, rest) = split::<Payload>(record)?;
+    Ok((header, rest.get(..header.len as usize).context(TOO_SHORT)?))
 }
 
 /// Returns the errno's name, or its number if it has none.

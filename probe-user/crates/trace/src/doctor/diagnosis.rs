@@ -11,7 +11,7 @@ use crate::outcome::Outcome;
 pub struct Diagnosis {
     /// The running kernel; `None` if it has no BTF.
     pub host: Option<Kernel>,
-    /// Whether `trace` works for this user and the selected read paths.
+    /// Whether `trace` works for this user, with every read path that is named or necessary.
     pub is_traceable: bool,
     pub checks: Vec<Check>,
     /// Each read path's verdict, after attaching it if the process has the privileges.

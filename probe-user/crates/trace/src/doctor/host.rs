@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::Result;
 use kcompat_kernel::Kernel;
 use kcompat_releases::{config, tracing};
-use kcompat_report::{Finding, Verdict};
+use kcompat_report::Verdict;
 
 use super::{
     diagnosis::{Check, Diagnosis},
@@ -41,11 +41,7 @@ pub fn examine(selection: &Selection) -> Diagnosis {
             confirm_by_attaching(&mut outcomes);
         }
     }
-    let paths_work = if selection.named.is_empty() {
-        outcomes.iter().any(Outcome::loads)
-    } else {
-        outcomes.iter().all(Outcome::loads)
-    };
+    let paths_work = outcomes.iter().any(Outcome::loads) && !outcomes.iter().any(Outcome::is_gap);
     Diagnosis {
         host: host.ok(),
         is_traceable: paths_work && checks.iter().all(|check| check.verdict != Verdict::Fail),
@@ -174,8 +170,6 @@ fn confirm_by_attaching(outcomes: &mut [Outcome]) {
     let refusals = try_to_attach(outcomes.iter().filter(|outcome| outcome.loads()));
     let candidates = outcomes.iter_mut().filter(|outcome| outcome.loads());
     for (outcome, refusal) in candidates.zip(refusals) {
-        (outcome.findings).retain(|finding| finding.verdict != Verdict::Unknown);
-        outcome.findings.extend(refusal.as_ref().map(Finding::from));
-        outcome.verdict = Verdict::worst(&outcome.findings);
+        outcome.settle(refusal.as_ref());
     }
 }

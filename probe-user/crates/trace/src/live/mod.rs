@@ -1,4 +1,5 @@
-//! Views of a running trace: a table on the terminal, and Prometheus metrics.
+//! Views of a running trace: a scrolling table, the panes of `top`, and Prometheus metrics.
 
 pub mod metrics;
 pub mod table;
+pub mod top;

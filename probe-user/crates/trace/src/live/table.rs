@@ -7,6 +7,7 @@ use kcompat_report::{Finding, escape_controls, words::count};
 use crate::{
     paths::ReadPath,
     recording::{Counter, End, Read, Record, Skip, Start},
+    view::summary::tables::process_cells,
 };
 
 const HEADER: [&str; 7] = [
@@ -38,14 +39,32 @@ pub fn table_line(record: &Record<'_>) -> Option<String> {
     }
 }
 
-/// Returns the messages for standard error about attached, detached and skipped hooks.
+/// Returns the messages for standard error about calls that will go unseen.
+pub fn warnings(record: &Record<'_>) -> Vec<String> {
+    let gap = |skip: &Skip| format!("calls of {} are NOT TRACED: {}", skip.probe, reasons(skip));
+    match record {
+        Record::Start(start) => start
+            .gaps()
+            .map(gap)
+            .chain(start.unmatched.clone())
+            .collect(),
+        Record::Skip(skip) if skip.is_gap() => vec![gap(skip)],
+        _ => Vec::new(),
+    }
+}
+
+fn reasons(skip: &Skip) -> String {
+    Vec::from_iter(skip.findings.iter().map(Finding::to_string)).join("\n")
+}
+
+/// Returns the other messages for standard error about attached, detached and skipped hooks.
 pub fn notes(record: &Record<'_>) -> Vec<String> {
     let skip_note = |skip: &Skip| {
-        let reasons: Vec<_> = skip.findings.iter().map(Finding::to_string).collect();
-        format!("skipping {}: {}", skip.probe, reasons.join("\n"))
+        (!skip.is_gap() && !skip.findings.is_empty())
+            .then(|| format!("skipping {}: {}", skip.probe, reasons(skip)))
     };
     match record {
-        Record::Start(start) => (start.skipped.iter().map(skip_note))
+        Record::Start(start) => (start.skipped.iter().filter_map(skip_note))
             .chain(start.warnings.iter().map(Finding::to_string))
             .collect(),
         Record::Attach(attach) => {
@@ -61,15 +80,14 @@ pub fn notes(record: &Record<'_>) -> Vec<String> {
                 detach.probe
             )]
         }
-        Record::Skip(skip) => vec![skip_note(skip)],
+        Record::Skip(skip) => Vec::from_iter(skip_note(skip)),
         _ => Vec::new(),
     }
 }
 
 /// Returns the message that says that every hook is attached.
 pub fn announcement(start: &Start<'_>) -> String {
-    let mut read_paths: Vec<_> = start.hooks.iter().map(|hook| hook.probe).collect();
-    read_paths.dedup();
+    let read_paths = start.traced();
     if read_paths.is_empty() {
         return "tracing nothing until a module loads".to_owned();
     }
@@ -80,6 +98,36 @@ pub fn announcement(start: &Start<'_>) -> String {
 /// Returns the message with the totals of a finished trace.
 pub fn summary(end: &End) -> String {
     format!("{} recorded, {} lost", count(end.events, "read"), end.lost)
+}
+
+/// Returns the line for a log that says who reset what.
+pub fn reset_line(reset: &Read<'_>) -> String {
+    let what = match &reset.error {
+        Some(error) => format!("failed reset ({error}) of {}", reset.owner()),
+        None => format!("reset of {}", reset.owner()),
+    };
+    let names = reset.cleared.iter().flatten().map(|name| &**name);
+    let names = Vec::from_iter(names).join(",");
+    let who = format!(
+        "{}{}",
+        reset.caller().unwrap_or_default(),
+        pid_suffix(reset)
+    );
+    match reset.process.as_deref() {
+        Some(process) => {
+            let [uid, workload, parent, command] = process_cells(Some(process), usize::MAX);
+            let cgroup = process.cgroup.as_deref().unwrap_or_default();
+            format!(
+                "{what} by {who} in {workload}: cleared={names} uid={uid} parent={parent} \
+                 cgroup={cgroup} command={command}"
+            )
+        }
+        None => format!("{what} by {who}: cleared={names}"),
+    }
+}
+
+fn pid_suffix(call: &Read<'_>) -> String {
+    call.pid.map(|pid| format!("[{pid}]")).unwrap_or_default()
 }
 
 /// The column widths are fixed, because rows are printed before the widest is known.
@@ -137,7 +185,18 @@ fn remarks(call: &Read<'_>) -> String {
         flags.map(|flags| format!("flags {flags:#x}")),
         (call.cached == Some(Some(true))).then(|| "cached".to_owned()),
         call.counter_id.map(|id| format!("counter {id}")),
-        call.target_lid.map(|lid| format!("of LID {lid}")),
+        call.target_lid.map(|lid| match call.remote_lid() {
+            Some(_) => format!("of LID {lid}"),
+            None => format!("of LID {lid}, {}", call.owner()),
+        }),
+        call.netns.map(|inode| format!("in net:[{inode}]")),
+        call.process
+            .as_deref()
+            .filter(|_| call.is_reset())
+            .map(|process| {
+                let [uid, workload, parent, command] = process_cells(Some(process), usize::MAX);
+                format!("uid {uid} in {workload}, from {parent}: {command}")
+            }),
         (call.unavailable.first()).map(|name| format!("{name} is unavailable")),
     ];
     let remarks = remarks.into_iter().flatten();

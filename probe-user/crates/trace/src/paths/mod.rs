@@ -4,8 +4,10 @@
 //! and its [`Descriptor`], and list that in [`ReadPath::ALL`].
 
 mod descriptor;
+mod ethtool;
 mod hwstats;
 mod mad;
+mod netlink;
 mod perf;
 mod sysfs;
 #[cfg(test)]
@@ -17,7 +19,11 @@ use std::{collections::BTreeSet, fmt, ops::Deref, sync::LazyLock};
 use kcompat_kernel::Kernel;
 
 use self::descriptor::Descriptor;
-use crate::plan::planner::{Options, Plan, Planner};
+pub use self::descriptor::Pool;
+use crate::{
+    plan::planner::{Options, Plan, Planner},
+    recording::Read,
+};
 
 /// The modules that any read path hooks, sorted by name.
 pub static HOOKED_MODULES: LazyLock<Vec<&str>> = LazyLock::new(|| {
@@ -36,6 +42,7 @@ impl ReadPath {
         Self(&hwstats::DESCRIPTOR),
         Self(&mad::DESCRIPTOR),
         Self(&perf::DESCRIPTOR),
+        Self(&ethtool::DESCRIPTOR),
     ];
 
     /// Returns the read path with this name.
@@ -53,8 +60,28 @@ impl ReadPath {
         self.0.help
     }
 
+    /// Whether `kernel` has RDMA modules that make the read path necessary. For the running kernel,
+    /// only loaded modules count.
+    pub(crate) fn is_needed_on(self, kernel: &Kernel) -> bool {
+        let (module, option) = self.needed_with;
+        let mut lists = kernel.traceable().into_iter().chain(kernel.kallsyms());
+        kernel.module(module).is_some()
+            || kernel.files().modules_without_btf.contains(module)
+            || lists.any(|list| list.has_module(module))
+            || kernel.has_function(option.symbol)
+    }
+
     pub(crate) fn plan(self, kernel: &Kernel, options: Options) -> Plan {
         Planner::new(kernel, options, self.name(), &HOOKED_MODULES).run(self.0.plan)
+    }
+}
+
+impl Pool {
+    pub fn of(call: &Read<'_>) -> Self {
+        match ReadPath::named(&call.probe).map_or(Self::Local, |path| path.pool) {
+            Self::Local if call.remote_lid().is_some() => Self::Remote,
+            pool => pool,
+        }
     }
 }
 

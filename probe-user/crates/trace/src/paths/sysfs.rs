@@ -2,7 +2,6 @@
 //! `probe-ebpf/src/program/sysfs.rs`.
 
 use kcompat_ebpf::SysfsFile;
-use kcompat_releases::tracing;
 
 use crate::{
     decode::{
@@ -27,23 +26,19 @@ pub const READ: Function = Function::in_vmlinux(
 );
 const SEQ_STOP: Function = Function::in_vmlinux("kernfs_seq_stop", &[PointerTo("seq_file")]);
 
-const FIELDS: [Field; 6] = [
+const FIELDS: [Field; 5] = [
     FILE_PRIVATE_DATA,
     Field::pointer("KIOCB_FILE", "kiocb.ki_filp"),
     Field::pointer("SEQ_FILE_BUF", "seq_file.buf"),
     Field::pointer("SEQ_FILE_PRIVATE", "seq_file.private"),
     Field::pointer("KERNFS_FILE_NODE", "kernfs_open_file.kn"),
-    Field::pointer("KERNFS_NODE_NAME", "kernfs_node.name"),
 ];
-const PARENT: Field = Field::pointer("KERNFS_NODE_PARENT", tracing::KERNFS_PARENT);
-const OLD_PARENT: Field = Field::pointer("KERNFS_NODE_PARENT", tracing::KERNFS_PARENT_BEFORE_6_15);
 
 /// Adds the hook that captures a file's text.
 pub fn plan(planner: &mut Planner<'_>) {
     planner.kprobe("sysfs_values", &SEQ_STOP);
     planner.fields(None, &FIELDS);
-    let is_new = PARENT.exists_in(&planner.types_of(None));
-    planner.fields(None, &[if is_new { PARENT } else { OLD_PARENT }]);
+    planner.kernfs_fields();
 }
 
 /// Decodes a read of one file. `counter` makes the counter from the file's name and its value.

@@ -36,6 +36,19 @@ pub fn sysfs_file(port: &str, name: &str, text: &str) -> Vec<u8> {
     bytemuck::bytes_of(&SysfsFile { name, port, text }).to_vec()
 }
 
+/// Returns a `struct nlattr` with its payload and padding.
+pub fn attribute(kind: u16, payload: &[u8]) -> Vec<u8> {
+    let len = payload.len() as u16 + 4;
+    let mut bytes = [&len.to_ne_bytes(), &kind.to_ne_bytes(), payload].concat();
+    bytes.resize(bytes.len().next_multiple_of(4), 0);
+    bytes
+}
+
+pub fn nested(kind: u16, attributes: &[Vec<u8>]) -> Vec<u8> {
+    const NLA_F_NESTED: u16 = 1 << 15;
+    attribute(kind | NLA_F_NESTED, &attributes.concat())
+}
+
 /// Returns the reads as a recording has them, or `None` if the call counts as lost.
 pub fn to_json(decoded: Decoded) -> Option<Value> {
     match decoded {

@@ -18,10 +18,7 @@ const ITERATOR: Function = Function::in_vmlinux(
     "__traceiter_sys_exit",
     &[Pointer, PointerTo("pt_regs"), Integer],
 );
-const RESCUE: HookGroup = HookGroup {
-    id: "rescue",
-    impact: "a burst of readers can lose reads",
-};
+const RESCUE: HookGroup = HookGroup::detail("rescue", "a burst of readers can lose reads");
 
 /// A read path's programs for the return of every system call. A kernel gets one of the two.
 #[derive(Clone, Copy)]

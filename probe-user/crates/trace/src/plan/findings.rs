@@ -8,7 +8,7 @@ use super::obstacle::Obstacle;
 const USE_ANOTHER_KERNEL: &str = "use another kernel, and report this one to kcompat's maintainers";
 const SUPPLY_CONFIG: &str = "put the kernel's config beside its vmlinux, as `config`";
 const PRIVILEGES_NEEDED: &str = "the kernel refused; tracing needs CAP_BPF and CAP_PERFMON outside \
-    any user namespace, no lockdown, kernel.perf_event_paranoid at 2 or less unless you are root, \
+    any user namespace, no lockdown, CAP_SYS_ADMIN if kernel.perf_event_paranoid is above 2, \
     and before Linux 5.11 `ulimit -l unlimited` or CAP_SYS_RESOURCE";
 
 impl From<&Obstacle> for Finding {
@@ -92,10 +92,9 @@ impl From<&Obstacle> for Finding {
             Obstacle::ModuleWithoutBtf { module } => Self::fail(
                 Code::ModuleUndescribed,
                 format!(
-                    "no BTF describes the module {module}; a vendor's (OFED) build has other \
-                     layouts than the kernel's own"
+                    "no BTF describes the module {module}, so its structs are not read"
                 ),
-                "use the kernel's own RDMA modules, or build the vendor's with BTF",
+                "this is usual for a vendor's (OFED) build; only a build with BTF gives those fields",
             )
             .about(module),
             Obstacle::ModuleTypesUnknown { module } => Self::unknown(
@@ -190,11 +189,15 @@ impl From<&Obstacle> for Finding {
                 "leave out --no-kprobes",
             ),
             Obstacle::GroupUnavailable { group, cause } => {
+                let code = match **cause {
+                    Obstacle::ModuleWithoutBtf { .. } => Code::ModuleUndescribed,
+                    _ => Code::PartMissing,
+                };
                 let cause = Self::from(&**cause);
                 let message = format!("{}: {}", group.impact, cause.message);
                 Self {
                     subject: cause.subject,
-                    ..Self::warn(Code::PartMissing, message, cause.help)
+                    ..Self::warn(code, message, cause.help)
                 }
             }
             Obstacle::AttachRefused {

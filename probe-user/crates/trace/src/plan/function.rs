@@ -68,6 +68,12 @@ impl Function {
             && self.check_prototype(btf).is_none()
     }
 
+    /// Returns how many arguments the function takes, if BTF has it.
+    pub fn argument_count(&self, kernel: &Kernel) -> Option<usize> {
+        let btf = self.unit(kernel)?.btf;
+        Some(parameters(btf, btf.find(Kind::Function, self.name).next()?)?.len())
+    }
+
     /// Returns the module that contains the function, and the obstacles to a kprobe on it.
     pub fn locate<'a>(&self, kernel: &'a Kernel) -> (Option<&'a str>, Vec<Obstacle>) {
         let unit = self.unit(kernel);
@@ -177,14 +183,21 @@ impl Function {
     }
 
     fn has_expected_arguments(&self, btf: &Btf, id: TypeId) -> bool {
-        let Ok(Type::Function { prototype, .. }) = btf.get(id) else {
-            return false;
-        };
-        let Ok(Type::Prototype { parameters, .. }) = btf.get(prototype) else {
-            return false;
-        };
-        parameters.len() >= self.arguments.len()
-            && (self.arguments.iter().zip(parameters))
-                .all(|(expected, (_, id))| expected.matches(btf, id))
+        parameters(btf, id).is_some_and(|parameters| {
+            parameters.len() >= self.arguments.len()
+                && (self.arguments.iter().zip(parameters))
+                    .all(|(expected, id)| expected.matches(btf, id))
+        })
     }
+}
+
+/// Returns the type of each parameter of the function `id`.
+fn parameters(btf: &Btf, id: TypeId) -> Option<Vec<TypeId>> {
+    let Ok(Type::Function { prototype, .. }) = btf.get(id) else {
+        return None;
+    };
+    let Ok(Type::Prototype { parameters, .. }) = btf.get(prototype) else {
+        return None;
+    };
+    Some(parameters.into_iter().map(|(_, id)| id).collect())
 }

@@ -24,6 +24,28 @@ pub struct HookGroup {
     pub id: &'static str,
     /// What the user loses without the group, for messages.
     pub impact: &'static str,
+    /// Whether calls go unseen without the group, and do not just lack a field.
+    pub sees_calls: bool,
+}
+
+impl HookGroup {
+    /// Returns a group that adds a field to calls that are recorded anyway.
+    pub const fn detail(id: &'static str, impact: &'static str) -> Self {
+        Self {
+            id,
+            impact,
+            sees_calls: false,
+        }
+    }
+
+    /// Returns a group that sees one of the ways in which the read path is called.
+    pub const fn route(id: &'static str, impact: &'static str) -> Self {
+        Self {
+            id,
+            impact,
+            sees_calls: true,
+        }
+    }
 }
 
 impl PartialEq for HookGroup {

@@ -1,6 +1,7 @@
 //! The tools with which a read path picks its hooks and offsets for one kernel.
 
 pub mod argument;
+mod caller;
 pub mod exit;
 pub mod field;
 mod findings;

@@ -100,6 +100,15 @@ pub enum Obstacle {
 }
 
 impl Obstacle {
+    /// Whether the read path works, but some of its calls go unseen.
+    pub fn hides_calls(&self) -> bool {
+        matches!(
+            self,
+            Self::GroupUnavailable { group, .. } | Self::AttachRefused { group: Some(group), .. }
+                if group.sees_calls
+        )
+    }
+
     /// Whether the kernel is known to run without a module.
     pub(super) fn rules_out_module(&self) -> bool {
         match self {

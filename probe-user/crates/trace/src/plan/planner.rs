@@ -1,10 +1,16 @@
 //! Collects a read path's hooks, offsets and obstacles on one kernel.
 
+use std::collections::HashSet;
+
 use kcompat_kernel::{Arch, Coverage, Kernel, Unit};
-use kcompat_releases::config::{self, ConfigOption};
+use kcompat_releases::{
+    config::{self, ConfigOption},
+    tracing,
+};
 use kcompat_report::{Attachment, HookKind};
 
 use super::{
+    caller,
     field::{Field, Global},
     function::Function,
     hook::{Hook, HookGroup},
@@ -73,6 +79,12 @@ impl<'a> Planner<'a> {
         if let Some(arch) = self.check_prerequisites() {
             self.plan.arch = Some(arch);
             build(&mut self, arch);
+            self.optional(caller::GROUP, |planner| {
+                planner.fields(None, &caller::FIELDS);
+                planner.kernfs_fields();
+            });
+            let mut seen = HashSet::new();
+            self.plan.globals.retain(|global| seen.insert(global.name));
         }
         // Exit hooks come last, so that each call whose return is seen was also seen to begin.
         self.plan.hooks.sort_by_key(|hook| {
@@ -163,7 +175,9 @@ impl<'a> Planner<'a> {
             obstacles = vec![Obstacle::OptionMissing(option)];
         }
         if let Some(module) = module.filter(|module| may_have_own_layouts(kernel, module)) {
-            obstacles.push(missing_module_btf(kernel, module));
+            // A module that is known to have no BTF is hooked by name, and none of its structs are read.
+            let obstacle = missing_module_btf(kernel, module);
+            obstacles.extend(Some(obstacle).filter(Obstacle::is_missing_evidence));
         }
         for obstacle in obstacles {
             self.add_obstacle(obstacle);
@@ -206,9 +220,15 @@ impl<'a> Planner<'a> {
         own.into_iter().chain([self.kernel.vmlinux()]).collect()
     }
 
-    /// Returns the vendor's module without BTF that redefines the struct of `field`, if the BTF
+    /// Returns the vendor's module without BTF that may redefine the struct of `field`, if the BTF
     /// available for `module` has only the stock layout.
-    pub fn redefining_module(&self, module: Option<&str>, field: Field) -> Option<&'a str> {
+    fn redefining_module<'b>(&self, module: Option<&'b str>, field: Field) -> Option<&'b str>
+    where
+        'a: 'b,
+    {
+        if module.is_some_and(|module| may_have_own_layouts(self.kernel, module)) {
+            return module;
+        }
         let kernel = self.kernel;
         let has_vendor_btf =
             |module| kernel.files().out_of_tree.contains(module) && kernel.module(module).is_some();
@@ -236,6 +256,33 @@ impl<'a> Planner<'a> {
                 (Err(obstacle), _) => self.add_obstacle(obstacle),
             }
         }
+    }
+
+    /// Like [`Self::fields`], for members that only spare user space a lookup. Takes all or none.
+    pub fn fields_if_known(&mut self, module: Option<&str>, fields: &[Field]) {
+        let units = self.types_of(module);
+        let resolve = |field: &Field| match self.redefining_module(module, *field) {
+            Some(_) => None,
+            None => field.resolve(&units).ok(),
+        };
+        let globals: Option<Vec<_>> = fields.iter().map(resolve).collect();
+        self.plan.globals.extend(globals.into_iter().flatten());
+    }
+
+    /// Resolves the members that give the path of a node of sysfs or of a cgroup.
+    pub fn kernfs_fields(&mut self) {
+        let parent = |path| Field::pointer("KERNFS_NODE_PARENT", path);
+        let parent = match parent(tracing::KERNFS_PARENT) {
+            new if new.exists_in(&self.types_of(None)) => new,
+            _ => parent(tracing::KERNFS_PARENT_BEFORE_6_15),
+        };
+        self.fields(
+            None,
+            &[
+                Field::pointer("KERNFS_NODE_NAME", "kernfs_node.name"),
+                parent,
+            ],
+        );
     }
 
     /// Adds the hooks that `build` plans as an optional group. If they cannot work, adds a warning

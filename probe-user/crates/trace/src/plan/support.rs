@@ -45,7 +45,7 @@ pub fn has_preemptible_syscall_tracepoints(kernel: &Kernel) -> bool {
     has_struct(kernel, tracing::PREEMPTIBLE_SYSCALL_TRACEPOINTS)
 }
 
-fn has_struct(kernel: &Kernel, marker: Marker) -> bool {
+pub fn has_struct(kernel: &Kernel, marker: Marker) -> bool {
     let btf = kernel.vmlinux().btf;
     btf.find(Kind::Struct, marker.name).next().is_some()
 }

@@ -4,13 +4,22 @@
 //! versions open too, unknown fields and record types are ignored, nearly every field may be
 //! absent, and the values of `probe`, `via`, `attribute` and `cause` are held as text.
 
+mod cgroup;
+mod encoder;
+mod filter;
+mod process;
 mod read;
 pub(crate) mod reader;
 mod record;
+mod skip;
 mod text;
 
 pub use self::{
+    encoder::Encoder,
+    filter::{Filter, Kind},
+    process::{Process, ProcessEntry},
     read::{Attribute, Counter, Read, Via},
-    record::{Attach, Cause, Detach, End, Filter, Lost, Record, SCHEMA, Skip, Start},
+    record::{Attach, Cause, Detach, End, Lost, Record, SCHEMA, Start},
+    skip::Skip,
     text::Text,
 };

@@ -1,12 +1,12 @@
 //! The body of `read` and `reset` records.
 
-use std::borrow::Cow;
+use std::{borrow::Cow, sync::Arc};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize};
 use strum::IntoStaticStr;
 
-use super::text::Text;
+use super::{process::Process, text::Text};
 
 /// One call that read or reset counters, or tried to.
 ///
@@ -27,7 +27,8 @@ pub struct Read<'a> {
     pub cgroup_id: Option<u64>,
     /// The thread's name.
     pub comm: Option<Text<'a>>,
-    /// The local RDMA device; null for perf, and if the device does not exist.
+    /// The local RDMA device, or for ethtool the network interface; null for perf, and if the device
+    /// does not exist or cannot be named.
     pub device: Option<Text<'a>>,
     /// Null unless the read is of a single port.
     pub port: Option<u32>,
@@ -39,14 +40,21 @@ pub struct Read<'a> {
     #[serde(default)]
     pub counters: Vec<Counter<'a>>,
 
-    /// hwstats and mad: the interface that the reader used.
+    /// In a read: the earlier `process` record that describes the caller.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub process_id: Option<u64>,
+    /// The caller, however the record carries it.
+    #[serde(skip)]
+    pub process: Option<Arc<Process>>,
+
+    /// hwstats, mad and ethtool: the interface that the reader used.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<Via>")]
     pub via: Option<Text<'a>>,
     /// Through sysfs: the file's name.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub file: Option<Text<'a>>,
-    /// Through sysfs: the counter, if the read returned no number for it.
+    /// Through sysfs and for perf: the counters that the read returned no number for.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub unavailable: Vec<Text<'a>>,
     /// hwstats: whether the kernel answered without asking the hardware; null if that is unknown.
@@ -61,12 +69,18 @@ pub struct Read<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<Attribute>")]
     pub attribute: Option<Text<'a>>,
-    /// From the wire: the requester's LID.
+    /// From the wire: the requester's LID, if the layout of `ib_wc` is known.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub source_lid: Option<u16>,
     /// Through umad: the LID whose counters were read. `device` and `port` only sent the request.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub target_lid: Option<u16>,
+    /// Through umad: the device that has `target_lid`, if it is one of this host's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub target_device: Option<Text<'a>>,
+    /// The port of `target_device` that has `target_lid`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub target_port: Option<u32>,
     /// Through umad and from the wire: the request's PortSelect.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub port_select: Option<u8>,
@@ -89,6 +103,10 @@ pub struct Read<'a> {
     /// perf, in nanoseconds.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub time_running: Option<u64>,
+
+    /// ethtool: the inode of the interface's network namespace, unless that is the tracer's own.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub netns: Option<u64>,
 }
 
 impl Read<'_> {
@@ -97,44 +115,82 @@ impl Read<'_> {
         Some(self.time_ns?.saturating_add(self.duration_ns.unwrap_or(0)))
     }
 
-    /// Returns the port whose counters were read. The local port may only have sent the request.
-    pub fn counted_port(&self) -> Option<u32> {
-        let selected = self.port_select.map(u32::from);
+    pub fn is_reset(&self) -> bool {
+        self.selected.is_some()
+    }
+
+    /// Returns the LID whose counters were read, unless it is known to be of a local port.
+    pub fn remote_lid(&self) -> Option<u16> {
+        self.target_lid.filter(|_| self.target_device.is_none())
+    }
+
+    /// Returns the local device whose counters were read. `device` may only have sent the request.
+    pub fn counted_device(&self) -> Option<&str> {
         match self.target_lid {
-            Some(_) => selected,
-            None => selected.filter(|&port| port != 0).or(self.port),
+            Some(_) => self.target_device.as_deref(),
+            None => self.device.as_deref(),
         }
     }
 
-    /// Returns whose counters were read, such as `mlx5_0/1`. A LID is unique only on one fabric, so
-    /// it comes with the local port: `LID 7 port 1 via mlx5_0/1`.
-    pub fn owner(&self) -> String {
-        let local = |port: Option<u32>| {
-            self.device.as_deref().map(|device| match port {
-                Some(port) => format!("{device}/{port}"),
-                None => device.to_owned(),
-            })
-        };
-        let mut owner = match self.target_lid {
-            Some(lid) => {
-                let port = self.counted_port().unwrap_or(0);
-                match local(self.port) {
-                    Some(local) => format!("LID {lid} port {port} via {local}"),
-                    None => format!("LID {lid} port {port}"),
-                }
-            }
-            None => local(self.counted_port()).unwrap_or_default(),
-        };
-        if let Some(id) = self.counter_id {
-            owner += &format!(" counter {id}");
+    /// Returns the port whose counters were read. `port` may only have sent the request.
+    pub fn counted_port(&self) -> Option<u32> {
+        let selected = self.port_select.map(u32::from);
+        match self.remote_lid() {
+            Some(_) => selected,
+            None => (selected.filter(|&port| port != 0))
+                .or(self.target_port)
+                .or(self.port),
         }
+    }
+
+    /// Returns the local port that sent a request to a remote LID, which is unique only on that
+    /// port's fabric.
+    pub fn carrier(&self) -> Option<String> {
+        self.remote_lid()?;
+        Some(port_name(self.device.as_deref()?, self.port))
+    }
+
+    /// Whether the counters are those of a local port whose device is not known. They cannot be
+    /// told from those of another device.
+    pub fn is_of_unknown_device(&self) -> bool {
+        self.device.is_none() && self.target_lid.is_none() && self.port.is_some()
+    }
+
+    /// Returns whose counters were read, such as `mlx5_0/1` or `LID 7 port 1 via mlx5_0/1`.
+    pub fn owner(&self) -> String {
+        let port = self.counted_port();
+        let mut owner = match (self.remote_lid(), self.counted_device()) {
+            (Some(lid), _) => format!("LID {lid} port {}", port.unwrap_or(0)),
+            (None, Some(device)) => port_name(device, port),
+            (None, None) => port.map_or_else(String::new, |_| port_name("?", port)),
+        };
+        owner.extend(self.carrier().map(|carrier| format!(" via {carrier}")));
+        owner.extend(self.counter_id.map(|id| format!(" counter {id}")));
+        owner.extend(self.netns.map(|inode| format!(" in net:[{inode}]")));
         owner
+    }
+
+    /// Returns what a failed call asked for: its counters or, without any, its attribute.
+    pub fn requested(&self) -> impl Iterator<Item = &str> {
+        let names = self.selected.as_ref().unwrap_or(&self.unavailable);
+        let attribute = self.attribute.iter().filter(|_| names.is_empty());
+        names.iter().chain(attribute).map(|name| &**name)
     }
 
     /// Returns the thread's name, or the LID of the requester on the wire.
     pub fn caller(&self) -> Option<Cow<'_, str>> {
-        let requester = || Some(format!("LID {}", self.source_lid?).into());
+        let requester = || match self.source_lid {
+            Some(lid) => Some(format!("LID {lid}").into()),
+            None => (self.via.as_deref() == Some(Via::Wire.into())).then(|| "another node".into()),
+        };
         self.comm.as_deref().map(Cow::Borrowed).or_else(requester)
+    }
+}
+
+fn port_name(device: &str, port: Option<u32>) -> String {
+    match port {
+        Some(port) => format!("{device}/{port}"),
+        None => device.to_owned(),
     }
 }
 
@@ -147,6 +203,7 @@ pub enum Via {
     Netlink,
     Umad,
     Wire,
+    Ioctl,
 }
 
 /// A set of counters of an InfiniBand performance management agent.
@@ -170,7 +227,13 @@ pub struct Counter<'a> {
     /// mad: the counter is all ones, and has stopped counting.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub saturated: bool,
-    /// perf: the event's id.
+    /// perf: the event's id, whether or not the reader asked for it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub event_id: Option<u64>,
+    /// perf: the CPU, if the event counts on only one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cpu: Option<u32>,
+    /// perf: the id that the reader got.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub id: Option<u64>,
     /// perf: the number of the event's samples that were lost.

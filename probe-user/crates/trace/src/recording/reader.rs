@@ -5,7 +5,10 @@ use std::io::{self, BufRead, BufReader, ErrorKind, Read as _};
 use anyhow::{Context as _, Result, bail, ensure};
 use kcompat_kernel::{archive::decompress, text};
 
-use super::record::{Record, SCHEMA};
+use super::{
+    encoder::Processes,
+    record::{Record, SCHEMA},
+};
 
 /// A read of the largest perf group takes about a hundredth of this.
 const MAX_LINE_BYTES: u64 = 16 << 20;
@@ -39,6 +42,7 @@ pub struct Reader<'a> {
     has_records: bool,
     /// Whether compressed input has ended in the middle of its stream.
     is_exhausted: bool,
+    processes: Processes,
     pub flaws: Flaws,
 }
 
@@ -62,6 +66,7 @@ impl<'a> Reader<'a> {
             line_number: 0,
             has_records: false,
             is_exhausted: false,
+            processes: Processes::default(),
             flaws: Flaws::default(),
         })
     }
@@ -93,8 +98,11 @@ impl<'a> Reader<'a> {
                 "line {number}: this kcompat reads version {SCHEMA}, and not {}; upgrade kcompat",
                 start.schema
             ),
-            Ok(record) => {
+            Ok(mut record) => {
                 self.has_records = true;
+                if let Some(record) = &mut record {
+                    self.processes.resolve(record);
+                }
                 return Ok(Some(record.map_or(Line::Ignored, Line::Record)));
             }
             Err(error) => error,
@@ -116,6 +124,9 @@ impl<'a> Reader<'a> {
         (self.flaws.first_damage).get_or_insert_with(|| format!("line {number}: {error}"));
         self.flaws.damaged_lines += 1;
         let is_start = memchr::memmem::find(line, br#""start""#).is_some();
+        if is_start {
+            self.processes = Processes::default();
+        }
         Ok(Some(Line::Damaged { is_start }))
     }
 
@@ -127,6 +138,13 @@ impl<'a> Reader<'a> {
         self.buffer.clear();
         self.line_number += 1;
         let number = self.line_number;
+        // A file that is truncated under a writer that does not append begins with a hole.
+        while number == 1
+            && let Ok(bytes @ [0, ..]) = self.input.fill_buf()
+        {
+            let zeros = bytes.iter().take_while(|&&byte| byte == 0).count();
+            self.input.consume(zeros);
+        }
         let mut input = self.input.by_ref().take(MAX_LINE_BYTES);
         match input.read_until(b'\n', &mut self.buffer) {
             Ok(len) if len as u64 == MAX_LINE_BYTES => {

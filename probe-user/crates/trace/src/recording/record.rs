@@ -1,12 +1,20 @@
 //! The types of record, and their conversion to and from a line of JSON.
 
+use std::sync::Arc;
+
 use kcompat_report::{Attachment, Finding, Offset};
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize, de::Error as _};
+use serde::{Deserialize, Serialize, Serializer, de::Error as _};
 use serde_json::from_slice;
 use strum::{IntoStaticStr, VariantArray};
 
-use super::{read::Read, text::Text};
+use super::{
+    filter::Filter,
+    process::{Process, ProcessEntry},
+    read::Read,
+    skip::Skip,
+    text::Text,
+};
 
 /// The version of the format.
 pub const SCHEMA: u32 = 1;
@@ -18,7 +26,10 @@ pub const SCHEMA: u32 = 1;
 pub enum Record<'a> {
     Start(Start<'a>),
     Read(Read<'a>),
+    #[serde(serialize_with = "with_process")]
+    #[schemars(with = "Reset<'a>")]
     Reset(Read<'a>),
+    Process(ProcessEntry),
     Lost(Lost<'a>),
     Attach(Attach),
     Detach(Detach),
@@ -26,9 +37,23 @@ pub enum Record<'a> {
     End(End),
 }
 
+/// A call that cleared counters, or tried to, with its process unless it came from the wire.
+#[derive(JsonSchema, Serialize)]
+struct Reset<'a> {
+    #[serde(flatten)]
+    call: &'a Read<'a>,
+    #[serde(flatten)]
+    process: Option<&'a Process>,
+}
+
+fn with_process<S: Serializer>(call: &Read<'_>, serializer: S) -> Result<S::Ok, S::Error> {
+    let process = call.process.as_deref();
+    Reset { call, process }.serialize(serializer)
+}
+
 impl<'a> Record<'a> {
     /// Parses one line. Returns `None` for a record of an unknown type, whatever its fields hold,
-    /// and for `attach`, `detach` and `skip`, which are only written.
+    /// and for `attach` and `detach`, which are only written.
     ///
     /// A derived `Deserialize` would copy each line into a buffer to find its `type`.
     pub(super) fn parse(line: &'a [u8]) -> serde_json::Result<Option<Self>> {
@@ -45,9 +70,21 @@ impl<'a> Record<'a> {
             from_slice::<Tagged<'_>>(line)?.r#type
         };
         Ok(Some(match &*kind {
-            "start" => Self::Start(from_slice(line)?),
+            "start" => {
+                let mut start: Start<'_> = from_slice(line)?;
+                start.skipped.extend(Skip::from_warnings(line));
+                Self::Start(start)
+            }
             "read" => Self::Read(from_slice(line)?),
-            "reset" => Self::Reset(from_slice(line)?),
+            "reset" => {
+                let process: Process = from_slice(line)?;
+                Self::Reset(Read {
+                    process: (process != Process::default()).then(|| Arc::new(process)),
+                    ..from_slice(line)?
+                })
+            }
+            "process" => Self::Process(from_slice(line)?),
+            "skip" => Self::Skip(from_slice(line)?),
             "lost" => Self::Lost(from_slice(line)?),
             "end" => Self::End(from_slice(line)?),
             "" => return Err(serde_json::Error::custom("the record has no type")),
@@ -55,11 +92,10 @@ impl<'a> Record<'a> {
         }))
     }
 
-    /// Replaces the content of `line` with the record and a newline.
-    pub fn write_line(&self, line: &mut Vec<u8>) -> serde_json::Result<()> {
-        line.clear();
-        serde_json::to_writer(&mut *line, self)?;
-        line.push(b'\n');
+    /// Appends the record and a newline to `output`.
+    pub(super) fn write_line(&self, output: &mut Vec<u8>) -> serde_json::Result<()> {
+        serde_json::to_writer(&mut *output, self)?;
+        output.push(b'\n');
         Ok(())
     }
 
@@ -86,6 +122,7 @@ impl<'a> Record<'a> {
             Self::Attach(Attach { time_ns, .. })
             | Self::Detach(Detach { time_ns, .. })
             | Self::Skip(Skip { time_ns, .. }) => Some(time_ns),
+            Self::Process(_) => None,
         }
     }
 }
@@ -110,21 +147,67 @@ pub struct Start<'a> {
     #[serde(skip_deserializing)]
     pub offsets: Vec<Offset>,
     /// The read paths that are not traced at the start.
-    #[serde(skip_deserializing)]
+    #[serde(default)]
     pub skipped: Vec<Skip>,
     /// The blind spots and costs of the read paths that are traced.
     #[serde(skip_deserializing)]
     pub warnings: Vec<Finding>,
-    #[serde(skip_deserializing)]
+    #[serde(default)]
     pub filter: Filter,
+    /// Why parts of the filter may match nothing.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unmatched: Vec<String>,
 }
 
-/// The reads to record. A read must pass all three lists, and an empty list passes every read.
-#[derive(Clone, Debug, Default, JsonSchema, Serialize)]
-pub struct Filter {
-    pub pids: Vec<u32>,
-    pub comms: Vec<String>,
-    pub devices: Vec<String>,
+impl Start<'_> {
+    /// Brings the record up to date with a later one, so that it could begin a recording again.
+    pub fn apply(&mut self, record: &Record<'_>) {
+        match record {
+            Record::Attach(attach) => {
+                self.skipped.retain(|skip| skip.probe != attach.probe);
+                self.hooks.extend_from_slice(&attach.hooks);
+                for offset in &attach.offsets {
+                    match self
+                        .offsets
+                        .iter_mut()
+                        .find(|known| known.path == offset.path)
+                    {
+                        Some(known) => known.offset = offset.offset,
+                        None => self.offsets.push(offset.clone()),
+                    }
+                }
+                for warning in &attach.warnings {
+                    if !self.warnings.contains(warning) {
+                        self.warnings.push(warning.clone());
+                    }
+                }
+            }
+            Record::Detach(detach) => self.hooks.retain(|hook| !detach.hooks.contains(hook)),
+            Record::Skip(skip) => {
+                self.skipped.retain(|known| known.probe != skip.probe);
+                self.skipped
+                    .extend((!skip.findings.is_empty()).then(|| skip.clone()));
+            }
+            Record::Read(_) | Record::Reset(_) => self.unmatched.clear(),
+            _ => {}
+        }
+    }
+
+    /// Returns the read paths that have hooks.
+    pub fn traced(&self) -> Vec<&'static str> {
+        let mut read_paths = Vec::new();
+        for hook in &self.hooks {
+            if !read_paths.contains(&hook.probe) {
+                read_paths.push(hook.probe);
+            }
+        }
+        read_paths
+    }
+
+    /// Returns the read paths whose calls go unseen although the host has RDMA modules.
+    pub fn gaps(&self) -> impl Iterator<Item = &Skip> {
+        self.skipped.iter().filter(|skip| skip.is_gap())
+    }
 }
 
 /// Calls that happened but are missing from the recording.
@@ -157,6 +240,8 @@ pub enum Cause {
     ValuesMissed,
     /// A call had not returned when its read path was detached.
     Unfinished,
+    /// The recording could not be written, as on a full disk.
+    WriteFailed,
 }
 
 /// Hooks that were attached after the start. Reads through them before this time were not seen.
@@ -177,15 +262,6 @@ pub struct Detach {
     pub probe: &'static str,
     pub time_ns: u64,
     pub hooks: Vec<Attachment>,
-}
-
-/// Why a read path, or some of its hooks, are not attached.
-#[derive(Clone, Debug, JsonSchema, Serialize)]
-pub struct Skip {
-    /// The read path.
-    pub probe: &'static str,
-    pub time_ns: u64,
-    pub findings: Vec<Finding>,
 }
 
 /// The last line. A recording without it was cut short.
@@ -210,7 +286,10 @@ mod tests {
         let sample = include_str!("../../../../tests/samples/recording-1.jsonl");
         let (mut written, mut compared) = (Vec::new(), 0);
         for line in sample.split_inclusive('\n').skip(1) {
-            if let Some(record) = Record::parse(line.as_bytes()).unwrap() {
+            let record = Record::parse(line.as_bytes()).unwrap();
+            // Of a skip's findings, only the messages are read.
+            if let Some(record) = record.filter(|record| record.kind() != "skip") {
+                written.clear();
                 record.write_line(&mut written).unwrap();
                 assert_eq!(str::from_utf8(&written).unwrap(), line);
                 compared += 1;

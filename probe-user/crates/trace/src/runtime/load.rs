@@ -67,6 +67,7 @@ impl Loader {
             pids,
             comms,
             devices,
+            ..
         } = filter;
         fill_set(&mut ebpf, "WANTED_PIDS", pids.iter().copied())?;
         // The kernel truncates a task's name, so a longer one is truncated the same way.

@@ -16,6 +16,8 @@ mod settings;
 #[cfg(target_os = "linux")]
 mod tracer;
 #[cfg(target_os = "linux")]
+mod unmatched;
+#[cfg(target_os = "linux")]
 pub(crate) mod watch;
 
 use kcompat_ebpf::{Call, tag};

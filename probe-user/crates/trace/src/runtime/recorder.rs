@@ -6,7 +6,7 @@ use super::{
     clock::Clock,
     session::{Batch, Session},
 };
-use crate::recording::{Cause, Lost, Read, Record, Text};
+use crate::recording::{Cause, Filter, Lost, Read, Record, Text};
 
 /// Receives each record as it is made.
 pub type Sink<'a> = &'a mut dyn FnMut(Record<'static>) -> Result<()>;
@@ -15,6 +15,8 @@ pub struct Recorder {
     pub clock: Clock,
     /// The maximum number of reads and resets to record.
     pub max_events: u64,
+    /// Calls that it does not keep go to the sink too, but do not count.
+    pub filter: Filter,
     /// The number of reads and resets recorded so far.
     pub events: u64,
     /// The number of calls lost so far.
@@ -70,12 +72,15 @@ impl Recorder {
         if !batch.reads.is_sorted_by_key(Read::end_ns) {
             batch.reads.sort_by_key(Read::end_ns);
         }
-        let remaining = usize::try_from(self.max_events - self.events).unwrap_or(usize::MAX);
-        for read in batch.reads.into_iter().take(remaining) {
-            self.events += 1;
-            sink(match read.selected {
-                Some(_) => Record::Reset(read),
-                None => Record::Read(read),
+        for read in batch.reads {
+            if self.is_done() {
+                break;
+            }
+            self.events += u64::from(self.filter.keeps(&read));
+            sink(if read.is_reset() {
+                Record::Reset(read)
+            } else {
+                Record::Read(read)
             })?;
         }
         for (read_path, cause, count) in batch.losses {

@@ -25,8 +25,8 @@ pub struct Sessions {
     pub active: Vec<Session>,
     /// The modules that the sessions were attached to.
     modules: LoadedModules,
-    /// The findings last reported for each read path, by its name. They are not reported twice.
-    skip_reasons: HashMap<&'static str, Vec<Finding>>,
+    /// The last `skip` of each read path, by its name. It is not reported twice.
+    skips: HashMap<&'static str, Skip>,
     settings: Settings,
     clock: Clock,
 }
@@ -56,7 +56,7 @@ impl Sessions {
         let mut sessions = Self {
             active: Vec::new(),
             modules: snapshot.modules.clone(),
-            skip_reasons: HashMap::new(),
+            skips: HashMap::new(),
             settings,
             clock,
         };
@@ -64,7 +64,7 @@ impl Sessions {
 
         let mut reasons = String::new();
         for &path in ReadPath::ALL {
-            let Some(findings) = sessions.skip_reasons.get(path.name()) else {
+            let Some(Skip { findings, .. }) = sessions.skips.get(path.name()) else {
                 continue;
             };
             if sessions.position(path).is_none() {
@@ -76,6 +76,7 @@ impl Sessions {
         // If `--device` turned off a read path that works, tracing is possible, and it is worth
         // waiting for the modules of the others.
         let can_wait = named.is_empty()
+            && !sessions.skips.values().any(Skip::is_gap)
             && (snapshot.outcomes.iter())
                 .any(|outcome| outcome.loads() && !sessions.passes_filter(outcome.read_path));
         if sessions.active.is_empty() && !can_wait {
@@ -128,13 +129,15 @@ impl Sessions {
             if !self.passes_filter(outcome.read_path) {
                 continue;
             }
-            let (hooks, mut findings) = match self.position(outcome.read_path) {
+            let (hooks, refusals) = match self.position(outcome.read_path) {
                 _ if outcome.loads() => self.attach_plan(outcome, &mut loader),
                 Some(_) => continue,
-                None => (Vec::new(), outcome.findings.clone()),
+                None => Default::default(),
             };
             let (probe, time_ns) = (outcome.read_path.name(), self.clock.now_ns());
             if !hooks.is_empty() {
+                // An `attach` ends the read path's last `skip`.
+                self.skips.remove(probe);
                 let mut warnings = outcome.findings.clone();
                 warnings.retain(|finding| finding.verdict == Verdict::Warn);
                 let globals = outcome.plan.globals.iter();
@@ -146,29 +149,39 @@ impl Sessions {
                     warnings,
                 }));
             }
-            for finding in &mut findings {
-                finding.verdict = Verdict::Skipped;
-            }
-            let reported = self.skip_reasons.insert(probe, findings.clone());
-            if !findings.is_empty() && reported.as_ref() != Some(&findings) {
-                records.push(Record::Skip(Skip {
-                    probe,
-                    time_ns,
-                    findings,
-                }));
-            }
+            records.extend(self.skip(outcome, &refusals, time_ns).map(Record::Skip));
         }
         // Freeing the parsed BTF would delay the start.
         let _ = std::thread::Builder::new().spawn(|| drop(loader));
         records
     }
 
-    /// Returns the newly attached hooks, and the findings for those that the kernel refused.
+    /// Returns the record of what is not attached of a read path, if that has changed.
+    fn skip(&mut self, outcome: &Outcome, refusals: &[Obstacle], time_ns: u64) -> Option<Skip> {
+        let mut findings = outcome.findings.clone();
+        findings.retain(|finding| matches!(finding.verdict, Verdict::Fail | Verdict::Skipped));
+        findings.extend(refusals.iter().map(Finding::from));
+        for finding in &mut findings {
+            finding.verdict = Verdict::Skipped;
+        }
+        let is_blind = self.position(outcome.read_path).is_none()
+            || outcome.is_gap()
+            || refusals.iter().any(Obstacle::hides_calls);
+        let name = outcome.read_path.name();
+        let skip = Skip::new(name, time_ns, findings, outcome.is_needed && is_blind);
+        let is_new = match self.skips.insert(name, skip.clone()) {
+            Some(last) => last.findings != skip.findings || last.is_gap() != skip.is_gap(),
+            None => !skip.findings.is_empty(),
+        };
+        is_new.then_some(skip)
+    }
+
+    /// Returns the newly attached hooks, and the kernel's refusals of others.
     fn attach_plan(
         &mut self,
         outcome: &Outcome,
         loader: &mut Loader,
-    ) -> (Vec<Attachment>, Vec<Finding>) {
+    ) -> (Vec<Attachment>, Vec<Obstacle>) {
         let (path, plan) = (outcome.read_path, &outcome.plan);
         let (index, already_attached) = match self.position(path) {
             Some(index) => (index, self.active[index].hooks().count()),
@@ -177,13 +190,13 @@ impl Sessions {
                     self.active.push(session);
                     (self.active.len() - 1, 0)
                 }
-                Err(refusal) => return (Vec::new(), vec![Finding::from(&refusal)]),
+                Err(refusal) => return (Vec::new(), vec![refusal]),
             },
         };
         let session = &mut self.active[index];
         let refusals = session.attach_groups(plan, loader);
         let hooks = attachments(session.hooks().skip(already_attached));
-        (hooks, refusals.iter().map(Finding::from).collect())
+        (hooks, refusals)
     }
 
     /// Whether reads of `path` can pass `--device`.
@@ -215,7 +228,8 @@ pub fn try_to_attach<'a>(outcomes: impl Iterator<Item = &'a Outcome>) -> Vec<Opt
         let (path, plan) = (outcome.read_path, &outcome.plan);
         match Session::open(path, plan, &settings, Clock::default(), &mut loader) {
             Ok(mut session) => {
-                let refusal = session.attach_groups(plan, &mut loader).pop();
+                let refusals = session.attach_groups(plan, &mut loader);
+                let refusal = refusals.into_iter().max_by_key(Obstacle::hides_calls);
                 sessions.push(session);
                 refusal
             }

@@ -6,7 +6,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use anyhow::{Context as _, Result, bail};
+use anyhow::{Context as _, Result, bail, ensure};
 use nix::{
     errno::Errno,
     poll::{PollFd, PollFlags, PollTimeout, poll},
@@ -18,6 +18,7 @@ use super::{
     session::Session,
     sessions::Sessions,
     settings::Settings,
+    unmatched,
     watch::{ModuleWatcher, Snapshot},
 };
 use crate::recording::{End, Filter, Record, SCHEMA, Start};
@@ -51,15 +52,22 @@ impl Tracer {
             let name = path.name();
             bail!("{name} reads have no RDMA device; leave out --device or --probe {name}");
         }
+        let read_paths = selection.read_paths();
+        ensure!(
+            !filter.keeps_only_resets() || read_paths.iter().any(|path| path.has_resets),
+            "--only resets can match nothing, as only the mad probe sees resets; add it to --probe"
+        );
         let (clock, snapshot) = (Clock::new()?, Snapshot::take(&selection)?);
         let (sessions, records) = Sessions::start(&snapshot, settings, clock)?;
-        let start = start_record(clock.now_ns(), filter, records);
+        let mut start = start_record(clock.now_ns(), filter.clone(), &records);
+        start.unmatched = unmatched::reasons(&filter, &read_paths);
         let tracer = Self {
             sessions,
             watcher: ModuleWatcher::start(selection, snapshot.modules)?,
             recorder: Recorder {
                 clock,
                 max_events: count.unwrap_or(u64::MAX),
+                filter,
                 events: 0,
                 lost: 0,
             },
@@ -146,7 +154,7 @@ impl Tracer {
 }
 
 /// Returns the `start` record, with the first `attach` and `skip` records merged into it.
-fn start_record(time_ns: u64, filter: Filter, records: Vec<Record<'_>>) -> Start<'static> {
+fn start_record(time_ns: u64, filter: Filter, records: &[Record<'_>]) -> Start<'static> {
     let sysctl = |name| {
         let text = fs::read_to_string(format!("/proc/sys/kernel/{name}")).ok()?;
         Some(text.trim().to_owned().into())
@@ -162,23 +170,7 @@ fn start_record(time_ns: u64, filter: Filter, records: Vec<Record<'_>>) -> Start
         ..Start::default()
     };
     for record in records {
-        match record {
-            Record::Attach(attach) => {
-                start.hooks.extend(attach.hooks);
-                for offset in attach.offsets {
-                    if start.offsets.iter().all(|known| known.path != offset.path) {
-                        start.offsets.push(offset);
-                    }
-                }
-                for warning in attach.warnings {
-                    if !start.warnings.contains(&warning) {
-                        start.warnings.push(warning);
-                    }
-                }
-            }
-            Record::Skip(skip) => start.skipped.push(skip),
-            _ => {}
-        }
+        start.apply(record);
     }
     start
 }

@@ -1,5 +1,5 @@
-//! Statistics for each caller. Processes with the same name count as one caller, because a shell
-//! loop around `cat` has a new pid for every read.
+//! Statistics for each caller. Processes that agree in name, user, parent, command line and cgroup
+//! count as one caller, because a shell loop around `cat` has a new pid for every read.
 
 use std::{
     cmp::Reverse,
@@ -14,8 +14,10 @@ use super::{
     budget::Budget,
     latency::{Histogram, Latency},
 };
-use crate::recording::{Read, Text};
+use crate::recording::{Process, Read};
 
+/// Of callers that differ only in their parents and command lines, this many get their own rows.
+const MAX_COMMANDS: usize = 8;
 const MAX_PIDS: usize = 16;
 const MAX_COUNTER_NAMES: usize = 256;
 const MAX_ERRNOS: usize = 140;
@@ -23,10 +25,12 @@ const MAX_ERRNOS: usize = 140;
 /// The owner in a caller's overflow row.
 const OTHER_OWNERS: &str = "(others)";
 
-/// The table of readers, or of resetters.
+/// The table of readers, of resetters, or of callers that failed.
 #[derive(Debug)]
 pub struct Callers {
     rows: HashMap<CallerKey, CallStats>,
+    /// The number of rows for each key without its command.
+    commands: HashMap<CallerKey, usize>,
     budget: Budget,
     /// Pays for one more row for each caller, so that one that sweeps a fabric hides no other.
     overflow_budget: Budget,
@@ -34,40 +38,50 @@ pub struct Callers {
     pub(super) omitted: u64,
 }
 
-impl Default for Callers {
-    fn default() -> Self {
+impl Callers {
+    /// Returns a table that takes about `mib` MiB at most.
+    pub(super) fn with_room(mib: usize) -> Self {
         Self {
             rows: HashMap::default(),
-            budget: Budget(9 << 20),
-            overflow_budget: Budget(3 << 20),
+            commands: HashMap::default(),
+            budget: Budget(mib << 20),
+            overflow_budget: Budget((mib << 20) / 3),
             omitted: 0,
         }
     }
-}
 
-impl Callers {
-    /// Counts `call`, which read or cleared the counters called `names`.
+    /// Counts `call`, which read, cleared or asked for the counters called `names`.
     pub(super) fn add<'a>(
         &mut self,
         host: &str,
         call: &Read<'_>,
-        names: impl Iterator<Item = &'a Text<'a>>,
+        names: impl Iterator<Item = &'a str>,
     ) {
-        let mut key = CallerKey {
-            host: host.to_owned(),
-            caller: call.caller().unwrap_or_default().into_owned(),
-            probe: str::to_owned(&call.probe),
-            via: call.via.as_deref().map(str::to_owned),
-            owner: call.owner(),
-        };
-        let row_bytes = 3_000 + 2 * (key.host.len() + key.caller.len() + key.owner.len());
+        let mut key = CallerKey::new(host, call);
         let mut budget = &mut self.budget;
-        if !self.rows.contains_key(&key) && !budget.try_spend(row_bytes) {
-            key.owner = OTHER_OWNERS.to_owned();
-            budget = &mut self.overflow_budget;
-            if !self.rows.contains_key(&key) && !budget.try_spend(row_bytes) {
-                self.omitted += 1;
-                return;
+        if !self.rows.contains_key(&key) {
+            let general = key.without_command();
+            if self
+                .commands
+                .get(&general)
+                .is_some_and(|&rows| rows >= MAX_COMMANDS)
+            {
+                key = general.clone();
+            }
+            if !self.rows.contains_key(&key) {
+                if budget.try_spend(key.row_bytes()) {
+                    *self.commands.entry(general).or_default() += 1;
+                } else {
+                    key = CallerKey {
+                        owner: OTHER_OWNERS.to_owned(),
+                        ..general
+                    };
+                    budget = &mut self.overflow_budget;
+                    if !self.rows.contains_key(&key) && !budget.try_spend(key.row_bytes()) {
+                        self.omitted += 1;
+                        return;
+                    }
+                }
             }
         }
         let stats = self.rows.entry(key).or_default();
@@ -97,6 +111,51 @@ pub struct CallerKey {
     /// Whose counters they are, such as `mlx5_0/1` or `LID 7 port 1 via mlx5_0/1`; empty for perf,
     /// and `(others)` for owners beyond the memory limit.
     pub owner: String,
+    /// It has no `ppid`, and in a row for several commands no parent and no command line either.
+    #[serde(flatten)]
+    pub process: Option<Process>,
+}
+
+impl CallerKey {
+    fn new(host: &str, call: &Read<'_>) -> Self {
+        Self {
+            host: host.to_owned(),
+            caller: call.caller().unwrap_or_default().into_owned(),
+            probe: str::to_owned(&call.probe),
+            via: call.via.as_deref().map(str::to_owned),
+            owner: call.owner(),
+            process: (call.process.as_deref()).map(|process| Process {
+                ppid: None,
+                ..process.clone()
+            }),
+        }
+    }
+
+    fn without_command(&self) -> Self {
+        let mut key = self.clone();
+        if let Some(process) = &mut key.process {
+            (
+                process.parent_comm,
+                process.cmdline,
+                process.cmdline_truncated,
+            ) = (None, None, false);
+        }
+        key
+    }
+
+    /// Returns roughly the bytes that the row takes, in memory and in the output.
+    fn row_bytes(&self) -> usize {
+        let process = self.process.as_ref().map_or(0, Process::size);
+        3_500 + 3 * (self.host.len() + self.caller.len() + self.owner.len() + process)
+    }
+
+    /// Returns the read path and the interface, such as `mad/umad`.
+    pub fn path(&self) -> String {
+        match &self.via {
+            Some(via) => format!("{}/{via}", self.probe),
+            None => self.probe.clone(),
+        }
+    }
 }
 
 /// The calls of one caller.
@@ -108,7 +167,7 @@ pub struct CallStats {
     pub has_more_pids: bool,
     pub first_ns: Option<u64>,
     pub last_ns: Option<u64>,
-    /// The first 256 counters that were read or, for a reset, cleared.
+    /// The first 256 counters that were read, cleared or, if the call failed, asked for.
     pub counters: BTreeSet<String>,
     /// The number of failed calls, by errno.
     pub errors: BTreeMap<String, u64>,
@@ -142,9 +201,9 @@ impl CallStats {
     }
 
     /// Adds counter names. Returns roughly how many bytes that took.
-    fn add_names<'a>(&mut self, names: impl Iterator<Item = &'a Text<'a>>) -> usize {
+    fn add_names<'a>(&mut self, names: impl Iterator<Item = &'a str>) -> usize {
         let mut bytes = 0;
-        for name in names.map(|name| &**name) {
+        for name in names {
             if self.counters.len() < MAX_COUNTER_NAMES && !self.counters.contains(name) {
                 self.counters.insert(name.to_owned());
                 bytes += 96 + 2 * name.len();

@@ -6,9 +6,13 @@ use foldhash::HashMap;
 
 use super::{
     budget::Budget,
-    series::{CounterGroup, Series, is_per_process},
+    incidents::{Fall, Log},
+    series::{CounterGroup, Epochs, Series, is_per_process},
 };
-use crate::recording::Read;
+use crate::{
+    paths::{Pool, ReadPath},
+    recording::Read,
+};
 
 /// The number of series that keep points for a plot.
 const MAX_PLOTS: usize = 2_000;
@@ -18,7 +22,7 @@ const INDEX_BYTES: usize = 48;
 
 /// The ports of one host and read path that are addressed in one way: locally, or by LID.
 ///
-/// A recording does not say which LID a local port has. So a reset in one address space may have
+/// A LID is not always known to be that of a local port. So a reset in one address space may have
 /// cleared the counters of that name in the other.
 #[derive(Clone, Debug, Eq, Hash, PartialEq)]
 struct AddressSpace {
@@ -46,9 +50,9 @@ enum Node {
 
 impl Node {
     fn new(call: &Read<'_>) -> Self {
-        match call.target_lid {
+        match call.remote_lid() {
             Some(lid) => Self::Lid(lid),
-            None => Self::Local(call.device.as_deref().map(str::to_owned)),
+            None => Self::Local(call.counted_device().map(str::to_owned)),
         }
     }
 }
@@ -85,8 +89,12 @@ pub struct Counters {
     interrupted_at: u64,
     /// The number of values that did not fit in the budgets.
     pub omitted: u64,
-    port_budget: Budget,
-    /// Separate, so that an endless series of processes cannot crowd out the ports.
+    pub falls: Log<Fall>,
+    /// Local ports have their own, so that a sweep of the fabric cannot crowd them out. Neither can
+    /// the queues of network interfaces, or an endless series of processes.
+    local_budget: Budget,
+    remote_budget: Budget,
+    interface_budget: Budget,
     process_budget: Budget,
 }
 
@@ -103,8 +111,11 @@ impl Default for Counters {
             reset_elsewhere_at: HashMap::default(),
             interrupted_at: 0,
             omitted: 0,
-            port_budget: Budget(38 << 20),
-            process_budget: Budget(8 << 20),
+            falls: Log::default(),
+            local_budget: Budget(16 << 20),
+            remote_budget: Budget(20 << 20),
+            interface_budget: Budget(6 << 20),
+            process_budget: Budget(6 << 20),
         }
     }
 }
@@ -116,22 +127,28 @@ impl Counters {
         self.interrupted_at = self.clock;
     }
 
-    /// Returns when a reset of the counter may last have been missed.
-    fn epoch(&self, space: SpaceId, name: NameId) -> u64 {
-        let reset_at = self.reset_elsewhere_at.get(&(space, name)).copied();
-        reset_at.unwrap_or(0).max(self.interrupted_at)
+    fn epochs(&self, space: SpaceId, name: NameId) -> Epochs {
+        Epochs {
+            reset_elsewhere: self
+                .reset_elsewhere_at
+                .get(&(space, name))
+                .copied()
+                .unwrap_or(0),
+            interrupted: self.interrupted_at,
+        }
     }
 
-    fn budget(&mut self, is_per_process: bool) -> &mut Budget {
-        if is_per_process {
-            &mut self.process_budget
-        } else {
-            &mut self.port_budget
+    fn budget(&mut self, pool: Pool) -> &mut Budget {
+        match pool {
+            Pool::Local => &mut self.local_budget,
+            Pool::Remote => &mut self.remote_budget,
+            Pool::Interface => &mut self.interface_budget,
+            Pool::Process => &mut self.process_budget,
         }
     }
 
     pub fn add_read(&mut self, host: &str, read: &Read<'_>) {
-        if read.counters.is_empty() {
+        if read.counters.is_empty() || read.is_of_unknown_device() {
             return;
         }
         let Some(entry) = self.find_or_add_entry(host, read) else {
@@ -146,13 +163,27 @@ impl Counters {
                 let count = repeats.entry(&counter.name);
                 *count.and_modify(|count| *count += 1).or_default()
             });
-            let id = (counter.id.or(counter.slot)).or(repeat.filter(|&count| count > 0));
-            match self.find_or_add_series(entry, &counter.name, id) {
-                Some((name, index)) => {
-                    let epoch = self.epoch(self.entries[entry].space, name);
-                    self.entries[entry].series[index].add_sample(read, counter, epoch);
-                }
-                None => self.omitted += 1,
+            let id = (counter.event_id.or(counter.id).or(counter.slot))
+                .or(repeat.filter(|&count| count > 0));
+            let Some((name, index)) = self.find_or_add_series(entry, &counter.name, id) else {
+                self.omitted += 1;
+                continue;
+            };
+            let epochs = self.epochs(self.entries[entry].space, name);
+            let Entry { group, series, .. } = &mut self.entries[entry];
+            // Only a port's counters never fall by themselves; other statistics can be levels.
+            if let Some((after_ns, from)) = series[index].add_sample(read, counter, epochs)
+                && ReadPath::named(&read.probe).is_some_and(|path| path.has_resets)
+            {
+                self.falls.add_fall(Fall {
+                    host: host.to_owned(),
+                    owner: group.owner.clone(),
+                    counter: counter.name.to_string(),
+                    after_ns,
+                    before_ns: read.time_ns.unwrap_or(0),
+                    from,
+                    to: counter.value,
+                });
             }
         }
     }
@@ -164,11 +195,11 @@ impl Counters {
             return Some(index);
         }
         let bytes = 2 * (row_bytes(&group) + size_of::<CounterGroup>());
-        if !self.budget(group.pid.is_some()).try_spend(bytes) {
+        if !self.budget(group.pool).try_spend(bytes) {
             return None;
         }
         let (index, new_space) = (self.entries.len(), SpaceId(self.spaces.len()));
-        let space = AddressSpace::new(host, read, read.target_lid.is_some());
+        let space = AddressSpace::new(host, read, read.remote_lid().is_some());
         let space = *self.spaces.entry(space).or_insert(new_space);
         if group.pid.is_none() {
             let on_node = self.by_node.entry((space, Node::new(read))).or_default();
@@ -198,7 +229,7 @@ impl Counters {
         }
         let group = &self.entries[entry].group;
         let bytes = row_bytes(group) + size_of::<Series>() + INDEX_BYTES + 2 * name.len();
-        if !self.budget(group.pid.is_some()).try_spend(bytes) {
+        if !self.budget(group.pool).try_spend(bytes) {
             return None;
         }
         let new_name = NameId(self.names.len());
@@ -214,15 +245,30 @@ impl Counters {
     /// Applies a reset. The values in its response are not used, because agents differ on whether
     /// they are from before or after the reset.
     pub fn add_reset(&mut self, host: &str, reset: &Read<'_>) {
+        let is_unplaced = reset.is_of_unknown_device();
+        // A counter that has not been read yet gets its series now, and keeps its count of resets.
+        let cleared = reset.cleared.as_deref().unwrap_or_default();
+        if !cleared.is_empty()
+            && !is_unplaced
+            && let Some(entry) = self.find_or_add_entry(host, reset)
+        {
+            for name in cleared {
+                self.find_or_add_series(entry, name, None);
+            }
+        }
         // Whether each selected counter was confirmed as cleared.
         let mut selected = HashMap::default();
         for (names, is_cleared) in [(&reset.selected, false), (&reset.cleared, true)] {
             let known = (names.iter().flatten()).filter_map(|name| self.names.get(&**name));
             selected.extend(known.map(|&name| (name, is_cleared)));
         }
-        let is_by_lid = reset.target_lid.is_some();
+        let is_by_lid = reset.remote_lid().is_some();
         self.clock += 1;
-        if let Some(&other) = self.spaces.get(&AddressSpace::new(host, reset, !is_by_lid)) {
+        // A reset of an unknown device may have been of any local one.
+        for other in [!is_by_lid].into_iter().chain(is_unplaced.then_some(false)) {
+            let Some(&other) = self.spaces.get(&AddressSpace::new(host, reset, other)) else {
+                continue;
+            };
             for &name in selected.keys() {
                 if let Some(time) = self.reset_elsewhere_at.get_mut(&(other, name)) {
                     *time = self.clock;
@@ -251,7 +297,7 @@ impl Counters {
                 let Some(&index) = self.series_indices.get(&(entry, name, None)) else {
                     continue;
                 };
-                let epoch = self.epoch(space, name);
+                let epoch = self.epochs(space, name).latest();
                 let series = &mut self.entries[entry].series[index];
                 if is_cleared && is_addressed {
                     series.add_reset(reset, epoch);
@@ -262,12 +308,13 @@ impl Counters {
         }
     }
 
-    /// Returns every series, those of ports first.
+    /// Returns every series that has been read, those of ports first.
     pub fn sorted(&self) -> Vec<(&CounterGroup, &Series)> {
         let mut entries: Vec<_> = self.entries.iter().collect();
         entries.sort_by_key(|&entry| (entry.group.pid.is_some(), &entry.group));
         (entries.into_iter())
             .flat_map(|entry| entry.series.iter().map(|series| (&entry.group, series)))
+            .filter(|(_, series)| series.samples > 0)
             .collect()
     }
 }

@@ -3,11 +3,15 @@
 mod budget;
 mod callers;
 mod counters;
+mod incidents;
 mod latency;
 mod series;
 mod timeline;
 
-use std::{collections::BTreeMap, io};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    io,
+};
 
 use anyhow::Result;
 use foldhash::HashMap;
@@ -18,13 +22,14 @@ use serde::Serialize;
 use self::counters::Counters;
 pub use self::{
     callers::{CallStats, CallerKey, Callers},
+    incidents::{Fall, Log, ResetEvent},
     series::{CounterGroup, Series},
     timeline::Timeline,
 };
 use crate::{
     paths::ReadPath,
     recording::{
-        Record,
+        Filter, Record, Skip,
         reader::{Flaws, Line, Reader},
     },
 };
@@ -33,11 +38,16 @@ use crate::{
 const UNKNOWN_CAUSE: &str = "unknown";
 
 /// The totals, callers and counters of any number of recordings.
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub struct Summary {
     pub recordings: Vec<Recording>,
     pub readers: Callers,
     pub resetters: Callers,
+    /// The reads and resets that failed.
+    pub failures: Callers,
+    pub resets: Log<ResetEvent>,
+    /// When calls first went unseen, by host, read path and reason.
+    pub gaps: BTreeMap<[String; 3], u64>,
     /// The number of lost calls, by host, read path and cause.
     pub losses: BTreeMap<[String; 3], u64>,
     pub timeline: Timeline,
@@ -47,6 +57,25 @@ pub struct Summary {
     /// Indices into `recordings`, by host, boot id and start time. They detect repeated copies.
     by_identity: HashMap<(String, String, u64), usize>,
     warnings: Vec<String>,
+}
+
+impl Default for Summary {
+    fn default() -> Self {
+        Self {
+            recordings: Vec::new(),
+            readers: Callers::with_room(9),
+            resetters: Callers::with_room(6),
+            failures: Callers::with_room(3),
+            resets: Log::default(),
+            gaps: BTreeMap::new(),
+            losses: BTreeMap::new(),
+            timeline: Timeline::default(),
+            errors: Vec::new(),
+            counters: Counters::default(),
+            by_identity: HashMap::default(),
+            warnings: Vec::new(),
+        }
+    }
 }
 
 /// The totals of one recording, which runs from a `start` line to the next.
@@ -66,6 +95,10 @@ pub struct Recording {
     pub lost: u64,
     /// Whether the recording has its `end` line.
     pub complete: bool,
+    /// Calls outside the filter are not in the recording.
+    pub filter: Filter,
+    /// Why the filter may have matched nothing; empty if the recording has a call.
+    pub unmatched: Vec<String>,
     /// The number of records that have been counted.
     #[serde(skip)]
     records: u64,
@@ -123,6 +156,14 @@ impl Summary {
         Ok(())
     }
 
+    /// Adds the next record of a trace that is running.
+    pub fn add_live(&mut self, record: &Record<'_>) {
+        if self.recordings.is_empty() {
+            self.begin_recording("", record);
+        }
+        self.add_record(self.recordings.len() - 1, record);
+    }
+
     fn report_flaws(&mut self, file: &str, flaws: Flaws, first_recording: usize) {
         if let Some(damage) = flaws.first_damage {
             let lines = count(flaws.damaged_lines, "damaged line");
@@ -152,6 +193,8 @@ impl Summary {
             recording.host = start.host.as_deref().unwrap_or(file).to_owned();
             recording.boot_id = start.boot_id.as_deref().map(str::to_owned);
             recording.release = start.release.as_deref().map(str::to_owned);
+            recording.filter = start.filter.clone();
+            recording.unmatched = start.unmatched.clone();
         }
         self.counters.end_intervals();
 
@@ -177,7 +220,11 @@ impl Summary {
         recording.start_ns = recording.start_ns.or(record.time_ns());
         recording.end_ns = recording.end_ns.max(record.time_ns());
         if let Some(call) = record.call() {
-            recording.failed += u64::from(call.error.is_some());
+            recording.unmatched.clear();
+            if call.error.is_some() {
+                recording.failed += 1;
+                self.failures.add(&recording.host, call, call.requested());
+            }
             if let Some(time_ns) = call.time_ns {
                 self.timeline.add(time_ns);
             }
@@ -186,22 +233,22 @@ impl Summary {
             Record::Read(read) => {
                 recording.reads += 1;
                 let names = read.counters.iter().map(|counter| &counter.name);
+                let names = names.chain(&read.unavailable).map(|name| &**name);
                 self.readers.add(&recording.host, read, names);
                 self.counters.add_read(&recording.host, read);
             }
             Record::Reset(reset) => {
                 recording.resets += 1;
-                let names = reset.cleared.iter().flatten();
+                let names = reset.cleared.iter().flatten().map(|name| &**name);
+                self.resets
+                    .add_reset(ResetEvent::new(&recording.host, reset));
                 self.resetters.add(&recording.host, reset, names);
                 self.counters.add_reset(&recording.host, reset);
             }
             Record::Lost(lost) => {
                 let cause = lost.cause.as_deref().unwrap_or(UNKNOWN_CAUSE);
                 self.add_loss(index, &lost.probe, cause, lost.count);
-                // One of the lost calls may have been a reset.
-                if ReadPath::named(&lost.probe).is_none_or(|path| path.has_resets) {
-                    self.counters.end_intervals();
-                }
+                self.interrupt(&lost.probe);
             }
             Record::End(end) => {
                 recording.complete = true;
@@ -210,7 +257,28 @@ impl Summary {
                     self.add_loss(index, "", UNKNOWN_CAUSE, unexplained);
                 }
             }
-            Record::Start(_) | Record::Attach(_) | Record::Detach(_) | Record::Skip(_) => {}
+            Record::Start(start) => start
+                .skipped
+                .iter()
+                .for_each(|skip| self.add_skip(index, skip)),
+            Record::Skip(skip) => self.add_skip(index, skip),
+            Record::Process(_) | Record::Attach(_) | Record::Detach(_) => {}
+        }
+    }
+
+    /// Notes that calls of a read path were missed, one of which may have been a reset.
+    fn interrupt(&mut self, read_path: &str) {
+        if ReadPath::named(read_path).is_none_or(|path| path.has_resets) {
+            self.counters.end_intervals();
+        }
+    }
+
+    fn add_skip(&mut self, index: usize, skip: &Skip) {
+        self.interrupt(&skip.probe);
+        if skip.is_gap() {
+            let key = [&self.recordings[index].host, &skip.probe, &skip.reason].map(String::clone);
+            let since_ns = self.gaps.entry(key).or_insert(skip.time_ns);
+            *since_ns = skip.time_ns.min(*since_ns);
         }
     }
 
@@ -227,12 +295,57 @@ impl Summary {
         self.counters.sorted()
     }
 
-    /// Returns the warnings about the files, and about tables that reached their memory limit.
+    /// Returns the falls of ports' counters that no recorded reset explains.
+    pub fn falls(&self) -> &Log<Fall> {
+        &self.counters.falls
+    }
+
+    /// Whether a read path was not traced, or a filter matched nothing. The absence of a call then
+    /// proves nothing.
+    pub fn has_blind_spot(&self) -> bool {
+        !self.gaps.is_empty()
+            || self
+                .recordings
+                .iter()
+                .any(|recording| !recording.unmatched.is_empty())
+    }
+
+    /// Returns the warnings about the files, blind spots, and tables at their memory limit.
     pub fn warnings(&self) -> Vec<String> {
         let mut warnings = self.warnings.clone();
+        for [host, read_path, reason] in self.gaps.keys() {
+            warnings.push(format!(
+                "{host}: calls of {read_path} were not traced: {reason}"
+            ));
+        }
+        let reasons = self.recordings.iter().flat_map(|recording| {
+            let host = &recording.host;
+            (recording.unmatched.iter())
+                .map(move |reason| format!("{host}: no call was recorded; {reason}"))
+        });
+        warnings.extend(reasons.collect::<BTreeSet<_>>());
+        warnings.extend(self.overflows());
+        warnings
+    }
+
+    /// Returns a warning for each table that has reached its memory limit.
+    pub(crate) fn overflows(&self) -> Vec<String> {
+        let mut warnings = Vec::new();
+        for (omitted, unit) in [
+            (self.resets.omitted(), "earlier reset"),
+            (self.falls().omitted(), "earlier fall"),
+        ] {
+            if omitted > 0 {
+                warnings.push(format!(
+                    "the list leaves out {}; the totals count all",
+                    count(omitted, unit)
+                ));
+            }
+        }
         for (omitted, unit, table) in [
             (self.readers.omitted, "read", "readers"),
             (self.resetters.omitted, "reset", "callers"),
+            (self.failures.omitted, "failure", "callers"),
             (self.counters.omitted, "value", "counters"),
         ] {
             if omitted > 0 {

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::{
-    paths::ReadPath,
+    paths::{Pool, ReadPath},
     recording::{Attribute, Counter, Read},
 };
 
@@ -25,7 +25,7 @@ pub struct CounterGroup {
     /// `PortCounters` or `PortCountersExtended`, which count separately.
     pub attribute: Option<String>,
     #[serde(skip)]
-    pub(super) device: Option<String>,
+    pub(super) pool: Pool,
     #[serde(skip)]
     pub(super) port: Option<u32>,
 }
@@ -37,7 +37,7 @@ impl CounterGroup {
             probe: str::to_owned(&call.probe),
             owner: call.owner(),
             pid: call.pid.filter(|_| is_per_process(call)),
-            device: call.device.as_deref().map(str::to_owned),
+            pool: Pool::of(call),
             port: call.counted_port(),
             attribute: call.attribute.as_deref().map(str::to_owned),
         }
@@ -51,7 +51,7 @@ impl CounterGroup {
 
 /// Whether the counters of `call` belong to its process.
 pub(super) fn is_per_process(call: &Read<'_>) -> bool {
-    ReadPath::named(&call.probe).is_some_and(|path| path.is_per_process)
+    Pool::of(call) == Pool::Process
 }
 
 /// The samples of one counter.
@@ -60,6 +60,8 @@ pub struct Series {
     pub name: String,
     /// A perf event's id, a uverbs slot, or the index among counters of the same name in one read.
     pub id: Option<u64>,
+    /// The CPU of a perf event that counts on only one.
+    pub cpu: Option<u32>,
     pub samples: u64,
     /// The time and value of the earliest sample.
     pub first: (u64, u64),
@@ -75,9 +77,26 @@ pub struct Series {
     pub observed_ns: u64,
     /// `None` unless the series is plotted.
     pub plot: Option<Box<Plot>>,
+    /// The increase in the latest such interval, and its length.
+    latest_interval: Option<(u64, u64)>,
     /// The total increase in the intervals that the rate covers.
     increase: u128,
     baseline: Option<Baseline>,
+}
+
+/// When a reset of a counter may last have been missed, on a logical clock.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Epochs {
+    /// A recorded reset may have been of this counter, under another address.
+    pub reset_elsewhere: u64,
+    /// Calls were lost, or not being recorded.
+    pub interrupted: u64,
+}
+
+impl Epochs {
+    pub fn latest(self) -> u64 {
+        self.reset_elsewhere.max(self.interrupted)
+    }
 }
 
 /// The read or reset that began the current interval.
@@ -123,7 +142,14 @@ impl Series {
         }
     }
 
-    pub(super) fn add_sample(&mut self, read: &Read<'_>, sample: &Counter<'_>, epoch: u64) {
+    /// Returns the time and value that the counter fell from, if no reset can explain that.
+    pub(super) fn add_sample(
+        &mut self,
+        read: &Read<'_>,
+        sample: &Counter<'_>,
+        epochs: Epochs,
+    ) -> Option<(u64, u64)> {
+        self.cpu = sample.cpu;
         let (time_ns, value) = (read.time_ns.unwrap_or(0), sample.value);
         if self.samples == 0 || time_ns < self.first.0 {
             self.first = (time_ns, value);
@@ -138,17 +164,26 @@ impl Series {
             plot.add(self.samples, (time_ns, value));
         }
         self.samples += 1;
-        match self.baseline.filter(|baseline| baseline.epoch == epoch) {
+        let (epoch, mut fall) = (epochs.latest(), None);
+        match self.baseline {
             // Of two calls that overlap, either may have read first.
-            Some(baseline) if time_ns < baseline.end_ns => return,
-            Some(baseline) if value < baseline.value => self.drops += 1,
-            Some(baseline) if !sample.saturated => {
-                self.increase += u128::from(value - baseline.value);
-                self.observed_ns = self.observed_ns.saturating_add(time_ns - baseline.time_ns);
+            Some(baseline) if time_ns < baseline.end_ns && baseline.epoch == epoch => return None,
+            Some(baseline)
+                if time_ns < baseline.end_ns || baseline.epoch < epochs.reset_elsewhere => {}
+            Some(baseline) if value < baseline.value => {
+                self.drops += 1;
+                fall = Some((baseline.time_ns, baseline.value));
+            }
+            Some(baseline) if baseline.epoch == epoch && !sample.saturated => {
+                let (increase, length_ns) = (value - baseline.value, time_ns - baseline.time_ns);
+                self.increase += u128::from(increase);
+                self.observed_ns = self.observed_ns.saturating_add(length_ns);
+                self.latest_interval = Some((increase, length_ns));
             }
             _ => {}
         }
         self.baseline = Baseline::new(read, value, epoch);
+        fall
     }
 
     /// Starts an interval at zero. The increase between the last read and the reset is unknown.
@@ -176,11 +211,20 @@ impl Series {
 
     /// Returns the rate: in bytes for a counter that measures data, and otherwise in counts.
     pub fn per_second(&self, group: &CounterGroup) -> Option<f64> {
+        self.rate(group, self.increase as f64, self.observed_ns)
+    }
+
+    /// Like [`Self::per_second`], for the latest interval alone.
+    pub fn latest_per_second(&self, group: &CounterGroup) -> Option<f64> {
+        let (increase, length_ns) = self.latest_interval.filter(|_| !self.is_saturated)?;
+        self.rate(group, increase as f64, length_ns)
+    }
+
+    fn rate(&self, group: &CounterGroup, increase: f64, length_ns: u64) -> Option<f64> {
         // A process can have several counters that a recording cannot tell apart. A drop shows that.
         let is_mixed = group.pid.is_some() && self.drops > 0;
         let unit = f64::from(self.bytes_per_count(group).unwrap_or(1));
-        (self.observed_ns > 0 && !is_mixed)
-            .then(|| self.increase as f64 * unit * 1e9 / self.observed_ns as f64)
+        (length_ns > 0 && !is_mixed).then(|| increase * unit * 1e9 / length_ns as f64)
     }
 }
 

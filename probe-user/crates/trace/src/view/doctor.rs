@@ -18,7 +18,8 @@ use crate::{
 
 #[derive(JsonSchema, Serialize)]
 pub struct Body<'a> {
-    /// Whether `trace` works here, as this user and with these read paths.
+    /// Whether `trace` works here, as this user, with every read path that is named or that the
+    /// host's RDMA modules call for.
     traceable: bool,
     checks: &'a [Check],
     /// As in `check --builtin`, after attaching each read path if the user has the privileges.
@@ -47,9 +48,16 @@ impl View for Diagnosis {
             let table = Table::new(TextLayout::NoHeader, &["Verdict", "What", "Details"], rows);
             Block::section(title, vec![Block::Table(table)])
         });
+        let gaps = self.read_paths.iter().filter(|outcome| outcome.is_gap());
+        let gaps: Vec<_> = gaps.map(|outcome| outcome.read_path.name()).collect();
         Document {
             conclusion: Some(if self.is_traceable {
                 Tone::Good.span("This host can be traced.")
+            } else if !gaps.is_empty() && self.read_paths.iter().any(Outcome::loads) {
+                let gaps = gaps.join(", ");
+                Tone::Bad.span(format!(
+                    "This host cannot be traced in full: calls of {gaps} would go unseen."
+                ))
             } else {
                 Tone::Bad.span("This host cannot be traced.")
             }),

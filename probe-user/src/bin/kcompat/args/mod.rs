@@ -1,18 +1,21 @@
 //! The command line.
 
 mod output;
+mod trace;
 
 use std::{ffi::OsString, path::PathBuf, time::Duration};
 
 use clap::{
-    Args, Parser, Subcommand, ValueEnum,
-    builder::{PossibleValue, PossibleValuesParser, TypedValueParser},
+    Args, Parser, Subcommand,
+    builder::{PossibleValuesParser, TypedValueParser},
 };
 use kcompat_check::{Loader, Setting};
-use kcompat_trace::{Options, ReadPath, Selection};
 
-pub use self::output::{Format, Output};
 use self::output::{PAGE, PLAIN, SUMMARY, VERDICTS};
+pub use self::{
+    output::{Format, Output},
+    trace::{Probes, Top, Trace, TraceFormat},
+};
 
 /// Compare kernel types across versions, architectures and flavours, check probes before they are
 /// deployed, and trace counter reads.
@@ -69,9 +72,12 @@ pub enum Command {
     Import(Import),
     /// Hook the counter read paths, and print or record the values
     #[command(
-        after_help = "Examples:\n  sudo kcompat trace --duration 1m\n  sudo kcompat trace --probe uverbs -o reads.jsonl -- ./app"
+        after_help = "Examples:\n  sudo kcompat trace --duration 1m\n  sudo kcompat trace --probe uverbs -o reads.jsonl -- ./app\n  sudo kcompat trace -o recordings/ --keep 1GiB --metrics 9879"
     )]
     Trace(Trace),
+    /// Watch readers, rates, errors and resets live
+    #[command(after_help = "Example:\n  sudo kcompat top --probe mad,hwstats")]
+    Top(Top),
     /// Summarise recordings: who read and reset which counters, and their values and rates
     #[command(
         after_help = "Examples:\n  kcompat report reads.jsonl\n  kcompat report node*.jsonl.gz --format html -o report.html"
@@ -325,51 +331,8 @@ pub struct Import {
 }
 
 #[derive(Args, Debug)]
-pub struct Trace {
-    #[command(flatten)]
-    pub probes: Probes,
-    /// Record only these processes, by their pids in the initial namespace
-    #[arg(long, value_delimiter = ',')]
-    pub pid: Vec<u32>,
-    /// Record only threads of this name; may repeat
-    #[arg(long, value_name = "NAME")]
-    pub comm: Vec<String>,
-    /// Record only these RDMA devices
-    #[arg(long, value_name = "NAME", value_delimiter = ',')]
-    pub device: Vec<String>,
-    /// Stop after this long: seconds, or a time such as 500ms or 2h
-    #[arg(long, value_name = "TIME", value_parser = duration)]
-    pub duration: Option<Duration>,
-    /// Stop after this many reads
-    #[arg(long, value_parser = clap::value_parser!(u64).range(1..))]
-    pub count: Option<u64>,
-    /// Fail if any read was lost
-    #[arg(long)]
-    pub fail_on_loss: bool,
-    /// The size of each probe's ring buffer, in KiB
-    #[arg(long, value_name = "KIB", default_value_t = kcompat_trace::runtime::DEFAULT_RING_KIB, value_parser = clap::value_parser!(u32).range(4..=1 << 20))]
-    pub ring_kib: u32,
-    /// Serve Prometheus metrics on this port of loopback, or on an address such as 0.0.0.0:9879
-    #[arg(long, value_name = "ADDRESS")]
-    pub metrics: Option<String>,
-
-    /// What to print [default: text, or nothing with -o or --metrics]
-    #[arg(long)]
-    pub format: Option<TraceFormat>,
-    /// Write a recording, in JSON Lines
-    #[arg(short, long, value_name = "FILE")]
-    pub output: Option<PathBuf>,
-    /// Overwrite the recording if it exists
-    #[arg(long, requires = "output")]
-    pub force: bool,
-    /// Run this once every hook is attached, and trace until it ends
-    #[arg(last = true)]
-    pub command: Vec<OsString>,
-}
-
-#[derive(Args, Debug)]
 pub struct Report {
-    /// A recording, perhaps compressed, or - for standard input
+    /// A recording, perhaps compressed, a folder of them, or - for standard input
     #[arg(value_name = "FILE", required = true)]
     pub files: Vec<PathBuf>,
 
@@ -400,54 +363,6 @@ pub struct Emulation {
     /// Run guests of this machine's architecture with KVM, instead of emulating them
     #[arg(long)]
     pub kvm: bool,
-}
-
-#[derive(Args, Debug)]
-pub struct Probes {
-    /// The read paths; each that is named must work [default: all that work]
-    #[arg(long, value_delimiter = ',', value_parser = probe())]
-    probe: Vec<ReadPath>,
-    /// Do not use fexit; this adds overhead to every system call
-    #[arg(long)]
-    no_fexit: bool,
-    /// Do not use kprobes; only the perf read path works without them
-    #[arg(long)]
-    no_kprobes: bool,
-    /// With CONFIG_PREEMPT, omit the hook on every system call; calls may then be lost, and are counted
-    #[arg(long)]
-    no_rescue: bool,
-}
-
-impl Probes {
-    /// Whether any of these flags was given.
-    pub fn are_named(&self) -> bool {
-        !self.probe.is_empty() || self.no_fexit || self.no_kprobes || self.no_rescue
-    }
-
-    pub fn selection(&self) -> Selection {
-        Selection {
-            named: self.probe.clone(),
-            options: Options {
-                no_fexit: self.no_fexit,
-                no_kprobes: self.no_kprobes,
-                no_rescue: self.no_rescue,
-            },
-        }
-    }
-}
-
-#[derive(Clone, Copy, Debug, Eq, PartialEq, ValueEnum)]
-pub enum TraceFormat {
-    /// A live table
-    Text,
-    /// The lines of a recording
-    Jsonl,
-}
-
-fn probe() -> impl TypedValueParser<Value = ReadPath> {
-    let paths = ReadPath::ALL.iter();
-    PossibleValuesParser::new(paths.map(|path| PossibleValue::new(path.name()).help(path.help())))
-        .try_map(|name| ReadPath::named(&name).ok_or("no such probe"))
 }
 
 fn duration(text: &str) -> Result<Duration, String> {

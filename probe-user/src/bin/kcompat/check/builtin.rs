@@ -43,7 +43,9 @@ pub fn attach(outcome: &Outcome, runner: &mut Runner<'_>) -> Result<CheckResult>
         let finding = answers.finding(&experiment, index)?;
         Some(match hook.group {
             Some(group)
-                if finding.verdict == Verdict::Fail && finding.code != Code::KernelPanic =>
+                if finding.verdict == Verdict::Fail
+                    && finding.code != Code::KernelPanic
+                    && !(group.sees_calls && outcome.is_needed) =>
             {
                 Finding {
                     code: Code::PartMissing,

@@ -1,8 +1,9 @@
 //! `kcompat trace`.
 
 mod child;
+mod recording;
 mod server;
-mod signals;
+pub mod signals;
 mod sink;
 
 use std::{
@@ -13,8 +14,8 @@ use std::{
 use anyhow::{Result, ensure};
 use kcompat_trace::{
     live::table,
-    recording::{End, Filter, Record},
-    runtime::{self, Settings, Tracer},
+    recording::{End, Record},
+    runtime::{self, Tracer},
 };
 
 use self::{child::Child, signals::Signals, sink::Sink};
@@ -28,24 +29,17 @@ use crate::{
 pub fn run(args: &Trace) -> Result<u8> {
     runtime::require_privileges()?;
     runtime::require_no_lockdown()?;
-    sink::ensure_file_is_free(args)?;
+    recording::ensure_file_is_free(args)?;
 
     let listener = args.metrics.as_deref().map(server::listen).transpose()?;
     let signals = Signals::catch()?;
-    let filter = Filter {
-        pids: args.pid.clone(),
-        comms: args.comm.clone(),
-        devices: args.device.clone(),
-    };
-    let (mut tracer, start) = Tracer::start(Settings {
-        selection: args.probes.selection(),
-        filter,
-        ring_bytes: args.ring_kib << 10,
-        count: args.count,
-    })?;
-    let mut sink = Sink::open(args)?;
+    let mut settings = args.scope.settings();
+    (settings.filter.only, settings.count) = (args.only.clone(), args.count);
+    let (mut tracer, start) = Tracer::start(settings)?;
+    let mut sink = Sink::open(args, &start)?;
     let announcement = table::announcement(&start);
-    sink.write(&Record::Start(start))?;
+    sink.write(Record::Start(start))?;
+    sink.flush()?;
     if let Some((listener, metrics)) = listener.zip(sink.exposition()) {
         console::note(&format!(
             "metrics are at http://{}/metrics",
@@ -54,7 +48,6 @@ pub fn run(args: &Trace) -> Result<u8> {
         server::serve(listener, metrics);
     }
     console::status(&announcement);
-    sink.flush()?;
 
     let (mut child, mut status) = (None, 0);
     if let Some((program, arguments)) = args.command.split_first() {
@@ -85,11 +78,22 @@ pub fn run(args: &Trace) -> Result<u8> {
     }
 
     let end = recorded?;
+    let blind_spots = sink.blind_spots();
+    if sink.is_filtered_to_nothing() {
+        console::warning("no call passed the filters");
+    }
     console::status(&table::summary(&end));
-    ensure!(
-        !(args.fail_on_loss && end.lost > 0),
-        "reads were lost; if the cause is ring-full, raise --ring-kib or narrow the trace with a filter"
-    );
+    if args.fail_on_loss {
+        ensure!(blind_spots.is_empty(), "{}", blind_spots.join("\n"));
+        ensure!(
+            end.lost == 0,
+            "reads were lost; if the cause is ring-full, raise --ring-kib or narrow the trace with a filter"
+        );
+    } else {
+        blind_spots
+            .iter()
+            .for_each(|message| console::warning(message));
+    }
     Ok(status)
 }
 
@@ -107,10 +111,9 @@ fn record(
         && !sink.is_closed()
         && let Some(left) = limit.checked_sub(begun.elapsed())
     {
-        tracer.poll(signals.wake_fd(), left, &mut |record| sink.write(&record))?;
+        tracer.poll(signals.wake_fd(), left, &mut |record| sink.write(record))?;
         sink.flush()?;
     }
-    let end = tracer.finish(&mut |record| sink.write(&record))?;
-    sink.flush()?;
-    Ok(end)
+    let end = tracer.finish(&mut |record| sink.write(record))?;
+    sink.close(end)
 }

@@ -2,23 +2,17 @@
 
 use kcompat_ebpf::tag;
 
+use super::DEV_NAME;
 use crate::{
     decode::{
-        bytes::{c_string, split_pod},
         call::{Decode, Input},
+        netlink::{MESSAGE_HEADER_LEN, find, find_all, number, string},
     },
     paths::sysfs,
     recording::{Counter, Read, Text, Via},
 };
 
-/// The size of `struct nlmsghdr`.
-const MESSAGE_HEADER_LEN: usize = 16;
-/// The size of `struct nlattr`, which is also the alignment of attributes.
-const ATTRIBUTE_HEADER_LEN: usize = 4;
-const ATTRIBUTE_TYPE_MASK: u16 = 0x3fff;
-
 // Values of `enum rdma_nldev_attr`, in `include/uapi/rdma/rdma_netlink.h`.
-const DEV_NAME: u16 = 2;
 const PORT_INDEX: u16 = 3;
 const COUNTER_TABLE: u16 = 77;
 const COUNTER_ENTRY: u16 = 78;
@@ -37,6 +31,10 @@ impl Decode for Decoder {
 
     fn decode(&mut self, mut read: Read<'static>, input: Input<'_>) -> Option<Vec<Read<'static>>> {
         if input.call.tag != tag::HWSTATS_SYSFS {
+            #[cfg(target_os = "linux")]
+            if read.error.is_some() && read.device.is_none() {
+                read.device = input.detail().and_then(super::device::name).map(Text::from);
+            }
             return decode_netlink(read, input.values()?);
         }
         read.cached = Some(input.detail().map(|detail| detail != 0));
@@ -54,7 +52,7 @@ fn decode_netlink(mut read: Read<'static>, reply: &[u8]) -> Option<Vec<Read<'sta
         return Some(vec![read]);
     }
     let message = reply.get(MESSAGE_HEADER_LEN..)?;
-    read.device = Some(c_string(find(message, DEV_NAME)?).into());
+    read.device = Some(string(message, DEV_NAME)?.into());
     match find(message, COUNTER_TABLE) {
         Some(table) => find_all(table, COUNTER_ENTRY)
             .map(|entry| with_statistics(read.clone(), entry))
@@ -64,31 +62,15 @@ fn decode_netlink(mut read: Read<'static>, reply: &[u8]) -> Option<Vec<Read<'sta
 }
 
 fn with_statistics(mut read: Read<'static>, attributes: &[u8]) -> Option<Read<'static>> {
-    let number = |kind| Some(split_pod::<u32>(find(attributes, kind)?)?.0);
     let counter = |entry| {
-        let (value, _) = split_pod(find(entry, HWCOUNTER_VALUE)?)?;
-        Some(Counter::new(c_string(find(entry, HWCOUNTER_NAME)?), value))
+        Some(Counter::new(
+            string(entry, HWCOUNTER_NAME)?,
+            number(entry, HWCOUNTER_VALUE)?,
+        ))
     };
     let entries = find_all(find(attributes, HWCOUNTERS)?, HWCOUNTER_ENTRY);
     read.counters = entries.map(counter).collect::<Option<_>>()?;
-    read.port = number(PORT_INDEX);
-    read.counter_id = number(COUNTER_ID);
+    read.port = number(attributes, PORT_INDEX);
+    read.counter_id = number(attributes, COUNTER_ID);
     Some(read)
-}
-
-/// Returns the payload of the first attribute of type `kind`.
-fn find(attributes: &[u8], kind: u16) -> Option<&[u8]> {
-    find_all(attributes, kind).next()
-}
-
-/// Returns the payload of each attribute of type `kind`.
-fn find_all(mut rest: &[u8], kind: u16) -> impl Iterator<Item = &[u8]> {
-    let attributes = std::iter::from_fn(move || {
-        let ([len, found], _) = split_pod::<[u16; 2]>(rest)?;
-        let payload = rest.get(ATTRIBUTE_HEADER_LEN..len.into())?;
-        let padded_len = usize::from(len).next_multiple_of(ATTRIBUTE_HEADER_LEN);
-        rest = rest.get(padded_len..).unwrap_or_default();
-        Some((found & ATTRIBUTE_TYPE_MASK, payload))
-    });
-    attributes.filter_map(move |(found, payload)| (found == kind).then_some(payload))
 }

@@ -3,7 +3,10 @@
 use kcompat_releases::tracing;
 
 use crate::{
-    paths::sysfs,
+    paths::{
+        netlink::{self, ACK, REQUEST, SKB},
+        sysfs,
+    },
     plan::{
         argument::Argument::{self, Integer, PointerTo},
         exit::{self, SysExit},
@@ -15,8 +18,6 @@ use crate::{
 };
 
 const DEVICE: Argument = PointerTo("ib_device");
-const SKB: Argument = PointerTo("sk_buff");
-const REQUEST: Argument = PointerTo("nlmsghdr");
 const SOCKET_IO: &[Argument] = &[PointerTo("socket"), PointerTo("msghdr")];
 
 const SHOW: Function = Function::in_ib_core("show_hw_stats", &[DEVICE, PointerTo("rdma_hw_stats")]);
@@ -25,13 +26,9 @@ const OLD_SHOW: Function = Function::in_ib_core("show_hw_stats", &[]);
 const GET_VALUE: Function =
     Function::in_ib_core("rdma_counter_get_hwstat_value", &[DEVICE, Integer]);
 const GET: Function = Function::in_ib_core("nldev_stat_get_doit", &[SKB, REQUEST]);
-const DUMP: Function = Function::in_ib_core(
-    "nldev_stat_get_dumpit",
-    &[SKB, PointerTo("netlink_callback")],
-);
+const DUMP: Function = Function::in_ib_core("nldev_stat_get_dumpit", netlink::DUMP);
 const PUT: Function = Function::in_ib_core("ib_device_put", &[DEVICE]);
 const REPLY: Function = Function::in_ib_core("rdma_nl_unicast", &[PointerTo("net"), SKB]);
-const ACK: Function = Function::in_vmlinux("netlink_ack", &[SKB, REQUEST, Integer]);
 const SEND: Function = Function::in_vmlinux("netlink_sendmsg", SOCKET_IO);
 const RECEIVE: Function = Function::in_vmlinux("netlink_recvmsg", SOCKET_IO);
 
@@ -50,18 +47,8 @@ const DEVICE_FIELDS: [Field; 2] = [
     IB_DEVICE_NAME,
     Field::integer("IB_DEVICE_INDEX", "ib_device.index", 4),
 ];
-const NETLINK_FIELDS: [Field; 5] = [
-    Field::pointer("SKB_DATA", "sk_buff.data"),
-    Field::integer("SKB_LEN", "sk_buff.len", 4),
-    Field::pointer("CALLBACK_REQUEST", "netlink_callback.nlh"),
-    Field::new("SOCKET_CALLBACK", "netlink_sock.cb", FieldKind::Struct),
-    Field::integer("SOCKET_DUMP_ERRNO", "netlink_sock.dump_done_errno", 4),
-];
 
-const CACHED: HookGroup = HookGroup {
-    id: "cached",
-    impact: "`cached` is null for reads through sysfs",
-};
+const CACHED: HookGroup = HookGroup::detail("cached", "`cached` is null for reads through sysfs");
 const SYS_EXIT: SysExit = SysExit {
     on_tracepoint: "hwstats_sys_exit",
     on_iterator: "hwstats_iterator",
@@ -78,8 +65,9 @@ pub fn plan(planner: &mut Planner<'_>, _: ObjectArch) {
     planner.kprobe("netlink_device", &PUT);
     planner.kprobe("netlink_reply", &REPLY);
     planner.kprobe("netlink_result", &ACK);
-    planner.fields(None, &NETLINK_FIELDS);
-    planner.fields(ib_core, &DEVICE_FIELDS);
+    planner.fields(None, &netlink::FIELDS);
+    // Without these, the reply names the device, or user space does by its index.
+    planner.fields_if_known(ib_core, &DEVICE_FIELDS);
 
     let exits = [
         (sysfs::EXIT_PROGRAM, &sysfs::READ),

@@ -4,21 +4,7 @@ use kcompat_ebpf::{Call, state, tag};
 use serde_json::json;
 
 use super::DESCRIPTOR;
-use crate::paths::testing::{call, decode, sysfs_file};
-
-const NLA_F_NESTED: u16 = 1 << 15;
-
-/// Returns a `struct nlattr` with its payload and padding.
-fn attribute(kind: u16, payload: &[u8]) -> Vec<u8> {
-    let len = payload.len() as u16 + 4;
-    let mut bytes = [&len.to_ne_bytes(), &kind.to_ne_bytes(), payload].concat();
-    bytes.resize(bytes.len().next_multiple_of(4), 0);
-    bytes
-}
-
-fn nested(kind: u16, attributes: &[Vec<u8>]) -> Vec<u8> {
-    attribute(kind | NLA_F_NESTED, &attributes.concat())
-}
+use crate::paths::testing::{attribute, call, decode, nested, sysfs_file};
 
 fn port_index(port: u32) -> Vec<u8> {
     attribute(3, &port.to_ne_bytes())

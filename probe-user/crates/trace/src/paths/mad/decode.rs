@@ -49,11 +49,19 @@ impl Decode for Decoder {
                     return Some(Vec::new());
                 }
                 read.via = Some(Text::name_of(Via::Wire));
-                read.source_lid = Some(request.lid);
+                read.source_lid = Some(request.lid).filter(|&lid| lid != 0);
             }
             _ => {
                 read.via = Some(Text::name_of(Via::Umad));
                 read.target_lid = Some(request.lid);
+                let (file, arrived) = (
+                    input.call.device_number,
+                    input.call.state & state::ANSWERED_LOCALLY != 0,
+                );
+                if let Some(target) = input.devices.port_with_lid(file, request.lid, arrived) {
+                    read.target_device = Some(target.device.into());
+                    read.target_port = target.port;
+                }
             }
         }
         Some(vec![with_response(
@@ -66,12 +74,21 @@ impl Decode for Decoder {
 }
 
 /// Whether a request from the wire was sent by a local umad client, which has its own record.
-/// Transaction ids are unique only for one sender, so the LID has to match too.
+/// Transaction ids are unique only for one sender, so a LID has to match too.
 fn is_recorded_through_umad(input: &mut Input<'_>) -> bool {
-    let call = input.call;
-    call.state & state::LOCAL_SENDER != 0
-        && (input.devices.file(call.device_number).cloned())
-            .is_some_and(|file| file.has_lid(call.mad.lid) && input.devices.is_wanted(&file.device))
+    let (call, devices) = (input.call, &mut *input.devices);
+    if call.state & state::LOCAL_SENDER == 0 {
+        return false;
+    }
+    let Some(sender) = devices.file(call.device_number).cloned() else {
+        return false;
+    };
+    let asked_this_host =
+        (devices.port_with_lid(call.device_number, call.detail as u16, true)).is_some();
+    match call.mad.lid {
+        0 => asked_this_host,
+        source => sender.has_lid(source) && (asked_this_host || devices.is_wanted(&sender.device)),
+    }
 }
 
 /// Adds the content of `response`, which is empty if the call failed.

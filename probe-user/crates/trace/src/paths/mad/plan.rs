@@ -50,14 +50,13 @@ const WIRE_FIELDS: [Field; 2] = [
     Field::integer("WC_SOURCE_LID", "ib_wc.slid", 4),
 ];
 
-const ATTRIBUTE: HookGroup = HookGroup {
-    id: "attribute",
-    impact: "reads through sysfs get no `attribute`",
-};
-const UMAD: HookGroup = HookGroup {
-    id: "umad",
-    impact: "perfquery and other umad clients are not seen",
-};
+const ATTRIBUTE: HookGroup =
+    HookGroup::detail("attribute", "reads through sysfs get no `attribute`");
+const WIRE: HookGroup = HookGroup::detail(
+    "wire",
+    "requests from the wire get no `device` and no `source_lid`",
+);
+const UMAD: HookGroup = HookGroup::route("umad", "perfquery and other umad clients are not seen");
 const SYS_EXIT: SysExit = SysExit {
     on_tracepoint: "mad_sys_exit",
     on_iterator: "mad_iterator",
@@ -67,7 +66,7 @@ pub fn plan(planner: &mut Planner<'_>, _: ObjectArch) {
     let ib_core = planner.entry_kprobe("mad_sysfs_enter", &SHOW);
     sysfs::plan(planner);
     planner.entry_kprobe("mad_wire", &RESPOND);
-    planner.fields(ib_core, &WIRE_FIELDS);
+    planner.optional(WIRE, |planner| planner.fields(ib_core, &WIRE_FIELDS));
     // Resolved even without ib_umad, which may load after the globals are frozen.
     planner.fields(None, &DEVICE_NUMBER);
 

@@ -33,6 +33,8 @@ impl Decode for Decoder {
         read.read_format = Some(format);
         // An event in the error state reads as empty.
         if bytes.is_empty() {
+            let events = array_of(input.names);
+            read.unavailable = events.map(|event| self.names.name(event).into()).collect();
             return Some(vec![read]);
         }
         let mut words = array_of::<u64>(bytes);
@@ -53,11 +55,14 @@ impl Decode for Decoder {
         (read.counters).reserve_exact(count.min(bytes.len() as u64 / 8) as usize);
         for index in 0..count {
             let value = take_if(GROUP)?.unwrap_or(first);
-            let name = match events.as_mut().and_then(Iterator::next) {
+            let event = events.as_mut().and_then(Iterator::next);
+            let name = match event {
                 Some(event) => self.names.name(event),
                 None => index.to_string(),
             };
             read.counters.push(Counter {
+                event_id: event.map(|event| event.id),
+                cpu: event.and_then(|event| event.cpu.try_into().ok()),
                 id: take_if(ID)?,
                 lost: take_if(LOST)?,
                 scaled: times.map(|(enabled, running)| scale(value, enabled, running)),

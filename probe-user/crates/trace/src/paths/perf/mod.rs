@@ -7,16 +7,18 @@ mod plan;
 #[cfg(test)]
 mod tests;
 
-use super::descriptor::Descriptor;
+use super::descriptor::{Descriptor, IB_CORE, Pool};
 
 pub const DESCRIPTOR: Descriptor = Descriptor {
     name: "perf",
     help: "read and readv on perf events",
     plan: plan::plan,
     modules: &[],
+    needed_with: IB_CORE,
     maps: &[],
     decoder: || Box::new(decode::Decoder::default()),
-    is_per_process: true,
+    pool: Pool::Process,
+    has_private_values: true,
     has_device: false,
     has_resets: false,
     has_positional_names: false,

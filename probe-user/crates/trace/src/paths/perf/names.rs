@@ -116,8 +116,9 @@ impl EventNames {
             flags,
             config,
             owner,
+            ..
         } = event;
-        let name = self.symbolic_name(pmu, config, owner as u32);
+        let name = self.symbolic_name(pmu, config, owner);
         let name = name.unwrap_or_else(|| format!("{}/config={config:#x}/", self.pmu_name(pmu)));
         let modifier = match flags & (EXCLUDE_USER | EXCLUDE_KERNEL) {
             EXCLUDE_USER => "k",
@@ -195,6 +196,8 @@ mod tests {
             flags,
             config,
             owner: 0xabcd,
+            cpu: -1,
+            id: 1,
         })
     }
 

@@ -21,8 +21,10 @@ const READV: Function = Function::in_vmlinux(
     &[PointerTo("file"), PointerTo("iov_iter"), Pointer, Integer],
 );
 
-const EVENT: [Field; 7] = [
+const EVENT: [Field; 9] = [
     FILE_PRIVATE_DATA,
+    Field::integer("EVENT_ID", "perf_event.id", 8),
+    Field::integer("EVENT_CPU", "perf_event.cpu", 4),
     Field::pointer("EVENT_PMU", "perf_event.pmu"),
     Field::pointer("PMU_DEVICE", "pmu.dev"),
     Field::integer("PMU_TYPE", "pmu.type", 4),

@@ -27,16 +27,18 @@ fn read(format: u64, words: &[u64], events: &[u64]) -> Option<Value> {
         flags: 0,
         config,
         owner: 1,
+        cpu: if config == TASK_CLOCK { 3 } else { -1 },
+        id: 70 + config,
     }));
     Some(decode(&DESCRIPTOR, &call, cast_slice(words), cast_slice(&events))?[0].take())
 }
 
 #[test]
 fn a_single_event_has_its_value_before_the_times() {
-    let read = read(ALL_BITS & !GROUP, &[50, 400, 100, 77, 3], &[PAGE_FAULTS]).unwrap();
+    let read = read(ALL_BITS & !GROUP, &[50, 400, 100, 72, 3], &[PAGE_FAULTS]).unwrap();
     assert_eq!(
         read["counters"],
-        json!([{"name": "page-faults", "value": 50, "id": 77, "lost": 3, "scaled": 200}])
+        json!([{"name": "page-faults", "value": 50, "event_id": 72, "id": 72, "lost": 3, "scaled": 200}])
     );
 }
 
@@ -55,8 +57,9 @@ fn a_group_has_its_size_and_times_before_the_events() {
     assert_eq!(
         read["counters"],
         json!([
-            {"name": "task-clock", "value": 10, "id": 71, "lost": 0, "scaled": 30},
-            {"name": "page-faults", "value": 20, "id": 72, "lost": 5, "scaled": 60},
+            {"name": "task-clock", "value": 10, "event_id": 71, "cpu": 3, "id": 71,
+             "lost": 0, "scaled": 30},
+            {"name": "page-faults", "value": 20, "event_id": 72, "id": 72, "lost": 5, "scaled": 60},
         ])
     );
 }

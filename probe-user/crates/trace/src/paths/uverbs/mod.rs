@@ -6,16 +6,20 @@ mod plan;
 #[cfg(test)]
 mod tests;
 
-use super::descriptor::Descriptor;
+use kcompat_releases::config;
+
+use super::descriptor::{Descriptor, Pool};
 
 pub const DESCRIPTOR: Descriptor = Descriptor {
     name: "uverbs",
     help: "Flow counters, through ibv_read_counters",
     plan: plan::plan,
     modules: &["ib_core", "ib_uverbs", "ib_uverbs_support", "mlx5_ib"],
+    needed_with: ("ib_uverbs", config::INFINIBAND_USER_ACCESS),
     maps: &[],
     decoder: || Box::new(decode::Decoder),
-    is_per_process: true,
+    pool: Pool::Process,
+    has_private_values: false,
     has_device: true,
     has_resets: false,
     has_positional_names: true,

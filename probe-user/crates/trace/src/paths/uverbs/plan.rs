@@ -50,10 +50,7 @@ const MLX5_DESCRIPTIONS: [Field; 2] = [
     Field::integer("MLX5_DESCRIPTION_COUNT", "mlx5_ib_mcounters.ncounters", 4),
 ];
 
-const MLX5_NAMES: HookGroup = HookGroup {
-    id: "mlx5",
-    impact: "mlx5's slots get no names",
-};
+const MLX5_NAMES: HookGroup = HookGroup::detail("mlx5", "mlx5's slots get no names");
 const SYS_EXIT: SysExit = SysExit {
     on_tracepoint: "uverbs_sys_exit",
     on_iterator: "uverbs_iterator",
@@ -70,16 +67,11 @@ pub fn plan(planner: &mut Planner<'_>, arch: ObjectArch) {
     planner.fields(None, &DEVICE_NUMBER);
 
     // Without the module's BTF, user space names the device from its number.
-    let types = planner.types_of(module);
-    let is_known = |field: &Field| {
-        field.resolve(&types).is_ok() && planner.redefining_module(module, *field).is_none()
-    };
-    if DEVICE_NAME.iter().all(is_known) {
-        planner.fields(module, &DEVICE_NAME);
-    }
+    planner.fields_if_known(module, &DEVICE_NAME);
 
-    // Slots still have their numbers, so missing mlx5 types are not worth a warning.
+    // On a kernel whose modules never have BTF, missing mlx5 types are not worth a warning.
     if planner.kernel.module("mlx5_ib").is_some()
+        || planner.kernel.foreign_modules().contains(&"mlx5_ib")
         || MLX5_DESCRIPTIONS[0].exists_in(&planner.types_of(None))
     {
         planner.optional(MLX5_NAMES, |planner| {

@@ -4,9 +4,9 @@ use std::{borrow::Cow, io};
 
 use kcompat_report::escape_controls;
 
-use crate::recording::Record;
+use crate::recording::{Process, Record};
 
-const HEADER: [&str; 17] = [
+const HEADER: [&str; 25] = [
     "time_ns",
     "host",
     "type",
@@ -24,6 +24,14 @@ const HEADER: [&str; 17] = [
     "value",
     "scaled",
     "saturated",
+    "event_id",
+    "cpu",
+    "uid",
+    "ppid",
+    "parent_comm",
+    "cgroup",
+    "workload",
+    "command",
 ];
 
 /// A CSV file that is being written.
@@ -80,30 +88,45 @@ impl<W: io::Write> Rows<W> {
             call.duration_ns,
             text(call.error.as_deref()),
         );
+        let process = call.process.as_deref();
+        let [workload, command] =
+            [Process::workload, Process::command].map(|part| process.map(part));
+        let process = (
+            process.and_then(|process| process.uid),
+            process.and_then(|process| process.ppid),
+            text(process.and_then(|process| process.parent_comm.as_deref())),
+            text(process.and_then(|process| process.cgroup.as_deref())),
+            text(workload.as_deref()),
+            text(command.as_deref()),
+        );
+        let without_value = |name| (text(Some(name)), None, None, None, None, None);
         let mut values: Vec<_> = match record {
             Record::Reset(_) => call
                 .cleared
                 .iter()
                 .flatten()
-                .map(|name| (text(Some(name)), None, None, None))
+                .map(|name| without_value(name))
                 .collect(),
-            _ => call
-                .counters
-                .iter()
+            _ => (call.counters.iter())
                 .map(|counter| {
                     (
                         text(Some(&counter.name)),
                         Some(counter.value),
                         counter.scaled.flatten(),
                         Some(counter.saturated),
+                        counter.event_id,
+                        counter.cpu,
                     )
                 })
+                .chain(call.unavailable.iter().map(|name| without_value(name)))
                 .collect(),
         };
         values.resize_with(values.len().max(1), Default::default);
-        values
-            .into_iter()
-            .try_for_each(|value| self.0.serialize((&caller, &details, value)).map_err(as_io))
+        values.into_iter().try_for_each(|value| {
+            self.0
+                .serialize((&caller, &details, value, &process))
+                .map_err(as_io)
+        })
     }
 
     pub fn flush(&mut self) -> io::Result<()> {

@@ -3,7 +3,9 @@
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use crate::summary::{CallStats, CallerKey, Callers, CounterGroup, Recording, Summary};
+use crate::summary::{
+    CallStats, CallerKey, Callers, CounterGroup, Fall, Recording, ResetEvent, Summary,
+};
 
 #[derive(JsonSchema, Serialize)]
 pub struct Body<'a> {
@@ -11,6 +13,14 @@ pub struct Body<'a> {
     /// The busiest first.
     readers: Vec<Caller<'a>>,
     resets: Vec<Caller<'a>>,
+    /// Each reset, oldest first.
+    reset_events: Vec<&'a ResetEvent>,
+    /// Each fall of a port's counter with no reset seen, oldest first.
+    falls: Vec<&'a Fall>,
+    /// The calls that failed, with the counters that they asked for.
+    failures: Vec<Caller<'a>>,
+    /// The read paths whose calls went unseen on a host with RDMA modules.
+    untraced: Vec<Gap<'a>>,
     lost: Vec<Loss<'a>>,
     counters: Vec<Counter<'a>>,
     warnings: Vec<String>,
@@ -24,6 +34,14 @@ struct Caller<'a> {
     stats: &'a CallStats,
     /// From the first call to the last; null for a single one.
     per_second: Option<f64>,
+}
+
+#[derive(JsonSchema, Serialize)]
+struct Gap<'a> {
+    host: &'a str,
+    probe: &'a str,
+    reason: &'a str,
+    since_ns: u64,
 }
 
 #[derive(JsonSchema, Serialize)]
@@ -41,6 +59,8 @@ struct Counter<'a> {
     name: &'a str,
     /// A perf event's id, or the counter's index among those of the same name in one read.
     id: Option<u64>,
+    /// The CPU of a perf event that counts on only one.
+    cpu: Option<u32>,
     reads: u64,
     /// `first`, `last`, `min` and `max` are raw values, as the readers got them.
     first: u64,
@@ -79,6 +99,7 @@ impl<'a> Body<'a> {
                 group,
                 name: &series.name,
                 id: series.id,
+                cpu: series.cpu,
                 reads: series.samples,
                 first: series.first.1,
                 last: series.last.1,
@@ -95,6 +116,17 @@ impl<'a> Body<'a> {
             recordings: &summary.recordings,
             readers: callers(&summary.readers),
             resets: callers(&summary.resetters),
+            reset_events: summary.resets.iter().collect(),
+            falls: summary.falls().iter().collect(),
+            failures: callers(&summary.failures),
+            untraced: (summary.gaps.iter())
+                .map(|([host, probe, reason], &since_ns)| Gap {
+                    host,
+                    probe,
+                    reason,
+                    since_ns,
+                })
+                .collect(),
             lost: summary
                 .losses
                 .iter()

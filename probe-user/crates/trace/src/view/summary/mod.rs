@@ -3,13 +3,15 @@
 pub mod csv;
 pub mod json;
 mod plot;
-mod tables;
-mod units;
+pub(crate) mod tables;
+pub(crate) mod units;
+
+use std::collections::BTreeSet;
 
 use anyhow::Result;
 use kcompat_report::{
     View,
-    document::{Block, Document, Tone},
+    document::{Block, Document, Span, Tone},
     json::KernelEntry,
     words::count,
 };
@@ -24,14 +26,18 @@ impl View for Summary {
             .then(|| Block::figure(|| plot::draw_all(self)));
         let blocks = [
             tables::recordings(self),
-            tables::resets(self),
+            tables::gaps(self),
+            tables::reset_events(self),
+            tables::resetters(self),
+            tables::falls(self),
             tables::readers(self),
+            tables::failures(self),
             tables::losses(self),
             plots,
             counters,
         ];
         Document {
-            conclusion: Some(Tone::Strong.span(totals(&self.recordings))),
+            conclusion: Some(conclusion(self)),
             filter_hint: "Filter by host, process or counter",
             errors: &self.errors,
             warnings: self.warnings(),
@@ -44,7 +50,32 @@ impl View for Summary {
     }
 }
 
-fn totals(recordings: &[Recording]) -> String {
+fn conclusion(summary: &Summary) -> Span {
+    let mut text = totals(&summary.recordings);
+    if summary.falls().iter().len() > 0 {
+        text += &format!(
+            "; {} with no reset seen",
+            count(summary.falls().total, "fall")
+        );
+    }
+    let read_paths: BTreeSet<_> = summary
+        .gaps
+        .keys()
+        .map(|[_, read_path, _]| &**read_path)
+        .collect();
+    if !read_paths.is_empty() {
+        Tone::Bad.span(format!(
+            "{text}; NOT TRACED: {}",
+            Vec::from_iter(read_paths).join(", ")
+        ))
+    } else if summary.has_blind_spot() {
+        Tone::Bad.span(format!("{text}; a filter matched nothing"))
+    } else {
+        Tone::Strong.span(text)
+    }
+}
+
+pub(crate) fn totals(recordings: &[Recording]) -> String {
     let sum =
         |field: fn(&Recording) -> u64| recordings.iter().map(field).fold(0, u64::saturating_add);
     format!(

@@ -6,12 +6,22 @@ use kcompat_report::{
 };
 
 use super::units::{duration, scaled, time};
-use crate::summary::{CallStats, CallerKey, CounterGroup, Series, Summary};
+use crate::{
+    recording::Process,
+    summary::{CallStats, CallerKey, CounterGroup, ResetEvent, Series, Summary},
+};
 
 /// A longer table is cut off. JSON has every row.
 const MAX_ROWS: usize = 5_000;
-/// The first columns of the tables of readers and resets.
+/// The first columns of the tables of callers.
 const CALLER_HEADER: [&str; 7] = ["Host", "Caller", "Pids", "Path", "Of", "Calls", "Failed"];
+/// The columns that describe a process.
+const PROCESS_HEADER: [&str; 4] = ["Uid", "In", "Parent", "Command"];
+/// The columns that a table has only if some row fills them.
+const OPTIONAL_COLUMNS: [&str; 5] = ["Uid", "In", "Parent", "Command", "Filter"];
+/// The characters of a reader's command line that are shown, and those of a reset's. JSON has all.
+const MAX_COMMAND_LEN: usize = 60;
+const MAX_RESET_COMMAND_LEN: usize = 160;
 
 pub fn recordings(summary: &Summary) -> Option<Block<'static>> {
     let rows = summary.recordings.iter().map(|recording| {
@@ -27,25 +37,138 @@ pub fn recordings(summary: &Summary) -> Option<Block<'static>> {
             recording.release.clone().unwrap_or_default(),
             time(recording.start_ns),
             length.unwrap_or_default(),
+            recording.filter.to_string(),
             format!("{}{remark}", recording.file),
         ]
     });
-    let header = ["Host", "Kernel", "Start (UTC)", "Length", "File"];
+    let header = ["Host", "Kernel", "Start (UTC)", "Length", "Filter", "File"];
     section("Recordings", &header, rows, true)
 }
 
-pub fn resets(summary: &Summary) -> Option<Block<'static>> {
+pub fn gaps(summary: &Summary) -> Option<Block<'static>> {
     let rows = summary
-        .resetters
+        .gaps
+        .iter()
+        .map(|([host, read_path, reason], &since_ns)| {
+            vec![
+                host.clone(),
+                read_path.clone(),
+                time(Some(since_ns)),
+                reason.clone(),
+            ]
+        });
+    section(
+        "Not traced",
+        &["Host", "Path", "Since (UTC)", "Why"],
+        rows,
+        has_several_hosts(summary),
+    )
+}
+
+pub fn reset_events(summary: &Summary) -> Option<Block<'static>> {
+    let rows = summary.resets.iter().map(|reset| {
+        let pid = reset.pid.map(|pid| pid.to_string()).unwrap_or_default();
+        let mut row = vec![
+            reset.host.clone(),
+            time(reset.time_ns),
+            reset.owner.clone(),
+            reset.caller.clone(),
+            pid,
+        ];
+        row.extend(process_cells(reset.process.as_ref(), MAX_RESET_COMMAND_LEN));
+        row.push(reset_result(reset, usize::MAX));
+        row
+    });
+    let header = [
+        &["Host", "Time (UTC)", "Of", "Caller", "Pid"][..],
+        &PROCESS_HEADER,
+        &["Cleared"],
+    ]
+    .concat();
+    section("Resets", &header, rows, has_several_hosts(summary))
+}
+
+/// Sums the resets up by caller, where there are too many to take in or to list.
+pub fn resetters(summary: &Summary) -> Option<Block<'static>> {
+    let callers = summary.resetters.sorted();
+    if callers.iter().all(|(_, stats)| stats.calls == 1)
+        && summary.resets.iter().len() == callers.len()
+    {
+        return None;
+    }
+    let rows = callers.into_iter().map(|(caller, stats)| {
+        let mut row = caller_cells(caller, stats);
+        row.push(time(stats.last_ns));
+        row.extend(process_cells(caller.process.as_ref(), MAX_COMMAND_LEN));
+        row.push(counter_names(stats, usize::MAX));
+        row
+    });
+    let header = [
+        &CALLER_HEADER[..],
+        &["Last (UTC)"],
+        &PROCESS_HEADER,
+        &["Cleared"],
+    ]
+    .concat();
+    section(
+        "Resets by caller",
+        &header,
+        rows,
+        has_several_hosts(summary),
+    )
+}
+
+pub fn falls(summary: &Summary) -> Option<Block<'static>> {
+    let rows = summary.falls().iter().map(|fall| {
+        let [after, before] = [fall.after_ns, fall.before_ns].map(|time_ns| time(Some(time_ns)));
+        let [from, to] = [fall.from, fall.to].map(|value| value.to_string());
+        vec![
+            fall.host.clone(),
+            after,
+            before,
+            fall.owner.clone(),
+            fall.counter.clone(),
+            from,
+            to,
+        ]
+    });
+    let header = [
+        "Host",
+        "After (UTC)",
+        "Before (UTC)",
+        "Of",
+        "Counter",
+        "From",
+        "To",
+    ];
+    section(
+        "Falls with no reset seen",
+        &header,
+        rows,
+        has_several_hosts(summary),
+    )
+}
+
+pub fn failures(summary: &Summary) -> Option<Block<'static>> {
+    let rows = summary
+        .failures
         .sorted()
         .into_iter()
         .map(|(caller, stats)| {
             let mut row = caller_cells(caller, stats);
-            row.extend([time(stats.last_ns), counter_names(stats, usize::MAX)]);
+            row.push(time(stats.last_ns));
+            row.extend(process_cells(caller.process.as_ref(), MAX_COMMAND_LEN));
+            row.push(counter_names(stats, 8));
             row
         });
-    let header = [&CALLER_HEADER[..], &["Last (UTC)", "Cleared"]].concat();
-    section("Resets", &header, rows, has_several_hosts(summary))
+    let header = [
+        &CALLER_HEADER[..],
+        &["Last (UTC)"],
+        &PROCESS_HEADER,
+        &["Asked for"],
+    ]
+    .concat();
+    section("Errors", &header, rows, has_several_hosts(summary))
 }
 
 pub fn readers(summary: &Summary) -> Option<Block<'static>> {
@@ -55,12 +178,15 @@ pub fn readers(summary: &Summary) -> Option<Block<'static>> {
         let mut row = caller_cells(caller, stats);
         row.push(stats.per_second().map(scaled).unwrap_or_default());
         row.extend(percentiles.unwrap_or_default());
+        row.extend(process_cells(caller.process.as_ref(), MAX_COMMAND_LEN));
         row.push(counter_names(stats, 2));
         row
     });
     let header = [
         &CALLER_HEADER[..],
-        &["Per second", "Median", "99%", "Counters"],
+        &["Per second", "Median", "99%"],
+        &PROCESS_HEADER,
+        &["Counters"],
     ]
     .concat();
     section("Readers", &header, rows, has_several_hosts(summary))
@@ -128,34 +254,70 @@ fn section(
         last.push(format!("and {} more, which JSON has", rows.len()));
         shown.push(last);
     }
-    let first = usize::from(!shows_host);
-    let shown = shown.into_iter().map(|row| row.into_iter().skip(first));
-    let table = Table::new(TextLayout::Header, &header[first..], shown).filterable();
+    let is_shown = |&column: &usize| match column {
+        0 => shows_host,
+        _ => {
+            !OPTIONAL_COLUMNS.contains(&header[column])
+                || shown.iter().any(|row| !row[column].is_empty())
+        }
+    };
+    let columns: Vec<_> = (0..header.len()).filter(is_shown).collect();
+    let header: Vec<_> = columns.iter().map(|&column| header[column]).collect();
+    let cells = |mut row: Vec<String>| {
+        Vec::from_iter(
+            columns
+                .iter()
+                .map(|&column| std::mem::take(&mut row[column])),
+        )
+    };
+    let table = Table::new(TextLayout::Header, &header, shown.into_iter().map(cells)).filterable();
     Some(Block::section(title, vec![Block::Table(table)]))
 }
 
 /// Returns the cells under [`CALLER_HEADER`].
 fn caller_cells(caller: &CallerKey, stats: &CallStats) -> Vec<String> {
     let pids: Vec<_> = stats.pids.iter().take(2).map(u32::to_string).collect();
-    let errors = stats.errors.iter();
-    let errors: Vec<_> = errors
-        .map(|(name, times)| format!("{times} {name}"))
-        .collect();
     vec![
         caller.host.clone(),
         caller.caller.clone(),
         pids.join(",") + if stats.pids.len() > 2 { ",..." } else { "" },
-        match &caller.via {
-            Some(via) => format!("{}/{via}", caller.probe),
-            None => caller.probe.clone(),
-        },
+        caller.path(),
         caller.owner.clone(),
         stats.calls.to_string(),
-        join_limited(&errors, 2, ", "),
+        errors(stats),
     ]
 }
 
-fn counter_names(stats: &CallStats, limit: usize) -> String {
+/// Returns the cells under [`PROCESS_HEADER`], with at most `limit` characters of the command.
+pub fn process_cells(process: Option<&Process>, limit: usize) -> [String; 4] {
+    process.map_or_else(Default::default, |process| {
+        let mut command = process.command();
+        if let Some((end, _)) = command.char_indices().nth(limit) {
+            command.replace_range(end.., "...");
+        }
+        let uid = process.uid.map(|uid| uid.to_string()).unwrap_or_default();
+        [uid, process.workload(), process.parent(), command]
+    })
+}
+
+/// Returns the first `limit` counters that a reset cleared, or its error.
+pub fn reset_result(reset: &ResetEvent, limit: usize) -> String {
+    match &reset.error {
+        Some(error) => format!("failed: {error}"),
+        None => join_limited(&reset.cleared, limit, ", "),
+    }
+}
+
+/// Returns how often the calls failed with each errno.
+pub fn errors(stats: &CallStats) -> String {
+    let errors = stats
+        .errors
+        .iter()
+        .map(|(name, times)| format!("{times} {name}"));
+    join_limited(&Vec::from_iter(errors), 2, ", ")
+}
+
+pub fn counter_names(stats: &CallStats, limit: usize) -> String {
     let names: Vec<_> = stats.counters.iter().cloned().collect();
     join_limited(&names, limit, ", ")
 }
@@ -175,6 +337,9 @@ pub fn counter_name(group: &CounterGroup, series: &Series) -> String {
     if let Some(id) = series.id {
         name += &format!(" #{id}");
     }
+    if let Some(cpu) = series.cpu {
+        name += &format!(" on CPU {cpu}");
+    }
     if group.is_extended() {
         name += " (extended)";
     }
@@ -183,10 +348,14 @@ pub fn counter_name(group: &CounterGroup, series: &Series) -> String {
 
 /// Returns the counter's rate with its unit, or nothing if it has none.
 pub fn rate(group: &CounterGroup, series: &Series) -> String {
+    with_unit(series.per_second(group), group, series)
+}
+
+/// Returns a `rate` of the counter with its unit.
+pub fn with_unit(rate: Option<f64>, group: &CounterGroup, series: &Series) -> String {
     let unit = match series.bytes_per_count(group) {
         Some(_) => " bytes/s",
         None => "/s",
     };
-    let rate = series.per_second(group);
     rate.map(|rate| scaled(rate) + unit).unwrap_or_default()
 }
