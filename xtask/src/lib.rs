@@ -19,6 +19,7 @@ pub mod fixtures;
 pub mod fuzz;
 pub mod go;
 pub mod guest_programs;
+pub mod kubernetes;
 pub mod lab;
 pub mod lint;
 pub mod mirrors;
