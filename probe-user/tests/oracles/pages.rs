@@ -186,3 +186,23 @@ fn a_report_plots_values_and_resets() {
         json!([2, 1, true, true])
     );
 }
+
+#[test]
+fn the_filter_finds_a_reader_by_a_counter_that_its_row_leaves_out() {
+    let sandbox = Sandbox::new();
+    let reads = (1..).zip(["a", "b", "c", "zeta"]);
+    let reads: Vec<_> = reads
+        .map(|(at, name)| recording::read(at, name, 1))
+        .collect();
+    sandbox.write("in", recording::recording("node", &reads));
+    let script = "
+        const readers = () => shown('tr').filter((row) => row.textContent.includes('and 2 more')).length;
+        type('zeta');
+        const found = readers();
+        type('omega');
+        return [found, readers()]";
+    assert_eq!(
+        evaluate(&page(&sandbox, "report in"), 1200, script),
+        json!([1, 0])
+    );
+}

@@ -109,7 +109,7 @@ features! {
     SLEEPABLE_ITERATORS (5, 10) "sleepable iterators";
     SLEEPABLE_UPROBES (6, 0) "sleepable uprobes";
     SLEEPABLE_STRUCT_OPS (6, 3) "sleepable struct_ops";
-    CHECKED_SLEEPABLE_HOOKS (6, 3) after (5, 10) "refusing a sleepable tp_btf program";
+    CHECKED_SLEEPABLE_HOOKS (6, 12) after (6, 1) "refusing a sleepable tp_btf program";
     SLEEPABLE_TRACEPOINTS (7, 2) "sleepable tracepoints";
 }
 

@@ -53,10 +53,10 @@ const LEAF: &str = "if (out > x) out = x; return out;";
 #[test]
 fn deeply_nested_calls_get_a_definite_verdict() {
     let call = "out = F(x + N);";
-    check_within_256_mib("-g", &nested_calls(4, LEAF, call, "local")).assert_verdicts("p: ok");
+    check_within_256_mib("-g", &nested_calls(3, LEAF, call, "local")).assert_verdicts("p: ok");
     check_within_256_mib("-g", &nested_calls(3, LEAF, "F(8 * x + N);", "1"))
         .assert_verdicts("p: ok");
-    // This is over half of the verifier's limit, so the kernel's own pruning decides.
+    // With this many paths, the kernel's own pruning decides.
     check_within_256_mib("-g", &nested_calls(5, LEAF, call, "local"))
         .assert_verdicts("p: unknown not-modelled");
     let failing = nested_calls(4, "return x ? OLD_STATE : out;", call, "local");

@@ -54,9 +54,11 @@ fn newer_kernels_refuse_some_calls() {
         r#"struct { __uint(type, 15); __uint(max_entries, 1); __type(key, int); __type(value, int); } sockets SEC(".maps");
            SEC("xdp") int deletes(void *ctx) { int key = 0; bpf_map_delete_elem(&sockets, &key); return 0; }
            SEC("cgroup/sysctl") int sets_errno(void *ctx) { bpf_set_retval(-13); return 0; }
+           SEC("cgroup/sysctl") int sets_own(void *ctx) { bpf_set_retval(bpf_get_retval()); return 0; }
            SEC("cgroup/sysctl") int sets_number(void *ctx) { bpf_set_retval(13); return 0; }"#,
         "deletes: ok | ok | fail call-invalid
          sets_errno: fail helper-missing | ok | ok
+         sets_own: fail helper-missing | ok | ok
          sets_number: fail helper-missing | ok | fail call-invalid",
     );
 }

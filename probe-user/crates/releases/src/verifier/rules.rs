@@ -18,6 +18,7 @@ features! {
     MIXED_BOUNDS (6, 8) "bounds of a register from those of its lower half";
     LINKED_SPILLS (6, 9) "bounds that carry over to a spilled copy";
     LINKED_SUMS (6, 11) "bounds that carry over to a copy plus a constant";
+    UNLINKED_SIGNED_FILLS (7, 3) after (6, 18) "keeping bounds from carrying over to a sign-extended fill";
     SIGNED_PRODUCTS (6, 14) "bounds of large and negative products";
     WRAPPING_BOUNDS (6, 17) "bounds of negations, and of sums that wrap around";
     LINKED_DIFFERENCES (7, 2) after (6, 18) "bounds that carry over to a copy minus a constant";
@@ -102,7 +103,8 @@ features! {
     ANY_MEMORY_AS_KEYS (6, 2) "any memory as a map's key or value";
     NESTED_FIELDS (6, 11) "kptrs and locks in arrays and nested structs";
     OVERWRITTEN_CLONES (7, 2) after (6, 18) "overwriting a dynptr whose clone keeps its reference";
-    CHECKED_SET_RETVAL (7, 3) after (6, 18) "limits on the argument of bpf_set_retval";
+    CHECKED_SET_RETVAL (7, 3) after (6, 18) "limits on what bpf_set_retval takes and bpf_get_retval returns";
+    TYPED_INNER_MAPS (7, 3) after (6, 18) "refusing an unchecked inner map as a helper's memory";
     FEWER_SOCKMAP_WRITERS (7, 3) after (7, 2) "keeping packet programs from changing a socket map";
     LOCKS_IN_GLOBAL_DATA (6, 2) "spin locks and timers in global data";
 }
@@ -133,6 +135,7 @@ const BACKPORTS: &[(Feature, Release, u64)] = &[
     (LOCKS_AT_THROWS, Release(6, 12), 117),
     (PRIVATE_STACKS, Release(6, 12), 117),
     (SIGN_MASKS, Release(6, 12), 117),
+    (KEPT_FRAMES, Release(6, 12), 117),
     (NULL_TRACEPOINT_ARGUMENTS, Release(6, 12), 117),
     (CALLEES_CHANGE_PACKETS, Release(6, 12), 117),
 ];

@@ -73,7 +73,7 @@ impl Cell {
     }
 
     /// Returns the cell's content as one line.
-    pub(crate) fn text(&self) -> Cow<'_, str> {
+    pub fn text(&self) -> Cow<'_, str> {
         match self {
             Self::Span(span) => span.text.as_str().into(),
             Self::List(items) => items.join("; ").into(),

@@ -76,9 +76,11 @@ impl Verifier<'_> {
             let mut value = self.access(&pointer, access)?;
             if insn.mode() == mode::MEMSX {
                 self.check(value.is_scalar(), VerifierFault::NotAccessible, &pointer)?;
+                let is_linked = value.id != 0 && !self.has(rule::UNLINKED_SIGNED_FILLS);
                 value = Value {
                     node: value.node,
-                    ..Value::scalar(value.bounds.sign_extended(access.size))
+                    bounds: value.bounds.sign_extended(access.size),
+                    ..if is_linked { value } else { Value::ANY }
                 };
             }
             return self.write(insn.dst, value);

@@ -1,7 +1,7 @@
 //! The tables of a summary. Each function returns a titled section, or `None` if it has no rows.
 
 use kcompat_report::{
-    document::{Block, Table, TextLayout},
+    document::{Block, Cell, Table, TextLayout},
     words::{count, join_limited},
 };
 
@@ -158,8 +158,7 @@ pub fn failures(summary: &Summary) -> Option<Block<'static>> {
             let mut row = caller_cells(caller, stats);
             row.push(time(stats.last_ns));
             row.extend(process_cells(caller.process.as_ref(), MAX_COMMAND_LEN));
-            row.push(counter_names(stats, 8));
-            row
+            with_counters(row, stats, 8)
         });
     let header = [
         &CALLER_HEADER[..],
@@ -179,8 +178,7 @@ pub fn readers(summary: &Summary) -> Option<Block<'static>> {
         row.push(stats.per_second().map(scaled).unwrap_or_default());
         row.extend(percentiles.unwrap_or_default());
         row.extend(process_cells(caller.process.as_ref(), MAX_COMMAND_LEN));
-        row.push(counter_names(stats, 2));
-        row
+        with_counters(row, stats, 2)
     });
     let header = [
         &CALLER_HEADER[..],
@@ -242,36 +240,43 @@ fn has_several_hosts(summary: &Summary) -> bool {
 fn section(
     title: &str,
     header: &[&'static str],
-    mut rows: impl ExactSizeIterator<Item = Vec<String>>,
+    rows: impl ExactSizeIterator<Item = Vec<impl Into<Cell>>>,
     shows_host: bool,
 ) -> Option<Block<'static>> {
     if rows.len() == 0 {
         return None;
     }
+    let mut rows = rows.map(|row| Vec::from_iter(row.into_iter().map(Into::<Cell>::into)));
     let mut shown: Vec<_> = rows.by_ref().take(MAX_ROWS).collect();
     if rows.len() > 0 {
         let mut last = vec![String::new(); header.len() - 1];
         last.push(format!("and {} more, which JSON has", rows.len()));
-        shown.push(last);
+        shown.push(last.into_iter().map(Cell::from).collect());
     }
     let is_shown = |&column: &usize| match column {
         0 => shows_host,
         _ => {
             !OPTIONAL_COLUMNS.contains(&header[column])
-                || shown.iter().any(|row| !row[column].is_empty())
+                || shown.iter().any(|row| !row[column].text().is_empty())
         }
     };
     let columns: Vec<_> = (0..header.len()).filter(is_shown).collect();
     let header: Vec<_> = columns.iter().map(|&column| header[column]).collect();
-    let cells = |mut row: Vec<String>| {
-        Vec::from_iter(
-            columns
-                .iter()
-                .map(|&column| std::mem::take(&mut row[column])),
-        )
+    let cells = |row: Vec<Cell>| {
+        let kept = (0..)
+            .zip(row)
+            .filter(|(column, _)| columns.contains(column));
+        kept.map(|(_, cell)| cell)
     };
     let table = Table::new(TextLayout::Header, &header, shown.into_iter().map(cells)).filterable();
     Some(Block::section(title, vec![Block::Table(table)]))
+}
+
+/// Ends `row` with the first `limit` of the counters' names.
+fn with_counters(row: Vec<String>, stats: &CallStats, limit: usize) -> Vec<Cell> {
+    let names = stats.counters.iter().cloned().collect();
+    let cells = row.into_iter().map(Cell::from);
+    cells.chain([Cell::Abridged { names, limit }]).collect()
 }
 
 /// Returns the cells under [`CALLER_HEADER`].

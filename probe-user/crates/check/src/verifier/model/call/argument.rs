@@ -116,7 +116,11 @@ impl Verifier<'_> {
             | Ty::Memory { .. }
             | Ty::Buffer { .. }
             | Ty::Struct(..) => true,
-            Ty::Context => self.has_plain_context(),
+            Ty::Context if self.has_plain_context() => true,
+            // Some older verifiers take no bytes of a context, if they do not rewrite its accesses.
+            Ty::Context if size == 0 && !self.has(rule::VARIABLE_SYSCALL_CONTEXT) => {
+                return Err(self.unmodelled_call());
+            }
             _ => false,
         };
         self.expect(argument, is_memory, Expected::Memory)?;

@@ -140,19 +140,15 @@ impl Verifier<'_> {
     }
 
     /// An LSM program for a cgroup cannot set the result of a hook that has none. Newer kernels also
-    /// limit the result, but for that of `getsockopt`.
+    /// limit the result.
     fn check_set_retval(&mut self) -> Step {
         let is_lsm = self.program_type == ProgramType::Lsm;
         require(!is_lsm || self.target_returns_value()?, || {
             self.refuse_call(CallFault::NotForProgramType)
         })?;
-        if self.attach_type == Some(AttachType::CgroupGetsockopt) {
+        let (result, Some(allowed)) = (self.argument(1)?, self.retval_range()?) else {
             return Ok(());
-        }
-        let (result, mut allowed) = (self.argument(1)?, (-rule::MAX_ERRNO, 0));
-        if is_lsm {
-            allowed = self.lsm_hook_range()?;
-        }
+        };
         let range = result.value.bounds.narrow;
         if result.value.is_scalar() && allowed.0 <= range.smin && range.smax <= allowed.1 {
             self.need(&result.value);
@@ -161,6 +157,18 @@ impl Verifier<'_> {
         require(!self.has(rule::CHECKED_SET_RETVAL), || {
             self.refuse(&result, ArgumentRefusal::OutOfRange(allowed))
         })
+    }
+
+    /// Returns the results that a cgroup's hook may have, if they are limited.
+    pub fn retval_range(&self) -> Step<Option<(i64, i64)>> {
+        match self.attach_type {
+            Some(AttachType::CgroupGetsockopt) => Ok(None),
+            Some(AttachType::LsmCgroup) => {
+                let has_result = self.target_returns_value()?;
+                has_result.then(|| self.lsm_hook_range()).transpose()
+            }
+            _ => Ok(Some((-rule::MAX_ERRNO, 0))),
+        }
     }
 
     /// Has the verifier follow the callback. Returns whether the current path has entered it.

@@ -272,6 +272,10 @@ impl Verifier<'_> {
             Ty::Memory { .. } | Ty::Buffer { .. } => true,
             Ty::Struct(_, Trust::Trusted) => spec.flags.contains(TypeFlags::READ_ONLY),
             Ty::Context => self.has_plain_context() && self.has(rule::VARIABLE_SYSCALL_CONTEXT),
+            // Until it is tested for null, older verifiers take it for a value of the outer map.
+            Ty::Map(_) if argument.value.may_be_null && !self.has(rule::TYPED_INNER_MAPS) => {
+                return Err(self.unmodelled_call());
+            }
             _ => false,
         };
         self.expect(argument, fits, Expected::Memory)

@@ -40,6 +40,13 @@ impl Verifier<'_> {
         };
         let mut result = match (spec.kind, arguments.map) {
             (Kind::Void, _) => return Ok(Value::UNSET),
+            (Kind::Integer, _) if helper == GetRetval => {
+                let range = self
+                    .retval_range()?
+                    .filter(|_| self.has(rule::CHECKED_SET_RETVAL));
+                let bounds = range.map_or(Bounds::ANY, |(min, max)| Bounds::between(min, max));
+                return Ok(Value::scalar(bounds));
+            }
             (Kind::Integer, _) => return Ok(Value::scalar(self.integer_result(helper, arguments))),
             (Kind::MapValue, Some(map)) => {
                 may_be_null &= !(helper == MapLookupElem && self.has_constant_key(map)?);
