@@ -217,7 +217,7 @@ fn an_object_that_fails_only_as_a_whole_fails_the_run_in_every_format() {
     let report = check("--format json").json();
     let whole = json!([{
         "subject": "together-two_types.o", "kernel": report["kernels"][0]["label"],
-        "loader": "libbpf", "verdict": "fail", "basis": "predicted",
+        "name": "together-two_types.o", "loader": "libbpf", "verdict": "fail", "basis": "predicted",
     }]);
     assert_eq!(report["objects"], whole);
     assert_eq!(
