@@ -62,3 +62,14 @@ fn newer_kernels_refuse_some_calls() {
          sets_number: fail helper-missing | ok | fail call-invalid",
     );
 }
+
+#[test]
+fn an_index_that_fits_on_a_small_machine_does_not_fail() {
+    let sandbox = Sandbox::new();
+    let source = r#"long counts[64];
+        struct { __uint(type, 1); __uint(max_entries, 1); } unsized SEC(".maps");
+        PLAIN(p) { counts[bpf_get_smp_processor_id()]++; return !bpf_map_lookup_elem(&unsized, counts); }"#;
+    compile(&sandbox, "a", "-g", source);
+    let line = format!("check a.o {AMD64} --format json");
+    (sandbox.kcompat(&line)).assert_verdicts("p: unknown not-modelled");
+}

@@ -46,7 +46,11 @@ pub fn verify(load: &ProgramLoad<'_>, env: &LoadEnv<'_>) -> Option<(usize, Stop)
         Some((verifier.at, stop, verifier.reads_cpu_number))
     };
     Some(match run(LAST_CPU)? {
-        (at, Stop::Refused(_), true) if run(0).is_none() => (at, ModelGap::CpuCount.into()),
+        // The refusal is certain only if a machine with one CPU gets one too.
+        (at, refusal @ Stop::Refused(_), true) => match run(0) {
+            None | Some((_, Stop::Unmodelled(_), _)) => (at, ModelGap::CpuCount.into()),
+            Some(_) => (at, refusal),
+        },
         (at, stop, _) => (at, stop),
     })
 }
