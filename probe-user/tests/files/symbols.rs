@@ -82,7 +82,7 @@ fn assert_package_matches_booted_kernel(series: &str, arch: &str) {
     // The attach plans for the package and the booted kernel are therefore equal.
     let [expected, found] =
         [booted, packed].map(|kernel| kcompat_trace::check(kernel, &Selection::default()));
-    assert_eq!([expected.len(), found.len()], [4; 2]);
+    assert_eq!([expected.len(), found.len()], [5; 2]);
     for (expected, found) in expected.iter().zip(&found) {
         assert_eq!(
             (found.verdict, &found.plan.hooks),
