@@ -6,8 +6,8 @@ use kcompat_btf::{Btf, layout::ShapeBuilder};
 use kcompat_check::{Policy, Shipment, program::Object};
 use kcompat_compare::{lock::Lock, show::ShowResult, view::show::ShowView};
 use kcompat_kernel::{
-    Config, EventList, FileData, Identity, ImportFilter, Kernel, NameFilter, SymbolFormat, Symbols,
-    lookup::Query, provider,
+    Cache, Config, EventList, FileData, Identity, ImportFilter, Kernel, NameFilter, SymbolFormat,
+    Symbols, lookup::Query, provider,
 };
 use kcompat_report::{Format, View as _, baseline::Baseline};
 use kcompat_trace::{Selection, summary::Summary};
@@ -50,7 +50,8 @@ fn question(kernel: &Kernel) -> bool {
     let page = ShowResult::new(kernels, &queries);
     let view = ShowView {
         kernels,
-        result: &page,
+        groups: &page.groups,
+ items: &page.items,
         errors: &[],
         all_changes: false,
     };
@@ -102,11 +103,13 @@ fn recording(bytes: &[u8]) -> bool {
 fn text(bytes: &[u8]) -> bool {
     let word = String::from_utf8_lossy(bytes);
     let _ = (Query::parse(&word), Identity::from_name(&word).label());
-    let _ = NameFilter::from_bytes(bytes).map(|set| set.may_contain("a"));
-    let blob = || bytes.to_vec().into();
+    let (blob, cache) = (|| bytes.to_vec().into(), &Cache::default());
+    let _ = NameFilter::open(blob(), cache).map(|set| set.may_contain("a"));
     let lists = [SymbolFormat::Kallsyms, SymbolFormat::Functions]
-        .map(|syntax| Symbols::open(&FileData::Ready(blob()), syntax));
+        .map(|syntax| Symbols::open(&FileData::Ready(blob()), syntax, cache));
     let search = |list: &Symbols| list.named("a").chain(list.clones_of("a")).count();
     let found: Vec<_> = lists.iter().flatten().map(search).collect();
-    !found.is_empty() | Config::parse(blob()).is_ok() | EventList::parse(blob()).is_ok()
+    !found.is_empty()
+        | Config::parse(blob(), cache).is_ok()
+        | EventList::parse(blob(), cache).is_ok()
 }

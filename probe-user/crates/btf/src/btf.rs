@@ -2,13 +2,12 @@
 
 use std::sync::{Arc, OnceLock};
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Result, ensure};
 
 use crate::{
-    Bytes, Header, TypeId,
+    Bytes, TypeId,
     blob::Blob,
-    decoder::Decoder,
-    name_index::{NameIndex, prefix_hash_at},
+    index::Table,
     raw::{Section, Strings},
     record::{Record, kind},
 };
@@ -18,70 +17,39 @@ pub struct Btf {
     pub(crate) section: Section,
     /// The BTF that this one extends, if this is split BTF.
     pub(crate) base: Option<Arc<Self>>,
-    pub(crate) names: NameIndex,
+    pub(crate) names: OnceLock<Table>,
     pub(crate) is_trimmed: OnceLock<bool>,
     pub(crate) has_enum_signs: OnceLock<bool>,
-    pointer_size: OnceLock<Bytes>,
-    decoder: OnceLock<Result<Decoder>>,
+    pub(crate) pointer_size: OnceLock<Bytes>,
 }
 
 impl Btf {
     /// Opens the BTF of a vmlinux or an eBPF object.
     pub fn open(bytes: Blob) -> Result<Self> {
-        let btf = Self::new(bytes, None)?;
+        let (section, last_name) = Section::scan(bytes)?;
         ensure!(
-            !btf.section.header.is_split(),
+            !section.header.is_split(),
             "this is a module's BTF, not a vmlinux's"
         );
         ensure!(
-            btf.section.names_end <= btf.section.strings().len(),
+            last_name.is_none_or(|last| (last as usize) < section.strings.len()),
             "the BTF is damaged: a name lies outside its string table"
         );
-        Ok(btf)
+        Ok(Self::new(section, None))
     }
 
-    /// Like [`Self::open`], but prepares the decoder of a mapped file on another thread. The caller
-    /// must hold no lock, because rayon may run other work on its thread meanwhile.
-    pub fn open_in_parallel(bytes: Blob) -> Result<Self> {
-        Header::parse(&bytes)?;
-        let decoder = || bytes.file().map(|_| Decoder::new(&bytes));
-        let (btf, decoder) = rayon::join(|| Self::open(bytes.clone()), decoder);
-        Ok(Self {
-            decoder: decoder.map_or_else(OnceLock::new, OnceLock::from),
-            ..btf?
-        })
+    pub(crate) fn open_split(bytes: Blob, base: Arc<Self>) -> Result<Self> {
+        Ok(Self::new(Section::scan(bytes)?.0, Some(base)))
     }
 
-    pub(crate) fn new(bytes: Blob, base: Option<Arc<Self>>) -> Result<Self> {
-        let strings = Strings {
-            base: base.as_ref().map_or(&[], |base| base.section.strings()),
-            own: Header::parse(&bytes)?.strings(&bytes),
-        };
-        let mut hashes = Vec::with_capacity(bytes.len().min(1 << 25) / 32);
-        let section = Section::scan(bytes.clone(), |name| {
-            hashes.push(prefix_hash_at(strings, name));
-        })?;
-        Ok(Self {
+    fn new(section: Section, base: Option<Arc<Self>>) -> Self {
+        Self {
             section,
             base,
-            names: NameIndex::with_prefix_hashes(hashes),
+            names: OnceLock::new(),
             is_trimmed: OnceLock::new(),
             has_enum_signs: OnceLock::new(),
             pointer_size: OnceLock::new(),
-            decoder: OnceLock::new(),
-        })
-    }
-
-    /// Returns a copy that shares the bytes, and builds its own indexes when it needs them.
-    pub fn without_indexes(&self) -> Self {
-        Self {
-            section: self.section.without_indexes(),
-            base: self.base.clone(),
-            names: NameIndex::default(),
-            is_trimmed: self.is_trimmed.clone(),
-            has_enum_signs: self.has_enum_signs.clone(),
-            pointer_size: self.pointer_size.clone(),
-            decoder: OnceLock::new(),
         }
     }
 
@@ -146,26 +114,12 @@ impl Btf {
 
     pub(crate) fn strings(&self) -> Strings<'_> {
         Strings {
-            base: (self.base.as_ref()).map_or(&[], |base| base.section.strings()),
-            own: self.section.strings(),
+            base: self.base.as_ref().map(|base| &base.section.strings),
+            own: &self.section.strings,
         }
     }
 
     pub(crate) fn raw_name(&self, record: Record<'_>) -> Option<&[u8]> {
         self.strings().get(record.name_offset())
-    }
-
-    /// Returns the decoder for `id`. A module's decoder parses the whole module, so decoders are
-    /// created on first use.
-    pub(crate) fn decoder(&self, id: TypeId) -> Result<&Decoder> {
-        let decoder = match &self.base {
-            Some(base) if id.0 < self.first_id() => return base.decoder(id),
-            Some(base) => {
-                let base = base.decoder(id)?;
-                self.decoder.get_or_init(|| base.split(self.bytes()))
-            }
-            None => self.decoder.get_or_init(|| Decoder::new(self.bytes())),
-        };
-        (decoder.as_ref()).map_err(|error| anyhow!("the BTF is damaged: {error}"))
     }
 }

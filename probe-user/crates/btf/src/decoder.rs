@@ -1,61 +1,83 @@
-//! Decodes types with btf-rs. No other file uses that crate.
-
-use std::{io, path::Path};
+//! Decodes types. No other file uses btf-rs.
+//!
+//! btf-rs walks a whole file to open it, so it is given one record at a time: those that have a
+//! list of members, enumerators or parameters. The others are a word or two, which are read in place.
 
 use anyhow::{Context as _, Result, bail};
-use btf_rs::{Backend, BtfType};
+use btf_rs::BtfType;
 
 use crate::{
-    Bytes, Field, Kind, Qualifier, Type, TypeId, blob::Blob, raw::Strings, record::RawMember,
+    Btf, Bytes, Kind, Qualifier, Type, TypeId,
+    record::{RawMember, Record, kind},
+    write::file_header,
 };
 
-/// btf-rs's view of one BTF file.
-pub(crate) struct Decoder(btf_rs::Btf);
-
-impl Decoder {
-    /// Opens BTF that has no base.
-    ///
-    /// btf-rs decodes on demand only from a file that it maps itself. Given a slice it parses
-    /// every type at once, which takes ten times as long as copying a vmlinux's BTF to a memfd. So
-    /// a slice is used only where nothing can be mapped.
-    pub fn new(bytes: &Blob) -> Result<Self> {
-        let mapped = bytes.file().map_or_else(|| map_memfd(bytes), map);
-        Ok(Self(mapped.or_else(|_| btf_rs::Btf::from_bytes(bytes))?))
+impl Btf {
+    /// Decodes the type `id`.
+    pub fn get(&self, id: TypeId) -> Result<Type<'_>> {
+        if id == TypeId::VOID {
+            return Ok(Type::Void);
+        }
+        let missing = || format!("the BTF is damaged: it has no type {}", id.0);
+        let record = self.record(id).with_context(missing)?;
+        let name = || self.name_at(record.name_offset());
+        let (size, target) = (Bytes(record.size().into()), record.type_id());
+        let qualified = |qualifier| Type::Qualified { qualifier, target };
+        Ok(match record.kind() {
+            kind::INT => Type::Int {
+                name: name()?,
+                size,
+            },
+            kind::FLOAT => Type::Float {
+                name: name()?,
+                size,
+            },
+            kind::PTR => Type::Pointer(target),
+            kind::ARRAY => Type::Array {
+                element: record.array_element(),
+                len: record.array_len().into(),
+            },
+            kind::FWD => Type::Forward {
+                kind: if record.kind_flag() {
+                    Kind::Union
+                } else {
+                    Kind::Struct
+                },
+                name: name()?,
+            },
+            kind::TYPEDEF => Type::Typedef {
+                name: name()?,
+                target,
+            },
+            kind::CONST => qualified(Some(Qualifier::Const)),
+            kind::VOLATILE => qualified(Some(Qualifier::Volatile)),
+            kind::RESTRICT => qualified(Some(Qualifier::Restrict)),
+            kind::TYPE_TAG => qualified(None),
+            kind::FUNC => Type::Function {
+                name: name()?,
+                prototype: target,
+            },
+            _ => self.decode_list(name()?, size, parse(record)?)?,
+        })
     }
 
-    /// Opens split BTF on top of this one.
-    pub fn split(&self, bytes: &[u8]) -> Result<Self> {
-        Ok(Self(btf_rs::Btf::from_split_bytes(bytes, &self.0)?))
-    }
-
-    /// Decodes the type `id`, borrowing its names from `strings`.
-    ///
-    /// `place` works out each member's position, because btf-rs is wrong about the bitfields of a
-    /// struct without `kind_flag`.
-    pub fn decode<'a>(
-        &self,
-        id: TypeId,
-        strings: Strings<'a>,
-        place: impl Fn(&'a str, RawMember) -> Result<Field<'a>>,
-    ) -> Result<Type<'a>> {
-        let name = |ty: &dyn BtfType| {
-            let name = strings.get(ty.get_name_offset().unwrap_or(0));
-            name.and_then(|name| str::from_utf8(name).ok())
-                .context("the BTF is damaged: a name is not in its string table")
-        };
+    fn decode_list<'a>(&'a self, name: &'a str, size: Bytes, ty: btf_rs::Type) -> Result<Type<'a>> {
+        let name_of = |item: &dyn BtfType| self.name_at(item.get_name_offset().unwrap_or(0));
+        let type_of = |item: &dyn BtfType| TypeId(item.get_type_id().unwrap_or(0));
+        // btf-rs is wrong about the bitfields of a struct without `kind_flag`, so `field` places them.
         let field = |member: &btf_rs::Member| {
             let raw = RawMember {
-                ty: referenced(member),
+                ty: type_of(member),
                 bit_offset: member.bit_offset(),
                 bitfield_size: member.bitfield_size(),
             };
-            place(name(member)?, raw)
+            self.field(name_of(member)?, raw)
         };
         let record = |kind, ty: &btf_rs::Struct| {
             anyhow::Ok(Type::Record {
                 kind,
-                name: name(ty)?,
-                size: bytes(ty.size()),
+                name,
+                size,
                 fields: ty.members.iter().map(field).collect::<Result<_>>()?,
             })
         };
@@ -65,116 +87,51 @@ impl Decoder {
             } else {
                 unsigned.into()
             };
-            Ok((name(member)?, value))
+            Ok((name_of(member)?, value))
         };
-        let qualified = |qualifier, ty: &dyn BtfType| Type::Qualified {
-            qualifier,
-            target: referenced(ty),
-        };
-
-        let decoded = self.0.resolve_type_by_id(id.0);
-        Ok(match decoded.context("the BTF is damaged")? {
-            btf_rs::Type::Void => Type::Void,
-            btf_rs::Type::Int(ty) => Type::Int {
-                name: name(&ty)?,
-                size: bytes(ty.size()),
-            },
-            btf_rs::Type::Float(ty) => Type::Float {
-                name: name(&ty)?,
-                size: bytes(ty.size()),
-            },
-            btf_rs::Type::Ptr(ty) => Type::Pointer(referenced(&ty)),
-            btf_rs::Type::Array(ty) => Type::Array {
-                element: referenced(&ty),
-                len: ty.len() as u64,
-            },
+        Ok(match ty {
             btf_rs::Type::Struct(ty) => record(Kind::Struct, &ty)?,
             btf_rs::Type::Union(ty) => record(Kind::Union, &ty)?,
             btf_rs::Type::Enum(ty) => {
                 let values = ty.members.iter().map(|member| {
                     let bits = member.val();
-                    enumerator(
-                        member,
-                        ty.is_signed(),
-                        bits.cast_signed().into(),
-                        bits.into(),
-                    )
+                    let signed = bits.cast_signed().into();
+                    enumerator(member, ty.is_signed(), signed, bits.into())
                 });
-                Type::Enum {
-                    name: name(&ty)?,
-                    size: bytes(ty.size()),
-                    values: values.collect::<Result<_>>()?,
-                }
+                let values = values.collect::<Result<_>>()?;
+                Type::Enum { name, size, values }
             }
             btf_rs::Type::Enum64(ty) => {
                 let values = ty.members.iter().map(|member| {
                     let bits = member.val();
                     enumerator(member, ty.is_signed(), bits.cast_signed(), bits)
                 });
-                Type::Enum {
-                    name: name(&ty)?,
-                    size: bytes(ty.size()),
-                    values: values.collect::<Result<_>>()?,
-                }
+                let values = values.collect::<Result<_>>()?;
+                Type::Enum { name, size, values }
             }
-            btf_rs::Type::Fwd(ty) => Type::Forward {
-                kind: if ty.is_union() {
-                    Kind::Union
-                } else {
-                    Kind::Struct
-                },
-                name: name(&ty)?,
-            },
-            btf_rs::Type::Typedef(ty) => Type::Typedef {
-                name: name(&ty)?,
-                target: referenced(&ty),
-            },
-            btf_rs::Type::Const(ty) => qualified(Some(Qualifier::Const), &ty),
-            btf_rs::Type::Volatile(ty) => qualified(Some(Qualifier::Volatile), &ty),
-            btf_rs::Type::Restrict(ty) => qualified(Some(Qualifier::Restrict), &ty),
-            btf_rs::Type::TypeTag(ty) => qualified(None, &ty),
-            btf_rs::Type::Func(ty) => Type::Function {
-                name: name(&ty)?,
-                prototype: referenced(&ty),
-            },
             btf_rs::Type::FuncProto(ty) => Type::Prototype {
                 returns: TypeId(ty.return_type_id()),
                 variadic: ty.parameters.last().is_some_and(|last| last.is_variadic()),
                 parameters: (ty.parameters.iter())
                     .filter(|parameter| !parameter.is_variadic())
-                    .map(|parameter| Ok((name(parameter)?, referenced(parameter))))
+                    .map(|parameter| Ok((name_of(parameter)?, type_of(parameter))))
                     .collect::<Result<_>>()?,
             },
             other => bail!("the BTF is damaged: a {} is used as a type", other.name()),
         })
     }
+
+    fn name_at(&self, offset: u32) -> Result<&str> {
+        self.str_at(offset)
+            .context("the BTF is damaged: a name is not in its string table")
+    }
 }
 
-fn map(path: &Path) -> io::Result<btf_rs::Btf> {
-    btf_rs::Btf::from_file_with_backend(path, Backend::Mmap).map_err(io::Error::other)
-}
-
-/// Maps a copy of `bytes` in anonymous memory. The mapping outlives the file descriptor.
-#[cfg(target_os = "linux")]
-fn map_memfd(bytes: &[u8]) -> io::Result<btf_rs::Btf> {
-    use std::{fs::File, io::Write as _, os::fd::AsRawFd as _};
-
-    use nix::sys::memfd::{MFdFlags, memfd_create};
-
-    let mut memfd = File::from(memfd_create(c"btf", MFdFlags::MFD_CLOEXEC)?);
-    memfd.write_all(bytes)?;
-    map(format!("/proc/self/fd/{}", memfd.as_raw_fd()).as_ref())
-}
-
-#[cfg(not(target_os = "linux"))]
-fn map_memfd(_: &[u8]) -> io::Result<btf_rs::Btf> {
-    Err(io::ErrorKind::Unsupported.into())
-}
-
-fn referenced(ty: &dyn BtfType) -> TypeId {
-    TypeId(ty.get_type_id().unwrap_or(0))
-}
-
-fn bytes(size: usize) -> Bytes {
-    Bytes(size as u64)
+/// Parses `record` as the only type of a file whose only string is the empty one.
+fn parse(record: Record<'_>) -> Result<btf_rs::Type> {
+    let header = file_header(record.big_endian, record.bytes.len(), 1);
+    let after_name = record.bytes.get(4..).unwrap_or_default();
+    let file = [&header[..], &[0; 4], after_name, &[0]].concat();
+    let parsed = btf_rs::Btf::from_bytes(&file).and_then(|btf| btf.resolve_type_by_id(1));
+    parsed.context("the BTF is damaged")
 }

@@ -30,7 +30,7 @@ impl Btf {
         let first = vmlinux.end_id();
         new_ids.extend((first..).take(self.section.len()));
 
-        let mut writer = Writer::new(self.is_big_endian(), vmlinux.section.strings().len());
+        let mut writer = Writer::new(self.is_big_endian(), vmlinux.section.strings.len());
         for record in self.section.records() {
             writer.copy(self, record, |id| new_ids.get(id.0 as usize).copied())?;
         }

@@ -1,8 +1,8 @@
 //! Reads BTF, and turns its types into layouts.
 //!
 //! - [`Btf`] is the BTF of a vmlinux, a module or an eBPF object. Opening one only finds where each
-//!   record starts. Names are looked up in the raw bytes, and [`Btf::get`] decodes one type at a
-//!   time, with btf-rs.
+//!   record starts, and [`Btf::open_indexed`] reads even that from a stored index. Names are looked
+//!   up in the raw bytes, and [`Btf::get`] decodes one type at a time.
 //! - [`layout`] expands a type into a [`layout::Shape`]: everything that it holds by value, with
 //!   offsets and sizes, independent of the BTF that it came from.
 //! - [`blob`] and [`index`] are the shared bytes and the name index under a `Btf`. The kernel's
@@ -23,6 +23,7 @@ mod name_index;
 mod query;
 mod raw;
 mod record;
+mod stored_index;
 mod subset;
 mod sys;
 mod tags;
@@ -35,8 +36,10 @@ pub use self::{
     digest::Digests,
     distilled::with_distilled_base,
     lookup::{DatasecEntry, NamedType, essential_name},
+    name_index::name_key,
     query::Encoding,
     raw::{Header, has_magic},
     tags::DeclarationTag,
     types::{Bits, Bytes, Field, Integer, Kind, MAX_DEPTH, Qualifier, Type, TypeId},
+    write::file_header,
 };

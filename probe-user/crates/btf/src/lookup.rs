@@ -40,15 +40,26 @@ impl Btf {
     }
 
     /// Returns the definitions of `name`, of every kind.
-    pub fn definitions_named<'a>(&'a self, name: &'a str) -> impl Iterator<Item = NamedType<'a>> {
+    pub fn definitions_named<'a>(&'a self, name: &'a [u8]) -> impl Iterator<Item = NamedType<'a>> {
         self.name_candidates(name)
             .filter_map(|id| self.named_type(id, self.record(id)?))
-            .filter(|found| found.name == name.as_bytes())
+            .filter(move |found| found.name == name)
+    }
+
+    /// Returns the enums, named or not, that have the enumerator `name`.
+    pub fn enums_with<'a>(&'a self, name: &'a str) -> impl Iterator<Item = TypeId> + 'a {
+        let has_name = |record: Record<'_>| {
+            let mut offsets = record.name_offsets().skip(1);
+            offsets.any(|offset| self.strings().is(offset, name.as_bytes()))
+        };
+        (self.name_candidates(name.as_bytes())).filter(move |&id| {
+            self.kind_of(id) == kind::ENUM && self.record(id).is_some_and(has_name)
+        })
     }
 
     /// Returns the definitions of `name` as a `kind`.
     pub fn find<'a>(&'a self, kind: Kind, name: &'a str) -> impl Iterator<Item = TypeId> + 'a {
-        self.definitions_named(name)
+        self.definitions_named(name.as_bytes())
             .filter(move |found| found.kind == kind)
             .map(|found| found.id)
     }
@@ -57,14 +68,14 @@ impl Btf {
     /// the same essential name.
     pub fn core_candidates(&self, local: &Self, id: TypeId) -> Vec<TypeId> {
         let (name, kind) = (essential_name(local.name_of(id)), local.kind_of(id));
-        self.name_candidates(name)
+        self.name_candidates(name.as_bytes())
             .filter(|&id| self.kind_of(id) == kind && essential_name(self.name_of(id)) == name)
             .collect()
     }
 
     /// Returns the type of the variable `name`.
     pub fn variable(&self, name: &str) -> Option<TypeId> {
-        self.name_candidates(name)
+        self.name_candidates(name.as_bytes())
             .filter_map(|id| self.record(id))
             .find(|&var| var.kind() == kind::VAR && self.raw_name(var) == Some(name.as_bytes()))
             .map(Record::type_id)
@@ -118,13 +129,6 @@ impl Btf {
 
     fn records_of_kind(&self, kind: u32) -> impl Iterator<Item = Record<'_>> {
         (self.section.records()).filter(move |record| record.kind() == kind)
-    }
-
-    /// Returns the types that may be called `name` or a flavour of it.
-    fn name_candidates(&self, name: &str) -> impl Iterator<Item = TypeId> + use<> {
-        let indices = self.names.candidates(&self.section, self.strings(), name);
-        let first = self.first_id();
-        indices.into_iter().map(move |index| TypeId(first + index))
     }
 
     fn named_type(&self, id: TypeId, record: Record<'_>) -> Option<NamedType<'_>> {

@@ -19,19 +19,19 @@ impl Btf {
     /// vmlinux, split BTF followed by [its distilled base](crate::with_distilled_base), or
     /// standalone BTF.
     pub fn open_module(bytes: Blob, vmlinux: &Arc<Self>) -> Result<Self> {
-        let header = Header::parse(&bytes)?;
+        let header = Header::of(&bytes)?;
         let rest = bytes.slice(header.file_len(), bytes.len() - header.file_len());
         let bytes = match rest.filter(|rest| has_magic(rest)) {
             _ if !header.is_split() => Self::open(bytes)?.rebase(vmlinux)?.into(),
             Some(distilled) => {
                 let distilled = Self::open(distilled).context(".BTF.base")?;
-                let module = Self::new(bytes, Some(Arc::new(distilled)))?;
+                let module = Self::open_split(bytes, Arc::new(distilled))?;
                 ensure!(module.fits_base(), "its BTF does not go with its .BTF.base");
                 module.rebase(vmlinux)?.into()
             }
             None => bytes,
         };
-        let module = Self::new(bytes, Some(Arc::clone(vmlinux)))?;
+        let module = Self::open_split(bytes, Arc::clone(vmlinux))?;
         ensure!(
             module.fits_base(),
             "its BTF was built against another vmlinux; take both from the same build"

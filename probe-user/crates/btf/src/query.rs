@@ -22,12 +22,6 @@ pub struct Encoding {
 }
 
 impl Btf {
-    /// Decodes the type `id`.
-    pub fn get(&self, id: TypeId) -> Result<Type<'_>> {
-        let place = |name, member| self.field(name, member);
-        self.decoder(id)?.decode(id, self.strings(), place)
-    }
-
     /// Like [`Self::get`], but leaves out the members of a struct or union and the values of an enum.
     pub fn get_shallow(&self, id: TypeId) -> Result<Type<'_>> {
         let Some(record) = self.record(id) else {
@@ -63,18 +57,16 @@ impl Btf {
         let record = self.record(id).filter(|record| record.is_composite());
         record.into_iter().flat_map(move |record| {
             (0..record.vlen()).filter_map(move |index| {
-                let name = match strings.tail(record.member_name_offset(index))? {
-                    [0, ..] => "",
-                    tail if tail.strip_prefix(name.as_bytes())?.starts_with(&[0]) => name,
-                    _ => return None,
-                };
+                let offset = record.member_name_offset(index);
+                let mut names = [name, ""].into_iter();
+                let name = names.find(|name| strings.is(offset, name.as_bytes()))?;
                 let field = self.field(name, record.member(index));
                 Some(field.map(|field| (field, index + 1 == record.vlen())))
             })
         })
     }
 
-    fn field<'a>(&self, name: &'a str, member: RawMember) -> Result<Field<'a>> {
+    pub(crate) fn field<'a>(&self, name: &'a str, member: RawMember) -> Result<Field<'a>> {
         let (shift, width) = match member.bitfield_size {
             Some(width) => (0, width),
             None => self.legacy_bitfield(member.ty)?,
@@ -206,7 +198,7 @@ impl Btf {
     }
 
     /// Whether the vmlinux's BTF was written by a tool that records the signs of enums.
-    fn has_enum_signs(&self) -> bool {
+    pub(crate) fn has_enum_signs(&self) -> bool {
         let scan = || {
             self.section.records().any(|record| {
                 record.kind() == kind::ENUM64 || (record.kind() == kind::ENUM && record.kind_flag())

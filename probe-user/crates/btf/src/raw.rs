@@ -1,9 +1,9 @@
 //! Zero-copy access to the BTF file format: the header, the type records and the string table.
 //! See `Documentation/bpf/btf.rst` in the kernel.
 
-use std::{ops::Range, sync::OnceLock};
+use std::ops::Range;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context as _, Result, ensure};
 
 use crate::{
     blob::Blob,
@@ -31,12 +31,23 @@ pub struct Header {
 impl Header {
     /// Reads the header of `file`, and checks that the sections are all there.
     pub fn parse(file: &[u8]) -> Result<Self> {
+        Self::read(file.len(), |range| &file[range])
+    }
+
+    /// Like [`Self::parse`], but reads only the bytes of `file` that it needs.
+    pub fn of(file: &Blob) -> Result<Self> {
+        Self::read(file.len(), |range| file.part(range))
+    }
+
+    fn read<'a>(len: usize, part: impl Fn(Range<usize>) -> &'a [u8]) -> Result<Self> {
+        let file = part(0..len.min(MIN_HEADER_LEN));
         ensure!(has_magic(file), "not BTF: the magic number is wrong");
         ensure!(
             file.len() >= MIN_HEADER_LEN,
             "the BTF is cut short inside its header; fetch or copy the file again"
         );
         ensure!(file[2] == 1, "BTF version {} is not supported", file[2]);
+        ensure!(file[3] == 0, "the BTF has flags that kcompat does not know");
         let big_endian = file[0] == 0xeb;
         let field = |at| u64::from(word(file, at, big_endian));
         let header_len = field(4);
@@ -48,33 +59,28 @@ impl Header {
         let (types, strings) = (section(8), section(16));
         let needed = types.end.max(strings.end);
         ensure!(
-            needed <= file.len() as u64,
-            "the BTF is cut short: it has {} of {needed} bytes; fetch or copy the file again",
-            file.len()
+            needed <= len as u64,
+            "the BTF is cut short: it has {len} of {needed} bytes; fetch or copy the file again"
         );
         let narrow = |range: Range<u64>| range.start as usize..range.end as usize;
         let (types, strings) = (narrow(types), narrow(strings));
-        let table = &file[strings.clone()];
+        let is_nul = |at: usize| part(at..at + 1) == [0];
         ensure!(
-            table.last().is_none_or(|&last| last == 0),
+            strings.is_empty() || is_nul(strings.end - 1),
             "the BTF is damaged: its last string has no end"
         );
         Ok(Self {
             big_endian,
+            // Offset 0 is the empty string, and a module's offsets continue vmlinux's.
+            split: strings.is_empty() || !is_nul(strings.start),
             types,
             strings,
-            // Offset 0 is the empty string, and a module's offsets continue vmlinux's.
-            split: table.first() != Some(&0),
         })
     }
 
     /// Whether this is split BTF, which has meaning only on top of a base.
     pub fn is_split(&self) -> bool {
         self.split
-    }
-
-    pub(crate) fn strings<'a>(&self, file: &'a [u8]) -> &'a [u8] {
-        &file[self.strings.clone()]
     }
 
     /// Returns the offset at which the last section ends.
@@ -88,134 +94,118 @@ impl Header {
 pub(crate) struct Section {
     pub header: Header,
     pub bytes: Blob,
-    len: usize,
-    /// One more than the greatest offset of a type's name.
-    pub names_end: usize,
-    /// The offset of each record.
-    starts: OnceLock<Vec<u32>>,
-}
-
-/// Returns the offset of each record, and the greatest offset of a type's name.
-fn find_records(
-    file: &[u8],
-    header: &Header,
-    mut visit_name: impl FnMut(u32),
-) -> Result<(Vec<u32>, Option<u32>)> {
-    let (mut at, end) = (header.types.start, header.types.end);
-    ensure!(u32::try_from(end).is_ok(), "the BTF is larger than 4 GiB");
-    let (mut starts, mut last_name) = (
-        Vec::with_capacity(MAX_TYPES.min(header.types.len() / 16)),
-        0,
-    );
-    while at < end {
-        ensure!(
-            starts.len() < MAX_TYPES,
-            "the BTF has more than {MAX_TYPES} types"
-        );
-        starts.push(at as u32);
-        let record = Record {
-            bytes: &file[at..],
-            big_endian: header.big_endian,
-        };
-        visit_name(record.name_offset());
-        last_name = record.name_offset().max(last_name);
-        at += 4 * record.word_count()?;
-    }
-    ensure!(at == end, "the BTF is damaged: its last type is incomplete");
-    let last_name = starts.first().map(|_| last_name);
-    Ok((starts, last_name))
+    pub strings: Blob,
+    /// The offset of each record and the end of the last, as little-endian 32-bit words.
+    pub bounds: Blob,
 }
 
 impl Section {
-    /// Finds the records, and passes each name offset to `visit_name`. Light work there is nearly
-    /// free, because the scan is bound by the latency of loading one record after another.
-    pub fn scan(bytes: Blob, visit_name: impl FnMut(u32)) -> Result<Self> {
-        let header = Header::parse(&bytes)?;
-        let (starts, last_name) = find_records(&bytes, &header, visit_name)?;
+    /// Finds the records. Also returns the greatest offset of a type's name, if there is a type.
+    pub fn scan(bytes: Blob) -> Result<(Self, Option<u32>)> {
+        let (header, file) = (Header::of(&bytes)?, &*bytes);
+        let (mut at, end) = (header.types.start, header.types.end);
+        ensure!(u32::try_from(end).is_ok(), "the BTF is larger than 4 GiB");
+        let mut bounds = Vec::with_capacity(MAX_TYPES.min(header.types.len() / 16));
+        let mut last_name = None;
+        while at < end {
+            ensure!(
+                bounds.len() < MAX_TYPES,
+                "the BTF has more than {MAX_TYPES} types"
+            );
+            bounds.push((at as u32).to_le_bytes());
+            let record = Record {
+                bytes: &file[at..],
+                big_endian: header.big_endian,
+            };
+            last_name = last_name.max(Some(record.name_offset()));
+            at += 4 * record.word_count()?;
+        }
+        ensure!(at == end, "the BTF is damaged: its last type is incomplete");
+        bounds.push((end as u32).to_le_bytes());
+        let section = Self::with_bounds(bytes, bounds.into_flattened().into())?;
+        Ok((section, last_name))
+    }
+
+    /// Takes the `bounds` that an earlier scan of `bytes` found.
+    pub fn with_bounds(bytes: Blob, bounds: Blob) -> Result<Self> {
+        let header = Header::of(&bytes)?;
+        let strings = bytes.slice(header.strings.start, header.strings.len());
         Ok(Self {
+            strings: strings.context("the BTF is cut short")?,
             header,
             bytes,
-            len: starts.len(),
-            names_end: last_name.map_or(0, |last| last as usize + 1),
-            starts: starts.into(),
-        })
-    }
-
-    /// Returns a copy that scans for its records again when it needs them.
-    pub fn without_indexes(&self) -> Self {
-        Self {
-            header: self.header.clone(),
-            bytes: self.bytes.clone(),
-            starts: OnceLock::new(),
-            ..*self
-        }
-    }
-
-    fn starts(&self) -> &[u32] {
-        self.starts.get_or_init(|| {
-            find_records(&self.bytes, &self.header, drop)
-                .unwrap_or_default()
-                .0
+            bounds,
         })
     }
 
     pub fn len(&self) -> usize {
-        self.len
+        self.bounds.len() / 4 - 1
     }
 
+    #[inline]
     pub fn record(&self, index: usize) -> Option<Record<'_>> {
+        let [start, end] = self.bounds.part(4 * index..4 * index + 8).as_chunks().0 else {
+            return None;
+        };
         Some(Record {
-            bytes: &self.bytes[*self.starts().get(index)? as usize..],
+            bytes: self.bytes.part(between(*start, *end)),
             big_endian: self.header.big_endian,
         })
     }
 
+    /// Returns every record. This reads the whole file, even if the caller stops early.
     pub fn records(&self) -> impl Iterator<Item = Record<'_>> {
         let (file, big_endian): (&[u8], _) = (&self.bytes, self.header.big_endian);
-        self.starts().iter().map(move |&start| Record {
-            bytes: &file[start as usize..],
+        let bounds = self.bounds.as_chunks().0.array_windows();
+        bounds.map(move |&[start, end]| Record {
+            bytes: file.get(between(start, end)).unwrap_or_default(),
             big_endian,
         })
     }
+}
 
-    pub fn strings(&self) -> &[u8] {
-        self.header.strings(&self.bytes)
-    }
+fn between(start: [u8; 4], end: [u8; 4]) -> Range<usize> {
+    u32::from_le_bytes(start) as usize..u32::from_le_bytes(end) as usize
 }
 
 /// The string table of a file, preceded by that of its base if the file is split BTF.
 #[derive(Clone, Copy)]
 pub(crate) struct Strings<'a> {
-    pub base: &'a [u8],
-    pub own: &'a [u8],
+    pub base: Option<&'a Blob>,
+    pub own: &'a Blob,
 }
 
 impl<'a> Strings<'a> {
     /// Returns the table that holds `offset`, and the position within it.
     #[inline]
-    fn locate(self, offset: u32) -> (&'a [u8], usize) {
-        match (offset as usize).checked_sub(self.base.len()) {
-            Some(at) => (self.own, at),
-            None => (self.base, offset as usize),
+    fn locate(self, offset: u32) -> (&'a Blob, usize) {
+        match (offset as usize, self.base) {
+            (offset, None) => (self.own, offset),
+            (offset, Some(base)) if offset < base.len() => (base, offset),
+            (offset, Some(base)) => (self.own, offset - base.len()),
         }
     }
 
-    /// Returns the bytes from `offset` to the end of its table.
+    /// Returns the string at `offset`, without its NUL.
     #[inline]
-    pub fn tail(self, offset: u32) -> Option<&'a [u8]> {
+    pub fn get(self, offset: u32) -> Option<&'a [u8]> {
+        if offset == 0 {
+            return Some(&[]);
+        }
         let (table, at) = self.locate(offset);
-        table.get(at..)
+        table.until(at, 0)
     }
 
-    /// Returns the string at `offset`, without its NUL.
-    pub fn get(self, offset: u32) -> Option<&'a [u8]> {
-        let tail = self.tail(offset)?;
-        Some(&tail[..memchr::memchr(0, tail)?])
+    /// Whether the string at `offset` is `text`.
+    #[inline]
+    pub fn is(self, offset: u32, text: &[u8]) -> bool {
+        let (table, at) = self.locate(offset);
+        matches!(table.part(at..at + text.len() + 1), [found @ .., 0] if found == text)
     }
 
     /// Whether a string starts at `offset`.
     pub fn is_start(self, offset: u32) -> bool {
         let (table, at) = self.locate(offset);
-        at < table.len() && (at == 0 || table[at - 1] == 0)
+        at < table.len() && (at == 0 || table.part(at - 1..at) == [0])
     }
 }

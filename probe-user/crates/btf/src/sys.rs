@@ -6,14 +6,15 @@
 
 use std::{fs::File, io};
 
-use memmap2::Mmap;
+use memmap2::{Mmap, MmapOptions};
 
-/// Maps a whole file for reading.
-pub fn map_file(file: &File) -> io::Result<Mmap> {
+/// Maps a whole file of `len` bytes for reading.
+pub fn map_file(file: &File, len: u64) -> io::Result<Mmap> {
+    let len = len.try_into().map_err(io::Error::other)?;
     // SAFETY: the map is sound while nobody changes the file in place. The cache only ever
     // replaces its files by renaming. A user's file is mapped only by a program that has
     // installed `blob::guard_mapped_files`, which turns such a change into an error.
-    unsafe { Mmap::map(file) }
+    unsafe { MmapOptions::new().len(len).map(file) }
 }
 
 /// Installs a handler for faults in mapped files (`SIGBUS`), which prints the result of `explain`

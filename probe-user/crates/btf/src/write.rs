@@ -85,15 +85,28 @@ impl<'a> Writer<'a> {
     }
 
     pub fn finish(self) -> Vec<u8> {
-        let (magic, encode): (_, fn(u32) -> [u8; 4]) = if self.big_endian {
-            ([0xeb, 0x9f, 1, 0], u32::to_be_bytes)
-        } else {
-            ([0x9f, 0xeb, 1, 0], u32::to_le_bytes)
-        };
-        let types = self.words.len() * 4;
-        let header = [MIN_HEADER_LEN, 0, types, types, self.strings.len()];
-        let words = header.into_iter().map(|len| len as u32).chain(self.words);
-        let bytes = magic.into_iter().chain(words.flat_map(encode));
-        bytes.chain(self.strings).collect()
+        let header = file_header(self.big_endian, self.words.len() * 4, self.strings.len());
+        let words = self.words.into_iter().flat_map(encoder(self.big_endian));
+        header
+            .into_iter()
+            .chain(words)
+            .chain(self.strings)
+            .collect()
+    }
+}
+
+/// Returns the header of a file with `types` bytes of records, followed by `strings` bytes of strings.
+pub fn file_header(big_endian: bool, types: usize, strings: usize) -> [u8; MIN_HEADER_LEN] {
+    let magic = if big_endian { 0xeb9f_0100 } else { 0x0001_eb9f };
+    let words = [magic, MIN_HEADER_LEN, 0, types, types, strings];
+    let words = words.map(|word| encoder(big_endian)(word as u32));
+    std::array::from_fn(|at| words.as_flattened()[at])
+}
+
+fn encoder(big_endian: bool) -> fn(u32) -> [u8; 4] {
+    if big_endian {
+        u32::to_be_bytes
+    } else {
+        u32::to_le_bytes
     }
 }

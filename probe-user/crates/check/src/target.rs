@@ -125,8 +125,9 @@ impl Target {
             Hook::BtfTracepoint => (Kind::Typedef, format!("{CALLBACK}{target}")),
             _ => return Vec::new(),
         };
-        let found =
-            facts.find(|btf| Some(btf.find(kind, &name).count()).filter(|&count| count > 0));
+        let found = facts.find(&name, |btf| {
+            Some(btf.find(kind, &name).count()).filter(|&count| count > 0)
+        });
         let Some((unit, count)) = found else {
             return Vec::new();
         };

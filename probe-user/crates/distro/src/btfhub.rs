@@ -54,7 +54,7 @@ pub fn archive(
                 verify(archive).with_context(|| url.to_string())?;
             }
             let archive = archive.unwrap_or_default();
-            store.cache.put([(&key, &*archive)]);
+            store.cache.put(key.as_bytes(), archive.clone());
             archive
         }
     };

@@ -13,7 +13,11 @@ impl ContentId {
         let mut start = [0; 16];
         let mut hash = blake3::Hasher::new().update(bytes).finalize_xof();
         hash.fill(&mut start);
-        Self(u128::from_be_bytes(start))
+        Self::from_bytes(start)
+    }
+
+    pub fn from_bytes(bytes: [u8; 16]) -> Self {
+        Self(u128::from_be_bytes(bytes))
     }
 
     pub fn to_bytes(self) -> [u8; 16] {

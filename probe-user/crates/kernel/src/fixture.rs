@@ -248,7 +248,7 @@ fn content(fixture: impl Read) -> Option<(Manifest, BTreeMap<PathBuf, blake3::Ha
 pub(crate) fn apply_manifest(
     files: &mut KernelFiles,
     manifest: &[u8],
-    left_out: Option<&[u8]>,
+    left_out: Option<&Blob>,
     locate: impl Fn(&str, ContentId) -> Location,
 ) -> Result<()> {
     #[derive(Deserialize)]
@@ -256,12 +256,16 @@ pub(crate) fn apply_manifest(
         schema: u32,
     }
     const DAMAGED: &str = "the fixture's manifest is damaged; import the kernel again";
-    let Versioned { schema } = serde_json::from_slice(manifest).context(DAMAGED)?;
+    let parsed = serde_json::from_slice::<Manifest>(manifest);
+    let schema = match &parsed {
+        Ok(manifest) => manifest.schema,
+        Err(_) => (serde_json::from_slice::<Versioned>(manifest).context(DAMAGED)?).schema,
+    };
     ensure!(
         (1..=VERSION).contains(&schema),
         "the fixture has format version {schema}, and this kcompat reads up to version {VERSION}; upgrade kcompat"
     );
-    let manifest: Manifest = serde_json::from_slice(manifest).context(DAMAGED)?;
+    let manifest = parsed.context(DAMAGED)?;
     let needs_left_out = manifest.excerpt || !manifest.modules_left_out.is_empty();
     ensure!(
         manifest
@@ -292,6 +296,6 @@ pub(crate) fn apply_manifest(
     files.out_of_tree = manifest.modules_out_of_tree;
     files.left_out.is_excerpt = manifest.excerpt;
     files.left_out.modules = manifest.modules_left_out;
-    files.left_out.names = NameFilter::from_bytes(left_out.unwrap_or_default())?;
+    files.left_out.names = NameFilter::open(left_out.cloned().unwrap_or_default(), &files.cache)?;
     Ok(())
 }

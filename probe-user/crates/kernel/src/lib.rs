@@ -9,7 +9,7 @@
 //! | `extract` | Opens each input by its content, with [`archive`] and `image`, behind the `cache`. |
 //! | `artifact` | Says what an extracted file is, and what its name and path reveal. |
 //! | `assemble` | Groups the artifacts by kernel, and makes [`KernelFiles`] of each group. |
-//! | `kernel` | Parses those files on first use, with the parsers in `evidence`. |
+//! | `kernel` | Parses those files on first use, with the parsers in `evidence`, and keeps their indexes in the `cache`. |
 //!
 //! [`lookup`] then finds types, functions and tracepoints by the names that users write,
 //! [`Kernel::boot_files`] reads the image and the modules that boot the kernel, and
@@ -39,7 +39,7 @@ pub mod tracepoint;
 pub use self::{
     arch::Arch,
     boot::{BootFileError, BootFiles, Module, Unbootable},
-    cache::{Cache, PACKAGE_SUFFIX, PARTIAL_SUFFIX},
+    cache::{Cache, Overflow, PACKAGE_SUFFIX, PARTIAL_SUFFIX},
     content_id::ContentId,
     evidence::{Config, EventList, Evidence, FileData, Symbol, SymbolFormat, Symbols, record},
     identity::{Identity, Version, VersionRange, label_matches},

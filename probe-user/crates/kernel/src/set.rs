@@ -19,7 +19,7 @@ use crate::{
     remote::Catalog,
 };
 
-/// With more kernels than this, indexes are built for each [`Kernel::visit`] and then dropped.
+/// With more kernels than this, what a [`Kernel::visit`] opens is dropped after it.
 const MAX_RESIDENT_KERNELS: usize = 48;
 
 /// The kernels that could be opened, and the errors of the others.
@@ -100,6 +100,7 @@ impl KernelSet {
                 self.kernels.push(kernel);
             }
         }
+        cache.tidy();
     }
 
     /// Takes over the kernels of `other`, even those that this set has already.
@@ -159,7 +160,7 @@ impl KernelSet {
 
 /// Compares two kernels of one source. All kernels without BTF have the same empty vmlinux.
 fn is_same_kernel(first: &KernelFiles, second: &KernelFiles) -> bool {
-    *first.vmlinux == *second.vmlinux
+    first.vmlinux == second.vmlinux
         && (first.btf_origin != BtfOrigin::Missing
             || (first.name == second.name && first.identity == second.identity))
 }

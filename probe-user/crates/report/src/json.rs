@@ -1,9 +1,11 @@
 //! What every JSON document has in common.
 
+use std::io::Write;
+
 use anyhow::Result;
 use kcompat_kernel::{Identity, Kernel};
 use schemars::{JsonSchema, Schema, generate::SchemaSettings};
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 
 /// The version of the JSON schemas.
 const SCHEMA_VERSION: u32 = 1;
@@ -25,7 +27,7 @@ impl<'a> From<&'a Kernel> for KernelEntry<'a> {
     fn from(kernel: &'a Kernel) -> Self {
         Self {
             label: kernel.label(),
-            id: kernel.id(),
+            id: kernel.id().to_string(),
             source: &kernel.files().source,
             identity: kernel.identity(),
         }
@@ -34,14 +36,14 @@ impl<'a> From<&'a Kernel> for KernelEntry<'a> {
 
 /// The result of one command.
 #[derive(JsonSchema, Serialize)]
-pub struct Document<Entry, Body> {
+pub struct Document<Entry, Body, Errors = Vec<String>> {
     /// The version of the document's schema.
     schema: u32,
     kernels: Vec<Entry>,
     #[serde(flatten)]
     body: Body,
     /// The inputs that could not be read. If there are any, the exit status is 2.
-    errors: Vec<String>,
+    errors: Errors,
 }
 
 /// Returns a JSON document with an `Entry` for each of `kernels`, and the fields of `body`.
@@ -66,6 +68,33 @@ pub fn render_entries(
         errors: errors.to_vec(),
     };
     Ok(serde_json::to_string_pretty(&document)? + "\n")
+}
+
+/// Like [`render`], for a `body` that does its work as it is written. `errors` is called after that.
+pub fn write(
+    mut output: &mut dyn Write,
+    kernels: &[Kernel],
+    body: impl Serialize,
+    errors: &dyn Fn() -> Vec<String>,
+) -> Result<()> {
+    struct Deferred<'a>(&'a dyn Fn() -> Vec<String>);
+
+    impl Serialize for Deferred<'_> {
+        fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+            self.0().serialize(serializer)
+        }
+    }
+
+    let document = Document {
+        schema: SCHEMA_VERSION,
+        kernels: kernels.iter().map(KernelEntry::from).collect(),
+        body,
+        errors: Deferred(errors),
+    };
+    let mut buffered = std::io::BufWriter::new(&mut output);
+    serde_json::to_writer_pretty(&mut buffered, &document).map_err(std::io::Error::from)?;
+    writeln!(buffered)?;
+    Ok(buffered.flush()?)
 }
 
 /// Returns the JSON Schema of `T` as it is serialized.

@@ -93,6 +93,14 @@ fn run(cli: &Cli) -> Result<u8> {
             anyhow::bail!("tracing needs Linux")
         }
     };
+    if let Some(overflow) = kcompat_kernel::Cache::from_env().tidy() {
+        console::note(&format!(
+            "this run used {} MiB of cache, and only {} MiB are kept, so the next will unpack \
+             kernels again; make room on the disk, or raise KCOMPAT_CACHE_MIB",
+            overflow.used_bytes.div_ceil(1 << 20),
+            overflow.limit_bytes >> 20
+        ));
+    }
     kcompat_btf::blob::check_mapped_files()?;
     status.map(Status::code)
 }

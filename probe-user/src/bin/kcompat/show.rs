@@ -1,18 +1,22 @@
 //! `kcompat show`.
 
-use std::{ffi::OsStr, path::Path};
+use std::{cell::RefCell, ffi::OsStr, path::Path};
 
 use anyhow::Result;
 use kcompat_compare::{
-    show::{NameResult, ShowResult},
-    view::show::ShowView,
+    show::{Batches, NameResult},
+    view::show::{ShowStream, ShowView},
 };
-use kcompat_kernel::lookup::{Presence, Query};
+use kcompat_kernel::{
+    KernelSet,
+    lookup::{Presence, Query},
+};
 use kcompat_report::View as _;
 
 use crate::{
-    args::Show,
-    console, output,
+    args::{Format, Show},
+    console,
+    output::{self, RenderFormat as _},
     sources::{self, DefaultKernels},
     status::Status,
 };
@@ -22,32 +26,24 @@ pub fn run(args: &Show) -> Result<Status> {
     let queries: Vec<_> = queries.collect();
     let set = sources::open(&args.sources, DefaultKernels::BundledAndHost)?;
     output::refuse_to_overwrite(&args.output, &sources::paths(&set))?;
-    let page = ShowResult::new(&set.kernels, &queries);
-
-    let errors = sources::report_problems(&set, &page.problems);
-    let view = ShowView {
-        kernels: &set.kernels,
-        result: &page,
-        errors: &errors,
-        all_changes: args.all_changes,
-    };
-    let has_kernels = !set.kernels.is_empty();
-    // If no name was found, the result is printed but does not replace a file.
-    let writes_files = args.output.targets().any(|(_, path)| path.is_some());
-    let has_result =
-        has_kernels && (!writes_files || page.items.iter().any(|item| item.kind.is_some()));
-    let mut status = output::deliver(&args.output, has_result, &errors, |format| {
-        view.render(format)
-    });
-    for item in page
-        .items
-        .iter()
-        .filter(|item| item.kind.is_none() && has_kernels)
+    let (mut batches, mut items) = (Batches::new(&set.kernels, &queries), Vec::new());
+    // Until a name is found, there may be no result.
+    while !items.iter().any(is_found)
+        && let Some(batch) = batches.next()
     {
-        console::error(&not_found(item));
+        items.extend(batch);
+    }
+    let (status, missing) = match Vec::from_iter(args.output.targets())[..] {
+        [(format, path)] if batches.has_more() && format != Format::Html => {
+            stream(args, &set, (format, path), batches, items)?
+        }
+        _ => deliver(args, &set, batches, items),
+    };
+    for (name, message) in missing.iter().filter(|_| !set.kernels.is_empty()) {
+        console::error(message);
         // A file name can also be a member path or an event, so this is only a hint.
         let typed = args.names.iter().zip(&queries);
-        for (name, _) in typed.filter(|(_, query)| query.text == item.name) {
+        for (name, _) in typed.filter(|(_, query)| query.text == *name) {
             if Path::new(name).exists()
                 || matches!(name.as_str(), "host" | "bundled")
                 || (name.contains('/') && !name.contains(':'))
@@ -55,9 +51,93 @@ pub fn run(args: &Show) -> Result<Status> {
                 console::note(&format!("if {name} is a kernel, write `-k {name}`"));
             }
         }
-        status = status.max(Status::Failure);
     }
-    Ok(status)
+    let is_complete = missing.is_empty() || set.kernels.is_empty();
+    sources::leave_open(set);
+    Ok(status.max(if is_complete {
+        Status::Success
+    } else {
+        Status::Failure
+    }))
+}
+
+/// Each name that no kernel has, with its error message.
+type Missing = Vec<(String, String)>;
+
+fn is_found(item: &NameResult) -> bool {
+    item.kind.is_some()
+}
+
+fn missing(items: &[NameResult]) -> Missing {
+    let absent = items.iter().filter(|item| !is_found(item));
+    absent
+        .map(|item| (item.name.clone(), not_found(item)))
+        .collect()
+}
+
+/// Writes `items` and the remaining `batches` in every format, once all are known.
+fn deliver(
+    args: &Show,
+    set: &KernelSet,
+    batches: Batches<'_>,
+    items: Vec<NameResult>,
+) -> (Status, Missing) {
+    let page = batches.finish(items);
+    let errors = sources::report_problems(set, &page.problems);
+    let view = ShowView {
+        kernels: &set.kernels,
+        groups: &page.groups,
+        items: &page.items,
+        errors: &errors,
+        all_changes: args.all_changes,
+    };
+    // If no name was found, the result is printed but does not replace a file.
+    let writes_files = args.output.targets().any(|(_, path)| path.is_some());
+    let has_result = !set.kernels.is_empty() && (!writes_files || page.items.iter().any(is_found));
+    let status = output::deliver(&args.output, has_result, &errors, |format| {
+        view.render(format)
+    });
+    (status, missing(&page.items))
+}
+
+/// Writes `items`, and then each of `batches` as soon as it is known.
+fn stream(
+    args: &Show,
+    set: &KernelSet,
+    (format, path): (Format, Option<&Path>),
+    batches: Batches<'_>,
+    items: Vec<NameResult>,
+) -> Result<(Status, Missing)> {
+    let groups = batches.groups().to_vec();
+    let state = RefCell::new((Some(items), batches, Missing::new(), Status::Success));
+    let next = || {
+        let (first, batches, absent, _) = &mut *state.borrow_mut();
+        let batch = first.take().or_else(|| batches.next())?;
+        absent.extend(missing(&batch));
+        Some(batch)
+    };
+    let errors = || {
+        let (_, batches, _, status) = &mut *state.borrow_mut();
+        let errors = sources::report_problems(set, &batches.take_problems());
+        if !errors.is_empty() {
+            *status = Status::Error;
+        }
+        errors
+    };
+    let stream = ShowStream {
+        kernels: &set.kernels,
+        groups: &groups,
+        next: &next,
+        errors: &errors,
+        all_changes: args.all_changes,
+    };
+    if let Some(format) = kcompat_report::Format::from_flag(format, output::wants_colour(path))
+        && !output::stream(path, |output| stream.write(format, output))?
+    {
+        errors();
+    }
+    let (.., absent, status) = state.into_inner();
+    Ok((status, absent))
 }
 
 pub fn queries(names: &[String]) -> Result<Vec<Query>> {

@@ -133,6 +133,11 @@ pub fn open_pair(
     Ok(set)
 }
 
+/// Skips closing the kernels one by one, which the exit does faster.
+pub fn leave_open(set: KernelSet) {
+    std::mem::forget(set);
+}
+
 /// Returns the files and folders that the kernels were read from.
 pub fn paths(set: &KernelSet) -> Vec<PathBuf> {
     set.kernels

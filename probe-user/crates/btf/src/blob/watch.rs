@@ -5,17 +5,16 @@
 use std::{
     fs::{self, Metadata},
     path::{Path, PathBuf},
-    sync::{
-        Arc, Mutex, PoisonError,
-        atomic::{AtomicBool, Ordering},
-    },
+    process,
+    sync::{Arc, Mutex, OnceLock, PoisonError},
 };
 
 use anyhow::{Result, bail};
 
 use crate::sys;
 
-static IS_GUARDED: AtomicBool = AtomicBool::new(false);
+/// The status to exit with when a mapped file cannot be read. It is set once the guard is installed.
+static EXIT_STATUS: OnceLock<u8> = OnceLock::new();
 /// Every file that was mapped since the guard was installed.
 static MAPPED: Mutex<Vec<Arc<Watched>>> = Mutex::new(Vec::new());
 
@@ -47,9 +46,8 @@ impl Watched {
         file
     }
 
-    /// Returns the path, if opening it again gives the same bytes.
-    pub fn path_if_unchanged(&self) -> Option<&Path> {
-        (self.has_changed() == Some(false)).then_some(&self.path)
+    pub fn metadata(&self) -> &Metadata {
+        &self.metadata
     }
 
     /// Whether the file was changed in place. Returns `None` if it was removed or replaced, which
@@ -75,21 +73,29 @@ fn identity(file: &Metadata) -> impl PartialEq + use<> {
 }
 
 pub fn is_guarded() -> bool {
-    IS_GUARDED.load(Ordering::Relaxed)
+    EXIT_STATUS.get().is_some()
+}
+
+/// Ends the process because bytes that are being read are lost, which a read cannot report.
+pub fn exit(message: &str) -> ! {
+    eprint!("{}", error_line(message));
+    process::exit(EXIT_STATUS.get().map_or(1, |&status| status.into()))
+}
+
+fn error_line(message: &str) -> String {
+    format!("error: {}\n", message.replace(char::is_control, "\u{fffd}"))
 }
 
 /// Installs a handler for `SIGBUS` that names the truncated file and exits with `status`. From
 /// then on, inputs are mapped instead of read. Call this from `main`, never from a library.
 pub fn guard_mapped_files(status: u8) {
-    let explain = || {
-        let message = check_mapped_files().err().map_or_else(
-            || "a file in use was cut, or its device failed; run the command again".to_owned(),
-            |error| error.to_string().replace(char::is_control, "\u{fffd}"),
-        );
-        format!("error: {message}\n")
+    let explain = || match check_mapped_files() {
+        Ok(()) => error_line("a file in use was cut, or its device failed; run the command again"),
+        Err(error) => error_line(&error.to_string()),
     };
-    let is_installed = sys::exit_on_bus_error(explain, status).is_ok();
-    IS_GUARDED.store(is_installed, Ordering::Relaxed);
+    if sys::exit_on_bus_error(explain, status).is_ok() {
+        EXIT_STATUS.get_or_init(|| status);
+    }
 }
 
 /// Fails if a file has changed in place since it was mapped, as the result may then be wrong.

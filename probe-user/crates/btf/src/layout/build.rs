@@ -5,7 +5,7 @@ use std::sync::Arc;
 use anyhow::{Context as _, Result, ensure};
 use foldhash::HashMap;
 
-use super::{Body, Member, Pointee, Shape, Spelling, TypeName};
+use super::{Body, Member, Pointee, Shape, ShapePool, Spelling, TypeName, sharing::Fingerprints};
 use crate::{
     Bits, Btf, Bytes, Kind, MAX_DEPTH, Type, TypeId,
     types::{Scalar, nesting_error},
@@ -20,6 +20,7 @@ pub struct ShapeBuilder<'a> {
     built: HashMap<TypeId, Arc<Shape>>,
     /// The types that are being built, the outermost first.
     path: Vec<TypeId>,
+    shared: Option<Fingerprints<'a>>,
 }
 
 impl<'a> ShapeBuilder<'a> {
@@ -28,12 +29,21 @@ impl<'a> ShapeBuilder<'a> {
             btf,
             built: HashMap::default(),
             path: Vec::new(),
+            shared: None,
+        }
+    }
+
+    /// Returns a builder that takes shapes from `pool` where it can, and adds those that it builds.
+    pub fn sharing(btf: &'a Btf, pool: &'a ShapePool) -> Self {
+        Self {
+            shared: Some(Fingerprints::new(btf, pool)),
+            ..Self::new(btf)
         }
     }
 
     /// Returns the definition `id` as a member called `name`. A typedef is spelled as its target.
     pub fn definition(&mut self, name: &str, id: TypeId) -> Result<Member> {
-        let id = match self.btf.get(id)? {
+        let id = match self.btf.get_shallow(id)? {
             Type::Typedef { target, .. } => target,
             _ => id,
         };
@@ -63,6 +73,20 @@ impl<'a> ShapeBuilder<'a> {
         if let Some(shape) = self.built.get(&key) {
             return Ok(Arc::clone(shape));
         }
+        let shared = (self.shared.as_mut()).and_then(|shared| Some((shared.pool, shared.of(key)?)));
+        let shape = match shared {
+            Some((pool, fingerprint)) => match pool.get(fingerprint) {
+                Some(shape) => shape,
+                None => pool.add(fingerprint, self.build(id, alias)?),
+            },
+            None => self.build(id, alias)?,
+        };
+        self.built.insert(key, Arc::clone(&shape));
+        Ok(shape)
+    }
+
+    /// Builds the shape of `id`, which is named after the typedef `alias` if it has one.
+    fn build(&mut self, id: TypeId, alias: Option<TypeId>) -> Result<Arc<Shape>> {
         let ty = self.btf.get(id)?;
         let name = match (&ty, alias) {
             (_, Some(alias)) => TypeName::new(Kind::Typedef, self.btf.name_of(alias)),
@@ -94,7 +118,6 @@ impl<'a> ShapeBuilder<'a> {
         if shape.height > MAX_DEPTH + 1 {
             return Err(nesting_error(&[]));
         }
-        self.built.insert(key, Arc::clone(&shape));
         Ok(shape)
     }
 

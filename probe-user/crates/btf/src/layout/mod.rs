@@ -6,6 +6,7 @@ pub mod pair;
 pub mod path;
 mod pointee;
 mod shape;
+mod sharing;
 mod spelling;
 mod walk;
 
@@ -16,5 +17,6 @@ pub use self::{
     path::locate,
     pointee::Pointee,
     shape::{Body, FlatMember, Member, Shape, TypeName},
+    sharing::ShapePool,
     spelling::{Spelling, declare},
 };

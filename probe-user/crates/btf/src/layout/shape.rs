@@ -21,6 +21,8 @@ pub struct Shape {
     pub body: Body,
     /// A hash of the outer layout and of the layouts of all members.
     pub digest: u64,
+    /// A hash of the outer layout: the size, and each member's name, offset, size and kind.
+    pub outer_digest: u64,
     /// The number of shapes in this tree, which bounds the work of walking it.
     node_count: u64,
     /// The height of this tree, which bounds the stack needed to walk it.
@@ -133,6 +135,7 @@ impl Member {
         };
         let members = [self, other].map(|side| side.shape.members());
         let is_same_inside = match (&self.shape.body, &other.shape.body) {
+            _ if Arc::ptr_eq(&self.shape, &other.shape) => true,
             (Body::Enum { values, .. }, Body::Enum { values: others, .. }) => values == others,
             _ => {
                 members[0].len() == members[1].len()
@@ -170,13 +173,14 @@ impl Shape {
             height,
             body,
             digest: 0,
+            outer_digest: 0,
         };
         let mut hasher = FixedState::default().build_hasher();
-        shape.hash_outer(&mut hasher);
-        for inner in shape.contents() {
-            inner.digest.hash(&mut hasher);
-        }
-        shape.digest = hasher.finish();
+        let members = shape.members_by_offset();
+        shape.hash_outer(&members, &mut hasher);
+        let outer_digest = hasher.finish();
+        shape.hash_contents(&members, &mut hasher);
+        (shape.outer_digest, shape.digest) = (outer_digest, hasher.finish());
         shape
     }
 
@@ -313,19 +317,12 @@ impl Shape {
         }
     }
 
-    /// Hashes the outer layout: the size, and each member's name, offset, size and kind.
-    pub fn outer_digest(&self) -> u64 {
-        let mut hasher = FixedState::default().build_hasher();
-        self.hash_outer(&mut hasher);
-        hasher.finish()
-    }
-
-    fn hash_outer(&self, hasher: &mut impl Hasher) {
+    fn hash_outer(&self, members: &[FlatMember<'_>], hasher: &mut impl Hasher) {
         self.size.hash(hasher);
         self.hash_kind(hasher);
         match &self.body {
             Body::Record { .. } => {
-                for FlatMember { member, offset } in self.members_by_offset() {
+                for FlatMember { member, offset } in members {
                     (&member.name, offset, member.size()).hash(hasher);
                     member.shape.hash_kind(hasher);
                 }
@@ -353,19 +350,18 @@ impl Shape {
         flat
     }
 
-    /// Returns the shapes held by value whose digests are part of this one.
-    fn contents(&self) -> Vec<&Self> {
+    /// Hashes the digests of the shapes that are held by value.
+    fn hash_contents(&self, members: &[FlatMember<'_>], hasher: &mut impl Hasher) {
         match &self.body {
             Body::Record { .. } => {
-                let members = self.members_by_offset().into_iter().map(|flat| flat.member);
-                // A bitfield's width is its size, whatever the size of its integer type.
-                let is_hashed = |member: &&Member| !matches!(member.shape.body, Body::Integer(_));
-                members
-                    .filter(is_hashed)
-                    .map(|member| &*member.shape)
-                    .collect()
+                for FlatMember { member, .. } in members {
+                    // A bitfield's width is its size, whatever the size of its integer type.
+                    if !matches!(member.shape.body, Body::Integer(_)) {
+                        member.shape.digest.hash(hasher);
+                    }
+                }
             }
-            body => body.children().collect(),
+            body => body.children().for_each(|inner| inner.digest.hash(hasher)),
         }
     }
 }

@@ -237,7 +237,7 @@ pub fn check_cast(load: &ProgramLoad<'_>, offset: i32, expected: &str) -> Option
                 return Some(Problem::Type(expected.into(), fault).uncertain(missing));
             }
             begins_with(btf, id, expected, 0)
-                || (facts.find(|btf| btf.find(Kind::Struct, expected).next()))
+                || (facts.definition(Kind::Struct, expected))
                     .is_some_and(|(unit, container)| embeds(unit.btf, container, name))
         }
         Some(_) => true,

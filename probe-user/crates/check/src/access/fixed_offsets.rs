@@ -235,7 +235,10 @@ impl<'a> Checker<'a> {
     fn kernel_type(&self, name: &str) -> Option<(&'a Btf, TypeId)> {
         let kinds = [Kind::Struct, Kind::Union, Kind::Typedef];
         let find = |btf: &Btf| kinds.iter().find_map(|&kind| btf.find(kind, name).next());
-        self.load.facts.find(find).map(|(unit, id)| (unit.btf, id))
+        self.load
+            .facts
+            .find(name, find)
+            .map(|(unit, id)| (unit.btf, id))
     }
 
     /// Reports the first member of `candidate` that the kernel has elsewhere, or lacks.

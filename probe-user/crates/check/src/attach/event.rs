@@ -71,7 +71,7 @@ impl<'k> Event<'k> {
         // Two modules can each have a class of one name.
         let record = match self.unit {
             Some(unit) => find(unit.btf).or_else(|| find(facts.vmlinux())),
-            None => facts.find(find).map(|(_, record)| record),
+            None => facts.find(&struct_name, find).map(|(_, record)| record),
         };
         // Without an image, Linux's source gives the class of an event in vmlinux.
         let record = record.or_else(|| {

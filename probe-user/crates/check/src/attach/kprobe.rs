@@ -43,7 +43,7 @@ pub fn check<'k>(
         Some(symbol) => {
             (facts.unit(symbol.module)).and_then(|unit| Some((unit, unit.btf.prototype(name)?)))
         }
-        None => facts.find(|btf| btf.prototype(name)),
+        None => facts.prototype(name),
     };
     match described {
         Some((unit, prototype)) => {
@@ -95,9 +95,10 @@ pub fn check_multi(facts: &KernelFacts<'_>, section: &Section, target: &str) -> 
             .filter(|definition| definition.kind == Kind::Function)
             .any(|function| matches(&String::from_utf8_lossy(function.name)))
     };
-    let unlisted = facts.modules().find(|unit| {
-        unit.module.is_some_and(|name| !traceable.has_module(name)) && has_match(unit.btf)
-    });
+    let modules = facts.kernel.files().modules.keys();
+    let unlisted = (modules.filter(|name| !traceable.has_module(name)))
+        .filter_map(|name| facts.kernel.module(name))
+        .find(|unit| has_match(unit.btf));
     if let Some(unit) = unlisted {
         return facts.require_module(pattern, unit.module);
     }

@@ -80,7 +80,7 @@ fn find_stub<'k>(
     facts: &KernelFacts<'k>,
     stub: &str,
 ) -> Result<(Unit<'k>, TypeId), Option<MissingEvidence>> {
-    facts.find(|btf| btf.prototype(stub)).ok_or_else(|| {
+    facts.prototype(stub).ok_or_else(|| {
         // Stubs are in vmlinux, so its symbols can stand in for its BTF.
         let may_exist = facts.kernel.kallsyms().is_none() || facts.kernel.has_symbol(stub);
         facts.vmlinux_gap().filter(|_| may_exist)

@@ -92,7 +92,7 @@ fn find_kernel_type<'k>(
     }
     let wrapper = format!("bpf_struct_ops_{}", ops.kind);
     let data = |btf: &Btf| member_type(btf, btf.find(Kind::Struct, &wrapper).next()?, "data");
-    let Some((unit, ty)) = facts.find(data) else {
+    let Some((unit, ty)) = facts.find(&wrapper, data) else {
         let has_programs = has_programs(ops);
         let problem = Problem::Hook(
             ops.kind.clone(),

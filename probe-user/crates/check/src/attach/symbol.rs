@@ -83,7 +83,7 @@ pub fn check(
 /// Checks a function that no list of symbols has.
 fn check_unlisted(facts: &KernelFacts<'_>, name: &str) -> Option<Diagnostic> {
     let gap = facts.function_gap(name);
-    let Some((unit, _)) = facts.find(|btf| btf.prototype(name)) else {
+    let Some((unit, _)) = facts.prototype(name) else {
         return Some(missing(facts, name, gap));
     };
     if facts.kernel.symbols().is_none() {

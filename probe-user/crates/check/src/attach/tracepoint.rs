@@ -48,7 +48,7 @@ pub fn check_event<'k>(
     let problem = |fault| Problem::Tracepoint(name.clone(), fault);
     // A system call's events are not tracepoints, and have no callback type.
     let has_callback = system != SYSCALLS;
-    let find_callback = || facts.find(|btf| btf.find(Kind::Typedef, &callback).next());
+    let find_callback = || facts.definition(Kind::Typedef, &callback);
     let unit = has_callback
         .then(find_callback)
         .flatten()
@@ -91,7 +91,7 @@ pub fn check_raw<'k>(
     found: &mut Vec<Diagnostic>,
 ) -> Option<Context<'k>> {
     let callback = format!("{CALLBACK}{name}");
-    let signature = match facts.find(|btf| btf.find(Kind::Typedef, &callback).next()) {
+    let signature = match facts.definition(Kind::Typedef, &callback) {
         Some((unit, callback)) => {
             found.extend(facts.require_module(name, unit.module));
             // The tracepoint's iterator has the names of the arguments too.

@@ -34,7 +34,7 @@ pub fn check<'k>(
     let module = module.filter(|&module| module != "vmlinux");
     let described = match module {
         Some(_) => (facts.unit(module)).and_then(|unit| Some((unit, unit.btf.prototype(name)?))),
-        None => facts.find(|btf| btf.prototype(name)),
+        None => facts.prototype(name),
     };
     let Some((unit, prototype)) = described else {
         found.push(undescribed(facts, name, module));

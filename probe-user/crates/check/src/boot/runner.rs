@@ -103,9 +103,7 @@ impl<'a> Runner<'a> {
         self.guests.announce(name);
         let answers = self.ask(experiment)?;
         if answers.are_repeatable() {
-            self.settings
-                .cache
-                .put([(key, &*serde_json::to_vec(&answers)?)]);
+            self.settings.cache.put(&key, serde_json::to_vec(&answers)?);
         }
         Ok(answers)
     }

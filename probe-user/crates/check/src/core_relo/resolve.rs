@@ -189,15 +189,18 @@ pub(super) fn find_candidates<'k>(
         ids.map(move |id| (unit, id))
     };
     let mut found: Vec<_> = in_unit(facts.kernel.vmlinux()).collect();
+    let modules = || {
+        facts
+            .kernel
+            .modules_defining(local.name_of(root).as_bytes())
+    };
     match module_types {
         ModuleTypes::AsFallback | ModuleTypes::Always if found.is_empty() => {
-            found.extend(facts.modules().flat_map(in_unit));
+            found.extend(modules().flat_map(in_unit));
             found.sort_by_key(|(unit, _)| !facts.is_loaded(unit.module));
         }
         ModuleTypes::Always => {
-            let loaded = (facts.kernel.files().modules.keys())
-                .filter(|name| facts.is_loaded(Some(name)))
-                .filter_map(|name| facts.kernel.module(name));
+            let loaded = modules().filter(|unit| facts.is_loaded(unit.module));
             found.extend(loaded.flat_map(in_unit));
         }
         ModuleTypes::AsFallback | ModuleTypes::Never => {}

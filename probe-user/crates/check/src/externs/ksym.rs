@@ -38,7 +38,7 @@ pub fn kfunc<'k>(
     if is_hidden {
         return ExternValue::Absent(failure(name, ExternFault::KfuncMissing { is_weak })).into();
     }
-    let Some((unit, prototype)) = facts.find(|btf| btf.prototype(name)) else {
+    let Some((unit, prototype)) = facts.prototype(name) else {
         let missing = facts.prototype_gap(name);
         let value = if missing.is_some() && is_likely_present(facts, name) {
             ExternValue::Fatal(failure(name, ExternFault::KfuncUndescribed))
@@ -63,7 +63,7 @@ pub fn variable<'k>(
     name: &str,
     local: (&Btf, TypeId),
 ) -> ResolvedExtern<'k> {
-    let Some((unit, ty)) = facts.find(|btf| btf.resolve(btf.variable(name)?).ok()) else {
+    let Some((unit, ty)) = facts.find(name, |btf| btf.resolve(btf.variable(name)?).ok()) else {
         let unlisted = || facts.variable_gap().and_then(|_| facts.type_gap(name));
         let missing = facts.prototype_gap(name).or_else(unlisted);
         let value = if missing.is_some() && is_likely_present(facts, name) {

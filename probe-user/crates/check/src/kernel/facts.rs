@@ -131,24 +131,36 @@ impl<'k> KernelFacts<'k> {
         })
     }
 
-    /// Returns the first result of `search` in vmlinux, the loaded modules, and then the others.
-    pub fn find<T>(&self, search: impl Fn(&'k Btf) -> Option<T>) -> Option<(Unit<'k>, T)> {
+    /// Returns the first result of `search` for something called `name`: in vmlinux, the loaded
+    /// modules, and then the others.
+    pub fn find<T>(
+        &self,
+        name: &str,
+        search: impl Fn(&'k Btf) -> Option<T>,
+    ) -> Option<(Unit<'k>, T)> {
         let search = |unit: Unit<'k>| Some((unit, search(unit.btf)?));
         search(self.kernel.vmlinux()).or_else(|| {
-            let found = self.modules().filter_map(search);
+            let found = self
+                .kernel
+                .modules_defining(name.as_bytes())
+                .filter_map(search);
             found.min_by_key(|(unit, _)| !self.is_loaded(unit.module))
         })
+    }
+
+    /// Returns the prototype of the function `name`.
+    pub fn prototype(&self, name: &str) -> Option<(Unit<'k>, TypeId)> {
+        self.find(name, |btf| btf.prototype(name))
+    }
+
+    /// Returns the first definition of `name` as a `kind`.
+    pub fn definition(&self, kind: Kind, name: &str) -> Option<(Unit<'k>, TypeId)> {
+        self.find(name, |btf| btf.find(kind, name).next())
     }
 
     /// Returns the BTF of `module`, or of vmlinux for `None`.
     pub fn unit(&self, module: Option<&str>) -> Option<Unit<'k>> {
         module.map_or(Some(self.kernel.vmlinux()), |name| self.kernel.module(name))
-    }
-
-    /// Returns the modules that have BTF.
-    pub fn modules(&self) -> impl Iterator<Item = Unit<'k>> {
-        let names = self.kernel.files().modules.keys();
-        names.filter_map(|name| self.kernel.module(name))
     }
 
     /// Returns the symbols called `name`; none if the kernel has no list of symbols.

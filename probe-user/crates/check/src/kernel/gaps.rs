@@ -82,12 +82,10 @@ impl KernelFacts<'_> {
         let files = self.kernel.files();
         // A package's own list of modules is complete, and its symbols are many.
         let list = (files.extent != Extent::Package).then(|| self.kernel.symbols());
-        let symbols = (list.flatten().into_iter()).flat_map(|list| list.mentioning("["));
-        let mut previous = None;
-        let listed = (symbols.filter_map(|symbol| symbol.module)).filter(|&module| {
-            previous.replace(module) != Some(module) && !is_pseudo_module(module)
-        });
-        let mut modules = files.modules.keys().map(String::as_str).chain(listed);
+        let listed = (list.flatten().into_iter()).flat_map(|list| list.modules());
+        let listed = listed
+            .filter(|module| !is_pseudo_module(module) && !files.modules.contains_key(*module));
+        let mut modules = self.kernel.unreadable_modules().into_iter().chain(listed);
         modules.find_map(|module| self.btf_gap(Some(module)))
     }
 
@@ -99,8 +97,7 @@ impl KernelFacts<'_> {
         };
         // A running system lists only the modules that were loaded, and a fixture records the
         // names that it dropped.
-        let may_be_unlisted =
-            files.extent == Extent::Running && files.left_out.names.as_bytes().is_empty();
+        let may_be_unlisted = files.extent == Extent::Running && files.left_out.names.is_empty();
         self.name_gap(name).or_else(|| {
             let mut modules = files.modules_without_btf.iter().filter(|_| may_be_unlisted);
             let module = modules.find(|module| !list.has_module(module))?;

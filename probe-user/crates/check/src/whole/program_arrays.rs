@@ -106,7 +106,7 @@ fn prototype<'a>(load: &ProgramLoad<'a>) -> Option<(Option<&'a str>, TypeId)> {
         Hook::Lsm => format!("bpf_lsm_{target}"),
         _ => return None,
     };
-    let (unit, prototype) = load.facts.find(|btf| btf.prototype(&function))?;
+    let (unit, prototype) = load.facts.prototype(&function)?;
     Some((unit.module, prototype))
 }
 

@@ -6,6 +6,7 @@ use std::{
     collections::{BTreeMap, BTreeSet},
 };
 
+use foldhash::HashMap;
 use kcompat_kernel::{Arch, Kernel, Version};
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -27,7 +28,7 @@ pub enum Axis {
 }
 
 /// Kernels that differ along one axis.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct KernelGroup {
     /// The group with [`Axis::Other`] holds the kernels that are in no other group.
     pub axis: Axis,
@@ -37,7 +38,7 @@ pub struct KernelGroup {
 }
 
 /// A kernel in a [`KernelGroup`].
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct GroupMember {
     /// The kernel's index.
     pub kernel: usize,
@@ -89,6 +90,11 @@ impl Position {
         self.version.as_ref().map(Version::series)
     }
 
+    fn ordinal(&self) -> Option<u64> {
+        let (major, minor) = self.series()?;
+        Some(major.saturating_mul(MINORS_PER_MAJOR).saturating_add(minor))
+    }
+
     fn is_generic(&self) -> bool {
         self.flavour.as_deref() == Some("generic")
     }
@@ -122,14 +128,17 @@ pub(super) fn group(kernels: &[Kernel], positions: &[Position]) -> Vec<KernelGro
         let version = &positions[index].version;
         (version.is_none(), version)
     });
-    let (mut earlier, mut members) = (Vec::from_iter(grouped), Vec::new());
+    let (mut earlier, mut members) = (Candidates::default(), Vec::new());
+    for kernel in grouped {
+        earlier.add(kernel, &positions[kernel]);
+    }
     for kernel in rest {
         members.push(GroupMember {
             kernel,
             name: kernels[kernel].label().to_owned(),
-            baselines: nearest(&positions[kernel], &earlier, positions),
+            baselines: earlier.nearest(&positions[kernel]),
         });
-        earlier.push(kernel);
+        earlier.add(kernel, &positions[kernel]);
     }
     if !members.is_empty() {
         groups.push(KernelGroup {
@@ -165,12 +174,16 @@ fn groups_along(axis: Axis, kernels: &[Kernel], positions: &[Position]) -> Vec<K
             _ => name != first_name,
         };
         if named.iter().any(differs) {
+            let mut counts = BTreeMap::<_, usize>::new();
+            for (_, name) in &named {
+                *counts.entry(name).or_default() += 1;
+            }
+            let member_at =
+                |at: usize| member(axis, &named, at, counts[&named[at].1] == 1, kernels);
             groups.push(KernelGroup {
                 axis,
                 common: common.into_iter().flatten().collect(),
-                members: (0..named.len())
-                    .map(|at| member(axis, &named, at, kernels))
-                    .collect(),
+                members: (0..named.len()).map(member_at).collect(),
             });
         }
     }
@@ -184,10 +197,15 @@ fn groups_along(axis: Axis, kernels: &[Kernel], positions: &[Position]) -> Vec<K
 }
 
 /// A version is compared with the one before it, and an architecture or a flavour with the first.
-fn member(axis: Axis, named: &[(usize, String)], at: usize, kernels: &[Kernel]) -> GroupMember {
+fn member(
+    axis: Axis,
+    named: &[(usize, String)],
+    at: usize,
+    is_unique: bool,
+    kernels: &[Kernel],
+) -> GroupMember {
     let (kernel, ref name) = named[at];
     let earlier = named[..at].iter().map(|&(index, _)| index);
-    let is_unique = named.iter().filter(|(_, other)| other == name).count() == 1;
     GroupMember {
         kernel,
         name: if is_unique {
@@ -203,19 +221,39 @@ fn member(axis: Axis, named: &[(usize, String)], at: usize, kernels: &[Kernel]) 
     }
 }
 
-/// Returns the best baselines among `candidates`: the same architecture, then the nearest version.
-fn nearest(position: &Position, candidates: &[usize], positions: &[Position]) -> Vec<usize> {
-    let ordinal = |position: &Position| {
-        let (major, minor) = position.series()?;
-        Some(major.saturating_mul(MINORS_PER_MAJOR).saturating_add(minor))
-    };
-    let mut sorted: Vec<_> = candidates.iter().rev().copied().collect();
-    sorted.sort_by_key(|&index| {
-        let other = &positions[index];
-        let ordinals = ordinal(position).zip(ordinal(other));
-        let distance = ordinals.map_or(u64::MAX, |(own, other)| own.abs_diff(other));
-        (other.arch != position.arch, distance, !other.is_generic())
-    });
-    sorted.truncate(MAX_BASELINES);
-    sorted
+/// A kernel's architecture, the ordinal of its series, and whether it is generic.
+type Likeness = (Option<Arch>, Option<u64>, bool);
+
+/// The kernels that may be baselines. Those that are equally near to any other are kept together.
+#[derive(Default)]
+struct Candidates {
+    /// Each kernel's index, after the number of kernels that were added before it.
+    alike: HashMap<Likeness, Vec<(usize, usize)>>,
+    count: usize,
+}
+
+impl Candidates {
+    fn add(&mut self, kernel: usize, position: &Position) {
+        let key = (position.arch, position.ordinal(), position.is_generic());
+        self.alike
+            .entry(key)
+            .or_default()
+            .push((self.count, kernel));
+        self.count += 1;
+    }
+
+    /// Returns the best baselines: the same architecture, then the nearest version, then the latest.
+    fn nearest(&self, position: &Position) -> Vec<usize> {
+        let mut ranked = Vec::new();
+        for (&(arch, ordinal, is_generic), kernels) in &self.alike {
+            let ordinals = position.ordinal().zip(ordinal);
+            let distance = ordinals.map_or(u64::MAX, |(own, other)| own.abs_diff(other));
+            let rank = (arch != position.arch, distance, !is_generic);
+            let latest = kernels.iter().rev().take(MAX_BASELINES);
+            ranked.extend(latest.map(|&(order, kernel)| (rank, Reverse(order), kernel)));
+        }
+        ranked.sort_unstable();
+        let best = ranked.into_iter().take(MAX_BASELINES);
+        best.map(|(.., kernel)| kernel).collect()
+    }
 }

@@ -66,7 +66,11 @@ impl NameResult {
     }
 
     pub(super) fn collect_layouts(&mut self, groups: &[KernelGroup]) {
+        let mut is_seen = vec![false; self.presence.len()];
         for member in groups.iter().flat_map(|group| &group.members) {
+            if std::mem::replace(&mut is_seen[member.kernel], true) {
+                continue;
+            }
             for definition in self.presence[member.kernel].definitions() {
                 let known = (self.layout_of(definition)).or_else(|| {
                     self.layouts
@@ -171,7 +175,7 @@ impl Layout {
         }
         let mut variants = self.variants.iter_mut();
         match variants.find(|known| known.definition.member.is_declared_as(&definition.member)) {
-            Some(variant) if variant.kernels.contains(&kernel) => {}
+            Some(variant) if variant.kernels.last() == Some(&kernel) => {}
             Some(variant) => variant.kernels.push(kernel),
             None => self.variants.push(Variant {
                 definition: definition.clone(),

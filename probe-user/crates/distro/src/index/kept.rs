@@ -101,7 +101,7 @@ impl Indexes {
             read_at: SystemTime::now(),
             listing: self.read(address, &old)?,
         };
-        cache.put([(key, &*serde_json::to_vec(&kept)?)]);
+        cache.put(key.as_bytes(), serde_json::to_vec(&kept)?);
         Ok(kept.listing)
     }
 

@@ -6,12 +6,7 @@ use anyhow::Result;
 use kcompat_btf::blob::Blob;
 use serde::{Deserialize, Serialize};
 
-use crate::{
-    arch::Arch,
-    content_id::ContentId,
-    evidence::{Evidence, FileData},
-    remote::RemoteFile,
-};
+use crate::{arch::Arch, content_id::ContentId, evidence::Evidence, remote::RemoteFile};
 
 /// A file or a root file system on disk, and the files that were extracted from it.
 #[derive(Debug)]
@@ -46,7 +41,6 @@ pub struct ExtractedFile<B = Blob> {
     pub member: String,
     pub kind: FileKind,
     /// Whether it is a vmlinux that is alone in its archive, as in `RELEASE.btf.tar.xz`.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_wrapped: bool,
     /// The kernel that it is installed for, if it is in a package or a root file system.
     pub installed: Option<Installed>,
@@ -54,9 +48,6 @@ pub struct ExtractedFile<B = Blob> {
     pub bytes: B,
     /// The evidence that was recovered from an image or a module.
     pub recovered: Vec<(Evidence, B)>,
-    /// The index of a symbol list, which is made only if every line is well formed.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub index: Option<B>,
     /// What is noted of the whole file, if it can be booted or loaded.
     pub binary: Option<Binary<B>>,
 }
@@ -67,7 +58,6 @@ pub struct Binary<B = Blob> {
     pub id: ContentId,
     pub kind: BinaryKind<B>,
     /// The member that has the bytes, if the file is a link in an archive.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub link_target: Option<String>,
 }
 
@@ -160,7 +150,6 @@ impl ExtractedFile {
             installed: None,
             bytes: bytes.into(),
             recovered: Vec::new(),
-            index: None,
             binary: None,
         }
     }
@@ -202,15 +191,6 @@ impl ExtractedFile {
     pub fn recovered(&self, evidence: Evidence) -> Option<&Blob> {
         let (_, text) = self.recovered.iter().find(|(kind, _)| *kind == evidence)?;
         Some(text)
-    }
-
-    /// Returns the file's text, with its index if it has one.
-    pub fn data(&self) -> FileData {
-        let text = self.bytes.clone();
-        match self.index.clone() {
-            Some(index) => FileData::Indexed { text, index },
-            None => FileData::Ready(text),
-        }
     }
 
     /// Returns the number of bytes that the file keeps in memory.
@@ -279,7 +259,6 @@ impl<B> ExtractedFile<B> {
                 .into_iter()
                 .map(|(evidence, text)| Ok((evidence, convert(text)?)))
                 .collect::<Result<_, E>>()?,
-            index: self.index.map(&mut convert).transpose()?,
             binary: self
                 .binary
                 .map(|binary| binary.try_map(convert))

@@ -195,7 +195,7 @@ impl<'a> Artifact<'a> {
     }
 
     pub fn has_same_bytes(self, other: Self) -> bool {
-        *self.file.bytes == *other.file.bytes
+        self.file.bytes == other.file.bytes
     }
 
     /// Returns the part of the name or path that identifies its kernel: `RELEASE` in `config-RELEASE`.

@@ -9,6 +9,7 @@ use crate::{
     arch::Arch,
     archive::path::base_name,
     artifact::{Artifact, FileKind, file_name, folders},
+    cache::Cache,
     evidence::{Evidence, FileData, RawConfig, system_map, tracefs},
     fixture,
     identity::{Identity, Version},
@@ -18,7 +19,7 @@ use crate::{
 };
 
 /// Returns the kernel of `group`, named after `anchor`: one of its images, or else its config.
-pub fn kernel<'a>(group: &Group<'a>, anchor: Artifact<'a>) -> Result<KernelFiles> {
+pub fn kernel<'a>(group: &Group<'a>, anchor: Artifact<'a>, cache: &Cache) -> Result<KernelFiles> {
     // `vmlinuz` is a link to `vmlinuz-RELEASE`, which is the better name.
     let has_better_name = |image: &Artifact<'_>| {
         anchor.is_untagged_image()
@@ -47,6 +48,7 @@ pub fn kernel<'a>(group: &Group<'a>, anchor: Artifact<'a>) -> Result<KernelFiles
         source.clone(),
         name.unwrap_or_else(|| anchor.name()),
         vmlinux,
+        cache,
     );
 
     let named = anchor.identity_from_name(spans_folders);
@@ -88,7 +90,8 @@ fn add_files(kernel: &mut KernelFiles, group: &Group<'_>) -> Result<()> {
     }
     for evidence in Evidence::ALL {
         if let Some(found) = best_file(group, &FileKind::Evidence(evidence))? {
-            kernel.evidence.insert(evidence, found.file.data());
+            let text = FileData::Ready(found.file.bytes.clone());
+            kernel.evidence.insert(evidence, text);
         }
     }
     add_event_formats(kernel, group)?;
@@ -128,7 +131,7 @@ fn add_files(kernel: &mut KernelFiles, group: &Group<'_>) -> Result<()> {
     if let Some(manifest) = best_file(group, &FileKind::FixtureManifest)? {
         ensure!(!group.images.is_empty(), OrphanReason::FixtureWithoutImage);
         let left_out = best_file(group, &FileKind::FixtureLeftOut)?;
-        let left_out = left_out.map(|found| &*found.file.bytes);
+        let left_out = left_out.map(|found| &found.file.bytes);
         let locate = |path: &str, id| {
             let (input, member) = manifest.sibling(path);
             Location {

@@ -19,6 +19,7 @@ use std::{
 };
 
 use anyhow::{Result, anyhow};
+use rayon::prelude::*;
 
 use self::{group::Group, grouping::Grouping, orphan::OrphanReason};
 use crate::{
@@ -26,6 +27,7 @@ use crate::{
         Artifact, Input, Scope,
         folders::{BUILD_TREE_MARKERS, is_build_output},
     },
+    cache::Cache,
     kernel::files::KernelFiles,
 };
 
@@ -67,11 +69,13 @@ impl<'a> Assembly<'a> {
                 by_scope.entry(scope).or_default().push(artifact);
             }
         }
-        for (scope, artifacts) in by_scope.values().enumerate() {
+        let scopes = Vec::from_iter(by_scope.into_values());
+        let groupings: Vec<_> = scopes.par_iter().map(|all| Grouping::new(all)).collect();
+        for (scope, (artifacts, grouping)) in scopes.iter().zip(groupings).enumerate() {
             assembly
                 .scopes
                 .extend(artifacts.iter().map(|artifact| (artifact.id(), scope)));
-            assembly.add(Grouping::new(artifacts));
+            assembly.add(grouping);
         }
         assembly
     }
@@ -112,6 +116,7 @@ impl<'a> Assembly<'a> {
     pub fn kernels<'i>(
         &self,
         inputs: impl IntoIterator<Item = &'i Input>,
+        cache: &Cache,
     ) -> Vec<Result<KernelFiles>> {
         let (mut seen_groups, mut seen_orphans) = (HashSet::new(), HashSet::new());
         let assemble = |artifact: Artifact<'a>| {
@@ -120,9 +125,9 @@ impl<'a> Assembly<'a> {
                 return Some(Err(anyhow!("{}: {problem}", artifact.location())));
             }
             match self.outcomes.get(&artifact.id())? {
-                Outcome::Anchor(index) => seen_groups
-                    .insert(index)
-                    .then(|| combine::kernel(&self.groups[*index], artifact)),
+                Outcome::Anchor(index) => {
+                    seen_groups.insert(index).then_some(Ok((*index, artifact)))
+                }
                 Outcome::Addition => None,
                 Outcome::Orphan(reason) => seen_orphans.insert((scope, reason)).then(|| {
                     let is_in_package = artifact.is_installed() && !artifact.is_in_root();
@@ -134,7 +139,13 @@ impl<'a> Assembly<'a> {
                 }),
             }
         };
-        self.artifacts(inputs).filter_map(assemble).collect()
+        let anchors: Vec<_> = self.artifacts(inputs).filter_map(assemble).collect();
+        let combine =
+            |(index, anchor): (usize, _)| combine::kernel(&self.groups[index], anchor, cache);
+        (anchors
+            .into_par_iter()
+            .map(|anchor| anchor.and_then(combine)))
+        .collect()
     }
 
     /// Whether any file of `inputs` is part of a kernel, or is reported as an orphan.

@@ -95,8 +95,9 @@ impl BootFiles<'_> {
                 reason: format!("{error:#}"),
             })?;
         }
-        cache.put([(&*key, &*image)]);
-        Ok(image.into())
+        let image = Blob::from(image);
+        cache.put(&key, image.clone());
+        Ok(image)
     }
 
     /// Returns the bytes that [`Self::image_id`] is the hash of.
@@ -150,11 +151,14 @@ impl BootFiles<'_> {
             .collect();
         let uncached = cached.iter().filter(|(_, bytes)| bytes.is_none());
         let mut fetched = fetch(uncached.map(|&(location, _)| location))?;
-        cache.put(fetched.iter().map(|(&id, bytes)| (cache_key(id), &**bytes)));
-        let mut take = |id| fetched.remove(&id).unwrap_or_default().into();
+        let mut take = |id| {
+            let bytes = Blob::from(fetched.remove(&id)?);
+            cache.put(&cache_key(id), bytes.clone());
+            Some(bytes)
+        };
         Ok(cached
             .into_iter()
-            .map(|(location, bytes)| bytes.unwrap_or_else(|| take(location.id)))
+            .map(|(location, bytes)| bytes.or_else(|| take(location.id)).unwrap_or_default())
             .collect())
     }
 

@@ -1,5 +1,6 @@
-//! The format of a cache entry: the files' bytes, an index in JSON, the index's length, and a
-//! CRC-32 of all that. A vmlinux's BTF comes first, so that btf-rs can map the entry as it is.
+//! The format of a cache entry: the body, a checksum for each of its blocks, a footer in postcard,
+//! the footer's length, and a CRC-32 of the footer. The footer is verified when the entry is
+//! opened, and each block when it is first read.
 
 use std::{
     fs::{self, File, Metadata},
@@ -9,7 +10,8 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use kcompat_btf::blob::Blob;
+use anyhow::Result;
+use kcompat_btf::blob::{Blob, Checksummer, Seal};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use super::ownership::{effective_uid, is_private};
@@ -20,109 +22,164 @@ pub const PARTIAL_SUFFIX: &str = ".kcache-new";
 /// An entry's modification time is its last use, to within this interval.
 const TOUCH_INTERVAL: Duration = Duration::from_secs(3600);
 
+/// What an entry can hold.
+pub trait Contents: Sized {
+    /// The same, with a range of the body in place of each blob.
+    type Stored: Serialize + DeserializeOwned;
+
+    /// Passes each blob to `append`, which returns its range.
+    fn store(
+        &self,
+        append: &mut dyn FnMut(&[u8]) -> io::Result<Range<usize>>,
+    ) -> io::Result<Self::Stored>;
+
+    fn load(stored: Self::Stored, body: &Blob) -> Option<Self>;
+}
+
+impl Contents for Blob {
+    type Stored = Range<usize>;
+
+    fn store(
+        &self,
+        append: &mut dyn FnMut(&[u8]) -> io::Result<Range<usize>>,
+    ) -> io::Result<Self::Stored> {
+        append(self)
+    }
+
+    fn load(range: Self::Stored, body: &Blob) -> Option<Self> {
+        body.slice(range.start, range.len())
+    }
+}
+
+impl Contents for Vec<ExtractedFile> {
+    type Stored = Vec<ExtractedFile<Range<usize>>>;
+
+    fn store(
+        &self,
+        append: &mut dyn FnMut(&[u8]) -> io::Result<Range<usize>>,
+    ) -> io::Result<Self::Stored> {
+        let store = |file: &ExtractedFile| file.clone().try_map(|bytes| append(&bytes));
+        self.iter().map(store).collect()
+    }
+
+    fn load(files: Self::Stored, body: &Blob) -> Option<Self> {
+        let load = |range| Blob::load(range, body).ok_or(());
+        (files.into_iter().map(|file| file.try_map(load).ok())).collect()
+    }
+}
+
 #[derive(Deserialize, Serialize)]
-struct Index<T> {
+struct Footer<T> {
     /// The entry's file name, so that renaming it cannot make it pass for another.
     name: String,
-    /// Says what the entry's bytes are, by their ranges.
+    body_len: usize,
+    body_hash: [u8; 32],
     contents: T,
 }
 
-/// Adds bytes to an entry, and returns their range.
-type Append<'a> = &'a mut dyn FnMut(&[u8]) -> io::Result<Range<usize>>;
-
-/// Maps an entry that [`write`] made.
-pub fn read(path: &Path) -> Option<Vec<ExtractedFile>> {
-    let (entry, files): (_, Vec<ExtractedFile<Range<usize>>>) = open(path)?;
-    let slice = |range: Range<usize>| entry.slice(range.start, range.len()).ok_or(());
-    files
-        .into_iter()
-        .map(|file| file.try_map(slice).ok())
-        .collect()
+/// An entry that is mapped, and whose footer is intact.
+pub struct Entry<T: Contents> {
+    file: Blob,
+    footer: Footer<T::Stored>,
 }
 
-/// Maps an entry that [`write_bytes`] made.
-pub fn read_bytes(path: &Path) -> Option<Blob> {
-    let (entry, range): (_, Range<usize>) = open(path)?;
-    entry.slice(range.start, range.len())
-}
-
-/// Returns `None` if the entry at `path` is missing, damaged, or not the user's own.
-fn open<T: DeserializeOwned>(path: &Path) -> Option<(Blob, T)> {
-    let is_own = |metadata: &Metadata| is_private(metadata, effective_uid());
-    // Opening a pipe would block.
-    fs::symlink_metadata(path).ok().filter(is_own)?;
-    let file = File::open(path).ok()?;
-    let metadata = file.metadata().ok().filter(is_own)?;
-    let entry = Blob::of_cache_entry(&file, path).ok()?;
-
-    let (body, checksum) = entry.split_last_chunk()?;
-    if crc32fast::hash(body) != u32::from_le_bytes(*checksum) {
-        return None;
+impl<T: Contents> Entry<T> {
+    /// Returns `None` if the entry at `path` is missing, damaged, or not the user's own.
+    pub fn open(path: &Path) -> Option<Self> {
+        let file = open_without_blocking(path).ok()?;
+        let metadata = file.metadata().ok();
+        let metadata = metadata.filter(|metadata| is_private(metadata, effective_uid()))?;
+        if age(&metadata) > TOUCH_INTERVAL {
+            let _ = file.set_modified(SystemTime::now());
+        }
+        let file = Blob::of_cache_entry(&file, metadata, path).ok()?;
+        let (rest, checksum) = file.split_last_chunk()?;
+        let (rest, len) = rest.split_last_chunk()?;
+        let footer = &rest[rest.len().checked_sub(u32::from_le_bytes(*len) as usize)?..];
+        if crc32fast::hash(footer).to_le_bytes() != *checksum {
+            return None;
+        }
+        let footer: Footer<_> = postcard::from_bytes(footer).ok()?;
+        (footer.name == name_of(path)).then_some(Self { file, footer })
     }
-    let (body, index_len) = body.split_last_chunk()?;
-    let index_start = body
-        .len()
-        .checked_sub(u64::from_le_bytes(*index_len).try_into().ok()?)?;
-    let index: Index<T> = serde_json::from_slice(&body[index_start..]).ok()?;
-    if index.name != name_of(path) {
-        return None;
+
+    pub fn file_len(&self) -> u64 {
+        self.file.len() as u64
     }
-    if age(&metadata) > TOUCH_INTERVAL {
-        let _ = file.set_modified(SystemTime::now());
+
+    /// Returns the contents, if all of the body is intact.
+    pub fn verified(self) -> Option<T> {
+        let body = self.file.part(0..self.footer.body_len);
+        let mut checksummer = Checksummer::default();
+        checksummer.add(body);
+        let (len, checksums) = checksummer.finish();
+        let is_intact = self.file.part(len..len + checksums.len()) == checksums;
+        is_intact
+            .then(|| self.verified_on_use(|_| anyhow::bail!("it changed while it was read")))?
     }
-    Some((entry, index.contents))
+
+    /// Returns the contents. If a part of the body turns out to be damaged, `repair` gets the
+    /// body's hash, and must return that body.
+    pub fn verified_on_use(
+        self,
+        repair: impl Fn([u8; 32]) -> Result<Blob> + Send + Sync + 'static,
+    ) -> Option<T> {
+        let (len, hash) = (self.footer.body_len, self.footer.body_hash);
+        let repair = Box::new(move || repair(hash));
+        let body = self.file.sealed(Seal { len, hash, repair })?;
+        T::load(self.footer.contents, &body)
+    }
 }
 
-pub fn write(folder: &Path, path: &Path, files: &[ExtractedFile]) -> io::Result<()> {
-    create(folder, path, |append| {
-        let first = files
-            .iter()
-            .position(ExtractedFile::is_vmlinux)
-            .unwrap_or(0);
-        let (before, from_first) = files.split_at(first);
-        let mut stored = from_first
-            .iter()
-            .chain(before)
-            .map(|file| file.clone().try_map(|bytes| append(&bytes)))
-            .collect::<io::Result<Vec<_>>>()?;
-        // The index keeps the files' own order.
-        stored.rotate_right(first);
-        Ok(stored)
-    })
+/// Returns the body that an entry of `contents` has.
+pub fn body_of(contents: &impl Contents) -> io::Result<Vec<u8>> {
+    let mut body = Vec::new();
+    contents.store(&mut |bytes| {
+        body.extend_from_slice(bytes);
+        Ok(body.len() - bytes.len()..body.len())
+    })?;
+    Ok(body)
 }
 
-pub fn write_bytes(folder: &Path, path: &Path, bytes: &[u8]) -> io::Result<()> {
-    create(folder, path, |append| append(bytes))
-}
-
-/// Writes the entry at `path`, which is in `folder`. It appears whole or not at all.
-fn create<T: Serialize>(
-    folder: &Path,
-    path: &Path,
-    fill: impl FnOnce(Append<'_>) -> io::Result<T>,
-) -> io::Result<()> {
+/// Writes the entry at `path`. It appears whole or not at all.
+pub fn write(path: &Path, contents: &impl Contents) -> io::Result<()> {
+    let folder = path.parent().unwrap_or(path);
     fs::create_dir_all(folder)?;
     let partial = tempfile::Builder::new()
         .suffix(PARTIAL_SUFFIX)
         .tempfile_in(folder)?;
-    let mut output = BufWriter::new(partial);
-    let (mut checksum, mut len) = (crc32fast::Hasher::new(), 0);
-    let mut append = |bytes: &[u8]| {
-        checksum.update(bytes);
-        len += bytes.len();
-        output.write_all(bytes).map(|()| len - bytes.len()..len)
-    };
-
-    let index = serde_json::to_vec(&Index {
-        name: name_of(path),
-        contents: fill(&mut append)?,
+    let mut output = BufWriter::with_capacity(1 << 18, partial);
+    let (mut checksummer, mut hash) = (Checksummer::default(), blake3::Hasher::new());
+    let contents = contents.store(&mut |bytes| {
+        hash.update(bytes);
+        output.write_all(bytes).map(|()| checksummer.add(bytes))
     })?;
-    append(&index)?;
-    append(&(index.len() as u64).to_le_bytes())?;
-    output.write_all(&checksum.finalize().to_le_bytes())?;
+    let (body_len, checksums) = checksummer.finish();
+    let footer = postcard::to_allocvec(&Footer {
+        name: name_of(path),
+        body_len,
+        body_hash: hash.finalize().into(),
+        contents,
+    });
+    let footer = footer.map_err(io::Error::other)?;
+    let len = u32::try_from(footer.len()).map_err(io::Error::other)?;
+    let trailer = [len, crc32fast::hash(&footer)].map(u32::to_le_bytes);
+    for part in [&checksums, &footer, trailer.as_flattened()] {
+        output.write_all(part)?;
+    }
     output.into_inner()?.persist(path)?;
     Ok(())
+}
+
+/// Opening a pipe would block, and a link may lead to another user's file.
+fn open_without_blocking(path: &Path) -> io::Result<File> {
+    let mut options = File::options();
+    #[cfg(unix)]
+    std::os::unix::fs::OpenOptionsExt::custom_flags(
+        &mut options,
+        nix::libc::O_NONBLOCK | nix::libc::O_NOFOLLOW,
+    );
+    options.read(true).open(path)
 }
 
 fn name_of(path: &Path) -> String {
@@ -141,13 +198,15 @@ mod tests {
     use std::os::unix::fs::PermissionsExt as _;
 
     use super::*;
-    use crate::artifact::FileKind;
+
+    fn read(path: &Path) -> Option<Blob> {
+        Entry::open(path)?.verified()
+    }
 
     fn entry_in(folder: &Path) -> std::path::PathBuf {
         let path = folder.join("entry");
-        let file = ExtractedFile::new(FileKind::ModuleOrder, b"kernel/a.ko\n".to_vec());
-        write(folder, &path, &[file]).unwrap();
-        assert_eq!(&*read(&path).unwrap()[0].bytes, b"kernel/a.ko\n");
+        write(&path, &Blob::from(b"kernel/a.ko\n".to_vec())).unwrap();
+        assert_eq!(&*read(&path).unwrap(), b"kernel/a.ko\n");
         path
     }
 
@@ -166,13 +225,15 @@ mod tests {
     }
 
     #[test]
-    fn damage_that_keeps_the_modification_time_is_detected() {
+    fn damage_to_any_byte_is_detected() {
         let folder = tempfile::tempdir().unwrap();
         let path = entry_in(folder.path());
-        let mut file = File::options().write(true).open(&path).unwrap();
-        let modified = file.metadata().unwrap().modified().unwrap();
-        file.write_all(b"K").unwrap();
-        file.set_modified(modified).unwrap();
-        assert!(read(&path).is_none());
+        let original = fs::read(&path).unwrap();
+        for at in 0..original.len() {
+            let mut damaged = original.clone();
+            damaged[at] ^= 1;
+            fs::write(&path, damaged).unwrap();
+            assert!(read(&path).is_none(), "byte {at}");
+        }
     }
 }

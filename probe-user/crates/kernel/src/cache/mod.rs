@@ -1,31 +1,31 @@
-//! The on-disk cache of extracted files, boot files, downloads and saved guests.
+//! The on-disk cache of extracted files, their indexes, boot files, downloads and saved guests.
 //!
 //! Each entry is one file, which appears by renaming and is read through a memory map, so any
 //! process may delete any entry at any time.
 
 mod entry;
+mod key;
 mod ownership;
+mod trim;
 
 use std::{
     env,
-    fs::{self, Metadata},
     path::{Path, PathBuf},
-    time::Duration,
+    sync::Arc,
+    thread,
 };
 
-use anyhow::Result;
+use anyhow::{Result, anyhow, ensure};
 use etcetera::base_strategy::{BaseStrategy as _, Xdg};
 use kcompat_btf::blob::Blob;
 
-pub use self::entry::PARTIAL_SUFFIX;
-use crate::{
-    artifact::{ExtractedFile, FileKind},
-    evidence::SymbolFormat,
-};
+use self::entry::{Contents, Entry};
+pub use self::{entry::PARTIAL_SUFFIX, key::fingerprint};
+use crate::artifact::{ExtractedFile, FileKind};
 
-/// Part of every key. Change it whenever the entry format or the result of extraction changes.
-const GENERATION: &str = concat!("10/", env!("CARGO_PKG_VERSION"));
-const DEFAULT_LIMIT_MIB: u64 = 2048;
+/// Part of every key. Change it whenever the format of an entry or of an index changes, or the
+/// result of extraction does.
+const GENERATION: &str = concat!("11/", env!("CARGO_PKG_VERSION"));
 const ENTRY_SUFFIX: &str = ".kcache";
 /// The subfolder for saved guests, and the suffix of those.
 const GUESTS_FOLDER: &str = "guests";
@@ -34,18 +34,23 @@ const GUEST_SUFFIX: &str = ".snapshot";
 const PACKAGES_FOLDER: &str = "packages";
 /// The suffix of a downloaded package.
 pub const PACKAGE_SUFFIX: &str = ".package";
-/// A package counts as this much older than it is. What was extracted from it is kept for
-/// longer, as that serves everything but a first boot.
-const PACKAGE_HANDICAP: Duration = Duration::from_secs(24 * 3600);
-/// A partial entry that is older than this was left by a process that died.
-const MAX_PARTIAL_AGE: Duration = Duration::from_secs(3600);
+/// Less than this is read faster than an index of it is opened.
+const MIN_INDEXED_BYTES: usize = 128 << 10;
 
 /// A cache of extracted files. A failure to use it only costs time. The default cache is disabled,
 /// and touches no file.
 #[derive(Clone, Debug, Default)]
 pub struct Cache {
-    folder: Option<PathBuf>,
-    max_bytes: u64,
+    folder: Option<Arc<Path>>,
+    /// The limit that the user set, in bytes.
+    limit: Option<u64>,
+}
+
+/// The cache cannot keep all that a run used.
+#[derive(Clone, Copy, Debug)]
+pub struct Overflow {
+    pub used_bytes: u64,
+    pub limit_bytes: u64,
 }
 
 impl Cache {
@@ -62,58 +67,61 @@ impl Cache {
                 }
                 is_usable
             });
-        let max_mib = env::var("KCOMPAT_CACHE_MIB")
-            .ok()
-            .and_then(|mib| mib.parse().ok());
+        let mib = env::var("KCOMPAT_CACHE_MIB").ok();
+        let mib = mib.and_then(|mib| mib.parse::<u64>().ok());
         Self {
-            folder,
-            max_bytes: max_mib.unwrap_or(DEFAULT_LIMIT_MIB).saturating_mul(1 << 20),
+            folder: folder.map(Into::into),
+            limit: mib.map(|mib| mib.saturating_mul(1 << 20)),
         }
     }
 
     /// Returns the files stored under `key`, or else runs `extract` and stores its result.
+    /// `extract` runs again if a part of the entry turns out to be damaged.
     pub(crate) fn get_or_extract(
         &self,
         key: &[u8],
-        extract: impl FnOnce() -> Result<Vec<ExtractedFile>>,
+        extract: impl Fn() -> Result<Vec<ExtractedFile>> + Send + Sync + 'static,
     ) -> Result<Vec<ExtractedFile>> {
-        let Some(folder) = &self.folder else {
-            return extract();
-        };
-        let path = entry_path(folder, key);
-        if let Some(files) = entry::read(&path) {
-            return Ok(files);
+        match self.entry_path(key) {
+            Some(path) => get_or_make(&path, Arc::new(extract), |files| is_worth_caching(files)),
+            None => extract(),
         }
-        let mut files = extract()?;
-        if !is_worth_caching(&files) {
-            return Ok(files);
+    }
+
+    /// Returns what `make` derives from `sources` alone, such as an index, and stores it for later
+    /// runs. `what` tells it from other things that are derived from them.
+    ///
+    /// Returns `None`, without calling `make`, if that cannot be stored or is not worth it.
+    pub(crate) fn derive(
+        &self,
+        what: &str,
+        sources: &[Blob],
+        make: impl Fn() -> Result<Vec<u8>> + Send + Sync + 'static,
+    ) -> Option<Result<Blob>> {
+        if sources.iter().map(Blob::len).sum::<usize>() < MIN_INDEXED_BYTES {
+            return None;
         }
-        files.iter_mut().for_each(index_symbols);
-        if let Err(error) = entry::write(folder, &path, &files) {
-            log::debug!("not caching in {}: {error}", folder.display());
+        let path = self.entry_path(&key::of_blobs(what, sources)?)?;
+        let make = Arc::new(move || make().map(Blob::from));
+        Some(get_or_make(&path, make, |_| true))
+    }
+
+    /// Keeps the entry under `key` from being evicted before this run opens it.
+    pub(crate) fn reserve(&self, key: &[u8]) {
+        if let Some(path) = self.entry_path(key) {
+            trim::usage().in_use.entry(path).or_default();
         }
-        let mapped = entry::read(&path);
-        self.trim();
-        Ok(mapped.unwrap_or(files))
     }
 
     /// Returns the bytes that were [put](Self::put) under `key`, if they are still there and whole.
     pub fn get(&self, key: &[u8]) -> Option<Blob> {
-        entry::read_bytes(&entry_path(self.folder.as_ref()?, key))
+        open(&self.entry_path(key)?)?.verified()
     }
 
-    /// Stores each of `entries`, a key and its bytes.
-    pub fn put<'a>(&self, entries: impl IntoIterator<Item = (impl AsRef<[u8]>, &'a [u8])>) {
-        let Some(folder) = &self.folder else { return };
-        let mut has_grown = false;
-        for (key, bytes) in entries {
-            match entry::write_bytes(folder, &entry_path(folder, key.as_ref()), bytes) {
-                Ok(()) => has_grown = true,
-                Err(error) => log::debug!("not caching in {}: {error}", folder.display()),
-            }
-        }
-        if has_grown {
-            self.trim();
+    /// Stores `bytes` under `key`.
+    pub fn put(&self, key: &[u8], bytes: impl Into<Blob>) {
+        if let Some(path) = self.entry_path(key) {
+            write(&path, &bytes.into());
         }
     }
 
@@ -135,18 +143,83 @@ impl Cache {
     }
 
     /// Deletes the least recently used entries, packages and saved guests, down to the size limit.
+    /// The entries that this process uses go last.
     pub fn trim(&self) {
         if let Some(folder) = &self.folder {
-            evict(folder, self.max_bytes);
+            trim::usage().evict(folder, self.limit);
         }
+    }
+
+    /// Trims the cache if it has grown. Call it once the kernels are open, and when the run ends.
+    pub fn tidy(&self) -> Option<Overflow> {
+        let (folder, mut usage) = (self.folder.as_ref()?, trim::usage());
+        usage.record(folder);
+        if usage.has_grown {
+            usage.evict(folder, self.limit);
+        }
+        Some(Overflow {
+            limit_bytes: usage.exceeded?,
+            used_bytes: usage.bytes(),
+        })
+    }
+
+    fn entry_path(&self, key: &[u8]) -> Option<PathBuf> {
+        let folder = self.folder.as_ref()?;
+        let hash = blake3::Hasher::new_derive_key(GENERATION)
+            .update(key)
+            .finalize();
+        Some(folder.join(format!("{}{ENTRY_SUFFIX}", &hash.to_hex()[..32])))
     }
 }
 
-fn entry_path(folder: &Path, key: &[u8]) -> PathBuf {
-    let hash = blake3::Hasher::new_derive_key(GENERATION)
-        .update(key)
-        .finalize();
-    folder.join(format!("{}{ENTRY_SUFFIX}", &hash.to_hex()[..32]))
+type Make<T> = Arc<dyn Fn() -> Result<T> + Send + Sync>;
+
+fn get_or_make<T: Contents + Send + 'static>(
+    path: &Path,
+    make: Make<T>,
+    is_worth_storing: fn(&T) -> bool,
+) -> Result<T> {
+    let read = || {
+        let (entry, path, make) = (open::<T>(path)?, path.to_owned(), Arc::clone(&make));
+        entry.verified_on_use(move |hash| repair(&path, &make, hash))
+    };
+    if let Some(contents) = read() {
+        return Ok(contents);
+    }
+    let contents = make()?;
+    let is_stored = is_worth_storing(&contents) && write(path, &contents);
+    // The mapped entry frees the heap.
+    Ok(is_stored.then(read).flatten().unwrap_or(contents))
+}
+
+fn open<T: Contents>(path: &Path) -> Option<Entry<T>> {
+    let entry = Entry::open(path)?;
+    (trim::usage().in_use).insert(path.to_owned(), entry.file_len());
+    Some(entry)
+}
+
+/// Returns whether the entry was written.
+fn write(path: &Path, contents: &impl Contents) -> bool {
+    let written = entry::write(path, contents);
+    if let Err(error) = &written {
+        log::debug!("not caching {}: {error}", path.display());
+    }
+    trim::usage().has_grown |= written.is_ok();
+    written.is_ok()
+}
+
+/// Replaces the damaged entry at `path`, and returns its body, which has this `hash`.
+fn repair<T: Contents + Send>(path: &Path, make: &Make<T>, hash: [u8; 32]) -> Result<Blob> {
+    log::debug!("{} is damaged, and is made anew", path.display());
+    let _ = std::fs::remove_file(path);
+    // Rayon's threads may be waiting for this entry, so it is made by others.
+    let pool = rayon::ThreadPoolBuilder::new().build()?;
+    let made = thread::scope(|scope| scope.spawn(|| pool.install(|| make())).join());
+    let contents = made.map_err(|_| anyhow!("its thread failed"))??;
+    let body = entry::body_of(&contents)?;
+    ensure!(blake3::hash(&body) == hash, "its source has changed");
+    write(path, &contents);
+    Ok(body.into())
 }
 
 /// A failure is not cached, since its cause may pass, as a lack of memory does.
@@ -154,68 +227,4 @@ fn is_worth_caching(files: &[ExtractedFile]) -> bool {
     let kinds = || files.iter().map(|file| &file.kind);
     (files.is_empty() || !kinds().all(|kind| matches!(kind, FileKind::Unrelated { .. })))
         && !kinds().any(|kind| matches!(kind, FileKind::Unreadable { .. }))
-}
-
-/// Checks and indexes a symbol list once, so that later runs need not.
-fn index_symbols(file: &mut ExtractedFile) {
-    if let FileKind::Evidence(evidence) = file.kind
-        && let Some(format) = SymbolFormat::of(evidence)
-    {
-        file.index = format.index(&file.bytes).map(Into::into);
-    }
-}
-
-/// Deletes the least recently used entries, down to `max_bytes`. Other files are left alone.
-fn evict(folder: &Path, max_bytes: u64) {
-    let mut entries = Vec::new();
-    for (subfolder, suffix, handicap) in [
-        ("", ENTRY_SUFFIX, Duration::ZERO),
-        (GUESTS_FOLDER, GUEST_SUFFIX, Duration::ZERO),
-        (PACKAGES_FOLDER, PACKAGE_SUFFIX, PACKAGE_HANDICAP),
-    ] {
-        let files = fs::read_dir(folder.join(subfolder)).into_iter().flatten();
-        for file in files.flatten() {
-            let (name, Ok(metadata)) = (file.file_name(), file.metadata()) else {
-                continue;
-            };
-            let (name, age) = (name.to_string_lossy(), entry::age(&metadata));
-            if name.ends_with(suffix) {
-                entries.push((age + handicap, metadata.len(), file.path()));
-            } else if name.ends_with(PARTIAL_SUFFIX) && age > MAX_PARTIAL_AGE {
-                let _ = fs::remove_file(file.path());
-            }
-        }
-    }
-    entries.sort();
-    let mut total = 0;
-    for (_, len, path) in entries {
-        total += len;
-        if total > max_bytes {
-            let _ = fs::remove_file(path);
-        }
-    }
-}
-
-/// Returns a part of a key that changes whenever the file does. It includes the change time,
-/// which cannot be set back as `cp -p` sets back the modification time.
-#[cfg(unix)]
-pub fn fingerprint(file: &Metadata) -> String {
-    use std::os::unix::fs::MetadataExt as _;
-    let times = (
-        file.mtime(),
-        file.mtime_nsec(),
-        file.ctime(),
-        file.ctime_nsec(),
-    );
-    format!("{} {} {} {times:?}", file.dev(), file.ino(), file.len())
-}
-
-#[cfg(not(unix))]
-pub fn fingerprint(file: &Metadata) -> String {
-    format!(
-        "{} {:?} {:?}",
-        file.len(),
-        file.modified().ok(),
-        file.created().ok()
-    )
 }

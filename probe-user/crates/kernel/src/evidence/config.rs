@@ -3,8 +3,16 @@
 use anyhow::{Result, ensure};
 use kcompat_btf::blob::Blob;
 
-use super::lines::{self, Lines};
-use crate::identity::Version;
+use super::lines::{self, Lines, Syntax};
+use crate::{cache::Cache, identity::Version};
+
+/// The start of the line that has the version.
+const TITLE: &str = "# Linux/";
+const SYNTAX: Syntax = Syntax {
+    name: "config",
+    check,
+    index: |text| lines::index_by(text, key),
+};
 
 /// The options that a kernel was built with.
 #[derive(Debug)]
@@ -13,8 +21,11 @@ pub struct Config {
     version: Option<Version>,
 }
 
-/// Returns the option that `line` sets, which is empty if it sets none.
+/// Returns the option that `line` sets, which is empty if it sets none, or else [`TITLE`].
 fn key(line: &[u8]) -> &[u8] {
+    if line.starts_with(TITLE.as_bytes()) {
+        return TITLE.as_bytes();
+    }
     let name = line
         .strip_prefix(b"CONFIG_")
         .unwrap_or_default()
@@ -35,22 +46,24 @@ fn setting(line: &str) -> Option<(&str, &str)> {
     Some((name.trim(), value.trim().trim_matches('"')))
 }
 
+fn check(text: &[u8]) -> Result<()> {
+    let mut sets_any = false;
+    lines::validate(text, "CONFIG_NAME=VALUE or a comment", |line| {
+        let is_setting = line.starts_with("CONFIG_") && line.contains('=');
+        sets_any |= is_setting;
+        is_setting || line.starts_with('#')
+    })?;
+    ensure!(sets_any, "it sets no option; save it again, or remove it");
+    Ok(())
+}
+
 impl Config {
-    pub fn parse(bytes: Blob) -> Result<Self> {
-        let (mut version, mut sets_any) = (None, false);
-        lines::validate(&bytes, "CONFIG_NAME=VALUE or a comment", |line| {
-            if let Some(title) = line.strip_prefix("# Linux/") {
-                version = title.split_whitespace().nth(1).and_then(Version::parse);
-            }
-            let is_setting = line.starts_with("CONFIG_") && line.contains('=');
-            sets_any |= is_setting;
-            is_setting || line.starts_with('#')
-        })?;
-        ensure!(sets_any, "it sets no option; save it again, or remove it");
-        Ok(Self {
-            lines: Lines::new(bytes, key),
-            version,
-        })
+    pub fn parse(bytes: Blob, cache: &Cache) -> Result<Self> {
+        let lines = Lines::open(bytes, SYNTAX, cache)?;
+        let titles = lines.candidates(TITLE);
+        let title = titles.filter_map(|line| line.strip_prefix(TITLE)).last();
+        let version = title.and_then(|title| Version::parse(title.split_whitespace().nth(1)?));
+        Ok(Self { lines, version })
     }
 
     /// Returns the value of `CONFIG_{option}`, if it is set.

@@ -6,17 +6,13 @@ use anyhow::{Context as _, Result};
 use kcompat_btf::blob::Blob;
 
 use super::tracefs;
+use crate::cache::Cache;
 
 /// The contents of a module's BTF or of an evidence file.
 #[derive(Clone, Debug)]
 pub enum FileData {
     /// Bytes in memory, which have not been checked.
     Ready(Blob),
-    /// A symbol list whose every line has been checked, with the index of those lines.
-    Indexed {
-        text: Blob,
-        index: Blob,
-    },
     /// A list that kcompat or the kernel wrote, and so needs no check. It is in chunks, such as one
     /// from the image and one from each module.
     Generated(Vec<Blob>),
@@ -35,16 +31,32 @@ pub trait Deferred: Debug + Send + Sync {
 impl FileData {
     pub fn load(&self) -> Result<Blob> {
         match self {
-            Self::Ready(bytes) | Self::Indexed { text: bytes, .. } => Ok(bytes.clone()),
-            Self::Generated(chunks) => {
-                let chunks: Vec<&[u8]> = chunks.iter().map(|chunk| &**chunk).collect();
-                Ok(chunks.concat().into())
-            }
+            Self::Ready(bytes) => Ok(bytes.clone()),
+            Self::Generated(chunks) => Ok(match &chunks[..] {
+                [only] => only.clone(),
+                _ => join(chunks).into(),
+            }),
             Self::Path(path) => Blob::open(path).with_context(|| path.display().to_string()),
             Self::Tracefs(events) => Ok(tracefs::read_all(events)?.into_bytes().into()),
             Self::Deferred(deferred) => deferred.resolve()?.load(),
         }
     }
+
+    /// Like [`Self::load`], but keeps a list that is joined from many chunks in the cache.
+    pub(crate) fn load_cached(&self, cache: &Cache) -> Result<Blob> {
+        let stored = match self {
+            Self::Generated(chunks) if chunks.len() > 1 => {
+                let owned = chunks.clone();
+                cache.derive("joined", chunks, move || Ok(join(&owned)))
+            }
+            _ => None,
+        };
+        stored.unwrap_or_else(|| self.load())
+    }
+}
+
+fn join(chunks: &[Blob]) -> Vec<u8> {
+    Vec::from_iter(chunks.iter().map(|chunk| &**chunk)).concat()
 }
 
 impl From<String> for FileData {

@@ -3,20 +3,30 @@
 use anyhow::Result;
 use kcompat_btf::blob::Blob;
 
-use super::lines::{self, Lines};
+use super::lines::{self, Lines, Syntax};
+use crate::cache::Cache;
+
+const SYNTAX: Syntax = Syntax {
+    name: "events",
+    check: |text| {
+        lines::validate(text, "SYSTEM:EVENT", |line| {
+            line.contains(':') && !line.contains(char::is_whitespace)
+        })
+    },
+    index: |text| {
+        lines::index_by(text, |line| {
+            &line[memchr::memchr(b':', line).map_or(0, |colon| colon + 1)..]
+        })
+    },
+};
 
 /// A list of `GROUP:EVENT` lines, where the group is a system or a class.
 #[derive(Debug)]
 pub struct EventList(Lines);
 
 impl EventList {
-    pub fn parse(bytes: Blob) -> Result<Self> {
-        lines::validate(&bytes, "SYSTEM:EVENT", |line| {
-            line.contains(':') && !line.contains(char::is_whitespace)
-        })?;
-        Ok(Self(Lines::new(bytes, |line| {
-            &line[memchr::memchr(b':', line).map_or(0, |colon| colon + 1)..]
-        })))
+    pub fn parse(bytes: Blob, cache: &Cache) -> Result<Self> {
+        Lines::open(bytes, SYNTAX, cache).map(Self)
     }
 
     /// Returns the group and the event of each line.

@@ -1,13 +1,21 @@
 //! Checks and searches the lines of an evidence file in place.
 
+use std::{
+    slice,
+    sync::{
+        OnceLock,
+        atomic::{AtomicUsize, Ordering::Relaxed},
+    },
+};
+
 use anyhow::{Result, bail, ensure};
 use kcompat_btf::{
     blob::Blob,
-    index::{self, Index},
+    index::{Table, TableBuilder},
 };
 use memchr::memmem;
 
-use crate::text;
+use crate::{cache::Cache, text};
 
 /// After this many lookups, building an index is cheaper than scanning again.
 const MAX_SCANS: usize = 8;
@@ -24,7 +32,10 @@ pub fn validate<'a>(
         !text.trim().is_empty(),
         "it is empty; save it again as root with `cat`, or remove it"
     );
-    for (number, line) in (1..).zip(text.lines().map(str::trim)) {
+    for (number, (line, _)) in (1..).zip(with_offsets(bytes)) {
+        // A line of text starts and ends between characters.
+        let start = line.as_ptr().addr() - bytes.as_ptr().addr();
+        let line = text[start..start + line.len()].trim();
         if !line.is_empty() && !is_valid(line) {
             let start: String = line.chars().take(60).collect();
             bail!("line {number}: expected {expected}, found {start:?}; save the file again");
@@ -33,89 +44,128 @@ pub fn validate<'a>(
     Ok(())
 }
 
+/// Returns each line of `text` with its offset.
+pub fn with_offsets(text: &[u8]) -> impl Iterator<Item = (&[u8], usize)> {
+    let mut next = 0;
+    memchr::memchr_iter(b'\n', text)
+        .chain([text.len()])
+        .map(move |end| {
+            let start = std::mem::replace(&mut next, end + 1);
+            (&text[start..end], start)
+        })
+}
+
+/// Indexes each line of `text` by the part that `key` returns of it, trimmed.
+pub fn index_by(text: &[u8], key: impl Fn(&[u8]) -> &[u8]) -> Vec<u8> {
+    let mut table = TableBuilder::default();
+    for (line, start) in with_offsets(text) {
+        table.add(key(line.trim_ascii()), start as u32);
+    }
+    table.finish()
+}
+
+/// How one kind of file is checked and indexed.
+#[derive(Clone, Copy, Debug)]
+pub struct Syntax {
+    /// Tells its index from another kind's, in the cache.
+    pub name: &'static str,
+    pub check: fn(&[u8]) -> Result<()>,
+    pub index: fn(&[u8]) -> Vec<u8>,
+}
+
 /// The lines of a file, which are returned trimmed.
 #[derive(Debug)]
 pub struct Lines {
     bytes: Blob,
-    /// Returns the part of a line that it is looked up by.
-    key: fn(&[u8]) -> &[u8],
-    index: Index,
+    index: fn(&[u8]) -> Vec<u8>,
+    /// The number of lookups so far.
+    lookups: AtomicUsize,
+    table: OnceLock<Table>,
 }
 
 impl Lines {
-    pub fn new(bytes: Blob, key: fn(&[u8]) -> &[u8]) -> Self {
-        Self {
+    /// Checks `bytes`, unless the cache has their index, which is stored only after that check.
+    pub fn open(bytes: Blob, syntax: Syntax, cache: &Cache) -> Result<Self> {
+        ensure!(
+            u32::try_from(bytes.len()).is_ok(),
+            "it is larger than 4 GiB"
+        );
+        let source = bytes.clone();
+        let make = move || {
+            // Not rayon, which may hand the waiting thread a task that waits for these lines.
+            let (checked, index) = std::thread::scope(|scope| {
+                let check = || (syntax.check)(&source);
+                let thread = std::thread::Builder::new().spawn_scoped(scope, check);
+                let index = (syntax.index)(&source);
+                let checked = thread.ok().and_then(|thread| thread.join().ok());
+                (checked.unwrap_or_else(check), index)
+            });
+            checked.map(|()| index)
+        };
+        let table = match cache.derive(syntax.name, slice::from_ref(&bytes), make) {
+            Some(stored) => Table::new(stored?).into(),
+            None => (syntax.check)(&bytes).map(|()| OnceLock::new())?,
+        };
+        Ok(Self {
             bytes,
-            key,
-            index: Index::after(MAX_SCANS),
-        }
-    }
-
-    /// Takes the index that the cache has for `bytes`.
-    pub fn with_index(bytes: Blob, key: fn(&[u8]) -> &[u8], index: Blob) -> Self {
-        Self {
-            bytes,
-            key,
-            index: Index::with(index),
-        }
+            index: syntax.index,
+            lookups: AtomicUsize::new(0),
+            table,
+        })
     }
 
     pub fn all(&self) -> impl Iterator<Item = &str> {
-        index::lines(&self.bytes).filter_map(|(line, _)| trimmed(line))
+        with_offsets(&self.bytes).filter_map(|(line, _)| trimmed(line))
     }
 
-    /// Returns `line`, which is one of these lines, and all that follow it.
-    pub fn starting_at(&self, line: &str) -> impl Iterator<Item = &str> + use<'_> {
-        let start = line
-            .as_ptr()
-            .addr()
-            .wrapping_sub(self.bytes.as_ptr().addr());
-        let rest = self.bytes.get(start..).unwrap_or_default();
-        index::lines(rest).filter_map(|(line, _)| trimmed(line))
+    /// Returns the first of the [candidates](Self::candidates) for `key` that `is_first` accepts,
+    /// and all lines that follow it.
+    pub fn starting_at<F: Fn(&str) -> bool>(
+        &self,
+        key: &str,
+        is_first: F,
+    ) -> impl Iterator<Item = &str> + use<'_, F> {
+        let mut starts = self.candidate_starts(key);
+        let first = starts.find(|&start| trimmed(self.line_at(start)).is_some_and(&is_first));
+        let next = |&start: &usize| {
+            Some(start + self.line_at(start).len() + 1).filter(|&next| next < self.bytes.len())
+        };
+        std::iter::successors(first, next).filter_map(|start| trimmed(self.line_at(start)))
     }
 
     /// Returns each line that contains `needle`, once.
     pub fn containing<'a>(&'a self, needle: &str) -> impl Iterator<Item = &'a str> {
-        let (finder, mut searched) = (memmem::Finder::new(needle), 0);
-        let lines = std::iter::from_fn(move || {
-            let at = searched + finder.find(self.bytes.get(searched..)?)?;
-            let start = memchr::memrchr(b'\n', &self.bytes[..at]).map_or(0, |newline| newline + 1);
-            let line = self.line_at(start);
-            searched = start + line.len() + 1;
-            Some(line)
-        });
-        lines.filter_map(trimmed)
+        (self.starts_containing(needle)).filter_map(|start| trimmed(self.line_at(start)))
     }
 
     /// Returns the lines whose key is `key`, and perhaps others.
     pub fn candidates<'a>(&'a self, key: &str) -> impl Iterator<Item = &'a str> {
-        let keys = || {
-            index::lines(&self.bytes)
-                .map(|(line, start)| ((self.key)(line.trim_ascii()), start as u32))
-        };
-        let is_indexable = u32::try_from(self.bytes.len()).is_ok();
-        let starts = is_indexable
-            .then(|| self.index.candidates(key.as_bytes(), keys))
-            .flatten();
-        let scanned = starts.is_none().then(|| self.containing(key));
-        let indexed = starts
-            .into_iter()
-            .flatten()
-            .filter_map(|start| trimmed(self.line_at(start as usize)));
+        (self.candidate_starts(key)).filter_map(|start| trimmed(self.line_at(start)))
+    }
+
+    fn starts_containing(&self, needle: &str) -> impl Iterator<Item = usize> {
+        let (finder, mut searched) = (memmem::Finder::new(needle), 0);
+        let text: &[u8] = &self.bytes;
+        std::iter::from_fn(move || {
+            let at = searched + finder.find(text.get(searched..)?)?;
+            let start = memchr::memrchr(b'\n', &text[..at]).map_or(0, |newline| newline + 1);
+            searched = start + self.line_at(start).len() + 1;
+            Some(start)
+        })
+    }
+
+    fn candidate_starts(&self, key: &str) -> impl Iterator<Item = usize> {
+        let is_indexed =
+            self.table.get().is_some() || self.lookups.fetch_add(1, Relaxed) >= MAX_SCANS;
+        let build = || Table::new((self.index)(&self.bytes));
+        let indexed = is_indexed.then(|| self.table.get_or_init(build).candidates(key.as_bytes()));
+        let scanned = (!is_indexed).then(|| self.starts_containing(key));
+        let indexed = indexed.into_iter().flatten().map(|start| start as usize);
         indexed.chain(scanned.into_iter().flatten())
     }
 
-    /// Whether any line contains `needle`. The end, where lists have their modules, is searched first.
-    pub fn contains(&self, needle: &str) -> bool {
-        let end = &self.bytes[self.bytes.len().saturating_sub(1 << 20)..];
-        [end, &self.bytes]
-            .iter()
-            .any(|haystack| memmem::find(haystack, needle.as_bytes()).is_some())
-    }
-
     fn line_at(&self, start: usize) -> &[u8] {
-        let rest = self.bytes.get(start..).unwrap_or_default();
-        &rest[..memchr::memchr(b'\n', rest).unwrap_or(rest.len())]
+        (self.bytes.until(start, b'\n')).unwrap_or_else(|| self.bytes.part(start..usize::MAX))
     }
 }
 

@@ -5,7 +5,21 @@ use std::ops::Range;
 use anyhow::Result;
 use kcompat_btf::{Btf, Type, TypeId, blob::Blob};
 
-use super::lines::{self, Lines};
+use super::lines::{self, Lines, Syntax};
+use crate::cache::Cache;
+
+const SYNTAX: Syntax = Syntax {
+    name: "formats",
+    check: |text| {
+        let expected = "SYSTEM:EVENT common:0:SIZE NAME:OFFSET:SIZE...";
+        lines::validate(text, expected, |line| Record::parse(line).is_some())
+    },
+    index: |text| {
+        lines::index_by(text, |line| {
+            line.split(u8::is_ascii_whitespace).next().unwrap_or(line)
+        })
+    },
+};
 
 /// The layout of the context of a tracepoint program.
 #[derive(Clone, Debug, Eq, PartialEq)]
@@ -111,12 +125,8 @@ fn members(btf: &Btf, id: TypeId) -> Option<Vec<Field>> {
 pub struct Formats(Lines);
 
 impl Formats {
-    pub fn parse(bytes: Blob) -> Result<Self> {
-        let expected = "SYSTEM:EVENT common:0:SIZE NAME:OFFSET:SIZE...";
-        lines::validate(&bytes, expected, |line| Record::parse(line).is_some())?;
-        Ok(Self(Lines::new(bytes, |line| {
-            line.split(u8::is_ascii_whitespace).next().unwrap_or(line)
-        })))
+    pub fn parse(bytes: Blob, cache: &Cache) -> Result<Self> {
+        Lines::open(bytes, SYNTAX, cache).map(Self)
     }
 
     pub(crate) fn get(&self, system: &str, event: &str) -> Option<Record> {

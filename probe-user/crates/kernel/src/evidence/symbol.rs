@@ -1,8 +1,12 @@
 //! Parses a line of `kallsyms` or of `available_filter_functions`.
 
-use kcompat_btf::index;
+use anyhow::Result;
+use kcompat_btf::index::TableBuilder;
 
-use super::kind::Evidence;
+use super::lines::{self, Syntax};
+
+/// The key of each line whose module is not that of the line before.
+pub(super) const MODULE_START: &str = "[";
 
 /// A kernel symbol.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
@@ -44,32 +48,29 @@ pub enum SymbolFormat {
 }
 
 impl SymbolFormat {
-    pub(crate) fn of(evidence: Evidence) -> Option<Self> {
-        match evidence {
-            Evidence::Kallsyms => Some(Self::Kallsyms),
-            Evidence::AvailableFilterFunctions => Some(Self::Functions),
-            _ => None,
-        }
-    }
-
     pub fn parse(self, line: &str) -> Option<Symbol<'_>> {
-        let mut words = line.split_ascii_whitespace();
+        let mut rest = line.trim_ascii();
         let (address, class) = match self {
             Self::Functions => ("", "t"),
-            Self::Kallsyms => (
-                (words.next())
-                    .filter(|word| word.bytes().all(|digit| digit.is_ascii_hexdigit()))?,
-                words.next().filter(|class| class.len() == 1)?,
-            ),
+            Self::Kallsyms => (take_word(&mut rest), take_word(&mut rest)),
         };
-        let name = words
-            .next()
-            .filter(|name| !name.bytes().any(|byte| b"[,;\"".contains(&byte)))?;
-        let module = match words.next() {
-            Some(word) => Some(word.strip_prefix('[')?.strip_suffix(']')?),
-            None => None,
+        let name = take_word(&mut rest);
+        let module = match take_word(&mut rest) {
+            "" => None,
+            word => Some(word.strip_prefix('[')?.strip_suffix(']')?),
         };
-        words.next().is_none().then_some(Symbol {
+        // Unlike `all`, a fold does not branch, and so is vectorised.
+        let all = |text: &str, test: fn(u8) -> bool| {
+            text.bytes().fold(true, |all, byte| all & test(byte))
+        };
+        let is_valid = all(address, |digit| digit.is_ascii_hexdigit())
+            && class.len() == 1
+            && !name.is_empty()
+            && all(name, |byte| {
+                !matches!(byte, b'[' | b',' | b';' | b'"' | b'\r')
+            })
+            && rest.is_empty();
+        is_valid.then_some(Symbol {
             name,
             module,
             class,
@@ -77,25 +78,62 @@ impl SymbolFormat {
         })
     }
 
-    /// Returns the function that extracts a line's lookup key, which is the symbol's stem.
-    pub(super) fn key(self) -> fn(&[u8]) -> &[u8] {
-        match self {
-            Self::Kallsyms => |line| stem(after_word(after_word(line))),
-            Self::Functions => stem,
+    /// `is_checked` says whether each line must be well formed.
+    pub(super) fn syntax(self, is_checked: bool) -> Syntax {
+        let checked = match self {
+            Self::Kallsyms => Syntax {
+                name: "kallsyms",
+                check: |list| Self::Kallsyms.check(list, "ADDRESS TYPE NAME [MODULE]"),
+                index: |list| index(list, |line| after_word(after_word(line))),
+            },
+            Self::Functions => Syntax {
+                name: "functions",
+                check: |list| Self::Functions.check(list, "NAME [MODULE]"),
+                index: |list| index(list, |line| line),
+            },
+        };
+        let name = match self {
+            _ if is_checked => return checked,
+            Self::Kallsyms => "generated kallsyms",
+            Self::Functions => "generated functions",
+        };
+        Syntax {
+            name,
+            check: |_| Ok(()),
+            ..checked
         }
     }
 
-    /// Returns an index of `list` by key, if every line is ASCII and well formed.
-    pub(crate) fn index(self, list: &[u8]) -> Option<Vec<u8>> {
-        let text = str::from_utf8(list).ok().filter(|text| {
-            text.is_ascii() && !text.contains('\0') && u32::try_from(text.len()).is_ok()
-        })?;
-        let keys =
-            index::lines(list).map(|(line, start)| (self.key()(line.trim_ascii()), start as u32));
-        text.lines()
-            .all(|line| self.parse(line).is_some())
-            .then(|| index::table(keys))
+    fn check(self, list: &[u8], expected: &str) -> Result<()> {
+        lines::validate(list, expected, |line| self.parse(line).is_some())
     }
+}
+
+/// Indexes each line by its symbol's stem, and the first of a module's lines by `[MODULE]` and by
+/// [`MODULE_START`] too. `from_name` returns a line from its symbol's name on.
+fn index(list: &[u8], from_name: impl Fn(&[u8]) -> &[u8]) -> Vec<u8> {
+    let (mut table, mut last_module) = (TableBuilder::with_capacity(list.len() / 20), &[][..]);
+    for (line, start) in lines::with_offsets(list) {
+        let rest = from_name(line.trim_ascii());
+        table.add(stem(rest), start as u32);
+        if rest.ends_with(b"]") && after_word(rest) != last_module {
+            last_module = after_word(rest);
+            table.add(last_module, start as u32);
+            table.add(MODULE_START.as_bytes(), start as u32);
+        }
+    }
+    table.finish()
+}
+
+/// Returns the first word of `rest`, which is trimmed, and leaves the others there.
+fn take_word<'a>(rest: &mut &'a str) -> &'a str {
+    let (word, after) = rest.split_at(word_len(rest.as_bytes()));
+    *rest = after.trim_ascii_start();
+    word
+}
+
+fn word_len(rest: &[u8]) -> usize {
+    memchr::memchr2(b' ', b'\t', rest).unwrap_or(rest.len())
 }
 
 /// Returns the start of `rest`, up to a compiler's suffix or the end of the name.
@@ -104,5 +142,5 @@ fn stem(rest: &[u8]) -> &[u8] {
 }
 
 fn after_word(line: &[u8]) -> &[u8] {
-    line[memchr::memchr2(b' ', b'\t', line).unwrap_or(line.len())..].trim_ascii_start()
+    line[word_len(line)..].trim_ascii_start()
 }

@@ -4,9 +4,10 @@ use anyhow::Result;
 
 use super::{
     data::FileData,
-    lines::{self, Lines},
-    symbol::{Symbol, SymbolFormat},
+    lines::Lines,
+    symbol::{MODULE_START, Symbol, SymbolFormat},
 };
+use crate::cache::Cache;
 
 /// A list of symbols.
 #[derive(Debug)]
@@ -16,25 +17,14 @@ pub struct Symbols {
 }
 
 impl Symbols {
-    /// Opens a list. Its lines are checked, unless the cache has done that or the list is generated.
-    pub fn open(data: &FileData, format: SymbolFormat) -> Result<Self> {
-        let lines = match data {
-            FileData::Deferred(deferred) => return Self::open(&deferred.resolve()?, format),
-            FileData::Indexed { text, index } => {
-                Lines::with_index(text.clone(), format.key(), index.clone())
-            }
-            _ => {
-                let text = data.load()?;
-                if matches!(data, FileData::Ready(_)) || text.is_empty() {
-                    let expected = match format {
-                        SymbolFormat::Kallsyms => "ADDRESS TYPE NAME [MODULE]",
-                        SymbolFormat::Functions => "NAME [MODULE]",
-                    };
-                    lines::validate(&text, expected, |line| format.parse(line).is_some())?;
-                }
-                Lines::new(text, format.key())
-            }
-        };
+    /// Opens a list. Its lines are checked, unless the list is generated.
+    pub fn open(data: &FileData, format: SymbolFormat, cache: &Cache) -> Result<Self> {
+        if let FileData::Deferred(deferred) = data {
+            return Self::open(&deferred.resolve()?, format, cache);
+        }
+        let text = data.load_cached(cache)?;
+        let syntax = format.syntax(matches!(data, FileData::Ready(_)) || text.is_empty());
+        let lines = Lines::open(text, syntax, cache)?;
         Ok(Self { lines, format })
     }
 
@@ -63,17 +53,23 @@ impl Symbols {
 
     /// Returns the first symbol called `name`, and all that follow it.
     pub(crate) fn starting_at<'a>(&'a self, name: &str) -> impl Iterator<Item = Symbol<'a>> {
-        let is_named = |line: &&str| self.format.parse(line).is_some_and(|it| it.name == name);
-        let first = self.lines.candidates(name).find(is_named);
-        let lines = first
-            .into_iter()
-            .flat_map(|line| self.lines.starting_at(line));
+        let is_named = move |line: &str| self.format.parse(line).is_some_and(|it| it.name == name);
+        let lines = self.lines.starting_at(name, is_named);
         lines.filter_map(|line| self.format.parse(line))
     }
 
     /// Whether any symbol is from `module`.
     pub fn has_module(&self, module: &str) -> bool {
-        self.lines.contains(&format!("[{module}]"))
+        let tag = format!("[{module}]");
+        (self.lines.candidates(&tag)).any(|line| line.ends_with(&tag))
+    }
+
+    /// Returns the modules that have symbols, in order. One may come more than once.
+    pub fn modules(&self) -> impl Iterator<Item = &str> {
+        let lines = self.lines.candidates(MODULE_START);
+        let mut previous = None;
+        (lines.filter_map(|line| self.format.parse(line)?.module))
+            .filter(move |&module| previous.replace(module) != Some(module))
     }
 
     pub fn all(&self) -> impl Iterator<Item = Symbol<'_>> {
@@ -121,12 +117,14 @@ mod tests {
         let symbols = Symbols::open(
             &FileData::Ready(LIST.as_bytes().to_vec().into()),
             SymbolFormat::Kallsyms,
+            &Cache::default(),
         )
         .unwrap();
         // By scans at first, and then by the index.
         for _ in 0..20 {
             let modules: Vec<_> = symbols.named("read").map(|symbol| symbol.module).collect();
             assert_eq!(modules, [None, Some("read")]);
+            assert!(symbols.has_module("read") && !symbols.has_module("rea"));
         }
         let clones: Vec<_> = symbols
             .clones_of("read")
@@ -134,7 +132,6 @@ mod tests {
             .collect();
         assert_eq!(clones, ["read.isra.0"]);
         assert!(!symbols.named("readers").next().unwrap().is_function());
-        assert!(symbols.has_module("read") && !symbols.has_module("rea"));
         assert!(
             !symbols
                 .text_of(&symbols.all().collect::<Vec<_>>())
@@ -147,6 +144,7 @@ mod tests {
         let error = Symbols::open(
             &FileData::Ready(b"0 T one\n\nPermission denied\n".to_vec().into()),
             SymbolFormat::Kallsyms,
+            &Cache::default(),
         )
         .unwrap_err();
         assert!(error.to_string().starts_with("line 3:"), "{error}");

@@ -13,6 +13,7 @@ use std::{
 };
 
 use anyhow::{Context as _, Result, ensure};
+use kcompat_btf::blob::Blob;
 
 use self::members::Members;
 use crate::{
@@ -44,6 +45,26 @@ pub fn from_file(file: File, len: u64, name: &str) -> Result<Vec<ExtractedFile>>
     } else {
         extract(&mut input, Some(len), name, 0)
     }
+}
+
+/// Maps the file at `path`, of `len` bytes, if its `start` shows that extraction would only copy it:
+/// it is raw BTF, or evidence in plain text.
+pub fn in_place(path: &Path, len: u64, name: &str, start: &[u8]) -> Result<Option<ExtractedFile>> {
+    if kcompat_btf::has_magic(start) {
+        Limit::FILE.check(len)?;
+        return raw_btf::extract(Blob::open(path)?, name, None).map(Some);
+    }
+    let is_plain = |byte: &u8| byte.is_ascii_graphic() || byte.is_ascii_whitespace();
+    let is_evidence = |role: &Role<'_>| {
+        matches!(role.kind, FileKind::Evidence(_))
+            && start.iter().all(is_plain)
+            && role.accepts(start)
+    };
+    let Some(role) = Role::of(name).filter(is_evidence) else {
+        return Ok(None);
+    };
+    TEXT_LIMIT.check(len)?;
+    Ok(Some(ExtractedFile::new(role.kind, Blob::open(path)?)))
 }
 
 /// Extracts files on disk as the members of one archive. Each is a member's path, a real path and a length.

@@ -1,7 +1,7 @@
 //! Raw BTF, as in `/sys/kernel/btf`, and the empty BTF that stands in for a kernel that has none.
 
 use anyhow::Result;
-use kcompat_btf::{Header, blob::Blob};
+use kcompat_btf::{Header, blob::Blob, file_header};
 
 use crate::{
     arch::Arch,
@@ -11,7 +11,7 @@ use crate::{
 /// Classifies the BTF of the file `name` as a module's or a vmlinux's. `release` is the one in the
 /// banner of the image that the BTF came from.
 pub fn extract(btf: Blob, name: &str, release: Option<String>) -> Result<ExtractedFile> {
-    let kind = if Header::parse(&btf)?.is_split() {
+    let kind = if Header::of(&btf)?.is_split() {
         FileKind::Module {
             name: file_name::module_name(name),
             out_of_tree: false,
@@ -39,12 +39,5 @@ pub fn missing(release: String, arch: Option<Arch>, big_endian: bool) -> Extract
 
 /// Returns a vmlinux BTF with no types, and only the empty string.
 pub fn empty(big_endian: bool) -> Vec<u8> {
-    let (magic, word): (_, fn(u32) -> [u8; 4]) = if big_endian {
-        ([0xeb, 0x9f, 1, 0], u32::to_be_bytes)
-    } else {
-        ([0x9f, 0xeb, 1, 0], u32::to_le_bytes)
-    };
-    // The header's length, and the offset and length of the types and of the strings.
-    let header = [24, 0, 0, 0, 1].into_iter().flat_map(word);
-    magic.into_iter().chain(header).chain([0]).collect()
+    [&file_header(big_endian, 0, 1)[..], &[0]].concat()
 }

@@ -76,13 +76,13 @@ pub struct KernelFiles {
     pub left_out: LeftOut,
     pub evidence: BTreeMap<Evidence, FileData>,
     pub(crate) boot: BootIndex,
-    /// Keeps the image and the modules once they have been read.
+    /// Keeps the indexes, and the image and the modules once they have been read.
     pub(crate) cache: Cache,
 }
 
 impl KernelFiles {
     /// Returns a kernel of which only the vmlinux BTF is known.
-    pub(crate) fn new(source: String, name: String, vmlinux: Blob) -> Self {
+    pub(crate) fn new(source: String, name: String, vmlinux: Blob, cache: &Cache) -> Self {
         Self {
             source,
             name,
@@ -99,7 +99,7 @@ impl KernelFiles {
             left_out: LeftOut::default(),
             evidence: BTreeMap::new(),
             boot: BootIndex::default(),
-            cache: Cache::default(),
+            cache: cache.clone(),
         }
     }
 

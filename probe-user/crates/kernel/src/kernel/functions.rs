@@ -65,8 +65,9 @@ impl Kernel {
         let exact: Vec<_> = list.named(name).filter(Symbol::is_function).collect();
         let clones: Vec<_> = list.clones_of(name).filter(Symbol::is_function).collect();
         let may_be_unlisted = || {
-            let may_have =
-                |module: &str| self.modules.contains_key(module) || self.may_hide_module(module);
+            let may_have = |module: &str| {
+                self.files.modules.contains_key(module) || self.may_hide_module(module)
+            };
             self.kallsyms().is_none()
                 || self.files.left_out.names.may_contain(name)
                 || likely_modules

@@ -8,9 +8,11 @@ pub mod coverage;
 pub mod files;
 mod foreign_types;
 pub mod functions;
+mod modules;
 pub mod name_filter;
 mod options;
 mod rules;
+mod vmlinux;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -20,11 +22,14 @@ use std::{
 use anyhow::{Context as _, Result, ensure};
 use kcompat_btf::{Btf, Kind};
 use kcompat_releases::OwnRules;
-use rayon::prelude::*;
 
-use self::files::{BtfOrigin, Extent, KernelFiles};
+use self::{
+    files::{BtfOrigin, Extent, KernelFiles},
+    modules::Modules,
+};
 use crate::{
     arch,
+    content_id::ContentId,
     evidence::{
         Config, EventList, Evidence, FileData, SymbolFormat, Symbols, lines,
         record::{Formats, Record},
@@ -45,13 +50,15 @@ pub struct Kernel {
     label: String,
     files: Arc<KernelFiles>,
     vmlinux: Arc<Btf>,
-    modules: BTreeMap<String, Lazy<Btf>>,
+    /// The hash of the vmlinux's BTF.
+    btf_id: OnceLock<ContentId>,
+    modules: Modules,
     evidence: ParsedEvidence,
     /// Each type that a module without BTF may define differently, with that module.
     foreign_types: OnceLock<BTreeMap<String, String>>,
-    /// Whether [`Self::visit`] keeps the indexes that it builds.
+    /// Whether [`Self::visit`] keeps what it opens.
     is_resident: bool,
-    /// The problems that were met by visits whose indexes have been dropped.
+    /// The problems that were met by visits whose files have been closed.
     past_problems: Mutex<BTreeSet<String>>,
 }
 
@@ -78,8 +85,8 @@ pub struct Unit<'a> {
 
 impl Kernel {
     pub fn open(mut files: KernelFiles) -> Result<Self> {
-        let vmlinux =
-            Btf::open_in_parallel(files.vmlinux.clone()).with_context(|| files.source.clone())?;
+        let (vmlinux, btf_id) =
+            vmlinux::open(&files.vmlinux, &files.cache).with_context(|| files.source.clone())?;
         // `pt_regs` outranks the file's name. If it is that of an unknown architecture the name is
         // wrong too, so the name counts only where the BTF is too small to have the registers.
         files.identity.arch = arch::detect(&vmlinux).or_else(|| {
@@ -91,18 +98,18 @@ impl Kernel {
         });
         let label = files.label.clone().or_else(|| files.identity.label());
         let label = label.unwrap_or_else(|| files.name.clone());
-        Ok(Self::new(label, Arc::new(files), vmlinux))
+        Ok(Self {
+            btf_id: btf_id.map_or_else(OnceLock::new, OnceLock::from),
+            ..Self::new(label, Arc::new(files), Arc::new(vmlinux))
+        })
     }
 
-    fn new(label: String, files: Arc<KernelFiles>, vmlinux: Btf) -> Self {
+    fn new(label: String, files: Arc<KernelFiles>, vmlinux: Arc<Btf>) -> Self {
         Self {
             label,
-            vmlinux: Arc::new(vmlinux),
-            modules: files
-                .modules
-                .keys()
-                .map(|name| (name.clone(), Lazy::new()))
-                .collect(),
+            vmlinux,
+            btf_id: OnceLock::new(),
+            modules: Modules::new(&files),
             files,
             evidence: ParsedEvidence::default(),
             foreign_types: OnceLock::new(),
@@ -111,31 +118,25 @@ impl Kernel {
         }
     }
 
-    /// Returns the same kernel with nothing parsed or indexed.
-    fn without_indexes(&self) -> Self {
-        Self::new(
-            self.label.clone(),
-            Arc::clone(&self.files),
-            self.vmlinux.without_indexes(),
-        )
-    }
-
-    /// Drops the kernel's indexes, which take megabytes, and makes each later visit drop its own.
+    /// Makes each visit close what it opens, which can take megabytes.
     pub(crate) fn into_non_resident(self) -> Self {
         Self {
             is_resident: false,
-            past_problems: Mutex::new(self.current_problems().collect()),
-            ..self.without_indexes()
+            ..self
         }
     }
 
-    /// Runs `work` on the kernel. In a run with many kernels, the indexes that `work` builds are
-    /// dropped afterwards.
+    /// Runs `work` on the kernel. In a run with many kernels, the modules and the evidence that
+    /// `work` opens are closed afterwards.
     pub fn visit<T>(&self, work: impl FnOnce(&Self) -> T) -> T {
         if self.is_resident {
             return work(self);
         }
-        let copy = self.without_indexes();
+        let (files, vmlinux) = (Arc::clone(&self.files), Arc::clone(&self.vmlinux));
+        let copy = Self {
+            btf_id: self.btf_id.clone(),
+            ..Self::new(self.label.clone(), files, vmlinux)
+        };
         let result = work(&copy);
         if let Ok(mut problems) = self.past_problems.lock() {
             problems.extend(copy.current_problems());
@@ -153,21 +154,14 @@ impl Kernel {
 
     /// Returns the first 128 bits of the BLAKE3 hash of the vmlinux BTF. For a kernel without BTF,
     /// the hash also covers its release and its config.
-    pub fn id(&self) -> String {
-        let mut hash = blake3::Hasher::new();
-        hash.update(self.vmlinux.bytes());
-        if self.files.btf_origin == BtfOrigin::Missing {
-            hash.update(self.identity().release.as_deref().unwrap_or("").as_bytes());
-            if let Some(Ok(config)) = self
-                .files
-                .evidence
-                .get(&Evidence::Config)
-                .map(FileData::load)
-            {
-                hash.update(&config);
-            }
+    pub fn id(&self) -> ContentId {
+        if self.files.btf_origin != BtfOrigin::Missing {
+            return *(self.btf_id).get_or_init(|| ContentId::of(self.vmlinux.bytes()));
         }
-        hash.finalize().to_hex()[..32].to_owned()
+        let release = self.identity().release.as_deref().unwrap_or_default();
+        let config = self.files.evidence.get(&Evidence::Config);
+        let config = config.and_then(|data| data.load().ok()).unwrap_or_default();
+        ContentId::of(&[self.vmlinux.bytes(), release.as_bytes(), &config].concat())
     }
 
     pub fn identity(&self) -> &Identity {
@@ -191,28 +185,9 @@ impl Kernel {
         }
     }
 
-    /// Returns the module `name`, if its BTF is available and readable.
-    pub fn module(&self, name: &str) -> Option<Unit<'_>> {
-        let (name, lazy) = self.modules.get_key_value(name)?;
-        let open = || Btf::open_module(self.files.modules[name].load()?, &self.vmlinux);
-        Some(Unit {
-            module: Some(name),
-            btf: lazy.get_or_init(open).as_ref().ok()?,
-        })
-    }
-
-    /// Returns vmlinux, and then every readable module.
-    pub fn units(&self) -> Vec<Unit<'_>> {
-        let modules = self
-            .modules
-            .par_iter()
-            .filter_map(|(name, _)| self.module(name));
-        rayon::iter::once(self.vmlinux()).chain(modules).collect()
-    }
-
     /// Whether the kernel may have a module `name` whose BTF is not available.
     pub fn may_hide_module(&self, name: &str) -> bool {
-        if self.modules.contains_key(name) {
+        if self.files.modules.contains_key(name) {
             return self.module(name).is_none();
         }
         self.files.modules_without_btf.contains(name)
@@ -221,7 +196,7 @@ impl Kernel {
 
     pub fn config(&self) -> Option<&Config> {
         self.parsed(Evidence::Config, &self.evidence.config, |data| {
-            let config = Config::parse(data.load()?)?;
+            let config = Config::parse(data.load()?, &self.files.cache)?;
             for option in UNIVERSAL_OPTIONS {
                 self.ensure_complete(config.value(option).is_some(), &format!("CONFIG_{option}"))?;
             }
@@ -252,7 +227,7 @@ impl Kernel {
     /// Returns `available_events`, the events by system.
     pub fn events(&self) -> Option<&EventList> {
         self.parsed(Evidence::AvailableEvents, &self.evidence.events, |data| {
-            EventList::parse(data.load()?)
+            EventList::parse(data.load_cached(&self.files.cache)?, &self.files.cache)
         })
     }
 
@@ -261,7 +236,7 @@ impl Kernel {
         self.parsed(
             Evidence::EventClasses,
             &self.evidence.event_classes,
-            |data| EventList::parse(data.load()?),
+            |data| EventList::parse(data.load_cached(&self.files.cache)?, &self.files.cache),
         )
     }
 
@@ -270,7 +245,7 @@ impl Kernel {
         self.parsed(
             Evidence::EventFormats,
             &self.evidence.event_formats,
-            |data| Formats::parse(data.load()?),
+            |data| Formats::parse(data.load_cached(&self.files.cache)?, &self.files.cache),
         )
     }
 
@@ -299,7 +274,7 @@ impl Kernel {
     }
 
     fn open_symbols(&self, data: &FileData, format: SymbolFormat) -> Result<Symbols> {
-        let symbols = Symbols::open(data, format)?;
+        let symbols = Symbols::open(data, format, &self.files.cache)?;
         let is_listed = symbols.named(UNIVERSAL_FUNCTION).next().is_some();
         self.ensure_complete(is_listed, UNIVERSAL_FUNCTION)?;
         Ok(symbols)
@@ -374,9 +349,8 @@ impl Kernel {
         let evidence = evidence.into_iter().filter_map(move |(evidence, error)| {
             Some(format!("{source}: {}: {:#}", evidence.file_name(), error?))
         });
-        let modules = self.modules.iter().filter_map(move |(name, lazy)| {
-            Some(format!("{source}: module {name}: {:#}", failure(lazy)?))
-        });
+        let modules = (self.modules.failures())
+            .map(move |(name, error)| format!("{source}: module {name}: {error:#}"));
         evidence.chain(modules)
     }
 }

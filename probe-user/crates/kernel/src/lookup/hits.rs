@@ -66,7 +66,7 @@ impl Definition {
         (
             self.member.offset.0,
             self.member.size().0,
-            self.member.shape.outer_digest() ^ u64::from(self.is_partial),
+            self.member.shape.outer_digest ^ u64::from(self.is_partial),
         )
     }
 
@@ -90,13 +90,10 @@ pub struct Hits {
 }
 
 impl Hits {
-    pub(super) fn merge(&mut self, other: Self) {
+    /// Adds the hits of other names.
+    pub(super) fn append(&mut self, other: Self) {
         self.roots.extend(other.roots);
-        for (item, definitions) in other.items {
-            for definition in definitions {
-                self.add(item.clone(), definition);
-            }
-        }
+        self.items.extend(other.items);
     }
 
     pub(super) fn add(&mut self, item: (usize, String, ItemKind), definition: Definition) {

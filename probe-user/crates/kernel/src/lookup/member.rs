@@ -40,8 +40,8 @@ pub fn find_member(kernel: &Kernel, query: &Query) -> Result<Member, MemberError
         })
     };
     let mut found = Vec::from_iter(find_in(kernel.vmlinux().btf)?);
-    let modules = if found.is_empty() {
-        kernel.units()
+    let modules: Vec<_> = if found.is_empty() {
+        kernel.modules_defining(query.root.as_bytes()).collect()
     } else {
         // A vendor's module can have its own layout of a type that vmlinux has too.
         kernel

@@ -7,6 +7,7 @@ mod hits;
 mod member;
 mod presence;
 mod query;
+mod roots;
 mod search;
 mod suggest;
 mod syntax;
@@ -17,7 +18,8 @@ pub use self::{
     member::{MemberError, find_member},
     presence::{Lookup, Presence, look_up, why_replaced},
     query::Query,
-    search::search,
+    roots::{Root, all as roots},
+    search::{search, search_roots},
     suggest::{Suggestions, suggest},
     tracepoint::tracepoint_arguments,
 };

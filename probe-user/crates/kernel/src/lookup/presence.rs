@@ -237,12 +237,11 @@ impl Lookup<'_> {
         if (is_pattern && !left_out.names.is_empty()) || (self.is_constant() && may_be_left_out) {
             return Some("the fixture left names out".to_owned());
         }
-        let mut modules = kernel.files().modules.keys();
         let may_be_anywhere = known_modules.is_none() && !has_list && !extends_vmlinux;
         known_modules
             .and_then(|modules| why_modules_hidden(kernel, modules))
             .or_else(|| {
-                let module = modules.find(|module| kernel.module(module).is_none())?;
+                let module = *kernel.unreadable_modules().first()?;
                 Some(format!("the module {module} is unreadable"))
             })
             .or_else(|| {

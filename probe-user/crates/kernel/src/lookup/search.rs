@@ -1,21 +1,19 @@
 //! Searches the BTF of one kernel for the definitions that queries match.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    sync::Arc,
-};
+use std::sync::Arc;
 
 use anyhow::{Context as _, Result};
 use foldhash::HashMap;
 use kcompat_btf::{
-    Kind, NamedType,
-    layout::{Body, Member, Shape, ShapeBuilder, path},
+    Kind, TypeId,
+    layout::{Body, Member, Shape, ShapeBuilder, ShapePool, path},
 };
 use rayon::prelude::*;
 
 use super::{
     hits::{Definition, Hits, ItemKind},
     query::Query,
+    roots::{self, Root, is_system_call},
     tracepoint::tracepoint_arguments,
 };
 use crate::{
@@ -23,21 +21,40 @@ use crate::{
     tracepoint::{CALLBACK, record_name},
 };
 
-/// Up to this many names are looked up one by one. More are found in one pass over all definitions.
-const MAX_SINGLE_LOOKUPS: usize = 2;
+/// The number of names that one thread looks up at a time.
+const ROOTS_PER_TASK: usize = 128;
 
 /// Searches vmlinux and every module of `kernel`.
 pub fn search(kernel: &Kernel, queries: &[Query]) -> Result<Hits> {
-    let search = Search::new(kernel, queries);
-    let units = kernel.units().into_par_iter();
-    let by_unit: Vec<_> = units
-        .map(|unit| search.in_unit(unit))
-        .collect::<Result<_>>()?;
+    let roots = roots::all(std::slice::from_ref(kernel), queries);
+    search_roots(kernel, queries, &roots, &ShapePool::default())
+}
+
+/// Like [`search`], for only some of the queries' [roots](roots::all). Kernels that are searched
+/// with one `pool` share the shapes that they declare alike.
+pub fn search_roots(
+    kernel: &Kernel,
+    queries: &[Query],
+    roots: &[Root],
+    pool: &ShapePool,
+) -> Result<Hits> {
+    let search_some = |roots: &[Root]| {
+        let mut search = Search {
+            kernel,
+            pool,
+            builders: HashMap::default(),
+            hits: Hits::default(),
+        };
+        for root in roots {
+            search.add_all(root, &queries[root.query])?;
+        }
+        Ok(search.hits)
+    };
+    let parts = roots.par_chunks(ROOTS_PER_TASK).map(search_some);
     let mut hits = Hits::default();
-    for unit_hits in by_unit {
-        hits.merge(unit_hits);
+    for part in parts.collect::<Vec<Result<_>>>() {
+        hits.append(part?);
     }
-    add_records(kernel, queries, &mut hits)?;
     if kernel.coverage() == Coverage::Trimmed {
         for definition in hits.items.values_mut().flatten() {
             definition.is_partial = can_be_trimmed(&definition.member.shape);
@@ -46,141 +63,94 @@ pub fn search(kernel: &Kernel, queries: &[Query]) -> Result<Hits> {
     Ok(hits)
 }
 
-/// The indices of some of the queries, by the names that they can match.
-#[derive(Default)]
-struct QueryIndex<'a> {
-    plain: HashMap<&'a [u8], Vec<usize>>,
-    globs: Vec<usize>,
-}
-
-impl<'a> QueryIndex<'a> {
-    fn new(queries: &'a [Query], is_included: impl Fn(&Query) -> bool) -> Self {
-        let mut result = Self::default();
-        for (index, query) in queries
-            .iter()
-            .enumerate()
-            .filter(|(_, query)| is_included(query))
-        {
-            match query.plain_root() {
-                Some(root) => result.plain.entry(root.as_bytes()).or_default().push(index),
-                None => result.globs.push(index),
-            }
-        }
-        result
-    }
-
-    fn is_empty(&self) -> bool {
-        self.plain.is_empty() && self.globs.is_empty()
-    }
-
-    /// Returns the queries for exactly `name`, and every glob.
-    fn candidates(&self, name: &[u8]) -> impl Iterator<Item = usize> + use<'_> {
-        self.plain
-            .get(name)
-            .into_iter()
-            .flatten()
-            .chain(&self.globs)
-            .copied()
-    }
-}
-
 struct Search<'a> {
     kernel: &'a Kernel,
-    queries: &'a [Query],
-    all: QueryIndex<'a>,
-    constants: QueryIndex<'a>,
-    /// The names to look up one by one, if they are few.
-    few_names: Option<BTreeSet<String>>,
+    pool: &'a ShapePool,
+    /// By the module's name.
+    builders: HashMap<Option<&'a str>, ShapeBuilder<'a>>,
+    hits: Hits,
 }
 
 impl<'a> Search<'a> {
-    fn new(kernel: &'a Kernel, queries: &'a [Query]) -> Self {
-        let all = QueryIndex::new(queries, |_| true);
-        let few_names =
-            (all.globs.is_empty() && all.plain.len() <= MAX_SINGLE_LOOKUPS).then(|| {
-                let roots = queries.iter().map(|query| &query.root);
-                roots
-                    .flat_map(|root| [root.clone(), format!("{CALLBACK}{root}")])
-                    .collect()
-            });
-        let constants = QueryIndex::new(queries, Query::lists_constants);
-        Self {
-            kernel,
-            queries,
-            all,
-            constants,
-            few_names,
+    fn add_all(&mut self, root: &Root, query: &Query) -> Result<()> {
+        let name = String::from_utf8_lossy(&root.name);
+        if !query.matches_name(&name) {
+            return Ok(());
         }
+        self.add_definitions(root, &name, query)?;
+        if query.matches_tracepoint(&name) && !is_of_another_system(query, self.kernel, &name) {
+            self.add_tracepoint(root.query, &name)?;
+        }
+        if query.lists_constants() {
+            self.add_constants(root.query, &name)?;
+        }
+        Ok(())
     }
 
-    fn in_unit(&self, unit: Unit<'_>) -> Result<Hits> {
-        let (mut hits, mut builder) = (Hits::default(), ShapeBuilder::new(unit.btf));
-        let every = self.few_names.is_none().then(|| unit.btf.definitions());
-        let few = self
-            .few_names
-            .iter()
-            .flatten()
-            .flat_map(|name| unit.btf.definitions_named(name));
-        for found in every.into_iter().flatten().chain(few) {
-            self.add_tracepoint(unit, found, &mut hits)?;
-            for index in self.all.candidates(found.name) {
-                let (query, name) = (&self.queries[index], String::from_utf8_lossy(found.name));
-                if !query.matches(&name, found.kind) {
-                    continue;
-                }
-                let root = builder.definition(&name, found.id);
-                let root = root.with_context(|| location(self.kernel, unit, &name))?;
+    fn units(&self, name: &[u8]) -> impl Iterator<Item = Unit<'a>> + use<'a> {
+        std::iter::once(self.kernel.vmlinux()).chain(self.kernel.modules_defining(name))
+    }
+
+    fn build(&mut self, unit: Unit<'a>, name: &str, id: TypeId) -> Result<Member> {
+        let new = || ShapeBuilder::sharing(unit.btf, self.pool);
+        let builder = self.builders.entry(unit.module).or_insert_with(new);
+        (builder.definition(name, id)).with_context(|| location(self.kernel, unit, name))
+    }
+
+    fn add_definitions(&mut self, root: &Root, name: &str, query: &Query) -> Result<()> {
+        for unit in self.units(&root.name) {
+            let definitions = unit.btf.definitions_named(&root.name);
+            for found in definitions.filter(|found| query.allows(found.kind)) {
                 let kind = if query.steps.is_empty() {
                     ItemKind::Named(found.kind)
                 } else {
                     ItemKind::Member
                 };
-                for member in path::follow(root, &query.steps) {
-                    hits.add(
-                        (index, member.name.clone(), kind),
-                        Definition::of(unit, member),
-                    );
+                for member in path::follow(self.build(unit, name, found.id)?, &query.steps) {
+                    let item = (root.query, member.name.clone(), kind);
+                    self.hits.add(item, Definition::of(unit, member));
                 }
-                hits.roots.insert(name.into_owned());
-            }
-        }
-        self.add_constants(unit, &mut hits)?;
-        Ok(hits)
-    }
-
-    /// Adds a tracepoint's arguments, if `found` is the callback of one that a query matches.
-    fn add_tracepoint(&self, unit: Unit<'_>, found: NamedType<'_>, hits: &mut Hits) -> Result<()> {
-        if found.kind == Kind::Typedef
-            && let Some(name) = found.name.strip_prefix(CALLBACK.as_bytes())
-        {
-            let name = String::from_utf8_lossy(name);
-            for index in queries_for_tracepoint(self.kernel, self.queries, &name) {
-                let member = tracepoint_arguments(unit, &name, found.id);
-                let member = member.with_context(|| location(self.kernel, unit, &name))?;
-                hits.add(
-                    (index, name.to_string(), ItemKind::Tracepoint),
-                    Definition::of(unit, member),
-                );
+                self.hits.roots.insert(name.to_owned());
             }
         }
         Ok(())
     }
 
-    /// Adds the matching enumerators of `unit`, including those of anonymous enums.
-    fn add_constants(&self, unit: Unit<'_>, hits: &mut Hits) -> Result<()> {
-        if self.constants.is_empty() {
+    /// Adds a tracepoint's arguments and its record. A system call's has no callback to be found by.
+    fn add_tracepoint(&mut self, query: usize, name: &str) -> Result<()> {
+        let (kernel, callback) = (self.kernel, format!("{CALLBACK}{name}"));
+        let mut owner = None;
+        for unit in self.units(callback.as_bytes()) {
+            for id in unit.btf.find(Kind::Typedef, &callback) {
+                let member = tracepoint_arguments(unit, name, id);
+                let member = member.with_context(|| location(kernel, unit, name))?;
+                let item = (query, name.to_owned(), ItemKind::Tracepoint);
+                self.hits.add(item, Definition::of(unit, member));
+                owner.get_or_insert(unit);
+            }
+        }
+        if owner.is_none() && !is_system_call(kernel, name) {
             return Ok(());
         }
-        let mut builder = ShapeBuilder::new(unit.btf);
-        for id in unit.btf.enums() {
-            for name in unit.btf.enumerator_names(id) {
-                let candidates = self.constants.candidates(name.as_bytes());
-                for index in candidates.filter(|&index| self.queries[index].matches_name(name)) {
-                    let whole = builder.definition(name, id);
-                    let whole = whole.with_context(|| location(self.kernel, unit, name))?;
-                    let item = (index, name.to_owned(), ItemKind::Constant);
-                    hits.add(item, Definition::of(unit, only_own_value(whole)));
-                }
+        let record = record_name(kernel, name);
+        let mut units = owner.into_iter().chain([kernel.vmlinux()]);
+        if let Some((unit, id)) =
+            units.find_map(|unit| Some((unit, unit.btf.find(Kind::Struct, &record).next()?)))
+        {
+            let member = self.build(unit, name, id)?;
+            let item = (query, name.to_owned(), ItemKind::Record);
+            self.hits.add(item, Definition::of(unit, member));
+        }
+        Ok(())
+    }
+
+    /// Adds the enumerators called `name`, including those of anonymous enums.
+    fn add_constants(&mut self, query: usize, name: &str) -> Result<()> {
+        for unit in self.units(name.as_bytes()) {
+            for id in unit.btf.enums_with(name) {
+                let member = only_own_value(self.build(unit, name, id)?);
+                let item = (query, name.to_owned(), ItemKind::Constant);
+                self.hits.add(item, Definition::of(unit, member));
             }
         }
         Ok(())
@@ -195,18 +165,6 @@ fn can_be_trimmed(shape: &Shape) -> bool {
             Body::Record { .. } | Body::Pointer { .. } | Body::Function { .. }
         ),
     }
-}
-
-/// Returns the indices of the queries that match the tracepoint `name`.
-fn queries_for_tracepoint(
-    kernel: &Kernel,
-    queries: &[Query],
-    name: &str,
-) -> impl Iterator<Item = usize> {
-    (0..queries.len()).filter(move |&index| {
-        queries[index].matches_tracepoint(name)
-            && !is_of_another_system(&queries[index], kernel, name)
-    })
 }
 
 /// Whether `available_events` has the event `name` only in systems that `query` does not match.
@@ -234,51 +192,6 @@ fn only_own_value(whole: Member) -> Member {
         )),
         ..whole
     }
-}
-
-/// Adds the record of each tracepoint that was found. A system call's has no callback to be found by.
-fn add_records(kernel: &Kernel, queries: &[Query], hits: &mut Hits) -> Result<()> {
-    let mut events = BTreeMap::new();
-    for ((index, name, kind), definitions) in &hits.items {
-        if *kind == ItemKind::Tracepoint {
-            events.insert(
-                (*index, name.clone()),
-                definitions[0].modules.first().cloned(),
-            );
-        }
-    }
-    let may_match_syscall = |query: &Query| {
-        query
-            .plain_root()
-            .is_none_or(|name| name.starts_with("sys_e"))
-    };
-    let classes = queries
-        .iter()
-        .any(may_match_syscall)
-        .then(|| kernel.event_classes())
-        .flatten()
-        .into_iter()
-        .flat_map(|list| list.all());
-    for (_, name) in classes.filter(|(class, _)| class.starts_with("syscall_e")) {
-        let indices = queries_for_tracepoint(kernel, queries, name);
-        events.extend(indices.map(|index| ((index, name.to_owned()), None)));
-    }
-    for ((index, name), module) in events {
-        let record = record_name(kernel, &name);
-        let own = module.as_deref().and_then(|module| kernel.module(module));
-        let mut units = own.into_iter().chain([kernel.vmlinux()]);
-        if let Some((unit, id)) =
-            units.find_map(|unit| Some((unit, unit.btf.find(Kind::Struct, &record).next()?)))
-        {
-            let member = ShapeBuilder::new(unit.btf).definition(&name, id);
-            let member = member.with_context(|| location(kernel, unit, &record))?;
-            hits.add(
-                (index, name, ItemKind::Record),
-                Definition::of(unit, member),
-            );
-        }
-    }
-    Ok(())
 }
 
 fn location(kernel: &Kernel, unit: Unit<'_>, name: &str) -> String {

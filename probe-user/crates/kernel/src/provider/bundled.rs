@@ -1,5 +1,7 @@
 //! Provides the fixtures that the `bundled` feature builds into the binary.
 
+use std::sync::LazyLock;
+
 use anyhow::Result;
 use serde::Deserialize;
 
@@ -65,9 +67,23 @@ impl Bundled {
         let end = &bytes[bytes.len().saturating_sub(1024)..];
         let key = [label.as_bytes(), &bytes.len().to_le_bytes(), end].concat();
         let name = format!("{label}{}", fixture::SUFFIX);
-        let files = cache.get_or_extract(&key, || extract::from_stream(bytes, &name));
+        let files = cache.get_or_extract(&key, move || extract::from_stream(bytes, &name));
         Input::new(format!("bundled:{label}").as_ref(), true, files)
     }
+}
+
+/// A fixture in [`MANIFEST`].
+#[derive(Deserialize)]
+struct Entry {
+    file: String,
+    suite: String,
+    packages: Vec<Package>,
+}
+
+#[derive(Deserialize)]
+struct Package {
+    name: String,
+    sha256: String,
 }
 
 /// Returns the name and the packages of a bundled kernel.
@@ -76,28 +92,18 @@ pub fn provenance(kernel: &KernelFiles) -> Option<Provenance> {
     struct Manifest {
         fixtures: Vec<Entry>,
     }
-    #[derive(Deserialize)]
-    struct Entry {
-        file: String,
-        suite: String,
-        packages: Vec<Package>,
-    }
-    #[derive(Deserialize)]
-    struct Package {
-        name: String,
-        sha256: String,
-    }
+    static PARSED: LazyLock<Option<Manifest>> =
+        LazyLock::new(|| serde_json::from_str(MANIFEST).ok());
 
     let file = format!("{}{}", kernel.label.as_ref()?, fixture::SUFFIX);
-    let Manifest { fixtures } = serde_json::from_str(MANIFEST).ok()?;
-    let entry = fixtures.into_iter().find(|entry| entry.file == file)?;
+    let entry = (PARSED.as_ref()?.fixtures.iter()).find(|entry| entry.file == file)?;
     let (release, arch) = (kernel.identity.release.as_ref()?, kernel.identity.arch?);
-    let packages = entry.packages.into_iter();
+    let packages = entry.packages.iter();
     Some(Provenance {
         // `trixie-backports` is the flavour `backports` of the release `trixie`.
         name: format!("debian:{}/{arch}@{release}", entry.suite.replace('-', "/")),
         packages: packages
-            .map(|package| (package.name, format!("sha256:{}", package.sha256)))
+            .map(|package| (package.name.clone(), format!("sha256:{}", package.sha256)))
             .collect(),
     })
 }

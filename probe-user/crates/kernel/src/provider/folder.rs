@@ -8,20 +8,18 @@ use std::{
 };
 
 use anyhow::{Result, anyhow};
-use kcompat_btf::blob::Blob;
 use rayon::prelude::*;
 use walkdir::WalkDir;
 
 use super::root;
 use crate::{
-    archive::{Limit, peek},
+    archive::peek,
     artifact::{
         Artifact, ExtractedFile, FileKind, Input, Role, file_name,
         folders::{BUILD_TREE_MARKERS, RUNNING_SYSTEM_TOPS, is_build_output},
     },
     cache::{Cache, fingerprint},
     extract, fixture,
-    image::raw_btf,
 };
 
 /// Extracts every file at or below `paths`.
@@ -261,15 +259,15 @@ fn extract_path(
     if !metadata.is_file() || metadata.len() == 0 {
         return extract::from_stream(BufReader::new(File::open(path)?), &name);
     }
-    let extract = || extract::from_file(File::open(path)?, metadata.len(), &name);
+    let (owned, len) = ((path.to_owned(), name.to_string()), metadata.len());
+    let extract = move || extract::from_file(File::open(&owned.0)?, len, &owned.1);
     // These are not worth caching: there are thousands, and each is tiny.
     if kind == Some(FileKind::EventFormat) {
         return extract();
     }
     let (start, _) = peek(File::open(path)?)?;
-    if kcompat_btf::has_magic(&start) {
-        Limit::FILE.check(metadata.len())?;
-        return Ok(vec![raw_btf::extract(Blob::open(path)?, &name, None)?]);
+    if let Some(file) = extract::in_place(path, len, &name, &start)? {
+        return Ok(vec![file]);
     }
     let key = format!(
         "{:?} {name} {}",

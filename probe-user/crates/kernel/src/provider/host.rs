@@ -22,6 +22,7 @@ use crate::{
 };
 
 const BTF_FOLDER: &str = "/sys/kernel/btf";
+const VMLINUX: &str = "/sys/kernel/btf/vmlinux";
 const TRACEFS_MOUNTS: [&str; 2] = ["/sys/kernel/tracing", "/sys/kernel/debug/tracing"];
 
 /// Returns the running kernel's files, without the evidence that this user may not read.
@@ -30,7 +31,7 @@ pub fn read(cache: &Cache) -> Result<KernelFiles> {
         cfg!(target_os = "linux"),
         "this system is not Linux; name kernels with -k"
     );
-    let mut kernel = KernelFiles::new("host".to_owned(), "host".to_owned(), vmlinux(cache)?);
+    let mut kernel = KernelFiles::new("host".to_owned(), "host".to_owned(), vmlinux(cache)?, cache);
     kernel.is_host = true;
     kernel.extent = Extent::Running;
     let release = fs::read_to_string("/proc/sys/kernel/osrelease").unwrap_or_default();
@@ -93,8 +94,8 @@ fn in_tracefs(file: &str) -> Option<PathBuf> {
 
 /// Older kernels do not let their BTF be mapped, so it goes through the cache, once for each boot.
 fn vmlinux(cache: &Cache) -> Result<Blob> {
-    let path = Path::new(BTF_FOLDER).join("vmlinux");
-    let len = match File::open(&path).and_then(|file| file.metadata()) {
+    let path = Path::new(VMLINUX);
+    let len = match File::open(path).and_then(|file| file.metadata()) {
         Ok(metadata) => metadata.len(),
         Err(error) if error.kind() == ErrorKind::NotFound => bail!(
             "this kernel has no BTF ({} is missing); boot one built with CONFIG_DEBUG_INFO_BTF=y, \
@@ -105,7 +106,7 @@ fn vmlinux(cache: &Cache) -> Result<Blob> {
     };
     let read = || {
         Ok(vec![raw_btf::extract(
-            fs::read(&path)?.into(),
+            fs::read(VMLINUX)?.into(),
             "vmlinux",
             None,
         )?])
@@ -129,6 +130,6 @@ fn config(release: &str) -> Option<FileData> {
         let file = extract::from_stream(File::open(path).ok()?, "config")
             .ok()?
             .pop()?;
-        (file.kind == FileKind::CONFIG).then(|| file.data())
+        (file.kind == FileKind::CONFIG).then_some(FileData::Ready(file.bytes))
     })
 }

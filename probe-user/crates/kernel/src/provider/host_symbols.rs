@@ -7,11 +7,11 @@ use std::{
 };
 
 use anyhow::{Context as _, Result};
+use kcompat_btf::blob::Blob;
 
 use crate::{
-    artifact::{ExtractedFile, FileKind},
     cache::Cache,
-    evidence::{Deferred, Evidence, FileData},
+    evidence::{Deferred, Evidence, FileData, lines},
 };
 
 pub const BOOT_ID: &str = "/proc/sys/kernel/random/boot_id";
@@ -30,26 +30,22 @@ impl Deferred for HostSymbols {
         let Some(state) = module_state() else {
             return Ok(FileData::Generated(vec![read()?.into()]));
         };
-        // If a module came or went during the read, the list is used but not cached.
-        let mut uncached = None;
         let key = format!("{:?} {state}", self.evidence);
-        let mut cached = self.cache.get_or_extract(key.as_bytes(), || {
-            let text = match self.evidence {
-                Evidence::Kallsyms => without_addresses(&read()?),
-                _ => read()?,
-            };
-            let file = ExtractedFile::new(FileKind::Evidence(self.evidence), text);
-            if module_state().as_ref() == Some(&state) {
-                return Ok(vec![file]);
+        let text = match self.cache.get(key.as_bytes()) {
+            Some(text) => text,
+            None => {
+                let text = Blob::from(match self.evidence {
+                    Evidence::Kallsyms => without_addresses(&read()?),
+                    _ => read()?,
+                });
+                // If a module came or went during the read, the list is used but not cached.
+                if module_state().as_ref() == Some(&state) {
+                    self.cache.put(key.as_bytes(), text.clone());
+                }
+                self.cache.get(key.as_bytes()).unwrap_or(text)
             }
-            uncached = Some(file);
-            Ok(Vec::new())
-        })?;
-        let file = cached.pop().or(uncached).context("the list is empty")?;
-        Ok(match file.index {
-            Some(_) => file.data(),
-            None => FileData::Generated(vec![file.bytes]),
-        })
+        };
+        Ok(FileData::Generated(vec![text]))
     }
 }
 
@@ -79,7 +75,7 @@ fn inode(_: &Metadata) -> u64 {
 /// Zeroes the addresses, which are not needed and would give away the machine's KASLR offset.
 fn without_addresses(kallsyms: &[u8]) -> Vec<u8> {
     let mut text = Vec::with_capacity(kallsyms.len());
-    for (line, _) in kcompat_btf::index::lines(kallsyms) {
+    for (line, _) in lines::with_offsets(kallsyms) {
         if let Some(space) = memchr::memchr(b' ', line) {
             text.push(b'0');
             text.extend(&line[space..]);

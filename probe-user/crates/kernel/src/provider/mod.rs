@@ -39,8 +39,6 @@ pub struct Provided {
 /// Reads `specs`. They are read together because one kernel can be spread over several.
 /// A distribution's name needs a `catalog`.
 pub fn read(specs: &[Spec], cache: &Cache, catalog: Option<&dyn Catalog>) -> Vec<Provided> {
-    let names: Vec<_> = specs.iter().filter_map(Spec::name).collect();
-    let mut named = named::read(&names, catalog, cache).into_iter();
     let find_inputs = |spec: &Spec| match &spec.provider {
         Provider::Paths(paths) => folder::read(paths, cache),
         Provider::Bundled(fixtures) => fixtures
@@ -51,16 +49,22 @@ pub fn read(specs: &[Spec], cache: &Cache, catalog: Option<&dyn Catalog>) -> Vec
     };
     let inputs: Vec<_> = specs.par_iter().map(find_inputs).collect();
     let assembly = Assembly::new(inputs.iter().flatten());
+    let of_inputs = inputs
+        .par_iter()
+        .map(|inputs| assembly.kernels(inputs, cache));
+    let of_inputs: Vec<_> = of_inputs.collect();
+    // A download trims the cache, which spares the entries that are open by then.
+    let names: Vec<_> = specs.iter().filter_map(Spec::name).collect();
+    let mut named = named::read(&names, catalog, cache).into_iter();
 
-    let assemble = |(spec, inputs): (&Spec, &Vec<Input>)| {
+    let assemble = |((spec, inputs), of_inputs): ((&Spec, &Vec<Input>), _)| {
         let mut kernels = match spec.provider {
             Provider::Host => vec![host::read(cache).context("host")],
             Provider::Name => named.next().unwrap_or_default(),
-            _ => assembly.kernels(inputs),
+            _ => of_inputs,
         };
-        for kernel in kernels.iter_mut().flatten() {
-            kernel.cache = cache.clone();
-            if matches!(spec.provider, Provider::Bundled(_)) {
+        if matches!(spec.provider, Provider::Bundled(_)) {
+            for kernel in kernels.iter_mut().flatten() {
                 kernel.provenance = bundled::provenance(kernel);
             }
         }
@@ -72,7 +76,12 @@ pub fn read(specs: &[Spec], cache: &Cache, catalog: Option<&dyn Catalog>) -> Vec
             kernels,
         }
     };
-    specs.iter().zip(&inputs).map(assemble).collect()
+    specs
+        .iter()
+        .zip(&inputs)
+        .zip(of_inputs)
+        .map(assemble)
+        .collect()
 }
 
 /// Returns the kernels in a file that is already in memory.
@@ -82,7 +91,7 @@ pub fn from_bytes(bytes: &[u8]) -> Vec<Result<KernelFiles>> {
         true,
         extract::from_stream(bytes, "input"),
     )];
-    Assembly::new(inputs.iter()).kernels(&inputs)
+    Assembly::new(inputs.iter()).kernels(&inputs, &Cache::default())
 }
 
 fn why_no_kernel(inputs: &[Input]) -> &str {

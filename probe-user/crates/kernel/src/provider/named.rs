@@ -43,7 +43,7 @@ pub fn read(
         let inputs = extract_packages(&remotes, cache);
         let read_one = |remote: Result<RemoteKernel>| {
             let remote = remote?;
-            let kernel = assemble(&remote, &inputs).and_then(|mut kernel| {
+            let kernel = assemble(&remote, &inputs, cache).and_then(|mut kernel| {
                 add_external_btf(&mut kernel, &remote, catalog)?;
                 Ok(kernel)
             });
@@ -66,11 +66,14 @@ pub fn read(
 fn extract_packages(kernels: &[&RemoteKernel], cache: &Cache) -> HashMap<String, Input> {
     let packages = kernels.iter().flat_map(|kernel| &kernel.packages);
     let distinct: HashMap<_, _> = packages.map(|file| (file.checksum(), file)).collect();
+    let key = |checksum: &str| format!("package {checksum}").into_bytes();
+    (distinct.keys()).for_each(|checksum| cache.reserve(&key(checksum)));
     let extract = |(checksum, file): (&str, &Arc<dyn RemoteFile>)| {
-        let files = cache.get_or_extract(format!("package {checksum}").as_bytes(), || {
-            let opened = file.open()?;
+        let package = Arc::clone(file);
+        let files = cache.get_or_extract(&key(checksum), move || {
+            let opened = package.open()?;
             let len = opened.metadata()?.len();
-            let mut files = extract::from_file(opened, len, file.name())?;
+            let mut files = extract::from_file(opened, len, package.name())?;
             // A package may be only a stub for the others.
             files.retain(|file| {
                 !file.member.is_empty() || !matches!(file.kind, FileKind::Unrelated { .. })
@@ -87,7 +90,11 @@ fn extract_packages(kernels: &[&RemoteKernel], cache: &Cache) -> HashMap<String,
     distinct.with_max_len(1).map(extract).collect()
 }
 
-fn assemble(remote: &RemoteKernel, inputs: &HashMap<String, Input>) -> Result<KernelFiles> {
+fn assemble(
+    remote: &RemoteKernel,
+    inputs: &HashMap<String, Input>,
+    cache: &Cache,
+) -> Result<KernelFiles> {
     let own = || remote.packages.iter().map(|file| &inputs[file.checksum()]);
     // Without one package the others make no sense, and their errors would hide the cause.
     for input in own() {
@@ -97,7 +104,7 @@ fn assemble(remote: &RemoteKernel, inputs: &HashMap<String, Input>) -> Result<Ke
             bail!("{}: {problem}", input.path.display());
         }
     }
-    let kernels = Assembly::new(own()).kernels(own());
+    let kernels = Assembly::new(own()).kernels(own(), cache);
     let mut kernels = kernels.into_iter().collect::<Result<Vec<_>>>()?;
     let mut kernel = kernels.pop().context("its packages hold no kernel")?;
     ensure!(kernels.is_empty(), "its packages hold several kernels");
@@ -190,6 +197,6 @@ fn pinned_boot_files(pin: &Provenance, catalog: &dyn Catalog, cache: &Cache) -> 
             "{name}: the repository's {package} is not the one that the kernel was imported from"
         );
     }
-    let kernel = assemble(&remote, &extract_packages(&[&remote], cache));
+    let kernel = assemble(&remote, &extract_packages(&[&remote], cache), cache);
     Ok(kernel.with_context(|| name.clone())?.boot)
 }

@@ -80,15 +80,17 @@ impl<'a> Scan<'a> {
 
     fn extract(self, cache: &Cache) -> Vec<ExtractedFile> {
         let mut extracted = self.unreadable;
-        for files in self.by_release.values() {
+        for files in self.by_release.into_values() {
             let key: String = files
                 .iter()
                 .map(|file| format!("{} {}\n", file.member, fingerprint(&file.metadata)))
                 .collect();
-            let members = files
-                .iter()
-                .map(|file| (&*file.member, &*file.path, file.metadata.len()));
-            match cache.get_or_extract(key.as_bytes(), || extract::from_members(members)) {
+            let extract = move || {
+                let members =
+                    (files.iter()).map(|file| (&*file.member, &*file.path, file.metadata.len()));
+                extract::from_members(members)
+            };
+            match cache.get_or_extract(key.as_bytes(), extract) {
                 Ok(files) => extracted.extend(files),
                 Err(error) => extracted.push(ExtractedFile::unreadable(&error)),
             }

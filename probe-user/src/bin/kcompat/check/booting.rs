@@ -146,7 +146,7 @@ impl Guests for KernelGuests<'_> {
             .get(&Evidence::Config)
             .and_then(|file| file.load().ok());
         let config = ContentId::of(config.as_deref().unwrap_or_default());
-        let btf = ContentId::of(&files.vmlinux);
+        let btf = self.kernel.id();
         format!(
             "{} {} {config} {btf} {}",
             boot.image_id(),

@@ -5,7 +5,7 @@ mod protect;
 
 use std::{
     fs,
-    io::{self, ErrorKind, Write as _},
+    io::{self, ErrorKind, Write},
     path::{Path, PathBuf},
 };
 
@@ -76,9 +76,8 @@ pub fn deliver<const FORMATS: u8, F: RenderFormat>(
         if format == Format::Text && !has_result {
             continue;
         }
-        let colour = path.is_none() && console::wants_colour(&io::stdout());
         // CSV is written as the input is read.
-        let Some(format) = F::from_flag(format, colour) else {
+        let Some(format) = F::from_flag(format, wants_colour(path)) else {
             continue;
         };
         let written = render(format).and_then(|text| match path {
@@ -91,6 +90,37 @@ pub fn deliver<const FORMATS: u8, F: RenderFormat>(
         }
     }
     status
+}
+
+/// Whether the text for `path`, or else for standard output, is coloured.
+pub fn wants_colour(path: Option<&Path>) -> bool {
+    path.is_none() && console::wants_colour(&io::stdout())
+}
+
+/// Has `write` produce the file `path`, or else standard output. Returns `false` if the reader
+/// stopped early, as `head` does.
+pub fn stream(
+    path: Option<&Path>,
+    write: impl FnOnce(&mut dyn Write) -> Result<()>,
+) -> Result<bool> {
+    if let Some(path) = path {
+        let save = || {
+            let mut file = AtomicFile::create(path)?;
+            write(&mut file)?;
+            anyhow::Ok(file.commit()?)
+        };
+        save().with_context(|| format!("cannot write {}", path.display()))?;
+        return Ok(true);
+    }
+    let mut stdout = io::stdout().lock();
+    match write(&mut stdout).and_then(|()| Ok(stdout.flush()?)) {
+        Err(error) if error.downcast_ref().map(io::Error::kind) == Some(ErrorKind::BrokenPipe) => {
+            Ok(false)
+        }
+        written => written
+            .map(|()| true)
+            .context("cannot write to standard output"),
+    }
 }
 
 fn holds_data(path: &Path) -> bool {
@@ -120,14 +150,5 @@ pub fn refuse_to_overwrite<const FORMATS: u8>(
 
 /// Prints to standard output. A closed pipe, as in `| head`, is not an error.
 pub fn print(text: &str) -> Result<()> {
-    let mut stdout = io::stdout().lock();
-    match stdout
-        .write_all(text.as_bytes())
-        .and_then(|()| stdout.flush())
-    {
-        Err(error) if error.kind() != ErrorKind::BrokenPipe => {
-            Err(error).context("cannot write to standard output")
-        }
-        _ => Ok(()),
-    }
+    stream(None, |output| Ok(output.write_all(text.as_bytes())?)).map(drop)
 }

@@ -258,8 +258,8 @@ impl Verifier<'_> {
             ExternKind::Undeclared => return Err(Stop::Unresolved),
             ExternKind::Variable(_) => {
                 let name = essential_name(&symbol.name);
-                let (unit, ty) =
-                    (self.load.facts.find(|btf| btf.variable(name))).ok_or(Stop::Unresolved)?;
+                let (unit, ty) = (self.load.facts.find(name, |btf| btf.variable(name)))
+                    .ok_or(Stop::Unresolved)?;
                 let id = self.types.intern(unit.btf, ty);
                 let entries = unit.btf.datasec_entries();
                 let is_per_cpu = (entries.iter())

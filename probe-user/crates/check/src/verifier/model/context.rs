@@ -317,7 +317,7 @@ impl<'a> Verifier<'a> {
             .ok_or(ModelGap::UntypedContext)?;
         let name = format!("bpf_iter_{target}");
         let (unit, prototype) =
-            (self.load.facts.find(|btf| btf.prototype(&name))).ok_or(ModelGap::UntypedContext)?;
+            (self.load.facts.prototype(&name)).ok_or(ModelGap::UntypedContext)?;
         let Ok(Type::Prototype { parameters, .. }) = unit.btf.get(prototype) else {
             return Err(ModelGap::UntypedContext.into());
         };

@@ -66,7 +66,7 @@ impl<'a> Types<'a> {
 
     /// Finds a type of the kernel's.
     pub fn find(&mut self, kind: Kind, name: &str) -> Option<StructId> {
-        let (unit, id) = self.load.facts.find(|btf| btf.find(kind, name).next())?;
+        let (unit, id) = self.load.facts.definition(kind, name)?;
         Some(self.intern(unit.btf, id))
     }
 

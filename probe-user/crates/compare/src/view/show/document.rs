@@ -12,7 +12,7 @@ use kcompat_report::{
 
 use super::{declaration, json, table::GroupTable};
 use crate::{
-    show::{Axis, KernelGroup, NameResult, ShowResult, Variant},
+    show::{Axis, KernelGroup, NameResult, Variant},
     type_diff::{self, describe},
     view::byte_map::{self, Side},
 };
@@ -20,7 +20,8 @@ use crate::{
 /// The result of `show`, and what is needed to present it.
 pub struct ShowView<'a> {
     pub kernels: &'a [Kernel],
-    pub result: &'a ShowResult,
+    pub groups: &'a [KernelGroup],
+    pub items: &'a [NameResult],
     /// The inputs that could not be read.
     pub errors: &'a [String],
     /// Whether to list every change in place of a summary.
@@ -29,7 +30,7 @@ pub struct ShowView<'a> {
 
 impl View for ShowView<'_> {
     fn document(&self) -> Document<'_> {
-        let items = &self.result.items;
+        let items = self.items;
         let names = count(items.len(), "name");
         Document {
             subtitle: Some(format!(
@@ -43,7 +44,7 @@ impl View for ShowView<'_> {
     }
 
     fn json(&self) -> Result<String> {
-        let body = json::Body::new(self.kernels, self.result);
+        let body = json::Body::new(self.kernels, self.items);
         kcompat_report::json::render::<KernelEntry<'_>>(self.kernels, body, self.errors)
     }
 }
@@ -51,7 +52,7 @@ impl View for ShowView<'_> {
 impl<'a> ShowView<'a> {
     fn section(&self, item: &'a NameResult) -> Block<'a> {
         let mut body = Vec::new();
-        for (group_index, group) in self.result.groups.iter().enumerate() {
+        for (group_index, group) in self.groups.iter().enumerate() {
             let table = GroupTable {
                 kernels: self.kernels,
                 item,
@@ -77,7 +78,7 @@ impl<'a> ShowView<'a> {
             },
             remark: String::new(),
             card: Some(Card {
-                is_open: self.result.items.len() <= Card::MAX_OPEN,
+                is_open: self.items.len() <= Card::MAX_OPEN,
                 preview: count(item.layouts.len(), "layout"),
             }),
             body,
@@ -90,7 +91,7 @@ impl<'a> ShowView<'a> {
             Axis::Version => "Version",
             Axis::Arch => "Arch",
             Axis::Flavour => "Flavour",
-            Axis::Other if self.result.groups.len() == 1 => "Kernels",
+            Axis::Other if self.groups.len() == 1 => "Kernels",
             Axis::Other => "Other kernels",
         };
         if group.common.is_empty() {

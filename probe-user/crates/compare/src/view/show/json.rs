@@ -22,7 +22,7 @@ pub struct Body<'a> {
 
 /// One name, as one kind of thing.
 #[derive(JsonSchema, Serialize)]
-struct Item<'a> {
+pub(super) struct Item<'a> {
     name: &'a str,
     /// `struct`, `union`, `enum`, `typedef`, `function`, `member`, `constant`, `tracepoint` or its `record`; null if no kernel has the name.
     kind: Option<&'static str>,
@@ -139,18 +139,13 @@ struct Difference<'a> {
 }
 
 impl<'a> Body<'a> {
-    pub(super) fn new(kernels: &'a [Kernel], result: &'a show::ShowResult) -> Self {
-        Self {
-            items: result
-                .items
-                .iter()
-                .map(|found| item(kernels, found))
-                .collect(),
-        }
+    pub(super) fn new(kernels: &'a [Kernel], items: &'a [show::NameResult]) -> Self {
+        let items = items.iter().map(|found| item(kernels, found)).collect();
+        Self { items }
     }
 }
 
-fn item<'a>(kernels: &'a [Kernel], item: &'a show::NameResult) -> Item<'a> {
+pub(super) fn item<'a>(kernels: &'a [Kernel], item: &'a show::NameResult) -> Item<'a> {
     let in_kernel = |(index, (kernel, presence)): (usize, (&'a Kernel, &'a Presence))| {
         let (status, searched, reason) = match presence {
             Presence::Present(_) => (Status::Present, None, None),

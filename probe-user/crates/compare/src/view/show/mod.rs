@@ -3,6 +3,7 @@
 mod declaration;
 mod document;
 pub mod json;
+mod stream;
 mod table;
 
-pub use self::document::ShowView;
+pub use self::{document::ShowView, stream::ShowStream};

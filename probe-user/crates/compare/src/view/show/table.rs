@@ -41,12 +41,16 @@ struct Row {
 impl GroupTable<'_> {
     pub fn build(&self) -> Table {
         let mut rows = Vec::<Row>::new();
-        for row in self
-            .group
-            .members
-            .iter()
-            .flat_map(|member| self.rows(member))
-        {
+        // The differences are in the order of the groups, and of the members in each.
+        let all = &self.item.differences;
+        let mut rest = &all[all.partition_point(|found| found.group < self.group_index)..];
+        let rows_of = |member: &GroupMember| {
+            let is_own =
+                |found: &&Difference| (found.group, found.to) == (self.group_index, member.kernel);
+            let own = rest.split_off(..rest.iter().take_while(is_own).count());
+            self.rows(member, own.unwrap_or_default())
+        };
+        for row in self.group.members.iter().flat_map(rows_of) {
             match rows.last_mut() {
                 Some(last) if last.can_absorb(&row, self.group.axis) => {
                     last.kernels.extend(["  ", &row.kernels]);
@@ -71,7 +75,7 @@ impl GroupTable<'_> {
     }
 
     /// Returns a row for each definition that one kernel has or has lost.
-    fn rows(&self, member: &GroupMember) -> Vec<Row> {
+    fn rows(&self, member: &GroupMember, differences: &[Difference]) -> Vec<Row> {
         let item = self.item;
         let row = |layout, size: &str, notes| Row {
             kernels: member.name.clone(),
@@ -96,9 +100,7 @@ impl GroupTable<'_> {
             }
         };
         let differences = |definition: Option<usize>| {
-            let key = (self.group_index, member.kernel, definition);
-            let all = item.differences.iter();
-            all.filter(move |found| (found.group, found.to, found.definition) == key)
+            (differences.iter()).filter(move |found| found.definition == definition)
         };
         let mut rows = Vec::new();
         for (index, definition) in definitions.iter().enumerate() {

@@ -119,11 +119,7 @@ impl<'a> Verifier<'a> {
     fn find_kfunc(&self, index: usize) -> Step<Kfunc<'a>> {
         let name = self.kfunc_name(index);
         require(self.env.has_extern(index), || Stop::Unresolved)?;
-        let (unit, prototype) = self
-            .load
-            .facts
-            .find(|btf| btf.prototype(name))
-            .ok_or(Stop::Unresolved)?;
+        let (unit, prototype) = self.load.facts.prototype(name).ok_or(Stop::Unresolved)?;
         require(helpers::is_gpl_compatible(&self.object.license), || {
             self.refuse_call(CallFault::NeedsGpl)
         })?;
