@@ -19,6 +19,7 @@ use crate::{
     kernel::{
         boot_index::{BootIndex, Location, ModuleFile},
         files::{BtfOrigin, Extent, KernelFiles},
+        module_names::ModuleNames,
         name_filter::NameFilter,
     },
     remote::Provenance,
@@ -52,8 +53,8 @@ struct Manifest {
     btf_origin: BtfOrigin,
     evidence: BTreeSet<Evidence>,
     modules: BTreeSet<String>,
-    modules_without_btf: BTreeSet<String>,
-    modules_left_out: BTreeSet<String>,
+    modules_without_btf: ModuleNames,
+    modules_left_out: ModuleNames,
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     modules_out_of_tree: BTreeSet<String>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
@@ -225,7 +226,8 @@ pub fn has_same_content(old: impl Read, new: &[u8]) -> bool {
 fn content(fixture: impl Read) -> Option<(Manifest, BTreeMap<PathBuf, blake3::Hash>)> {
     let mut archive = tar::Archive::new(decompress(fixture).ok()?);
     let mut entries = archive.entries().ok()?;
-    let mut manifest: Manifest = serde_json::from_reader(entries.next()?.ok()?).ok()?;
+    let manifest = io::read_to_string(entries.next()?.ok()?).ok()?;
+    let mut manifest: Manifest = serde_json::from_str(&manifest).ok()?;
     manifest.schema = manifest.schema.max(VERSION);
     // The same files are the same kernel, whether they were downloaded or given.
     manifest.origin = None;

@@ -57,7 +57,7 @@ impl ImportFilter {
 
     fn matches_any_module(&self, kernel: &Kernel, glob: &Pattern) -> bool {
         let files = kernel.files();
-        let mut names = files.modules.keys().chain(&files.modules_without_btf);
+        let mut names = files.modules.keys().chain(files.modules_without_btf.iter());
         names.any(|name| matches_module(glob, name))
     }
 

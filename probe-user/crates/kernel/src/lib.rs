@@ -49,6 +49,7 @@ pub use self::{
         coverage::Coverage,
         files::{BtfOrigin, Extent, KernelFiles},
         functions::{Attachability, FunctionStatus},
+        module_names::ModuleNames,
         name_filter::NameFilter,
     },
     provider::{overlay::Overlay, spec::Spec},

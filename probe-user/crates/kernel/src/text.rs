@@ -25,7 +25,7 @@ pub fn decode(bytes: &[u8]) -> Result<String> {
 pub(crate) fn as_str(decoded: &[u8]) -> Result<&str> {
     str::from_utf8(decoded)
         .ok()
-        .filter(|text| !text.contains('\0'))
+        .filter(|text| memchr::memchr(0, text.as_bytes()).is_none())
         .context("it is not UTF-8 text; save it again with `cat`")
 }
 

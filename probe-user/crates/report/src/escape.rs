@@ -5,7 +5,9 @@ use std::borrow::Cow;
 /// Returns `text` with its control characters and bidirectional overrides as Rust escapes, so that
 /// they cannot act on a terminal or reorder a page.
 pub fn escape_controls(text: &str) -> Cow<'_, str> {
-    if !text.contains(is_control) {
+    // Unlike `all`, a fold does not branch, and so is vectorised.
+    let is_printable_ascii = (text.bytes()).fold(true, |all, byte| all & matches!(byte, b' '..=b'~'));
+    if is_printable_ascii || !text.contains(is_control) {
         return text.into();
     }
     let mut escaped = String::new();

@@ -42,5 +42,6 @@ pub fn run(args: &args::Diff) -> Result<Status> {
     };
     // Freeing a whole kernel's changes one by one would take a tenth of the run.
     std::mem::forget(diff);
+    sources::leave_open(set);
     Ok(status.max(answer))
 }

@@ -40,6 +40,10 @@ use crate::{
     status::{Status, wrapper},
 };
 
+/// `diff` and `check` make millions of small allocations, on every core.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 fn main() -> ExitCode {
     let words: Vec<_> = env::args_os().collect();
     let failure = if wraps_a_command(&words) {

@@ -18,6 +18,7 @@ const MAX_NODES: u64 = 1_000_000;
 pub struct ShapeBuilder<'a> {
     btf: &'a Btf,
     built: HashMap<TypeId, Arc<Shape>>,
+    spelled: HashMap<TypeId, (Arc<Shape>, Arc<Spelling>)>,
     /// The types that are being built, the outermost first.
     path: Vec<TypeId>,
     shared: Option<Fingerprints<'a>>,
@@ -28,6 +29,7 @@ impl<'a> ShapeBuilder<'a> {
         Self {
             btf,
             built: HashMap::default(),
+            spelled: HashMap::default(),
             path: Vec::new(),
             shared: None,
         }
@@ -52,10 +54,17 @@ impl<'a> ShapeBuilder<'a> {
     }
 
     fn member(&mut self, name: &str, id: TypeId) -> Result<Member> {
+        let (shape, spelling) = match self.spelled.get(&id) {
+            Some(known) => known.clone(),
+            None => {
+                let both = (self.shape(id)?, Arc::new(Spelling::of(self.btf, id)?));
+                self.spelled.entry(id).or_insert(both).clone()
+            }
+        };
         Ok(Member {
             name: name.to_owned(),
-            shape: self.shape(id)?,
-            spelling: Spelling::of(self.btf, id)?,
+            shape,
+            spelling,
             offset: Bits(0),
             width: None,
         })

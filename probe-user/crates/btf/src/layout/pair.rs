@@ -14,15 +14,20 @@ pub enum Pair {
 
 /// Pairs two lists of names. The result is in the new order, with the removed items first.
 pub fn by_name(old: &[&str], new: &[&str]) -> Vec<Pair> {
-    // A name can repeat in damaged BTF, and parameters can all be unnamed.
-    let mut unclaimed = HashMap::<_, Vec<_>>::default();
-    for (index, name) in old.iter().enumerate().rev() {
-        unclaimed.entry(name).or_default().push(index);
+    if old == new {
+        return (0..old.len()).map(|at| Pair::Same(at, at)).collect();
     }
-    let matches: Vec<_> = new
-        .iter()
-        .map(|name| unclaimed.get_mut(name)?.pop())
-        .collect();
+    // A name can repeat in damaged BTF, and parameters can all be unnamed.
+    let mut unclaimed = HashMap::with_capacity_and_hasher(old.len(), Default::default());
+    let mut next_namesake = vec![None; old.len()];
+    for (index, name) in old.iter().enumerate().rev() {
+        next_namesake[index] = unclaimed.insert(name, Some(index)).flatten();
+    }
+    let claim = |name| {
+        let first = unclaimed.get_mut(name)?;
+        std::mem::replace(first, next_namesake[(*first)?])
+    };
+    let matches: Vec<_> = new.iter().map(claim).collect();
     let mut is_kept = vec![false; old.len()];
     for &index in matches.iter().flatten() {
         is_kept[index] = true;

@@ -2,7 +2,7 @@
 
 use anyhow::{Context as _, Result, ensure};
 
-use super::{Body, FlatMember, Member, ShapeBuilder};
+use super::{Body, FlatMember, Member, ShapeBuilder, Spelling};
 use crate::{Bits, Btf, Kind};
 
 /// One step from a type to a member or an array element.
@@ -71,7 +71,7 @@ fn follow_step(from: &Member, step: &Step) -> Vec<Member> {
             };
             vec![Member {
                 name: format!("{}[{index}]", from.name),
-                spelling: from.spelling.clone().element(),
+                spelling: Spelling::clone(&from.spelling).element().into(),
                 offset: from.offset + Bits(shift),
                 width: None,
                 shape: element.clone(),

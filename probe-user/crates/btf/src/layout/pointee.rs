@@ -7,7 +7,7 @@ use std::fmt::Write as _;
 use anyhow::Result;
 
 use super::{spelling::specifier, walk::Walk};
-use crate::{Btf, Integer, Type, TypeId, types::Scalar};
+use crate::{Btf, Integer, Type, TypeId, record::kind, types::Scalar};
 
 /// The target of a pointer, with no typedef, qualifier or parameter name in it. Structs, unions
 /// and enums are named and not followed.
@@ -40,12 +40,15 @@ impl Pointee {
 }
 
 fn outline(btf: &Btf, id: TypeId) -> Result<String> {
-    Ok(match btf.get_shallow(btf.resolve(id)?)? {
+    let id = btf.resolve(id)?;
+    if btf.kind_of(id) == kind::FUNC_PROTO {
+        return Ok("function".to_owned());
+    }
+    Ok(match btf.get_shallow(id)? {
         Type::Pointer(target) => format!("pointer to {}", outline(btf, target)?),
         Type::Array { element, .. } => format!("array of {}", outline(btf, element)?),
         Type::Int { size, .. } => format!("{size}-byte integer"),
         Type::Float { size, .. } => format!("{size}-byte float"),
-        Type::Prototype { .. } => "function".to_owned(),
         named => specifier(&named),
     })
 }

@@ -114,7 +114,7 @@ impl Body {
 pub struct Member {
     /// Empty if the member is anonymous.
     pub name: String,
-    pub spelling: Spelling,
+    pub spelling: Arc<Spelling>,
     /// The offset within the struct or union that declares the member.
     pub offset: Bits,
     /// The width, if the member is a bitfield.
@@ -194,7 +194,7 @@ impl Shape {
 
     /// Returns the named members, including those inside anonymous structs and unions.
     pub fn flat_members(&self) -> Vec<FlatMember<'_>> {
-        let mut flat = Vec::new();
+        let mut flat = Vec::with_capacity(self.members().len());
         self.flatten_into(Bits(0), &mut flat);
         flat
     }

@@ -46,7 +46,7 @@ impl<'a> Fingerprints<'a> {
         Self {
             btf,
             pool,
-            known: HashMap::default(),
+            known: HashMap::with_capacity_and_hasher(1024, Default::default()),
         }
     }
 

@@ -83,13 +83,13 @@ fn merge_by_name<'a, 'k>(
 ) -> impl Iterator<Item = ((&'k str, ItemKind), Sides<'a, 'k>)> {
     let mut rest = [old, new];
     std::iter::from_fn(move || {
-        let next_keys = rest.iter().filter_map(|side| Some(side.first()?.key()));
-        let key = next_keys.min()?;
+        let next_keys = rest.iter().filter_map(|side| Some(side.first()?.order()));
+        let key @ (_, name, kind) = next_keys.min()?;
         let sides = rest.each_mut().map(|side| {
-            let count = side.iter().take_while(|listed| listed.key() == key).count();
+            let count = side.iter().take_while(|listed| listed.order() == key).count();
             side.split_off(..count).unwrap_or_default()
         });
-        Some((key, sides))
+        Some(((name, kind), sides))
     })
 }
 
@@ -147,6 +147,9 @@ fn decode<'k>(
         };
         member.with_context(|| format!("{}: {name}", kernel.files().source))
     };
+    if let [only] = all {
+        return Ok(vec![Definition::of(only.unit, build(only)?)]);
+    }
     let (mut distinct, mut by_digest) = (Vec::<Definition>::new(), HashMap::default());
     for listed in all {
         let index = match listed.digest.and_then(|digest| by_digest.get(&digest)) {

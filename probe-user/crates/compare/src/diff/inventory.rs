@@ -7,6 +7,8 @@ use rayon::prelude::*;
 /// A definition that has not been decoded.
 #[derive(Clone, Copy)]
 pub struct Listed<'k> {
+    /// The name's first bytes, which decide most comparisons.
+    prefix: u64,
     pub name: &'k str,
     pub kind: ItemKind,
     pub unit: Unit<'k>,
@@ -27,7 +29,7 @@ pub fn list(kernel: &Kernel) -> Vec<Listed<'_>> {
             None => of_unit(unit, &base),
         })
         .collect();
-    all.par_sort_by_key(Listed::key);
+    all.par_sort_unstable_by_key(|listed| (listed.order(), listed.unit.module, listed.id));
     all
 }
 
@@ -46,6 +48,7 @@ fn of_unit<'k>(unit: Unit<'k>, digests: &Digests<'_>) -> Vec<Listed<'k>> {
             None => (name, ItemKind::Named(found.kind), digests.of(found.id)),
         };
         Some(Listed {
+            prefix: u64::from_be_bytes(std::array::from_fn(|at| name.as_bytes().get(at).copied().unwrap_or(0))),
             name,
             kind,
             unit,
@@ -59,5 +62,10 @@ fn of_unit<'k>(unit: Unit<'k>, digests: &Digests<'_>) -> Vec<Listed<'k>> {
 impl<'k> Listed<'k> {
     pub fn key(&self) -> (&'k str, ItemKind) {
         (self.name, self.kind)
+    }
+
+    /// Sorts as [`Self::key`] does.
+    pub fn order(&self) -> (u64, &'k str, ItemKind) {
+        (self.prefix, self.name, self.kind)
     }
 }

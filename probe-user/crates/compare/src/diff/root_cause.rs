@@ -5,7 +5,7 @@ use std::{cmp::Reverse, sync::Arc};
 use foldhash::HashMap;
 use kcompat_btf::{
     Bits, Kind,
-    layout::{Body, Member, Shape, Spelling, TypeName},
+    layout::{Body, Member, Shape, TypeName},
 };
 use kcompat_kernel::lookup::ItemKind;
 
@@ -235,7 +235,7 @@ fn growth([old, new]: &[Member; 2]) -> i128 {
 fn as_member(shape: &Arc<Shape>) -> Member {
     Member {
         name: String::new(),
-        spelling: Spelling::default(),
+        spelling: Arc::default(),
         offset: Bits(0),
         width: None,
         shape: Arc::clone(shape),

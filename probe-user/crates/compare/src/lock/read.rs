@@ -177,10 +177,10 @@ impl<'a> Parser<'a> {
         let relative = offset.0.checked_sub(parent.0);
         Ok(Member {
             name: name.to_owned(),
-            spelling: match line.comment {
+            spelling: Arc::new(match line.comment {
                 "" => Spelling::named(shape.full_kind()),
                 comment => Spelling::named(comment),
-            },
+            }),
             offset: Bits(
                 relative.ok_or_else(|| line.expected("an offset inside the member above"))?,
             ),

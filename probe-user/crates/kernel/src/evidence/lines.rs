@@ -32,9 +32,7 @@ pub fn validate<'a>(
         !text.trim().is_empty(),
         "it is empty; save it again as root with `cat`, or remove it"
     );
-    for (number, (line, _)) in (1..).zip(with_offsets(bytes)) {
-        // A line of text starts and ends between characters.
-        let start = line.as_ptr().addr() - bytes.as_ptr().addr();
+    for (number, (line, start)) in (1..).zip(with_offsets(bytes)) {
         let line = text[start..start + line.len()].trim();
         if !line.is_empty() && !is_valid(line) {
             let start: String = line.chars().take(60).collect();

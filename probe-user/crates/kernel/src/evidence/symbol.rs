@@ -59,16 +59,12 @@ impl SymbolFormat {
             "" => None,
             word => Some(word.strip_prefix('[')?.strip_suffix(']')?),
         };
-        // Unlike `all`, a fold does not branch, and so is vectorised.
-        let all = |text: &str, test: fn(u8) -> bool| {
-            text.bytes().fold(true, |all, byte| all & test(byte))
-        };
-        let is_valid = all(address, |digit| digit.is_ascii_hexdigit())
+        let is_hex = |digits: &[u8]| digits.iter().fold(true, |all, digit| all & digit.is_ascii_hexdigit());
+        // The usual length has code of its own, which is vectorised.
+        let is_valid = <&[u8; 16]>::try_from(address.as_bytes()).map_or_else(|_| is_hex(address.as_bytes()), |digits| is_hex(digits))
             && class.len() == 1
             && !name.is_empty()
-            && all(name, |byte| {
-                !matches!(byte, b'[' | b',' | b';' | b'"' | b'\r')
-            })
+            && len_before(name.as_bytes(), *b"[,;\"\r") == name.len()
             && rest.is_empty();
         is_valid.then_some(Symbol {
             name,
@@ -133,12 +129,29 @@ fn take_word<'a>(rest: &mut &'a str) -> &'a str {
 }
 
 fn word_len(rest: &[u8]) -> usize {
-    memchr::memchr2(b' ', b'\t', rest).unwrap_or(rest.len())
+    len_before(rest, *b" \t")
+}
+
+/// Returns the position of the first of `stops` in `text`, or else its length. Words are too short
+/// for `memchr` to pay off, so this tests eight bytes at a time.
+fn len_before<const N: usize>(text: &[u8], stops: [u8; N]) -> usize {
+    const ONES: u64 = u64::from_le_bytes([1; 8]);
+    let (words, rest) = text.as_chunks();
+    for (word, start) in words.iter().zip((0..).step_by(8)) {
+        let differences = stops.map(|stop| u64::from_le_bytes(*word) ^ (ONES * u64::from(stop)));
+        // The lowest bit that is left is in the first byte that is zero.
+        let zeros = differences.map(|bytes| bytes.wrapping_sub(ONES) & !bytes & (ONES << 7));
+        if let found @ 1.. = zeros.into_iter().fold(0, |all, zero| all | zero) {
+            return start + found.trailing_zeros() as usize / 8;
+        }
+    }
+    let in_rest = rest.iter().take_while(|byte| !stops.contains(byte));
+    8 * words.len() + in_rest.count()
 }
 
 /// Returns the start of `rest`, up to a compiler's suffix or the end of the name.
 fn stem(rest: &[u8]) -> &[u8] {
-    &rest[..memchr::memchr3(b'.', b' ', b'\t', rest).unwrap_or(rest.len())]
+    &rest[..len_before(rest, *b". \t")]
 }
 
 fn after_word(line: &[u8]) -> &[u8] {

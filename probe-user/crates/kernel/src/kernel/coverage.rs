@@ -67,7 +67,7 @@ impl Kernel {
             .iter()
             .filter(|name| files.modules.contains_key(*name) && self.module(name).is_none());
         let suspects = if self.lacks_expected_module_btf() {
-            &files.modules_without_btf
+            &*files.modules_without_btf
         } else {
             &files.out_of_tree
         };
@@ -77,7 +77,7 @@ impl Kernel {
 
     fn lacks_expected_module_btf(&self) -> bool {
         let files = self.files();
-        let mut with_btf = files.modules.keys().chain(&files.left_out.modules);
+        let mut with_btf = files.modules.keys().chain(files.left_out.modules.iter());
         // Only in-tree modules count: before Linux 5.11 they have no BTF, even if an overlay does.
         !files.modules_without_btf.is_empty()
             && with_btf.any(|name| !files.out_of_tree.contains(name))

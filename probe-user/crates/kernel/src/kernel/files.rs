@@ -6,7 +6,7 @@ use kcompat_btf::blob::Blob;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{boot_index::BootIndex, name_filter::NameFilter};
+use super::{boot_index::BootIndex, module_names::ModuleNames, name_filter::NameFilter};
 use crate::{
     cache::Cache,
     evidence::{Evidence, FileData},
@@ -42,7 +42,7 @@ pub enum BtfOrigin {
 /// What `import` left out of a fixture.
 #[derive(Clone, Debug, Default)]
 pub struct LeftOut {
-    pub modules: BTreeSet<String>,
+    pub modules: ModuleNames,
     /// The names that those modules define, and any other names that were left out.
     pub names: NameFilter,
     /// Whether only some of vmlinux's names were kept.
@@ -70,7 +70,7 @@ pub struct KernelFiles {
     /// The BTF of each module that has any.
     pub modules: BTreeMap<String, FileData>,
     /// The kernel's other known modules.
-    pub modules_without_btf: BTreeSet<String>,
+    pub modules_without_btf: ModuleNames,
     /// The modules that are known not to have been built with the kernel.
     pub out_of_tree: BTreeSet<String>,
     pub left_out: LeftOut,
@@ -94,7 +94,7 @@ impl KernelFiles {
             vmlinux,
             btf_origin: BtfOrigin::Own,
             modules: BTreeMap::new(),
-            modules_without_btf: BTreeSet::new(),
+            modules_without_btf: ModuleNames::default(),
             out_of_tree: BTreeSet::new(),
             left_out: LeftOut::default(),
             evidence: BTreeMap::new(),

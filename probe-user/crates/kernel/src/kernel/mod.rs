@@ -8,6 +8,7 @@ pub mod coverage;
 pub mod files;
 mod foreign_types;
 pub mod functions;
+pub mod module_names;
 mod modules;
 pub mod name_filter;
 mod options;

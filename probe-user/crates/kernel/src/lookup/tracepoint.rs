@@ -33,7 +33,7 @@ pub fn tracepoint_arguments(unit: Unit<'_>, name: &str, callback: TypeId) -> Res
     let void = Spelling::named("void");
     let returns = Box::new(Member {
         name: "return".to_owned(),
-        spelling: void.clone(),
+        spelling: void.clone().into(),
         shape: Arc::new(Shape::new(Bytes(0), Body::Opaque)),
         ..prototype.clone()
     });
@@ -43,7 +43,7 @@ pub fn tracepoint_arguments(unit: Unit<'_>, name: &str, callback: TypeId) -> Res
         variadic: false,
     };
     Ok(Member {
-        spelling: void.function(declared),
+        spelling: void.function(declared).into(),
         shape: Arc::new(Shape::new(Bytes(0), body)),
         ..prototype
     })

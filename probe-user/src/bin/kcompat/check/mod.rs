@@ -106,13 +106,13 @@ pub fn run(args: &Check) -> Result<Status> {
     let delivered = output::deliver(&args.output, !results.is_empty(), &errors, |format| {
         verdicts::render(&view, format)
     });
-    Ok(
-        delivered.max(match view.policy.for_run(&results, &objects, &warnings) {
-            Conclusion::Pass => Status::Success,
-            Conclusion::Inconclusive => Status::Unknown,
-            Conclusion::Fail => Status::Failure,
-        }),
-    )
+    let answer = match view.policy.for_run(&results, &objects, &warnings) {
+        Conclusion::Pass => Status::Success,
+        Conclusion::Inconclusive => Status::Unknown,
+        Conclusion::Fail => Status::Failure,
+    };
+    sources::leave_open(set);
+    Ok(delivered.max(answer))
 }
 
 /// Returns a warning for each object whose architecture matches no kernel of the run.

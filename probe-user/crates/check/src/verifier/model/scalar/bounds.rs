@@ -45,6 +45,11 @@ impl Bounds {
         self.bits.is_const().then_some(self.bits.ones.cast_signed())
     }
 
+    /// Whether all five descriptions are those of one value, so that none can narrow another.
+    pub fn is_exact(self) -> bool {
+        self.value().is_some_and(|value| self == Self::exactly(value))
+    }
+
     /// Returns the lowest `width` bits, if they are all known.
     pub fn value_in(self, width: Width) -> Option<u64> {
         let bits = self.bits.masked(width.mask());
@@ -77,6 +82,9 @@ impl Bounds {
 
     /// Narrows each of the five descriptions by the others, as `reg_bounds_sync` does.
     pub fn synced(mut self) -> Self {
+        if self.is_exact() {
+            return self;
+        }
         for _ in 0..3 {
             let before = self;
             for width in [Narrow, Wide] {

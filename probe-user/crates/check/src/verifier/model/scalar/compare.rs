@@ -71,6 +71,9 @@ fn outcome(
     let constants = operands.map(|side| side.value_in(width));
     let is_possible = |sides: &[Bounds; 2]| !sides.iter().any(|side| side.is_empty());
     let direct = ordered(refine(relation, ordered(operands), width));
+    if operands.iter().all(|side| side.is_exact()) {
+        return is_possible(&direct).then_some(operands);
+    }
     let mut refined = Some(direct.map(|side| tightened(side, has))).filter(is_possible);
     // An ordering is decided by the compared ranges alone, whatever the other bounds rule out.
     if refined.is_none()
@@ -115,6 +118,9 @@ fn outcome(
 /// Draws the conclusions from new bounds that the kernel's release draws.
 fn tightened(bounds: Bounds, has: Has<'_>) -> Bounds {
     let mut bounds = bounds.synced();
+    if bounds.is_exact() {
+        return bounds;
+    }
     for (width, feature) in [
         (Width::Wide, rule::SPLIT_SIGNS),
         (Width::Narrow, rule::SPLIT_NARROW_SIGNS),
