@@ -8,20 +8,25 @@ use serde_json::Value;
 
 use crate::system;
 
-/// Returns a bpftool command that relocates `object` against `vmlinux`, as a step of generating
+/// Has `command`, which is bpftool, relocate `object` against `vmlinux`, as a step of generating
 /// minimal BTF.
-pub fn bpftool(vmlinux: &Path, object: &Path) -> Result<Command> {
-    let mut command = Command::new(system::program("bpftool")?);
+pub(crate) fn relocating(mut command: Command, vmlinux: &Path, object: &Path) -> Command {
     command
         .args(["gen", "min_core_btf"])
         .args([vmlinux, Path::new("/dev/null"), object]);
-    Ok(command)
+    command
 }
 
 /// Fails unless `report`, from `check --relocations`, matches bpftool's debug log. The object's
 /// programs must share a section and call no subprogram. Returns the kind of each relocation.
 pub fn compare(vmlinux: &Path, object: &Path, report: &Value) -> Result<Vec<String>> {
-    let log = String::from_utf8(bpftool(vmlinux, object)?.arg("--debug").output()?.stderr)?;
+    let bpftool = Command::new(system::program("bpftool")?);
+    compare_with(relocating(bpftool, vmlinux, object), report)
+}
+
+/// Like [`compare`], given a command from [`relocating`].
+pub(crate) fn compare_with(mut bpftool: Command, report: &Value) -> Result<Vec<String>> {
+    let log = String::from_utf8(bpftool.arg("--debug").output()?.stderr)?;
     let results = report["results"].as_array().context("no results")?;
     let ours: Vec<_> = results
         .iter()

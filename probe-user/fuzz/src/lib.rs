@@ -51,7 +51,7 @@ fn question(kernel: &Kernel) -> bool {
     let view = ShowView {
         kernels,
         groups: &page.groups,
- items: &page.items,
+        items: &page.items,
         errors: &[],
         all_changes: false,
     };

@@ -21,5 +21,6 @@ mod properties;
 mod roots;
 mod rules;
 mod run;
+mod shared;
 mod symbols;
 mod tools;

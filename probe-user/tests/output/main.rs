@@ -9,3 +9,4 @@ mod diff;
 mod files;
 mod manual;
 mod report;
+mod streaming;

@@ -5,7 +5,7 @@ use std::{env, fs};
 use kcompat_kernel::{Cache, KernelSet, Spec};
 use serde_json::{Value, json};
 
-use crate::common::{Sandbox, root, schema};
+use crate::common::{Run, Sandbox, root, schema};
 
 #[test]
 fn the_published_schemas_are_current() {
@@ -107,6 +107,20 @@ fn a_version_3_fixture_still_has_its_image_and_modules() {
     let names: Vec<_> = modules.iter().map(|module| &module.name).collect();
     assert_eq!(names, ["lower", "upper"]);
     assert!(modules[0].bytes.starts_with(b"\x7fELF"));
+}
+
+#[test]
+fn a_version_4_fixture_is_still_read_with_its_base() {
+    let sandbox = Sandbox::new();
+    let sample = root().join("probe-user/tests/samples/fixture-4/6.1.2.kcompat.tar.zst");
+    let mut command = sandbox.command();
+    command.args(["show", "--format=json", "grown", "added", "in_module", "-k"]);
+    let page = Run::of(command.arg(sample)).assert_status(0).json();
+    let sizes = page["items"].as_array().unwrap().iter();
+    let sizes: Value = sizes
+        .map(|item| item["kernels"][0]["definitions"][0]["size"].clone())
+        .collect();
+    assert_eq!(sizes, json!([12, 4, 16]));
 }
 
 #[test]

@@ -7,6 +7,7 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
+use super::peers::Release;
 use crate::process::{Run, SHORT};
 
 pub(super) fn json(mut kcompat: Command) -> Result<Value> {
@@ -19,17 +20,18 @@ fn items(list: &Value) -> impl Iterator<Item = &Value> {
     list.as_array().into_iter().flatten()
 }
 
-pub(super) fn pahole(name: &str, vmlinux: &Path) -> Command {
-    let mut command = Command::new("pahole");
-    command.args(["-F", "btf", "-C", name]).arg(vmlinux);
-    command
-}
-
 /// Fails unless pahole agrees with `page`, the JSON of `show`, about kernel number `index`: on the
 /// type's size, and on the offset and size of each member that is not a bitfield.
-pub(super) fn ensure_same_layout(page: &Value, index: usize, vmlinux: &Path) -> Result<()> {
+pub(super) fn ensure_same_layout(
+    page: &Value,
+    index: usize,
+    vmlinux: &Path,
+    peer: Release,
+) -> Result<()> {
     let item = &page["items"][0];
-    let text = pahole(item["name"].as_str().context("no item")?, vmlinux).capture(SHORT)?;
+    let text = peer
+        .pahole(item["name"].as_str().context("no item")?, vmlinux)?
+        .capture(SHORT)?;
     let text = text.split_whitespace().collect::<Vec<_>>().join(" ");
     let ours = &item["kernels"][index]["definitions"][0];
     ensure!(

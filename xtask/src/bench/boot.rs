@@ -1,5 +1,6 @@
 //! Benchmarks `check` on a kernel that boots: afresh, from a saved guest, and from remembered answers.
 
+use std::collections::BTreeMap;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -7,7 +8,10 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
+use super::answers::json;
 use super::measure::{median, ratio, time};
+use super::newest;
+use crate::process::{Run, SHORT};
 use crate::{cache, debian, files, system};
 
 const SERIES: &str = "6.12";
@@ -16,6 +20,9 @@ const TOOLS: [&str; 3] = ["opensnoop", "tcpconnect", "runqlat"];
 const ROUNDS: usize = 5;
 /// The folder of saved guests in kcompat's cache.
 const SNAPSHOTS: &str = "guests";
+
+/// The number of instructions that were verified for each program; `None` if it was refused.
+type Loads = BTreeMap<String, Option<u64>>;
 
 struct Bench<'a> {
     kcompat: &'a Path,
@@ -34,39 +41,45 @@ pub(super) fn run(kcompat: &Path, output: &mut dyn Write) -> Result<()> {
     };
     writeln!(
         output,
-        "| `check` on {SERIES} | Booted afresh, ms | Changed object, ms | Times faster | Unchanged object, ms |"
+        "| `check` on {SERIES} | Booted afresh, ms | Changed object, ms | Times faster | Unchanged object, ms | veristat in a saved guest, ms | Times faster |"
     )?;
-    writeln!(output, "|---|---|---|---|---|")?;
+    writeln!(output, "|---|---|---|---|---|---|---|")?;
     for tool in TOOLS {
         let binary = files::read(&tools.join(tool))?;
         let object = embedded_object(&binary).with_context(|| format!("{tool} has no object"))?;
-        let [afresh, changed, unchanged] = bench.measure(object)?;
+        let [afresh, changed, unchanged, veristat] = bench.measure(object)?;
         writeln!(
             output,
-            "| {tool} | {:.0} | {:.0} | {} | {:.0} |",
+            "| {tool} | {:.0} | {:.0} | {} | {:.0} | {:.0} | {} |",
             median(&afresh),
             median(&changed),
             ratio(&afresh, &changed),
-            median(&unchanged)
+            median(&unchanged),
+            median(&veristat),
+            ratio(&veristat, &changed)
         )?;
     }
     Ok(writeln!(output)?)
 }
 
 impl Bench<'_> {
-    /// Returns the times afresh, with a changed object, and with an unchanged one. The kernel's
-    /// package is unpacked in the cache for all three.
-    fn measure(&self, object: &[u8]) -> Result<[Vec<f64>; 3]> {
+    /// Returns the times afresh, with a changed object, with an unchanged one, and of veristat. The
+    /// kernel's package is unpacked in the cache for all.
+    fn measure(&self, object: &[u8]) -> Result<[Vec<f64>; 4]> {
         // A file in the folder's place keeps a guest from being saved, which would add to the time.
         files::create_dir(&self.scratch.join("afresh"))?;
         files::write(&self.scratch.join("afresh").join(SNAPSHOTS), "")?;
-        let mut times = [const { Vec::new() }; 3];
+        let mut times = [const { Vec::new() }; 4];
         for round in 0..=ROUNDS {
             // Loaders ignore what follows the ELF file's last table.
             let changed = [object, &round.to_le_bytes()].concat();
             files::write(&self.scratch.join("object.o"), changed)?;
-            for (times, cache) in times.iter_mut().zip(["afresh", "saved", "saved"]) {
-                let elapsed = time(&mut [self.check(cache)])?;
+            let checks = ["afresh", "saved", "saved"].map(|cache| self.check(cache));
+            for (times, command) in times
+                .iter_mut()
+                .zip(checks.into_iter().chain([self.veristat()?]))
+            {
+                let elapsed = time(&mut [command])?;
                 times.extend((round > 0).then_some(elapsed));
             }
         }
@@ -78,23 +91,70 @@ impl Bench<'_> {
             self.results("afresh")? == self.results("saved")?,
             "a restored guest answers otherwise than a fresh one"
         );
+        let (ours, theirs) = (self.results("saved")?, self.veristat_results()?);
+        ensure!(
+            ours == theirs,
+            "kcompat has {ours:?}, and veristat {theirs:?}"
+        );
         Ok(times)
     }
 
     fn check(&self, cache: &str) -> Command {
+        self.kcompat(&["check", "--boot", "--no-config", "object.o"], cache)
+    }
+
+    /// veristat needs a running kernel, and gets the quickest to be had: a guest of `kcompat run`.
+    /// It only loads the programs, where `check` also attaches and predicts them.
+    fn veristat(&self) -> Result<Command> {
+        let veristat = newest::command("veristat", "veristat")?;
+        let linked = Command::new(veristat.get_program())
+            .arg("--list")
+            .args(veristat.get_args())
+            .capture(SHORT)?;
+        let libraries = linked
+            .lines()
+            .filter_map(|line| line.split_once("=> ")?.1.split(' ').next());
+        let mut command = self.kcompat(&["run", "--format=json"], "saved");
+        command
+            .args(libraries.flat_map(|library| ["--file", library]))
+            .arg("--")
+            .arg(veristat.get_program())
+            .args(veristat.get_args())
+            .args([
+                "--quiet",
+                "--output-format=csv",
+                "--emit=prog,verdict,insns",
+                "object.o",
+            ]);
+        Ok(command)
+    }
+
+    fn veristat_results(&self) -> Result<Loads> {
+        let report: Value = serde_json::from_str(&self.veristat()?.capture(SHORT)?)?;
+        let table = report["results"][0]["stdout"]
+            .as_str()
+            .context("veristat did not run")?;
+        let load = |row: &str| match Vec::from_iter(row.split(','))[..] {
+            [program, "success", count] => Ok((program.to_owned(), Some(count.parse()?))),
+            [program, "failure", _] => Ok((program.to_owned(), None)),
+            _ => anyhow::bail!("veristat printed {row}"),
+        };
+        table.lines().skip(1).map(load).collect()
+    }
+
+    fn kcompat(&self, arguments: &[&str], cache: &str) -> Command {
         let mut command = Command::new(self.kcompat);
         command
-            .args(["check", "--boot", "--no-config", "object.o"])
+            .args(arguments)
             .args((self.packages.iter()).flat_map(|package| [Path::new("-k"), package]))
             .current_dir(self.scratch)
             .env("KCOMPAT_CACHE", self.scratch.join(cache));
         command
     }
 
-    /// Returns each program's verdict, which must come from the booted kernel.
-    fn results(&self, cache: &str) -> Result<Vec<Value>> {
-        let output = self.check(cache).arg("--format=json").output()?;
-        let report: Value = serde_json::from_slice(&output.stdout)?;
+    /// Returns the result of each program, which must come from the booted kernel.
+    fn results(&self, cache: &str) -> Result<Loads> {
+        let report = json(self.check(cache))?;
         let results = report["results"]
             .as_array()
             .context("there are no results")?;
@@ -102,10 +162,11 @@ impl Bench<'_> {
             !results.is_empty() && results.iter().all(|result| result["basis"] == "loaded"),
             "not every program was loaded: {report}"
         );
-        Ok(results
-            .iter()
-            .map(|result| result["verdict"].clone())
-            .collect())
+        let load = |result: &Value| {
+            let program = result["program"].as_str().unwrap_or_default().to_owned();
+            (program, result["load"]["verified_instructions"].as_u64())
+        };
+        Ok(results.iter().map(load).collect())
     }
 }
 

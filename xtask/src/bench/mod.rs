@@ -3,9 +3,11 @@
 
 mod answers;
 mod boot;
+mod fleet;
 mod measure;
 mod newest;
 mod offline;
+mod peers;
 mod tracing;
 
 use std::io::Write;
@@ -20,6 +22,7 @@ const PEERS: &[&str] = &[
     "bpftrace",
     "diffutils",
     "dpkg",
+    "git",
     "pahole",
     "time",
     "util-linux",
@@ -39,6 +42,7 @@ pub struct Options {
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
 enum Part {
     Offline,
+    Fleet,
     Boot,
     Tracing,
 }
@@ -52,6 +56,9 @@ pub fn run(options: Options, output: &mut dyn Write) -> Result<()> {
     let is_wanted = |part| options.part.is_none_or(|wanted| wanted == part);
     if is_wanted(Part::Offline) {
         offline::run(&kcompat, output)?;
+    }
+    if is_wanted(Part::Fleet) {
+        fleet::run(&kcompat, output)?;
     }
     if is_wanted(Part::Boot) {
         boot::run(&kcompat, output)?;

@@ -7,10 +7,11 @@ use std::process::Command;
 
 use anyhow::{Context, Result};
 
-use super::answers::{self, json, pahole};
+use super::answers::{self, json};
 use super::measure::{self, median, ratio, time};
+use super::peers::{self, Release};
 use crate::lab::Guest;
-use crate::{cache, debian, files, programs, relocations, system};
+use crate::{cache, debian, files, programs, relocations};
 
 const STRUCT: &str = "task_struct";
 const SERIES: [&str; 3] = ["5.10", "6.1", "6.12"];
@@ -39,7 +40,7 @@ pub(super) fn run(kcompat: &Path, output: &mut dyn Write) -> Result<()> {
     };
     writeln!(
         bench.output,
-        "| Work | Peer, ms | kcompat warm, ms | Times faster | Cold, ms | Times faster | Peak MiB, peer and kcompat |"
+        "| Work | Installed and newest peer, ms | kcompat warm, ms | Times faster | Cold, ms | Times faster | Peak MiB, peer and kcompat |"
     )?;
     writeln!(bench.output, "|---|---|---|---|---|---|---|")?;
     bench.show("`show`, one kernel", &images[2..], 1)?;
@@ -51,6 +52,23 @@ pub(super) fn run(kcompat: &Path, output: &mut dyn Write) -> Result<()> {
     bench.many_kernels(&images[0])
 }
 
+/// Returns `btf` with `index` in its last name. The string section comes last.
+pub(super) fn made_distinct(mut btf: Vec<u8>, index: usize) -> Vec<u8> {
+    let end = btf.len() - 1;
+    btf[end - 4..end].copy_from_slice(format!("{index:04}").as_bytes());
+    btf
+}
+
+/// Returns each release's pahole for each of `kernels`.
+fn paholes(kernels: &[PathBuf]) -> Result<[Vec<Command>; 2]> {
+    peers::of_both(|peer| {
+        kernels
+            .iter()
+            .map(|vmlinux| peer.pahole(STRUCT, vmlinux))
+            .collect()
+    })
+}
+
 impl Bench<'_> {
     fn kcompat(&self, arguments: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Command {
         let mut command = Command::new(self.kcompat);
@@ -60,34 +78,37 @@ impl Bench<'_> {
         command
     }
 
-    /// Times the peer, kcompat with a cold cache and kcompat with a warm cache in turn, and writes
-    /// a table row. The first round is a warm-up and is discarded.
-    fn time_against_peer(
+    /// Times both peers, kcompat with a cold cache and kcompat with a warm cache in turn, and writes
+    /// a table row with the ratios to the faster peer. The first round is a warm-up and is discarded.
+    fn time_against_peers(
         &mut self,
         work: &str,
         rounds: usize,
-        mut peer: Vec<Command>,
+        mut peers: [Vec<Command>; 2],
         ours: Command,
     ) -> Result<()> {
-        let (mut times, mut ours) = ([const { Vec::new() }; 3], [ours]);
+        let (mut times, mut ours) = ([const { Vec::new() }; 4], [ours]);
         for _ in 0..=rounds {
-            for folder in ["cache", "unpacked"] {
-                files::remove_dir(&self.scratch.join(folder))?;
+            for (times, peer) in times.iter_mut().zip(&mut peers) {
+                files::remove_dir(&self.scratch.join("unpacked"))?;
+                times.push(time(peer)?);
             }
-            times[0].push(time(&mut peer)?);
-            times[1].push(time(&mut ours)?);
+            files::remove_dir(&self.scratch.join("cache"))?;
             times[2].push(time(&mut ours)?);
+            times[3].push(time(&mut ours)?);
         }
-        let [theirs, cold, warm] = times.each_ref().map(|all| &all[1..]);
+        let [installed, newest, cold, warm] = times.each_ref().map(|all| &all[1..]);
+        let faster = usize::from(median(newest) < median(installed));
         let memory = [
-            measure::peak_memory(&peer[0])?,
+            measure::peak_memory(&peers[faster][0])?,
             measure::peak_memory(&ours[0])?,
         ];
-        let (warm_ratio, cold_ratio) = (ratio(theirs, warm), ratio(theirs, cold));
-        let [theirs, cold, warm] = [theirs, cold, warm].map(median);
+        let [warm_ratio, cold_ratio] =
+            [warm, cold].map(|ours| ratio([installed, newest][faster], ours));
+        let [installed, newest, cold, warm] = [installed, newest, cold, warm].map(median);
         Ok(writeln!(
             self.output,
-            "| {work} | {theirs:.0} | {warm:.1} | {warm_ratio} | {cold:.1} | {cold_ratio} | {:.0}, {:.0} |",
+            "| {work} | {installed:.0}, {newest:.0} | {warm:.1} | {warm_ratio} | {cold:.1} | {cold_ratio} | {:.0}, {:.0} |",
             memory[0], memory[1]
         )?)
     }
@@ -97,10 +118,7 @@ impl Bench<'_> {
         let folder = self.scratch.join(format!("{count}-kernels"));
         files::create_dir(&folder)?;
         for (index, image) in images.iter().cycle().take(count).enumerate() {
-            let mut bytes = files::read(image)?;
-            // The string section comes last, so this changes only one name.
-            let end = bytes.len() - 1;
-            bytes[end - 4..end].copy_from_slice(format!("{index:04}").as_bytes());
+            let bytes = made_distinct(files::read(image)?, index);
             files::write(&folder.join(format!("kernel{index:04}.btf")), bytes)?;
         }
         Ok(folder)
@@ -119,36 +137,35 @@ impl Bench<'_> {
         let folder = self.distinct_kernels(images, count)?;
         let (all, page) = (files::list(&folder)?, json(self.show_command(&folder))?);
         for index in 0..count {
-            answers::ensure_same_layout(
-                &page,
-                index,
-                Path::new(
-                    page["kernels"][index]["source"]
-                        .as_str()
-                        .context("a kernel is missing")?,
-                ),
-            )?;
+            let source = page["kernels"][index]["source"].as_str();
+            let vmlinux = Path::new(source.context("a kernel is missing")?);
+            peers::of_both(|peer| answers::ensure_same_layout(&page, index, vmlinux, peer))?;
         }
-        let peer = all.iter().map(|vmlinux| pahole(STRUCT, vmlinux)).collect();
-        self.time_against_peer(
+        self.time_against_peers(
             work,
             if count == 1 { 21 } else { 7 },
-            peer,
+            paholes(&all)?,
             self.show_command(&folder),
         )
     }
 
     fn check(&mut self, work: &str, kernels: &[PathBuf], count: usize) -> Result<()> {
-        let (built, mut ours, mut peer) = (
+        let (built, mut ours, mut peers) = (
             programs::objects("bpfel")?,
             self.kcompat(["check"]),
-            Vec::new(),
+            [const { Vec::new() }; 2],
         );
         for (index, name) in OBJECTS.iter().cycle().take(count).enumerate() {
             let object = self.scratch.join(format!("{name}-{index}.o"));
             files::copy(&built.join(format!("{name}.o")), &object)?;
             for kernel in kernels {
-                peer.push(relocations::bpftool(&kernel.join("vmlinux"), &object)?);
+                for (commands, peer) in peers.iter_mut().zip(Release::BOTH) {
+                    commands.push(relocations::relocating(
+                        peer.bpftool()?,
+                        &kernel.join("vmlinux"),
+                        &object,
+                    ));
+                }
             }
             ours.arg(object);
         }
@@ -161,34 +178,46 @@ impl Bench<'_> {
                 "-k".as_ref(),
                 vmlinux.as_ref(),
             ]))?;
-            relocations::compare(&vmlinux, &object, &report)?;
+            peers::of_both(|peer| {
+                relocations::compare_with(
+                    relocations::relocating(peer.bpftool()?, &vmlinux, &object),
+                    &report,
+                )
+            })?;
             ours.arg("-k").arg(kernel);
         }
-        self.time_against_peer(work, if count == 1 { 21 } else { 7 }, peer, ours)
+        self.time_against_peers(work, if count == 1 { 21 } else { 7 }, peers, ours)
     }
 
     fn diff(&mut self, images: [&Path; 2]) -> Result<()> {
-        const SCRIPT: &str = r#"cd "$0"; "$1" btf dump file "$2" format c >old.h && "$1" btf dump file "$3" format c >new.h && diff old.h new.h"#;
-        let mut peer = vec![Command::new("sh")];
-        peer[0]
-            .args(["-c", SCRIPT])
-            .arg(self.scratch)
-            .arg(system::program("bpftool")?)
-            .args(images);
+        const SCRIPT: &str = r#"cd "$0"; old=$1 new=$2; shift 2
+            "$@" btf dump file "$old" format c >old.h && "$@" btf dump file "$new" format c >new.h && diff old.h new.h"#;
         let ours = || self.kcompat([Path::new("diff"), images[0], images[1]]);
-        time(&mut peer)?;
-        let [old, new] = ["old.h", "new.h"].map(|name| files::read_text(&self.scratch.join(name)));
-        answers::ensure_same_changes(&json(ours())?, [&old?, &new?])?;
-        self.time_against_peer("`diff`, 6.1 and 6.12", 5, peer, ours())
+        let peers = peers::of_both(|peer| {
+            let (bpftool, mut script) = (peer.bpftool()?, vec![Command::new("sh")]);
+            script[0]
+                .args(["-c", SCRIPT])
+                .arg(self.scratch)
+                .args(images);
+            script[0]
+                .arg(bpftool.get_program())
+                .args(bpftool.get_args());
+            time(&mut script)?;
+            let [old, new] =
+                ["old.h", "new.h"].map(|name| files::read_text(&self.scratch.join(name)));
+            answers::ensure_same_changes(&json(ours())?, [&old?, &new?])?;
+            Ok(script)
+        })?;
+        self.time_against_peers("`diff`, 6.1 and 6.12", 5, peers, ours())
     }
 
     fn package(&mut self, vmlinux: &Path) -> Result<()> {
         let packages = debian::kernel(SERIES[2])?.files;
-        let unpack = |package: &PathBuf| {
-            let mut dpkg = Command::new("dpkg-deb");
+        let unpack = |peer: Release, package: &PathBuf| {
+            let mut dpkg = peer.command("dpkg", "dpkg-deb")?;
             dpkg.arg("-x")
                 .args([package, &self.scratch.join("unpacked")]);
-            dpkg
+            Ok(dpkg)
         };
         let ours = || {
             let mut command = self.kcompat(["show", STRUCT]);
@@ -199,37 +228,45 @@ impl Bench<'_> {
             );
             command
         };
-        answers::ensure_same_layout(&json(ours())?, 0, vmlinux)?;
-        self.time_against_peer(
-            "`show` from 6.12's `.deb`",
-            3,
-            packages.iter().map(unpack).collect(),
-            ours(),
-        )
+        answers::ensure_same_layout(&json(ours())?, 0, vmlinux, Release::Installed)?;
+        let peers = peers::of_both(|peer| {
+            packages
+                .iter()
+                .map(|package| unpack(peer, package))
+                .collect()
+        })?;
+        self.time_against_peers("`show` from 6.12's `.deb`", 3, peers, ours())
     }
 
+    /// Each peer's loop takes over a minute, and so runs once.
     fn many_kernels(&mut self, image: &Path) -> Result<()> {
-        let mut commands = Vec::new();
-        for count in [100, 1000] {
-            let folder = self.distinct_kernels(&[image.to_owned()], count)?;
-            answers::ensure_same_layout(&json(self.show_command(&folder))?, count - 1, image)?;
-            commands.push([measure::wrapped(
-                &["prlimit", "--nofile=1024"],
-                &self.show_command(&folder),
-            )]);
+        const COUNT: usize = 1000;
+        let folder = self.distinct_kernels(&[image.to_owned()], COUNT)?;
+        let kernels = files::list(&folder)?;
+        let mut ours = [measure::wrapped(
+            &["prlimit", "--nofile=1024"],
+            &self.show_command(&folder),
+        )];
+        let cold = time(&mut ours)?;
+        let page = json(self.show_command(&folder))?;
+        for index in (0..COUNT).step_by(111) {
+            peers::of_both(|peer| {
+                answers::ensure_same_layout(&page, index, &kernels[index], peer)
+            })?;
         }
-        let mut times = [Vec::new(), Vec::new()];
-        for _ in 0..5 {
-            for (times, command) in times.iter_mut().zip(&mut commands) {
-                times.push(time(command)?);
-            }
-        }
-        let heap = measure::peak_heap(&mut commands[1][0])?;
-        let (few, many) = (median(&times[0]), median(&times[1]));
+        let [installed, newest] = paholes(&kernels)?.map(|mut peer| time(&mut peer));
+        let (installed, newest) = (installed?, newest?);
+        let warm = (0..7)
+            .map(|_| time(&mut ours))
+            .collect::<Result<Vec<_>>>()?;
+        let faster = installed.min(newest);
         Ok(writeln!(
             self.output,
-            "\n`show` takes {few:.0} ms on 100 kernels and {many:.0} ms on 1,000, which is {} times as long, with {heap:.0} MiB of heap and at most 1,024 open files.\n",
-            ratio(&times[1], &times[0])
+            "| `show`, 1,000 kernels | {installed:.0}, {newest:.0} | {:.0} | {} | {cold:.0} | {:.1} | {:.0} of heap |\n",
+            median(&warm),
+            ratio(&[faster; 7], &warm),
+            faster / cold,
+            measure::peak_heap(&mut ours[0])?
         )?)
     }
 }

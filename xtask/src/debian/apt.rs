@@ -32,7 +32,11 @@ impl Apt {
         let sources: Vec<_> = suites
             .iter()
             .map(|suite| {
-                format!("deb [signed-by={KEYRING} target=Packages] {mirror} {suite} main\n")
+                let archive = match suite.ends_with("-security") {
+                    true => &format!("{}-security", mirror.trim_end_matches('/')),
+                    false => &mirror,
+                };
+                format!("deb [signed-by={KEYRING} target=Packages] {archive} {suite} main\n")
             })
             .collect();
         files::write(&folder.join("sources.list"), sources.concat())?;

@@ -45,6 +45,28 @@ pub fn kernel_for(series: &str, arch: &str, flavour: &str) -> Result<KernelPacka
     Ok(kernel)
 }
 
+/// Downloads the image packages of the latest `count` amd64 builds of a series in `suite`, oldest first.
+pub(crate) fn latest_images(suite: &str, series: &str, count: usize) -> Result<Vec<PathBuf>> {
+    let wanted: Series = series.parse()?;
+    let folder = cache::entry(&format!("debs/{suite}-{series}-latest-{count}"), |folder| {
+        let apt = Apt::open(&[suite, &format!("{suite}-security")], "amd64")?;
+        let index = apt.index()?;
+        let mut releases = Vec::from_iter(index.releases("amd64").filter(|it| wanted.includes(it)));
+        releases.sort_by_key(|release| index::version_numbers(release));
+        let first = releases.len().checked_sub(count);
+        let first =
+            first.with_context(|| format!("{suite} lists only {} builds", releases.len()))?;
+        let download = |release| {
+            apt.download(&format!("linux-image-{release}"), folder)
+                .map(drop)
+        };
+        releases[first..].iter().try_for_each(download)
+    })?;
+    let mut packages = files::list(&folder)?;
+    packages.sort_by_key(|package| index::version_numbers(&package.to_string_lossy()));
+    Ok(packages)
+}
+
 /// Returns a mirror of one suite's `main` for amd64 that has only the kernel of `flavour`. Its
 /// `InRelease`, its `Packages` and that kernel's packages are as apt downloaded them.
 pub fn mirror(suite: &str, flavour: &str) -> Result<PathBuf> {

@@ -33,7 +33,7 @@ impl FromStr for Series {
 }
 
 impl Series {
-    fn includes(self, release: &str) -> bool {
+    pub(super) fn includes(self, release: &str) -> bool {
         match self {
             Self::Newest => true,
             Self::Numbered(series) => version_numbers(release).starts_with(&series),

@@ -42,7 +42,7 @@ impl Btf {
         Ok(Self::new(Section::scan(bytes)?.0, Some(base)))
     }
 
-    fn new(section: Section, base: Option<Arc<Self>>) -> Self {
+    pub(crate) fn new(section: Section, base: Option<Arc<Self>>) -> Self {
         Self {
             section,
             base,

@@ -5,11 +5,13 @@
 //!   up in the raw bytes, and [`Btf::get`] decodes one type at a time.
 //! - [`layout`] expands a type into a [`layout::Shape`]: everything that it holds by value, with
 //!   offsets and sizes, independent of the BTF that it came from.
+//! - [`Alignment`] renumbers one build's BTF like another's, so that a fixture can store the difference.
 //! - [`blob`] and [`index`] are the shared bytes and the name index under a `Btf`. The kernel's
 //!   other files use them too.
 //!
 //! Damaged BTF gives an error, never a panic or a hang. This crate writes no file.
 
+mod align;
 pub mod blob;
 mod btf;
 mod decoder;
@@ -32,6 +34,7 @@ mod types;
 mod write;
 
 pub use self::{
+    align::Alignment,
     btf::Btf,
     digest::Digests,
     distilled::with_distilled_base,

@@ -46,7 +46,9 @@ pub fn name_key(name: &[u8]) -> &[u8] {
     let is_separator = |four: &[u8]| four[0] != b'_' && four[1..] == *b"___";
     // Hardly any name has a separator. Of its three bytes, one is at a multiple of three.
     let mut thirds = (0..name.len()).step_by(3);
-    let is_run = |at: usize| name[at] == b'_' && (name.get(at + 1) == Some(&b'_') || name[at.saturating_sub(1)] == b'_');
+    let is_run = |at: usize| {
+        name[at] == b'_' && (name.get(at + 1) == Some(&b'_') || name[at.saturating_sub(1)] == b'_')
+    };
     if !thirds.any(is_run) {
         return name;
     }

@@ -103,7 +103,7 @@ pub fn file_header(big_endian: bool, types: usize, strings: usize) -> [u8; MIN_H
     std::array::from_fn(|at| words.as_flattened()[at])
 }
 
-fn encoder(big_endian: bool) -> fn(u32) -> [u8; 4] {
+pub(crate) fn encoder(big_endian: bool) -> fn(u32) -> [u8; 4] {
     if big_endian {
         u32::to_be_bytes
     } else {

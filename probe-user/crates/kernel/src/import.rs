@@ -10,7 +10,7 @@ use rayon::prelude::*;
 use crate::{
     boot::BootFiles,
     evidence::{Evidence, FileData, Symbol},
-    fixture::{self, BootContents, ModuleContents},
+    fixture::{BootContents, Fixture, ModuleContents},
     kernel::{
         Kernel,
         files::{BtfOrigin, KernelFiles},
@@ -131,16 +131,16 @@ fn is_internal_label(symbol: &Symbol<'_>) -> bool {
         || (!symbol.is_function() && symbol.name.contains('.'))
 }
 
-/// Returns the bytes of a fixture with the parts of `kernel` that `filter` keeps.
-pub fn to_fixture(kernel: &Kernel, filter: &ImportFilter) -> Result<Vec<u8>> {
+/// Returns a fixture with the parts of `kernel` that `filter` keeps.
+pub fn to_fixture(kernel: &Kernel, filter: &ImportFilter) -> Result<Fixture> {
     let label = kernel.label();
     if !filter.image {
-        return fixture::encode(&excerpt(kernel, filter)?, label, None);
+        return Fixture::new(&excerpt(kernel, filter)?, label, None);
     }
     let failure = || format!("{label} was not imported with --image");
     let files = kernel.boot_files().with_context(failure)?;
     let boot = boot_contents(&files, filter).with_context(failure)?;
-    fixture::encode(&excerpt(kernel, filter)?, label, Some(&boot))
+    Fixture::new(&excerpt(kernel, filter)?, label, Some(&boot))
 }
 
 /// Reads the image, and the modules that `filter` names with their dependencies. A distribution's
@@ -153,7 +153,7 @@ fn boot_contents<'a>(files: &'a BootFiles<'_>, filter: &ImportFilter) -> Result<
         (module.name, ModuleContents { bytes, modinfo })
     });
     Ok(BootContents {
-        image: files.original_image()?,
+        image: files.original_image()?.into(),
         modules: modules.collect(),
         builtin: files.builtin_modules(),
     })

@@ -6,7 +6,8 @@ use std::borrow::Cow;
 /// they cannot act on a terminal or reorder a page.
 pub fn escape_controls(text: &str) -> Cow<'_, str> {
     // Unlike `all`, a fold does not branch, and so is vectorised.
-    let is_printable_ascii = (text.bytes()).fold(true, |all, byte| all & matches!(byte, b' '..=b'~'));
+    let is_printable_ascii =
+        (text.bytes()).fold(true, |all, byte| all & matches!(byte, b' '..=b'~'));
     if is_printable_ascii || !text.contains(is_control) {
         return text.into();
     }

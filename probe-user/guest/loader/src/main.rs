@@ -20,6 +20,7 @@ fn main() -> Result<(), Box<dyn Error>> {
         [word] if word == "warm-up" => {
             // The verifier parses the kernel's BTF on its first run, which a saved guest is spared.
             let _ = ProgramType::SocketFilter.is_supported();
+            libbpf::make_kernel_btf_mappable();
             return Ok(());
         }
         _ => return Err("usage: kcompat-loader OBJECT REQUEST | warm-up".into()),

@@ -86,7 +86,10 @@ fn merge_by_name<'a, 'k>(
         let next_keys = rest.iter().filter_map(|side| Some(side.first()?.order()));
         let key @ (_, name, kind) = next_keys.min()?;
         let sides = rest.each_mut().map(|side| {
-            let count = side.iter().take_while(|listed| listed.order() == key).count();
+            let count = side
+                .iter()
+                .take_while(|listed| listed.order() == key)
+                .count();
             side.split_off(..count).unwrap_or_default()
         });
         Some(((name, kind), sides))

@@ -48,7 +48,9 @@ fn of_unit<'k>(unit: Unit<'k>, digests: &Digests<'_>) -> Vec<Listed<'k>> {
             None => (name, ItemKind::Named(found.kind), digests.of(found.id)),
         };
         Some(Listed {
-            prefix: u64::from_be_bytes(std::array::from_fn(|at| name.as_bytes().get(at).copied().unwrap_or(0))),
+            prefix: u64::from_be_bytes(std::array::from_fn(|at| {
+                name.as_bytes().get(at).copied().unwrap_or(0)
+            })),
             name,
             kind,
             unit,

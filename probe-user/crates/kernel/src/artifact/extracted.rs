@@ -102,6 +102,10 @@ pub enum FileKind {
     EventFormat,
     FixtureManifest,
     FixtureLeftOut,
+    /// A fixture's differences from its base, which have not been expanded.
+    FixtureDelta,
+    /// Stands for differences that were expanded with the base of this file name.
+    FixtureBase(String),
     /// A kernel package whose files are all in the packages that it depends on.
     EmptyPackage {
         dependencies: Vec<String>,
@@ -237,6 +241,9 @@ impl ExtractedFile {
             FileKind::DanglingLink { target } => Some(format!(
                 "it is a link to {target}, which is not in the archive"
             )),
+            FileKind::FixtureDelta => Some(
+                "it was imported with --shared, so it opens only as a file in a folder that has its base".to_owned(),
+            ),
             _ => None,
         }
     }

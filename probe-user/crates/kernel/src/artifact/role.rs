@@ -37,6 +37,7 @@ impl<'a> Role<'a> {
         let (kind, is_tentative) = match (name, stem) {
             (fixture::MANIFEST, _) => (FileKind::FixtureManifest, false),
             (fixture::LEFT_OUT, _) => (FileKind::FixtureLeftOut, false),
+            (fixture::DELTA, _) => (FileKind::FixtureDelta, false),
             ("modules.order", _) => (FileKind::ModuleOrder, false),
             ("modules.builtin", _) => (FileKind::BuiltinModules, false),
             ("format", _) => (FileKind::EventFormat, true),

@@ -34,7 +34,13 @@ impl<'a> Grouping<'a> {
     pub fn new(artifacts: &[Artifact<'a>]) -> Self {
         let (images, mut files): (Vec<Artifact<'a>>, Vec<_>) =
             artifacts.iter().partition(|artifact| artifact.is_image());
-        files.retain(|file| file.describes_kernel());
+        // That has its own error, which says why the fixture's other files are missing.
+        let has_delta = files
+            .iter()
+            .any(|file| *file.kind() == FileKind::FixtureDelta);
+        files.retain(|file| {
+            file.describes_kernel() && !(has_delta && *file.kind() == FileKind::FixtureManifest)
+        });
         let mut grouping = Self {
             groups: images.into_iter().map(Group::of_image).collect(),
             orphans: Vec::new(),

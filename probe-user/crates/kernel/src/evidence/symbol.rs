@@ -59,9 +59,14 @@ impl SymbolFormat {
             "" => None,
             word => Some(word.strip_prefix('[')?.strip_suffix(']')?),
         };
-        let is_hex = |digits: &[u8]| digits.iter().fold(true, |all, digit| all & digit.is_ascii_hexdigit());
+        let is_hex = |digits: &[u8]| {
+            digits
+                .iter()
+                .fold(true, |all, digit| all & digit.is_ascii_hexdigit())
+        };
         // The usual length has code of its own, which is vectorised.
-        let is_valid = <&[u8; 16]>::try_from(address.as_bytes()).map_or_else(|_| is_hex(address.as_bytes()), |digits| is_hex(digits))
+        let is_valid = <&[u8; 16]>::try_from(address.as_bytes())
+            .map_or_else(|_| is_hex(address.as_bytes()), |digits| is_hex(digits))
             && class.len() == 1
             && !name.is_empty()
             && len_before(name.as_bytes(), *b"[,;\"\r") == name.len()

@@ -67,6 +67,21 @@ pub fn in_place(path: &Path, len: u64, name: &str, start: &[u8]) -> Result<Optio
     Ok(Some(ExtractedFile::new(role.kind, Blob::open(path)?)))
 }
 
+/// Replaces a fixture's differences among `files` with the members that they and its base, which
+/// is in `folder`, stand for.
+pub fn expand_fixture(mut files: Vec<ExtractedFile>, folder: &Path) -> Result<Vec<ExtractedFile>> {
+    if let Some(delta) = files.iter_mut().find(|file| file.member == fixture::DELTA) {
+        let (expanded, base) = fixture::delta::expand(&delta.bytes, folder)?;
+        *delta = ExtractedFile::empty(FileKind::FixtureBase(base));
+        let mut members = members_at(0);
+        for (name, bytes) in expanded {
+            members.add_file(&name, bytes.to_vec())?;
+        }
+        files.extend(members.finish()?);
+    }
+    Ok(files)
+}
+
 /// Extracts files on disk as the members of one archive. Each is a member's path, a real path and a length.
 pub fn from_members<'a>(
     files: impl Iterator<Item = (&'a str, &'a Path, u64)>,
@@ -89,6 +104,10 @@ fn extract(
         depth <= MAX_DEPTH,
         "archives and compression are nested more than {MAX_DEPTH} deep"
     );
+    if name.ends_with(fixture::BASE_SUFFIX) {
+        let reason = "it is the base that the fixtures beside it share; give those";
+        return Ok(vec![ExtractedFile::unrelated(reason)]);
+    }
     let read_all = |input: &mut dyn Read| Limit::FILE.read(input, len);
     let (start, mut input) = peek(input)?;
     let file = if Compression::detect(&start).is_some() {
@@ -154,8 +173,8 @@ fn extract_by_name(
     let Some(role) = Role::of(name) else {
         return Ok(None);
     };
-    // This is the only role of a binary file.
-    if role.kind == FileKind::FixtureLeftOut {
+    // These are the only roles of binary files.
+    if matches!(role.kind, FileKind::FixtureLeftOut | FileKind::FixtureDelta) {
         return Ok(Some(role.into_file(name, TEXT_LIMIT.read(input, len)?)));
     }
     let (start, mut input) = peek(text::reader(input))?;

@@ -51,12 +51,14 @@ impl<'de> Deserialize<'de> for ModuleNames {
         let is_same = |set: &Arc<Names>| {
             set.len() == names.len() && set.iter().zip(&names).all(|(own, name)| *own == name.0)
         };
-        Ok(Self(earlier.into_iter().find(is_same).unwrap_or_else(|| {
-            let set = Arc::new(names.into_iter().map(|name| name.0.into_owned()).collect());
-            let mut read = read();
-            read.retain(|set| set.strong_count() > 0);
-            read.push(Arc::downgrade(&set));
-            set
-        })))
+        Ok(Self(earlier.into_iter().find(is_same).unwrap_or_else(
+            || {
+                let set = Arc::new(names.into_iter().map(|name| name.0.into_owned()).collect());
+                let mut read = read();
+                read.retain(|set| set.strong_count() > 0);
+                read.push(Arc::downgrade(&set));
+                set
+            },
+        )))
     }
 }

@@ -260,7 +260,11 @@ fn extract_path(
         return extract::from_stream(BufReader::new(File::open(path)?), &name);
     }
     let (owned, len) = ((path.to_owned(), name.to_string()), metadata.len());
-    let extract = move || extract::from_file(File::open(&owned.0)?, len, &owned.1);
+    let extract = move || {
+        let (path, name) = &owned;
+        let files = extract::from_file(File::open(path)?, len, name)?;
+        extract::expand_fixture(files, folder_of(path))
+    };
     // These are not worth caching: there are thousands, and each is tiny.
     if kind == Some(FileKind::EventFormat) {
         return extract();
@@ -274,5 +278,16 @@ fn extract_path(
         path.canonicalize()?,
         fingerprint(metadata)
     );
-    cache.get_or_extract(&[key.as_bytes(), &start].concat(), extract)
+    let mut files = cache.get_or_extract(&[key.as_bytes(), &start].concat(), extract)?;
+    // The cache could answer without the base, and so would hide its loss until it is too late.
+    for file in files.extract_if(.., |file| matches!(file.kind, FileKind::FixtureBase(_))) {
+        if let FileKind::FixtureBase(base) = file.kind {
+            fixture::delta::ensure_base_exists(folder_of(path), &base)?;
+        }
+    }
+    Ok(files)
+}
+
+fn folder_of(file: &Path) -> &Path {
+    file.parent().unwrap_or(file)
 }

@@ -27,9 +27,9 @@ use self::qmp::Qmp;
 use self::serial::Serial;
 use crate::console::Console;
 use crate::error::Cause;
-use crate::initramfs;
 use crate::machine::Machine;
 use crate::qemu::Arch;
+use crate::{image, initramfs};
 
 /// How long a kernel that has announced a crash may go on printing before QEMU is killed.
 const CRASH_LIMIT: Duration = Duration::from_secs(2);
@@ -80,7 +80,7 @@ impl Emulator {
         let (ram, ivshmem) = (memory.ram.try_clone()?, memory.ivshmem.try_clone()?);
         let kernel = match machine.qemu.arch() {
             // `-kernel` adds an option ROM, which the saved state refers to.
-            Arch::Amd64 => Some(&machine.image[..]),
+            Arch::Amd64 => Some(image::enough_for_qemu(&machine.image)),
             Arch::Arm64 => None,
         };
         let (emulator, devices) = thread::scope(|scope| {

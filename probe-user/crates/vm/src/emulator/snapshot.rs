@@ -6,16 +6,22 @@
 use std::fs::File;
 use std::io::{self, Read, Write};
 use std::os::unix::fs::FileExt;
+use std::sync::mpsc::{self, SyncSender};
+use std::{panic, thread};
 
 use super::memfd;
 
 const PAGE_SIZE: usize = 4096;
 /// The longest run of pages in one record. It fits in a CPU's cache between its two copies.
 const MAX_RUN_SIZE: usize = 128 << 10;
+const MAX_QUEUED_RUNS: usize = 32;
 /// Far above the devices' state, which is mostly firmware.
 const MAX_RECORD_SIZE: u64 = 256 << 20;
 /// A negative level does no entropy coding of literals, and so decompresses fastest.
 const ZSTD_LEVEL: i32 = -1;
+
+/// A memory file, an offset in it, and the pages that belong there.
+type Run<'a> = (&'a File, u64, Vec<u8>);
 
 pub fn write(to: impl Write, name: &[u8], memory: &[&File], devices: &[u8]) -> io::Result<()> {
     let mut encoder = zstd::Encoder::new(to, ZSTD_LEVEL)?;
@@ -32,14 +38,25 @@ pub fn write(to: impl Write, name: &[u8], memory: &[&File], devices: &[u8]) -> i
 /// the files hold rubbish.
 pub fn read(from: impl Read, name: &[u8], memory: &[&File]) -> io::Result<Vec<u8>> {
     let mut decoder = zstd::Decoder::new(from)?;
-    let mut buffer = Vec::new();
-    if read_record(&mut decoder, &mut buffer)? != name {
+    if read_record(&mut decoder)? != name {
         return Err(damaged());
     }
-    for file in memory {
-        read_memory(&mut decoder, file, &mut buffer)?;
-    }
-    let devices = read_record(&mut decoder, &mut buffer)?.to_vec();
+    // The kernel takes as long to allocate and fill the pages as zstd does to decode them.
+    thread::scope(|scope| {
+        let (runs, decoded) = mpsc::sync_channel::<Run<'_>>(MAX_QUEUED_RUNS);
+        let fill = || {
+            (decoded.into_iter())
+                .try_for_each(|(file, offset, run)| file.write_all_at(&run, offset))
+        };
+        let filler = thread::Builder::new().spawn_scoped(scope, fill)?;
+        let read = (memory.iter()).try_for_each(|file| read_memory(&mut decoder, file, &runs));
+        drop(runs);
+        let filled = filler
+            .join()
+            .unwrap_or_else(|error| panic::resume_unwind(error));
+        filled.and(read)
+    })?;
+    let devices = read_record(&mut decoder)?;
     // The decoder compares the checksum when it reaches the end of the frame.
     match decoder.read(&mut [0])? {
         0 => Ok(devices),
@@ -66,10 +83,14 @@ fn write_memory(to: &mut impl Write, file: &File) -> io::Result<()> {
     write_record(to, &[])
 }
 
-fn read_memory(from: &mut impl Read, file: &File, buffer: &mut Vec<u8>) -> io::Result<()> {
+fn read_memory<'a>(
+    from: &mut impl Read,
+    file: &'a File,
+    runs: &SyncSender<Run<'a>>,
+) -> io::Result<()> {
     let size = file.metadata()?.len();
     loop {
-        let run = read_record(from, buffer)?;
+        let run = read_record(from)?;
         if run.is_empty() {
             return Ok(());
         }
@@ -77,7 +98,7 @@ fn read_memory(from: &mut impl Read, file: &File, buffer: &mut Vec<u8>) -> io::R
         if offset.saturating_add(run.len() as u64) > size {
             return Err(damaged());
         }
-        file.write_all_at(run, offset)?;
+        (runs.send((file, offset, run))).map_err(|_| io::ErrorKind::BrokenPipe)?;
     }
 }
 
@@ -90,16 +111,13 @@ fn write_record(to: &mut impl Write, bytes: &[u8]) -> io::Result<()> {
     to.write_all(bytes)
 }
 
-fn read_record<'a>(from: &mut impl Read, buffer: &'a mut Vec<u8>) -> io::Result<&'a [u8]> {
-    let size = match read_number(from)? {
-        size @ ..=MAX_RECORD_SIZE => size as usize,
+fn read_record(from: &mut impl Read) -> io::Result<Vec<u8>> {
+    let mut record = match read_number(from)? {
+        size @ ..=MAX_RECORD_SIZE => vec![0; size as usize],
         _ => return Err(damaged()),
     };
-    if buffer.len() < size {
-        *buffer = vec![0; size];
-    }
-    from.read_exact(&mut buffer[..size])?;
-    Ok(&buffer[..size])
+    from.read_exact(&mut record)?;
+    Ok(record)
 }
 
 fn read_number(from: &mut impl Read) -> io::Result<u64> {

@@ -18,6 +18,7 @@ use libbpf_rs::{
 };
 
 use self::ffi::LogBuffer;
+pub use self::kernel_btf::make_kernel_btf_mappable;
 use crate::{map_size::MapSize, output, target};
 
 /// How much the verifier is asked to log, as its `log_level`.

@@ -346,6 +346,9 @@ pub struct Import {
     /// Also keep the boot image, and the .ko files that --modules names, so that the fixture boots
     #[arg(long)]
     pub image: bool,
+    /// Store each kernel as its differences from a base file in DIR, one for each series and flavour
+    #[arg(long)]
+    pub shared: bool,
     /// Write nothing if a pattern matches nothing
     #[arg(long)]
     pub deny_warnings: bool,

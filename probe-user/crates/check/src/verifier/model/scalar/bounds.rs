@@ -47,7 +47,8 @@ impl Bounds {
 
     /// Whether all five descriptions are those of one value, so that none can narrow another.
     pub fn is_exact(self) -> bool {
-        self.value().is_some_and(|value| self == Self::exactly(value))
+        self.value()
+            .is_some_and(|value| self == Self::exactly(value))
     }
 
     /// Returns the lowest `width` bits, if they are all known.

@@ -1,5 +1,7 @@
 //! `kcompat import`.
 
+mod bases;
+
 use std::{
     fs::File,
     path::{Path, PathBuf},
@@ -11,6 +13,7 @@ use kcompat_report::escape_controls;
 use rayon::prelude::*;
 use same_file::is_same_file;
 
+use self::bases::Bases;
 use crate::{
     args::Import,
     console, output,
@@ -37,11 +40,14 @@ pub fn run(args: &Import) -> Result<Status> {
             Status::Failure
         });
     }
-    let fixtures: Vec<_> = set
-        .kernels
-        .par_iter()
-        .map(|kernel| kernel.visit(|kernel| kcompat_kernel::to_fixture(kernel, &keep)))
-        .collect();
+    let bases = args
+        .shared
+        .then(|| Bases::prepare(&args.into, &set.kernels, &keep));
+    let encode = |kernel: &Kernel| {
+        let fixture = kernel.visit(|kernel| kcompat_kernel::to_fixture(kernel, &keep))?;
+        fixture.encode(bases.as_ref().map(|bases| bases.of(kernel)).transpose()?)
+    };
+    let fixtures: Vec<_> = set.kernels.par_iter().map(encode).collect();
 
     kcompat_btf::blob::check_mapped_files()?;
 
@@ -49,7 +55,7 @@ pub fn run(args: &Import) -> Result<Status> {
     inputs.extend(all.overlay);
     let (mut problems, mut written) = (set.problems, Vec::new());
     for (kernel, fixture) in set.kernels.iter().zip(fixtures) {
-        let path = args.into.join(file_name(kernel));
+        let path = args.into.join(file_stem(kernel.label()) + fixture::SUFFIX);
         // Two labels can map to one file name, and --force must not let one overwrite the other.
         let may_replace = args.force && !written.contains(&path);
         match fixture.and_then(|bytes| save(&path, &bytes, may_replace, &inputs)) {
@@ -68,19 +74,13 @@ pub fn run(args: &Import) -> Result<Status> {
     })
 }
 
-/// Returns a file name for the kernel's label that is not hidden and has no path separator.
-fn file_name(kernel: &Kernel) -> PathBuf {
+/// Returns `label` as the start of a file name that is not hidden and has no path separator.
+fn file_stem(label: &str) -> String {
     let is_plain = |letter: char| letter.is_alphanumeric() || "+-._~".contains(letter);
-    let name = kernel
-        .label()
-        .trim_start_matches('.')
-        .replace(|letter| !is_plain(letter), "_");
-    format!(
-        "{}{}",
-        if name.is_empty() { "_" } else { &name },
-        fixture::SUFFIX
-    )
-    .into()
+    match label.trim_start_matches('.') {
+        "" => "_".to_owned(),
+        name => name.replace(|letter| !is_plain(letter), "_"),
+    }
 }
 
 /// Warns of each pattern that matches nothing, and returns whether there was any.
