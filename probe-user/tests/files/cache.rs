@@ -71,7 +71,7 @@ fn a_damaged_entry_is_rebuilt() {
 #[test]
 fn damage_anywhere_in_the_entries_and_indexes_of_real_kernels_changes_no_answer() {
     let sandbox = Sandbox::with_programs();
-    sandbox.unpack("6.12-amd64-generic", "folder");
+    sandbox.unpack("6.12", "folder");
     thread::sleep(SETTLING_TIME);
     let answers = || {
         [

@@ -77,7 +77,7 @@ fn a_kernel_among_others_has_the_definitions_that_it_has_alone() {
                 })
                 .collect()
         };
-        let alone = definitions(&show(kernel["source"].as_str().unwrap()), 0);
+        let alone = definitions(&show(kernel["label"].as_str().unwrap()), 0);
         assert!(
             alone.len() > 500 && alone == definitions(&together, index),
             "{kernel}"

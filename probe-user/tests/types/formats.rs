@@ -112,7 +112,7 @@ fn a_version_3_fixture_still_has_its_image_and_modules() {
 #[test]
 fn a_version_4_fixture_is_still_read_with_its_base() {
     let sandbox = Sandbox::new();
-    let sample = root().join("probe-user/tests/samples/fixture-4/6.1.2.kcompat.tar.zst");
+    let sample = root().join("probe-user/tests/samples/fixture-4.kcompat.tar.zst");
     let mut command = sandbox.command();
     command.args(["show", "--format=json", "grown", "added", "in_module", "-k"]);
     let page = Run::of(command.arg(sample)).assert_status(0).json();

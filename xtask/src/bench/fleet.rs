@@ -62,13 +62,13 @@ impl Bench<'_> {
             "| `show '*'`, bundled kernels | s | s a kernel | MiB of heap |\n|---|---|---|---|"
         )?;
         let all = json(self.kcompat(&["kernels", "-k", "bundled"]))?;
-        let sources = all["kernels"].as_array().into_iter().flatten();
-        let sources: Vec<_> = sources
-            .filter_map(|kernel| kernel["source"].as_str())
+        let labels = all["kernels"].as_array().into_iter().flatten();
+        let labels: Vec<_> = labels
+            .filter_map(|kernel| kernel["label"].as_str())
             .collect();
-        for count in [1, 3, 6, sources.len()] {
+        for count in [1, 3, 6, labels.len()] {
             let mut command = self.kcompat(&["show", "*"]);
-            command.args(sources[..count].iter().flat_map(|source| ["-k", source]));
+            command.args(labels[..count].iter().flat_map(|label| ["-k", label]));
             let (ms, heap) = Self::warm(command, 1)?;
             let seconds = ms / 1e3;
             writeln!(

@@ -1,5 +1,6 @@
 //! The `kcompat` command: flags in, results and an exit status out.
 
+mod allocator;
 mod args;
 mod check;
 mod config;
@@ -40,10 +41,6 @@ use crate::{
     status::{Status, wrapper},
 };
 
-/// `diff` and `check` make millions of small allocations, on every core.
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
 fn main() -> ExitCode {
     let words: Vec<_> = env::args_os().collect();
     let failure = if wraps_a_command(&words) {
@@ -74,6 +71,15 @@ fn run(cli: &Cli) -> Result<u8> {
     )?;
     if cli.verbose {
         console::enable_log();
+    }
+    if matches!(
+        cli.command,
+        Command::Show(_) | Command::Diff(_) | Command::Check(_)
+    ) {
+        // This thread then works too, which spares a short run every handover.
+        rayon::ThreadPoolBuilder::new()
+            .use_current_thread()
+            .build_global()?;
     }
     let status = match &cli.command {
         Command::Show(args) => show::run(args),

@@ -24,7 +24,8 @@ pub use self::{entry::PARTIAL_SUFFIX, key::fingerprint};
 use crate::artifact::{ExtractedFile, FileKind};
 
 /// Part of every key. Change it whenever the format of an entry or of an index changes, or the
-/// result of extraction does.
+/// result of extraction does. The format follows the order of the fields and variants of
+/// [`ExtractedFile`].
 const GENERATION: &str = concat!("11/", env!("CARGO_PKG_VERSION"));
 const ENTRY_SUFFIX: &str = ".kcache";
 /// The subfolder for saved guests, and the suffix of those.
