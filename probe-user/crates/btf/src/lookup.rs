@@ -122,7 +122,9 @@ impl Btf {
 
     /// Returns the names of the declarations that have the `BTF_KIND_DECL_TAG` `tag`.
     pub fn tagged<'a>(&'a self, tag: &'a str) -> impl Iterator<Item = &'a str> {
-        self.records_of_kind(kind::DECL_TAG)
+        (self.name_candidates(tag.as_bytes()))
+            .filter_map(|id| self.record(id))
+            .filter(|&record| record.kind() == kind::DECL_TAG)
             .filter(|&record| self.raw_name(record) == Some(tag.as_bytes()))
             .map(|record| self.name_of(record.type_id()))
     }
