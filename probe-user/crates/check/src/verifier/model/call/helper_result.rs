@@ -40,14 +40,9 @@ impl Verifier<'_> {
         };
         let mut result = match (spec.kind, arguments.map) {
             (Kind::Void, _) => return Ok(Value::UNSET),
-            (Kind::Integer, _) if helper == GetRetval => {
-                let range = self
-                    .retval_range()?
-                    .filter(|_| self.has(rule::CHECKED_SET_RETVAL));
-                let bounds = range.map_or(Bounds::ANY, |(min, max)| Bounds::between(min, max));
-                return Ok(Value::scalar(bounds));
+            (Kind::Integer, _) => {
+                return Ok(Value::scalar(self.integer_result(helper, arguments)?));
             }
-            (Kind::Integer, _) => return Ok(Value::scalar(self.integer_result(helper, arguments))),
             (Kind::MapValue, Some(map)) => {
                 may_be_null &= !(helper == MapLookupElem && self.has_constant_key(map)?);
                 self.looked_up(map)?
@@ -94,16 +89,22 @@ impl Verifier<'_> {
         Ok(result)
     }
 
-    fn integer_result(&mut self, helper: Helper, arguments: &Arguments) -> Bounds {
-        if helper.returns_length() && (helper != GetTaskStack || self.has(rule::TASK_STACK_LENGTHS))
+    fn integer_result(&mut self, helper: Helper, arguments: &Arguments) -> Step<Bounds> {
+        let bounds = if helper.returns_length()
+            && (helper != GetTaskStack || self.has(rule::TASK_STACK_LENGTHS))
         {
             Bounds::between(-MAX_ERRNO, arguments.size)
         } else if helper == GetSmpProcessorId && self.has(rule::CPU_NUMBER_BOUNDS) {
             self.reads_cpu_number = true;
             Bounds::between(0, self.last_cpu)
+        } else if helper == GetRetval {
+            self.retval_range()?
+                .filter(|_| self.has(rule::CHECKED_SET_RETVAL))
+                .map_or(Bounds::ANY, |(min, max)| Bounds::between(min, max))
         } else {
             Bounds::ANY
-        }
+        };
+        Ok(bounds)
     }
 
     /// Returns what a lookup in `id` finds.
