@@ -96,14 +96,11 @@ impl Selector<'_> {
                 "the release was not built for this architecture".to_owned()
             ));
         }
-        let mut builds = builds(platform, flavour, &listed);
+        let (mut builds, newest) = builds(platform, flavour, &listed);
         let package = platform.expand(&flavour.package, flavour);
-        let newest = Newest::new(&listed.packages);
-        let is_apt = platform.distro.format == Format::Apt;
-        let current = if is_apt {
-            newest.current(&package)
-        } else {
-            builds.last().cloned()
+        let current = match &newest {
+            Some(newest) => newest.current(&package),
+            None => builds.last().cloned(),
         };
         let Some(current) = current else {
             let reason = format!(
@@ -127,7 +124,9 @@ impl Selector<'_> {
         let Some(wanted) = wanted else {
             return Ok(vec![found(platform, flavour, current)]);
         };
-        if is_apt && is_glob(wanted) {
+        if let Some(newest) = &newest
+            && is_glob(wanted)
+        {
             let others = platform
                 .flavours()
                 .into_iter()
@@ -136,7 +135,7 @@ impl Selector<'_> {
                 .filter_map(|other| newest.current(&platform.expand(&other.package, other)))
                 .collect();
             builds.retain(|build| by_name::is_of_flavour(build, &current, &others));
-        } else if is_apt && flavour.repos == platform.flavours()[0].repos {
+        } else if newest.is_some() && flavour.repos == platform.flavours()[0].repos {
             builds.retain(|build| by_name::suffix(&build.uname) == by_name::suffix(&current.uname));
         }
         let matching = matching(platform, flavour, &builds, wanted);
@@ -157,7 +156,7 @@ impl Selector<'_> {
                 Err(error) if index > 0 && error.is::<NoRepository>() => continue,
                 result => result?,
             };
-            let builds = builds(platform, flavour, &listed);
+            let (builds, _) = builds(platform, flavour, &listed);
             let mut matching = matching(platform, flavour, &builds, wanted);
             // An apt index has the builds of every flavour, even those that the table lacks.
             for found in matching.iter_mut().flatten() {
@@ -181,11 +180,21 @@ impl Selector<'_> {
     }
 }
 
-/// For apt, these are the builds of every flavour.
-fn builds(platform: &Platform, flavour: &Flavour, listed: &Listed) -> Vec<Build> {
+/// For apt, these are the builds of every flavour, and come with the packages that they are made of.
+fn builds<'a>(
+    platform: &Platform,
+    flavour: &Flavour,
+    listed: &'a Listed,
+) -> (Vec<Build>, Option<Newest<'a>>) {
     match platform.distro.format {
-        Format::Apt => Newest::new(&listed.packages).builds(),
-        Format::Rpm | Format::Pacman => by_version::builds(platform, flavour, &listed.packages),
+        Format::Apt => {
+            let newest = Newest::new(&listed.packages);
+            (newest.builds(), Some(newest))
+        }
+        Format::Rpm | Format::Pacman => (
+            by_version::builds(platform, flavour, &listed.packages),
+            None,
+        ),
     }
 }
 
