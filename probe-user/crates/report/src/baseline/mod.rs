@@ -30,8 +30,10 @@ pub struct Baseline(BTreeMap<Key, Verdict>);
 pub struct Run<'a> {
     objects: HashMap<&'a str, String>,
     kernels: HashMap<&'a str, String>,
-    /// Whether the run has only some of the project's objects, or of its kernels.
-    is_partial: [bool; 2],
+    /// The names of its objects, if it has only some of the project's.
+    only_objects: Option<BTreeSet<String>>,
+    /// The names of its kernels, if it has only some of the project's.
+    only_kernels: Option<BTreeSet<String>>,
 }
 
 impl<'a> Run<'a> {
@@ -51,22 +53,25 @@ impl<'a> Run<'a> {
             kernels: (kernels.iter())
                 .map(|kernel| (kernel.label(), key::kernel(kernel)))
                 .collect(),
-            is_partial: [false; 2],
+            only_objects: None,
+            only_kernels: None,
         }
     }
 
     /// Says that the project has other `objects`, or other `kernels`, whose entries are still needed.
     pub fn leaving_out(self, objects: bool, kernels: bool) -> Self {
         Self {
-            is_partial: [objects, kernels],
+            only_objects: objects.then(|| self.objects.values().cloned().collect()),
+            only_kernels: kernels.then(|| self.kernels.values().cloned().collect()),
             ..self
         }
     }
 
     fn covers(&self, key: &Key) -> bool {
-        let has = |names: &HashMap<_, String>, name: &str| names.values().any(|it| it == name);
-        (!self.is_partial[0] || has(&self.objects, &key.kind.object))
-            && (!self.is_partial[1] || has(&self.kernels, &key.kernel))
+        let has = |only: &Option<BTreeSet<String>>, name: &str| {
+            only.as_ref().is_none_or(|names| names.contains(name))
+        };
+        has(&self.only_objects, &key.kind.object) && has(&self.only_kernels, &key.kernel)
     }
 
     fn key(&self, result: &CheckResult, finding: &Finding) -> Option<Key> {
