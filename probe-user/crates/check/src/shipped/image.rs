@@ -1,6 +1,6 @@
 //! Stacks the layers of a container image, from `docker save` or in the OCI image layout.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use anyhow::{Context as _, Result, bail};
 use serde::{Deserialize, de::DeserializeOwned};
@@ -16,6 +16,9 @@ const GADGET_PROGRAM: &str = "application/vnd.gadget.ebpf.program.v1+binary";
 const TITLE: &str = "org.opencontainers.image.title";
 const WHITEOUT: &str = ".wh.";
 const OPAQUE_WHITEOUT: &str = ".wh..wh..opq";
+
+/// An archive's members, for the look-ups that each manifest and layer needs.
+type ByPath<'a> = HashMap<&'a str, &'a Content>;
 
 /// The files of one image, as a container sees them.
 pub struct FileSystem<'a> {
@@ -67,13 +70,14 @@ pub fn is_image(members: &Members) -> bool {
 
 /// Returns the file system of each image in `members`, or `None` if they are no image.
 pub fn file_systems(members: &Members) -> Result<Option<Vec<FileSystem<'_>>>> {
-    let mut systems = if find(members, OCI_MARKER).is_some() {
-        oci_systems(members)?
+    let mut systems: Vec<FileSystem<'_>> = if find(members, OCI_MARKER).is_some() {
+        oci_systems(&by_path(members))?
     } else if let Some(images) = docker_images(members) {
+        let members = by_path(members);
         let stack = |image: DockerImage| {
             let mut system = FileSystem::new(String::new());
             let mut layers = image.layers.iter();
-            layers.try_for_each(|path| system.stack(path, layer(members, path)?))?;
+            layers.try_for_each(|path| system.stack(path, layer(&members, path)?))?;
             Ok(system)
         };
         images.into_iter().map(stack).collect::<Result<_>>()?
@@ -82,9 +86,12 @@ pub fn file_systems(members: &Members) -> Result<Option<Vec<FileSystem<'_>>>> {
     };
     // Attestations are listed as images too.
     systems.retain(|system| !system.files.is_empty());
-    let titles: Vec<_> = systems.iter().map(|system| system.title.clone()).collect();
+    let mut uses = HashMap::<String, usize>::new();
+    for system in &systems {
+        *uses.entry(system.title.clone()).or_default() += 1;
+    }
     for (number, system) in (1..).zip(&mut systems) {
-        if system.title.is_empty() || titles.iter().filter(|it| **it == system.title).count() > 1 {
+        if system.title.is_empty() || uses[&system.title] > 1 {
             system.title += &format!("#{number}");
         }
     }
@@ -92,11 +99,11 @@ pub fn file_systems(members: &Members) -> Result<Option<Vec<FileSystem<'_>>>> {
 }
 
 fn docker_images(members: &Members) -> Option<Vec<DockerImage>> {
-    let images: Vec<_> = json(members, DOCKER_MANIFEST).ok()?;
+    let images: Vec<_> = json(find(members, DOCKER_MANIFEST), DOCKER_MANIFEST).ok()?;
     (!images.is_empty()).then_some(images)
 }
 
-fn oci_systems(members: &Members) -> Result<Vec<FileSystem<'_>>> {
+fn oci_systems<'a>(members: &ByPath<'a>) -> Result<Vec<FileSystem<'a>>> {
     let (mut systems, mut pending) = (Vec::new(), vec![(OCI_INDEX.to_owned(), String::new())]);
     // An index may list other indexes, and the same manifests as they do.
     let mut seen = BTreeSet::new();
@@ -104,10 +111,10 @@ fn oci_systems(members: &Members) -> Result<Vec<FileSystem<'_>>> {
         if !seen.insert(path.clone()) {
             continue;
         }
-        let manifest: Manifest = json(members, &path)?;
+        let manifest: Manifest = json(members.get(path.as_str()).copied(), &path)?;
         for listed in manifest.manifests.into_iter().flatten().rev() {
             // `docker save` keeps the whole index, with the blobs of the platforms that were pulled.
-            if listed.platform.is_none() || find(members, &listed.path()).is_some() {
+            if listed.platform.is_none() || members.contains_key(listed.path().as_str()) {
                 let path = listed.path();
                 pending.push((
                     path,
@@ -132,12 +139,23 @@ fn find<'a>(members: &'a Members, path: &str) -> Option<&'a Content> {
     Some(content)
 }
 
-fn layer<'a>(members: &'a Members, path: &str) -> Result<&'a Content> {
-    find(members, path).with_context(|| format!("the image lacks its layer {path}; save it again"))
+/// Of members with one path, the first counts, as in [`find`].
+fn by_path(members: &Members) -> ByPath<'_> {
+    let last_first = members.iter().rev();
+    last_first
+        .map(|(path, content)| (path.as_str(), content))
+        .collect()
 }
 
-fn json<T: DeserializeOwned>(members: &Members, path: &str) -> Result<T> {
-    let Some(Content::Json(text)) = find(members, path) else {
+fn layer<'a>(members: &ByPath<'a>, path: &str) -> Result<&'a Content> {
+    members
+        .get(path)
+        .copied()
+        .with_context(|| format!("the image lacks its layer {path}; save it again"))
+}
+
+fn json<T: DeserializeOwned>(content: Option<&Content>, path: &str) -> Result<T> {
+    let Some(Content::Json(text)) = content else {
         bail!("the image lacks its manifest {path}; save it again");
     };
     serde_json::from_slice(text).with_context(|| format!("the image's {path} is damaged"))
