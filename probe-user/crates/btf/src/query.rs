@@ -46,6 +46,15 @@ impl Btf {
         })
     }
 
+    /// Returns the members of the struct or union that `id` resolves to. Any other type has none,
+    /// and nor has a damaged one.
+    pub fn resolved_fields(&self, id: TypeId) -> Vec<Field<'_>> {
+        match self.resolve(id).and_then(|id| self.get(id)) {
+            Ok(Type::Record { fields, .. }) => fields,
+            _ => Vec::new(),
+        }
+    }
+
     /// Returns the members of the struct or union `id` that are anonymous or called `name`. Each
     /// comes with whether it is the last member.
     pub fn fields_named<'a>(

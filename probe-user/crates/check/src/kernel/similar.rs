@@ -1,6 +1,6 @@
 //! Suggests what a kernel struct has in place of a missing member.
 
-use kcompat_btf::{Btf, Field, Type, TypeId, layout};
+use kcompat_btf::{Btf, Field, TypeId, layout};
 
 use crate::diagnostic::Note;
 
@@ -48,9 +48,5 @@ pub fn members(btf: &Btf, within: TypeId, name: &str, program_size: u64) -> Vec<
 
 /// Returns the members of a struct or a union, last first; none for any other type.
 fn fields(btf: &Btf, ty: TypeId) -> impl Iterator<Item = Field<'_>> {
-    let fields = match btf.resolve(ty).and_then(|id| btf.get(id)) {
-        Ok(Type::Record { fields, .. }) => fields,
-        _ => Vec::new(),
-    };
-    fields.into_iter().rev()
+    btf.resolved_fields(ty).into_iter().rev()
 }

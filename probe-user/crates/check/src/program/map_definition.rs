@@ -1,6 +1,6 @@
 //! How a map's definition is written, which decides the loaders that can read it.
 
-use kcompat_btf::{Btf, Field, Type, TypeId};
+use kcompat_btf::{Btf, Type, TypeId};
 
 /// The five 32-bit words that every `struct bpf_map_def` starts with.
 const LEGACY_LEN: usize = 20;
@@ -61,14 +61,16 @@ impl MapDefinition {
     }
 
     pub(super) fn from_type(btf: &Btf, ty: TypeId) -> Self {
-        let own = fields(btf, ty);
+        let own = btf.resolved_fields(ty);
         let member = |name| Some(own.iter().find(|field| field.name == name)?.ty);
         let pointee = |name| btf.pointee(member(name)?);
         let inner = member("values").and_then(|values| match resolved(btf, values)? {
             Type::Array { element, .. } => btf.pointee(element),
             _ => None,
         });
-        let inner = inner.map(|inner| fields(btf, inner)).unwrap_or_default();
+        let inner = inner
+            .map(|inner| btf.resolved_fields(inner))
+            .unwrap_or_default();
         // `__uint(value_size, N)` points to an array of N integers, so either form has a size.
         let has_size =
             |name| pointee(name).is_some_and(|ty| btf.size_of(ty).is_ok_and(|size| size.0 != 0));
@@ -93,11 +95,4 @@ impl MapDefinition {
 
 fn resolved(btf: &Btf, ty: TypeId) -> Option<Type<'_>> {
     btf.get_shallow(btf.resolve(ty).ok()?).ok()
-}
-
-fn fields(btf: &Btf, ty: TypeId) -> Vec<Field<'_>> {
-    match btf.resolve(ty).and_then(|id| btf.get(id)) {
-        Ok(Type::Record { fields, .. }) => fields,
-        _ => Vec::new(),
-    }
 }
