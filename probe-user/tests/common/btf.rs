@@ -17,9 +17,7 @@ pub mod kind {
     pub const CONST: u32 = 10;
     pub const FUNC: u32 = 12;
     pub const FUNC_PROTO: u32 = 13;
-    pub const VAR: u32 = 14;
     pub const FLOAT: u32 = 16;
-    pub const DECL_TAG: u32 = 17;
     pub const TYPE_TAG: u32 = 18;
     pub const ENUM64: u32 = 19;
 }
