@@ -148,6 +148,7 @@ fn a_limit_that_is_too_low_is_reported_and_keeps_a_part_of_the_fleet() {
     assert_eq!(run("400").stderr, "");
     let kept = large_entries();
     assert_eq!((run("400").stderr.as_str(), large_entries()), ("", kept));
+    run("40").assert_stderr_has("only 40 MiB are kept");
 }
 
 #[test]

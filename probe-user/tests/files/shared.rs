@@ -116,7 +116,6 @@ fn a_missing_or_damaged_base_is_named_even_if_the_cache_has_the_kernel() {
         .assert_stderr_has(&format!("needs {name} in the same folder"));
 
     sandbox.write(&base, "version https://git-lfs.github.com/spec/v1\n");
-    fs::remove_dir_all(sandbox.cache()).unwrap();
     for line in [
         "kernels -k fleet",
         "import 6.1.3 --shared --into fleet --force",
@@ -125,6 +124,37 @@ fn a_missing_or_damaged_base_is_named_even_if_the_cache_has_the_kernel() {
         run.assert_stderr_has(name)
             .assert_stderr_has("Git LFS pointer");
     }
+}
+
+#[test]
+fn a_link_to_a_fixture_finds_the_base_beside_its_target() {
+    let (sandbox, _) = fleet();
+    shell(&sandbox, "mkdir links; ln -sr fleet/*.zst links");
+    assert_eq!(
+        field_per_kernel(&sandbox, "-k links", "release"),
+        "6.1.1 6.1.2 6.1.3"
+    );
+}
+
+#[test]
+fn a_base_is_written_only_with_a_fixture_and_serves_only_its_filter() {
+    let (sandbox, _) = fleet();
+    let bases = |folder| {
+        shell(&sandbox, &format!("find {folder} -name '*-base' | wc -l"))
+            .trim()
+            .to_owned()
+    };
+    sandbox
+        .kcompat("import 6.1.1 --into plain")
+        .assert_status(0);
+    sandbox
+        .kcompat("import 6.1.1 --shared --into plain")
+        .assert_status(2);
+    assert_eq!(bases("plain"), "0");
+    sandbox
+        .kcompat("import part=6.1.1 --shared --names grown --into fleet")
+        .assert_status(0);
+    assert_eq!(bases("fleet"), "2");
 }
 
 #[test]

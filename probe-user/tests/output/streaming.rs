@@ -32,19 +32,20 @@ fn streamed_output_is_what_is_written_at_once() {
 }
 
 #[test]
-fn a_reader_that_stops_early_ends_the_search() {
+fn a_reader_that_stops_early_does_not_change_the_exit_status() {
     let sandbox = Sandbox::new();
-    let mut command = sandbox.command();
-    command.args(["show", "*", "no_such_name", "-k", "bundled"]);
-    let mut child = command.stdout(Stdio::piped()).spawn().unwrap();
-    child
-        .stdout
-        .take()
-        .unwrap()
-        .read_exact(&mut [0; 100])
-        .unwrap();
-    // The last name would have given status 1.
-    assert_eq!(child.wait().unwrap().code(), Some(0));
+    for (last, status) in [("no_such_name", 1), ("TASK_RUNNING_*", 1), ("BPF_ANY", 0)] {
+        let mut command = sandbox.command();
+        command.args(["show", "*", last, "-k", "6.12"]);
+        let mut child = command.stdout(Stdio::piped()).spawn().unwrap();
+        child
+            .stdout
+            .take()
+            .unwrap()
+            .read_exact(&mut [0; 100])
+            .unwrap();
+        assert_eq!(child.wait().unwrap().code(), Some(status), "{last}");
+    }
 }
 
 #[test]

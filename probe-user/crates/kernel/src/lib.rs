@@ -34,6 +34,7 @@ pub mod provider;
 pub mod remote;
 mod set;
 pub mod text;
+mod threads;
 pub mod tracepoint;
 
 pub use self::{

@@ -134,6 +134,13 @@ fn stream(
     if let Some(format) = kcompat_report::Format::from_flag(format, output::wants_colour(path))
         && !output::stream(path, |output| stream.write(format, output))?
     {
+        // The reader has gone, but the exit status still says whether each name exists.
+        loop {
+            state.borrow_mut().1.skip_matched();
+            if next().is_none() {
+                break;
+            }
+        }
         errors();
     }
     let (.., absent, status) = state.into_inner();

@@ -62,6 +62,14 @@ impl<'a> Batches<'a> {
         self.roots.len() > 0
     }
 
+    /// Drops the remaining names of each query that has matched, for a caller that wants only
+    /// those that match nothing.
+    pub fn skip_matched(&mut self) {
+        let roots = self.roots.by_ref();
+        self.roots =
+            Vec::from_iter(roots.filter(|root| !self.matched.contains(&root.query))).into_iter();
+    }
+
     /// Returns the result that has `items`, and then those of the remaining batches.
     pub fn finish(mut self, mut items: Vec<NameResult>) -> ShowResult {
         items.extend(self.by_ref().flatten());

@@ -3,6 +3,7 @@
 use std::io::{BufRead as _, Read};
 
 use anyhow::{Context as _, Result, bail, ensure};
+use kcompat_kernel::archive::control_field as field;
 use url::Url;
 
 use super::{
@@ -144,17 +145,6 @@ fn package(stanza: &str) -> Result<Package> {
             .map(str::to_owned)
             .collect(),
     })
-}
-
-/// Returns a field with its continuation lines. It is empty if it is missing.
-fn field<'a>(stanza: &'a str, name: &str) -> &'a str {
-    let line_starts = stanza.match_indices('\n').map(|(at, _)| at + 1);
-    let mut line_starts = [0].into_iter().chain(line_starts);
-    let rest = line_starts.find_map(|at| stanza[at..].strip_prefix(name)?.strip_prefix(':'));
-    let rest = rest.unwrap_or_default();
-    let mut line_ends = rest.match_indices('\n').map(|(at, _)| at);
-    let end = line_ends.find(|&at| !rest[at + 1..].starts_with([' ', '\t']));
-    rest[..end.unwrap_or(rest.len())].trim()
 }
 
 #[cfg(test)]

@@ -54,11 +54,7 @@ impl Control {
 
     /// Returns the value of the field `name`, which is empty if the field is missing.
     pub fn field(&self, name: &str) -> &str {
-        self.0
-            .lines()
-            .find_map(|line| line.strip_prefix(name)?.strip_prefix(':'))
-            .unwrap_or_default()
-            .trim()
+        control_field(&self.0, name)
     }
 
     /// Returns the names of the packages in `Depends`.
@@ -67,4 +63,15 @@ impl Control {
             .split(',')
             .filter_map(|dependency| dependency.split_whitespace().next())
     }
+}
+
+/// Returns a field of a control file or an apt index, with its continuation lines. It is empty if it is missing.
+pub fn control_field<'a>(stanza: &'a str, name: &str) -> &'a str {
+    let line_starts = stanza.match_indices('\n').map(|(at, _)| at + 1);
+    let mut line_starts = [0].into_iter().chain(line_starts);
+    let rest = line_starts.find_map(|at| stanza[at..].strip_prefix(name)?.strip_prefix(':'));
+    let rest = rest.unwrap_or_default();
+    let mut line_ends = rest.match_indices('\n').map(|(at, _)| at);
+    let end = line_ends.find(|&at| !rest[at + 1..].starts_with([' ', '\t']));
+    rest[..end.unwrap_or(rest.len())].trim()
 }

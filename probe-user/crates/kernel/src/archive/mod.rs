@@ -26,6 +26,7 @@ pub(crate) use self::{
 };
 pub use self::{
     compression::decompress,
+    deb::control_field,
     members::{embedded_stream, for_each_member, is_archive, is_compressed, read_whole},
     path::resolve_below,
 };

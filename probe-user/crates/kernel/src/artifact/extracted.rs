@@ -104,8 +104,11 @@ pub enum FileKind {
     FixtureLeftOut,
     /// A fixture's differences from its base, which have not been expanded.
     FixtureDelta,
-    /// Stands for differences that were expanded with the base of this file name.
-    FixtureBase(String),
+    /// Stands for differences that were expanded with this base.
+    FixtureBase {
+        name: String,
+        fingerprint: String,
+    },
     /// A kernel package whose files are all in the packages that it depends on.
     EmptyPackage {
         dependencies: Vec<String>,

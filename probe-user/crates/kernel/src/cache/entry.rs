@@ -141,8 +141,8 @@ pub fn body_of(contents: &impl Contents) -> io::Result<Vec<u8>> {
     Ok(body)
 }
 
-/// Writes the entry at `path`. It appears whole or not at all.
-pub fn write(path: &Path, contents: &impl Contents) -> io::Result<()> {
+/// Writes the entry at `path`, and returns its size. It appears whole or not at all.
+pub fn write(path: &Path, contents: &impl Contents) -> io::Result<u64> {
     let folder = path.parent().unwrap_or(path);
     fs::create_dir_all(folder)?;
     let partial = tempfile::Builder::new()
@@ -167,8 +167,7 @@ pub fn write(path: &Path, contents: &impl Contents) -> io::Result<()> {
     for part in [&checksums, &footer, trailer.as_flattened()] {
         output.write_all(part)?;
     }
-    output.into_inner()?.persist(path)?;
-    Ok(())
+    Ok(output.into_inner()?.persist(path)?.metadata()?.len())
 }
 
 /// Opening a pipe would block, and a link may lead to another user's file.

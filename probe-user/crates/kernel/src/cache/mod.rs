@@ -37,6 +37,8 @@ const PACKAGES_FOLDER: &str = "packages";
 pub const PACKAGE_SUFFIX: &str = ".package";
 /// Less than this is read faster than an index of it is opened.
 const MIN_INDEXED_BYTES: usize = 128 << 10;
+/// How far a run goes past the limit that the user set, in case it is killed before it trims the cache.
+const MAX_OVERSHOOT: u64 = 256 << 20;
 
 /// A cache of extracted files. A failure to use it only costs time. The default cache is disabled,
 /// and touches no file.
@@ -83,10 +85,14 @@ impl Cache {
         key: &[u8],
         extract: impl Fn() -> Result<Vec<ExtractedFile>> + Send + Sync + 'static,
     ) -> Result<Vec<ExtractedFile>> {
-        match self.entry_path(key) {
-            Some(path) => get_or_make(&path, Arc::new(extract), |files| is_worth_caching(files)),
-            None => extract(),
+        let Some(path) = self.entry_path(key) else {
+            return extract();
+        };
+        let files = get_or_make(&path, Arc::new(extract), |files| is_worth_caching(files));
+        if self.limit.is_some() && trim::usage().written > MAX_OVERSHOOT {
+            self.trim();
         }
+        files
     }
 
     /// Returns what `make` derives from `sources` alone, such as an index, and stores it for later
@@ -151,11 +157,11 @@ impl Cache {
         }
     }
 
-    /// Trims the cache if it has grown. Call it once the kernels are open, and when the run ends.
+    /// Trims the cache if it has grown, or is known to be too large. Call it once the kernels are open, and when the run ends.
     pub fn tidy(&self) -> Option<Overflow> {
         let (folder, mut usage) = (self.folder.as_ref()?, trim::usage());
         usage.record(folder);
-        if usage.has_grown {
+        if usage.written > 0 || self.limit.is_some_and(|limit| usage.bytes() > limit) {
             usage.evict(folder, self.limit);
         }
         Some(Overflow {
@@ -201,12 +207,14 @@ fn open<T: Contents>(path: &Path) -> Option<Entry<T>> {
 
 /// Returns whether the entry was written.
 fn write(path: &Path, contents: &impl Contents) -> bool {
-    let written = entry::write(path, contents);
-    if let Err(error) = &written {
-        log::debug!("not caching {}: {error}", path.display());
+    match entry::write(path, contents) {
+        Ok(len) => trim::usage().written += len,
+        Err(error) => {
+            log::debug!("not caching {}: {error}", path.display());
+            return false;
+        }
     }
-    trim::usage().has_grown |= written.is_ok();
-    written.is_ok()
+    true
 }
 
 /// Replaces the damaged entry at `path`, and returns its body, which has this `hash`.

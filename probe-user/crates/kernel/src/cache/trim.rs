@@ -33,8 +33,8 @@ const MAX_PARTIAL_AGE: Duration = Duration::from_secs(3600);
 pub struct Usage {
     /// The size of each entry that it has opened.
     pub in_use: BTreeMap<PathBuf, u64>,
-    /// Whether it has written an entry since the last eviction.
-    pub has_grown: bool,
+    /// The bytes that it has written since the last eviction.
+    pub written: u64,
     /// The limit, if it was too low for the entries in use.
     pub exceeded: Option<u64>,
 }
@@ -42,7 +42,7 @@ pub struct Usage {
 pub fn usage() -> MutexGuard<'static, Usage> {
     static USAGE: Mutex<Usage> = Mutex::new(Usage {
         in_use: BTreeMap::new(),
-        has_grown: false,
+        written: 0,
         exceeded: None,
     });
     USAGE.lock().unwrap_or_else(PoisonError::into_inner)
@@ -108,7 +108,7 @@ impl Usage {
                 self.exceeded = Some(limit);
             }
         }
-        self.has_grown = false;
+        self.written = 0;
     }
 }
 
@@ -152,7 +152,7 @@ mod tests {
     fn run_with(entries: &[PathBuf]) -> Usage {
         Usage {
             in_use: entries.iter().map(|path| (path.clone(), GIB)).collect(),
-            has_grown: false,
+            written: 0,
             exceeded: None,
         }
     }

@@ -15,7 +15,7 @@ use kcompat_btf::{
 };
 use memchr::memmem;
 
-use crate::{cache::Cache, text};
+use crate::{cache::Cache, text, threads};
 
 /// After this many lookups, building an index is cheaper than scanning again.
 const MAX_SCANS: usize = 8;
@@ -90,15 +90,14 @@ impl Lines {
         );
         let source = bytes.clone();
         let make = move || {
-            // Not rayon, which may hand the waiting thread a task that waits for these lines.
-            let (checked, index) = std::thread::scope(|scope| {
-                let check = || (syntax.check)(&source);
-                let thread = std::thread::Builder::new().spawn_scoped(scope, check);
-                let index = (syntax.index)(&source);
-                let checked = thread.ok().and_then(|thread| thread.join().ok());
-                (checked.unwrap_or_else(check), index)
-            });
-            checked.map(|()| index)
+            let index = || Ok(Some((syntax.index)(&source)));
+            let check = || (syntax.check)(&source).map(|()| None);
+            let steps: [&(dyn Fn() -> Result<_> + Sync); 2] = [&index, &check];
+            let results = threads::map(&steps, |step| step()).into_iter();
+            Ok(results
+                .collect::<Result<Vec<_>>>()?
+                .swap_remove(0)
+                .unwrap_or_default())
         };
         let table = match cache.derive(syntax.name, slice::from_ref(&bytes), make) {
             Some(stored) => Table::new(stored?).into(),

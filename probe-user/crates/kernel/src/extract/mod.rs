@@ -21,6 +21,7 @@ use crate::{
         Compression, Limit, MAX_DEPTH, deb, decompress, path::base_name, peek, rpm, tar, zip,
     },
     artifact::{BinaryKind, ExtractedFile, FileKind, Role, file_name, installed},
+    cache::fingerprint,
     fixture,
     image::{boot, bzimage, elf, pe, pvh, raw_btf},
     text,
@@ -67,12 +68,13 @@ pub fn in_place(path: &Path, len: u64, name: &str, start: &[u8]) -> Result<Optio
     Ok(Some(ExtractedFile::new(role.kind, Blob::open(path)?)))
 }
 
-/// Replaces a fixture's differences among `files` with the members that they and its base, which
-/// is in `folder`, stand for.
-pub fn expand_fixture(mut files: Vec<ExtractedFile>, folder: &Path) -> Result<Vec<ExtractedFile>> {
+/// Replaces a fixture's differences among `files` with the members that they and its base stand
+/// for. The fixture is at `path`.
+pub fn expand_fixture(mut files: Vec<ExtractedFile>, path: &Path) -> Result<Vec<ExtractedFile>> {
     if let Some(delta) = files.iter_mut().find(|file| file.member == fixture::DELTA) {
-        let (expanded, base) = fixture::delta::expand(&delta.bytes, folder)?;
-        *delta = ExtractedFile::empty(FileKind::FixtureBase(base));
+        let (expanded, name) = fixture::delta::expand(&delta.bytes, path)?;
+        let fingerprint = fingerprint(&fixture::delta::find_base(path, &name)?.metadata()?);
+        *delta = ExtractedFile::empty(FileKind::FixtureBase { name, fingerprint });
         let mut members = members_at(0);
         for (name, bytes) in expanded {
             members.add_file(&name, bytes.to_vec())?;

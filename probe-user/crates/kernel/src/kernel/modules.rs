@@ -13,10 +13,11 @@ use kcompat_btf::{
 use rayon::prelude::*;
 
 use super::{Kernel, Unit, files::KernelFiles};
-use crate::evidence::FileData;
+use crate::{evidence::FileData, threads};
 
 /// The key of the modules that cannot be opened. No name has it.
 const UNREADABLE: &[u8] = b"\0";
+const MIN_MODULES_PER_THREAD: usize = 64;
 
 pub(super) struct Modules {
     /// In the order of their names.
@@ -82,12 +83,7 @@ impl Kernel {
     }
 
     fn module_index(&self) -> &Table {
-        self.modules.index.get().unwrap_or_else(|| {
-            // This runs outside the cell's lock: it opens modules in parallel, and rayon may hand
-            // the waiting thread another call of this function.
-            let index = Table::new(self.load_module_index());
-            self.modules.index.get_or_init(|| index)
-        })
+        (self.modules.index).get_or_init(|| Table::new(self.load_module_index()))
     }
 
     fn load_module_index(&self) -> Blob {
@@ -113,18 +109,20 @@ fn open(module: &FileData, vmlinux: &Arc<Btf>) -> Result<Btf> {
 }
 
 fn index(files: &KernelFiles, vmlinux: &Arc<Btf>) -> Vec<u8> {
-    let modules = Vec::from_iter(files.modules.values().zip(0..)).into_par_iter();
-    let add = |mut table: TableBuilder, (module, place)| {
-        match open(module, vmlinux) {
-            Ok(btf) => btf.add_names(&mut table, |_| place),
-            Err(_) => table.add(UNREADABLE, place),
+    let modules = Vec::from_iter(files.modules.values().zip(0..));
+    let share = modules.len().div_ceil(rayon::current_num_threads());
+    let shares = Vec::from_iter(modules.chunks(share.max(MIN_MODULES_PER_THREAD)));
+    let parts = threads::map(&shares, |share| {
+        let mut table = TableBuilder::default();
+        for &(module, place) in *share {
+            match open(module, vmlinux) {
+                Ok(btf) => btf.add_names(&mut table, |_| place),
+                Err(_) => table.add(UNREADABLE, place),
+            }
         }
         table
-    };
-    let tables = modules.fold(TableBuilder::default, add);
-    let whole = tables.reduce(TableBuilder::default, |mut first, second| {
-        first.append(second);
-        first
     });
+    let mut whole = TableBuilder::default();
+    parts.into_iter().for_each(|part| whole.append(part));
     whole.finish()
 }

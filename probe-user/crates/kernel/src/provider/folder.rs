@@ -263,7 +263,7 @@ fn extract_path(
     let extract = move || {
         let (path, name) = &owned;
         let files = extract::from_file(File::open(path)?, len, name)?;
-        extract::expand_fixture(files, folder_of(path))
+        extract::expand_fixture(files, path)
     };
     // These are not worth caching: there are thousands, and each is tiny.
     if kind == Some(FileKind::EventFormat) {
@@ -278,16 +278,20 @@ fn extract_path(
         path.canonicalize()?,
         fingerprint(metadata)
     );
-    let mut files = cache.get_or_extract(&[key.as_bytes(), &start].concat(), extract)?;
-    // The cache could answer without the base, and so would hide its loss until it is too late.
-    for file in files.extract_if(.., |file| matches!(file.kind, FileKind::FixtureBase(_))) {
-        if let FileKind::FixtureBase(base) = file.kind {
-            fixture::delta::ensure_base_exists(folder_of(path), &base)?;
+    let mut key = [key.as_bytes(), &start].concat();
+    let mut files = cache.get_or_extract(&key, extract.clone())?;
+    // The cache could answer without a fixture's base, and so hide its loss until it is too late.
+    let base = files.iter().find_map(|file| match &file.kind {
+        FileKind::FixtureBase { name, fingerprint } => Some((name, fingerprint)),
+        _ => None,
+    });
+    if let Some((name, then)) = base {
+        let now = fingerprint(&fixture::delta::find_base(path, name)?.metadata()?);
+        if now != *then {
+            key.extend(now.bytes());
+            files = cache.get_or_extract(&key, extract)?;
         }
+        files.retain(|file| !matches!(file.kind, FileKind::FixtureBase { .. }));
     }
     Ok(files)
-}
-
-fn folder_of(file: &Path) -> &Path {
-    file.parent().unwrap_or(file)
 }

@@ -7,7 +7,6 @@ use kcompat_kernel::{
     ContentId, ImportFilter, Kernel,
     fixture::{BASE_SUFFIX, Base},
 };
-use kcompat_report::escape_controls;
 use rayon::prelude::*;
 
 use crate::output;
@@ -16,38 +15,91 @@ use crate::output;
 const ID_DIGITS: usize = 12;
 
 /// The base of each family of kernels, by the family's name.
-pub struct Bases(BTreeMap<String, Result<Base>>);
+pub struct Bases<'a> {
+    folder: &'a Path,
+    keep: &'a ImportFilter,
+    families: BTreeMap<String, Result<Found>>,
+}
 
-impl Bases {
-    /// Opens the bases that `folder` has for `kernels`, and writes those that it lacks.
-    pub fn prepare(folder: &Path, kernels: &[Kernel], keep: &ImportFilter) -> Self {
+struct Found {
+    base: Base,
+    /// The name and the bytes of its file, if the folder does not have that yet.
+    unwritten: Option<(String, Vec<u8>)>,
+}
+
+impl<'a> Bases<'a> {
+    /// Opens the bases that `folder` has for `kernels`, and makes those that it lacks.
+    pub fn prepare(folder: &'a Path, kernels: &[Kernel], keep: &'a ImportFilter) -> Self {
         let mut families = BTreeMap::<_, Vec<_>>::new();
         for kernel in kernels {
-            families.entry(family(kernel)).or_default().push(kernel);
+            families
+                .entry(family(kernel, keep))
+                .or_default()
+                .push(kernel);
         }
         let prepare = |(family, kernels): (String, Vec<&Kernel>)| {
-            let base =
-                find(folder, &family).unwrap_or_else(|| create(folder, &family, &kernels, keep));
-            (family, base)
+            let found = match find(folder, &family) {
+                Some(base) => base.map(|base| Found {
+                    base,
+                    unwritten: None,
+                }),
+                None => create(&family, &kernels, keep),
+            };
+            (family, found)
         };
-        Self(families.into_par_iter().map(prepare).collect())
+        let families = families.into_par_iter().map(prepare).collect();
+        Self {
+            folder,
+            keep,
+            families,
+        }
     }
 
     pub fn of(&self, kernel: &Kernel) -> Result<&Base> {
-        let base = self.0[&family(kernel)].as_ref();
-        base.map_err(|error| anyhow!("{} was not imported: {error:#}", kernel.label()))
+        match &self.families[&family(kernel, self.keep)] {
+            Ok(found) => Ok(&found.base),
+            Err(error) => Err(anyhow!("{} was not imported: {error:#}", kernel.label())),
+        }
+    }
+
+    /// Writes the base of `kernel`, if it is new.
+    pub fn save(&mut self, kernel: &Kernel) -> Result<()> {
+        if let Some(Ok(found)) = self.families.get_mut(&family(kernel, self.keep))
+            && let Some((name, file)) = &found.unwritten
+        {
+            let path = self.folder.join(name);
+            output::save(&path, file)?;
+            found.unwritten = None;
+            super::print_path(&path)?;
+        }
+        Ok(())
     }
 }
 
-/// Names the kernels that are builds of one series, such as `debian-6.1-amd64-generic`.
-fn family(kernel: &Kernel) -> String {
+/// Names the kernels that are builds of one series, such as `debian-6.1-amd64-generic`. Those
+/// that are imported with other patterns have less in common, and are a family of their own.
+fn family(kernel: &Kernel, keep: &ImportFilter) -> String {
     let identity = kernel.identity();
     let series = kernel.version().map(|version| version.series());
+    let patterns = [&keep.modules, &keep.names].map(|globs| {
+        (globs.as_ref())
+            .map(|globs| Vec::from_iter(globs.iter().map(glob::Pattern::as_str)).join(","))
+    });
+    let filter = patterns.iter().any(Option::is_some).then(|| {
+        let id = ContentId::of(
+            patterns
+                .map(Option::unwrap_or_default)
+                .join("\n")
+                .as_bytes(),
+        );
+        format!("{:.4}", id.to_string())
+    });
     let parts = [
         identity.distro.clone().or(Some("linux".to_owned())),
         series.map(|(major, minor)| format!("{major}.{minor}")),
         identity.arch.map(|arch| arch.to_string()),
         identity.flavour.clone(),
+        filter,
     ];
     super::file_stem(&Vec::from_iter(parts.into_iter().flatten()).join("-"))
 }
@@ -82,8 +134,8 @@ fn find(folder: &Path, family: &str) -> Option<Result<Base>> {
     Some(open().with_context(|| folder.join(&name).display().to_string()))
 }
 
-/// Writes a base from the first of `kernels` that can be imported.
-fn create(folder: &Path, family: &str, kernels: &[&Kernel], keep: &ImportFilter) -> Result<Base> {
+/// Makes a base from the first of `kernels` that can be imported.
+fn create(family: &str, kernels: &[&Kernel], keep: &ImportFilter) -> Result<Found> {
     let import = |kernel: &&Kernel| {
         kernel
             .visit(|kernel| kcompat_kernel::to_fixture(kernel, keep))
@@ -93,10 +145,9 @@ fn create(folder: &Path, family: &str, kernels: &[&Kernel], keep: &ImportFilter)
     let file = fixture
         .context("no kernel of its series can be")?
         .encode_as_base()?;
-    kcompat_btf::blob::check_mapped_files()?;
     let name = file_name(family, &file);
-    let path = folder.join(&name);
-    output::save(&path, &file)?;
-    output::print(&format!("{}\n", escape_controls(&path.to_string_lossy())))?;
-    Base::open(&name, &file)
+    Ok(Found {
+        base: Base::open(&name, &file)?,
+        unwritten: Some((name, file)),
+    })
 }

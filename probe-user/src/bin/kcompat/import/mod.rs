@@ -40,7 +40,7 @@ pub fn run(args: &Import) -> Result<Status> {
             Status::Failure
         });
     }
-    let bases = args
+    let mut bases = args
         .shared
         .then(|| Bases::prepare(&args.into, &set.kernels, &keep));
     let encode = |kernel: &Kernel| {
@@ -58,8 +58,13 @@ pub fn run(args: &Import) -> Result<Status> {
         let path = args.into.join(file_stem(kernel.label()) + fixture::SUFFIX);
         // Two labels can map to one file name, and --force must not let one overwrite the other.
         let may_replace = args.force && !written.contains(&path);
-        match fixture.and_then(|bytes| save(&path, &bytes, may_replace, &inputs)) {
-            Ok(()) => output::print(&format!("{}\n", escape_controls(&path.to_string_lossy())))?,
+        let mut save = |bytes: Vec<u8>| {
+            let is_needed = needs_saving(&path, &bytes, may_replace, &inputs)?;
+            bases.as_mut().map_or(Ok(()), |bases| bases.save(kernel))?;
+            is_needed.then(|| output::save(&path, &bytes)).transpose()
+        };
+        match fixture.and_then(&mut save) {
+            Ok(_) => print_path(&path)?,
             Err(error) => problems.push(error),
         }
         written.push(path);
@@ -72,6 +77,10 @@ pub fn run(args: &Import) -> Result<Status> {
     } else {
         Status::Error
     })
+}
+
+fn print_path(path: &Path) -> Result<()> {
+    output::print(&format!("{}\n", escape_controls(&path.to_string_lossy())))
 }
 
 /// Returns `label` as the start of a file name that is not hidden and has no path separator.
@@ -99,8 +108,9 @@ fn warn_of_unmatched(keep: &ImportFilter, kernels: &[Kernel]) -> bool {
     any
 }
 
-/// A fixture that has the same content already, in any version, is rewritten only with `force`.
-fn save(path: &Path, bytes: &[u8], force: bool, inputs: &[PathBuf]) -> Result<()> {
+/// Fails if `path` may not be replaced. A fixture that has the same content already, in any
+/// version, is rewritten only with `force`.
+fn needs_saving(path: &Path, bytes: &[u8], force: bool, inputs: &[PathBuf]) -> Result<bool> {
     let name = path.display();
     if path.exists() {
         let open = || File::open(path).with_context(|| format!("cannot read {name}"));
@@ -120,8 +130,8 @@ fn save(path: &Path, bytes: &[u8], force: bool, inputs: &[PathBuf]) -> Result<()
                 "{name} exists and is different; give this kernel another name with LABEL=PATH, or replace it with --force"
             );
         } else if !force {
-            return Ok(());
+            return Ok(false);
         }
     }
-    output::save(path, bytes)
+    Ok(true)
 }
