@@ -4,6 +4,7 @@
 mod answers;
 mod boot;
 mod measure;
+mod newest;
 mod offline;
 mod tracing;
 

@@ -112,6 +112,17 @@ pub(crate) fn unpacked(suite: &str, arch: &str, names: &[&str]) -> Result<PathBu
     })
 }
 
+/// Returns a folder in which an amd64 package of the newest suite is unpacked, with its dependencies.
+pub(crate) fn newest_system(name: &str) -> Result<PathBuf> {
+    let suite = suites::SUITES.last().context("there is no suite")?.name;
+    cache::entry(&format!("systems/{suite}-amd64-{name}"), |folder| {
+        eprintln!("xtask: downloading {name} of {suite}");
+        let downloads = cache::scratch()?;
+        Apt::open(&[suite], "amd64")?.download_closure(&[name.to_owned()], downloads.path())?;
+        unpack(&files::list(downloads.path())?, folder)
+    })
+}
+
 /// Unpacks packages into `root`, without running their maintainer scripts.
 pub(crate) fn unpack(packages: &[PathBuf], root: &Path) -> Result<()> {
     for package in packages {

@@ -6,6 +6,7 @@ pub(super) struct Suite {
     pub(super) series: Option<[u32; 2]>,
 }
 
+/// Oldest first.
 #[rustfmt::skip]
 pub(super) const SUITES: &[Suite] = &[
     Suite { name: "bullseye", series: Some([5, 10]) },
