@@ -318,6 +318,50 @@ fn the_blind_spots_of_the_first_release_s_recordings_are_reported() {
 }
 
 #[test]
+fn a_reset_under_another_address_hides_no_fall() {
+    let wait = "PortXmitWait";
+    let by_lid = |mut call: Value| {
+        call["target_lid"] = 9.into();
+        call
+    };
+    let mut unplaced = reset(2, wait);
+    unplaced["device"] = Value::Null;
+    let (high, low) = (read(1, wait, 900), read(4, wait, 5));
+    let remote = "LID 9 port 1 via mlx5_0/1";
+    let remote_read = |mut call: Value| {
+        call["port_select"] = 1.into();
+        by_lid(call)
+    };
+    for (lines, falls) in [
+        (
+            [high.clone(), by_lid(reset(2, wait)), low.clone()],
+            json!([["mlx5_0/1", remote]]),
+        ),
+        (
+            [
+                remote_read(high.clone()),
+                reset(2, wait),
+                remote_read(low.clone()),
+            ],
+            json!([[remote, "mlx5_0/1"]]),
+        ),
+        (
+            [by_lid(reset(0, wait)), high.clone(), low.clone()],
+            json!([["mlx5_0/1", null]]),
+        ),
+        ([high.clone(), reset(2, wait), low.clone()], json!([])),
+        ([high, unplaced, low], json!([])),
+    ] {
+        let report = summary(recording("node", &lines)).assert_status(0).json();
+        let row = |fall: &Value| json!([fall["owner"], fall["reset_elsewhere"]]);
+        assert_eq!(
+            Value::from_iter(list(&report["falls"]).iter().map(row)),
+            falls
+        );
+    }
+}
+
+#[test]
 fn a_folder_stands_for_its_recordings() {
     let sandbox = Sandbox::new();
     sandbox.write("empty/notes.txt", "hello");

@@ -12,8 +12,10 @@
 #include <linux/perf_event.h>
 
 /* Batches are short, so that few are interrupted. The median discards those that are. */
-#define BATCHES 201
+#define BATCHES 51
 #define CALLS 25
+/* Between batches, so that a tracer can empty its buffer. */
+#define PAUSE_US 5000
 
 static int compare(const void *a, const void *b)
 {
@@ -39,6 +41,7 @@ static long cost(int file, int is_ioctl)
 			if ((is_ioctl ? ioctl(file, FIOCLEX) : read(file, &word, sizeof(word))) < 0)
 				err(1, "a call failed");
 		times[batch] = (nanoseconds() - start) / CALLS;
+		usleep(PAUSE_US);
 	}
 	qsort(times, BATCHES, sizeof(*times), compare);
 	return times[BATCHES / 2];

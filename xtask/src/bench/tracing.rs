@@ -1,194 +1,169 @@
-//! Benchmarks `trace` against bpftrace in one guest, where `xtask/guest/bench/run` measures both.
+//! Benchmarks `trace` against bpftrace. The scripts in `xtask/guest/bench` measure both in a guest.
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::io::Write;
 use std::path::Path;
+use std::process::Command;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 
 use super::measure::{median, ratio};
-use crate::lab::Guest;
-use crate::process::shell_line;
+use super::newest;
+use crate::lab::{Guest, Outcome};
+use crate::process::{Run, SHORT, shell_line};
 use crate::{files, reads, workspace};
 
-/// The kernel series that matches Debian's bpftrace.
+/// The kernel series that matches the host's bpftrace.
 const SERIES: &str = "6.1";
 const ROUNDS: usize = 7;
+/// The scripts' names for the host's bpftrace, and for that of Debian's newest suite.
+const PEERS: [&str; 2] = ["bpftrace", "newest"];
+
+/// The columns of `cost-reader`.
+const PERF_READ: usize = 0;
+const UNRELATED: [(usize, &str); 2] = [(1, "read"), (2, "ioctl")];
 
 pub(super) fn run(kcompat: &Path, output: &mut dyn Write) -> Result<()> {
-    let script = workspace::root().join("xtask/guest/bench/run");
     let guest = Guest::new(SERIES)?
         .program(kcompat)
         .time_limit(Duration::from_secs(3600));
-    let outcome = guest.run(&shell_line([
-        script.to_string_lossy(),
-        ROUNDS.to_string().into(),
-    ]))?;
-    ensure!(outcome.status == 0, "{}", outcome.stderr);
-    let text = |name: &str| files::read_text(&outcome.out.join(name));
-    let column = |name: &str, index: usize| -> Result<Vec<f64>> {
-        text(name)?
-            .lines()
-            .map(|line| {
-                Ok(line
-                    .split(' ')
-                    .nth(index)
-                    .context("a figure is missing")?
-                    .parse()?)
-            })
-            .collect()
+    let mut versions = Vec::new();
+    for mut bpftrace in [Command::new("bpftrace"), newest_bpftrace()?] {
+        versions.push(bpftrace.arg("--version").capture(SHORT)?.trim().to_owned());
+    }
+    let times = Figures::of("times.sh", &guest)?;
+    times.ensure_same_values()?;
+    let costs = Figures::of("costs.sh", &guest.count_instructions())?;
+
+    let peers = versions.join(" | ");
+    writeln!(
+        output,
+        "| Work | {peers} | kcompat | The faster peer over kcompat |"
+    )?;
+    writeln!(output, "|---|---|---|---|---|")?;
+    let mut row = |work: &str, theirs: [Result<Vec<f64>>; 2], ours: Vec<f64>| -> Result<()> {
+        let [older, newer] = theirs;
+        let (older, newer) = (older?, newer?);
+        let figures = [&older, &newer, &ours].map(|rounds| median(rounds));
+        let faster = if figures[0] <= figures[1] {
+            older
+        } else {
+            newer
+        };
+        let figures = figures.map(|figure| format!("{figure:.0}")).join(" | ");
+        Ok(writeln!(
+            output,
+            "| {work} | {figures} | {} |",
+            ratio(&faster, &ours)
+        )?)
     };
-    ensure_same_values(&text)?;
+    for (name, probes) in [("perf", "perf"), ("all", "all five probes")] {
+        row(
+            &format!("Start to attached, {probes}, ms"),
+            PEERS.map(|peer| times.start_ms(peer)),
+            times.start_ms(name)?,
+        )?;
+    }
+    row(
+        "Instructions added to a perf read",
+        PEERS.map(|peer| costs.added(peer, PERF_READ)),
+        costs.added("all", PERF_READ)?,
+    )?;
 
     writeln!(
         output,
-        "| Work | Peer | Its figure | kcompat | Peer over kcompat |\n|---|---|---|---|---|"
+        "\n| Instructions | Untraced | Added by an empty program | Added by kcompat | kcompat over the empty one |\n|---|---|---|---|---|"
     )?;
-    let mut row = |work: &str, peer: &str, unit: &str, theirs: Vec<f64>, ours: Vec<f64>| {
+    for (call, name) in UNRELATED {
+        let (empty, ours) = (costs.added("empty", call)?, costs.added("all", call)?);
         writeln!(
             output,
-            "| {work} | {peer} | {:.2} {unit} | {:.2} {unit} | {} |",
-            median(&theirs),
+            "| An unrelated `{name}` | {:.0} | {:.0} | {:.0} | {} |",
+            median(&costs.column("none.cost", call)?),
+            median(&empty),
             median(&ours),
-            ratio(&theirs, &ours)
-        )
-    };
-    let seconds = |name: &str| {
-        column(&format!("{name}.start"), 0)
-            .map(|all| all.iter().take(ROUNDS).map(|micros| micros / 1e6).collect())
-    };
-    row(
-        "Start to attached, perf",
-        "bpftrace",
-        "s",
-        seconds("bpftrace")?,
-        seconds("kcompat")?,
-    )?;
-    row(
-        "Start to attached, all five probes",
-        "bpftrace, perf alone",
-        "s",
-        seconds("bpftrace")?,
-        seconds("all")?,
-    )?;
-    let added = |name: &str, call: usize| -> Result<Vec<f64>> {
-        let plain = median(&column("none.cost", call)?);
-        Ok(column(&format!("{name}.cost"), call)?
-            .iter()
-            .map(|traced| (traced - plain) / 1e3)
-            .collect())
-    };
-    row(
-        "Added to a perf read",
-        "bpftrace",
-        "µs",
-        added("bpftrace", 0)?,
-        added("kcompat", 0)?,
-    )?;
-    row(
-        "Added to an unrelated `read`",
-        "an empty program",
-        "µs",
-        added("idle", 1)?,
-        added("all", 1)?,
-    )?;
-    row(
-        "Added to an unrelated `ioctl`",
-        "an empty program",
-        "µs",
-        added("idle", 2)?,
-        added("all", 2)?,
-    )?;
-
-    let memory = column("million.memory", 0)?;
-    let (first, last) = (
-        memory.first().context("no figures")? / 1024.0,
-        memory.last().context("no figures")? / 1024.0,
-    );
-    writeln!(
-        output,
-        "\nA million reads: {}, with {first:.1} MiB of heap after a tenth and {last:.1} MiB at the end.\n",
-        text("summary")?.trim()
-    )?;
-
-    writeln!(
-        output,
-        "| Program | Instructions | On its shortest path |\n|---|---|---|"
-    )?;
-    let mut programs = BTreeSet::new();
-    for file in files::list(&outcome.out)?
-        .iter()
-        .filter(|file| files::has_extension(file, "code"))
-    {
-        let (name, _) = files::name(file)?.rsplit_once('-').context("no id")?;
-        let name = name.replace("all-", "kcompat ").replace('-', " ");
-        programs.insert((name, count_instructions(&files::read_text(file)?)));
+            ratio(&ours, &empty)
+        )?;
     }
-    programs.iter().try_for_each(|(name, (all, shortest))| {
-        writeln!(output, "| {name} | {all} | {shortest} |")
-    })?;
+
+    let kib = times.column("million.memory", 0)?;
+    let (first, last) = kib.first().zip(kib.last()).context("no figures")?;
+    writeln!(
+        output,
+        "\nA million reads: {}, with {:.1} MiB of heap after a tenth and {:.1} MiB at the end.\n",
+        times.text("summary")?.trim(),
+        first / 1024.0,
+        last / 1024.0
+    )?;
     Ok(())
 }
 
-/// Fails unless kcompat recorded every value that its reader got, and bpftrace printed the first
-/// word of each read.
-fn ensure_same_values(text: &dyn Fn(&str) -> Result<String>) -> Result<()> {
-    let mut recorded = reads::parse(&text("kcompat.values")?)?;
-    recorded.retain(|line| line["type"] == "read");
-    reads::compare(&reads::parse_reader(&text("kcompat.reader")?)?, &recorded)?;
-    let (calls, printed) = (
-        reads::parse_reader(&text("bpftrace.reader")?)?,
-        text("bpftrace.values")?,
-    );
-    let words: Vec<u64> = printed
-        .lines()
-        .filter_map(|line| line.split(' ').nth(7)?.parse().ok())
-        .collect();
-    let shared = calls.iter().filter(|call| {
-        call["values"][0]
-            .as_u64()
-            .is_some_and(|value| words.contains(&value))
-    });
-    ensure!(
-        words.len() == calls.len() && shared.count() > 0,
-        "bpftrace printed {} of {} reads",
-        words.len(),
-        calls.len()
-    );
-    Ok(())
+fn newest_bpftrace() -> Result<Command> {
+    newest::command("bpftrace", "bpftrace")
 }
 
-/// Returns the number of instructions in a bpftool listing, and the length of the shortest path to
-/// an exit.
-fn count_instructions(listing: &str) -> (usize, usize) {
-    let numbered = listing
-        .lines()
-        .filter_map(|line| line.trim().split_once(": ("));
-    let code: BTreeMap<usize, &str> = numbered
-        .filter_map(|(at, text)| Some((at.parse().ok()?, text)))
-        .collect();
-    let (mut unvisited, mut queue) = (code.clone(), VecDeque::from([(0, 1)]));
-    while let Some((at, steps)) = queue.pop_front() {
-        let Some(text) = unvisited.remove(&at) else {
-            continue;
-        };
-        if text.ends_with(" exit") {
-            return (code.len(), steps);
-        }
-        let jump = text
-            .split_once("goto pc")
-            .and_then(|(_, offset)| (at + 1).checked_add_signed(offset.parse().ok()?));
-        let fall_through = code
-            .range(at + 1..)
-            .next()
-            .map(|(&next, _)| next)
-            .filter(|_| !text.contains(") goto"));
-        queue.extend(
-            jump.into_iter()
-                .chain(fall_through)
-                .map(|next| (next, steps + 1)),
+/// The files that one script wrote.
+struct Figures(Outcome);
+
+impl Figures {
+    fn of(script: &str, guest: &Guest) -> Result<Self> {
+        let (script, newest) = (
+            workspace::guest_source("bench").join(script),
+            newest_bpftrace()?,
         );
+        let rounds = ROUNDS.to_string();
+        let words = [script.as_os_str(), rounds.as_ref(), newest.get_program()];
+        let words = words.into_iter().chain(newest.get_args());
+        let outcome = guest.run(&shell_line(words.map(|word| word.to_string_lossy())))?;
+        ensure!(outcome.status == 0, "{}", outcome.stderr);
+        Ok(Self(outcome))
     }
-    (code.len(), code.len())
+
+    fn text(&self, name: &str) -> Result<String> {
+        files::read_text(&self.0.out.join(name))
+    }
+
+    fn column(&self, name: &str, index: usize) -> Result<Vec<f64>> {
+        let figure = |line: &str| {
+            let word = line.split(' ').nth(index);
+            Ok(word.context("a figure is missing")?.parse()?)
+        };
+        self.text(name)?.lines().map(figure).collect()
+    }
+
+    fn start_ms(&self, tracer: &str) -> Result<Vec<f64>> {
+        let micros = self.column(&format!("{tracer}.start"), 0)?;
+        Ok(micros.iter().take(ROUNDS).map(|time| time / 1e3).collect())
+    }
+
+    /// Returns what `tracer` added to a call in each round.
+    fn added(&self, tracer: &str, call: usize) -> Result<Vec<f64>> {
+        let plain = median(&self.column("none.cost", call)?);
+        let traced = self.column(&format!("{tracer}.cost"), call)?;
+        Ok(traced.iter().map(|cost| cost - plain).collect())
+    }
+
+    /// Fails unless kcompat recorded every value that its reader got, and each bpftrace printed the
+    /// first word of each read.
+    fn ensure_same_values(&self) -> Result<()> {
+        let calls_under = |tracer| reads::parse_reader(&self.text(&format!("{tracer}.reader"))?);
+        let mut recorded = reads::parse(&self.text("perf.values")?)?;
+        recorded.retain(|line| line["type"] == "read");
+        reads::compare(&calls_under("perf")?, &recorded)?;
+        for peer in PEERS {
+            let (calls, printed) = (calls_under(peer)?, self.text(&format!("{peer}.values"))?);
+            let words: Vec<u64> = printed
+                .lines()
+                .filter_map(|line| line.split(' ').nth(7)?.parse().ok())
+                .collect();
+            let mut firsts = calls.iter().filter_map(|call| call["values"][0].as_u64());
+            ensure!(
+                words.len() == calls.len() && firsts.any(|value| words.contains(&value)),
+                "{peer} printed {} of {} reads",
+                words.len(),
+                calls.len()
+            );
+        }
+        Ok(())
+    }
 }

@@ -42,6 +42,8 @@ impl Compiler {
         let stripped = scratch.path().join("object");
         toolchain::objcopy()
             .arg("--strip-debug")
+            // Only linkers use these, and aya would parse them at each start.
+            .arg("--remove-section=.rel.BTF.ext")
             .args([&linked, &stripped])
             .capture(SHORT)?;
         files::read(&stripped)

@@ -80,6 +80,13 @@ impl Guest {
         self
     }
 
+    /// Gives the guest one CPU, and a clock that advances by a nanosecond for each instruction. What
+    /// it times then does not depend on the host's load.
+    pub fn count_instructions(mut self) -> Self {
+        self.settings.counts_instructions = true;
+        self.cpus(1)
+    }
+
     /// Adds to the kernel's command line.
     pub fn kernel_arg(mut self, argument: impl Into<String>) -> Self {
         self.settings.kernel_args.push(argument.into());

@@ -13,6 +13,7 @@ use super::image::Image;
 #[derive(Clone, Debug)]
 pub(super) struct Settings {
     pub(super) cpus: u32,
+    pub(super) counts_instructions: bool,
     pub(super) kernel_args: Vec<String>,
     pub(super) time_limit: Duration,
 }
@@ -21,6 +22,7 @@ impl Default for Settings {
     fn default() -> Self {
         Self {
             cpus: 2,
+            counts_instructions: false,
             kernel_args: Vec::new(),
             time_limit: Duration::from_secs(300),
         }
@@ -35,7 +37,11 @@ impl Settings {
         machine.kernel_args.clone_from(&self.kernel_args);
         machine.kaslr = true;
         machine.boot_limit = self.time_limit;
-        if image.arch == Arch::Amd64 {
+        if self.counts_instructions {
+            machine
+                .qemu_args
+                .extend(["-icount".into(), "shift=0".into()]);
+        } else if image.arch == Arch::Amd64 {
             machine.accelerator = accelerator()?;
         }
         let read_only = |tag, folder| share(tag, folder) + ",readonly=on";

@@ -98,16 +98,8 @@ impl Outcome {
     /// Returns the object that `trace` would load on the kernel by default, if it would load one.
     pub fn object(&self) -> Result<Option<PreparedObject>> {
         let (filter, ring_bytes) = (Filter::default(), DEFAULT_RING_KIB << 10);
-        let prepare = |arch| {
-            PreparedObject::new(
-                arch,
-                self.read_path,
-                &self.plan.globals,
-                &filter,
-                ring_bytes,
-                0,
-            )
-        };
+        let prepare =
+            |arch| PreparedObject::new(arch, self.read_path, &self.plan, &filter, ring_bytes, 0);
         self.plan
             .arch
             .filter(|_| self.loads())

@@ -167,7 +167,9 @@ fn check_modules(outcomes: &[Outcome]) -> Check {
 
 /// Attaches each read path that is not ruled out, and replaces what was unknown with the result.
 fn confirm_by_attaching(outcomes: &mut [Outcome]) {
-    let refusals = try_to_attach(outcomes.iter().filter(|outcome| outcome.loads()));
+    let refusals = try_to_attach(&Vec::from_iter(
+        outcomes.iter().filter(|outcome| outcome.loads()),
+    ));
     let candidates = outcomes.iter_mut().filter(|outcome| outcome.loads());
     for (outcome, refusal) in candidates.zip(refusals) {
         outcome.settle(refusal.as_ref());

@@ -98,7 +98,8 @@ impl Top {
         }
         readers.sort_by(|left, right| right.0.total_cmp(&left.0));
         let rows = readers.into_iter().map(|(rate, key, stats)| {
-            let [uid, workload, _, command] = process_cells(key.process.as_ref(), MAX_COMMAND_LEN);
+            let [uid, workload, _, command] =
+                process_cells(key.process.as_deref(), MAX_COMMAND_LEN);
             let median = stats
                 .durations
                 .latency()

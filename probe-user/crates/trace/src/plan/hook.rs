@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use kcompat_btf::TypeId;
 use kcompat_report::Attachment;
 
 /// One of kcompat's eBPF programs, and where to attach it.
@@ -10,6 +11,8 @@ pub struct Hook {
     /// The program's name in the eBPF object.
     pub program: &'static str,
     pub attachment: Attachment,
+    /// For fentry and fexit: the target in vmlinux's BTF.
+    pub btf_id: Option<TypeId>,
     /// `None` if the read path requires the hook.
     pub group: Option<HookGroup>,
     /// Whether no other hook sees the call begin. If the kernel skips such a hook, only its missed

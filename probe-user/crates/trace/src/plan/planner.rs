@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use kcompat_btf::Kind;
 use kcompat_kernel::{Arch, Coverage, Kernel, Unit};
 use kcompat_releases::{
     config::{self, ConfigOption},
@@ -43,6 +44,8 @@ pub struct Plan {
     pub arch: Option<ObjectArch>,
     /// In the order in which to attach them.
     pub hooks: Vec<Hook>,
+    /// The programs that have no hook now, and may get one when a module loads.
+    pub spare_programs: Vec<&'static str>,
     pub globals: Vec<Global>,
     pub obstacles: Vec<Obstacle>,
 }
@@ -149,6 +152,7 @@ impl<'a> Planner<'a> {
                 target: target.to_owned(),
                 module: module.map(str::to_owned),
             },
+            btf_id: None,
             group: None,
             is_only_entry_hook: false,
         });
@@ -204,6 +208,10 @@ impl<'a> Planner<'a> {
     /// Adds fentry or fexit on a function that [`Self::can_use_fexit`] has accepted.
     pub fn trampoline(&mut self, program: &'static str, kind: HookKind, function: &Function) {
         self.hook(program, kind, function.name, None);
+        if let Some(hook) = self.plan.hooks.last_mut() {
+            let btf = self.kernel.vmlinux().btf;
+            hook.btf_id = btf.find(Kind::Function, function.name).next();
+        }
         if self.kernel.traceable().is_none() {
             self.add_obstacle(Obstacle::TraceableUnknown);
         }
@@ -211,6 +219,11 @@ impl<'a> Planner<'a> {
 
     pub fn raw_tracepoint(&mut self, program: &'static str, tracepoint: &str) {
         self.hook(program, HookKind::RawTracepoint, tracepoint, None);
+    }
+
+    /// Keeps a program in the object that a later plan may hook.
+    pub fn spare(&mut self, program: &'static str) {
+        self.plan.spare_programs.push(program);
     }
 
     /// Returns where to look for the types that `module` uses. Its own BTF comes first, because a
@@ -293,13 +306,16 @@ impl<'a> Planner<'a> {
         let mut inner = std::mem::replace(&mut self.plan, outer);
 
         (inner.obstacles).retain(|obstacle| !self.plan.obstacles.contains(obstacle));
-        if inner.obstacles.iter().any(Obstacle::rules_out_module) {
-            return;
-        }
+        let lacks_module = inner.obstacles.iter().any(Obstacle::rules_out_module);
         let mut obstacles = inner.obstacles.iter();
-        if let Some(cause) = obstacles.find(|obstacle| !obstacle.is_missing_evidence()) {
-            let cause = Box::new(cause.clone());
-            return self.add_obstacle(Obstacle::GroupUnavailable { group, cause });
+        let cause = obstacles.find(|obstacle| !obstacle.is_missing_evidence());
+        if lacks_module || cause.is_some() {
+            inner.hooks.iter().for_each(|hook| self.spare(hook.program));
+            if let Some(cause) = cause.filter(|_| !lacks_module) {
+                let cause = Box::new(cause.clone());
+                self.add_obstacle(Obstacle::GroupUnavailable { group, cause });
+            }
+            return;
         }
         for hook in &mut inner.hooks {
             hook.group = Some(group);

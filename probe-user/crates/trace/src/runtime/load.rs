@@ -15,47 +15,60 @@ use kcompat_ebpf::{COMM_LEN, DEVICE_NAME_LEN};
 use kcompat_report::{Attachment, HookKind};
 use nix::sys::resource::{RLIM_INFINITY, Resource, setrlimit};
 
-use super::settings::Settings;
+use super::{kernel_btf, settings::Settings};
 use crate::{
     object::{PreparedObject, missing},
     paths::ReadPath,
-    plan::{field::Global, hook::Hook, obstacle::Obstacle, planner::ObjectArch},
+    plan::{
+        hook::Hook,
+        obstacle::Obstacle,
+        planner::{ObjectArch, Plan},
+    },
     recording::Filter,
 };
 
-/// aya's state that takes a slow parse of the kernel's BTF, shared by all read paths.
-#[derive(Default)]
+/// aya's state, shared by all read paths.
 pub struct Loader {
-    objects: Option<EbpfLoader<'static>>,
-    btf: Option<Btf>,
+    objects: EbpfLoader<'static>,
+    /// The targets of fentry and fexit.
+    targets: Btf,
 }
 
 impl Loader {
-    /// Creates the maps of `read_path`, with its globals and the filter. No program is loaded yet.
-    pub fn load(
-        &mut self,
-        read_path: ReadPath,
-        offsets: &[Global],
-        settings: &Settings,
-    ) -> Result<Ebpf> {
+    /// No other thread may open a file during this call.
+    pub fn new() -> Result<Self> {
         // Before Linux 5.11, maps count against this limit. They may fit even if it stays as it is.
         let _ = setrlimit(Resource::RLIMIT_MEMLOCK, RLIM_INFINITY, RLIM_INFINITY);
+        Ok(Self {
+            objects: kernel_btf::loader_without_btf()
+                .context("cannot set the limit on open files")?,
+            targets: Btf::new(),
+        })
+    }
 
+    /// Runs `work`, which may attach the hooks of `plans`.
+    pub fn with_targets<'a, T>(
+        &mut self,
+        plans: impl Iterator<Item = &'a Plan>,
+        work: impl FnOnce(&mut Self) -> T,
+    ) -> T {
+        self.targets = kernel_btf::of_targets(plans.flat_map(|plan| &plan.hooks));
+        let result = work(self);
+        self.targets = Btf::new();
+        result
+    }
+
+    /// Creates the maps of `read_path`, with its globals and the filter. No program is loaded yet.
+    pub fn load(&mut self, read_path: ReadPath, plan: &Plan, settings: &Settings) -> Result<Ebpf> {
         let log_level = if log::log_enabled!(log::Level::Debug) {
             aya_log::Level::Debug as u8
         } else {
             0
         };
         let (filter, ring_bytes) = (&settings.filter, settings.ring_bytes);
-        let object = PreparedObject::new(
-            host_arch()?,
-            read_path,
-            offsets,
-            filter,
-            ring_bytes,
-            log_level,
-        )?;
-        let loader = self.objects.get_or_insert_with(EbpfLoader::new).btf(None);
+        let object =
+            PreparedObject::new(host_arch()?, read_path, plan, filter, ring_bytes, log_level)?;
+        let loader = &mut self.objects;
         for (map, size) in object.map_sizes {
             loader.map_max_entries(map, size);
         }
@@ -83,7 +96,7 @@ impl Loader {
     }
 
     /// Loads and attaches the hook's program. It stays attached until `ebpf` is dropped.
-    pub fn attach(&mut self, ebpf: &mut Ebpf, hook: &Hook) -> Result<()> {
+    pub fn attach(&self, ebpf: &mut Ebpf, hook: &Hook) -> Result<()> {
         let attached = self.attach_program(program(ebpf, hook)?, &hook.attachment);
         match attached {
             Ok(()) => log::info!("attached {hook}"),
@@ -92,7 +105,7 @@ impl Loader {
         attached.with_context(|| format!("cannot attach {hook}"))
     }
 
-    fn attach_program(&mut self, program: &mut Program, attachment: &Attachment) -> Result<()> {
+    fn attach_program(&self, program: &mut Program, attachment: &Attachment) -> Result<()> {
         let target = &attachment.target;
         match attachment.kind {
             HookKind::Kprobe => {
@@ -106,12 +119,12 @@ impl Loader {
             }
             HookKind::Fentry => {
                 let program: &mut FEntry = program.try_into()?;
-                program.load(target, self.btf()?)?;
+                program.load(target, &self.targets)?;
                 program.attach()?;
             }
             HookKind::Fexit => {
                 let program: &mut FExit = program.try_into()?;
-                program.load(target, self.btf()?)?;
+                program.load(target, &self.targets)?;
                 program.attach()?;
             }
             HookKind::RawTracepoint => {
@@ -121,11 +134,6 @@ impl Loader {
             }
         }
         Ok(())
-    }
-
-    fn btf(&mut self) -> Result<&Btf> {
-        let btf = self.btf.take().map_or_else(Btf::from_sys_fs, Ok)?;
-        Ok(self.btf.insert(btf))
     }
 }
 

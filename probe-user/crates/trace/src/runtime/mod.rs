@@ -3,6 +3,8 @@
 #[cfg(target_os = "linux")]
 mod clock;
 #[cfg(target_os = "linux")]
+mod kernel_btf;
+#[cfg(target_os = "linux")]
 mod load;
 #[cfg(target_os = "linux")]
 pub(crate) mod privilege;

@@ -71,7 +71,7 @@ impl Session {
         clock: Clock,
         loader: &mut Loader,
     ) -> Result<Self, Obstacle> {
-        let mut session = (loader.load(read_path, &plan.globals, settings))
+        let mut session = (loader.load(read_path, plan, settings))
             .and_then(|ebpf| Self::new(read_path, ebpf, settings, clock))
             .map_err(|error| load::refusal(&error, None))?;
         let required = plan.hooks.iter().filter(|hook| hook.group.is_none());
@@ -111,7 +111,7 @@ impl Session {
     }
 
     /// Attaches the optional groups of `plan` that are not attached yet. Returns the refusals.
-    pub fn attach_groups(&mut self, plan: &Plan, loader: &mut Loader) -> Vec<Obstacle> {
+    pub fn attach_groups(&mut self, plan: &Plan, loader: &Loader) -> Vec<Obstacle> {
         let mut groups = Vec::new();
         for group in plan.hooks.iter().filter_map(|hook| hook.group) {
             if !groups.contains(&group) && self.hooks().all(|hook| hook.group != Some(group)) {
@@ -137,7 +137,7 @@ impl Session {
     }
 
     /// Attaches all of `hooks`, or none.
-    fn attach(&mut self, hooks: &[&Hook], loader: &mut Loader) -> Result<(), Obstacle> {
+    fn attach(&mut self, hooks: &[&Hook], loader: &Loader) -> Result<(), Obstacle> {
         for &hook in hooks {
             if let Err(error) = loader.attach(&mut self.ebpf, hook) {
                 self.detach(|attached| hooks.contains(&attached));

@@ -7,7 +7,7 @@ use kcompat_report::{Attachment, Finding, Verdict};
 
 use super::{
     clock::Clock,
-    load::Loader,
+    load::{self, Loader},
     session::Session,
     settings::Settings,
     watch::{LoadedModules, Snapshot},
@@ -39,6 +39,7 @@ impl Sessions {
         snapshot: &Snapshot,
         settings: Settings,
         clock: Clock,
+        loader: &mut Loader,
     ) -> Result<(Self, Vec<Record<'static>>)> {
         let named = settings.selection.named.clone();
         let fail_if_named = |path: ReadPath, findings: &[Finding]| -> Result<()> {
@@ -60,7 +61,7 @@ impl Sessions {
             settings,
             clock,
         };
-        let records = sessions.attach(snapshot);
+        let records = sessions.attach(snapshot, loader);
 
         let mut reasons = String::new();
         for &path in ReadPath::ALL {
@@ -123,14 +124,19 @@ impl Sessions {
 
     /// Attaches the planned hooks that are not attached yet, and returns the `attach` and `skip`
     /// records. New sessions are unarmed.
-    pub fn attach(&mut self, snapshot: &Snapshot) -> Vec<Record<'static>> {
-        let (mut records, mut loader) = (Vec::new(), Loader::default());
-        for outcome in &snapshot.outcomes {
+    pub fn attach(&mut self, snapshot: &Snapshot, loader: &mut Loader) -> Vec<Record<'static>> {
+        let plans = snapshot.outcomes.iter().map(|outcome| &outcome.plan);
+        loader.with_targets(plans, |loader| self.attach_each(&snapshot.outcomes, loader))
+    }
+
+    fn attach_each(&mut self, outcomes: &[Outcome], loader: &mut Loader) -> Vec<Record<'static>> {
+        let mut records = Vec::new();
+        for outcome in outcomes {
             if !self.passes_filter(outcome.read_path) {
                 continue;
             }
             let (hooks, refusals) = match self.position(outcome.read_path) {
-                _ if outcome.loads() => self.attach_plan(outcome, &mut loader),
+                _ if outcome.loads() => self.attach_plan(outcome, loader),
                 Some(_) => continue,
                 None => Default::default(),
             };
@@ -151,8 +157,6 @@ impl Sessions {
             }
             records.extend(self.skip(outcome, &refusals, time_ns).map(Record::Skip));
         }
-        // Freeing the parsed BTF would delay the start.
-        let _ = std::thread::Builder::new().spawn(|| drop(loader));
         records
     }
 
@@ -215,7 +219,7 @@ fn attachments<'a>(hooks: impl IntoIterator<Item = &'a Hook>) -> Vec<Attachment>
 
 /// Attaches the plan of each outcome and detaches it again, recording nothing. Returns the
 /// kernel's refusal of each, if there was one.
-pub fn try_to_attach<'a>(outcomes: impl Iterator<Item = &'a Outcome>) -> Vec<Option<Obstacle>> {
+pub fn try_to_attach(outcomes: &[&Outcome]) -> Vec<Option<Obstacle>> {
     let settings = Settings {
         selection: Selection::default(),
         filter: Filter::default(),
@@ -223,12 +227,12 @@ pub fn try_to_attach<'a>(outcomes: impl Iterator<Item = &'a Outcome>) -> Vec<Opt
         count: None,
     };
     // All stay attached together, as in a trace, because a limit on locked memory counts their sum.
-    let (mut loader, mut sessions) = (Loader::default(), Vec::new());
-    let attempt = |outcome: &Outcome| {
+    let mut sessions = Vec::new();
+    let mut attempt = |outcome: &Outcome, loader: &mut Loader| {
         let (path, plan) = (outcome.read_path, &outcome.plan);
-        match Session::open(path, plan, &settings, Clock::default(), &mut loader) {
+        match Session::open(path, plan, &settings, Clock::default(), loader) {
             Ok(mut session) => {
-                let refusals = session.attach_groups(plan, &mut loader);
+                let refusals = session.attach_groups(plan, loader);
                 let refusal = refusals.into_iter().max_by_key(Obstacle::hides_calls);
                 sessions.push(session);
                 refusal
@@ -236,5 +240,11 @@ pub fn try_to_attach<'a>(outcomes: impl Iterator<Item = &'a Outcome>) -> Vec<Opt
             Err(refusal) => Some(refusal),
         }
     };
-    outcomes.map(attempt).collect()
+    match Loader::new() {
+        Ok(mut loader) => loader
+            .with_targets(outcomes.iter().map(|outcome| &outcome.plan), |loader| {
+                Vec::from_iter(outcomes.iter().map(|outcome| attempt(outcome, loader)))
+            }),
+        Err(error) => vec![Some(load::refusal(&error, None)); outcomes.len()],
+    }
 }

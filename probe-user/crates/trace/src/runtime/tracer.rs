@@ -14,6 +14,7 @@ use nix::{
 
 use super::{
     clock::Clock,
+    load::Loader,
     recorder::{Recorder, Sink},
     session::Session,
     sessions::Sessions,
@@ -31,6 +32,7 @@ const POLL_INTERVAL: Duration = Duration::from_millis(100);
 /// A running trace. Dropping it detaches the hooks.
 pub struct Tracer {
     sessions: Sessions,
+    loader: Loader,
     watcher: ModuleWatcher,
     recorder: Recorder,
     /// When recursion misses and module changes were last looked for.
@@ -39,6 +41,8 @@ pub struct Tracer {
 
 impl Tracer {
     /// Attaches the hooks. Every call that begins after this returns is recorded or counted as lost.
+    ///
+    /// No other thread may open a file during this call.
     pub fn start(settings: Settings) -> Result<(Self, Start<'static>)> {
         let Settings {
             selection,
@@ -57,12 +61,14 @@ impl Tracer {
             !filter.keeps_only_resets() || read_paths.iter().any(|path| path.has_resets),
             "--only resets can match nothing, as only the mad probe sees resets; add it to --probe"
         );
+        let mut loader = Loader::new()?;
         let (clock, snapshot) = (Clock::new()?, Snapshot::take(&selection)?);
-        let (sessions, records) = Sessions::start(&snapshot, settings, clock)?;
+        let (sessions, records) = Sessions::start(&snapshot, settings, clock, &mut loader)?;
         let mut start = start_record(clock.now_ns(), filter.clone(), &records);
         start.unmatched = unmatched::reasons(&filter, &read_paths);
         let tracer = Self {
             sessions,
+            loader,
             watcher: ModuleWatcher::start(selection, snapshot.modules)?,
             recorder: Recorder {
                 clock,
@@ -110,7 +116,7 @@ impl Tracer {
         self.recorder.drain_to_end(&mut ended, sink)?;
         // Detaching a hook is slow, and the other ring buffers would fill meanwhile.
         let _ = std::thread::Builder::new().spawn(|| drop(ended));
-        let mut attached = self.sessions.attach(snapshot);
+        let mut attached = self.sessions.attach(snapshot, &mut self.loader);
         self.arm(true);
         for record in &mut attached {
             if let Record::Attach(attach) = record {

@@ -4,6 +4,8 @@
 use std::{
     cmp::Reverse,
     collections::{BTreeMap, BTreeSet},
+    hash::{Hash, Hasher},
+    sync::Arc,
 };
 
 use foldhash::HashMap;
@@ -60,6 +62,7 @@ impl Callers {
         let mut key = CallerKey::new(host, call);
         let mut budget = &mut self.budget;
         if !self.rows.contains_key(&key) {
+            key.edit_process(|process| process.ppid = None);
             let general = key.without_command();
             if self
                 .commands
@@ -100,7 +103,7 @@ impl Callers {
 }
 
 /// A caller, and whose counters it read or reset.
-#[derive(Clone, Debug, Eq, Hash, JsonSchema, Ord, PartialEq, PartialOrd, Serialize)]
+#[derive(Clone, Debug, Eq, JsonSchema, Ord, PartialOrd, Serialize)]
 pub struct CallerKey {
     pub host: String,
     /// The thread's name, or `LID` and the LID of a requester on the wire.
@@ -112,8 +115,28 @@ pub struct CallerKey {
     /// and `(others)` for owners beyond the memory limit.
     pub owner: String,
     /// It has no `ppid`, and in a row for several commands no parent and no command line either.
-    #[serde(flatten)]
-    pub process: Option<Process>,
+    #[serde(flatten, serialize_with = "as_process")]
+    #[schemars(with = "Option<Process>")]
+    pub process: Option<Arc<Process>>,
+}
+
+fn as_process<S: Serializer>(
+    process: &Option<Arc<Process>>,
+    serializer: S,
+) -> Result<S::Ok, S::Error> {
+    process.as_deref().serialize(serializer)
+}
+
+impl PartialEq for CallerKey {
+    fn eq(&self, other: &Self) -> bool {
+        self.identity() == other.identity()
+    }
+}
+
+impl Hash for CallerKey {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.identity().hash(state);
+    }
 }
 
 impl CallerKey {
@@ -124,28 +147,62 @@ impl CallerKey {
             probe: str::to_owned(&call.probe),
             via: call.via.as_deref().map(str::to_owned),
             owner: call.owner(),
-            process: (call.process.as_deref()).map(|process| Process {
-                ppid: None,
-                ..process.clone()
-            }),
+            process: call.process.clone(),
+        }
+    }
+
+    /// Returns all but the `ppid`, so that a call finds its row without a copy of its process.
+    fn identity(&self) -> impl Eq + Hash {
+        let process = self.process.as_deref().map(|process| {
+            let Process {
+                ppid: _,
+                process_comm,
+                uid,
+                parent_comm,
+                cmdline,
+                cmdline_truncated,
+                cgroup,
+                unit,
+                container_id,
+                pod_uid,
+                job_id,
+            } = process;
+            let names = [
+                process_comm,
+                parent_comm,
+                cgroup,
+                unit,
+                container_id,
+                pod_uid,
+                job_id,
+            ];
+            (names, uid, cmdline, cmdline_truncated)
+        });
+        (
+            [&self.host, &self.caller, &self.probe, &self.owner],
+            &self.via,
+            process,
+        )
+    }
+
+    fn edit_process(&mut self, edit: impl FnOnce(&mut Process)) {
+        if let Some(process) = &mut self.process {
+            edit(Arc::make_mut(process));
         }
     }
 
     fn without_command(&self) -> Self {
         let mut key = self.clone();
-        if let Some(process) = &mut key.process {
-            (
-                process.parent_comm,
-                process.cmdline,
-                process.cmdline_truncated,
-            ) = (None, None, false);
-        }
+        key.edit_process(|process| {
+            (process.parent_comm, process.cmdline) = (None, None);
+            process.cmdline_truncated = false;
+        });
         key
     }
 
     /// Returns roughly the bytes that the row takes, in memory and in the output.
     fn row_bytes(&self) -> usize {
-        let process = self.process.as_ref().map_or(0, Process::size);
+        let process = self.process.as_deref().map_or(0, Process::size);
         3_500 + 3 * (self.host.len() + self.caller.len() + self.owner.len() + process)
     }
 

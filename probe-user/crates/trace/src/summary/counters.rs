@@ -2,6 +2,8 @@
 //!
 //! The cost of a record depends on the counters that it names, and not on how many others exist.
 
+use std::sync::Arc;
+
 use foldhash::HashMap;
 
 use super::{
@@ -63,6 +65,16 @@ struct SpaceId(usize);
 #[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
 struct NameId(usize);
 
+/// The last reset of a counter that was made under another address.
+#[derive(Debug, Default)]
+struct ResetElsewhere {
+    at: u64,
+    /// The port that it addressed.
+    owner: Option<Arc<str>>,
+    /// When the last one was made whose local device is not known.
+    unplaced_at: u64,
+}
+
 #[derive(Debug)]
 struct Entry {
     group: CounterGroup,
@@ -83,8 +95,7 @@ pub struct Counters {
     names: HashMap<String, NameId>,
     /// A logical clock that advances whenever a reset may have been missed.
     clock: u64,
-    /// When each counter was last reset through the other address space.
-    reset_elsewhere_at: HashMap<(SpaceId, NameId), u64>,
+    resets_elsewhere: HashMap<(SpaceId, NameId), ResetElsewhere>,
     /// When a reset of any counter may last have been missed.
     interrupted_at: u64,
     /// The number of values that did not fit in the budgets.
@@ -108,7 +119,7 @@ impl Default for Counters {
             spaces: HashMap::default(),
             names: HashMap::default(),
             clock: 0,
-            reset_elsewhere_at: HashMap::default(),
+            resets_elsewhere: HashMap::default(),
             interrupted_at: 0,
             omitted: 0,
             falls: Log::default(),
@@ -128,12 +139,10 @@ impl Counters {
     }
 
     fn epochs(&self, space: SpaceId, name: NameId) -> Epochs {
+        let reset = self.resets_elsewhere.get(&(space, name));
         Epochs {
-            reset_elsewhere: self
-                .reset_elsewhere_at
-                .get(&(space, name))
-                .copied()
-                .unwrap_or(0),
+            reset_elsewhere: reset.map_or(0, |reset| reset.at),
+            reset_unplaced: reset.map_or(0, |reset| reset.unplaced_at),
             interrupted: self.interrupted_at,
         }
     }
@@ -170,19 +179,27 @@ impl Counters {
                 continue;
             };
             let epochs = self.epochs(self.entries[entry].space, name);
-            let Entry { group, series, .. } = &mut self.entries[entry];
+            let Entry {
+                group,
+                series,
+                space,
+            } = &mut self.entries[entry];
             // Only a port's counters never fall by themselves; other statistics can be levels.
-            if let Some((after_ns, from)) = series[index].add_sample(read, counter, epochs)
+            if let Some(earlier) = series[index].add_sample(read, counter, epochs)
                 && ReadPath::named(&read.probe).is_some_and(|path| path.has_resets)
             {
+                let reset = self.resets_elsewhere.get(&(*space, name));
+                let reset = reset.filter(|reset| earlier.epoch < reset.at);
                 self.falls.add_fall(Fall {
                     host: host.to_owned(),
                     owner: group.owner.clone(),
                     counter: counter.name.to_string(),
-                    after_ns,
+                    after_ns: earlier.time_ns,
                     before_ns: read.time_ns.unwrap_or(0),
-                    from,
+                    from: earlier.value,
                     to: counter.value,
+                    reset_elsewhere: reset
+                        .and_then(|reset| Some(reset.owner.as_deref()?.to_owned())),
                 });
             }
         }
@@ -238,7 +255,7 @@ impl Counters {
         let index = series.len();
         series.push(Series::new(name, id, self.series_indices.len() < MAX_PLOTS));
         self.series_indices.insert((entry, name_id, id), index);
-        (self.reset_elsewhere_at.entry((*space, name_id))).or_default();
+        (self.resets_elsewhere.entry((*space, name_id))).or_default();
         Some((name_id, index))
     }
 
@@ -263,15 +280,22 @@ impl Counters {
             selected.extend(known.map(|&name| (name, is_cleared)));
         }
         let is_by_lid = reset.remote_lid().is_some();
+        let owner = Arc::from(reset.owner());
         self.clock += 1;
         // A reset of an unknown device may have been of any local one.
-        for other in [!is_by_lid].into_iter().chain(is_unplaced.then_some(false)) {
-            let Some(&other) = self.spaces.get(&AddressSpace::new(host, reset, other)) else {
+        for is_other_by_lid in [!is_by_lid].into_iter().chain(is_unplaced.then_some(false)) {
+            let Some(&other) = self
+                .spaces
+                .get(&AddressSpace::new(host, reset, is_other_by_lid))
+            else {
                 continue;
             };
             for &name in selected.keys() {
-                if let Some(time) = self.reset_elsewhere_at.get_mut(&(other, name)) {
-                    *time = self.clock;
+                if let Some(last) = self.resets_elsewhere.get_mut(&(other, name)) {
+                    (last.at, last.owner) = (self.clock, Some(Arc::clone(&owner)));
+                    if is_unplaced && !is_other_by_lid {
+                        last.unplaced_at = self.clock;
+                    }
                 }
             }
         }

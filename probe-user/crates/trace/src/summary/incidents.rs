@@ -104,7 +104,8 @@ impl Log<ResetEvent> {
     }
 }
 
-/// Two reads of a counter, of which the later got less, with no reset recorded between them.
+/// Two reads of a counter, of which the later got less, with no reset of its port recorded between
+/// them.
 #[derive(Debug, JsonSchema, Serialize)]
 pub struct Fall {
     pub host: String,
@@ -116,6 +117,9 @@ pub struct Fall {
     pub before_ns: u64,
     pub from: u64,
     pub to: u64,
+    /// The last port whose counter of this name was reset in between, if that may be the same port
+    /// under another address.
+    pub reset_elsewhere: Option<String>,
 }
 
 impl Log<Fall> {

@@ -89,6 +89,8 @@ pub struct Series {
 pub(super) struct Epochs {
     /// A recorded reset may have been of this counter, under another address.
     pub reset_elsewhere: u64,
+    /// That reset was of a local port with an unknown device, and so explains a fall.
+    pub reset_unplaced: u64,
     /// Calls were lost, or not being recorded.
     pub interrupted: u64,
 }
@@ -101,12 +103,12 @@ impl Epochs {
 
 /// The read or reset that began the current interval.
 #[derive(Clone, Copy, Debug)]
-struct Baseline {
-    time_ns: u64,
+pub(super) struct Baseline {
+    pub time_ns: u64,
     end_ns: u64,
-    value: u64,
+    pub value: u64,
     /// The interval counts only if the epoch is the same at its end.
-    epoch: u64,
+    pub epoch: u64,
 }
 
 impl Baseline {
@@ -142,13 +144,13 @@ impl Series {
         }
     }
 
-    /// Returns the time and value that the counter fell from, if no reset can explain that.
+    /// Returns the start of the interval if the counter fell in it, and no reset explains that.
     pub(super) fn add_sample(
         &mut self,
         read: &Read<'_>,
         sample: &Counter<'_>,
         epochs: Epochs,
-    ) -> Option<(u64, u64)> {
+    ) -> Option<Baseline> {
         self.cpu = sample.cpu;
         let (time_ns, value) = (read.time_ns.unwrap_or(0), sample.value);
         if self.samples == 0 || time_ns < self.first.0 {
@@ -169,10 +171,10 @@ impl Series {
             // Of two calls that overlap, either may have read first.
             Some(baseline) if time_ns < baseline.end_ns && baseline.epoch == epoch => return None,
             Some(baseline)
-                if time_ns < baseline.end_ns || baseline.epoch < epochs.reset_elsewhere => {}
+                if time_ns < baseline.end_ns || baseline.epoch < epochs.reset_unplaced => {}
             Some(baseline) if value < baseline.value => {
                 self.drops += 1;
-                fall = Some((baseline.time_ns, baseline.value));
+                fall = Some(baseline);
             }
             Some(baseline) if baseline.epoch == epoch && !sample.saturated => {
                 let (increase, length_ns) = (value - baseline.value, time_ns - baseline.time_ns);

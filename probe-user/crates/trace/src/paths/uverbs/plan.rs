@@ -50,6 +50,7 @@ const MLX5_DESCRIPTIONS: [Field; 2] = [
     Field::integer("MLX5_DESCRIPTION_COUNT", "mlx5_ib_mcounters.ncounters", 4),
 ];
 
+const MLX5_PROGRAM: &str = "uverbs_mlx5";
 const MLX5_NAMES: HookGroup = HookGroup::detail("mlx5", "mlx5's slots get no names");
 const SYS_EXIT: SysExit = SysExit {
     on_tracepoint: "uverbs_sys_exit",
@@ -75,9 +76,11 @@ pub fn plan(planner: &mut Planner<'_>, arch: ObjectArch) {
         || MLX5_DESCRIPTIONS[0].exists_in(&planner.types_of(None))
     {
         planner.optional(MLX5_NAMES, |planner| {
-            let module = planner.kprobe("uverbs_mlx5", &MLX5_READ);
+            let module = planner.kprobe(MLX5_PROGRAM, &MLX5_READ);
             planner.fields(module, &MLX5_DESCRIPTIONS);
         });
+    } else {
+        planner.spare(MLX5_PROGRAM);
     }
 }
 

@@ -99,7 +99,7 @@ pub fn resetters(summary: &Summary) -> Option<Block<'static>> {
     let rows = callers.into_iter().map(|(caller, stats)| {
         let mut row = caller_cells(caller, stats);
         row.push(time(stats.last_ns));
-        row.extend(process_cells(caller.process.as_ref(), MAX_COMMAND_LEN));
+        row.extend(process_cells(caller.process.as_deref(), MAX_COMMAND_LEN));
         row.push(counter_names(stats, usize::MAX));
         row
     });
@@ -130,6 +130,7 @@ pub fn falls(summary: &Summary) -> Option<Block<'static>> {
             fall.counter.clone(),
             from,
             to,
+            fall.reset_elsewhere.clone().unwrap_or_default(),
         ]
     });
     let header = [
@@ -140,6 +141,7 @@ pub fn falls(summary: &Summary) -> Option<Block<'static>> {
         "Counter",
         "From",
         "To",
+        "Reset meanwhile",
     ];
     section(
         "Falls with no reset seen",
@@ -157,7 +159,7 @@ pub fn failures(summary: &Summary) -> Option<Block<'static>> {
         .map(|(caller, stats)| {
             let mut row = caller_cells(caller, stats);
             row.push(time(stats.last_ns));
-            row.extend(process_cells(caller.process.as_ref(), MAX_COMMAND_LEN));
+            row.extend(process_cells(caller.process.as_deref(), MAX_COMMAND_LEN));
             with_counters(row, stats, 8)
         });
     let header = [
@@ -177,7 +179,7 @@ pub fn readers(summary: &Summary) -> Option<Block<'static>> {
         let mut row = caller_cells(caller, stats);
         row.push(stats.per_second().map(scaled).unwrap_or_default());
         row.extend(percentiles.unwrap_or_default());
-        row.extend(process_cells(caller.process.as_ref(), MAX_COMMAND_LEN));
+        row.extend(process_cells(caller.process.as_deref(), MAX_COMMAND_LEN));
         with_counters(row, stats, 2)
     });
     let header = [
