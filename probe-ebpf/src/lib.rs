@@ -129,8 +129,6 @@ impl Loss {
 pub struct Control {
     /// Nonzero while new calls are recorded.
     pub armed: u64,
-    /// The number of entries in `CALLS`. While it is zero, hooks on hot functions return early.
-    pub calls: u64,
     /// The number of entries in `REQUESTS`.
     pub requests: u64,
     /// The number of umad calls whose return was missed. Each may have consumed a response.

@@ -10,10 +10,10 @@ use aya_ebpf::{
     macros::map,
     maps::LruHashMap,
 };
-use kcompat_ebpf::{Call, Caller, MAX_CMDLINE_BYTES, tag};
+use kcompat_ebpf::{Call, Caller, MAX_CMDLINE_BYTES, NO_OFFSET, tag};
 
 use crate::{
-    memory::{self, KERNFS_NODE_NAME, KERNFS_NODE_PARENT, offsets},
+    memory::{self, KERNFS_NODE_NAME, KERNFS_NODE_PARENT, member_or_zero, offsets},
     output::{self, Delivery, Source},
 };
 
@@ -79,7 +79,10 @@ impl Description {
 /// `max_age_ns`. Sends one if there is none.
 #[inline(always)]
 pub fn describe(call: &mut Call, max_age_ns: u64) {
-    call.described_ns = describe_caller(call.thread, call.start_ns, call.cgroup_id, max_age_ns);
+    // The plan sets all of the offsets, or none.
+    if TASK_START_TIME.load() != NO_OFFSET {
+        call.described_ns = describe_caller(call.thread, call.start_ns, call.cgroup_id, max_age_ns);
+    }
 }
 
 /// Returns the time of the description, or zero if it could not be sent.
@@ -100,9 +103,9 @@ fn find_or_send(thread: u64, time_ns: u64, cgroup_id: u64, max_age_ns: u64) -> O
     let task = unsafe { bpf_get_current_task() };
     let now = Description {
         time_ns,
-        start_time: memory::member(task, &TASK_START_TIME)?,
-        exec_id: memory::member(task, &TASK_EXEC_ID)?,
-        parent: memory::member(task, &TASK_PARENT)?,
+        start_time: member_or_zero(task, &TASK_START_TIME),
+        exec_id: member_or_zero(task, &TASK_EXEC_ID),
+        parent: member_or_zero(task, &TASK_PARENT),
         cgroup_id,
         uid_and_gid: bpf_get_current_uid_gid(),
     };
@@ -120,11 +123,11 @@ fn find_or_send(thread: u64, time_ns: u64, cgroup_id: u64, max_age_ns: u64) -> O
         // SAFETY: the reservation is ours until it is sent, and any bytes are a `Caller`.
         let slot = unsafe { &mut *slot };
         slot.uid = now.uid_and_gid as u32;
-        slot.ppid = memory::member(now.parent, &TASK_TGID)?;
+        slot.ppid = member_or_zero(now.parent, &TASK_TGID);
         slot.cmdline_len = cmdline_len as u32;
         slot.has_cgroup = has_cgroup as u32;
-        memory::kernel_string(process_name(task)?, &mut slot.comm);
-        memory::kernel_string(process_name(now.parent)?, &mut slot.parent_comm);
+        memory::kernel_string(process_name(task), &mut slot.comm);
+        memory::kernel_string(process_name(now.parent), &mut slot.parent_comm);
         Some(size_of::<Caller>() as u32)
     });
     if delivery != Delivery::Sent {
@@ -135,19 +138,19 @@ fn find_or_send(thread: u64, time_ns: u64, cgroup_id: u64, max_age_ns: u64) -> O
 }
 
 #[inline(always)]
-fn process_name(task: u64) -> Option<u64> {
-    memory::address(memory::member(task, &TASK_LEADER)?, &TASK_COMM)
+fn process_name(task: u64) -> u64 {
+    member_or_zero::<u64>(task, &TASK_LEADER) + u64::from(TASK_COMM.load())
 }
 
 /// Sends the start of the command line, and returns its whole length.
 #[unsafe(no_mangle)]
 #[inline(never)]
 pub extern "C" fn send_cmdline(time_ns: u64, task: u64) -> u64 {
-    let mm = memory::member(task, &TASK_MM).unwrap_or(0);
+    let mm = member_or_zero(task, &TASK_MM);
     let Some(start) = memory::member::<u64>(mm, &MM_ARG_START) else {
         return 0;
     };
-    let len = memory::member::<u64>(mm, &MM_ARG_END).map_or(0, |end| end.saturating_sub(start));
+    let len = member_or_zero::<u64>(mm, &MM_ARG_END).saturating_sub(start);
     let (key, source) = ((bpf_get_current_pid_tgid(), time_ns), Source::User(start));
     if len <= SHORT_CMDLINE_BYTES as u64 {
         output::deliver(
@@ -170,7 +173,7 @@ pub extern "C" fn send_cmdline(time_ns: u64, task: u64) -> u64 {
 #[unsafe(no_mangle)]
 #[inline(never)]
 pub extern "C" fn send_cgroup(time_ns: u64, cgroup: u64) -> u64 {
-    let mut node = memory::member(cgroup, &CGROUP_NODE).unwrap_or(0);
+    let mut node = member_or_zero(cgroup, &CGROUP_NODE);
     for _ in 0..=MAX_CGROUP_DEPTH {
         node = send_cgroup_name(time_ns, node);
         if node <= AT_ROOT {
@@ -190,7 +193,7 @@ pub extern "C" fn send_cgroup_name(time_ns: u64, node: u64) -> u64 {
         Some(0) => return AT_ROOT,
         Some(parent) => parent,
     };
-    let name = memory::member(node, &KERNFS_NODE_NAME).unwrap_or(0);
+    let name = member_or_zero(node, &KERNFS_NODE_NAME);
     let key = (bpf_get_current_pid_tgid(), time_ns);
     let delivery = output::deliver::<[u8; NAME_LEN]>(key, tag::CGROUP_NAME, |slot| {
         // SAFETY: the reservation is ours until it is sent.
@@ -209,8 +212,8 @@ pub extern "C" fn send_cgroup_name(time_ns: u64, node: u64) -> u64 {
 #[unsafe(no_mangle)]
 #[inline(never)]
 pub extern "C" fn deepest_cgroup(task: u64) -> u64 {
-    let set = memory::member(task, &TASK_CGROUPS).unwrap_or(0);
-    let mut deepest = memory::member(set, &CSS_SET_DEFAULT).unwrap_or(0);
+    let set = member_or_zero(task, &TASK_CGROUPS);
+    let mut deepest = member_or_zero(set, &CSS_SET_DEFAULT);
     for index in 0..MAX_CONTROLLERS {
         deepest = deeper_cgroup(deepest, set, index);
     }
@@ -222,19 +225,14 @@ pub extern "C" fn deepest_cgroup(task: u64) -> u64 {
 #[unsafe(no_mangle)]
 #[inline(never)]
 pub extern "C" fn deeper_cgroup(cgroup: u64, set: u64, index: u64) -> u64 {
-    let level = |cgroup| memory::member::<u32>(cgroup, &CGROUP_LEVEL).unwrap_or(0);
-    let other = controller_cgroup(set, index).unwrap_or(0);
-    if level(other) > level(cgroup) {
+    let level = |cgroup| member_or_zero::<u32>(cgroup, &CGROUP_LEVEL);
+    let state = memory::kernel_or_zero(set + u64::from(CSS_SET_STATES.load()) + index * 8);
+    let other = member_or_zero(state, &CSS_CGROUP);
+    // The id differs past the last controller, whose number depends on the kernel's config.
+    let id: u32 = member_or_zero(member_or_zero(state, &CSS_CONTROLLER), &CONTROLLER_ID);
+    if u64::from(id) == index && level(other) > level(cgroup) {
         other
     } else {
         cgroup
     }
-}
-
-/// Returns `None` past the last controller, whose number depends on the kernel's config.
-#[inline(always)]
-fn controller_cgroup(set: u64, index: u64) -> Option<u64> {
-    let state = memory::kernel(memory::address(set, &CSS_SET_STATES)? + index * 8)?;
-    let id: u32 = memory::member(memory::member(state, &CSS_CONTROLLER)?, &CONTROLLER_ID)?;
-    (u64::from(id) == index).then(|| memory::member(state, &CSS_CGROUP))?
 }

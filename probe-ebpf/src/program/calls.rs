@@ -1,5 +1,7 @@
 //! The calls in flight, by thread.
 
+use core::mem::MaybeUninit;
+
 use aya_ebpf::{
     helpers::{bpf_get_current_cgroup_id, bpf_get_current_pid_tgid, bpf_ktime_get_ns, generated},
     macros::map,
@@ -16,12 +18,24 @@ use crate::{
 #[map]
 static CALLS: HashMap<u64, Call> = HashMap::with_max_entries(MAX_CALLS, 0);
 
-/// Makes the zeroed `call` one that the current thread begins now.
+/// The number of entries in [`CALLS`]. While it is zero, hooks on hot functions return at once. It
+/// is a global, which takes fewer instructions to read than a map.
+static mut OPEN_CALLS: u64 = 0;
+
+/// Fills `slot` with a call that the current thread begins now.
 ///
 /// Returning a [`Call`] would copy it. The eBPF stack has room for only one, beside the frames of
 /// the functions that describe its caller.
 #[inline(always)]
-pub fn begin(call: &mut Call, tag: u32, object: u64) {
+pub fn begin(slot: &mut MaybeUninit<Call>, tag: u32, object: u64) -> &mut Call {
+    // SAFETY: a `Call` is a whole number of aligned words, and may be all zeros. Plain writes would
+    // become a `memset`, whose loop over the bytes is slow to run and slower to verify.
+    let call = unsafe {
+        for index in 0..size_of::<Call>() / size_of::<u64>() {
+            slot.as_mut_ptr().cast::<u64>().add(index).write_volatile(0);
+        }
+        slot.assume_init_mut()
+    };
     call.tag = tag;
     call.object = object;
     call.thread = bpf_get_current_pid_tgid();
@@ -34,6 +48,7 @@ pub fn begin(call: &mut Call, tag: u32, object: u64) {
     if control::is_armed() && filter::wants_caller(call) {
         call.state = state::WANTED;
     }
+    call
 }
 
 /// Sets the call's device name from the kernel string at `name`, and applies `--device`.
@@ -59,13 +74,19 @@ pub fn is_wanted(call: &Call) -> bool {
     call.state & (state::WANTED | state::UNIDENTIFIED) == state::WANTED
 }
 
+#[inline(always)]
+fn count_open(change: i64) {
+    // SAFETY: a global is in a map value.
+    unsafe { control::add(&raw mut OPEN_CALLS, change) };
+}
+
 /// Stores `call` under its thread. Returns whether the map had room.
 #[inline(always)]
 pub fn try_open(call: &Call) -> bool {
     abandon();
     let is_open = CALLS.insert(call.thread, call, 0).is_ok();
     if is_open {
-        control::CALLS.add(1);
+        count_open(1);
     }
     is_open
 }
@@ -81,7 +102,8 @@ pub fn open(call: &Call) {
 /// Returns the current thread's call.
 #[inline(always)]
 pub fn current() -> Option<&'static mut Call> {
-    if control::CALLS.get() == 0 {
+    // SAFETY: an aligned word, which is only ever changed atomically.
+    if unsafe { (&raw const OPEN_CALLS).read_volatile() } == 0 {
         return None;
     }
     let call = CALLS.get_ptr_mut(bpf_get_current_pid_tgid())?;
@@ -100,7 +122,7 @@ pub fn current_of(tag: u32) -> Option<&'static mut Call> {
 #[inline(always)]
 pub fn close() {
     if CALLS.remove(bpf_get_current_pid_tgid()).is_ok() {
-        control::CALLS.add(-1);
+        count_open(-1);
     }
 }
 

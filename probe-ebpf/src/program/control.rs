@@ -16,7 +16,6 @@ static CONTROL: Array<Control> = Array::with_max_entries(1, BPF_F_MMAPABLE);
 pub struct Word(usize);
 
 pub const ARMED: Word = Word(offset_of!(Control, armed));
-pub const CALLS: Word = Word(offset_of!(Control, calls));
 pub const REQUESTS: Word = Word(offset_of!(Control, requests));
 pub const MISSED_UMAD_RETURNS: Word = Word(offset_of!(Control, missed_umad_returns));
 pub const MLX5_DESCRIPTIONS: Word = Word(offset_of!(Control, late_offsets));

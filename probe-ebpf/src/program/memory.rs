@@ -1,5 +1,7 @@
 //! Reads of kernel and user memory that return `None` on a bad address.
 
+use core::mem::MaybeUninit;
+
 use aya_ebpf::{
     Global,
     helpers::{bpf_probe_read_kernel, bpf_probe_read_user, generated},
@@ -42,6 +44,28 @@ pub fn address(base: u64, offset: &Offset) -> Option<u64> {
 #[inline(always)]
 pub fn member<T: Pod>(base: u64, offset: &Offset) -> Option<T> {
     kernel(address(base, offset)?)
+}
+
+/// Like [`member`] for an offset that is known to be set, but returns zero on a bad address. It has
+/// no branch, each of which the verifier would have to follow.
+#[inline(always)]
+pub fn member_or_zero<T: Pod>(base: u64, offset: &Offset) -> T {
+    kernel_or_zero(base.wrapping_add(offset.load().into()))
+}
+
+/// Reads a value from kernel memory, or zero on a bad address.
+#[inline(always)]
+pub fn kernel_or_zero<T: Pod>(address: u64) -> T {
+    let mut value = MaybeUninit::<T>::uninit();
+    // SAFETY: the helper fills the value, with zeros if it fails, and any bytes are a valid `Pod`.
+    unsafe {
+        generated::bpf_probe_read_kernel(
+            value.as_mut_ptr().cast(),
+            size_of::<T>() as u32,
+            address as *const _,
+        );
+        value.assume_init()
+    }
 }
 
 /// Reads a value from kernel memory.

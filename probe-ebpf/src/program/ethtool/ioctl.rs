@@ -3,11 +3,12 @@
 //! The values and their names are copied from the reader's own buffer, which is user ABI:
 //! `struct ethtool_stats` and `struct ethtool_gstrings` in `include/uapi/linux/ethtool.h`.
 
+use core::mem::MaybeUninit;
+
 use aya_ebpf::{
     macros::{fexit, kprobe},
     programs::{FExitContext, ProbeContext},
 };
-use bytemuck::Zeroable as _;
 use kcompat_ebpf::{Call, MAX_PAYLOAD_BYTES, state, tag};
 
 use crate::{
@@ -66,15 +67,15 @@ fn enter(ctx: &ProbeContext, buffer: u64) -> Option<()> {
         calls::abandon();
         return None;
     }
-    let mut call = Call::zeroed();
-    calls::begin(&mut call, tag::ETHTOOL_IOCTL, 0);
+    let mut slot = MaybeUninit::uninit();
+    let call = calls::begin(&mut slot, tag::ETHTOOL_IOCTL, 0);
     call.buffer = buffer;
     if command != Some(GET_STATS) {
         call.state |= state::UNIDENTIFIED;
     }
-    super::set_namespace(&mut call, ctx.arg(0)?);
-    calls::name_device(&mut call, ctx.arg(1)?);
-    calls::open(&call);
+    super::set_namespace(call, ctx.arg(0)?);
+    calls::name_device(call, ctx.arg(1)?);
+    calls::open(call);
     Some(())
 }
 

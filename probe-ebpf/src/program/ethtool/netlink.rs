@@ -3,11 +3,12 @@
 //! The values are the reply itself. The commands' numbers are user ABI, in the kernel's
 //! `include/uapi/linux/ethtool_netlink.h`.
 
+use core::mem::MaybeUninit;
+
 use aya_ebpf::{
     macros::{fexit, kprobe},
     programs::{FExitContext, ProbeContext},
 };
-use bytemuck::Zeroable as _;
 use kcompat_ebpf::{Call, tag};
 
 use crate::{
@@ -114,20 +115,15 @@ fn request(ctx: &ProbeContext) -> Option<()> {
     if command(request)? != STATS_GET {
         return None;
     }
-    let mut call = Call::zeroed();
-    calls::begin(&mut call, tag::ETHTOOL_NETLINK, request);
-    set_namespace(&mut call, ctx.arg(0)?);
-    if calls::is_wanted(&call) {
+    let mut slot = MaybeUninit::uninit();
+    let call = calls::begin(&mut slot, tag::ETHTOOL_NETLINK, request);
+    set_namespace(call, ctx.arg(0)?);
+    if calls::is_wanted(call) {
         // If it fails, only the request names the interface.
         let len = u64::from(memory::kernel::<u32>(request)?).min(MAX_REQUEST_BYTES as u64);
-        output::send_up_to::<MAX_REQUEST_BYTES>(
-            &mut call,
-            tag::NAMES,
-            Source::Kernel(request),
-            len,
-        );
+        output::send_up_to::<MAX_REQUEST_BYTES>(call, tag::NAMES, Source::Kernel(request), len);
     }
-    calls::open(&call);
+    calls::open(call);
     Some(())
 }
 
@@ -137,11 +133,11 @@ fn dump(ctx: &ProbeContext) -> Option<()> {
     if command(memory::member(callback, &CALLBACK_REQUEST)?)? != STATS_GET {
         return None;
     }
-    let mut call = Call::zeroed();
-    calls::begin(&mut call, tag::ETHTOOL_DUMP, callback);
+    let mut slot = MaybeUninit::uninit();
+    let call = calls::begin(&mut slot, tag::ETHTOOL_DUMP, callback);
     call.buffer = reply;
-    set_namespace(&mut call, reply);
-    calls::open(&call);
+    set_namespace(call, reply);
+    calls::open(call);
     Some(())
 }
 

@@ -7,14 +7,15 @@
 
 mod netlink;
 
+use core::mem::MaybeUninit;
+
 use aya_ebpf::{
     helpers::generated::bpf_jiffies64,
     macros::{kprobe, map},
     maps::LruHashMap,
     programs::ProbeContext,
 };
-use bytemuck::Zeroable as _;
-use kcompat_ebpf::{Call, NO_OFFSET, state, tag};
+use kcompat_ebpf::{NO_OFFSET, state, tag};
 
 use crate::{
     calls,
@@ -43,12 +44,12 @@ static TIMESTAMPS: LruHashMap<u64, u64> = LruHashMap::with_max_entries(4096, 0);
 /// `show_hw_stats(device, stats, ...)`.
 #[kprobe]
 pub fn hwstats_sysfs_enter(ctx: ProbeContext) -> u32 {
-    let mut call = Call::zeroed();
-    calls::begin(&mut call, tag::HWSTATS_SYSFS, 0);
+    let mut slot = MaybeUninit::uninit();
+    let call = calls::begin(&mut slot, tag::HWSTATS_SYSFS, 0);
     call.scratch[BEGAN_JIFFIES] = jiffies();
     call.scratch[STATS] = ctx.arg(1).unwrap_or(0);
     // An unwanted call is stored too, because it may renew the timestamp.
-    calls::open(&call);
+    calls::open(call);
     0
 }
 

@@ -3,11 +3,12 @@
 //! The values are the reply itself, copied whole once it is complete. The numbers of the
 //! attributes are user ABI, in the kernel's `include/uapi/rdma/rdma_netlink.h`.
 
+use core::mem::MaybeUninit;
+
 use aya_ebpf::{
     macros::{fexit, kprobe},
     programs::{FExitContext, ProbeContext},
 };
-use bytemuck::Zeroable as _;
 use kcompat_ebpf::{Call, state, tag};
 
 use crate::{
@@ -35,11 +36,11 @@ const NO_RESOURCE: u64 = u64::MAX;
 pub fn netlink_enter(ctx: ProbeContext) -> u32 {
     leave();
     if let Some(request) = ctx.arg(1) {
-        let mut call = Call::zeroed();
-        calls::begin(&mut call, tag::HWSTATS_NETLINK, request);
+        let mut slot = MaybeUninit::uninit();
+        let call = calls::begin(&mut slot, tag::HWSTATS_NETLINK, request);
         // A request with a resource asks for the binding mode or a memory region's statistics.
-        if parse(request, &mut call).is_some() && call.scratch[RESOURCE] == NO_RESOURCE {
-            calls::open(&call);
+        if parse(request, call).is_some() && call.scratch[RESOURCE] == NO_RESOURCE {
+            calls::open(call);
         }
     }
     0
@@ -50,12 +51,12 @@ pub fn netlink_enter(ctx: ProbeContext) -> u32 {
 pub fn netlink_dump_enter(ctx: ProbeContext) -> u32 {
     leave();
     if let Some((reply, callback)) = ctx.arg(0).zip(ctx.arg(1)) {
-        let mut call = Call::zeroed();
-        calls::begin(&mut call, tag::HWSTATS_DUMP, callback);
+        let mut slot = MaybeUninit::uninit();
+        let call = calls::begin(&mut slot, tag::HWSTATS_DUMP, callback);
         call.buffer = reply;
         let request = memory::member(callback, &CALLBACK_REQUEST).unwrap_or(0);
-        if parse(request, &mut call).is_some() && call.scratch[RESOURCE] == RES_QP {
-            calls::open(&call);
+        if parse(request, call).is_some() && call.scratch[RESOURCE] == RES_QP {
+            calls::open(call);
         }
     }
     0

@@ -4,18 +4,19 @@ mod abi;
 mod umad;
 mod wire;
 
+use core::mem::MaybeUninit;
+
 use aya_ebpf::{macros::kprobe, programs::ProbeContext};
-use bytemuck::Zeroable as _;
-use kcompat_ebpf::{Call, tag};
+use kcompat_ebpf::tag;
 
 use crate::calls;
 
 /// `show_pma_counter`.
 #[kprobe]
 pub fn mad_sysfs_enter(_ctx: ProbeContext) -> u32 {
-    let mut call = Call::zeroed();
-    calls::begin(&mut call, tag::MAD_SYSFS, 0);
-    calls::open(&call);
+    let mut slot = MaybeUninit::uninit();
+    let call = calls::begin(&mut slot, tag::MAD_SYSFS, 0);
+    calls::open(call);
     0
 }
 

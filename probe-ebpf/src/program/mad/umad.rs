@@ -3,13 +3,14 @@
 //! A request is one `write` and its response a later `read`, perhaps in another thread. Both are
 //! copied from the client's own buffer, which is user ABI: `include/uapi/rdma/ib_user_mad.h`.
 
+use core::mem::MaybeUninit;
+
 use aya_ebpf::{
     bindings::BPF_NOEXIST,
     macros::{fexit, kprobe, map},
     maps::{HashMap, LruHashMap},
     programs::{FExitContext, ProbeContext},
 };
-use bytemuck::Zeroable as _;
 use kcompat_ebpf::{Call, Loss, MAD_LEN, MAX_CALLS, MadRequest, RequestKey, state, tag};
 
 use super::abi;
@@ -93,16 +94,16 @@ fn count_sender(id: u32, sender: Option<&Call>) {
 /// `ib_umad_write(file, buffer, count, position)`.
 #[kprobe]
 pub fn umad_write(ctx: ProbeContext) -> u32 {
-    let mut call = Call::zeroed();
-    begin(&mut call, &ctx);
+    let mut slot = MaybeUninit::uninit();
+    let call = begin(&mut slot, &ctx);
     call.scratch[IS_WRITE] = 1;
     if call.state & state::WANTED != 0 {
         call.device_number = memory::device_number(call.object);
         // Added at entry, because the response can be read before this call returns.
-        if identify(&mut call) && add_pending(&call) {
+        if identify(call) && add_pending(call) {
             call.state |= state::PENDING;
         }
-        calls::open(&call);
+        calls::open(call);
     }
     0
 }
@@ -110,9 +111,9 @@ pub fn umad_write(ctx: ProbeContext) -> u32 {
 /// `ib_umad_read(file, buffer, count, position)`.
 #[kprobe]
 pub fn umad_read(ctx: ProbeContext) -> u32 {
-    let mut call = Call::zeroed();
-    begin(&mut call, &ctx);
-    calls::open(&call);
+    let mut slot = MaybeUninit::uninit();
+    let call = begin(&mut slot, &ctx);
+    calls::open(call);
     0
 }
 
@@ -121,9 +122,9 @@ pub fn umad_read(ctx: ProbeContext) -> u32 {
 pub fn umad_close(ctx: ProbeContext) -> u32 {
     calls::abandon();
     if control::REQUESTS.get() != 0 {
-        let mut call = Call::zeroed();
-        calls::begin(&mut call, tag::UMAD_CLOSED, ctx.arg(1).unwrap_or(0));
-        let _ = output::send_call(&call);
+        let mut slot = MaybeUninit::uninit();
+        let call = calls::begin(&mut slot, tag::UMAD_CLOSED, ctx.arg(1).unwrap_or(0));
+        let _ = output::send_call(call);
     }
     0
 }
@@ -165,10 +166,11 @@ fn current_on(file: u64) -> Option<&'static mut Call> {
 }
 
 #[inline(always)]
-fn begin(call: &mut Call, ctx: &ProbeContext) {
-    calls::begin(call, tag::MAD_UMAD, ctx.arg(0).unwrap_or(0));
+fn begin<'a>(slot: &'a mut MaybeUninit<Call>, ctx: &ProbeContext) -> &'a mut Call {
+    let call = calls::begin(slot, tag::MAD_UMAD, ctx.arg(0).unwrap_or(0));
     call.buffer = ctx.arg(1).unwrap_or(0);
     call.state |= state::UNIDENTIFIED;
+    call
 }
 
 /// Returns the address of the MAD in a client's buffer. A PMA signature after the short header is

@@ -9,12 +9,13 @@
 
 mod events;
 
+use core::mem::MaybeUninit;
+
 use aya_ebpf::{
     helpers::{bpf_get_current_task, bpf_ktime_get_ns},
     macros::{fentry, fexit, kprobe},
     programs::{FEntryContext, FExitContext, ProbeContext},
 };
-use bytemuck::Zeroable as _;
 use kcompat_ebpf::{Call, Loss, state, tag};
 
 use crate::{
@@ -46,11 +47,11 @@ const ITERATOR: usize = 2;
 /// `perf_read(file, buffer, count, position)`.
 #[fentry]
 pub fn perf_fentry(ctx: FEntryContext) -> u32 {
-    let mut call = Call::zeroed();
-    calls::begin(&mut call, tag::PERF, event_of(ctx.arg(0)));
+    let mut slot = MaybeUninit::uninit();
+    let call = calls::begin(&mut slot, tag::PERF, event_of(ctx.arg(0)));
     call.buffer = ctx.arg(1);
     // An unwanted call is stored too, so that its return does not count as a missed start.
-    calls::try_open(&call);
+    calls::try_open(call);
     0
 }
 
@@ -175,14 +176,14 @@ fn may_be_event(file: u64) -> bool {
 /// Opens a call for a read that may turn out to be of a perf event.
 #[inline(always)]
 fn open_candidate(buffer: u64, length: u64, iterator: u64) {
-    let mut call = Call::zeroed();
-    calls::begin(&mut call, tag::PERF, 0);
+    let mut slot = MaybeUninit::uninit();
+    let call = calls::begin(&mut slot, tag::PERF, 0);
     if call.state & state::WANTED != 0 {
         call.state |= state::UNIDENTIFIED;
         call.buffer = buffer;
         call.scratch[LENGTH] = length;
         call.scratch[ITERATOR] = iterator;
-        if !calls::try_open(&call) {
+        if !calls::try_open(call) {
             control::count(Loss::StartMissed);
         }
     }

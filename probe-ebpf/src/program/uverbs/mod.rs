@@ -6,13 +6,14 @@
 
 mod abi;
 
+use core::mem::MaybeUninit;
+
 use aya_ebpf::{
     EbpfContext,
     macros::{fexit, kprobe},
     programs::{FExitContext, ProbeContext},
 };
 use aya_log_ebpf::debug;
-use bytemuck::Zeroable as _;
 use kcompat_ebpf::{Call, Loss, state, tag};
 
 use self::abi::VERBS_IOCTL;
@@ -109,18 +110,18 @@ fn enter(ctx: &ProbeContext) -> Option<()> {
         calls::abandon();
         return None;
     }
-    let mut call = Call::zeroed();
-    calls::begin(&mut call, tag::UVERBS, request);
+    let mut slot = MaybeUninit::uninit();
+    let call = calls::begin(&mut slot, tag::UVERBS, request);
     call.device_number = memory::device_number(file);
     if let Some(device) = device(file) {
-        calls::set_device(&mut call, device);
+        calls::set_device(call, device);
     }
     if identified.is_none() {
         call.state |= state::UNIDENTIFIED;
     }
     // An unwanted call is stored too, so that its return does not count as a missed start. If the
     // map is full, the return hook finds no call and counts the loss.
-    calls::try_open(&call).then_some(())
+    calls::try_open(call).then_some(())
 }
 
 #[inline(always)]

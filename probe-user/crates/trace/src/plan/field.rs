@@ -1,14 +1,11 @@
 //! The members of kernel structs that the eBPF programs read.
 
-use kcompat_btf::{
-    Btf, Bytes, Kind,
-    layout::{self, Body, Member},
-};
+use kcompat_btf::{Btf, Bytes, Kind, Type, layout};
 use kcompat_ebpf::DEVICE_NAME_LEN;
 use kcompat_kernel::Unit;
 use kcompat_report::Offset;
 
-use super::{argument::Argument, obstacle::Obstacle};
+use super::{argument::Argument, member::Member, obstacle::Obstacle};
 
 pub const FILE_PRIVATE_DATA: Field = Field::pointer("FILE_PRIVATE_DATA", "file.private_data");
 pub const IB_DEVICE_NAME: Field = Field::new(
@@ -22,7 +19,7 @@ pub const DEVICE_NUMBER: [Field; 2] = [
     Field::integer("INODE_RDEV", "inode.i_rdev", 4),
 ];
 
-const POINTER_SIZE: u64 = 8;
+const POINTER_SIZE: Bytes = Bytes(8);
 
 /// A member whose offset goes into a global of the eBPF object.
 #[derive(Clone, Copy)]
@@ -41,7 +38,7 @@ pub enum FieldKind {
     String(u64),
     /// A pointer to anything.
     Pointer,
-    /// A pointer to the struct with this name. It must be a direct member of the path's root.
+    /// A pointer to the struct with this name.
     PointerTo(&'static str),
     /// An embedded struct of any size.
     Struct,
@@ -78,29 +75,35 @@ impl Field {
     /// module's own definition lacks is not taken from vmlinux's.
     pub fn resolve(self, units: &[Unit<'_>]) -> Result<Global, Obstacle> {
         let path = self.path;
-        let btf = (units.iter().map(|unit| unit.btf))
-            .find(|btf| btf.find(Kind::Struct, self.root()).next().is_some())
+        let definitions =
+            |unit: &Unit<'_>| Vec::from_iter(unit.btf.find(Kind::Struct, self.root()));
+        let (btf, roots) = (units.iter().map(|unit| (unit.btf, definitions(unit))))
+            .find(|(_, roots)| !roots.is_empty())
             .ok_or(Obstacle::FieldMissing { path })?;
-        let member = layout::locate(btf, path)
-            .map_err(|error| Obstacle::FieldUnreadable {
-                path,
-                error: format!("{error:#}"),
-            })?
+        let unreadable = |error| Obstacle::FieldUnreadable {
+            path,
+            error: format!("{error:#}"),
+        };
+        let member = (Member::find(btf, &roots, path).map_err(unreadable)?)
             .ok_or(Obstacle::FieldMissing { path })?;
 
         let offset = match self.kind {
-            FieldKind::SizeOf => Some(member.shape.size),
+            FieldKind::SizeOf => btf.size_of(member.ty).ok(),
             _ => member.offset.whole_bytes(),
         };
         match offset {
-            Some(offset) if self.matches(btf, &member) => Ok(Global {
+            Some(offset) if self.matches(btf, member) => Ok(Global {
                 name: self.global,
                 value: Offset { path, offset },
             }),
-            _ => Err(Obstacle::FieldChanged {
-                path,
-                found: member.spelling.declare(""),
-            }),
+            _ => {
+                let found = layout::locate(btf, path).map_err(unreadable)?;
+                let found = found
+                    .ok_or(Obstacle::FieldMissing { path })?
+                    .spelling
+                    .declare("");
+                Err(Obstacle::FieldChanged { path, found })
+            }
         }
     }
 
@@ -109,25 +112,20 @@ impl Field {
         !matches!(self.resolve(units), Err(Obstacle::FieldMissing { .. }))
     }
 
-    fn matches(self, btf: &Btf, member: &Member) -> bool {
-        let has_size = |size| member.size() == Bytes(size).into();
-        match (self.kind, &member.shape.body) {
-            (FieldKind::Integer(size), Body::Integer(_)) => has_size(size),
-            (FieldKind::String(size), Body::Array { element, .. }) => {
-                has_size(size) && matches!(element.body, Body::Integer(_))
+    fn matches(self, btf: &Btf, member: Member) -> bool {
+        let has_size = |size: Bytes| member.size(btf).is_ok_and(|bits| bits == size.into());
+        let resolve = |id| btf.get_shallow(btf.resolve(id).ok()?).ok();
+        match (self.kind, resolve(member.ty)) {
+            (FieldKind::Integer(size), Some(Type::Int { .. })) => has_size(Bytes(size)),
+            (FieldKind::String(size), Some(Type::Array { element, .. })) => {
+                has_size(Bytes(size)) && Argument::Integer.matches(btf, element)
             }
-            (FieldKind::Pointer, Body::Pointer(_)) => has_size(POINTER_SIZE),
-            (FieldKind::PointerTo(pointee), Body::Pointer(_)) => {
-                // A layout does not keep a pointer's target, so look at the declaration.
-                let name = self.path.rsplit('.').next().unwrap_or(self.path);
-                let mut declarations = (btf.find(Kind::Struct, self.root()))
-                    .flat_map(|id| btf.fields_named(id, name).flatten());
-                has_size(POINTER_SIZE)
-                    && declarations
-                        .any(|(field, _)| Argument::PointerTo(pointee).matches(btf, field.ty))
+            (FieldKind::Pointer, Some(Type::Pointer(_))) => has_size(POINTER_SIZE),
+            (FieldKind::PointerTo(pointee), _) => {
+                has_size(POINTER_SIZE) && Argument::PointerTo(pointee).matches(btf, member.ty)
             }
-            (FieldKind::Struct | FieldKind::SizeOf, Body::Record { kind, .. }) => {
-                *kind == Kind::Struct
+            (FieldKind::Struct | FieldKind::SizeOf, Some(Type::Record { kind, .. })) => {
+                kind == Kind::Struct
             }
             _ => false,
         }

@@ -7,6 +7,7 @@ pub mod field;
 mod findings;
 pub mod function;
 pub mod hook;
+mod member;
 pub mod obstacle;
 pub mod planner;
 pub mod support;

@@ -249,10 +249,6 @@ impl Session {
 
     /// Returns the number of wanted calls that have begun and not returned.
     pub fn calls_in_flight(&self) -> u64 {
-        let is_zero = |offset| self.control_word(offset, 0).load(SeqCst) == 0;
-        if is_zero(offset_of!(Control, calls)) && is_zero(offset_of!(Control, requests)) {
-            return 0;
-        }
         // A pending request that is still being written is in both maps.
         let mask = state::WANTED | state::UNIDENTIFIED | state::PENDING;
         let mut calls = entries(&self.calls);
