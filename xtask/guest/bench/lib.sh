@@ -8,22 +8,22 @@ newest=("${@:2}")
 mkdir /run/lab/work
 cp "$(dirname "$0")/perf.bt" "$(command -v kcompat)" /run/lab/work
 cd /run/lab/work
-trap 'rm -rf kcompat stderr.fifo cache; cp -r . "$OUT"' EXIT
+trap 'rm -rf kcompat messages.fifo cache; cp -r . "$OUT"' EXIT
 export KCOMPAT_CACHE=/run/lab/work/cache __BPFTRACE_NOTIFY_PROBES_ATTACHED=1
-mkfifo stderr.fifo
+mkfifo messages.fifo
 
 # start NAME OUTPUT: starts a tracer, and notes how many microseconds it takes to attach.
 start() {
     local begun=${EPOCHREALTIME/./} line lines=
     case $1 in
-    bpftrace) bpftrace perf.bt >"$2" 2>stderr.fifo & ;;
-    newest) "${newest[@]}" perf.bt >"$2" 2>stderr.fifo & ;;
-    empty) bpftrace -e 'kretfunc:vfs_read, kretfunc:__x64_sys_ioctl {}' >"$2" 2>stderr.fifo & ;;
-    perf) ./kcompat trace --probe perf --force -o "$2" 2>stderr.fifo & ;;
-    all) ./kcompat trace --fail-on-loss -o "$2" 2>stderr.fifo & ;;
+    bpftrace) bpftrace -o "$2" perf.bt &>messages.fifo & ;;
+    newest) "${newest[@]}" -o "$2" perf.bt &>messages.fifo & ;;
+    empty) bpftrace -e 'kretfunc:vfs_read, kretfunc:__x64_sys_ioctl {}' &>messages.fifo & ;;
+    perf) ./kcompat trace --probe perf --force -o "$2" 2>messages.fifo & ;;
+    all) ./kcompat trace --fail-on-loss -o "$2" 2>messages.fifo & ;;
     esac
     tracer=$! running=$1
-    exec 3<stderr.fifo
+    exec 3<messages.fifo
     while read -r line <&3; do
         if [[ $line == tracing* || $line == __BPFTRACE* ]]; then
             echo $((${EPOCHREALTIME/./} - begun)) >>"$1.start"

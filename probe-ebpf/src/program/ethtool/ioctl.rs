@@ -115,13 +115,25 @@ fn send_array(call: &mut Call, start: u64, len: u64) {
         return;
     }
     output::send_bytes(call, tag::VALUES, Source::User(start), len.min(CHUNK_BYTES));
+    ethtool_send_rest(start, len);
+}
+
+/// Sends each chunk after the first.
+///
+/// It is a global function, so that the verifier checks its caller once and not for each way out of
+/// the loop.
+#[unsafe(no_mangle)]
+#[inline(never)]
+pub extern "C" fn ethtool_send_rest(start: u64, len: u64) -> u64 {
+    let mut sent = 0;
     for index in 1..MAX_CHUNKS {
         let done = index * CHUNK_BYTES;
         if done >= len {
             break;
         }
-        ethtool_send_chunk(start + done, (len - done).min(CHUNK_BYTES));
+        sent += ethtool_send_chunk(start + done, (len - done).min(CHUNK_BYTES));
     }
+    sent
 }
 
 /// It is a global function, so that the verifier checks it once and not in each iteration.

@@ -20,6 +20,9 @@ const METHOD_READ: u16 = 2;
 const HEADER_LEN: u64 = 24;
 /// libibverbs sends three attributes, and a provider may add a few of its own.
 const MAX_ATTRS: u64 = 32;
+/// Results of [`uverbs_find_flags`]. Neither is an address that can be read.
+const ABSENT: u64 = 0;
+const UNREADABLE: u64 = u64::MAX;
 
 /// The start of `struct ib_uverbs_ioctl_hdr`.
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -52,20 +55,38 @@ pub fn is_counters_read(request: u64) -> Option<bool> {
 /// Returns the flags in the request at `request`; `None` if they are unreadable or malformed.
 #[inline(always)]
 pub fn flags(request: u64) -> Option<u64> {
-    let count = u64::from(memory::user::<Header>(request)?.attrs);
+    let attr: Attr = match uverbs_find_flags(request) {
+        // The kernel treats a missing attribute as no flags.
+        ABSENT => return Some(0),
+        address => memory::user(address)?,
+    };
+    match attr.len {
+        8 => Some(attr.data),
+        4 => Some(attr.data & u64::from(u32::MAX)),
+        _ => None,
+    }
+}
+
+/// Returns the address of the flags' attribute, [`ABSENT`] or [`UNREADABLE`].
+///
+/// It is a global function, so that the verifier checks its caller once and not for each way out of
+/// the loop.
+#[unsafe(no_mangle)]
+#[inline(never)]
+pub extern "C" fn uverbs_find_flags(request: u64) -> u64 {
+    let Some(header) = memory::user::<Header>(request) else {
+        return UNREADABLE;
+    };
     for index in 0..MAX_ATTRS {
-        if index >= count {
-            // The kernel treats a missing attribute as no flags.
-            return Some(0);
+        if index >= header.attrs.into() {
+            return ABSENT;
         }
-        let attr: Attr = memory::user(request + HEADER_LEN + index * size_of::<Attr>() as u64)?;
-        if attr.id == ATTR_FLAGS {
-            return match attr.len {
-                8 => Some(attr.data),
-                4 => Some(attr.data & u64::from(u32::MAX)),
-                _ => None,
-            };
+        let address = request + HEADER_LEN + index * size_of::<Attr>() as u64;
+        match memory::user(address) {
+            Some(ATTR_FLAGS) => return address,
+            Some(_) => {}
+            None => break,
         }
     }
-    None
+    UNREADABLE
 }

@@ -37,7 +37,8 @@ impl PendingPayloads {
         {
             self.size -= oldest.size();
         }
-        let mut payloads = self.take(header.start_ns, header.thread);
+        let entry = self.calls.entry((header.start_ns, header.thread));
+        let payloads = (entry.and_modify(|payloads| self.size -= payloads.size())).or_default();
         match header.tag {
             tag::VALUES | tag::CMDLINE => payloads.values = Some(bytes.to_vec()),
             tag::MORE_VALUES => payloads
@@ -51,7 +52,6 @@ impl PendingPayloads {
             _ => payloads.names.extend_from_slice(bytes),
         }
         self.size += payloads.size();
-        (self.calls).insert((header.start_ns, header.thread), payloads);
     }
 
     /// Removes and returns the payloads of one call.

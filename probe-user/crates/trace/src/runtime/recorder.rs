@@ -21,6 +21,8 @@ pub struct Recorder {
     pub events: u64,
     /// The number of calls lost so far.
     pub lost: u64,
+    /// The memory of the last batch's reads, which the next one uses again.
+    pub spare: Vec<Read<'static>>,
 }
 
 impl Recorder {
@@ -30,12 +32,16 @@ impl Recorder {
 
     /// Records one batch. Returns whether there may be more.
     pub fn drain(&mut self, sessions: &mut [Session], sink: Sink<'_>) -> Result<bool> {
-        let mut batch = Batch::default();
+        let mut batch = Batch {
+            reads: std::mem::take(&mut self.spare),
+            ..Batch::default()
+        };
         for session in sessions {
             session.drain(&mut batch)?;
         }
         let is_partial = batch.is_partial;
-        self.record(batch, sink)?;
+        self.record(&mut batch, sink)?;
+        self.spare = batch.reads;
         Ok(is_partial && !self.is_done())
     }
 
@@ -45,7 +51,7 @@ impl Recorder {
         for session in sessions {
             session.count_misses(&mut batch);
         }
-        self.record(batch, sink)
+        self.record(&mut batch, sink)
     }
 
     /// Records everything left in sessions that are ending. Calls still in flight count as lost.
@@ -58,21 +64,22 @@ impl Recorder {
                 session.calls_in_flight(),
             )
         });
-        let batch = Batch {
+        let mut batch = Batch {
             losses: losses.collect(),
             ..Batch::default()
         };
-        self.record(batch, sink)
+        self.record(&mut batch, sink)
     }
 
-    fn record(&mut self, mut batch: Batch, sink: Sink<'_>) -> Result<()> {
+    fn record(&mut self, batch: &mut Batch, sink: Sink<'_>) -> Result<()> {
         if self.is_done() {
+            batch.reads.clear();
             return Ok(());
         }
         if !batch.reads.is_sorted_by_key(Read::end_ns) {
             batch.reads.sort_by_key(Read::end_ns);
         }
-        for read in batch.reads {
+        for read in batch.reads.drain(..) {
             if self.is_done() {
                 break;
             }
@@ -83,7 +90,7 @@ impl Recorder {
                 Record::Read(read)
             })?;
         }
-        for (read_path, cause, count) in batch.losses {
+        for &(read_path, cause, count) in &batch.losses {
             if count > 0 {
                 self.lost += count;
                 sink(Record::Lost(Lost {

@@ -76,6 +76,7 @@ impl Tracer {
                 filter,
                 events: 0,
                 lost: 0,
+                spare: Vec::new(),
             },
             last_check: Instant::now(),
         };

@@ -27,6 +27,8 @@ pub struct Writer {
     is_persistent: bool,
     encoder: Encoder,
     waiting: VecDeque<Record<'static>>,
+    /// A buffer that is reused for each chunk.
+    lines: Vec<u8>,
     /// The `start` for a new recording, as of the last record that was written.
     start: Start<'static>,
     /// The totals of the current recording; `None` until its `start` is written.
@@ -49,6 +51,7 @@ impl Writer {
             is_persistent,
             encoder: Encoder::default(),
             waiting: VecDeque::new(),
+            lines: Vec::new(),
             start: Start::default(),
             totals: None,
             time_ns: None,
@@ -186,7 +189,8 @@ impl Writer {
         let (Some(mut totals), false) = (self.totals.clone(), self.waiting.is_empty()) else {
             return Ok(());
         };
-        let (mut lines, mut taken, mut has_precious) = (Vec::new(), 0, false);
+        let (lines, mut taken, mut has_precious) = (&mut self.lines, 0, false);
+        lines.clear();
         for record in &mut self.waiting {
             match record {
                 Record::Read(_) | Record::Reset(_) => totals.events += 1,
@@ -194,19 +198,20 @@ impl Writer {
                 Record::End(end) => (end.events, end.lost) = (totals.events, totals.lost),
                 _ => {}
             }
-            self.encoder.encode(record, &mut lines)?;
+            self.encoder.encode(record, lines)?;
             has_precious |= is_precious(record);
             taken += 1;
             if lines.len() >= self.store.chunk_bytes() {
                 break;
             }
         }
-        self.store.append(&lines, has_precious)?;
+        self.store.append(lines, has_precious)?;
         self.totals = Some(totals);
-        for record in self.waiting.drain(..taken) {
-            self.start.apply(&record);
+        for record in self.waiting.range(..taken) {
+            self.start.apply(record);
             self.time_ns = self.time_ns.max(record.time_ns());
         }
+        self.waiting.drain(..taken);
         Ok(())
     }
 
