@@ -144,6 +144,8 @@ pub struct Control {
 pub const LATE_OFFSETS: [&str; 2] = ["MLX5_DESCRIPTIONS", "MLX5_DESCRIPTION_COUNT"];
 
 /// One call: the state kept for its thread while it runs, and the record sent when it returns.
+///
+/// The record ends before `scratch`, and before `device` if that is empty.
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
 pub struct Call {
@@ -168,8 +170,6 @@ pub struct Call {
     /// The uverbs flags, whether a hardware statistic was cached, the index of the device in an
     /// RDMA netlink request, perf's `read_format`, or the inode of ethtool's network namespace.
     pub detail: u64,
-    /// State that the read path keeps between its hooks. User space ignores it.
-    pub scratch: [u64; 3],
     /// The PMA request, as far as it is known.
     pub mad: MadRequest,
     /// The call's return value, or a negative errno.
@@ -182,6 +182,8 @@ pub struct Call {
     pub comm: [u8; COMM_LEN],
     /// The device's name; empty if the hook cannot reach it.
     pub device: [u8; DEVICE_NAME_LEN],
+    /// State that the read path keeps between its hooks.
+    pub scratch: [u64; 3],
 }
 
 /// A Get or a Set of PortCounters or PortCountersExtended, in the host's byte order.
@@ -282,7 +284,7 @@ pub struct PerfEvent {
     pub flags: u32,
     /// `config`.
     pub config: u64,
-    /// The `type` of the PMU that counts the event. A generic event's attributes do not say.
+    /// For a hardware or cache event, the `type` of the PMU that counts it.
     pub owner: u32,
     /// The CPU that the event counts on, or -1 for any.
     pub cpu: i32,

@@ -1,5 +1,7 @@
 //! The ring buffer that carries records to user space.
 
+use core::mem::offset_of;
+
 use aya_ebpf::{
     bindings::{BPF_RB_AVAIL_DATA, BPF_RB_FORCE_WAKEUP, BPF_RB_NO_WAKEUP, BPF_RB_RING_SIZE},
     helpers::generated::{bpf_probe_read_kernel, bpf_probe_read_user},
@@ -37,9 +39,19 @@ pub fn send_call(call: &Call) -> Result<(), Loss> {
     } else {
         BPF_RB_NO_WAKEUP
     };
-    EVENTS
-        .output::<Call>(call, flags.into())
-        .map_err(|_| Loss::RingFull)
+    let sent = if call.device[0] == 0 {
+        send_start::<{ offset_of!(Call, device) }>(call, flags)
+    } else {
+        send_start::<{ offset_of!(Call, scratch) }>(call, flags)
+    };
+    sent.then_some(()).ok_or(Loss::RingFull)
+}
+
+/// Sends the first `N` bytes of `call`. Returns whether there was room.
+#[inline(always)]
+fn send_start<const N: usize>(call: &Call, flags: u32) -> bool {
+    (bytemuck::bytes_of(call).first_chunk::<N>())
+        .is_some_and(|start| EVENTS.output::<[u8; N]>(start, flags.into()).is_ok())
 }
 
 /// What became of a payload.

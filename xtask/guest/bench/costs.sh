@@ -11,7 +11,7 @@ measure() {
 }
 
 measure none
-for name in all bpftrace newest empty; do
+for name in perf all bpftrace newest empty; do
     start $name /dev/null
     measure $name
     stop

@@ -15,9 +15,11 @@ use crate::{files, reads, workspace};
 
 /// The kernel series that matches the host's bpftrace.
 const SERIES: &str = "6.1";
-const ROUNDS: usize = 7;
+const ROUNDS: usize = 5;
 /// The scripts' names for the host's bpftrace, and for that of Debian's newest suite.
 const PEERS: [&str; 2] = ["bpftrace", "newest"];
+/// Their names for the runs of kcompat, with the probes of each.
+const SELECTIONS: [(&str, &str); 2] = [("perf", "perf"), ("all", "all five probes")];
 
 /// The columns of `cost-reader`.
 const PERF_READ: usize = 0;
@@ -57,18 +59,20 @@ pub(super) fn run(kcompat: &Path, output: &mut dyn Write) -> Result<()> {
             ratio(&faster, &ours)
         )?)
     };
-    for (name, probes) in [("perf", "perf"), ("all", "all five probes")] {
+    for (name, probes) in SELECTIONS {
         row(
             &format!("Start to attached, {probes}, ms"),
             PEERS.map(|peer| times.start_ms(peer)),
             times.start_ms(name)?,
         )?;
     }
-    row(
-        "Instructions added to a perf read",
-        PEERS.map(|peer| costs.added(peer, PERF_READ)),
-        costs.added("all", PERF_READ)?,
-    )?;
+    for (name, probes) in SELECTIONS {
+        row(
+            &format!("Instructions added to a perf read, {probes}"),
+            PEERS.map(|peer| costs.added(peer, PERF_READ)),
+            costs.added(name, PERF_READ)?,
+        )?;
+    }
 
     writeln!(
         output,

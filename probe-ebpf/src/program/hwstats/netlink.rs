@@ -21,27 +21,25 @@ offsets!(IB_DEVICE_INDEX);
 
 /// `rdma` sends at most five.
 const MAX_ATTRS: u32 = 16;
-const ATTR_TYPE_MASK: u16 = 0x3fff;
-const ATTR_DEV_INDEX: u16 = 1;
-const ATTR_PORT_INDEX: u16 = 3;
-const ATTR_STAT_RES: u16 = 75;
+const ATTR_TYPE_MASK: u64 = 0x3fff;
+const ATTR_DEV_INDEX: u64 = 1;
+const ATTR_PORT_INDEX: u64 = 3;
+const ATTR_STAT_RES: u64 = 75;
 const RES_QP: u64 = 19;
-
-/// The index of [`Call::scratch`] that holds the request's kind of resource.
-const RESOURCE: usize = 0;
-const NO_RESOURCE: u64 = u64::MAX;
+const ABSENT: u64 = u64::MAX;
 
 /// `nldev_stat_get_doit(skb, request, extack)`.
 #[kprobe]
 pub fn netlink_enter(ctx: ProbeContext) -> u32 {
     leave();
-    if let Some(request) = ctx.arg(1) {
+    // A request with a resource asks for the binding mode or a memory region's statistics.
+    if let Some(request) = ctx.arg(1)
+        && netlink_attribute(request, ATTR_STAT_RES) == ABSENT
+    {
         let mut slot = MaybeUninit::uninit();
         let call = calls::begin(&mut slot, tag::HWSTATS_NETLINK, request);
-        // A request with a resource asks for the binding mode or a memory region's statistics.
-        if parse(request, call).is_some() && call.scratch[RESOURCE] == NO_RESOURCE {
-            calls::open(call);
-        }
+        parse(request, call);
+        calls::open(call);
     }
     0
 }
@@ -50,14 +48,15 @@ pub fn netlink_enter(ctx: ProbeContext) -> u32 {
 #[kprobe]
 pub fn netlink_dump_enter(ctx: ProbeContext) -> u32 {
     leave();
-    if let Some((reply, callback)) = ctx.arg(0).zip(ctx.arg(1)) {
+    if let Some((reply, callback)) = ctx.arg(0).zip(ctx.arg(1))
+        && let Some(request) = memory::member(callback, &CALLBACK_REQUEST)
+        && netlink_attribute(request, ATTR_STAT_RES) == RES_QP
+    {
         let mut slot = MaybeUninit::uninit();
         let call = calls::begin(&mut slot, tag::HWSTATS_DUMP, callback);
         call.buffer = reply;
-        let request = memory::member(callback, &CALLBACK_REQUEST).unwrap_or(0);
-        if parse(request, call).is_some() && call.scratch[RESOURCE] == RES_QP {
-            calls::open(call);
-        }
+        parse(request, call);
+        calls::open(call);
     }
     0
 }
@@ -121,29 +120,41 @@ pub fn leave() {
     calls::finish(call, error.into());
 }
 
+/// Notes the device and the port of the request at `request`.
 #[inline(always)]
-fn parse(request: u64, call: &mut Call) -> Option<()> {
-    let len = u64::from(memory::kernel::<u32>(request)?);
-    call.scratch[RESOURCE] = NO_RESOURCE;
-    let mut at = HEADER_LEN;
+fn parse(request: u64, call: &mut Call) {
+    let index = netlink_attribute(request, ATTR_DEV_INDEX);
+    if index != ABSENT {
+        call.detail = index;
+        call.state |= state::HAS_DETAIL;
+    }
+    let port = netlink_attribute(request, ATTR_PORT_INDEX);
+    if port != ABSENT {
+        call.port = port;
+    }
+}
+
+/// Returns the value of the request's last 32-bit attribute of this `kind`, or [`ABSENT`].
+///
+/// It is a global function, so that the verifier checks its caller once and not for each way
+/// through the loop.
+#[unsafe(no_mangle)]
+#[inline(never)]
+pub extern "C" fn netlink_attribute(request: u64, kind: u64) -> u64 {
+    let len = u64::from(memory::kernel_or_zero::<u32>(request));
+    let (mut at, mut found) = (HEADER_LEN, ABSENT);
     for _ in 0..MAX_ATTRS {
         if at + 8 > len {
             break;
         }
-        let [head, value] = memory::kernel::<[u32; 2]>(request + at)?;
+        let [head, value] = memory::kernel_or_zero::<[u32; 2]>(request + at);
         // Both objects are little-endian, so the length is the low half.
-        match (head >> 16) as u16 & ATTR_TYPE_MASK {
-            ATTR_DEV_INDEX => {
-                call.detail = value.into();
-                call.state |= state::HAS_DETAIL;
-            }
-            ATTR_PORT_INDEX => call.port = value.into(),
-            ATTR_STAT_RES => call.scratch[RESOURCE] = value.into(),
-            _ => {}
+        if u64::from(head >> 16) & ATTR_TYPE_MASK == kind {
+            found = value.into();
         }
         at += (u64::from(head & 0xffff) + 3) & !3;
     }
-    Some(())
+    found
 }
 
 #[inline(always)]

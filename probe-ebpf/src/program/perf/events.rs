@@ -1,5 +1,6 @@
 //! Sends the attributes of the events in a perf read, from which user space names them.
 
+use bytemuck::{Pod, Zeroable};
 use kcompat_ebpf::{Call, PerfEvent, state, tag};
 
 use crate::{
@@ -19,11 +20,25 @@ offsets!(
     PMU_TYPE
 );
 
-// Offsets into `struct perf_event_attr`, which is user ABI.
-const ATTR_READ_FORMAT: u64 = 32;
-const ATTR_FLAGS: u64 = 40;
+/// The start of `struct perf_event_attr`, which is user ABI.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub struct Attributes {
+    kind: u32,
+    size: u32,
+    config: u64,
+    sample_period: u64,
+    sample_type: u64,
+    pub read_format: u64,
+    flags: u64,
+}
+
 const FORMAT_GROUP: u64 = 1 << 3;
+const TYPE_HARDWARE: u32 = 0;
 const TYPE_SOFTWARE: u32 = 1;
+const TYPE_CACHE: u32 = 3;
+/// `PERF_TYPE_MAX`. The types from here on are given out as PMUs register.
+const FIRST_DYNAMIC_TYPE: u32 = 6;
 /// `PMU_NULL_DEV`.
 const HIDDEN_PMU: u64 = u64::MAX;
 
@@ -32,15 +47,15 @@ const MAX_GROUP: usize = 2048;
 const BATCH: usize = 16;
 
 #[inline(always)]
-pub fn read_format(event: u64) -> Option<u64> {
-    memory::kernel(memory::address(event, &EVENT_ATTR)? + ATTR_READ_FORMAT)
+pub fn attributes(event: u64) -> Option<Attributes> {
+    memory::member(event, &EVENT_ATTR)
 }
 
 /// Sends the event of `call`, or each event of its group, in the order of the values.
 #[inline(always)]
-pub fn send(call: &mut Call) -> Option<()> {
-    if call.detail & FORMAT_GROUP == 0 {
-        let event = describe(call.object)?;
+pub fn send(call: &mut Call, attr: &Attributes) -> Option<()> {
+    if attr.read_format & FORMAT_GROUP == 0 {
+        let event = describe(call.object, attr)?;
         output::send_payload::<PerfEvent>(call, tag::NAMES, |slot| {
             // SAFETY: the reservation is ours until it is sent.
             unsafe { slot.write(event) };
@@ -72,8 +87,9 @@ pub extern "C" fn perf_send_batch(leader: u64, first: u64) -> u64 {
     let mut event = first;
     output::send_payload::<[PerfEvent; BATCH]>(call, tag::NAMES, |slot| {
         for index in 0..BATCH {
+            let description = describe(event, &attributes(event)?)?;
             // SAFETY: the reservation is ours until it is sent, and the index is within it.
-            unsafe { slot.cast::<PerfEvent>().add(index).write(describe(event)?) };
+            unsafe { slot.cast::<PerfEvent>().add(index).write(description) };
             // The leader holds the list's head in the member that links its siblings.
             let link: u64 = memory::member(event, &EVENT_SIBLINGS)?;
             event = link - u64::from(EVENT_SIBLINGS.load());
@@ -87,20 +103,23 @@ pub extern "C" fn perf_send_batch(leader: u64, first: u64) -> u64 {
 }
 
 #[inline(always)]
-fn describe(event: u64) -> Option<PerfEvent> {
-    let attr = memory::address(event, &EVENT_ATTR)?;
-    let [pmu_and_size, config] = memory::kernel::<[u64; 2]>(attr)?;
-    let (kind, pmu) = (pmu_and_size as u32, memory::member(event, &EVENT_PMU)?);
-    Some(PerfEvent {
+fn describe(event: u64, attr: &Attributes) -> Option<PerfEvent> {
+    let pmu = || memory::member(event, &EVENT_PMU);
+    let (mut kind, mut owner) = (attr.kind, attr.kind);
+    match kind {
+        TYPE_HARDWARE | TYPE_CACHE => owner = memory::member(pmu()?, &PMU_TYPE)?,
         // From Linux 6.4 the two clocks get PMUs of their own, the only ones that sysfs does not
         // show.
-        pmu: match memory::member(pmu, &PMU_DEVICE)? {
-            HIDDEN_PMU => TYPE_SOFTWARE,
-            _ => kind,
-        },
-        flags: memory::kernel(attr + ATTR_FLAGS)?,
-        config,
-        owner: memory::member(pmu, &PMU_TYPE)?,
+        FIRST_DYNAMIC_TYPE.. if memory::member::<u64>(pmu()?, &PMU_DEVICE)? == HIDDEN_PMU => {
+            kind = TYPE_SOFTWARE;
+        }
+        _ => {}
+    }
+    Some(PerfEvent {
+        pmu: kind,
+        flags: attr.flags as u32,
+        config: attr.config,
+        owner,
         cpu: memory::member(event, &EVENT_CPU)?,
         id: memory::member(event, &EVENT_ID)?,
     })

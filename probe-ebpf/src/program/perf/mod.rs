@@ -35,14 +35,17 @@ offsets!(
 
 /// `PF_IO_WORKER`, from Linux 5.12 on.
 const IO_WORKER: u32 = 0x10;
+/// The longest read of a single event. Such reads can be frequent, so they take no more room.
+const SHORT_READ_BYTES: usize = 40;
 const EFAULT: i64 = 14;
 const ENOSPC: i64 = 28;
 
 /// Indices of [`Call::scratch`]: the buffer's length, the bytes read into earlier iovecs, and the
-/// `iov_iter` of a `readv` when `perf_read` is not hooked.
+/// `iov_iter` of a `readv` when `perf_read` is not hooked. With fentry on it, only the file.
 const LENGTH: usize = 0;
 const DONE: usize = 1;
 const ITERATOR: usize = 2;
+const FILE: usize = 0;
 
 /// `perf_read(file, buffer, count, position)`.
 #[fentry]
@@ -50,6 +53,7 @@ pub fn perf_fentry(ctx: FEntryContext) -> u32 {
     let mut slot = MaybeUninit::uninit();
     let call = calls::begin(&mut slot, tag::PERF, event_of(ctx.arg(0)));
     call.buffer = ctx.arg(1);
+    call.scratch[FILE] = ctx.arg(0);
     // An unwanted call is stored too, so that its return does not count as a missed start.
     calls::try_open(call);
     0
@@ -59,7 +63,7 @@ pub fn perf_fentry(ctx: FEntryContext) -> u32 {
 #[fexit]
 pub fn perf_fexit(ctx: FExitContext) -> u32 {
     match calls::current() {
-        Some(call) if call.buffer == ctx.arg(1) && call.object == event_of(ctx.arg(0)) => {
+        Some(call) if call.buffer == ctx.arg(1) && call.scratch[FILE] == ctx.arg(0) => {
             report(call, ctx.arg(4));
             calls::close();
         }
@@ -269,15 +273,18 @@ fn report(call: &mut Call, result: i64) {
     if !calls::is_wanted(call) {
         return;
     }
-    let Some(format) = events::read_format(call.object) else {
+    let Some(attr) = events::attributes(call.object) else {
         return control::count(Loss::ValuesMissed);
     };
-    call.detail = format;
-    if result >= 0 {
-        output::send_bytes(call, tag::VALUES, Source::User(call.buffer), result as u64);
+    call.detail = attr.read_format;
+    let (values, len) = (Source::User(call.buffer), result as u64);
+    if len <= SHORT_READ_BYTES as u64 {
+        output::send_up_to::<SHORT_READ_BYTES>(call, tag::VALUES, values, len);
+    } else if result > 0 {
+        output::send_bytes(call, tag::VALUES, values, len);
     }
     if result != 0 {
-        let _ = events::send(call);
+        let _ = events::send(call, &attr);
     }
     calls::report(call, result);
 }

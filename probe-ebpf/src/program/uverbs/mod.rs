@@ -59,7 +59,7 @@ pub fn uverbs_values(ctx: ProbeContext) -> u32 {
 #[fexit]
 pub fn uverbs_exit(ctx: FExitContext) -> u32 {
     let regs: u64 = ctx.arg(0);
-    if register(regs, &REGS_COMMAND) as u32 == VERBS_IOCTL {
+    if register::<u32>(regs, &REGS_COMMAND) == VERBS_IOCTL {
         leave(&ctx, register(regs, &REGS_REQUEST), ctx.arg(1));
     }
     0
@@ -69,8 +69,8 @@ pub fn uverbs_exit(ctx: FExitContext) -> u32 {
 #[fexit]
 pub fn uverbs_exit32(ctx: FExitContext) -> u32 {
     let regs: u64 = ctx.arg(0);
-    if register(regs, &REGS_COMPAT_COMMAND) as u32 == VERBS_IOCTL {
-        let request = register(regs, &REGS_REQUEST) & u64::from(u32::MAX);
+    if register::<u32>(regs, &REGS_COMPAT_COMMAND) == VERBS_IOCTL {
+        let request = register::<u32>(regs, &REGS_REQUEST).into();
         leave(&ctx, request, ctx.arg(1));
     }
     0
@@ -92,11 +92,12 @@ pub fn leave_any<C: EbpfContext>(ctx: &C, regs: u64, result: i64) {
     }
 }
 
-/// Reads a saved register with a direct load, because this runs for every `ioctl` on the machine.
+/// Reads a saved register, or its low half, with a direct load, because this runs for every `ioctl`
+/// on the machine.
 #[inline(always)]
-fn register(regs: u64, offset: &Offset) -> u64 {
+fn register<T: Copy>(regs: u64, offset: &Offset) -> T {
     // SAFETY: the verifier knows both `regs` as a `pt_regs` and the offset, and checks the load.
-    unsafe { *((regs + u64::from(offset.load())) as *const u64) }
+    unsafe { *((regs + u64::from(offset.load())) as *const T) }
 }
 
 #[inline(always)]
@@ -153,7 +154,8 @@ fn values(ctx: &ProbeContext) -> Option<()> {
     Some(())
 }
 
-#[inline(always)]
+/// It is a function of its own, so that any other `ioctl` does not pay for saving its registers.
+#[inline(never)]
 fn leave<C: EbpfContext>(ctx: &C, request: u64, result: i64) {
     let result = result as i32;
     let Some(call) = calls::current() else {

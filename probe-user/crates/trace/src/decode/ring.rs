@@ -1,7 +1,9 @@
 //! Joins each call in a ring buffer with its payloads, and passes them to the read path's decoder.
 
+use std::mem::offset_of;
+
 use anyhow::{Context as _, Result, ensure};
-use bytemuck::Pod;
+use bytemuck::{Pod, Zeroable as _};
 use kcompat_ebpf::{Call, Payload, tag};
 
 use super::{
@@ -76,11 +78,11 @@ impl RingDecoder {
                 Ok(Decoded::Reads(Vec::new()))
             }
             tag::UMAD_CLOSED => {
-                let (call, _) = split::<Call>(record)?;
+                let call = whole_call(record)?;
                 let (file, time_ns) = (call.object, call.start_ns);
                 Ok(Decoded::Closed { file, time_ns })
             }
-            _ => self.decode_call(&split(record)?.0),
+            _ => self.decode_call(&whole_call(record)?),
         }
     }
 
@@ -157,6 +159,14 @@ impl RingDecoder {
 
 fn split<T: Pod>(record: &[u8]) -> Result<(T, &[u8])> {
     split_pod(record).context(TOO_SHORT)
+}
+
+/// Returns the call in `record`, with zeros for the fields that the eBPF program left off.
+fn whole_call(record: &[u8]) -> Result<Call> {
+    ensure!(record.len() >= offset_of!(Call, device), TOO_SHORT);
+    let (mut call, len) = (Call::zeroed(), record.len().min(size_of::<Call>()));
+    bytemuck::bytes_of_mut(&mut call)[..len].copy_from_slice(&record[..len]);
+    Ok(call)
 }
 
 fn split_payload(record: &[u8]) -> Result<(Payload, &[u8])> {

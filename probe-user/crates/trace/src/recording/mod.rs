@@ -9,6 +9,7 @@ mod encoder;
 mod filter;
 mod process;
 mod read;
+mod read_json;
 pub(crate) mod reader;
 mod record;
 mod skip;

@@ -94,7 +94,10 @@ impl<'a> Record<'a> {
 
     /// Appends the record and a newline to `output`.
     pub(super) fn write_line(&self, output: &mut Vec<u8>) -> serde_json::Result<()> {
-        serde_json::to_writer(&mut *output, self)?;
+        match self {
+            Self::Read(read) => super::read_json::write(read, output)?,
+            _ => serde_json::to_writer(&mut *output, self)?,
+        }
         output.push(b'\n');
         Ok(())
     }

@@ -58,7 +58,7 @@ impl Decode for Decoder {
             let event = events.as_mut().and_then(Iterator::next);
             let name = match event {
                 Some(event) => self.names.name(event),
-                None => index.to_string(),
+                None => index.to_string().into(),
             };
             read.counters.push(Counter {
                 event_id: event.map(|event| event.id),

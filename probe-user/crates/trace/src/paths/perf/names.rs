@@ -1,6 +1,7 @@
 //! Names perf events in the form that `perf stat -e` takes.
 
 use std::{
+    borrow::Cow,
     collections::HashMap,
     fs,
     path::{Path, PathBuf},
@@ -110,7 +111,7 @@ pub struct EventNames {
 }
 
 impl EventNames {
-    pub fn name(&mut self, event: PerfEvent) -> String {
+    pub fn name(&mut self, event: PerfEvent) -> Cow<'static, str> {
         let PerfEvent {
             pmu,
             flags,
@@ -119,42 +120,43 @@ impl EventNames {
             ..
         } = event;
         let name = self.symbolic_name(pmu, config, owner);
-        let name = name.unwrap_or_else(|| format!("{}/config={config:#x}/", self.pmu_name(pmu)));
+        let name =
+            name.unwrap_or_else(|| format!("{}/config={config:#x}/", self.pmu_name(pmu)).into());
         let modifier = match flags & (EXCLUDE_USER | EXCLUDE_KERNEL) {
             EXCLUDE_USER => "k",
             EXCLUDE_KERNEL => "u",
             _ => return name,
         };
         let separator = if name.ends_with('/') { "" } else { ":" };
-        format!("{name}{separator}{modifier}")
+        format!("{name}{separator}{modifier}").into()
     }
 
     /// Returns the symbolic name of a generic, raw or tracepoint event.
-    fn symbolic_name(&mut self, pmu: u32, config: u64, owner: u32) -> Option<String> {
+    fn symbolic_name(&mut self, pmu: u32, config: u64, owner: u32) -> Option<Cow<'static, str>> {
         let byte = |index: u32| usize::from((config >> (8 * index)) as u8);
         let generic = match pmu {
-            TYPE_HARDWARE => (*HARDWARE.get(config as u32 as usize)?).to_owned(),
+            TYPE_HARDWARE => Cow::from(*HARDWARE.get(config as u32 as usize)?),
             TYPE_CACHE if byte(3) == 0 => {
                 let result = CACHE_RESULTS.get(byte(1))?.get(byte(2))?;
-                format!("{}-{result}", CACHES.get(byte(0))?)
+                format!("{}-{result}", CACHES.get(byte(0))?).into()
             }
             TYPE_SOFTWARE => {
-                return Some((*SOFTWARE.get(usize::try_from(config).ok()?)?).to_owned());
+                return Some((*SOFTWARE.get(usize::try_from(config).ok()?)?).into());
             }
-            TYPE_RAW => return Some(format!("r{config:x}")),
+            TYPE_RAW => return Some(format!("r{config:x}").into()),
             TYPE_TRACEPOINT => {
                 let patterns = [
                     "/sys/kernel/tracing/events/*/*/id",
                     "/sys/kernel/debug/tracing/events/*/*/id",
                 ];
-                return self.tracepoints.name(config, &patterns, 2);
+                return self.tracepoints.name(config, &patterns, 2).map(Cow::from);
             }
             _ => return None,
         };
         let cores =
             || glob::glob("/sys/bus/event_source/devices/*/cpus").map_or(0, Iterator::count);
         Some(if *self.is_hybrid.get_or_insert_with(|| cores() > 1) {
-            format!("{}/{generic}/", self.pmu_name(owner))
+            format!("{}/{generic}/", self.pmu_name(owner)).into()
         } else {
             generic
         })
