@@ -355,7 +355,7 @@ fn a_reset_under_another_address_hides_no_fall() {
         let report = summary(recording("node", &lines)).assert_status(0).json();
         let row = |fall: &Value| json!([fall["owner"], fall["reset_elsewhere"]]);
         assert_eq!(
-            Value::from_iter(list(&report["falls"]).iter().map(row)),
+            Value::from_iter(list_or_empty(&report["falls"]).iter().map(row)),
             falls
         );
     }

@@ -193,14 +193,16 @@ mod tests {
             is_hybrid: Some(is_hybrid),
             ..EventNames::default()
         };
-        names.name(PerfEvent {
-            pmu,
-            flags,
-            config,
-            owner: 0xabcd,
-            cpu: -1,
-            id: 1,
-        })
+        names
+            .name(PerfEvent {
+                pmu,
+                flags,
+                config,
+                owner: 0xabcd,
+                cpu: -1,
+                id: 1,
+            })
+            .into_owned()
     }
 
     #[test]
