@@ -234,7 +234,7 @@ pub struct RequestKey {
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
 pub struct Payload {
-    /// [`tag::VALUES`] or [`tag::NAMES`].
+    /// One of the payloads in [`tag`].
     pub tag: u32,
     /// The number of valid bytes after the header. The rest of the record is padding.
     pub len: u32,
