@@ -129,8 +129,6 @@ impl Loss {
 pub struct Control {
     /// Nonzero while new calls are recorded.
     pub armed: u64,
-    /// The number of entries in `CALLS`. While it is zero, hooks on hot functions return early.
-    pub calls: u64,
     /// The number of entries in `REQUESTS`.
     pub requests: u64,
     /// The number of umad calls whose return was missed. Each may have consumed a response.
@@ -146,6 +144,8 @@ pub struct Control {
 pub const LATE_OFFSETS: [&str; 2] = ["MLX5_DESCRIPTIONS", "MLX5_DESCRIPTION_COUNT"];
 
 /// One call: the state kept for its thread while it runs, and the record sent when it returns.
+///
+/// The record ends before `scratch`, and before `device` if that is empty.
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
 pub struct Call {
@@ -170,8 +170,6 @@ pub struct Call {
     /// The uverbs flags, whether a hardware statistic was cached, the index of the device in an
     /// RDMA netlink request, perf's `read_format`, or the inode of ethtool's network namespace.
     pub detail: u64,
-    /// State that the read path keeps between its hooks. User space ignores it.
-    pub scratch: [u64; 3],
     /// The PMA request, as far as it is known.
     pub mad: MadRequest,
     /// The call's return value, or a negative errno.
@@ -184,6 +182,8 @@ pub struct Call {
     pub comm: [u8; COMM_LEN],
     /// The device's name; empty if the hook cannot reach it.
     pub device: [u8; DEVICE_NAME_LEN],
+    /// State that the read path keeps between its hooks.
+    pub scratch: [u64; 3],
 }
 
 /// A Get or a Set of PortCounters or PortCountersExtended, in the host's byte order.
@@ -234,7 +234,7 @@ pub struct RequestKey {
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
 pub struct Payload {
-    /// [`tag::VALUES`] or [`tag::NAMES`].
+    /// One of the payloads in [`tag`].
     pub tag: u32,
     /// The number of valid bytes after the header. The rest of the record is padding.
     pub len: u32,
@@ -284,7 +284,7 @@ pub struct PerfEvent {
     pub flags: u32,
     /// `config`.
     pub config: u64,
-    /// The `type` of the PMU that counts the event. A generic event's attributes do not say.
+    /// For a hardware or cache event, the `type` of the PMU that counts it.
     pub owner: u32,
     /// The CPU that the event counts on, or -1 for any.
     pub cpu: i32,

@@ -3,11 +3,12 @@
 //! The values and their names are copied from the reader's own buffer, which is user ABI:
 //! `struct ethtool_stats` and `struct ethtool_gstrings` in `include/uapi/linux/ethtool.h`.
 
+use core::mem::MaybeUninit;
+
 use aya_ebpf::{
     macros::{fexit, kprobe},
     programs::{FExitContext, ProbeContext},
 };
-use bytemuck::Zeroable as _;
 use kcompat_ebpf::{Call, MAX_PAYLOAD_BYTES, state, tag};
 
 use crate::{
@@ -66,15 +67,15 @@ fn enter(ctx: &ProbeContext, buffer: u64) -> Option<()> {
         calls::abandon();
         return None;
     }
-    let mut call = Call::zeroed();
-    calls::begin(&mut call, tag::ETHTOOL_IOCTL, 0);
+    let mut slot = MaybeUninit::uninit();
+    let call = calls::begin(&mut slot, tag::ETHTOOL_IOCTL, 0);
     call.buffer = buffer;
     if command != Some(GET_STATS) {
         call.state |= state::UNIDENTIFIED;
     }
-    super::set_namespace(&mut call, ctx.arg(0)?);
-    calls::name_device(&mut call, ctx.arg(1)?);
-    calls::open(&call);
+    super::set_namespace(call, ctx.arg(0)?);
+    calls::name_device(call, ctx.arg(1)?);
+    calls::open(call);
     Some(())
 }
 
@@ -114,13 +115,25 @@ fn send_array(call: &mut Call, start: u64, len: u64) {
         return;
     }
     output::send_bytes(call, tag::VALUES, Source::User(start), len.min(CHUNK_BYTES));
+    ethtool_send_rest(start, len);
+}
+
+/// Sends each chunk after the first.
+///
+/// It is a global function, so that the verifier checks its caller once and not for each way out of
+/// the loop.
+#[unsafe(no_mangle)]
+#[inline(never)]
+pub extern "C" fn ethtool_send_rest(start: u64, len: u64) -> u64 {
+    let mut sent = 0;
     for index in 1..MAX_CHUNKS {
         let done = index * CHUNK_BYTES;
         if done >= len {
             break;
         }
-        ethtool_send_chunk(start + done, (len - done).min(CHUNK_BYTES));
+        sent += ethtool_send_chunk(start + done, (len - done).min(CHUNK_BYTES));
     }
+    sent
 }
 
 /// It is a global function, so that the verifier checks it once and not in each iteration.

@@ -9,12 +9,13 @@
 
 mod events;
 
+use core::mem::MaybeUninit;
+
 use aya_ebpf::{
     helpers::{bpf_get_current_task, bpf_ktime_get_ns},
     macros::{fentry, fexit, kprobe},
     programs::{FEntryContext, FExitContext, ProbeContext},
 };
-use bytemuck::Zeroable as _;
 use kcompat_ebpf::{Call, Loss, state, tag};
 
 use crate::{
@@ -34,23 +35,27 @@ offsets!(
 
 /// `PF_IO_WORKER`, from Linux 5.12 on.
 const IO_WORKER: u32 = 0x10;
+/// The longest read of a single event. Such reads can be frequent, so they take no more room.
+const SHORT_READ_BYTES: usize = 40;
 const EFAULT: i64 = 14;
 const ENOSPC: i64 = 28;
 
 /// Indices of [`Call::scratch`]: the buffer's length, the bytes read into earlier iovecs, and the
-/// `iov_iter` of a `readv` when `perf_read` is not hooked.
+/// `iov_iter` of a `readv` when `perf_read` is not hooked. With fentry on it, only the file.
 const LENGTH: usize = 0;
 const DONE: usize = 1;
 const ITERATOR: usize = 2;
+const FILE: usize = 0;
 
 /// `perf_read(file, buffer, count, position)`.
 #[fentry]
 pub fn perf_fentry(ctx: FEntryContext) -> u32 {
-    let mut call = Call::zeroed();
-    calls::begin(&mut call, tag::PERF, event_of(ctx.arg(0)));
+    let mut slot = MaybeUninit::uninit();
+    let call = calls::begin(&mut slot, tag::PERF, event_of(ctx.arg(0)));
     call.buffer = ctx.arg(1);
+    call.scratch[FILE] = ctx.arg(0);
     // An unwanted call is stored too, so that its return does not count as a missed start.
-    calls::try_open(&call);
+    calls::try_open(call);
     0
 }
 
@@ -58,7 +63,7 @@ pub fn perf_fentry(ctx: FEntryContext) -> u32 {
 #[fexit]
 pub fn perf_fexit(ctx: FExitContext) -> u32 {
     match calls::current() {
-        Some(call) if call.buffer == ctx.arg(1) && call.object == event_of(ctx.arg(0)) => {
+        Some(call) if call.buffer == ctx.arg(1) && call.scratch[FILE] == ctx.arg(0) => {
             report(call, ctx.arg(4));
             calls::close();
         }
@@ -175,14 +180,14 @@ fn may_be_event(file: u64) -> bool {
 /// Opens a call for a read that may turn out to be of a perf event.
 #[inline(always)]
 fn open_candidate(buffer: u64, length: u64, iterator: u64) {
-    let mut call = Call::zeroed();
-    calls::begin(&mut call, tag::PERF, 0);
+    let mut slot = MaybeUninit::uninit();
+    let call = calls::begin(&mut slot, tag::PERF, 0);
     if call.state & state::WANTED != 0 {
         call.state |= state::UNIDENTIFIED;
         call.buffer = buffer;
         call.scratch[LENGTH] = length;
         call.scratch[ITERATOR] = iterator;
-        if !calls::try_open(&call) {
+        if !calls::try_open(call) {
             control::count(Loss::StartMissed);
         }
     }
@@ -268,15 +273,18 @@ fn report(call: &mut Call, result: i64) {
     if !calls::is_wanted(call) {
         return;
     }
-    let Some(format) = events::read_format(call.object) else {
+    let Some(attr) = events::attributes(call.object) else {
         return control::count(Loss::ValuesMissed);
     };
-    call.detail = format;
-    if result >= 0 {
-        output::send_bytes(call, tag::VALUES, Source::User(call.buffer), result as u64);
+    call.detail = attr.read_format;
+    let (values, len) = (Source::User(call.buffer), result as u64);
+    if len <= SHORT_READ_BYTES as u64 {
+        output::send_up_to::<SHORT_READ_BYTES>(call, tag::VALUES, values, len);
+    } else if result > 0 {
+        output::send_bytes(call, tag::VALUES, values, len);
     }
     if result != 0 {
-        let _ = events::send(call);
+        let _ = events::send(call, &attr);
     }
     calls::report(call, result);
 }
