@@ -203,7 +203,7 @@ fn is_passed_over(error: &Error, name: &Name) -> bool {
 /// Lists what `errors` are about, which is the outermost context of each.
 fn platforms(errors: &[Error]) -> String {
     let names: Vec<_> = errors.iter().map(Error::to_string).collect();
-    join_limited(&names, MAX_NAMED, ", ")
+    join_limited(&names, MAX_NAMED)
 }
 
 /// Makes one error of those with the same cause, as a glob over twenty releases has without a

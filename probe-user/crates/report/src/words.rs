@@ -7,14 +7,12 @@ pub fn count(number: impl TryInto<u64>, noun: &str) -> String {
 }
 
 /// Joins the first `limit` of `items`, and ends with `and N more` if two or more are left over.
-pub fn join_limited(items: &[String], limit: usize, separator: &str) -> String {
+pub fn join_limited(items: &[String], limit: usize) -> String {
     match items.split_at_checked(limit) {
-        Some((first, rest)) if rest.len() > 1 => format!(
-            "{}{separator}and {} more",
-            first.join(separator),
-            rest.len()
-        ),
-        _ => items.join(separator),
+        Some((first, rest)) if rest.len() > 1 => {
+            format!("{}, and {} more", first.join(", "), rest.len())
+        }
+        _ => items.join(", "),
     }
 }
 

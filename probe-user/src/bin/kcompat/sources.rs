@@ -123,7 +123,7 @@ pub fn open_pair(
             "{} holds {} kernels; choose one of {}",
             value.display(),
             labels.len(),
-            kcompat_report::words::join_limited(&labels, 8, ", ")
+            kcompat_report::words::join_limited(&labels, 8)
         );
         Ok(set)
     };

@@ -107,10 +107,7 @@ impl Problem<'_> {
 fn change_notes(found: &Definition, pinned: &PinnedLayout, changes: &[Change]) -> Vec<String> {
     let mut notes = Vec::new();
     if !found.modules.is_empty() && found.modules != pinned.modules {
-        notes.push(format!(
-            "it is in {}",
-            join_limited(&found.modules, 3, ", ")
-        ));
+        notes.push(format!("it is in {}", join_limited(&found.modules, 3)));
     }
     if found.member.size() != pinned.member.size() {
         let [found, pinned] =

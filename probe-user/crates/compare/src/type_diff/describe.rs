@@ -32,7 +32,7 @@ pub fn definition(definition: &Member) -> String {
     let contents = match definition.shape.body {
         Body::Function { .. } => return definition.spelling.declare(""),
         _ if names.is_empty() => definition.spelling.declare(""),
-        _ => join_limited(&names, MAX_OUTER, ", "),
+        _ => join_limited(&names, MAX_OUTER),
     };
     format!("{}: {contents}", size(definition.size()))
 }
@@ -75,7 +75,7 @@ pub fn summary(changes: &[Change]) -> Vec<String> {
     };
     let causes: Vec<_> = causes.iter().map(&mut explain).collect();
     let mut parts: Vec<_> = (!causes.is_empty())
-        .then(|| join_limited(&causes, MAX_OUTER, ", "))
+        .then(|| join_limited(&causes, MAX_OUTER))
         .into_iter()
         .collect();
     let grew_or_shrank = changes.iter().any(|change| {
@@ -121,7 +121,7 @@ fn abridge(mut changes: Vec<&Change>, max: usize) -> String {
     let runs = changes.chunk_by(|left, next| {
         sibling_key(left).is_some() && sibling_key(left) == sibling_key(next)
     });
-    join_limited(&runs.map(siblings_text).collect::<Vec<_>>(), max, ", ")
+    join_limited(&runs.map(siblings_text).collect::<Vec<_>>(), max)
 }
 
 /// Returns the verb and the parent of an addition or a removal, by which such changes are merged.
@@ -144,7 +144,7 @@ fn siblings_text(run: &[&Change]) -> String {
                 .collect();
             format!(
                 "{verb} {parent}.{{{}}}",
-                join_limited(&names, MAX_INNER + 1, ", ")
+                join_limited(&names, MAX_INNER + 1)
             )
         }
         _ => change_text(run[0]),

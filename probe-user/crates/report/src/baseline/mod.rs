@@ -143,7 +143,7 @@ impl Baseline {
             kernels.insert(key.kernel.clone());
         }
         let sentence = |(kind, names): (&Kind, [BTreeSet<String>; 2])| {
-            let [programs, kernels] = names.map(|it| join_limited(&Vec::from_iter(it), 3, ", "));
+            let [programs, kernels] = names.map(|it| join_limited(&Vec::from_iter(it), 3));
             format!(
                 "{kind} is no longer needed for {programs} on {kernels}; drop it with --write-baseline"
             )

@@ -220,7 +220,7 @@ impl<'a> Matrix<'a> {
             usize::MAX
         };
         let labels: Vec<_> = column.kernels.iter().map(|&it| it.to_owned()).collect();
-        join_limited(&labels, limit, ", ")
+        join_limited(&labels, limit)
     }
 
     pub(crate) fn kernel_count(&self) -> usize {

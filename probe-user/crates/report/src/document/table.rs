@@ -77,7 +77,7 @@ impl Cell {
         match self {
             Self::Span(span) => span.text.as_str().into(),
             Self::List(items) => items.join("; ").into(),
-            Self::Abridged { names, limit } => join_limited(names, *limit, ", ").into(),
+            Self::Abridged { names, limit } => join_limited(names, *limit).into(),
         }
     }
 }

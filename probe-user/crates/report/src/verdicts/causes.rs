@@ -149,7 +149,7 @@ impl<'a, 'b> Cause<'a, 'b> {
 
     fn summed_up_places(&self, programs: usize) -> Vec<String> {
         let occurrences = || self.0.iter().flat_map(|it| &it.occurrences);
-        let list = |names: &[String]| join_limited(names, MAX_NAMED, ", ");
+        let list = |names: &[String]| join_limited(names, MAX_NAMED);
         let names = list(&distinct(occurrences().flat_map(|it| it.programs.clone())));
         let kernels = list(&distinct(occurrences().flat_map(|it| it.kernels.clone())));
         let of_input = match &distinct(self.0.iter().map(|it| it.input))[..] {
@@ -172,7 +172,7 @@ impl<'a, 'b> Cause<'a, 'b> {
             Tone::from(first.finding.verdict).span(first.title()).into(),
             programs.to_string().into(),
             kernels.to_string().into(),
-            join_limited(&self.subjects(), MAX_NAMED, ", ").into(),
+            join_limited(&self.subjects(), MAX_NAMED).into(),
         ]
     }
 }

@@ -190,7 +190,7 @@ impl<'a> KernelVerdict<'a> {
             None => obstacle.code.name().to_owned(),
         };
         let names: Vec<_> = self.obstacles.iter().map(name).collect();
-        join_limited(&names, MAX_NAMED, ", ")
+        join_limited(&names, MAX_NAMED)
     }
 
     fn row(run: &[Self]) -> [Cell; 4] {

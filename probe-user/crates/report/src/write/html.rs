@@ -159,7 +159,7 @@ fn cell(cell: &Cell) -> Markup {
 /// Returns the first of `kernels`, and how many others there are.
 fn first_kernels(kernels: &[&str], limit: usize) -> String {
     let labels: Vec<_> = kernels.iter().map(|&label| label.to_owned()).collect();
-    escape_controls(&join_limited(&labels, limit, ", ")).into_owned()
+    escape_controls(&join_limited(&labels, limit)).into_owned()
 }
 
 fn listing(listing: &Listing<'_>) -> Markup {

@@ -175,7 +175,7 @@ impl<'a> DiffView<'a> {
         } else {
             MAX_NAMES
         };
-        join_limited(names, limit, ", ")
+        join_limited(names, limit)
     }
 }
 

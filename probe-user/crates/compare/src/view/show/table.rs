@@ -106,7 +106,7 @@ impl GroupTable<'_> {
         for (index, definition) in definitions.iter().enumerate() {
             let mut notes = Vec::new();
             if !definition.modules.is_empty() {
-                notes.push(format!("in {}", join_limited(&definition.modules, 3, ", ")));
+                notes.push(format!("in {}", join_limited(&definition.modules, 3)));
             }
             notes.extend(differences(Some(index)).flat_map(|found| self.notes(found)));
             if definition.is_partial {
@@ -170,7 +170,7 @@ fn probing(function: &Attachability) -> String {
     let status = match function.status {
         FunctionStatus::Traceable => "can be probed".to_owned(),
         FunctionStatus::Notrace => "notrace".to_owned(),
-        FunctionStatus::Suffixed => format!("only as {}", join_limited(&function.symbols, 2, ", ")),
+        FunctionStatus::Suffixed => format!("only as {}", join_limited(&function.symbols, 2)),
         FunctionStatus::Ambiguous => format!("ambiguous: {} symbols", function.symbols.len()),
         FunctionStatus::InlinedOrRemoved => "inlined or removed".to_owned(),
         FunctionStatus::Unknown => "probing unknown".to_owned(),
@@ -179,7 +179,7 @@ fn probing(function: &Attachability) -> String {
         return status;
     }
     let modules: Vec<_> = function.modules.iter().cloned().collect();
-    format!("{status} [{}]", join_limited(&modules, 2, ", "))
+    format!("{status} [{}]", join_limited(&modules, 2))
 }
 
 /// Returns the size, or what stands in for it: a constant's value or a function's arity.

@@ -311,7 +311,7 @@ pub fn process_cells(process: Option<&Process>, limit: usize) -> [String; 4] {
 pub fn reset_result(reset: &ResetEvent, limit: usize) -> String {
     match &reset.error {
         Some(error) => format!("failed: {error}"),
-        None => join_limited(&reset.cleared, limit, ", "),
+        None => join_limited(&reset.cleared, limit),
     }
 }
 
@@ -321,12 +321,12 @@ pub fn errors(stats: &CallStats) -> String {
         .errors
         .iter()
         .map(|(name, times)| format!("{times} {name}"));
-    join_limited(&Vec::from_iter(errors), 2, ", ")
+    join_limited(&Vec::from_iter(errors), 2)
 }
 
 pub fn counter_names(stats: &CallStats, limit: usize) -> String {
     let names: Vec<_> = stats.counters.iter().cloned().collect();
-    join_limited(&names, limit, ", ")
+    join_limited(&names, limit)
 }
 
 /// Returns the device, port or process that the counters of `group` belong to.
