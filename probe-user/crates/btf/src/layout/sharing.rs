@@ -13,7 +13,7 @@ use foldhash::{HashMap, quality::RandomState};
 use super::Shape;
 use crate::{Btf, MAX_DEPTH, TypeId, record::kind};
 
-/// The shapes that [`ShapeBuilder`](super::ShapeBuilder)s have built, by their [`Fingerprints`].
+/// The shapes that [`ShapeBuilder`](super::ShapeBuilder)s have built, by their fingerprints.
 #[derive(Default)]
 pub struct ShapePool {
     hasher: RandomState,
