@@ -14,7 +14,6 @@ pub(crate) fn check(arch: Arch, image: &[u8]) -> Result<(), ImageError> {
     }
 }
 
-/// The header is described in the kernel's `Documentation/arch/x86/boot.rst`.
 /// Returns as much of an amd64 image as QEMU must get to accept it, for a guest that will not boot
 /// from it: the setup code of a bzImage, which has at most 256 sectors, and a little more.
 #[cfg(target_os = "linux")]
@@ -25,6 +24,7 @@ pub(crate) fn enough_for_qemu(image: &[u8]) -> &[u8] {
     }
 }
 
+/// The header is described in the kernel's `Documentation/arch/x86/boot.rst`.
 fn check_amd64(image: &[u8]) -> Result<(), ImageError> {
     if image.starts_with(b"\x7fELF") && has(image, 18, EM_X86_64) {
         return Ok(());
